@@ -1,0 +1,31 @@
+/* Whole-file and folder operations. They block. Paths are relative to dir_fd, or AT_FDCWD. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#include <fcntl.h>
+#include <sys/types.h>
+
+bool file_write_all(int fd, span bytes, error *err);
+
+/* Appends all that is left of fd to out. More than max_len bytes is ERR_TOO_LARGE. */
+MUST_CHECK bool file_read_all(int fd, size_t max_len, buffer *out, error *err);
+MUST_CHECK bool file_read(int dir_fd, const char *path, size_t max_len, buffer *out, error *err);
+
+/* Creates or truncates, then writes. Neither atomic nor synced. */
+bool file_write(int dir_fd, const char *path, span bytes, mode_t mode, error *err);
+
+/* Puts the new content in place atomically, and syncs it and its folder. */
+MUST_CHECK bool file_replace(int dir_fd, const char *path, span bytes, mode_t mode, error *err);
+
+/* mkdir -p. */
+MUST_CHECK bool file_make_dirs(int dir_fd, const char *path, mode_t mode, error *err);
+/* The same for the folder that holds path. */
+MUST_CHECK bool file_make_parents(int dir_fd, const char *path, mode_t mode, error *err);
+
+/* A descriptor for a folder, or -1. */
+int file_open_dir(int dir_fd, const char *path, error *err);
+
+/* rm -rf, of any depth, never following a link or stopping at a mode. A missing path is fine. */
+bool file_remove_tree(int dir_fd, const char *path, error *err);

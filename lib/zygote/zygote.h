@@ -1,0 +1,32 @@
+/* Forks a warmed-up process into sandboxes. The zygote itself reads only namespace descriptors;
+ * the request, with its keys and variables, is read by the child. */
+#pragma once
+
+#include "ipc/frame.h"
+
+enum { ZYGOTE_CONTROL_FD = 3 };
+
+/* A message on the control socket carries these descriptors, then one for each cgroup to join. */
+enum {
+    ZYGOTE_FD_CALL, /* a connection on which a `spawn` call follows */
+    ZYGOTE_FD_PID,
+    ZYGOTE_FD_MOUNT,
+    ZYGOTE_FD_NET,
+    ZYGOTE_FD_IPC,
+    ZYGOTE_FD_UTS,
+    ZYGOTE_FD_USER,
+    ZYGOTE_FD_CGROUPS,
+};
+
+/* For a language runtime's own fork handling. */
+typedef struct {
+    void (*before_fork)(void);
+    void (*after_fork_in_parent)(void);
+    void (*after_fork_in_child)(void);
+} zygote_hooks;
+
+/* Serves ZYGOTE_CONTROL_FD. Returns the request of a `spawn` call (ipc/spawn.h) only in a child,
+ * which by then is the sandbox's user, with no capabilities, the call's descriptors and no others,
+ * and spawn_prepare done. Applying "argv" and "env" is left to the caller.
+ * In the zygote it returns NULL, with err set, once the control socket closes or fails. */
+json_t *zygote_serve(const zygote_hooks *hooks, error *err);

@@ -1,0 +1,91 @@
+# Compiling and linking. Each layer is an archive, so a program takes only what it calls.
+
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=undefined -fno-omit-frame-pointer
+PYTHON_INCLUDE := $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))' \
+	2>/dev/null)
+SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DCELLBRIDGE_VERSION='"$(VERSION)"' \
+	-iquote lib -iquote bridge -iquote kernel -iquote $(BUILD)/generated -isystem $(PYTHON_INCLUDE) \
+	-Wall -Wextra -Wshadow -Wformat=2 -Werror
+COMPILE = $(CC) $(SOURCE_FLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -fstack-protector-strong \
+	-ffunction-sections -fdata-sections -MMD -MP
+LINK_FLAGS = $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed,--gc-sections,-z,relro,-z,now
+
+# What runs on the host is built with the sanitizers when SANITIZE is set. What runs in a sandbox
+# never is: it meets memory limits and a system-call filter that they cannot work under.
+HOST_FLAGS := $(if $(SANITIZE),$(SANITIZERS))
+LIBRARIES = -lzmq -lsodium -ljansson -luuid -luv -lmicrohttpd -lwslay -lseccomp -lsqlite3 -lyaml \
+	-lcurl -lnettle -lhttp_parser -lz -lm $(EXTRA_LIBRARIES)
+
+sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+host_objects = $(patsubst %.c,$(BUILD)/host/%.o,$(1))
+guest_objects = $(patsubst %.c,$(BUILD)/guest/%.o,$(1))
+
+KEEPER_MAIN := bridge/keeper/main.c
+LIB_SOURCES := $(call sources,lib)
+SHARED_SOURCES := $(call sources,bridge/sandbox bridge/store bridge/http)
+SERVER_SOURCES := $(call sources,bridge/cli bridge/api bridge/mcp)
+SUPERVISOR_SOURCES := $(call sources,bridge/keeper bridge/supervisor)
+SUDO_SOURCES := $(call sources,bridge/init/sudo)
+INIT_SOURCES := $(filter-out $(SUDO_SOURCES),$(call sources,bridge/init))
+CORE_SOURCES := $(call sources,kernel/core)
+PYTHON_SOURCES := $(call sources,kernel/python)
+DRIVER_SOURCES := $(call sources,kernel/drivers)
+
+HOST_ARCHIVE := $(BUILD)/host/libcellbridge.a
+GUEST_ARCHIVE := $(BUILD)/guest/libcellbridge.a
+KERNEL_MODULE := $(RUNTIME)/python/cellbridge_kernel/_native.abi3.so
+KERNEL_FILES := $(patsubst kernel/%,$(RUNTIME)/%, \
+	$(shell find kernel/python -name '*.py' 2>/dev/null))
+
+PROGRAMS := $(if $(SERVER_SOURCES),$(BUILD)/cellbridge) \
+	$(if $(wildcard $(KEEPER_MAIN)),$(LIBDIR)/cellbridge-supervisor) \
+	$(if $(INIT_SOURCES),$(RUNTIME)/bin/init) $(if $(SUDO_SOURCES),$(RUNTIME)/bin/sudo) \
+	$(if $(DRIVER_SOURCES),$(RUNTIME)/bin/driver) $(if $(PYTHON_SOURCES),$(KERNEL_MODULE))
+
+.PHONY: programs
+programs: $(PROGRAMS) $(KERNEL_FILES) $(LIBDIR)/recipes $(HOST_ARCHIVE)
+
+$(BUILD)/host/%.o: %.c
+	@mkdir -p $(@D)
+	@$(COMPILE) $(HOST_FLAGS) -c $< -o $@
+
+$(BUILD)/guest/%.o: %.c
+	@mkdir -p $(@D)
+	@$(COMPILE) -c $< -o $@
+
+$(HOST_ARCHIVE): $(call host_objects,$(LIB_SOURCES) $(SHARED_SOURCES))
+$(GUEST_ARCHIVE): $(call guest_objects,$(LIB_SOURCES) $(CORE_SOURCES))
+$(BUILD)/%.a:
+	@rm -f $@ && $(AR) qcs $@ $^
+
+define link
+@mkdir -p $(@D) && echo "link $@"
+@$(CC) $(LINK_FLAGS) $(filter %.o,$^) $(filter %.a,$^) $(1) -o $@
+endef
+
+$(BUILD)/cellbridge: $(call host_objects,$(SERVER_SOURCES)) $(HOST_ARCHIVE)
+	$(call link,$(HOST_FLAGS) $(LIBRARIES))
+
+$(LIBDIR)/cellbridge-supervisor: $(call host_objects,$(SUPERVISOR_SOURCES)) $(HOST_ARCHIVE)
+	$(call link,$(HOST_FLAGS) $(LIBRARIES))
+
+# Static, so that they start at once and in any root file system.
+$(RUNTIME)/bin/init: $(call guest_objects,$(INIT_SOURCES)) $(GUEST_ARCHIVE)
+$(RUNTIME)/bin/sudo: $(call guest_objects,$(SUDO_SOURCES)) $(GUEST_ARCHIVE)
+$(RUNTIME)/bin/init $(RUNTIME)/bin/sudo:
+	$(call link,-static -ljansson -lsodium -luuid -lz -lm)
+
+$(RUNTIME)/bin/driver: $(call guest_objects,$(DRIVER_SOURCES)) $(GUEST_ARCHIVE)
+	$(call link,$(LIBRARIES))
+
+$(KERNEL_MODULE): $(call guest_objects,$(PYTHON_SOURCES)) $(GUEST_ARCHIVE)
+	$(call link,-shared $(LIBRARIES))
+
+$(RUNTIME)/python/%.py: kernel/python/%.py
+	@install -D -m 644 $< $@
+
+$(LIBDIR)/recipes:
+	@mkdir -p $(RUNTIME) && ln -sfnr templates $@
+
+-include $(shell find $(BUILD)/host $(BUILD)/guest -name '*.d' 2>/dev/null)

@@ -1,0 +1,69 @@
+# Tests, fuzzing and benchmarks.
+
+SANITIZED := $(BUILD)/sanitized
+UNIT_TESTS := $(patsubst %.c,%,$(wildcard tests/unit/*_test.c))
+FUZZERS := $(patsubst %.c,%,$(wildcard tests/fuzz/*_fuzz.c))
+FUZZ_SECONDS ?= 600
+PYTEST = CELLBRIDGE_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python -m pytest -q
+
+.PHONY: test test-full test-setup test-full-setup test-unit test-sanitized fuzz bench test-lock
+
+# Other parts add what their tests need as prerequisites of these two.
+test-setup: $(VENV)/.installed
+test-full-setup: test-setup
+
+test: all
+	@scripts/install-packages test
+	@$(MAKE) --no-print-directory test-setup test-unit
+	$(PYTEST) -m 'not full'
+
+test-full: all
+	@scripts/install-packages test fuzz browser packaging polyglot
+	@$(MAKE) --no-print-directory all-templates test-full-setup
+	$(PYTEST) -m full
+	@$(MAKE) --no-print-directory test-sanitized fuzz FUZZ_SECONDS=3
+
+$(VENV)/.installed: tests/requirements.txt
+	@echo "Installing the test tools and clients into $(VENV)"
+	@$(PYTHON) -m venv $(VENV)
+	@$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-deps -r $<
+	@touch $@
+
+test-lock: $(VENV)/.installed
+	$(VENV)/bin/uv pip compile --quiet --upgrade --universal --python-version 3.11 --no-header \
+		--no-annotate tests/requirements.in -o tests/requirements.txt
+
+# All of the product less its main functions, for unit tests and fuzzers to draw on.
+$(BUILD)/host/libtested.a: $(call host_objects,$(filter-out %/main.c,$(LIB_SOURCES) \
+	$(SHARED_SOURCES) $(SERVER_SOURCES) $(SUPERVISOR_SOURCES) $(INIT_SOURCES) $(CORE_SOURCES)))
+
+$(BUILD)/tests/unit/%: $(BUILD)/host/tests/unit/%.o $(BUILD)/host/libtested.a
+	$(call link,$(HOST_FLAGS) $(LIBRARIES) -lcmocka)
+
+$(BUILD)/tests/fuzz/%: $(BUILD)/host/tests/fuzz/%.o $(BUILD)/host/libtested.a
+	$(call link,$(HOST_FLAGS) -fsanitize=fuzzer $(LIBRARIES))
+
+# `make test-unit UNIT_TESTS=tests/unit/buffer_test` runs one; FUZZERS does the same for `fuzz`.
+test-unit:
+	@$(SUBMAKE) BUILD=$(SANITIZED) SANITIZE=1 CFLAGS='-O1 -g' $(UNIT_TESTS:%=$(SANITIZED)/%)
+	@set -e; for program in $(UNIT_TESTS:%=$(SANITIZED)/%); do $$program; done
+
+test-sanitized:
+	@$(SUBMAKE) BUILD=$(SANITIZED) SANITIZE=1 CFLAGS='-O1 -g' programs
+	CELLBRIDGE_TEMPLATE_DIR=$${CELLBRIDGE_TEMPLATE_DIR:-$(abspath $(BUILD))/templates} \
+		$(PYTEST) -m 'not full' --sanitized
+
+fuzz:
+	@scripts/install-packages fuzz
+	@$(SUBMAKE) BUILD=$(BUILD)/fuzz SANITIZE=1 CC=clang CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' \
+		$(FUZZERS:%=$(BUILD)/fuzz/%)
+	@set -e; for program in $(FUZZERS:%=$(BUILD)/fuzz/%); do \
+		echo "fuzz $$program"; mkdir -p $$program.corpus; \
+		$$program -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$program. $$program.corpus \
+			2>$$program.log || { tail -60 $$program.log; exit 1; }; \
+	done
+
+bench: all
+	@$(MAKE) --no-print-directory test-setup
+	CELLBRIDGE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/e2e:clients/python:clients/python/src \
+		$(VENV)/bin/python tests/bench/run.py $(BENCH_ARGS)
