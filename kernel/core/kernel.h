@@ -1,0 +1,105 @@
+/* A Jupyter kernel without a language: sockets, dispatch, output capture and changed files.
+ *
+ * It takes over descriptors 1 and 2: whatever this process or its children write there becomes
+ * stream output of the current cell, in order with all that is published here. One thread calls
+ * kernel_step or kernel_serve; a thread of the kernel's own answers control requests and drains
+ * the pipes. There is one kernel per process. */
+#pragma once
+
+#include "base/buffer.h"
+#include "jupyter/message.h"
+
+typedef struct kernel kernel;
+
+typedef struct {
+    span code;             /* UTF-8 */
+    span env_vars;         /* a JSON object of strings for this cell alone, or empty */
+    span user_expressions; /* a JSON object, or empty */
+    int64_t execution_count;
+    bool silent;
+    bool store_history;
+    bool allow_stdin;
+    bool agent; /* the caller wants plain tracebacks, and results as data */
+} cell;
+
+/* What a language supplies. Only `info` and `execute` are required. */
+typedef struct {
+    /* A JSON object with the language's part of kernel_info_reply: implementation,
+     * implementation_version, language_info, banner. It is copied. */
+    const char *info;
+
+    /* Runs a cell and returns whether it succeeded. It may put a JSON object in `reply`, whose
+     * fields join those of execute_reply (payload, user_expressions). A failure is described with
+     * kernel_fail. */
+    bool (*execute)(void *self, kernel *k, const cell *c, buffer *reply);
+
+    /* Any other shell message. Returns true if it took the request, and then calls kernel_reply
+     * where one is due. Otherwise complete, inspect, is_complete, history and comm_info get an
+     * empty answer. */
+    bool (*request)(void *self, kernel *k, const message *request);
+
+    /* Called on the kernel's own thread, only while a request is being handled; must not block.
+     * The default sends SIGINT to our process group, or to this process if it leads none. */
+    void (*interrupt)(void *self);
+} interpreter;
+
+typedef struct {
+    const char *connection_file;
+    bool bridged; /* started by a supervisor, with the descriptors of jupyter/spool.h */
+} kernel_options;
+
+/* Reads "-f FILE" and "--bridged", and ignores other arguments. The options borrow from argv. */
+MUST_CHECK bool kernel_parse_arguments(int argc, char *const argv[], kernel_options *options,
+                                       error *err);
+
+/* Start child interpreters after this, so that they inherit the captured descriptors. */
+kernel *kernel_new(const kernel_options *options, const interpreter *language, void *self,
+                   error *err);
+
+/* Sends what is pending, and gives descriptors 1 and 2 back. */
+void kernel_free(kernel *k);
+
+typedef enum {
+    KERNEL_SERVED,   /* one request was handled */
+    KERNEL_WOKEN,    /* wake_fd is readable, the time is up, or a signal came */
+    KERNEL_SHUTDOWN, /* a client asked; the process is ended for it if it lingers */
+} kernel_event;
+
+/* Waits for one request and handles it. wake_fd and timeout_ms may be -1. */
+kernel_event kernel_step(kernel *k, int wake_fd, int timeout_ms);
+
+/* Steps until shutdown. */
+void kernel_serve(kernel *k);
+
+/* Whether a client has interrupted the request being handled. */
+bool kernel_interrupted(const kernel *k);
+
+/* The count of the last cell; the next one gets one more. */
+int64_t kernel_execution_count(const kernel *k);
+void kernel_set_execution_count(kernel *k, int64_t count);
+
+/* Publishes `error` and makes it the reply of the cell. `traceback` is a JSON array of strings. */
+void kernel_fail(kernel *k, span name, span value, span traceback);
+
+/* Asks the cell's client for a line. Fails with ERR_INVALID if the cell allows no input, and with
+ * ERR_UNAVAILABLE if the client is gone or a signal or an interrupt ends the wait. */
+MUST_CHECK bool kernel_input(kernel *k, span prompt, bool password, buffer *line, error *err);
+
+/* The rest may be called from any thread. */
+
+typedef enum { STREAM_STDOUT, STREAM_STDERR } stream_kind;
+
+/* Any bytes; what is not UTF-8 becomes U+FFFD. Small writes are coalesced. A write of "\n" alone
+ * ends a print, and the first few prints of a cell get a message each. */
+void kernel_write(kernel *k, stream_kind stream, span text);
+void kernel_flush(kernel *k);
+
+/* Publishes display_data, execute_result, clear_output, a comm message and so on, for the current
+ * cell. Only metadata, content and buffers of `parts` are read. */
+void kernel_publish(kernel *k, const char *type, const message_parts *parts);
+
+/* Publishes execute_result. `bundle` is a JSON object from MIME type to value. */
+void kernel_publish_result(kernel *k, span bundle);
+
+/* Answers X_request with X_reply. To answer after `request` returns, keep a message_new copy. */
+void kernel_reply(kernel *k, const message *request, span content);

@@ -1,0 +1,56 @@
+/* A Jupyter message, apart from how it travels or is signed.
+ *
+ * The four JSON parts stay bytes. Only the few header fields that routing needs are decoded. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/span.h"
+
+#define JUPYTER_PROTOCOL_VERSION "5.4"
+
+enum {
+    MESSAGE_MAX_BYTES = 256 * 1024 * 1024, /* all frames together */
+    MESSAGE_MAX_HEADER_BYTES = 64 * 1024,
+    MESSAGE_MAX_ROUTES = 8,
+    MESSAGE_MAX_BUFFERS = 4096,
+    MESSAGE_ID_SIZE = 256, /* of msg_id and msg_type, with the NUL */
+};
+
+/* Borrowed frames. An empty parent, metadata or content is sent as {}. */
+typedef struct {
+    const span *routes; /* ROUTER identities, or the iopub topic */
+    size_t route_count;
+    span header;
+    span parent;
+    span metadata;
+    span content;
+    const span *buffers;
+    size_t buffer_count;
+} message_parts;
+
+typedef struct message message;
+
+/* Copies the parts. Fails when a limit is passed, when the header lacks msg_id or msg_type, or
+ * when the header or parent is not a JSON object. Metadata and content are NOT validated. */
+message *message_new(const message_parts *parts, error *err);
+
+/* The same without the copy: the bytes must last until release(owner), which message_free calls.
+ * On failure release is not called. */
+message *message_wrap(const message_parts *parts, void (*release)(void *owner), void *owner,
+                      error *err);
+
+void message_free(message *msg);
+
+const message_parts *message_get_parts(const message *msg);
+const char *message_type(const message *msg);
+const char *message_id(const message *msg);
+
+/* "" when there is no parent. */
+const char *message_parent_id(const message *msg);
+
+/* The header's "sequence", which a bridged kernel puts on spooled messages (spool.h); else 0. */
+uint64_t message_sequence(const message *msg);
+
+bool message_is(const message *msg, const char *type);
