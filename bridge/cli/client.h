@@ -1,0 +1,68 @@
+/* The command line's side of the HTTP API: finds the bridge and its key, and makes blocking calls
+ * on one kept-alive connection. An error reply becomes an error with the bridge's message. */
+#pragma once
+
+#include "base/span.h"
+#include "cli/cli.h"
+
+typedef struct client client;
+
+#define AUTO_CLIENT AUTO(client_release)
+
+/* For commands with .calls_bridge. The address comes from --url, $CELLBRIDGE_URL or the state
+ * folder, the key from $CELLBRIDGE_API_KEY or the state folder. With no bridge: ERR_UNAVAILABLE. */
+client *client_open(const cli_args *args, error *err);
+
+/* The same, but if no address was given and no bridge runs here, starts a private one. That bridge
+ * and all its sandboxes go when the client is released or this process ends, however it ends. */
+client *client_open_or_start(const cli_args *args, error *err);
+
+/* Another connection to the same bridge, for another thread. Release it before the original. */
+client *client_clone(const client *c);
+
+void client_release(client **c);
+
+const char *client_url(const client *c);
+bool client_is_private(const client *c);
+
+typedef struct {
+    const char *method;
+    const char *path;           /* with its query; see client_escape */
+    const json_t *sandbox;      /* the bridge's reply to create or connect, for a sandbox route */
+    const char *const *headers; /* further "Name: value" lines, ended by NULL */
+
+    /* The body is at most one of these. */
+    const json_t *json;
+    span bytes;
+    struct {
+        /* Returns how many bytes it put in `out`, 0 at the end, or -1. The reply may come first. */
+        ssize_t (*read)(void *data, char *out, size_t capacity, error *err);
+        int64_t length; /* or -1 */
+    } stream;
+
+    /* Takes the body of a successful reply as it arrives. False ends the call with that error. */
+    bool (*on_data)(void *data, span bytes, error *err);
+    /* Asked several times a second. True drops the connection, and the call fails. */
+    bool (*is_cancelled)(void *data);
+    void *data;
+} client_request;
+
+MUST_CHECK bool client_send(client *c, const client_request *request, error *err);
+
+/* A header of the reply now arriving or last received, or NULL. Valid until the next call. */
+const char *client_reply_header(const client *c, const char *name);
+
+/* Calls with a JSON body, or none for NULL. Returns the reply; an empty one is JSON null.
+ * `sandbox` is as in client_request, and NULL on the routes that take the API key. */
+json_t *client_call(client *c, const json_t *sandbox, const char *method, const char *path,
+                    const json_t *body, error *err);
+
+/* Text made safe for a path segment or a query value. The caller frees it. */
+char *client_escape(const char *text);
+
+/* Calls /sandboxes/ID and then `suffix`, such as "/pause" or "". */
+json_t *client_call_sandbox(client *c, const char *method, const char *id, const char *suffix,
+                            const json_t *body, error *err);
+
+/* Wakes the sandbox if it sleeps, and returns its id and tokens for the `sandbox` arguments. */
+json_t *client_connect(client *c, const char *id, error *err);
