@@ -1,0 +1,31 @@
+"""Who reads the running cell's results: an agent, or a notebook that expects ipykernel's."""
+
+from collections.abc import Callable
+
+_agent = False
+_cell_number = 0
+_listeners: list[Callable[[bool], None]] = []
+
+
+def is_agent() -> bool:
+    return _agent
+
+
+def cell_number() -> int:
+    """A number that changes with every cell, silent ones included."""
+    return _cell_number
+
+
+def follow(listener: Callable[[bool], None]) -> None:
+    """Call `listener(is_agent)` now, and again whenever the audience changes."""
+    _listeners.append(listener)
+    listener(_agent)
+
+
+def begin_cell(agent: bool) -> None:
+    global _agent, _cell_number
+    _cell_number += 1
+    if agent != _agent:
+        _agent = agent
+        for listener in _listeners:
+            listener(agent)

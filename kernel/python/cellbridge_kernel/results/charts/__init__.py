@@ -1,0 +1,47 @@
+"""The data behind a matplotlib figure, in the shape of E2B's `chart`."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..encoding import RawJson, encode_numbers, valid_text
+from . import bars, boxes, pies, points
+from .plot import Chart, Plot
+
+CHART_TYPE = "e2b/chart"
+
+# Each reader claims its artists, so that a whisker or an error bar is not also taken for a line.
+# The first to find anything gives the chart its type.
+_READERS = (boxes.read, bars.read, pies.read, points.read)
+
+
+def bundle(figure: Figure) -> dict[str, RawJson]:
+    panels = [axes for axes in figure.axes if _is_panel(axes)]
+    if not any(axes.has_data() for axes in panels):
+        return {}
+    title = valid_text(figure.get_suptitle())
+    if len(panels) > 1:
+        chart = {"type": "superchart", "title": title, "elements": list(map(_read, panels))}
+    else:
+        chart = _read(panels[0])
+        chart["title"] = chart["title"] or title or None
+    return {CHART_TYPE: RawJson(encode_numbers(chart))}
+
+
+def _is_panel(axes: Axes) -> bool:
+    is_colour_bar = hasattr(axes, "_colorbar")
+    return axes.get_visible() and not is_colour_bar and (axes.axison or axes.has_data())
+
+
+def _read(axes: Axes) -> dict[str, Any]:
+    plot = Plot(axes)
+    if not axes.has_data():
+        return points.chart(plot, "line", [])
+    layers: list[Chart] = []
+    if axes.name != "3d":
+        layers = [layer for read in _READERS if (layer := read(plot))]
+    if not layers:
+        return plot.chart("unknown", [])
+    main, *overlays = layers
+    return {**main, "overlays": overlays} if overlays else main

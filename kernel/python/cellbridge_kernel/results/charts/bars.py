@@ -1,0 +1,113 @@
+"""Bar charts and histograms."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.container import BarContainer
+from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon, StepPatch
+
+from .plot import Chart, Plot, own_label
+from .scales import Scale, number_text
+
+
+class _Group(NamedTuple):
+    name: str | None
+    horizontal: bool
+    starts: Any
+    ends: Any
+    values: Any
+
+
+def read(plot: Plot) -> Chart | None:
+    groups = [*_rectangles(plot), *_outlines(plot)]
+    if not groups:
+        return None
+    _claim_error_lines(plot, groups)
+    elements = [
+        {"label": label, "group": group.name or f"Group {number}", "value": float(value)}
+        for number, group in enumerate(groups)
+        for label, value in zip(
+            _labels(plot.y if group.horizontal else plot.x, group), group.values, strict=True
+        )
+    ]
+    return plot.chart_2d("bar", elements, horizontal=groups[0].horizontal)
+
+
+def _rectangles(plot: Plot) -> Iterator[_Group]:
+    for container in plot.axes.containers:
+        if not isinstance(container, BarContainer) or not container.patches:
+            continue
+        horizontal = container.orientation == "horizontal"
+        bounds = np.array(
+            [(*bar.get_xy(), bar.get_width(), bar.get_height()) for bar in container], float
+        ).T
+        starts, bases, widths, values = bounds[[1, 0, 3, 2]] if horizontal else bounds
+        if bases.any():
+            # matplotlib finds a stacked bar's height as (base + value) - base.
+            values = [float(number_text(value)) for value in values]
+        one_colour = len({bar.get_facecolor() for bar in container}) == 1
+        name = own_label(container) or (plot.name_of(container[0]) if one_colour else None)
+        yield _Group(name, horizontal, starts, starts + widths, values)
+
+
+def _outlines(plot: Plot) -> Iterator[_Group]:
+    """Histograms drawn as one outline: by stairs(), or by hist() with a step type."""
+    for patch in plot.unclaimed():
+        if isinstance(patch, StepPatch):
+            values, edges, _ = patch.get_data()
+            horizontal = patch.orientation == "horizontal"
+            yield _Group(plot.name_of(patch), horizontal, edges[:-1], edges[1:], values)
+        elif isinstance(patch, Polygon) and patch.get_data_transform() == plot.axes.transData:
+            for horizontal in (False, True):
+                if steps := _steps(*patch.get_xy().T[:: -1 if horizontal else 1]):
+                    yield _Group(plot.name_of(patch), horizontal, *steps)
+                    break
+
+
+def _steps(along: Any, up: Any) -> tuple[Any, Any, Any] | None:
+    """The starts, ends and heights of a staircase of several steps that rises from zero."""
+    count = int(np.argmax(along)) // 2
+    starts, ends = along[1 : 2 * count : 2], along[2 : 2 * count + 1 : 2]
+    heights = up[1 : 2 * count : 2]
+    is_staircase = (
+        count > 1
+        and up[0] == 0
+        and np.array_equal(along[0 : 2 * count : 2], starts)
+        and np.array_equal(up[2 : 2 * count + 1 : 2], heights)
+        and (starts < ends).all()
+    )
+    return (starts, ends, heights) if is_staircase else None
+
+
+def _labels(scale: Scale, group: _Group) -> list[str]:
+    centres = np.round((group.starts + group.ends) / 2, 12)
+    widths = group.ends - group.starts
+    gaps = np.abs(group.starts[1:] - group.ends[:-1])
+    touching = len(centres) > 1 and (gaps <= 1e-6 * np.abs(widths[1:])).all()
+    on_ticks = scale.has_chosen_ticks and np.isin(centres, scale.ticks).all()
+    on_integers = np.allclose(widths, 1) and (centres == np.round(centres)).all()
+    if not touching or on_ticks or on_integers:
+        return scale.names_at(np.nan_to_num(centres).tolist())
+    edges = [*group.starts, group.ends[-1]]
+    if scale.is_dates:
+        texts = scale.names_at(edges)
+    else:
+        # Enough digits to tell the narrowest bin's edges apart, and no float noise.
+        digits = 3 - int(np.log10(np.abs(widths).min() or 1))
+        texts = [number_text(round(edge, max(digits, 0))) for edge in edges]
+    return [f"{start} to {end}" for start, end in itertools.pairwise(texts)]
+
+
+def _claim_error_lines(plot: Plot, groups: list[_Group]) -> None:
+    """seaborn draws each error bar as a plain line, no wider than its bar."""
+    width = max(np.nanmax(np.abs(group.ends - group.starts)) for group in groups)
+    across = 1 if groups[0].horizontal else 0
+    for line in plot.unclaimed():
+        if isinstance(line, Line2D) and not own_label(line):
+            positions = np.asarray(line.get_xydata())[:, across]
+            positions = positions[np.isfinite(positions)]
+            if not positions.size or np.ptp(positions) <= width:
+                plot.claim([line])

@@ -1,0 +1,97 @@
+"""Line and scatter charts."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.collections import PathCollection
+from matplotlib.colors import to_hex
+from matplotlib.container import ErrorbarContainer, StemContainer
+from matplotlib.lines import Line2D
+
+from .plot import Chart, Plot, own_label
+
+MAX_POINTS = 1_000_000
+
+
+class _Series(NamedTuple):
+    label: str
+    positions: Any
+    given_x: Any = ()
+    given_y: Any = ()
+
+
+def read(plot: Plot) -> Chart | None:
+    """Lines and scattered points together, under the type of whichever came first."""
+    container_labels = _claim_decorations(plot)
+    artists = [artist for artist in plot.unclaimed() if _holds_points(plot, artist)]
+    if not artists:
+        return None
+    series: list[_Series] = []
+    for artist in artists:
+        if isinstance(artist, Line2D):
+            default = str(artist.get_label()).replace("_child", "Line ")
+            if default.startswith("_"):
+                default = f"Line {len(series)}"
+            label = container_labels.get(artist) or plot.name_of(artist) or default
+            series.append(_Series(label, artist.get_xydata(), *artist.get_data()))
+        else:
+            series.extend(_scattered(plot, artist))
+
+    kind = "line" if isinstance(artists[0], Line2D) else "scatter"
+    count = sum(len(each.positions) for each in series)
+    if count > MAX_POINTS:
+        reason = f"points were left out: {count:,} are over the limit of {MAX_POINTS:,}"
+        return chart(plot, kind, []) | {"omitted": reason}
+    return chart(plot, kind, [_element(plot, each) for each in series])
+
+
+def chart(plot: Plot, kind: str, elements: list[Any]) -> Chart:
+    return plot.chart_2d(kind, elements) | plot.x.describe("x") | plot.y.describe("y")
+
+
+def _claim_decorations(plot: Plot) -> dict[Line2D, str | None]:
+    """Set aside error-bar caps and stem baselines; return the labels of the lines they adorn."""
+    labels = {}
+    for container in plot.axes.containers:
+        if isinstance(container, ErrorbarContainer):
+            line, caps, _ = container.lines
+            plot.claim(caps)
+            labels[line] = own_label(container)
+        elif isinstance(container, StemContainer):
+            plot.claim([container.baseline])
+            labels[container.markerline] = own_label(container)
+    return labels
+
+
+def _holds_points(plot: Plot, artist: Any) -> bool:
+    """False for guides such as axhline, and for the empty stand-ins behind seaborn's legends."""
+    if isinstance(artist, Line2D):
+        return artist.get_transform() == plot.axes.transData and np.size(artist.get_xydata()) > 0
+    if isinstance(artist, PathCollection):
+        in_data = artist.get_offset_transform() == plot.axes.transData
+        return in_data and np.size(artist.get_offsets()) > 0
+    return False
+
+
+def _scattered(plot: Plot, collection: Any) -> Iterator[_Series]:
+    """One series, or one per colour where the legend names every colour, as with seaborn's hue."""
+    positions, colours = collection.get_offsets(), collection.get_facecolor()
+    if plot.legend and not own_label(collection) and len(colours) == len(positions):
+        distinct, first_use, which = np.unique(
+            colours, axis=0, return_index=True, return_inverse=True
+        )
+        names = [plot.legend.get(to_hex(colour)) for colour in distinct[: len(plot.legend) + 1]]
+        if all(names) and len(names) == len(distinct):
+            for colour in np.argsort(first_use):
+                yield _Series(str(names[colour]), positions[which.ravel() == colour])
+            return
+    yield _Series(plot.name_of(collection) or collection.get_label(), positions)
+
+
+def _element(plot: Plot, series: _Series) -> dict[str, object]:
+    xs = plot.x.values(series.positions[:, 0], series.given_x)
+    ys = plot.y.values(series.positions[:, 1], series.given_y)
+    if isinstance(xs, list) or isinstance(ys, list):
+        return {"label": series.label, "points": list(zip(xs, ys, strict=True))}
+    return {"label": series.label, "points": np.column_stack((xs, ys))}

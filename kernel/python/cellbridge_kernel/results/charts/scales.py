@@ -1,0 +1,141 @@
+"""One axis: its ticks, and what the numbers along it stand for."""
+
+import bisect
+import datetime
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axis import Axis
+from matplotlib.category import UnitData
+from matplotlib.ticker import FixedLocator
+
+from ..encoding import valid_text
+
+_DATE_CONVERTERS = ("DateConverter", "_SwitchableDateConverter")
+
+
+class Scale:
+    def __init__(self, axis: Axis) -> None:
+        self._axis = axis
+        converter = axis.get_converter() if hasattr(axis, "get_converter") else axis.converter
+        ancestry = {kind.__name__ for kind in type(converter).__mro__}
+        self.is_dates = not ancestry.isdisjoint(_DATE_CONVERTERS)
+        # pandas plots regular time series as counts of periods, and leaves their length here.
+        self._period = getattr(axis, "freq", None) if "PeriodConverter" in ancestry else None
+        units = axis.get_units()
+        self._categories = list(units._mapping) if isinstance(units, UnitData) else []  # type: ignore[attr-defined]
+
+    @cached_property
+    def ticks(self) -> list[float]:
+        return [float(tick) for tick in self._axis.get_majorticklocs()]
+
+    @cached_property
+    def tick_labels(self) -> list[str]:
+        labels = self._axis.get_major_formatter().format_ticks(self.ticks)
+        return [valid_text(str(label)) for label in labels]
+
+    def describe(self, name: str) -> dict[str, object]:
+        ticks: Sequence[object] = self.ticks
+        if self._period is not None:
+            ticks = self.values(self.ticks)
+        elif self.is_dates:
+            ticks = [dates.num2date(tick).isoformat() for tick in self.ticks]
+        return {
+            f"{name}_ticks": ticks,
+            f"{name}_tick_labels": self.tick_labels,
+            f"{name}_scale": self._kind(),
+        }
+
+    def values(self, positions: Any, given: Any = ()) -> Any:
+        """The values at `positions`: floats, or text for dates and categories.
+
+        `given` is the same data as the user passed it, where the artist has kept that.
+        """
+        positions = np.ma.filled(np.ma.asarray(positions, float), np.nan)
+        first = next(iter(given), None)
+        if isinstance(first, str):
+            return [valid_text(str(value)) for value in given]
+        if not self.is_dates:
+            return positions
+        if isinstance(first, datetime.date):
+            return [
+                value.isoformat() if known else None
+                for value, known in zip(given, np.isfinite(positions), strict=True)
+            ]
+        return _iso_texts(self._times(positions), np.isfinite(positions))
+
+    def names_at(self, positions: Sequence[float]) -> list[str]:
+        """What to call the bars or boxes of one series that stand at `positions`."""
+        if self.is_dates:
+            return [str(text).removesuffix("T00:00:00") for text in self.values(positions)]
+        if self._categories:
+            return [self._category_at(round(position)) for position in positions]
+        if not self.has_chosen_ticks:
+            return [number_text(position) for position in positions]
+        nearest = [self._nearest_tick(position) for position in positions]
+        if len(set(nearest)) == len(set(positions)):
+            return [self._labels[tick] for tick in nearest]
+        # Ticks were thinned out, so most positions have none of their own.
+        return [self._labels.get(position) or number_text(position) for position in positions]
+
+    @property
+    def has_chosen_ticks(self) -> bool:
+        chosen = isinstance(self._axis.get_major_locator(), FixedLocator) or self._categories
+        return bool(chosen and self.ticks)
+
+    @cached_property
+    def _labels(self) -> dict[float, str]:
+        return dict(zip(self.ticks, self.tick_labels, strict=True))
+
+    @cached_property
+    def _sorted_ticks(self) -> list[float]:
+        return sorted(self.ticks)
+
+    def _nearest_tick(self, position: float) -> float:
+        after = bisect.bisect(self._sorted_ticks, position)
+        neighbours = self._sorted_ticks[max(after - 1, 0) : after + 1]
+        return min(neighbours, key=lambda tick: abs(tick - position))
+
+    def _category_at(self, position: int) -> str:
+        if label := self._labels.get(position):
+            return label
+        known = 0 <= position < len(self._categories)
+        return valid_text(str(self._categories[position] if known else position))
+
+    def _kind(self) -> str:
+        if self.is_dates:
+            return "datetime"
+        counts_from_zero = bool(self.ticks) and self.ticks == list(range(len(self.ticks)))
+        renamed = counts_from_zero and not any(map(_spells, self.tick_labels, self.ticks))
+        scale = self._axis.get_scale()
+        return "categorical" if scale == "linear" and (self._categories or renamed) else scale
+
+    def _times(self, positions: Any) -> Any:
+        known = np.nan_to_num(positions, posinf=0, neginf=0)
+        if self._period is not None:
+            periods = sys.modules["pandas"].PeriodIndex.from_ordinals
+            return periods(known.astype(np.int64), freq=self._period).to_timestamp().to_numpy()
+        # A float count of days is good to some microseconds only.
+        milliseconds = np.round(known * dates.SEC_PER_DAY * 1000).astype("timedelta64[ms]")
+        return np.datetime64(dates.get_epoch()) + milliseconds
+
+
+def number_text(number: float) -> str:
+    return f"{number + 0.0:.12g}"
+
+
+def _spells(label: str, number: float) -> bool:
+    try:
+        return float(label) == number
+    except ValueError:
+        return False
+
+
+def _iso_texts(times: Any, known: Any) -> list[str | None]:
+    seconds = times.astype("datetime64[s]")
+    texts = np.datetime_as_string(seconds if (seconds == times).all() else times)
+    return [text if keep else None for text, keep in zip(texts.tolist(), known, strict=True)]

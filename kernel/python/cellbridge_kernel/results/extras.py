@@ -1,0 +1,57 @@
+"""The formats that only agents get: chart data, table data, JSON and Vega-Lite."""
+
+import re
+import sys
+from typing import Any
+
+from .encoding import RawJson, encode
+
+
+def for_value(value: object) -> dict[str, RawJson]:
+    """The extra formats of `value`. A failure here costs only those."""
+    try:
+        return _extras(value)
+    except Exception as error:
+        warn_left_out(f"the data of {type(value).__name__}", error)
+        return {}
+
+
+def is_figure(value: object) -> bool:
+    return _is_instance(value, "matplotlib.figure", "Figure")
+
+
+def warn_left_out(what: str, error: BaseException) -> None:
+    print(f"[{what} was left out: {type(error).__name__}: {error}]", file=sys.stderr)
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _extras(value: Any) -> dict[str, RawJson]:
+    if isinstance(value, list | dict):
+        return _json(value)
+    if _is_instance(value, "pandas", "DataFrame") or _is_instance(value, "pandas", "Series"):
+        from . import tables
+
+        return tables.bundle(value)
+    if is_figure(value):
+        from . import charts
+
+        return charts.bundle(value)
+    if _is_instance(value, "altair", "TopLevelMixin"):
+        return _vega_lite(value.to_dict())
+    return {}
+
+
+def _json(value: object) -> dict[str, RawJson]:
+    try:
+        return {"application/json": RawJson(encode(value))}
+    except (TypeError, ValueError, RecursionError):
+        # Holding something that JSON cannot is ordinary, and the text says it all.
+        return {}
+
+
+def _vega_lite(spec: dict[str, Any]) -> dict[str, RawJson]:
+    major_version = re.findall(r"/v(\d+)", spec["$schema"])[0]
+    return {f"application/vnd.vegalite.v{major_version}+json": RawJson(encode(spec, str))}

@@ -1,0 +1,140 @@
+"""A matplotlib figure as a PNG, trimmed to its contents, in one draw where one is enough.
+
+`bbox_inches="tight"` lays a figure out once to measure it and again to draw it. We draw at the
+figure's own size and trim the pixels, and measure only when something reaches past the edge.
+"""
+
+import base64
+import functools
+import io
+import math
+import sys
+from typing import Any
+
+import matplotlib
+import numpy as np
+from IPython.core.getipython import get_ipython
+from IPython.core.pylabtools import print_figure
+from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.transforms import Affine2D, Bbox
+from numpy.typing import NDArray
+
+from . import charts, png
+
+_DEFAULT_OPTIONS = {"fmt": "png", "base64": True, "bbox_inches": "tight"}
+
+
+class _WatchfulRenderer(RendererAgg):
+    """Notices text that lies partly or wholly off the canvas."""
+
+    lost_text = False
+
+    def draw_text(
+        self,
+        gc: Any,
+        x: float,
+        y: float,
+        s: str,
+        prop: FontProperties,
+        angle: float,
+        ismath: Any = False,
+        mtext: Any = None,
+    ) -> None:
+        super().draw_text(gc, x, y, s, prop, angle, ismath, mtext)
+        clipped_by_axes = gc.get_clip_rectangle() is not None or gc.get_clip_path()[0] is not None
+        if self.lost_text or clipped_by_axes:
+            return
+        # Measuring costs as much as drawing, and most text is plainly far from the edges.
+        size = self.points_to_pixels(prop.get_size_in_points())
+        if not self._holds(x, y, angle, Bbox.from_extents(0, -size / 2, size * len(s), size)):
+            width, height, descent = self.get_text_width_height_descent(s, prop, ismath)
+            extent = Bbox.from_bounds(0, -descent, width, height)
+            self.lost_text = not self._holds(x, y, angle, extent)
+
+    def _holds(self, x: float, y: float, angle: float, extent: Bbox) -> bool:
+        placement = Affine2D().rotate_deg(angle).translate(x, self.height - y)
+        corners = placement.transform(extent.corners())
+        return bool((corners >= 0).all() and (corners <= (self.width, self.height)).all())
+
+
+def wants_default_png(figure: Figure, png_formatter: Any) -> bool:
+    """Whether the user has left the inline backend's format and options alone."""
+    if type(figure) not in png_formatter or not png_formatter.enabled or not figure.axes:
+        return False
+    printer = png_formatter.lookup(figure)
+    return (
+        isinstance(printer, functools.partial)
+        and printer.func is print_figure
+        and printer.keywords == _DEFAULT_OPTIONS
+        and not matplotlib.rcParams["savefig.transparent"]
+    )
+
+
+def png_base64(figure: Figure) -> str:
+    width, height = figure.canvas.get_width_height(physical=True)
+    renderer = _WatchfulRenderer(width, height, figure.dpi)
+    figure.draw(renderer)
+    pixels = np.asarray(renderer.buffer_rgba())
+    contents = None if renderer.lost_text else _contents(figure, pixels)
+    if contents is None:
+        image = _redraw_larger(figure, renderer)
+    else:
+        image = png.encode(
+            _trim(pixels, contents.padded(_margin_inches() * figure.dpi)), figure.dpi
+        )
+    return base64.b64encode(image).decode()
+
+
+def warm_up() -> None:
+    """Load the backend, fonts and lazily imported code that a first chart needs."""
+    if get_ipython() is not None:
+        # Loading the backend ties it to the shell, so this cannot be done before there is one.
+        sys.modules["matplotlib.pyplot"].switch_backend(matplotlib.rcParams["backend"])
+    figure = Figure()
+    FigureCanvasAgg(figure)
+    axes = figure.add_subplot(title="Title", xlabel="x", ylabel="y")
+    axes.plot([1, 2], [3, 4], label="line")
+    axes.bar([1, 2], [3, 4])
+    axes.legend()
+    figure.tight_layout()
+    png_base64(figure)
+    charts.bundle(figure)
+
+
+def _margin_inches() -> float:
+    return float(matplotlib.rcParams["savefig.pad_inches"])
+
+
+def _contents(figure: Figure, pixels: NDArray[np.uint8]) -> Bbox | None:
+    """The box, in display units, around the axes and all that was drawn; None if it is cut off."""
+    height, width, _ = pixels.shape
+    colours = pixels.view(np.uint32)[:, :, 0]
+    ink = colours != colours[0, 0]
+    rows, columns = np.flatnonzero(ink.any(axis=1)), np.flatnonzero(ink.any(axis=0))
+    if not rows.size:
+        return None
+    inked = Bbox.from_extents(columns[0], height - rows[-1] - 1, columns[-1] + 1, height - rows[0])
+    box = Bbox.union([inked, *(axes.bbox for axes in figure.axes if axes.get_visible())])
+    return box if box.x0 > 0 and box.y0 > 0 and box.x1 < width and box.y1 < height else None
+
+
+def _trim(pixels: NDArray[np.uint8], box: Bbox) -> NDArray[np.uint8]:
+    height = len(pixels)
+    top, bottom = max(0, math.floor(height - box.y1)), math.ceil(height - box.y0)
+    return pixels[top:bottom, max(0, math.floor(box.x0)) : math.ceil(box.x1)]
+
+
+def _redraw_larger(figure: Figure, renderer: RendererAgg) -> bytes:
+    output = io.BytesIO()
+    figure.canvas.print_figure(
+        output,
+        format="png",
+        dpi=figure.dpi,
+        facecolor=figure.get_facecolor(),
+        edgecolor=figure.get_edgecolor(),
+        bbox_inches=figure.get_tightbbox(renderer).padded(_margin_inches()),
+        pil_kwargs={"compress_level": 1},
+    )
+    return output.getvalue()

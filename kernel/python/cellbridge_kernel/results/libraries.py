@@ -1,0 +1,85 @@
+"""What each data library needs so that its output reaches the caller."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from IPython.display import display
+
+from . import audience
+from .import_hook import when_imported
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+INLINE_MODULE = "matplotlib_inline.backend_inline"
+MAX_SAVED_IMAGES_SHOWN = 20
+
+# pandas fits tables to 80 characters, which hides or wraps columns that an agent must see.
+_AGENT_TABLE_OPTIONS = {
+    "display.max_columns": 200,
+    "display.expand_frame_repr": False,
+    "display.max_colwidth": 200,
+}
+
+
+def adapt(shell: InteractiveShell) -> None:
+    # First in line, so that figures are gone before pyplot's own hook would draw them again.
+    shell.events.register("post_execute", _show_new_figures)
+    when_imported("matplotlib", _choose_inline_backend)
+    when_imported("pandas", _widen_tables_for_agents)
+    when_imported("PIL.Image", _show_saved_images)
+    when_imported("PIL.ImageShow", _prefer_inline_viewer)
+
+
+def _show_new_figures() -> None:
+    if inline := sys.modules.get(INLINE_MODULE):
+        inline.flush_figures()
+
+
+def _choose_inline_backend(matplotlib: Any) -> None:
+    # Setting MPLBACKEND instead would reach child processes, which cannot draw inline.
+    if not os.environ.get("MPLBACKEND"):
+        matplotlib.rcParams["backend"] = f"module://{INLINE_MODULE}"
+
+
+def _widen_tables_for_agents(pandas: Any) -> None:
+    defaults = {name: pandas.get_option(name) for name in _AGENT_TABLE_OPTIONS}
+
+    def switch(agent: bool) -> None:
+        old, new = (defaults, _AGENT_TABLE_OPTIONS) if agent else (_AGENT_TABLE_OPTIONS, defaults)
+        for name, value in new.items():
+            set_by_user = pandas.get_option(name) != old[name]
+            if not set_by_user:
+                pandas.set_option(name, value)
+
+    audience.follow(switch)
+
+
+def _prefer_inline_viewer(image_show: Any) -> None:
+    image_show.register(image_show.IPythonViewer(), 0)
+
+
+def _show_saved_images(image_module: Any) -> None:
+    """Show an agent the images that its own code saves by name, as E2B does."""
+    original_save = image_module.Image.save
+    shown_in_cell: dict[int, int] = {}
+
+    @functools.wraps(original_save)
+    def save(image: Any, fp: Any, *args: Any, **kwargs: Any) -> None:
+        original_save(image, fp, *args, **kwargs)
+        called_by_cell = sys._getframe(1).f_globals.get("__name__") == "__main__"
+        if not (called_by_cell and audience.is_agent() and isinstance(fp, str | os.PathLike)):
+            return
+        shown = shown_in_cell.get(audience.cell_number(), 0)
+        shown_in_cell.clear()
+        shown_in_cell[audience.cell_number()] = shown + 1
+        if shown < MAX_SAVED_IMAGES_SHOWN:
+            display(image)
+        elif shown == MAX_SAVED_IMAGES_SHOWN:
+            print(f"[only the first {shown} saved images are shown]", file=sys.stderr)
+
+    image_module.Image.save = save
