@@ -1,0 +1,14 @@
+/* Who may make a request. Secrets are compared in constant time, and never put in a message. */
+#pragma once
+
+#include "api/api.h"
+
+/* given may be NULL. */
+bool auth_secret_matches(const char *given, const char *secret);
+
+/* Whether the headers carry the API key. */
+bool auth_has_api_key(const api *a, const http_request *http);
+
+/* Enforces the access level of the request's route. At the sandbox levels *opened becomes the
+ * sandbox (borrowed), and ERR_UNAVAILABLE means that it is gone. */
+MUST_CHECK bool auth_check(const api_request *request, sandbox **opened, error *err);

@@ -1,0 +1,21 @@
+/* Calls from the server to a sandbox's supervisor or init (see ipc/frame.h). None of them wakes a
+ * sandbox: lifecycle_ensure_running does. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+typedef enum { SANDBOX_SUPERVISOR, SANDBOX_INIT } sandbox_service;
+
+enum { SANDBOX_CALL_TIMEOUT_MS = 60 * 1000 };
+
+/* A non-blocking connection for peer_new, or -1. ERR_UNAVAILABLE: it has no processes. */
+int sandbox_connect(const sandbox *s, sandbox_service service, error *err);
+
+/* The end of something asked of a sandbox. It fires exactly once, possibly before the asking
+ * function returns. err is NULL on success, and result on failure; both are borrowed. */
+typedef void (*sandbox_done)(void *data, json_t *result, const error *err);
+
+/* Sends request and gives done the call's result, of at most 16 MiB. Frames before the result are
+ * ignored. A timeout_ms of 0 means SANDBOX_CALL_TIMEOUT_MS. */
+void sandbox_call(sandbox *s, sandbox_service service, const json_t *request, uint64_t timeout_ms,
+                  sandbox_done done, void *data);

@@ -1,0 +1,41 @@
+/* Changes of a sandbox's state. Those of one sandbox happen one at a time, in the order asked, and
+ * each is stored before it is acknowledged. done may be NULL. Once the sandbox has been killed they
+ * fail with ERR_NOT_FOUND. A timeout_s of 0 means no deadline. */
+#pragma once
+
+#include "sandbox/call.h"
+
+/* For traffic: succeeds once the sandbox is ready. Fails with ERR_UNAVAILABLE if it is paused or
+ * hibernated and has no autoResume. */
+void lifecycle_ensure_running(sandbox *s, sandbox_done done, void *data);
+
+typedef struct {
+    int64_t timeout_s; /* never shortens a running sandbox's life */
+    bool drop_memory;  /* if it is not running, start it from its files alone */
+} lifecycle_resumption;
+
+/* Wakes the sandbox if need be. The result is {"resumed": whether it had to}. */
+void lifecycle_resume(sandbox *s, lifecycle_resumption how, sandbox_done done, void *data);
+
+/* Freezes its processes. ERR_CONFLICT if it is not running. */
+void lifecycle_pause(sandbox *s, sandbox_done done, void *data);
+
+/* Saves its variables and ends its processes. The result says what could not be kept. */
+void lifecycle_hibernate(sandbox *s, sandbox_done done, void *data);
+
+/* Hibernates if that loses nothing, else pauses. */
+void lifecycle_park(sandbox *s, sandbox_done done, void *data);
+
+/* Ends its processes and keeps its files, but no variables. ERR_CONFLICT if it is not running. */
+void lifecycle_shut_down(sandbox *s, sandbox_done done, void *data);
+
+/* Ends its processes and deletes its files. */
+void lifecycle_kill(sandbox *s, sandbox_done done, void *data);
+
+/* Counts from now, and may shorten its life. ERR_CONFLICT if it is not running. */
+void lifecycle_set_timeout(sandbox *s, int64_t timeout_s, sandbox_done done, void *data);
+
+void lifecycle_set_retention(sandbox *s, int64_t retention_s, sandbox_done done, void *data);
+
+/* Replaces the caller's "internet", "allow" and "deny". */
+void lifecycle_set_network(sandbox *s, json_t *network, sandbox_done done, void *data);
