@@ -1,0 +1,69 @@
+/* PID 1 of a sandbox. It starts already confined, with the bridge's socket on descriptor 3.
+ * The main thread only reaps and accepts, and sleeps without a timer in between. */
+#include "init/dispatch.h"
+#include "init/sudo_socket.h"
+
+#include <err.h>
+#include <malloc.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+
+enum { ACCEPT_RETRY_MS = 50 };
+
+/* Every signal stays blocked in every thread, so no system call here is ever interrupted. */
+static int open_signals(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    return signalfd(-1, &all, SFD_CLOEXEC);
+}
+
+static int listen_for_sudo(void)
+{
+    sudo_socket_address address = sudo_socket();
+    AUTO_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, &address.any, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
+        return -1;
+    return TAKE_FD(fd);
+}
+
+static void accept_call(const init_state *state, int listener, init_caller caller)
+{
+    int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    if (socket >= 0)
+        init_dispatch(state, socket, caller);
+    else
+        poll(NULL, 0, ACCEPT_RETRY_MS); /* out of descriptors: wait for some, without spinning */
+}
+
+int main(void)
+{
+    /* Keeps the sandbox's code from tracing init or opening its descriptors through /proc. */
+    prctl(PR_SET_DUMPABLE, 0);
+    /* An arena per thread would hold memory that an idle sandbox has no use for. */
+    mallopt(M_ARENA_MAX, 1);
+    umask(022);
+
+    int signals = open_signals();
+    int sudo_listener = listen_for_sudo();
+    if (signals < 0 || sudo_listener < 0)
+        err(1, "start");
+    init_state state = {.children = child_table_new()};
+    for (;;) {
+        struct pollfd watched[] = {
+            {signals, POLLIN, 0}, {INIT_LISTENER_FD, POLLIN, 0}, {sudo_listener, POLLIN, 0}};
+        poll(watched, ARRAY_LEN(watched), -1);
+        struct signalfd_siginfo received;
+        if (watched[0].revents && read(signals, &received, sizeof received) > 0)
+            child_table_reap(state.children);
+        if (watched[1].revents)
+            accept_call(&state, INIT_LISTENER_FD, INIT_CALLER_BRIDGE);
+        if (watched[2].revents)
+            accept_call(&state, sudo_listener, INIT_CALLER_SANDBOX);
+    }
+}

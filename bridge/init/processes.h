@@ -1,0 +1,6 @@
+/* The calls about plain processes, whose descriptors the caller supplies. See protocol.h. */
+#pragma once
+
+#include "init/call.h"
+
+init_handler processes_spawn, processes_sudo, processes_signal, processes_activity;

@@ -1,0 +1,43 @@
+/* The calls that a sandbox's init answers on init.sock, in the frames of ipc/frame.h.
+ * Init lives inside the sandbox, so its callers must not trust what it sends.
+ *
+ * For the supervisor
+ *
+ *   spawn     See ipc/spawn.h. The process runs as `user` and outlives the connection. Missing
+ *             descriptors 0 to 2 are /dev/null. With no "env" it gets the environment of a command,
+ *             and with no "cwd" the home folder.
+ *   signal    {"pid", "signal", "group": bool}  ->  {}
+ *   activity  {}  ->  {"commands": N, "processes": [{"pid", "parent", "name"}]}
+ *             Every live process but init, kernels included, up to INIT_MAX_LISTED_PROCESSES.
+ *
+ * For the server. Each may have "user" and "timeout_ms". A FRAME_DATA of at most
+ * INIT_MAX_MESSAGE_LEN follows the opening frame: the call's *message*, which the server passes on
+ * unparsed. Bodies follow as further FRAME_DATA, then FRAME_END. So whatever is costly or risky to
+ * parse is parsed inside the sandbox, within its limits.
+ *
+ *   process.Process/METHOD, filesystem.Filesystem/METHOD
+ *             The message is E2B's request, as JSON. A unary reply is the payloads of any
+ *             FRAME_DATA and of FRAME_END, joined. A streamed reply is a FRAME_JSON per message.
+ *             StreamInput has an empty message and a body: its Connect envelopes.
+ *   download  The message is the path.  ->  FRAME_JSON {"size"?}, FRAME_DATA..., FRAME_END
+ *   upload    {"boundary"? (multipart), "gzip": bool, "metadata": {}}. The message is the path, or
+ *             empty, and a body follows.  ->  the JSON list of files, as a unary reply
+ *
+ * From inside the sandbox, on the abstract socket INIT_SUDO_SOCKET
+ *
+ *   sudo      Like spawn, with "user", and with "env" added to that user's environment. The caller
+ *             may then send FRAME_JSON {"signal"}. The process is killed if the caller goes.
+ */
+#pragma once
+
+#include "base/cleanup.h"
+
+#define INIT_SOCKET_NAME "init.sock"
+#define INIT_SUDO_SOCKET "cellbridge-sudo"
+
+enum {
+    INIT_LISTENER_FD = 3,
+    INIT_MAX_MESSAGE_LEN = 16 * MIB,
+    INIT_MAX_REPLY_FRAME_LEN = MIB,
+    INIT_MAX_LISTED_PROCESSES = 4096,
+};
