@@ -1,0 +1,31 @@
+/* A Jupyter client's place on a context. Any number share it with each other and with /execute.
+ *
+ * execute_request waits its turn in the context's queue and is logged. Replies and input prompts go
+ * to the attachment that asked, and iopub goes to all. An attachment outlives kernels: a request
+ * starts one if there is none, and waits until it is ready. */
+#pragma once
+
+#include "jupyter/connection.h"
+#include "jupyter/message.h"
+#include "supervisor/context/context.h"
+
+typedef struct attachment attachment;
+
+/* Both may fire from inside attachment_send. Both may call attachment_free, and nothing else here. */
+typedef struct {
+    /* `request` is what this answers or prompts for, with the routes that it was sent with; it is
+     * NULL for iopub. Both are borrowed. The metadata and content of `msg` are unchecked. */
+    void (*on_message)(void *owner, channel_kind kind, const message *msg, const message *request);
+    /* The context is being deleted. The owner must call attachment_free now. */
+    void (*on_closed)(void *owner);
+} attachment_handlers;
+
+attachment *attachment_new(context *ctx, const attachment_handlers *handlers, void *owner);
+
+/* Its cells go on, except one that waits for input, which is interrupted. */
+void attachment_free(attachment *a);
+
+/* Consumes a message for shell, control or stdin. interrupt_request interrupts the running cell.
+ * shutdown_request clears the context as a restart does, and never deletes it.
+ * Fails with ERR_BUSY when too much waits, and ERR_INVALID for a malformed message. */
+MUST_CHECK bool attachment_send(attachment *a, channel_kind kind, message **msg, error *err);

@@ -1,0 +1,104 @@
+/* The calls that a supervisor answers.
+ *
+ * A call is one connection to SUPERVISOR_SOCKET in the sandbox's folder. The caller sends
+ * FRAME_JSON {"op": NAME, ...}; "->" below is the result in FRAME_END. Any call may end with
+ * FRAME_ERROR instead. A field marked "?" may be absent or null. Times are milliseconds since the
+ * Unix epoch. docs/executions.md describes the events and the stored formats. */
+#pragma once
+
+#define SUPERVISOR_SOCKET "supervisor.sock"
+
+/* The one file that a fork or snapshot copies beside files/, after a `checkpoint` call. */
+#define SUPERVISOR_CONTEXTS_FILE "contexts.jsonl"
+
+/* The sandbox as a whole. */
+
+/* {id, dir, uid_slot, limits: {cpu_count, memory_mb, max_processes, disk_mb}, env?, network?,
+ * checkpoints?: true} -> {}, once the enclosure is up.
+ * Only as the first call, on the connection from realm_launch(). On a folder that was used before,
+ * or copied, the contexts come back from their checkpoints. */
+#define OP_START "start"
+
+/* {} -> FRAME_JSON {state: "running" | "paused"}; the connection then stays open until the
+ * supervisor exits. */
+#define OP_WATCH "watch"
+
+/* {} -> {}, once every process of the sandbox is gone; the supervisor then exits. Saves nothing,
+ * and drops the other calls without an ending. */
+#define OP_STOP "stop"
+
+/* {} -> REPORT, once every context that is between cells is saved. A paused sandbox answers at
+ * once with what is on disk.
+ * REPORT = {complete: bool, not_kept: [{context_id, name, reason}]}; `name` is null where the
+ * reason holds for the whole context. `complete` says that stopping now would lose no variable. */
+#define OP_CHECKPOINT "checkpoint"
+
+/* {} -> REPORT. Takes a checkpoint, then freezes. Deadlines stand still, and cells that arrive
+ * wait. Pausing twice is harmless. */
+#define OP_PAUSE "pause"
+
+/* {} -> {} */
+#define OP_RESUME "resume"
+
+/* {only_if_lossless?} -> REPORT, after which the supervisor exits as for `stop`. Running cells are
+ * interrupted first. With only_if_lossless nothing is interrupted, and if the report is not
+ * complete the supervisor stays as it was: the result has {hibernated: bool} to tell which. */
+#define OP_HIBERNATE "hibernate"
+
+/* {} -> {busy: bool, connections, last_activity, running: [EXECUTION]} */
+#define OP_ACTIVITY "activity"
+
+/* {} -> {cpu_usec, memory_bytes, cache_bytes, disk_bytes, processes} */
+#define OP_USAGE "usage"
+
+/* {network} -> {}: replaces the network policy. */
+#define OP_NETWORK "network"
+
+/* {port} -> {} with one descriptor: a socket connected to that port on the sandbox's loopback. */
+#define OP_DIAL "dial"
+
+/* Contexts. ERR_NOT_FOUND for an unknown context_id.
+ * CONTEXT = {id, language, cwd, state: "dormant" | "starting" | "idle" | "busy", execution_count,
+ * connections, last_activity}. A dormant context has no kernel yet; its first use starts one. */
+
+/* {} -> {contexts: [CONTEXT]}, in order of creation. */
+#define OP_CONTEXT_LIST "context_list"
+
+/* {context_id?, language?} -> CONTEXT. Without an id: the language's default context. */
+#define OP_CONTEXT_GET "context_get"
+
+/* {language?, cwd?} -> CONTEXT, once its kernel is ready. */
+#define OP_CONTEXT_CREATE "context_create"
+
+/* {context_id} -> CONTEXT, once the new kernel is ready. Clears variables and the checkpoint. */
+#define OP_CONTEXT_RESTART "context_restart"
+
+/* {context_id} -> {} */
+#define OP_CONTEXT_INTERRUPT "context_interrupt"
+
+/* {context_id} -> {} */
+#define OP_CONTEXT_DELETE "context_delete"
+
+/* {context_id} -> FRAME_DATA..., which together are an .ipynb file; then {}. */
+#define OP_NOTEBOOK "notebook"
+
+/* Executions. Events travel in FRAME_DATA as lines of ASCII JSON; a frame may end in mid-line.
+ * FRAME_ERROR comes only before the first of them.
+ * EXECUTION = {id, context_id, language, state: "queued" | "running" | "ok" | "error", code,
+ * code_truncated, execution_count?, submitted_at, duration_ms?, error_name?}. */
+
+/* {code, context_id?, language?, env_vars?, timeout_ms?, detach?} -> FRAME_DATA...; then {}.
+ * Closing the connection leaves the cell running, for the server may have been killed. To say
+ * that the caller has left, send FRAME_JSON {"op": OP_ABANDON} and then close; that interrupts
+ * the cell unless it is detached. */
+#define OP_EXECUTE "execute"
+#define OP_ABANDON "abandon"
+
+/* {execution_id, after?} -> as `execute`, leaving out the first `after` events. */
+#define OP_FOLLOW "follow"
+
+/* {context_id?, limit?: 100, before?: execution id} -> {executions: [EXECUTION]}: the newest
+ * `limit` of them, oldest first. */
+#define OP_EXECUTIONS "executions"
+
+/* The calls that attach Jupyter clients are in jupyter/. */
