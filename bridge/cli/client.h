@@ -49,6 +49,9 @@ typedef struct {
 
 MUST_CHECK bool client_send(client *c, const client_request *request, error *err);
 
+/* An on_data for a request whose `data` is a buffer. */
+bool client_collect(void *into_buffer, span bytes, error *err);
+
 /* A header of the reply now arriving or last received, or NULL. Valid until the next call. */
 const char *client_reply_header(const client *c, const char *name);
 

@@ -65,9 +65,8 @@ bool help_list_commands(FILE *out, const char *first_word)
 static void print_option(FILE *out, const cli_option *option)
 {
     char short_form[] = {'-', option->letter, ',', '\0'};
-    AUTO_FREE char *term =
-        xasprintf("%3s --%s%s%s", option->letter ? short_form : "", option->name,
-                  option->value ? " " : "", option->value ? option->value : "");
+    AUTO_FREE char *term = xasprintf("%3s --%s%s%s", option->letter ? short_form : "", option->name,
+                                     option->value ? " " : "", option->value ? option->value : "");
     AUTO_FREE char *text = xasprintf("%s%s", option->help, option->repeats ? " (repeatable)" : "");
     print_entry(out, term, OPTION_COLUMNS, text);
 }

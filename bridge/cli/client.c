@@ -1,0 +1,144 @@
+#include "cli/client.h"
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "base/paths.h"
+#include "cli/connection.h"
+#include "cli/private_bridge.h"
+
+struct client {
+    bridge_address address;
+    connection *connection;
+    private_bridge *own_bridge;
+};
+
+static const char *setting(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* An option always wins over the environment, so --state-dir hides $CELLBRIDGE_URL too. */
+static const char *chosen_url(const cli_args *args)
+{
+    bool has_option = cli_flag(args, "url") || cli_flag(args, "state-dir");
+    return has_option ? cli_value(args, "url") : setting("CELLBRIDGE_URL");
+}
+
+static client *client_new(const char *url, const char *key, const char *state_dir, error *err)
+{
+    AUTO_CLIENT client *c = xalloc(sizeof *c);
+    if (!bridge_address_find(url, key, state_dir, &c->address, err))
+        return NULL;
+    c->connection = connection_new(&c->address);
+    return TAKE(c);
+}
+
+client *client_open(const cli_args *args, error *err)
+{
+    const char *chosen_dir = cli_value(args, "state-dir");
+    AUTO_FREE char *state_dir = chosen_dir ? xstrdup(chosen_dir) : paths_state_dir();
+    return client_new(chosen_url(args), setting("CELLBRIDGE_API_KEY"), state_dir, err);
+}
+
+client *client_open_or_start(const cli_args *args, error *err)
+{
+    if (chosen_url(args))
+        return client_open(args, err);
+
+    /* A bridge that was killed has left its address behind, so ask whether it is there. */
+    AUTO_CLIENT client *c = client_open(args, err);
+    if (c && client_send(c, &(client_request){"GET", .path = "/health"}, err))
+        return TAKE(c);
+    if (err->code != ERR_UNAVAILABLE)
+        return NULL;
+    client_release(&c);
+
+    private_bridge *bridge = private_bridge_start(err);
+    c = bridge ? client_new(NULL, NULL, private_bridge_state_dir(bridge), err) : NULL;
+    if (c)
+        c->own_bridge = bridge;
+    else
+        private_bridge_free(bridge);
+    return TAKE(c);
+}
+
+client *client_clone(const client *c)
+{
+    client *clone = xalloc(sizeof *clone);
+    clone->address = (bridge_address){xstrdup(c->address.url), xstrdup(c->address.key)};
+    clone->connection = connection_new(&clone->address);
+    return clone;
+}
+
+void client_release(client **c)
+{
+    if (!*c)
+        return;
+    connection_free((*c)->connection);
+    private_bridge_free((*c)->own_bridge);
+    bridge_address_release(&(*c)->address);
+    free(TAKE(*c));
+}
+
+const char *client_url(const client *c)
+{
+    return c->address.url;
+}
+
+bool client_is_private(const client *c)
+{
+    return c->own_bridge != NULL;
+}
+
+bool client_send(client *c, const client_request *request, error *err)
+{
+    return connection_send(c->connection, request, err);
+}
+
+const char *client_reply_header(const client *c, const char *name)
+{
+    return connection_reply_header(c->connection, name);
+}
+
+bool client_collect(void *into_buffer, span bytes, error *err)
+{
+    (void)err;
+    buffer_add(into_buffer, bytes);
+    return true;
+}
+
+json_t *client_call(client *c, const json_t *sandbox, const char *method, const char *path,
+                    const json_t *body, error *err)
+{
+    AUTO_BUFFER buffer reply = {0};
+    client_request request = {
+        method, path, sandbox, .json = body, .on_data = client_collect, .data = &reply,
+    };
+    if (!client_send(c, &request, err))
+        return NULL;
+    json_t *value =
+        reply.len ? json_loadb(reply.data, reply.len, JSON_ALLOW_NUL, NULL) : json_null();
+    if (!value)
+        error_format(err, ERR_INTERNAL, "%s did not answer with JSON; is it a cellbridge?",
+                     client_url(c));
+    return value;
+}
+
+json_t *client_call_sandbox(client *c, const char *method, const char *id, const char *suffix,
+                            const json_t *body, error *err)
+{
+    if (!*id) {
+        error_format(err, ERR_INVALID, "the sandbox id is empty");
+        return NULL;
+    }
+    AUTO_FREE char *segment = client_escape(id);
+    AUTO_FREE char *path = xasprintf("/sandboxes/%s%s", segment, suffix);
+    return client_call(c, NULL, method, path, body, err);
+}
+
+json_t *client_connect(client *c, const char *id, error *err)
+{
+    AUTO_JSON json_t *body = json_object();
+    return client_call_sandbox(c, "POST", id, "/connect", body, err);
+}

@@ -1,0 +1,15 @@
+/* HTTP exchanges with a bridge, one at a time, on libcurl. Commands use client.h instead. */
+#pragma once
+
+#include "cli/bridge_address.h"
+#include "cli/client.h"
+
+typedef struct connection connection;
+
+/* The address must outlive the connection. */
+connection *connection_new(const bridge_address *address);
+void connection_free(connection *c);
+
+/* As client_send and client_reply_header. */
+MUST_CHECK bool connection_send(connection *c, const client_request *request, error *err);
+const char *connection_reply_header(const connection *c, const char *name);
