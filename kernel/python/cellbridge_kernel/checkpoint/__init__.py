@@ -1,0 +1,39 @@
+"""The kernel's side of checkpoints. The supervisor says when; docs/checkpoints.md has the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .restore import restore
+from .saver import Reply, Saver
+from .settings import Settings
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+Handler = Callable[[dict[str, Any], Reply], None]
+
+DEFAULT_DEADLINE_MS = 120_000
+
+
+def install(shell: InteractiveShell, on_request: Callable[[str, Handler], None]) -> None:
+    """Register our requests. The handlers must be run on the main thread, between cells."""
+    settings = Settings()
+    saver = Saver(shell, settings)
+
+    def on_checkpoint(content: dict[str, Any], reply: Reply) -> None:
+        deadline_s = content.get("deadline_ms", DEFAULT_DEADLINE_MS) / 1000
+        saver.start(Path(content["path"]), deadline_s, reply)
+
+    def on_restore(content: dict[str, Any], reply: Reply) -> None:
+        reply({"status": "ok", **restore(shell, settings, Path(content["path"]))})
+
+    def on_discard(content: dict[str, Any], reply: Reply) -> None:
+        saver.discard(Path(content["path"]))
+        reply({"status": "ok"})
+
+    on_request("checkpoint_request", on_checkpoint)
+    on_request("restore_request", on_restore)
+    on_request("discard_request", on_discard)
