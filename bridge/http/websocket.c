@@ -41,6 +41,7 @@ struct websocket {
 static ssize_t give_input(wslay_event_context_ptr framing, uint8_t *into, size_t room, int flags,
                           void *data)
 {
+    (void)flags;
     websocket *ws = data;
     span block = span_head(buffer_span(&ws->input), room);
     if (block.len == 0) {
@@ -55,6 +56,7 @@ static ssize_t give_input(wslay_event_context_ptr framing, uint8_t *into, size_t
 static ssize_t take_output(wslay_event_context_ptr framing, const uint8_t *bytes, size_t len,
                            int flags, void *data)
 {
+    (void)framing, (void)flags;
     websocket *ws = data;
     buffer_append(&ws->output, bytes, len);
     return (ssize_t)len;
@@ -63,6 +65,7 @@ static ssize_t take_output(wslay_event_context_ptr framing, const uint8_t *bytes
 static void on_message(wslay_event_context_ptr framing,
                        const struct wslay_event_on_msg_recv_arg *message, void *data)
 {
+    (void)framing;
     websocket *ws = data;
     /* Pings are answered without the owner, so nothing else bounds their answers. */
     if (message->opcode == WSLAY_PING && ++ws->unsent_pongs > MAX_UNSENT_PONGS)
