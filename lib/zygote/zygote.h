@@ -6,7 +6,8 @@
 
 enum { ZYGOTE_CONTROL_FD = 3 };
 
-/* A message on the control socket carries these descriptors, then one for each cgroup to join. */
+/* A message on the control socket is an `allowance`, with these descriptors and then one for each
+ * cgroup to join. */
 enum {
     ZYGOTE_FD_CALL, /* a connection on which a `spawn` call follows */
     ZYGOTE_FD_PID,

@@ -52,6 +52,9 @@ MUST_CHECK bool enclosure_set_network(enclosure *e, const json_t *network, error
 
 void enclosure_read_usage(enclosure *e, enclosure_usage *usage);
 
+/* The same count as in the usage, at far less cost. */
+uint64_t enclosure_oom_kills(const enclosure *e);
+
 /* Where no cgroup bounds memory, call enclosure_police_memory every ENCLOSURE_POLICE_MS while the
  * sandbox may be active. It kills the largest process if the sum is past the limit, and counts that
  * in oom_kills. */

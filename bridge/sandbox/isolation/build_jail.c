@@ -1,0 +1,119 @@
+#include "sandbox/isolation/build_jail.h"
+
+#include "base/alloc.h"
+#include "base/paths.h"
+#include "ipc/spawn.h"
+#include "ipc/unix_socket.h"
+#include "sandbox/isolation/identity.h"
+#include "sandbox/isolation/jail.h"
+#include "sandbox/isolation/layers.h"
+#include "sandbox/isolation/syscall_filter.h"
+
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+enum { MAX_PROCESSES = 8192, SHARED_MEMORY_MB = 1024 };
+
+static const char *const name_files[] = {"/etc/resolv.conf", "/etc/hosts"};
+
+static bool is_regular_file(const char *root, const char *path)
+{
+    AUTO_FREE char *whole = xasprintf("%s%s", root, path);
+    struct stat found;
+    return lstat(whole, &found) == 0 && S_ISREG(found.st_mode);
+}
+
+static bool open_extras(const build_jail_step *step, view *v, error *err)
+{
+    view_mount *extras = xalloc((step->input_count + ARRAY_LEN(name_files)) * sizeof *extras);
+    v->extras = extras;
+    for (size_t i = 0; i < step->input_count; i++) {
+        extras[v->extra_count++] =
+            (view_mount){layers_open_read_only(step->inputs[i].host_path, err),
+                         xasprintf("/dev/build/%s", step->inputs[i].name)};
+        if (extras[i].tree < 0)
+            return false;
+    }
+    for (size_t i = 0; i < ARRAY_LEN(name_files); i++) {
+        int tree = is_regular_file(step->root, name_files[i])
+                       ? layers_open_read_only(name_files[i], NULL)
+                       : -1;
+        if (tree >= 0)
+            extras[v->extra_count++] = (view_mount){tree, name_files[i]};
+    }
+    return true;
+}
+
+/* Runs in a process of its own, which may change namespaces and frees nothing. */
+static pid_t start_step(const build_jail_step *step, error *err)
+{
+    bool has_slots = identity_has_slots();
+    uint32_t user = step->as_root ? 0 : SPAWN_USER_ID;
+    jail_spec spec = {
+        .outer_userns = userns_new_outer(err),
+        .ids = has_slots ? (id_range){0, 0, IDENTITY_SLOT_SIZE} : (id_range){user, 0, 1},
+        .shares_network = true,
+        .view = {.borrows_host = step->borrows_host, .shared_memory_mb = SHARED_MEMORY_MB},
+        .allowance.max_processes = MAX_PROCESSES,
+        .user = user,
+        .capabilities = step->as_root ? jail_root_capabilities : 0,
+        .argv = step->argv,
+        .env = step->env,
+        .cwd = step->cwd,
+        .fds = {{step->input_fd, step->output_fd, step->output_fd}, 3},
+    };
+    if (spec.outer_userns < 0 || (!has_slots && !userns_enter(TAKE_FD(spec.outer_userns), err)) ||
+        (unshare(CLONE_NEWNS) < 0 && !error_errno(err, errno, "make a mount namespace"))) {
+        userns_explain(err);
+        return -1;
+    }
+    sched_getaffinity(0, sizeof(cpu_set_t), &spec.allowance.cpus);
+    spec.view.cpus = &spec.allowance.cpus;
+    id_range host_ids = {0, identity_slot_base(0), has_slots ? IDENTITY_SLOT_SIZE : 0};
+    buffer filter = {0};
+    if ((spec.view.root = layers_open_shifted(step->root, host_ids, err)) < 0 ||
+        (spec.view.runtime = layers_open_read_only(paths_lib("runtime"), err)) < 0 ||
+        !open_extras(step, &spec.view, err) || !syscall_filter_compile(&filter, err))
+        return -1;
+    spec.filter = buffer_span(&filter);
+    return jail_start(&spec, err);
+}
+
+static bool run_step(const build_jail_step *step, error *err)
+{
+    pid_t pid = start_step(step, err);
+    int status;
+    if (pid < 0)
+        return false;
+    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+        return error_errno(err, errno, "wait for %s", step->argv[0]);
+    if (WIFSIGNALED(status))
+        return error_set(err, ERR_INVALID, "killed by signal %d", WTERMSIG(status));
+    return WEXITSTATUS(status) == 0 ||
+           error_set(err, ERR_INVALID, "exit code %d", WEXITSTATUS(status));
+}
+
+bool build_jail_run(const build_jail_step *step, error *err)
+{
+    AUTO_FD int ours = -1;
+    AUTO_FD int theirs = -1;
+    if (!unix_socket_pair(&ours, &theirs, err))
+        return false;
+    pid_t pid = fork();
+    if (pid == 0) {
+        error failure = {0};
+        prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+        if (run_step(step, &failure))
+            frame_send_json(theirs, FRAME_END, NULL, NULL, NULL);
+        else
+            frame_send_error(theirs, &failure);
+        _exit(0);
+    }
+    if (pid < 0)
+        return error_errno(err, errno, "fork");
+    fd_close(&theirs);
+    AUTO_JSON json_t *result = frame_receive_json(ours, 2 * sizeof(error), NULL, err);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    return result != NULL;
+}

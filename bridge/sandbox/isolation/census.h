@@ -1,0 +1,18 @@
+/* What cgroups would do, for hosts that give none, by going through a sandbox's processes.
+ * proc_dir is the sandbox's own /proc. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+uint64_t census_cpu_ns(int proc_dir);
+
+/* Anonymous and shared memory; pages that processes share are divided among them. */
+uint64_t census_memory_bytes(int proc_dir);
+
+/* Kills the largest process if all together hold more than limit_bytes, and says if it did. */
+bool census_enforce_memory(int proc_dir, uint64_t limit_bytes);
+
+/* Stops every process and returns once all have stopped, or lets them go on. */
+bool census_freeze(int proc_dir, bool frozen, error *err);

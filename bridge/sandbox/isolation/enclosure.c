@@ -1,0 +1,211 @@
+#include "sandbox/isolation/enclosure.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/paths.h"
+#include "base/string_list.h"
+#include "ipc/spawn.h"
+#include "ipc/unix_socket.h"
+#include "sandbox/isolation/census.h"
+#include "sandbox/isolation/cgroup.h"
+#include "sandbox/isolation/identity.h"
+#include "sandbox/isolation/layers.h"
+#include "sandbox/isolation/seat.h"
+#include "sandbox/isolation/uplink.h"
+#include "zygote/zygote.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+struct enclosure {
+    const realm_seat *seat;
+    pid_t init_pid;
+    int init_pidfd;
+    int proc_dir; /* the sandbox's own */
+    allowance allowance;
+    uint64_t memory_limit_bytes;
+    uint64_t policed_kills;
+    cgroup *cgroup;
+    fd_list ticket; /* a message for the zygote, less its call */
+    uplink *uplink;
+};
+
+const template *realm_seat_template(const realm_seat *seat)
+{
+    return seat->template;
+}
+
+/* Sandboxes take turns through the processors, so that small ones spread over the host. */
+static cpu_set_t choose_cpus(const realm_seat *seat, size_t wanted)
+{
+    size_t available = (size_t)CPU_COUNT(&seat->cpus);
+    size_t first = seat->launch_count * wanted % available;
+    cpu_set_t chosen;
+    CPU_ZERO(&chosen);
+    for (size_t cpu = 0, rank = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (CPU_ISSET(cpu, &seat->cpus) && (rank++ + available - first) % available < wanted)
+            CPU_SET(cpu, &chosen);
+    }
+    return chosen;
+}
+
+static bool start_init(enclosure *e, const enclosure_spec *spec, const fd_list *cgroups, error *err)
+{
+    const realm_seat *seat = e->seat;
+    AUTO_STRING_LIST char **env = string_list_from_env(spec->env);
+    AUTO_FD int root = layers_open_overlay(template_root(seat->template), spec->dir,
+                                           seat_host_ids(seat, spec->uid_slot), err);
+    id_range slot = {0, spec->uid_slot * IDENTITY_SLOT_SIZE, IDENTITY_SLOT_SIZE};
+    jail_spec jail = {
+        .ids = seat->has_slots ? slot : (id_range){SPAWN_USER_ID, 0, 1},
+        /* Files in memory cannot be killed, so they get only half of it. */
+        .view = {root, .shared_memory_mb = spec->limits.memory_mb / 2},
+        .allowance = e->allowance,
+        .cgroups = *cgroups,
+        .user = seat->has_slots ? 0 : SPAWN_USER_ID,
+        .capabilities = seat->has_slots ? jail_root_capabilities : 0,
+        .argv = (char *[]){PATHS_RUNTIME_MOUNT "/bin/init", NULL},
+        .env = env,
+        .fds = {{-1, -1, -1, spec->init_listener}, 4},
+    };
+    if (root < 0 || !seat_describe_jail(seat, &jail, err))
+        return false;
+    AUTO_FD int runtime = jail.view.runtime;
+    e->init_pid = jail_start(&jail, err);
+    e->init_pidfd = e->init_pid > 0 ? process_open(e->init_pid) : -1;
+    return e->init_pid > 0;
+}
+
+/* No code of the sandbox has run yet, so these are the namespaces and the /proc that we made. */
+static bool make_ticket(enclosure *e, fd_list *cgroups, error *err)
+{
+    static const char *const namespaces[ZYGOTE_FD_CGROUPS] = {
+        [ZYGOTE_FD_PID] = "ns/pid", [ZYGOTE_FD_MOUNT] = "ns/mnt", [ZYGOTE_FD_NET] = "ns/net",
+        [ZYGOTE_FD_IPC] = "ns/ipc", [ZYGOTE_FD_UTS] = "ns/uts",   [ZYGOTE_FD_USER] = "ns/user",
+    };
+    AUTO_FREE char *path = xasprintf("/proc/%d", e->init_pid);
+    AUTO_FD int init_dir = file_open_dir(AT_FDCWD, path, err);
+    if (init_dir < 0 || (e->proc_dir = file_open_dir(init_dir, "root/proc", err)) < 0)
+        return false;
+    e->ticket = (fd_list){{-1}, 1};
+    for (size_t which = ZYGOTE_FD_PID; which < ZYGOTE_FD_CGROUPS; which++) {
+        int fd = openat(init_dir, namespaces[which], O_RDONLY | O_CLOEXEC);
+        if (fd < 0)
+            return error_errno(err, errno, "open init's %s", namespaces[which]);
+        e->ticket.fds[e->ticket.count++] = fd;
+    }
+    for (size_t i = 0; i < cgroups->count; i++)
+        e->ticket.fds[e->ticket.count++] = TAKE_FD(cgroups->fds[i]);
+    return true;
+}
+
+static bool check_spec(const realm_seat *seat, const enclosure_spec *spec, error *err)
+{
+    if (seat->has_slots && (spec->uid_slot == 0 || spec->uid_slot >= IDENTITY_SLOT_COUNT))
+        return error_set(err, ERR_INTERNAL, "uid slot %u is out of range", spec->uid_slot);
+    if (view_shows(spec->dir))
+        return error_set(err, ERR_UNSUPPORTED,
+                         "the state folder lies in a system folder that sandboxes can read; choose "
+                         "another with --state-dir");
+    return true;
+}
+
+enclosure *enclosure_start(const realm_seat *seat, const enclosure_spec *spec, error *err)
+{
+    enclosure *e = xalloc(sizeof *e);
+    *e = (enclosure){
+        .seat = seat,
+        .init_pidfd = -1,
+        .proc_dir = -1,
+        .allowance = {choose_cpus(seat, spec->limits.cpu_count), spec->limits.max_processes},
+        .memory_limit_bytes = (uint64_t)spec->limits.memory_mb * MIB,
+        .cgroup = cgroup_new(&seat->cgroups, spec->id),
+    };
+    AUTO_FD_LIST fd_list cgroups = {0};
+    if (check_spec(seat, spec, err) && cgroup_create(e->cgroup, &spec->limits, &cgroups, err) &&
+        start_init(e, spec, &cgroups, err) && make_ticket(e, &cgroups, err) &&
+        (e->uplink = uplink_new(e->ticket.fds[ZYGOTE_FD_NET], spec->network, err)))
+        return e;
+    error_wrap(err, "isolate the sandbox");
+    enclosure_free(e);
+    return NULL;
+}
+
+void enclosure_free(enclosure *e)
+{
+    if (!e)
+        return;
+    if (e->init_pid > 0) {
+        kill(e->init_pid, SIGKILL);
+        /* Under v1 a frozen process does not die. */
+        if (cgroup_does(e->cgroup, CGROUP_FREEZER))
+            cgroup_freeze(e->cgroup, false, NULL);
+        TEMP_FAILURE_RETRY(waitpid(e->init_pid, NULL, 0));
+    }
+    uplink_free(e->uplink);
+    cgroup_remove(e->cgroup);
+    cgroup_free(e->cgroup);
+    fd_list_close(&e->ticket);
+    fd_close(&e->proc_dir);
+    fd_close(&e->init_pidfd);
+    free(e);
+}
+
+int enclosure_pidfd(const enclosure *e)
+{
+    return e->init_pidfd;
+}
+
+int enclosure_call_zygote(enclosure *e, error *err)
+{
+    AUTO_FD int ours = -1;
+    AUTO_FD int theirs = -1;
+    if (!unix_socket_pair(&ours, &theirs, err))
+        return -1;
+    fd_list fds = e->ticket;
+    fds.fds[ZYGOTE_FD_CALL] = theirs;
+    span message = {(const char *)&e->allowance, sizeof e->allowance};
+    if (unix_socket_send(e->seat->zygote, message, SPAN(""), &fds) >= 0)
+        return TAKE_FD(ours);
+    error_errno(err, errno, "call the zygote");
+    return -1;
+}
+
+bool enclosure_freeze(enclosure *e, bool frozen, error *err)
+{
+    return cgroup_does(e->cgroup, CGROUP_FREEZER) ? cgroup_freeze(e->cgroup, frozen, err)
+                                                  : census_freeze(e->proc_dir, frozen, err);
+}
+
+bool enclosure_set_network(enclosure *e, const json_t *network, error *err)
+{
+    return uplink_set_policy(e->uplink, network, err);
+}
+
+void enclosure_read_usage(enclosure *e, enclosure_usage *usage)
+{
+    *usage = (enclosure_usage){.oom_kills = enclosure_oom_kills(e)};
+    usage->cpu_ns = cgroup_does(e->cgroup, CGROUP_CPU_TIME) ? cgroup_cpu_ns(e->cgroup)
+                                                            : census_cpu_ns(e->proc_dir);
+    if (enclosure_needs_policing(e)) {
+        usage->memory_bytes = census_memory_bytes(e->proc_dir);
+    } else {
+        usage->memory_bytes = cgroup_memory_bytes(e->cgroup);
+        usage->cache_bytes = cgroup_cache_bytes(e->cgroup);
+    }
+}
+
+uint64_t enclosure_oom_kills(const enclosure *e)
+{
+    return enclosure_needs_policing(e) ? e->policed_kills : cgroup_oom_kills(e->cgroup);
+}
+
+bool enclosure_needs_policing(const enclosure *e)
+{
+    return !cgroup_does(e->cgroup, CGROUP_MEMORY);
+}
+
+void enclosure_police_memory(enclosure *e)
+{
+    e->policed_kills += census_enforce_memory(e->proc_dir, e->memory_limit_bytes);
+}

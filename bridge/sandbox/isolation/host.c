@@ -1,0 +1,52 @@
+#include "sandbox/isolation/host.h"
+
+#include "base/alloc.h"
+#include "sandbox/isolation/cgroup_layout.h"
+#include "sandbox/isolation/identity.h"
+#include "sandbox/isolation/uplink.h"
+
+#include <sched.h>
+
+#define HOW_TO_DELEGATE                                                                            \
+    "To get cgroups, use the systemd unit, or start it as: systemd-run --user --scope -p "         \
+    "Delegate=yes cellbridge serve (as root, without --user)."
+
+void host_prepare(host_abilities *host)
+{
+    cgroup_layout_claim();
+    cgroup_layout layout;
+    cgroup_layout_find(&layout);
+    cpu_set_t cpus;
+    sched_getaffinity(0, sizeof cpus, &cpus);
+    *host = (host_abilities){
+        .separate_uids = identity_has_slots(),
+        .memory_cgroup = *layout.parents[CGROUP_MEMORY].dir,
+        .cpu_cgroup = *layout.parents[CGROUP_CPU].dir,
+        .pids_cgroup = *layout.parents[CGROUP_PIDS].dir,
+        .freezer = *layout.parents[CGROUP_FREEZER].dir,
+        .network = !uplink_obstacle(),
+        .cpu_count = (uint32_t)CPU_COUNT(&cpus),
+        .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
+    };
+}
+
+void host_explain(const host_abilities *host, void (*tell)(const char *sentence))
+{
+    if (!host->separate_uids)
+        tell("Sandboxes share this user's id and have no root user. Run as root for both.");
+    if (!host->memory_cgroup)
+        tell("No memory cgroup: a sandbox's memory is checked four times a second instead.");
+    if (!host->cpu_cgroup)
+        tell("No CPU cgroup: a sandbox is pinned to its processors, but could unpin itself.");
+    if (!host->pids_cgroup)
+        tell("No pids cgroup: an rlimit bounds a sandbox's processes instead.");
+    if (!host->freezer)
+        tell("No freezer cgroup: pausing uses signals instead.");
+    if (!host->memory_cgroup || !host->cpu_cgroup || !host->pids_cgroup || !host->freezer)
+        tell(HOW_TO_DELEGATE);
+    const char *obstacle = host->network ? NULL : uplink_obstacle();
+    if (obstacle) {
+        AUTO_FREE char *sentence = xasprintf("Sandboxes have no network: %s.", obstacle);
+        tell(sentence);
+    }
+}

@@ -1,0 +1,13 @@
+/* Network interfaces of the calling thread's namespace. */
+#pragma once
+
+#include "base/error.h"
+
+MUST_CHECK bool interface_raise(const char *name, error *err);
+
+/* Makes a tap device that outlasts the descriptor returned, on which its frames arrive. */
+int interface_new_tap(const char *name, error *err);
+
+/* Gives it an IPv4 address in a /24, raises it, and routes all else through the gateway. */
+MUST_CHECK bool interface_configure(const char *name, int mtu, const char *address,
+                                    const char *gateway, error *err);

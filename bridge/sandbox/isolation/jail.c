@@ -1,0 +1,133 @@
+/* Two processes take part. The usher enters the outer user namespace, which the caller could never
+ * leave again, and makes the inmate its sibling. Both report on one socket, which exec closes. */
+#include "sandbox/isolation/jail.h"
+
+#include "base/file.h"
+#include "base/privilege.h"
+#include "ipc/unix_socket.h"
+#include "sandbox/isolation/interface.h"
+#include "sandbox/isolation/syscall_filter.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#define HOST_NAME "sandbox"
+
+const uint64_t jail_root_capabilities =
+    PRIVILEGE(CAP_CHOWN) | PRIVILEGE(CAP_DAC_OVERRIDE) | PRIVILEGE(CAP_FOWNER) |
+    PRIVILEGE(CAP_FSETID) | PRIVILEGE(CAP_KILL) | PRIVILEGE(CAP_SETGID) | PRIVILEGE(CAP_SETUID) |
+    PRIVILEGE(CAP_SYS_CHROOT);
+
+static bool prepare_network(error *err)
+{
+    return interface_raise("lo", err) &&
+           file_write(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", SPAN("0"), 0, err);
+}
+
+static bool confine(const jail_spec *spec, int inner_userns, error *err)
+{
+    if (setsid() < 0 || sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
+        return error_errno(err, errno, "set the host name");
+    if ((!spec->shares_network && !prepare_network(err)) || !view_enter(&spec->view, err) ||
+        !allowance_apply(&spec->allowance, spec->cgroups.fds, spec->cgroups.count, err))
+        return false;
+    if (inner_userns >= 0 && setns(inner_userns, CLONE_NEWUSER) < 0)
+        return error_errno(err, errno, "enter the inner user namespace");
+    if (!privilege_drop(spec->user, spec->capabilities, err))
+        return false;
+    if (spec->cwd && chdir(spec->cwd) < 0)
+        return error_errno(err, errno, "enter the folder %s", spec->cwd);
+    return syscall_filter_install(spec->filter, err);
+}
+
+/* Returns only on failure, with *report still open. */
+static void run_program(const jail_spec *spec, int *report, error *err)
+{
+    fd_list fds = spec->fds;
+    fds.fds[fds.count++] = *report;
+    if (!process_place_fds(fds.fds, fds.count)) {
+        error_errno(err, errno, "hand over descriptors");
+        return;
+    }
+    *report = (int)spec->fds.count;
+    fcntl(*report, F_SETFD, FD_CLOEXEC);
+    process_reset_signals();
+    /* Set last, as a change of ids clears it. A closed socket means that it is set too late. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+    if (poll(&(struct pollfd){.fd = *report}, 1, 0) != 0)
+        _exit(1);
+    execve(spec->argv[0], spec->argv, spec->env);
+    error_errno(err, errno, "run %s", spec->argv[0]);
+}
+
+static pid_t clone_inmate(const jail_spec *spec, int *inner_userns, error *err)
+{
+    if (spec->outer_userns >= 0 && !userns_enter(spec->outer_userns, err))
+        return -1;
+    if (spec->ids.count > 0 && (*inner_userns = userns_new(spec->ids, err)) < 0)
+        return -1;
+    unsigned long flags = CLONE_PARENT | SIGCHLD | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS |
+                          (spec->shares_pids ? 0 : CLONE_NEWPID) |
+                          (spec->shares_network ? 0 : CLONE_NEWNET);
+    pid_t pid = (pid_t)syscall(SYS_clone, flags, NULL, NULL, NULL, NULL);
+    if (pid < 0)
+        error_errno(err, errno, "make namespaces");
+    return pid;
+}
+
+__attribute__((noreturn)) static void usher(const jail_spec *spec, int report)
+{
+    error err = {0};
+    int inner_userns = -1;
+    pid_t pid = clone_inmate(spec, &inner_userns, &err);
+    if (pid > 0) {
+        frame_send(report, FRAME_DATA, (span){(const char *)&pid, sizeof pid}, NULL, NULL);
+        _exit(0);
+    }
+    if (pid == 0 && confine(spec, inner_userns, &err))
+        run_program(spec, &report, &err);
+    frame_send_error(report, &err);
+    _exit(1);
+}
+
+static pid_t await_exec(int report, error *err)
+{
+    pid_t pid = -1;
+    bool failed = false;
+    AUTO_FRAME frame f = {0};
+    while (frame_receive(report, 2 * sizeof(error), &f, NULL)) {
+        if (f.kind == FRAME_DATA)
+            memcpy(&pid, f.payload.data, sizeof pid);
+        else
+            failed = !frame_error(&f, err);
+    }
+    if (!failed && pid < 0)
+        error_set(err, ERR_INTERNAL, "the process that makes namespaces was killed");
+    if (failed && pid > 0)
+        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    return failed ? -1 : pid;
+}
+
+pid_t jail_start(const jail_spec *spec, error *err)
+{
+    AUTO_FD int ours = -1;
+    AUTO_FD int theirs = -1;
+    if (!unix_socket_pair(&ours, &theirs, err))
+        return -1;
+    pid_t usher_pid = fork();
+    if (usher_pid == 0) {
+        fd_close(&ours);
+        usher(spec, theirs);
+    }
+    if (usher_pid < 0) {
+        error_errno(err, errno, "fork");
+        return -1;
+    }
+    fd_close(&theirs);
+    pid_t pid = await_exec(ours, err);
+    TEMP_FAILURE_RETRY(waitpid(usher_pid, NULL, 0));
+    return pid;
+}

@@ -1,0 +1,33 @@
+/* Starts a confined program: the one way in for a sandbox's init, a zygote and a build step. */
+#pragma once
+
+#include "sandbox/isolation/userns.h"
+#include "sandbox/isolation/view.h"
+#include "zygote/allowance.h"
+
+#include <linux/capability.h>
+
+/* What root needs to manage the files and processes of its own sandbox, and nothing on mounts or
+ * the network. */
+extern const uint64_t jail_root_capabilities;
+
+typedef struct {
+    int outer_userns; /* entered first, and owns the new namespaces; -1 if the caller is in it */
+    id_range ids;     /* of an inner user namespace for the program; a count of 0 for none */
+    bool shares_pids;
+    bool shares_network;
+    view view;
+    allowance allowance;
+    fd_list cgroups; /* borrowed */
+    span filter;
+    uint32_t user;
+    uint64_t capabilities;
+    char *const *argv;
+    char *const *env;
+    const char *cwd;
+    fd_list fds; /* borrowed; they become 0, 1, 2... */
+} jail_spec;
+
+/* Returns the pid of a child that is running argv, and is killed if the calling thread ends; or -1
+ * with no process left. The caller must have one thread. */
+pid_t jail_start(const jail_spec *spec, error *err);

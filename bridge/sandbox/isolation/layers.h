@@ -1,0 +1,18 @@
+/* Root file systems, as detached mounts. They are made with the bridge's own privilege, before any
+ * namespace is entered. `ids` is the host's range for the ids inside, or has a count of 0 where the
+ * bridge has only its own. */
+#pragma once
+
+#include "sandbox/isolation/userns.h"
+
+/* A folder and what is mounted beneath it, read-only. */
+int layers_open_read_only(const char *path, error *err);
+
+/* A folder to be written in place, its owners shifted by ids. */
+int layers_open_shifted(const char *path, id_range ids, error *err);
+
+/* dir/files over the folder `lower`. Moves the caller to a mount namespace of its own. */
+int layers_open_overlay(const char *lower, const char *dir, id_range ids, error *err);
+
+/* The same, with an upper layer in memory. */
+int layers_open_scratch(const char *lower, id_range ids, error *err);

@@ -1,0 +1,21 @@
+/* A sandbox's way out: a tap device, nftables rules, and slirp4netns on the host's side.
+ *
+ * Most sandboxes never use it, and the two programs cost more than the rest of a start. So they run
+ * only when the first packet appears, which waits meanwhile for the gateway to answer ARP. */
+#pragma once
+
+#include "base/json.h"
+
+typedef struct uplink uplink;
+
+/* NULL if this host can give sandboxes a network; else a sentence on what it lacks. */
+const char *uplink_obstacle(void);
+
+/* Moves the calling thread into netns, leaving a thread of its own in the host's. Where there is an
+ * obstacle, or the policy's "offline" is true, the sandbox keeps only its loopback.
+ * netns is borrowed for the uplink's life. */
+uplink *uplink_new(int netns, const json_t *policy, error *err);
+void uplink_free(uplink *u);
+
+/* In force on return, for open connections too. */
+MUST_CHECK bool uplink_set_policy(uplink *u, const json_t *policy, error *err);

@@ -1,0 +1,30 @@
+/* The file system that a confined process sees. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sched.h>
+#include <stdint.h>
+
+typedef struct {
+    int tree; /* a detached mount */
+    const char *path;
+} view_mount;
+
+typedef struct {
+    int root; /* a detached mount */
+    int runtime;
+    bool borrows_host;
+    bool locks_interpreter; /* /opt is read-only */
+    uint32_t shared_memory_mb;
+    const cpu_set_t *cpus;
+    /* Further mounts, resolved within the root. Those in /dev get their mount points made. */
+    const view_mount *extras;
+    size_t extra_count;
+} view;
+
+/* Builds the view and makes it the root. The caller has a new mount namespace, and is its owner. */
+MUST_CHECK bool view_enter(const view *v, error *err);
+
+/* Whether a view that borrows the host shows this host path. */
+bool view_shows(const char *host_path);

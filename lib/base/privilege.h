@@ -1,0 +1,13 @@
+/* Giving up privilege, for good. */
+#pragma once
+
+#include "base/error.h"
+
+#include <linux/capability.h>
+#include <stdint.h>
+
+#define PRIVILEGE(capability) (UINT64_C(1) << (capability))
+
+/* Takes id as user and group, with only the capabilities in the mask `kept`, now and after exec,
+ * and no way to gain others. The process must have one thread. */
+MUST_CHECK bool privilege_drop(uint32_t id, uint64_t kept, error *err);

@@ -1,0 +1,144 @@
+#include "zygote/zygote.h"
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/privilege.h"
+#include "ipc/spawn.h"
+#include "ipc/unix_socket.h"
+#include "zygote/allowance.h"
+
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+/* A kernel stays the zygote's child, so it is the zygote that learns how it ended. */
+typedef struct {
+    pid_t pid;
+    int pidfd;
+    int call;
+} child;
+
+/* Where a child keeps its call once it has closed all else. */
+enum { CHILD_CALL_FD = 0 };
+
+/* The child is in the sandbox's pid namespace from birth, but the sandbox can look into it only
+ * once it is dumpable, and by then it holds no descriptor of the zygote's. */
+static bool join_sandbox(const allowance *limits, const fd_list *fds, error *err)
+{
+    if (!allowance_apply(limits, fds->fds + ZYGOTE_FD_CGROUPS, fds->count - ZYGOTE_FD_CGROUPS, err))
+        return false;
+    for (int which = ZYGOTE_FD_MOUNT; which <= ZYGOTE_FD_USER; which++) {
+        if (setns(fds->fds[which], 0) < 0)
+            return error_errno(err, errno, "enter the sandbox");
+    }
+    if (!process_place_fds(&fds->fds[ZYGOTE_FD_CALL], 1))
+        return error_errno(err, errno, "close the zygote's descriptors");
+    return privilege_drop(SPAWN_USER_ID, 0, err) && prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) == 0;
+}
+
+static json_t *answer_spawn(error *err)
+{
+    fd_list given = {0};
+    AUTO_JSON json_t *request =
+        frame_receive_json(CHILD_CALL_FD, SPAWN_MAX_REQUEST_LEN, &given, err);
+    if (!request || !spawn_prepare(request, err))
+        return NULL;
+    AUTO_JSON json_t *started = json_pack("{s:i}", "pid", getpid());
+    fd_list self = {{process_open(getpid())}, 1};
+    if (!frame_send_json(CHILD_CALL_FD, FRAME_JSON, started, &self, err) ||
+        !process_place_fds(given.fds, given.count))
+        return NULL;
+    return TAKE(request);
+}
+
+static json_t *become_kernel(const allowance *limits, const fd_list *fds)
+{
+    error err = {0};
+    if (!join_sandbox(limits, fds, &err)) {
+        /* An unanswered call makes the supervisor start a cold kernel instead. */
+        log_error("zygote_join_failed", "cause", err.message);
+        shutdown(fds->fds[ZYGOTE_FD_CALL], SHUT_RDWR);
+        shutdown(CHILD_CALL_FD, SHUT_RDWR);
+        _exit(1);
+    }
+    json_t *request = answer_spawn(&err);
+    if (!request) {
+        frame_send_error(CHILD_CALL_FD, &err);
+        _exit(1);
+    }
+    return request;
+}
+
+static void watch_child(int epoll, pid_t pid, int call)
+{
+    child *c = xalloc(sizeof *c);
+    *c = (child){pid, process_open(pid), call};
+    struct epoll_event ended = {.events = EPOLLIN, .data.ptr = c};
+    if (epoll_ctl(epoll, EPOLL_CTL_ADD, c->pidfd, &ended) == 0)
+        return;
+    /* A child that nobody reaps would keep its sandbox from ever ending. */
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+    fd_close(&c->pidfd);
+    fd_close(&c->call);
+    free(c);
+}
+
+static void report_ending(int epoll, child *c)
+{
+    int status;
+    if (waitpid(c->pid, &status, 0) == c->pid) {
+        AUTO_JSON json_t *result = spawn_result(status);
+        frame_send_json(c->call, FRAME_END, result, NULL, NULL);
+    }
+    epoll_ctl(epoll, EPOLL_CTL_DEL, c->pidfd, NULL);
+    fd_close(&c->pidfd);
+    fd_close(&c->call);
+    free(c);
+}
+
+/* Returns the request in the child, and NULL in the zygote. */
+static json_t *fork_into(const zygote_hooks *hooks, int epoll, const allowance *limits,
+                         fd_list *fds)
+{
+    if (fds->count < ZYGOTE_FD_CGROUPS || setns(fds->fds[ZYGOTE_FD_PID], CLONE_NEWPID) < 0)
+        return NULL;
+    hooks->before_fork();
+    pid_t pid = fork();
+    if (pid == 0) {
+        json_t *request = become_kernel(limits, fds);
+        hooks->after_fork_in_child();
+        return request;
+    }
+    hooks->after_fork_in_parent();
+    if (pid > 0)
+        watch_child(epoll, pid, TAKE_FD(fds->fds[ZYGOTE_FD_CALL]));
+    return NULL;
+}
+
+json_t *zygote_serve(const zygote_hooks *hooks, error *err)
+{
+    int epoll = epoll_create1(EPOLL_CLOEXEC);
+    struct epoll_event event = {.events = EPOLLIN};
+    bool serving = prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 &&
+                   epoll_ctl(epoll, EPOLL_CTL_ADD, ZYGOTE_CONTROL_FD, &event) == 0;
+    while (serving && TEMP_FAILURE_RETRY(epoll_wait(epoll, &event, 1, -1)) == 1) {
+        if (event.data.ptr) {
+            report_ending(epoll, event.data.ptr);
+            continue;
+        }
+        allowance limits;
+        fd_list fds = {0};
+        serving = unix_socket_receive(ZYGOTE_CONTROL_FD, (char *)&limits, sizeof limits, &fds) ==
+                  sizeof limits;
+        json_t *request = serving ? fork_into(hooks, epoll, &limits, &fds) : NULL;
+        /* In the child every old descriptor number now means something else. */
+        if (request)
+            return request;
+        fd_list_close(&fds);
+    }
+    fd_close(&epoll);
+    error_set(err, ERR_UNAVAILABLE, "the zygote's control socket is closed");
+    return NULL;
+}
