@@ -21,7 +21,7 @@ sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 host_objects = $(patsubst %.c,$(BUILD)/host/%.o,$(1))
 guest_objects = $(patsubst %.c,$(BUILD)/guest/%.o,$(1))
 
-KEEPER_MAIN := bridge/keeper/main.c
+KEEPER_MAIN := bridge/supervisor/supervisor.c
 LIB_SOURCES := $(call sources,lib)
 SHARED_SOURCES := $(call sources,bridge/sandbox bridge/store bridge/http)
 SERVER_SOURCES := $(call sources,bridge/cli bridge/api bridge/mcp)

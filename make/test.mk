@@ -4,7 +4,9 @@ SANITIZED := $(BUILD)/sanitized
 UNIT_TESTS := $(patsubst %.c,%,$(wildcard tests/unit/*_test.c))
 FUZZERS := $(patsubst %.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 FUZZ_SECONDS ?= 600
-PYTEST = CELLBRIDGE_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python -m pytest -q
+PYTEST = $(VENV)/bin/python -m pytest -q
+CELLBRIDGE_TEMPLATE_DIR ?= $(abspath $(BUILD))/templates
+test test-full bench: export CELLBRIDGE_BUILD = $(abspath $(BUILD))
 
 .PHONY: test test-full test-setup test-full-setup test-unit test-sanitized fuzz bench test-lock
 
@@ -50,8 +52,8 @@ test-unit:
 
 test-sanitized:
 	@$(SUBMAKE) BUILD=$(SANITIZED) SANITIZE=1 CFLAGS='-O1 -g' programs
-	CELLBRIDGE_TEMPLATE_DIR=$${CELLBRIDGE_TEMPLATE_DIR:-$(abspath $(BUILD))/templates} \
-		$(PYTEST) -m 'not full' --sanitized
+	CELLBRIDGE_BUILD=$(abspath $(SANITIZED)) CELLBRIDGE_TEMPLATE_DIR=$(CELLBRIDGE_TEMPLATE_DIR) \
+		$(PYTEST) -m 'not full and not unsanitized'
 
 fuzz:
 	@scripts/install-packages fuzz
@@ -65,5 +67,5 @@ fuzz:
 
 bench: all
 	@$(MAKE) --no-print-directory test-setup
-	CELLBRIDGE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/e2e:clients/python:clients/python/src \
+	PYTHONPATH=tests/e2e:clients/python:clients/python/src \
 		$(VENV)/bin/python tests/bench/run.py $(BENCH_ARGS)

@@ -18,7 +18,8 @@ int main(int argc, char **argv)
         return 2;
     }
     /* Nothing of the server's terminal, pipes or folder may be kept: the realm outlives it. */
-    if (!process_place_fds((int[]){-1, STDERR_FILENO, STDERR_FILENO, STDIN_FILENO}, LAUNCH_FD + 1) ||
+    if (!process_place_fds((int[]){-1, STDERR_FILENO, STDERR_FILENO, STDIN_FILENO},
+                           LAUNCH_FD + 1) ||
         setsid() < 0 || chdir("/") < 0 || sodium_init() < 0)
         return 1;
     process_reset_signals();

@@ -35,7 +35,7 @@ size_t utf8_decode(span text, uint32_t *character)
     return len;
 }
 
-void utf8_encode(buffer *out, uint32_t character)
+void utf8_append(buffer *out, uint32_t character)
 {
     static const uint8_t lead_bits[] = {0x00, 0xC0, 0xE0, 0xF0};
     if ((character >= 0xD800 && character <= 0xDFFF) || character > 0x10FFFF)
@@ -53,7 +53,7 @@ void utf8_repair(buffer *out, span text)
     while (text.len > 0) {
         uint32_t character;
         text = span_after(text, utf8_decode(text, &character));
-        utf8_encode(out, character);
+        utf8_append(out, character);
     }
 }
 

@@ -12,10 +12,11 @@ enum { UTF8_REPLACEMENT = 0xFFFD };
 size_t utf8_decode(span text, uint32_t *character);
 
 /* Appends a character; a surrogate becomes UTF8_REPLACEMENT. */
-void utf8_encode(buffer *out, uint32_t character);
+void utf8_append(buffer *out, uint32_t character);
 
 /* Appends text with each ill-formed sequence replaced. */
 void utf8_repair(buffer *out, span text);
 
 /* The length of text less a last character that is not all there yet. */
 size_t utf8_whole_len(span text);
+#define utf8_encode utf8_append

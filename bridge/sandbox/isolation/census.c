@@ -25,7 +25,8 @@ static tally count(int proc_dir, measure measure_one)
     tally result = {.largest_dir = -1};
     DIR *listing = fdopendir(file_open_dir(proc_dir, ".", NULL));
     for (struct dirent *entry; listing && (entry = readdir(listing));) {
-        AUTO_FD int dir = isdigit(*entry->d_name) ? file_open_dir(proc_dir, entry->d_name, NULL) : -1;
+        AUTO_FD int dir =
+            isdigit(*entry->d_name) ? file_open_dir(proc_dir, entry->d_name, NULL) : -1;
         uint64_t amount = dir >= 0 ? measure_one(dir) : 0;
         result.sum += amount;
         if (amount > result.largest && strcmp(entry->d_name, "1") != 0) {

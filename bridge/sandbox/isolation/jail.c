@@ -16,10 +16,10 @@
 
 #define HOST_NAME "sandbox"
 
-const uint64_t jail_root_capabilities =
-    PRIVILEGE(CAP_CHOWN) | PRIVILEGE(CAP_DAC_OVERRIDE) | PRIVILEGE(CAP_FOWNER) |
-    PRIVILEGE(CAP_FSETID) | PRIVILEGE(CAP_KILL) | PRIVILEGE(CAP_SETGID) | PRIVILEGE(CAP_SETUID) |
-    PRIVILEGE(CAP_SYS_CHROOT);
+const uint64_t jail_root_capabilities = PRIVILEGE(CAP_CHOWN) | PRIVILEGE(CAP_DAC_OVERRIDE) |
+                                        PRIVILEGE(CAP_FOWNER) | PRIVILEGE(CAP_FSETID) |
+                                        PRIVILEGE(CAP_KILL) | PRIVILEGE(CAP_SETGID) |
+                                        PRIVILEGE(CAP_SETUID) | PRIVILEGE(CAP_SYS_CHROOT);
 
 static bool prepare_network(error *err)
 {

@@ -46,8 +46,9 @@ int layers_open_shifted(const char *path, id_range ids, error *err)
 
 static bool make_user_dir(const char *path, mode_t mode, uint32_t owner, id_range ids, error *err)
 {
-    bool made = mkdir(path, mode) == 0 && chmod(path, mode) == 0 &&
-                (ids.count == 0 || chown(path, ids.outside + owner, ids.outside + SPAWN_USER_ID) == 0);
+    bool made =
+        mkdir(path, mode) == 0 && chmod(path, mode) == 0 &&
+        (ids.count == 0 || chown(path, ids.outside + owner, ids.outside + SPAWN_USER_ID) == 0);
     return made || error_errno(err, errno, "make folder %s", path);
 }
 

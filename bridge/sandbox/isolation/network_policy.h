@@ -22,6 +22,7 @@ MUST_CHECK bool network_policy_check(const json_t *policy, error *err);
 /* Whether the operator opened the host's loopback, which a sandbox sees at NETWORK_HOST_ADDRESS. */
 bool network_policy_opens_loopback(const json_t *policy);
 
-/* Appends an nft script that replaces the sandbox's rules. host_addresses is an array of strings. */
+/* Appends an nft script that replaces the sandbox's rules. host_addresses is an array of strings.
+ */
 MUST_CHECK bool network_policy_render(const json_t *policy, const json_t *host_addresses,
                                       buffer *script, error *err);

@@ -93,8 +93,8 @@ static bool forbid_namespaces(scmp_filter_ctx filter, int call)
 
 static bool allow_when(scmp_filter_ctx filter, int call, scmp_datum_t first_argument)
 {
-    return seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 1, SCMP_A0(SCMP_CMP_EQ, first_argument)) ==
-           0;
+    return seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 1,
+                            SCMP_A0(SCMP_CMP_EQ, first_argument)) == 0;
 }
 
 /* Other families either ignore network namespaces, as vsock does, or open little-used code. */
@@ -114,7 +114,8 @@ bool syscall_filter_compile(buffer *program, error *err)
     enum { BINARY_TREE = 2, QUERY_PERSONALITY = 0xFFFFFFFF };
     AUTO_FD int output = memfd_create("filter", MFD_CLOEXEC);
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    bool compiled = filter && seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE) == 0 &&
+    bool compiled = filter &&
+                    seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE) == 0 &&
                     seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0 &&
                     add_names(filter, SCMP_ACT_ALLOW, allowed) &&
                     add_names(filter, SCMP_ACT_ERRNO(EPERM), refused) &&

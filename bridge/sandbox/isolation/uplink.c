@@ -130,10 +130,14 @@ static pid_t start_slirp(uplink *u)
     bool opens_loopback = network_policy_opens_loopback(u->policy);
     pthread_mutex_unlock(&u->lock);
     const char *argv[] = {
-        "slirp4netns",      "--mtu",
-        TEXT(MTU),          "--enable-sandbox",
-        "--enable-seccomp", "--netns-type=path",
-        "/proc/self/fd/3",  TAP,
+        "slirp4netns",
+        "--mtu",
+        TEXT(MTU),
+        "--enable-sandbox",
+        "--enable-seccomp",
+        "--netns-type=path",
+        "/proc/self/fd/3",
+        TAP,
         opens_loopback ? NULL : "--disable-host-loopback",
         NULL,
     };

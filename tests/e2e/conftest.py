@@ -1,0 +1,66 @@
+"""Fixtures that every end-to-end test shares."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import harness
+import pytest
+
+# E2B's SDKs fall back to the public service. A test that forgets to name a bridge fails here.
+os.environ["E2B_API_URL"] = os.environ["E2B_SANDBOX_URL"] = "http://127.0.0.1:1"
+os.environ["CELLBRIDGE_TEMPLATE_DIR"] = str(harness.TEMPLATES)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sanitizer_reports():
+    """Fails the run if any process of a sanitized build, however detached, made a report."""
+    folder = Path(tempfile.mkdtemp(prefix="cellbridge-reports-"))
+    folder.chmod(0o777)
+    os.environ["ASAN_OPTIONS"] = f"log_path={folder}/asan"
+    os.environ["UBSAN_OPTIONS"] = f"log_path={folder}/ubsan:print_stacktrace=1"
+    yield
+    reports = [path.read_text(errors="replace") for path in folder.iterdir()]
+    shutil.rmtree(folder)
+    assert not reports, "\n".join(reports[:5])
+
+
+@pytest.fixture(scope="session")
+def bridge():
+    """One bridge for all tests that leave it as they found it."""
+    with harness.Bridge() as shared:
+        yield shared
+
+
+@pytest.fixture
+def start_bridge():
+    """Starts bridges for one test, taking the arguments of harness.Bridge."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(
+            harness.Bridge(*arguments, **options)
+        )
+
+
+@pytest.fixture
+def sandbox(bridge):
+    with bridge.create() as new:
+        yield new
+
+
+@pytest.fixture
+def bridge_env(bridge, monkeypatch):
+    """Points clients in this process, ours and E2B's, at the shared bridge."""
+    for name, value in bridge.env.items():
+        monkeypatch.setenv(name, value)
+    return bridge
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    shared = item.funcargs.get("bridge")
+    if report.failed and shared:
+        report.sections.append(("the bridge's log", shared.log[-3000:]))
+    return report
