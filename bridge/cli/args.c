@@ -79,20 +79,18 @@ static bool read_options(cli_args *args, int argc, char **argv, error *err)
     return true;
 }
 
-/* In the pattern, a word in brackets is optional and one with "..." takes all the rest. */
+/* In the pattern, a word in brackets is optional and one with "..." may repeat. */
 static bool check_operands(const cli_args *args, const char *pattern, error *err)
 {
-    size_t taken = 0;
-    for (const char *word = pattern; *word; taken++) {
-        size_t len = strcspn(word, " ");
-        if (taken >= args->operand_count && *word != '[')
+    size_t named = 0;
+    for (const char *word = pattern; *word; named++) {
+        if (named >= args->operand_count && *word != '[')
             return error_set(err, ERR_INVALID, "missing %.*s", (int)strcspn(word, " ."), word);
-        if (memmem(word, len, "...", 3))
-            return true;
-        word += len + strspn(word + len, " ");
+        word += strcspn(word, " ");
+        word += strspn(word, " ");
     }
-    if (args->operand_count > taken)
-        return error_set(err, ERR_INVALID, "unexpected argument '%s'", args->operands[taken]);
+    if (args->operand_count > named && !strstr(pattern, "..."))
+        return error_set(err, ERR_INVALID, "unexpected argument '%s'", args->operands[named]);
     return true;
 }
 

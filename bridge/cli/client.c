@@ -53,6 +53,7 @@ client *client_open_or_start(const cli_args *args, error *err)
     if (err->code != ERR_UNAVAILABLE)
         return NULL;
     client_release(&c);
+    *err = (error){0};
 
     private_bridge *bridge = private_bridge_start(err);
     c = bridge ? client_new(NULL, NULL, private_bridge_state_dir(bridge), err) : NULL;
@@ -125,6 +126,20 @@ json_t *client_call(client *c, const json_t *sandbox, const char *method, const 
     return value;
 }
 
+json_t *client_get_pages(client *c, const char *path, error *err)
+{
+    AUTO_JSON json_t *all = client_call(c, NULL, "GET", path, NULL, err);
+    for (const char *next; all && (next = client_reply_header(c, "X-Next-Token")) && *next;) {
+        AUTO_FREE char *token = client_escape(next);
+        AUTO_FREE char *next_path = xasprintf("%s&nextToken=%s", path, token);
+        AUTO_JSON json_t *page = client_call(c, NULL, "GET", next_path, NULL, err);
+        if (!page)
+            return NULL;
+        json_array_extend(all, page);
+    }
+    return TAKE(all);
+}
+
 json_t *client_call_sandbox(client *c, const char *method, const char *id, const char *suffix,
                             const json_t *body, error *err)
 {
@@ -139,6 +154,6 @@ json_t *client_call_sandbox(client *c, const char *method, const char *id, const
 
 json_t *client_connect(client *c, const char *id, error *err)
 {
-    AUTO_JSON json_t *body = json_object();
+    AUTO_JSON json_t *body = json_pack("{s:b}", "keepDeadline", true);
     return client_call_sandbox(c, "POST", id, "/connect", body, err);
 }

@@ -60,6 +60,9 @@ const char *client_reply_header(const client *c, const char *name);
 json_t *client_call(client *c, const json_t *sandbox, const char *method, const char *path,
                     const json_t *body, error *err);
 
+/* All the pages of a list, as one array. The path must have a query. */
+json_t *client_get_pages(client *c, const char *path, error *err);
+
 /* Text made safe for a path segment or a query value. The caller frees it. */
 char *client_escape(const char *text);
 
@@ -67,5 +70,6 @@ char *client_escape(const char *text);
 json_t *client_call_sandbox(client *c, const char *method, const char *id, const char *suffix,
                             const json_t *body, error *err);
 
-/* Wakes the sandbox if it sleeps, and returns its id and tokens for the `sandbox` arguments. */
+/* Wakes the sandbox if it sleeps, and returns its id and tokens for the `sandbox` arguments.
+ * Its timeout stays what it was. */
 json_t *client_connect(client *c, const char *id, error *err);

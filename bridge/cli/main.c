@@ -2,6 +2,7 @@
 #include "cli/args.h"
 #include "cli/commands.h"
 #include "cli/help.h"
+#include "cli/interrupt.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -38,6 +39,7 @@ static int run_command(const cli_command *command, int argc, char **argv, bool o
         error_format_errno(&err, errno, "write to standard output");
         status = CLI_FAILED;
     }
+    interrupt_deliver();
     if (status != CLI_OK && err.code != ERR_NONE)
         fprintf(stderr, "cellbridge %s: %s\n", command->name, err.message);
     if (status == CLI_USAGE && err.code != ERR_NONE)

@@ -69,7 +69,7 @@ static void guard(const char *state_dir)
     while (recv(OWNER_FD, &unused, 1, 0) < 0 && errno == EINTR)
         ;
     if (server > 0) {
-        self_run((const char *[]){"stop", "--state-dir", state_dir, NULL}, -1, NULL);
+        self_run((const char *[]){"stop", "--kill", "--state-dir", state_dir, NULL}, -1, NULL);
         kill(server, SIGKILL);
         waitpid(server, NULL, 0);
     }

@@ -1,0 +1,111 @@
+#include "cli/cell.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/json_scan.h"
+#include "base/lines.h"
+#include "cli/interrupt.h"
+
+enum { RECONNECT_MS = 60 * 1000, RECONNECT_PAUSE_US = 200 * 1000 };
+
+typedef struct {
+    const cell_runner *runner;
+    cell_outcome *outcome;
+    lines events;
+    size_t event_count;
+    bool has_ended;
+} follower;
+
+static bool take_event(follower *f, span event, error *err)
+{
+    json_slice type = json_scan_member(event, "type");
+    if (json_slice_is(type, "keepalive"))
+        return true;
+    f->event_count++;
+    if (json_slice_is(type, "execution")) {
+        AUTO_BUFFER buffer id = {0};
+        json_slice_decode(json_scan_member(event, "context_id"), &id);
+        snprintf(f->outcome->context_id, sizeof f->outcome->context_id, "%s", buffer_string(&id));
+    } else if (json_slice_is(type, "end_of_execution")) {
+        f->has_ended = true;
+        f->outcome->succeeded = json_slice_is(json_scan_member(event, "status"), "ok");
+    }
+    return f->runner->on_event(f->runner->data, event, err);
+}
+
+static bool on_data(void *data, span bytes, error *err)
+{
+    follower *f = data;
+    buffer_add(&f->events.pending, bytes);
+    for (span event; lines_next(&f->events, &event);) {
+        if (!take_event(f, event, err))
+            return false;
+    }
+    return fflush(stdout) == 0 || error_errno(err, errno, "write to standard output");
+}
+
+/* Submits the cell, or asks for the rest of it. Submitting twice is safe: the id is ours. */
+static bool read_events(follower *f, const json_t *submission, error *err)
+{
+    AUTO_FREE char *rest =
+        xasprintf("/executions/%s?after=%zu", f->outcome->execution_id, f->event_count);
+    bool is_submitted = f->event_count > 0;
+    client_request request = {
+        .method = is_submitted ? "GET" : "POST",
+        .path = is_submitted ? rest : "/execute",
+        .json = is_submitted ? NULL : submission,
+        .sandbox = f->runner->sandbox,
+        .on_data = on_data,
+        .is_cancelled = interrupt_is_pending,
+        .data = f,
+    };
+    bool ok = client_send(f->runner->bridge, &request, err);
+    lines_release(&f->events);
+    if (ok && !f->has_ended)
+        return error_set(err, ERR_UNAVAILABLE, "the cell's output broke off");
+    return ok;
+}
+
+static json_t *build_submission(const cell_runner *runner, span code, const char *id, error *err)
+{
+    json_t *text = json_stringn(code.data, code.len);
+    if (!text) {
+        error_format(err, ERR_INVALID, "the code is not UTF-8 text");
+        return NULL;
+    }
+    json_t *submission = json_pack("{s:o, s:s}", "code", text, "execution_id", id);
+    if (runner->language)
+        json_object_set_new(submission, "language", json_from_text(span_of(runner->language)));
+    if (runner->context_id)
+        json_object_set_new(submission, "context_id", json_from_text(span_of(runner->context_id)));
+    if (runner->timeout_ms)
+        json_object_set_new(submission, "timeout_ms", json_integer(runner->timeout_ms));
+    return submission;
+}
+
+bool cell_run(const cell_runner *runner, span code, cell_outcome *outcome, error *err)
+{
+    *outcome = (cell_outcome){0};
+    AUTO_JSON json_t *submission =
+        build_submission(runner, code, id_uuid(outcome->execution_id), err);
+    if (!submission)
+        return false;
+
+    follower f = {.runner = runner, .outcome = outcome};
+    int64_t give_up_ms = 0;
+    for (;;) {
+        error failure = {0};
+        size_t events_before = f.event_count;
+        if (read_events(&f, submission, &failure))
+            return true;
+        if (!give_up_ms || f.event_count > events_before)
+            give_up_ms = clock_monotonic_ms() + RECONNECT_MS;
+        if (failure.code != ERR_UNAVAILABLE || client_is_private(runner->bridge) ||
+            clock_monotonic_ms() > give_up_ms || interrupt_is_pending(NULL)) {
+            *err = failure;
+            return false;
+        }
+        usleep(RECONNECT_PAUSE_US);
+    }
+}

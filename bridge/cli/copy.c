@@ -1,0 +1,34 @@
+#include "cli/copy.h"
+
+#include "base/alloc.h"
+#include "base/json.h"
+
+#include <libgen.h>
+
+json_t *copy_call(const copier *c, const char *method, const char *remote, error *err)
+{
+    AUTO_JSON json_t *request = json_pack("{s:o}", "path", json_from_text(span_of(remote)));
+    AUTO_FREE char *route = xasprintf("/filesystem.Filesystem/%s", method);
+    return client_call(c->bridge, c->sandbox, "POST", route, request, err);
+}
+
+char *copy_content_route(const char *remote)
+{
+    AUTO_FREE char *escaped = client_escape(remote);
+    return xasprintf("/files?path=%s", escaped);
+}
+
+bool copy_entry_is_folder(const json_t *entry)
+{
+    const char *type = json_get_string(entry, "type");
+    return type && strcmp(type, "FILE_TYPE_DIRECTORY") == 0;
+}
+
+char *copy_path_within(const char *folder, const char *source)
+{
+    AUTO_FREE char *scratch = xstrdup(source);
+    const char *name = basename(scratch);
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || strcmp(name, "/") == 0)
+        return xstrdup(folder);
+    return xasprintf("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
+}

@@ -1,0 +1,31 @@
+/* Copying files and folders between this machine and a sandbox. Content streams, and a file takes
+ * its name only once it is whole. A remote path is relative to the sandbox's home folder. */
+#pragma once
+
+#include "cli/client.h"
+
+typedef struct {
+    client *bridge;
+    const json_t *sandbox;
+    bool shows_progress;
+} copier;
+
+/* As cp -r does, each copies into the target if that is a folder or ends with "/", and else to
+ * that name. A local "-" is standard input or output. Links are followed to files, but inside a
+ * folder never to other folders; what is left out is named on standard error. */
+MUST_CHECK bool copy_in(const copier *c, const char *local, const char *remote, error *err);
+MUST_CHECK bool copy_out(const copier *c, const char *remote, const char *local, error *err);
+
+/* For the two halves. */
+
+/* Calls a method of E2B's file service on a path. */
+json_t *copy_call(const copier *c, const char *method, const char *remote, error *err);
+
+/* The route that holds a file's content. The caller frees it. */
+char *copy_content_route(const char *remote);
+
+/* Whether an entry that the file service sent is a folder. */
+bool copy_entry_is_folder(const json_t *entry);
+
+/* The source's last name within the folder, or the folder itself for ".". The caller frees it. */
+char *copy_path_within(const char *folder, const char *source);

@@ -1,0 +1,115 @@
+/* The half of copy.h that sends. */
+#include "cli/copy.h"
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "cli/interrupt.h"
+#include "cli/progress.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <sys/stat.h>
+
+typedef struct {
+    const char *path;
+    int fd;
+    progress bar;
+} upload;
+
+static ssize_t read_content(void *data, char *out, size_t capacity, error *err)
+{
+    upload *u = data;
+    ssize_t len = read(u->fd, out, capacity);
+    if (len < 0)
+        error_format_errno(err, errno, "read %s", u->path);
+    else
+        progress_advance(&u->bar, len);
+    return len;
+}
+
+static bool send_file(const copier *c, const char *local, const char *remote, error *err)
+{
+    AUTO_FD int fd = strcmp(local, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                             : open(local, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return error_errno(err, errno, "open %s", local);
+
+    upload u = {local, fd, progress_begin(basename(local), status.st_size, c->shows_progress)};
+    AUTO_FREE char *route = copy_content_route(remote);
+    client_request request = {
+        .method = "POST",
+        .path = route,
+        .sandbox = c->sandbox,
+        .headers = (const char *[]){"Content-Type: application/octet-stream", NULL},
+        /* No length is promised: the file may be a pipe, or change as it is read. */
+        .stream = {read_content, -1},
+        .is_cancelled = interrupt_is_pending,
+        .data = &u,
+    };
+    bool sent = client_send(c->bridge, &request, err);
+    progress_end(&u.bar);
+    return sent;
+}
+
+static bool make_folder(const copier *c, const char *remote, error *err)
+{
+    error failure = {0};
+    AUTO_JSON json_t *made = copy_call(c, "MakeDir", remote, &failure);
+    if (made || failure.code == ERR_CONFLICT)
+        return true;
+    *err = failure;
+    return false;
+}
+
+static bool send_entry(const copier *c, const FTSENT *entry, const char *remote, error *err)
+{
+    struct stat target;
+    if (entry->fts_info == FTS_DP)
+        return true;
+    if (entry->fts_info == FTS_D)
+        return make_folder(c, remote, err);
+    if (entry->fts_errno)
+        return error_errno(err, entry->fts_errno, "read %s", entry->fts_path);
+    if (stat(entry->fts_path, &target) == 0 && S_ISREG(target.st_mode))
+        return send_file(c, entry->fts_path, remote, err);
+    fprintf(stderr, "Left out %s: it is not a file or a real folder\n", entry->fts_path);
+    return true;
+}
+
+static bool send_folder(const copier *c, const char *local, const char *remote, error *err)
+{
+    AUTO_FREE char *root = xasprintf("%s/.", local);
+    FTS *walk = fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    if (!walk)
+        return error_errno(err, errno, "open %s", local);
+    bool sent = true;
+    for (const FTSENT *entry; sent && (entry = fts_read(walk));) {
+        AUTO_FREE char *target = xasprintf("%s%s", remote, entry->fts_path + strlen(root));
+        sent = send_entry(c, entry, target, err);
+    }
+    fts_close(walk);
+    return sent;
+}
+
+static bool names_folder(const copier *c, const char *remote)
+{
+    if (remote[strlen(remote) - 1] == '/')
+        return true;
+    error ignored = {0};
+    AUTO_JSON json_t *found = copy_call(c, "Stat", remote, &ignored);
+    return copy_entry_is_folder(json_object_get(found, "entry"));
+}
+
+bool copy_in(const copier *c, const char *local, const char *remote, error *err)
+{
+    if (strcmp(local, "-") == 0)
+        return send_file(c, local, remote, err);
+    struct stat status;
+    if (stat(local, &status) != 0)
+        return error_errno(err, errno, "open %s", local);
+    AUTO_FREE char *target =
+        names_folder(c, remote) ? copy_path_within(remote, local) : xstrdup(remote);
+    return S_ISDIR(status.st_mode) ? send_folder(c, local, target, err)
+                                   : send_file(c, local, target, err);
+}

@@ -1,0 +1,135 @@
+/* The half of copy.h that fetches. The sandbox chooses the names in a folder, so they are checked,
+ * and no link that is already here is followed beneath the target. */
+#include "cli/copy.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/id.h"
+#include "base/json.h"
+#include "cli/interrupt.h"
+#include "cli/progress.h"
+
+#include <sys/stat.h>
+
+enum { MAX_DEPTH = 256, TEMPORARY_SUFFIX_SIZE = 13 };
+
+typedef struct {
+    int fd;
+    progress bar;
+} download;
+
+static bool write_content(void *data, span bytes, error *err)
+{
+    download *d = data;
+    progress_advance(&d->bar, (int64_t)bytes.len);
+    return file_write_all(d->fd, bytes, err);
+}
+
+static bool fetch_into(const copier *c, const char *remote, const json_t *entry, int fd,
+                       const char *label, error *err)
+{
+    const char *size = json_get_string(entry, "size");
+    download d = {fd, progress_begin(label, size ? strtoll(size, NULL, 10) : 0, c->shows_progress)};
+    AUTO_FREE char *route = copy_content_route(remote);
+    client_request request = {
+        .method = "GET",
+        .path = route,
+        .sandbox = c->sandbox,
+        .on_data = write_content,
+        .is_cancelled = interrupt_is_pending,
+        .data = &d,
+    };
+    bool fetched = client_send(c->bridge, &request, err);
+    progress_end(&d.bar);
+    return fetched;
+}
+
+static bool fetch_file(const copier *c, const char *remote, const json_t *entry, const char *local,
+                       error *err)
+{
+    char suffix[TEMPORARY_SUFFIX_SIZE];
+    const char *name = basename(local);
+    AUTO_FREE char *temporary = xasprintf("%.*s.cellbridge-%s", (int)(name - local), local,
+                                          id_random_hex(suffix, sizeof suffix));
+    if (!file_make_parents(AT_FDCWD, local, 0777, err))
+        return false;
+    AUTO_FD int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return error_errno(err, errno, "create %s", local);
+    if (fetch_into(c, remote, entry, fd, name, err) &&
+        (rename(temporary, local) == 0 || error_errno(err, errno, "create %s", local)))
+        return true;
+    unlink(temporary);
+    return false;
+}
+
+static bool is_plain_name(const char *name)
+{
+    return name && *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+}
+
+static bool make_folder(const char *local, bool may_be_link, error *err)
+{
+    struct stat status;
+    if (!may_be_link && lstat(local, &status) == 0 && S_ISLNK(status.st_mode))
+        return error_set(err, ERR_CONFLICT, "%s is a link, so nothing was written in it", local);
+    return file_make_dirs(AT_FDCWD, local, 0777, err);
+}
+
+/* A link to a folder, a broken link, a pipe or a socket has no content to copy. */
+static bool is_copyable(const json_t *entry)
+{
+    const char *permissions = json_get_string(entry, "permissions");
+    const char *type = json_get_string(entry, "type");
+    if (json_object_get(entry, "symlinkTarget"))
+        return type && strcmp(type, "FILE_TYPE_FILE") == 0;
+    return permissions && (permissions[0] == '-' || permissions[0] == 'd');
+}
+
+static bool fetch_folder(const copier *c, const char *remote, const char *local, int depth,
+                         error *err)
+{
+    if (depth > MAX_DEPTH)
+        return error_set(err, ERR_TOO_LARGE, "folders are nested over %d deep", MAX_DEPTH);
+    AUTO_JSON json_t *listing = copy_call(c, "ListDir", remote, err);
+    if (!listing || !make_folder(local, depth == 0, err))
+        return false;
+    size_t index;
+    json_t *entry;
+    json_array_foreach (json_object_get(listing, "entries"), index, entry) {
+        const char *name = json_get_string(entry, "name");
+        if (!is_plain_name(name))
+            return error_set(err, ERR_INVALID, "the sandbox listed a name that no file can have");
+        AUTO_FREE char *source = copy_path_within(remote, name);
+        AUTO_FREE char *target = copy_path_within(local, name);
+        if (!is_copyable(entry))
+            fprintf(stderr, "Left out %s: it is not a file or a real folder\n", source);
+        else if (!(copy_entry_is_folder(entry) ? fetch_folder(c, source, target, depth + 1, err)
+                                               : fetch_file(c, source, entry, target, err)))
+            return false;
+    }
+    return true;
+}
+
+bool copy_out(const copier *c, const char *remote, const char *local, error *err)
+{
+    AUTO_JSON json_t *found = copy_call(c, "Stat", remote, err);
+    if (!found)
+        return false;
+    const json_t *entry = json_object_get(found, "entry");
+    if (strcmp(local, "-") == 0)
+        return fetch_into(c, remote, entry, STDOUT_FILENO, remote, err);
+
+    struct stat status;
+    bool exists = stat(local, &status) == 0;
+    if (exists && !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode)) {
+        /* A device or a pipe is written to, never replaced. */
+        AUTO_FD int fd = open(local, O_WRONLY | O_CLOEXEC);
+        return fd < 0 ? error_errno(err, errno, "open %s", local)
+                      : fetch_into(c, remote, entry, fd, remote, err);
+    }
+    bool names_folder = exists ? S_ISDIR(status.st_mode) : local[strlen(local) - 1] == '/';
+    AUTO_FREE char *target = names_folder ? copy_path_within(local, remote) : xstrdup(local);
+    return copy_entry_is_folder(entry) ? fetch_folder(c, remote, target, 0, err)
+                                       : fetch_file(c, remote, entry, target, err);
+}

@@ -1,0 +1,56 @@
+#include "cli/new_sandbox.h"
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "base/paths.h"
+#include "cli/self.h"
+#include "sandbox/template/template.h"
+
+static bool copy_limit(const cli_args *args, const char *option, json_t *request, const char *field,
+                       error *err)
+{
+    int64_t value = 0;
+    if (!cli_integer(args, option, 1, INT32_MAX, &value, err))
+        return false;
+    if (value)
+        json_object_set_new(request, field, json_integer(value));
+    return true;
+}
+
+json_t *new_sandbox_request(const cli_args *args, error *err)
+{
+    json_t *env = cli_pairs(args, "env", err);
+    if (!env)
+        return NULL;
+    const char *name = cli_value(args, "template");
+    AUTO_JSON json_t *request = json_pack("{s:o, s:i, s:o}", "templateID",
+                                          json_from_text(span_of(name ? name : TEMPLATE_DEFAULT)),
+                                          "timeout", 0, "envVars", env);
+    if (cli_flag(args, "no-internet"))
+        json_object_set_new(request, "allow_internet_access", json_false());
+    if (!copy_limit(args, "cpus", request, "cpuCount", err) ||
+        !copy_limit(args, "memory", request, "memoryMB", err))
+        return NULL;
+    return TAKE(request);
+}
+
+static bool build_if_shipped(const char *name, error *err)
+{
+    AUTO_FREE char *recipes = paths_lib("recipes");
+    AUTO_FREE char *recipe = xasprintf("%s/%s", recipes, name);
+    if (strpbrk(name, "./") || !*name || access(recipe, F_OK) != 0)
+        return false;
+    fprintf(stderr, "Building the template '%s'. This happens once.\n", name);
+    return self_run((const char *[]){"template", "build", recipe, NULL}, STDERR_FILENO, err);
+}
+
+json_t *new_sandbox_create(client *c, const json_t *request, error *err)
+{
+    json_t *sandbox = client_call(c, NULL, "POST", "/sandboxes", request, err);
+    if (!sandbox && err->code == ERR_NOT_FOUND && client_is_private(c) &&
+        build_if_shipped(json_get_string(request, "templateID"), err))
+        sandbox = client_call(c, NULL, "POST", "/sandboxes", request, err);
+    if (sandbox)
+        *err = (error){0};
+    return sandbox;
+}

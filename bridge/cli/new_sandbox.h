@@ -1,0 +1,21 @@
+/* Making a sandbox from the options that several commands share. */
+#pragma once
+
+#include "cli/client.h"
+
+/* Rows for a command's table of options. */
+/* clang-format off */
+#define NEW_SANDBOX_OPTIONS                                                                        \
+    {"template", "NAME", .help = "a template, or a snapshot's id [data-analysis]", .letter = 't'}, \
+    {"cpus", "COUNT", .help = "how many processors the sandbox may use"},                          \
+    {"memory", "MB", .help = "how much memory the sandbox may use"},                               \
+    {"env", "NAME=VALUE", .help = "an environment variable", .letter = 'e', .repeats = true},      \
+    {"no-internet", .help = "give the sandbox no network"}
+/* clang-format on */
+
+/* The body of a create request for those options, with no deadline. */
+json_t *new_sandbox_request(const cli_args *args, error *err);
+
+/* Returns the sandbox's id and tokens. On a private bridge it first builds a shipped template that
+ * this user has not built yet. */
+json_t *new_sandbox_create(client *c, const json_t *request, error *err);

@@ -1,0 +1,206 @@
+#include "cli/notebook.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/json_scan.h"
+
+/* jansson would refuse or respell numbers in outputs, so the file is handled as slices of text. */
+
+enum { NBFORMAT_MAJOR = 4 };
+
+typedef struct {
+    span text;
+    bool is_code;
+    char execution_id[ID_UUID_SIZE]; /* empty until it has run */
+    span executed;                   /* the same cell in the bridge's export */
+} notebook_cell;
+
+struct notebook {
+    buffer text;
+    buffer language;
+    notebook_cell *cells;
+    size_t cell_count;
+    buffer export;
+};
+
+static json_scan scan_cells(span book)
+{
+    json_scan scan = json_scan_begin(json_scan_member(book, "cells").text);
+    scan.failed = !json_scan_enter(&scan, '[');
+    return scan;
+}
+
+static bool next_value(json_scan *array, json_slice *value)
+{
+    return json_scan_next_item(array) && json_scan_value(array, value);
+}
+
+static bool check_format(span text, error *err)
+{
+    json_scan scan = json_scan_begin(text);
+    json_slice whole;
+    if (!json_scan_value(&scan, &whole) || !json_scan_finish(&scan))
+        return error_set(err, ERR_INVALID, "it is not valid JSON, so not a notebook");
+    if (json_slice_integer(json_scan_member(text, "nbformat"), 0) != NBFORMAT_MAJOR ||
+        scan_cells(text).failed)
+        return error_set(err, ERR_INVALID, "it is not a notebook in nbformat 4");
+    return true;
+}
+
+notebook *notebook_parse(span text, error *err)
+{
+    if (!check_format(text, err))
+        return NULL;
+    notebook *book = xalloc(sizeof *book);
+    buffer_add(&book->text, text);
+    text = buffer_span(&book->text);
+
+    json_slice kernelspec = json_scan_member(json_scan_member(text, "metadata").text, "kernelspec");
+    json_slice_decode(json_scan_member(kernelspec.text, "language"), &book->language);
+    buffer_string(&book->language);
+
+    json_slice cell;
+    for (json_scan cells = scan_cells(text); next_value(&cells, &cell);)
+        book->cell_count++;
+    notebook_cell *next = book->cells = xalloc((book->cell_count + 1) * sizeof *book->cells);
+    for (json_scan cells = scan_cells(text); next_value(&cells, &cell); next++) {
+        next->text = cell.text;
+        next->is_code = json_slice_is(json_scan_member(cell.text, "cell_type"), "code");
+    }
+    return book;
+}
+
+void notebook_release(notebook **book)
+{
+    if (!*book)
+        return;
+    buffer_release(&(*book)->text);
+    buffer_release(&(*book)->language);
+    buffer_release(&(*book)->export);
+    free((*book)->cells);
+    free(TAKE(*book));
+}
+
+const char *notebook_language(const notebook *book)
+{
+    return book->language.len ? book->language.data : NULL;
+}
+
+/* A cell's source is one string, or a list of its lines. */
+static void read_source(span cell, buffer *code)
+{
+    json_slice source = json_scan_member(cell, "source");
+    json_slice_decode(source, code);
+    json_scan list = json_scan_begin(source.text);
+    json_slice line;
+    for (bool is_list = json_scan_enter(&list, '['); is_list && next_value(&list, &line);)
+        json_slice_decode(line, code);
+}
+
+static bool may_fail(span cell)
+{
+    json_slice tags = json_scan_member(json_scan_member(cell, "metadata").text, "tags");
+    json_scan list = json_scan_begin(tags.text);
+    json_slice tag;
+    for (bool is_list = json_scan_enter(&list, '['); is_list && next_value(&list, &tag);) {
+        if (json_slice_is(tag, "raises-exception"))
+            return true;
+    }
+    return false;
+}
+
+/* The export has the outputs as Jupyter sent them, in order, under each execution's id. */
+static bool fetch_outputs(notebook *book, const cell_runner *runner, const char *context_id,
+                          error *err)
+{
+    AUTO_FREE char *path = xasprintf("/contexts/%s/notebook", context_id);
+    client_request request = {
+        "GET", path, runner->sandbox, .on_data = client_collect, .data = &book->export,
+    };
+    if (!client_send(runner->bridge, &request, err))
+        return error_wrap(err, "fetch the outputs");
+
+    json_scan exported = scan_cells(buffer_span(&book->export));
+    json_slice candidate;
+    for (size_t i = 0; i < book->cell_count; i++) {
+        notebook_cell *cell = &book->cells[i];
+        while (cell->execution_id[0] && !cell->executed.data) {
+            if (!next_value(&exported, &candidate))
+                return error_set(err, ERR_TOO_LARGE,
+                                 "the sandbox no longer holds the output of cell %zu", i + 1);
+            if (json_slice_is(json_scan_member(candidate.text, "id"), cell->execution_id))
+                cell->executed = candidate.text;
+        }
+    }
+    return true;
+}
+
+bool notebook_run(notebook *book, const cell_runner *runner, bool *succeeded, error *err)
+{
+    cell_outcome outcome = {0};
+    *succeeded = true;
+    for (size_t i = 0; i < book->cell_count && *succeeded; i++) {
+        notebook_cell *cell = &book->cells[i];
+        AUTO_BUFFER buffer code = {0};
+        read_source(cell->text, &code);
+        if (!cell->is_code || strspn(buffer_string(&code), " \t\r\n") == code.len)
+            continue;
+        if (!cell_run(runner, buffer_span(&code), &outcome, err))
+            return error_wrap(err, "cell %zu", i + 1);
+        memcpy(cell->execution_id, outcome.execution_id, sizeof cell->execution_id);
+        *succeeded = outcome.succeeded || may_fail(cell->text);
+    }
+    return !outcome.context_id[0] || fetch_outputs(book, runner, outcome.context_id, err);
+}
+
+/* Appends an object's members but those named, each on a line of its own and with its comma. */
+static void copy_members(buffer *out, span object, const char *indent, const char *const *left_out)
+{
+    json_scan scan = json_scan_begin(object);
+    json_slice key, value;
+    json_scan_enter(&scan, '{');
+    while (json_scan_next_member(&scan, &key) && json_scan_value(&scan, &value)) {
+        const char *const *name = left_out;
+        while (*name && !json_slice_is(key, *name))
+            name++;
+        if (!*name)
+            buffer_printf(out, "%s%.*s: %.*s,\n", indent, SPAN_ARGS(key.text),
+                          SPAN_ARGS(value.text));
+    }
+}
+
+static span executed_member(const notebook_cell *cell, const char *name, const char *if_unrun)
+{
+    json_slice value = json_scan_member(cell->executed, name);
+    return value.text.data ? value.text : span_of(if_unrun);
+}
+
+static void write_cell(buffer *out, const notebook_cell *cell)
+{
+    if (!cell->is_code) {
+        buffer_add(out, cell->text);
+        return;
+    }
+    buffer_add_text(out, "{\n");
+    copy_members(out, cell->text, "   ", (const char *[]){"execution_count", "outputs", NULL});
+    buffer_add_text(out, "   \"execution_count\": ");
+    buffer_add(out, executed_member(cell, "execution_count", "null"));
+    buffer_add_text(out, ",\n   \"outputs\": ");
+    buffer_add(out, executed_member(cell, "outputs", "[]"));
+    buffer_add_text(out, "\n  }");
+}
+
+bool notebook_save(const notebook *book, const char *path, error *err)
+{
+    AUTO_BUFFER buffer out = {0};
+    buffer_add_text(&out, "{\n");
+    copy_members(&out, buffer_span(&book->text), " ", (const char *[]){"cells", NULL});
+    buffer_add_text(&out, " \"cells\": [");
+    for (size_t i = 0; i < book->cell_count; i++) {
+        buffer_add_text(&out, i ? ",\n  " : "\n  ");
+        write_cell(&out, &book->cells[i]);
+    }
+    buffer_add_text(&out, "\n ]\n}\n");
+    return file_make_parents(AT_FDCWD, path, 0777, err) &&
+           file_replace(AT_FDCWD, path, buffer_span(&out), 0644, err);
+}

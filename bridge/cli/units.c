@@ -1,0 +1,58 @@
+#include "cli/units.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+static const struct {
+    const char *suffix;
+    int64_t seconds;
+} time_units[] = {{"d", 24 * 60 * 60}, {"h", 60 * 60}, {"m", 60}, {"s", 1}};
+
+units_text units_size(int64_t bytes)
+{
+    static const char *const names[] = {"B", "kB", "MB", "GB", "TB"};
+    double amount = (double)bytes;
+    size_t unit = 0;
+    for (; amount >= 1000 && unit + 1 < ARRAY_LEN(names); unit++)
+        amount /= 1000;
+    units_text out;
+    snprintf(out.text, sizeof out.text, "%.*f %s", unit ? 1 : 0, amount, names[unit]);
+    return out;
+}
+
+units_text units_duration(int64_t seconds)
+{
+    size_t unit = 0;
+    while (seconds < time_units[unit].seconds && unit + 1 < ARRAY_LEN(time_units))
+        unit++;
+    units_text out;
+    snprintf(out.text, sizeof out.text, "%" PRId64 "%s", seconds / time_units[unit].seconds,
+             time_units[unit].suffix);
+    return out;
+}
+
+units_text units_age(const char *moment)
+{
+    struct tm parts = {0};
+    if (!moment || !strptime(moment, "%Y-%m-%dT%H:%M:%S", &parts))
+        return (units_text){"-"};
+    return units_duration(time(NULL) - timegm(&parts));
+}
+
+bool units_parse_duration(const char *text, int64_t *seconds, error *err)
+{
+    char *suffix;
+    errno = 0;
+    int64_t count = strtoll(text, &suffix, 10);
+    bool is_number = isdigit((unsigned char)text[0]) && errno == 0;
+    for (size_t i = 0; is_number && i < ARRAY_LEN(time_units); i++) {
+        if (strcasecmp(*suffix ? suffix : "s", time_units[i].suffix) == 0 &&
+            !__builtin_mul_overflow(count, time_units[i].seconds, seconds))
+            return true;
+    }
+    return error_set(err, ERR_INVALID, "'%s' is not a length of time like 90s, 15m, 12h or 30d",
+                     text);
+}

@@ -1,0 +1,22 @@
+/* Sizes and lengths of time, as people read and write them. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+typedef struct {
+    char text[32];
+} units_text;
+
+/* "912 B", "1.5 MB". */
+units_text units_size(int64_t bytes);
+
+/* In the largest unit that fits: "45s", "3h", "12d". */
+units_text units_duration(int64_t seconds);
+
+/* The time since an RFC 3339 moment in UTC; "-" if it is NULL or not one. */
+units_text units_age(const char *moment);
+
+/* A whole number of seconds, or one that ends in s, m, h or d. */
+MUST_CHECK bool units_parse_duration(const char *text, int64_t *seconds, error *err);
