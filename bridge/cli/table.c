@@ -16,7 +16,7 @@ static json_t *printable_cell(const char *text)
         rest = span_after(rest, utf8_decode(rest, &character));
         bool is_control =
             character < ' ' || (character >= DELETE_CHARACTER && character < FIRST_AFTER_C1);
-        utf8_encode(&cell, is_control ? '?' : character);
+        utf8_append(&cell, is_control ? '?' : character);
     }
     return json_string(buffer_string(&cell));
 }

@@ -1,0 +1,155 @@
+/* `cellbridge shell`: bash in a sandbox, through E2B's process service. */
+#include "base/base64.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "cli/interrupt.h"
+#include "cli/shell_input.h"
+
+#include <endian.h>
+
+/* Each message of a Connect stream follows one of these. */
+typedef struct __attribute__((packed)) {
+    uint8_t flags;
+    uint32_t big_endian_len;
+} envelope;
+
+typedef struct {
+    client *bridge;
+    const json_t *sandbox;
+    bool is_terminal;
+    buffer received;
+    shell_input *input;
+    int64_t pid;
+    bool has_ended;
+    int status;
+} session;
+
+static bool print_output(const json_t *data, const char *field, int fd, error *err)
+{
+    const char *text = json_get_string(data, field);
+    AUTO_BUFFER buffer bytes = {0};
+    if (text && !base64_decode(&bytes, span_of(text)))
+        return error_set(err, ERR_INVALID, "the sandbox sent output that is not base64");
+    return file_write_all(fd, buffer_span(&bytes), err);
+}
+
+static bool take_message(session *s, span text, error *err)
+{
+    AUTO_JSON json_t *message = json_parse_object(text, err);
+    if (!message)
+        return false;
+    const char *failure = json_get_string(json_object_get(message, "error"), "message");
+    if (failure)
+        return error_set(err, ERR_INTERNAL, "%s", failure);
+
+    const json_t *event = json_object_get(message, "event");
+    const json_t *start = json_object_get(event, "start");
+    if (start && !s->input) {
+        s->pid = json_get_integer(start, "pid", 0);
+        s->input = shell_input_start(s->bridge, s->sandbox, s->pid, s->is_terminal, err);
+        return s->input != NULL;
+    }
+    const json_t *end = json_object_get(event, "end");
+    if (end) {
+        s->has_ended = true;
+        s->status = (uint8_t)json_get_integer(end, "exitCode", 0);
+    }
+    const json_t *data = json_object_get(event, "data");
+    return print_output(data, "pty", STDOUT_FILENO, err) &&
+           print_output(data, "stdout", STDOUT_FILENO, err) &&
+           print_output(data, "stderr", STDERR_FILENO, err);
+}
+
+static bool on_data(void *data, span bytes, error *err)
+{
+    session *s = data;
+    buffer_add(&s->received, bytes);
+    while (s->received.len >= sizeof(envelope)) {
+        size_t len = be32toh(((const envelope *)s->received.data)->big_endian_len);
+        span rest = span_after(buffer_span(&s->received), sizeof(envelope));
+        if (rest.len < len)
+            break;
+        if (!take_message(s, span_head(rest, len), err))
+            return false;
+        buffer_consume(&s->received, sizeof(envelope) + len);
+    }
+    return true;
+}
+
+static void write_start_request(buffer *out, const char *command, bool is_terminal)
+{
+    json_t *arguments = command
+                            ? json_pack("[s, s, o]", "-l", "-c", json_from_text(span_of(command)))
+                            : json_pack("[s]", "-l");
+    AUTO_JSON json_t *start =
+        json_pack("{s:{s:s, s:o, s:{s:s*}}, s:o*}", "process", "cmd", "/bin/bash", "args",
+                  arguments, "envs", "TERM", is_terminal ? getenv("TERM") : NULL, "pty",
+                  is_terminal ? shell_input_terminal() : NULL);
+    AUTO_BUFFER buffer message = {0};
+    json_write(&message, start);
+    buffer_append(out, &(envelope){.big_endian_len = htobe32(message.len)}, sizeof(envelope));
+    buffer_add(out, buffer_span(&message));
+}
+
+static bool run_session(session *s, const cli_args *args, error *err)
+{
+    AUTO_BUFFER buffer body = {0};
+    write_start_request(&body, cli_value(args, "command"), s->is_terminal);
+    /* E2B's way to name a user: "root:" as Basic credentials. */
+    const char *as_root = cli_flag(args, "root") ? "Authorization: Basic cm9vdDo=" : NULL;
+    client_request request = {
+        .method = "POST",
+        .path = "/process.Process/Start",
+        .sandbox = s->sandbox,
+        .headers = (const char *[]){"Content-Type: application/connect+json",
+                                    "Keepalive-Ping-Interval: 50", as_root, NULL},
+        .bytes = buffer_span(&body),
+        .on_data = on_data,
+        .is_cancelled = interrupt_is_pending,
+        .data = s,
+    };
+    bool ok = client_send(s->bridge, &request, err);
+    shell_input_stop(s->input);
+    buffer_release(&s->received);
+    return ok && (s->has_ended || error_set(err, ERR_UNAVAILABLE, "the shell's output broke off"));
+}
+
+static int run_shell(const cli_args *args, error *err)
+{
+    AUTO_CLIENT client *c = client_open(args, err);
+    AUTO_JSON json_t *sandbox = c ? client_connect(c, cli_operand(args, 0), err) : NULL;
+    if (!sandbox)
+        return CLI_FAILED;
+    interrupt_defer();
+    session s = {c, sandbox, .is_terminal = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)};
+    if (run_session(&s, args, err))
+        return s.status;
+
+    if (s.pid && !s.has_ended) {
+        AUTO_JSON json_t *signal = json_pack("{s:{s:I}, s:s}", "process", "pid", (json_int_t)s.pid,
+                                             "signal", "SIGNAL_SIGKILL");
+        error ignored = {0};
+        json_decref(
+            client_call(c, sandbox, "POST", "/process.Process/SendSignal", signal, &ignored));
+    }
+    return CLI_FAILED;
+}
+
+static const cli_option options[] = {
+    {"command", "COMMAND", .help = "run this, in place of an interactive shell", .letter = 'c'},
+    {"root", .help = "as the sandbox's root user"},
+    {0},
+};
+
+static const cli_example examples[] = {
+    {"Look around", "cellbridge shell $id"},
+    {"Run one command", "cellbridge shell $id -c 'pip list'"},
+    {0},
+};
+
+CLI_COMMAND(shell_command, .name = "shell", .operands = "SANDBOX",
+            .summary = "Open a shell in a sandbox, or run one command there",
+            .description = "It gets a terminal if standard input and output are one, and pipes if "
+                           "not. The exit status is the shell's, or 255 if a signal ended it.",
+            .group = CLI_GROUP_RUN, .options = options, .examples = examples, .calls_bridge = true,
+            .run = run_shell);
