@@ -30,10 +30,5 @@ def install(shell: InteractiveShell, on_request: Callable[[str, Handler], None])
     def on_restore(content: dict[str, Any], reply: Reply) -> None:
         reply({"status": "ok", **restore(shell, settings, Path(content["path"]))})
 
-    def on_discard(content: dict[str, Any], reply: Reply) -> None:
-        saver.discard(Path(content["path"]))
-        reply({"status": "ok"})
-
     on_request("checkpoint_request", on_checkpoint)
     on_request("restore_request", on_restore)
-    on_request("discard_request", on_discard)

@@ -1,7 +1,7 @@
 """Starts checkpoints and commits them, without holding up the kernel's main thread.
 
 A fork writes a file of its own. Only the living kernel renames it into place, so a save that was
-cancelled, overtaken or orphaned can never replace a checkpoint.
+overtaken or orphaned can never replace a checkpoint.
 """
 
 from __future__ import annotations
@@ -57,13 +57,6 @@ class Saver:
                 return
             # Not a threading.Thread, which the user's code could list and join.
             _thread.start_new_thread(self._await_child, (self._current,))
-
-    def discard(self, path: Path) -> None:
-        with self._lock:
-            _answer(self._cancel(), {"error": "it was discarded"})
-            with contextlib.suppress(FileNotFoundError):
-                path.unlink()
-                _sync_folder(path.parent)
 
     def _cancel(self) -> list[Reply]:
         save, self._current = self._current, None

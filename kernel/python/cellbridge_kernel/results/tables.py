@@ -15,7 +15,9 @@ TABLE_TYPE = "application/vnd.cellbridge.table+json"
 
 MAX_CELLS = 2_000_000
 MAX_BYTES = 64 * 2**20
-_CHUNK_ROWS = 16_384
+_FIRST_CHUNK_ROWS = 64
+_CHUNK_GROWTH = 32
+_CHUNK_BYTES = 2**20
 
 
 class _TooLargeError(Exception):
@@ -30,8 +32,11 @@ class _BoundedEncoder:
 
     def column(self, values: Any) -> orjson.Fragment:
         chunks = []
-        for start in range(0, len(values), _CHUNK_ROWS):
-            chunk = encode_column(values[start : start + _CHUNK_ROWS])
+        start, rows = 0, _FIRST_CHUNK_ROWS
+        while start < len(values):
+            chunk = encode_column(values[start : start + rows])
+            start += rows
+            rows = max(1, min(rows * _CHUNK_GROWTH, rows * _CHUNK_BYTES // len(chunk)))
             self._bytes_left -= len(chunk)
             if self._bytes_left < 0:
                 raise _TooLargeError(f"its JSON is over the limit of {MAX_BYTES >> 20} MiB")
