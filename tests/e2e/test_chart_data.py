@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import seaborn as sns
-from cellbridge_kernel.results import charts, figures
-from cellbridge_kernel.results.charts import points
 from e2b_charts import chart_figure_to_dict
 from e2b_code_interpreter.charts import _deserialize_chart
 from PIL import Image, ImageChops
+
+from cellbridge_kernel.results import charts, figures
+from cellbridge_kernel.results.charts import points
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+
 from cellbridge_kernel.results import extras, tables
 
 DAY = datetime.date(2020, 2, 29)

@@ -98,13 +98,14 @@ def _reduce_masked_array(array: Any) -> Any:
 
 def _reduce_block_manager(manager: Any) -> Any:
     """pandas copies on write, and knows that it must by the references that blocks share."""
-    make, arguments, state, *_ = (*manager.__reduce_ex__(5), None)
+    make, arguments, *rest = manager.__reduce_ex__(5)
+    state = rest[0] if rest else None
     references = [block.refs for block in manager.blocks]
     return make, arguments, (state, references), None, None, _set_block_manager_state
 
 
 def _reduce_index(index: Any) -> Any:
-    if getattr(index, "_references", None) is None:
+    if vars(index).get("_references") is None:
         return NotImplemented
     make, arguments = index.__reduce__()[:2]
     return make, arguments, index._references, None, None, _set_index_references
@@ -134,7 +135,8 @@ def _make_masked_array(data: Any, mask: Any, options: dict[str, Any]) -> Any:
 
 def _set_copy_state(array: Any, state: tuple[Any, bool]) -> None:
     array.__setstate__(state[0])
-    array.flags.writeable = state[1]
+    if not state[1]:
+        array.flags.writeable = False
 
 
 def _set_block_manager_state(manager: Any, state: tuple[Any, list[Any]]) -> None:

@@ -6,6 +6,7 @@ The names of the private functions here and in arrays.py are part of the stored 
 import functools
 import gc
 import io
+import marshal
 import os
 import pickle
 import types
@@ -85,6 +86,11 @@ def _refuse_memoryview(_: memoryview) -> Any:
     raise NotKeptError("a memoryview")
 
 
+def _reduce_code(code: types.CodeType) -> Any:
+    # cloudpickle drops the file name, by which a traceback finds the cell's lines.
+    return marshal.loads, (marshal.dumps(code),)
+
+
 def _reduce_cell(cell: types.CellType) -> Any:
     try:
         return _make_cell, (), {"cell_contents": cell.cell_contents}, None, None, _set_attributes
@@ -135,6 +141,7 @@ def _set_attributes(obj: object, attributes: dict[str, object]) -> None:
 
 _REDUCERS: dict[type, Reducer] = {
     types.CellType: _reduce_cell,
+    types.CodeType: _reduce_code,
     memoryview: _refuse_memoryview,
     functools.cached_property: _reduce_cached_property,
     type(functools.cache(print)): _reduce_cached_function,

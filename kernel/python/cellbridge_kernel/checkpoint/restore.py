@@ -91,7 +91,7 @@ def _load_variables(shell: InteractiveShell, reader: Reader) -> Losses:
 
 
 def _load(shell: InteractiveShell, reader: Reader, base: Any) -> Any:
-    class Unpickler(base):  # type: ignore[misc]
+    class Unpickler(base):
         def persistent_load(self, name: str) -> object:
             return anchors.resolve(shell, name)
 

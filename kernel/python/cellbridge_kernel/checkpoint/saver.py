@@ -82,7 +82,9 @@ class Saver:
     def _await_child(self, save: _Save) -> None:
         with save.channel.makefile("rb") as lines:
             line = lines.readline()
-        report = json.loads(line) if line.endswith(b"\n") else {"error": "its process was killed"}
+        report: child.Report = {"error": "its process was killed"}
+        if line.endswith(b"\n"):
+            report = json.loads(line)
         report["cpu_s"] = report.get("cpu_s", 0) + save.fork_cpu_s
         with self._lock:
             save.channel.close()

@@ -66,7 +66,7 @@ def write(snapshot: Snapshot, path: Path, progress: Progress) -> dict[str, Any]:
             "execution_count": snapshot.execution_count,
             "settings": snapshot.settings,
             "submodules": _submodules(kept.values()),
-            "sources": _cell_sources(pickler.source_files),
+            "sources": {file: linecache.getlines(file) for file in pickler.source_files},
             "names": list(kept),
             "not_kept": snapshot.losses,
         }
@@ -107,8 +107,3 @@ def _submodules(values: Iterable[object]) -> list[str]:
     modules = (value for value in values if type(value) is types.ModuleType)
     prefixes = tuple(f"{module.__name__}." for module in modules)
     return [name for name in sys.modules if name.startswith(prefixes) and "._" not in name]
-
-
-def _cell_sources(files: Iterable[str]) -> dict[str, list[str]]:
-    """The text of the cells that defined functions, for tracebacks and `inspect`."""
-    return {file: linecache.getlines(file) for file in files if not Path(file).exists()}

@@ -6,7 +6,7 @@ Nothing here imports a data library before the user's code or the zygote has.
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import audience, libraries
 from .encoding import RawJson
@@ -20,9 +20,10 @@ __all__ = ["RawJson", "agent_mode", "install", "warm_up"]
 
 def install(shell: InteractiveShell) -> None:
     """Give `shell` our formatter, and adapt each data library as it is imported."""
-    shell.configurables.remove(shell.display_formatter)
+    configurables: list[Any] = shell.configurables
+    configurables.remove(shell.display_formatter)
     shell.display_formatter = ResultFormatter(shell)
-    shell.configurables.append(shell.display_formatter)
+    configurables.append(shell.display_formatter)
     libraries.adapt(shell)
 
 

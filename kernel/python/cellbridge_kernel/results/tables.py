@@ -69,7 +69,7 @@ def _encode(table: Any) -> tuple[bytes, dict[str, object]]:
     encoder = _BoundedEncoder()
     columns = (encoder.column(column.array) for _, column in table.items())
     data = dict(zip(_unique_keys(table.columns), columns, strict=True))
-    labels = {
+    labels: dict[str, object] = {
         "columns": orjson.Fragment(encode(table.columns.tolist(), str)),
         "index": _row_labels(table.index, encoder),
     }

@@ -1,7 +1,5 @@
 """The data behind a matplotlib figure, in the shape of E2B's `chart`."""
 
-from typing import Any
-
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -21,6 +19,7 @@ def bundle(figure: Figure) -> dict[str, RawJson]:
     if not any(axes.has_data() for axes in panels):
         return {}
     title = valid_text(figure.get_suptitle())
+    chart: Chart
     if len(panels) > 1:
         chart = {"type": "superchart", "title": title, "elements": list(map(_read, panels))}
     else:
@@ -34,7 +33,7 @@ def _is_panel(axes: Axes) -> bool:
     return axes.get_visible() and not is_colour_bar and (axes.axison or axes.has_data())
 
 
-def _read(axes: Axes) -> dict[str, Any]:
+def _read(axes: Axes) -> Chart:
     plot = Plot(axes)
     if not axes.has_data():
         return points.chart(plot, "line", [])

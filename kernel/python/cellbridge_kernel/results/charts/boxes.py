@@ -45,7 +45,8 @@ def read(plot: Plot) -> Chart | None:
 
 def _coordinates(artist: Any, horizontal: bool) -> tuple[Any, Any]:
     """An artist's points, as positions across the box and values along it."""
-    points = artist.get_xydata() if isinstance(artist, Line2D) else artist.get_path().vertices
+    is_line = isinstance(artist, Line2D)
+    points = np.asarray(artist.get_xydata() if is_line else artist.get_path().vertices)
     return (points[:, 1], points[:, 0]) if horizontal else (points[:, 0], points[:, 1])
 
 

@@ -36,7 +36,7 @@ class Plot:
         self._claimed.update(artists)
 
     def chart(self, kind: str, elements: list[Any]) -> Chart:
-        titles = map(self.axes.get_title, ("center", "left", "right"))
+        titles = (self.axes.get_title(), self.axes.get_title("left"), self.axes.get_title("right"))
         title = next((valid_text(title) for title in titles if title), None)
         return {"type": kind, "title": title, "elements": elements}
 

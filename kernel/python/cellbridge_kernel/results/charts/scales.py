@@ -27,7 +27,7 @@ class Scale:
         # pandas plots regular time series as counts of periods, and leaves their length here.
         self._period = getattr(axis, "freq", None) if "PeriodConverter" in ancestry else None
         units = axis.get_units()
-        self._categories = list(units._mapping) if isinstance(units, UnitData) else []  # type: ignore[attr-defined]
+        self._categories = list(units._mapping) if isinstance(units, UnitData) else []
 
     @cached_property
     def ticks(self) -> list[float]:
