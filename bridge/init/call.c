@@ -4,6 +4,28 @@
 
 enum { PIECE_LEN = 64 * KIB };
 
+static bool is_listed(const char *list, const char *word)
+{
+    while (*list) {
+        size_t len = strcspn(list, " ");
+        if (span_is((span){list, len}, word))
+            return true;
+        list += len + strspn(list + len, " ");
+    }
+    return false;
+}
+
+bool init_call_check_fields(json_t *object, const char *known, error *err)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (object, name, value) {
+        if (!is_listed(known, name))
+            return error_set(err, ERR_UNSUPPORTED, "the field '%s' is not supported", name);
+    }
+    return true;
+}
+
 bool init_call_read_body(init_call *call, frame *f, error *err)
 {
     do {

@@ -26,6 +26,9 @@ typedef struct {
 /* On false, err is sent as FRAME_ERROR. */
 typedef bool init_handler(init_call *call, error *err);
 
+/* Refuses, by name, a field of object that is not among the space-separated known ones. */
+MUST_CHECK bool init_call_check_fields(json_t *object, const char *known, error *err);
+
 /* The next piece of the call's body, in f->payload; empty at its end. A body that breaks off is an
  * error. */
 MUST_CHECK bool init_call_read_body(init_call *call, frame *f, error *err);

@@ -1,13 +1,17 @@
 #include "init/dispatch.h"
 
 #include "base/alloc.h"
+#include "init/commands/process_service.h"
+#include "init/files/file_service.h"
+#include "init/files/transfer.h"
+#include "init/files/watch_service.h"
 #include "init/processes.h"
 #include "init/protocol.h"
 #include "ipc/spawn.h"
 
 #include <pthread.h>
 
-enum { STACK_SIZE = 512 * KIB, MAX_FIELDS = 4 };
+enum { STACK_SIZE = 512 * KIB };
 
 typedef enum { MESSAGE_NONE, MESSAGE_BYTES, MESSAGE_JSON } message_kind;
 
@@ -15,15 +19,38 @@ typedef struct {
     const char *name;
     init_handler *handler;
     message_kind message;
-    const char *fields[MAX_FIELDS + 1]; /* those that a MESSAGE_JSON may have */
+    const char *fields; /* those that a MESSAGE_JSON may have, with spaces between */
     bool open_to_sandbox;
 } operation;
+
+#define PROCESS(method, function, known) {"process.Process/" method, function, MESSAGE_JSON, known, false}
+#define FILESYSTEM(method, function, known) {"filesystem.Filesystem/" method, function, MESSAGE_JSON, known, false}
+#define WATCH_FIELDS "path recursive includeEntry allowNetworkMounts"
 
 static const operation operations[] = {
     {"spawn", .handler = processes_spawn},
     {"signal", .handler = processes_signal},
     {"activity", .handler = processes_activity},
     {"sudo", .handler = processes_sudo, .open_to_sandbox = true},
+    {"download", transfer_download, .message = MESSAGE_BYTES},
+    {"upload", transfer_upload, .message = MESSAGE_BYTES},
+    PROCESS("Start", process_service_start, "process pty tag stdin"),
+    PROCESS("Connect", process_service_connect, "process"),
+    PROCESS("List", process_service_list, ""),
+    PROCESS("SendInput", process_service_send_input, "process input"),
+    {"process.Process/StreamInput", process_service_stream_input, .message = MESSAGE_BYTES},
+    PROCESS("CloseStdin", process_service_close_stdin, "process"),
+    PROCESS("Update", process_service_update, "process pty"),
+    PROCESS("SendSignal", process_service_send_signal, "process signal"),
+    FILESYSTEM("Stat", file_service_stat, "path"),
+    FILESYSTEM("MakeDir", file_service_make_dir, "path"),
+    FILESYSTEM("Move", file_service_move, "source destination"),
+    FILESYSTEM("ListDir", file_service_list_dir, "path depth"),
+    FILESYSTEM("Remove", file_service_remove, "path"),
+    FILESYSTEM("WatchDir", watch_service_stream, WATCH_FIELDS),
+    FILESYSTEM("CreateWatcher", watch_service_create, WATCH_FIELDS),
+    FILESYSTEM("GetWatcherEvents", watch_service_collect, "watcherId"),
+    FILESYSTEM("RemoveWatcher", watch_service_remove, "watcherId"),
 };
 
 typedef struct {
@@ -43,21 +70,6 @@ static const operation *find_operation(const errand *e, error *err)
     return NULL;
 }
 
-static bool check_fields(const operation *op, json_t *request, error *err)
-{
-    const char *name;
-    json_t *value;
-    json_object_foreach (request, name, value) {
-        const char *const *known = op->fields;
-        while (*known && strcmp(*known, name) != 0)
-            known++;
-        if (!*known)
-            return error_set(err, ERR_INVALID, "%s does not support the field '%s'", op->name,
-                             name);
-    }
-    return true;
-}
-
 static bool read_message(init_call *call, const operation *op, frame *f, error *err)
 {
     if (op->message == MESSAGE_NONE)
@@ -68,7 +80,7 @@ static bool read_message(init_call *call, const operation *op, frame *f, error *
     if (op->message == MESSAGE_BYTES)
         return true;
     call->request = json_parse_object(f->payload, err);
-    return call->request && check_fields(op, call->request, err);
+    return call->request && init_call_check_fields(call->request, op->fields, err);
 }
 
 static bool carry_out(errand *e, error *err)

@@ -1,6 +1,8 @@
 /* PID 1 of a sandbox. It starts already confined, with the bridge's socket on descriptor 3.
  * The main thread only reaps and accepts, and sleeps without a timer in between. */
+#include "init/commands/job.h"
 #include "init/dispatch.h"
+#include "init/files/watch_service.h"
 #include "init/sudo_socket.h"
 
 #include <err.h>
@@ -53,7 +55,8 @@ int main(void)
     int sudo_listener = listen_for_sudo();
     if (signals < 0 || sudo_listener < 0)
         err(1, "start");
-    init_state state = {.children = child_table_new()};
+    child_table *children = child_table_new();
+    init_state state = {children, job_table_new(children), watcher_table_new()};
     for (;;) {
         struct pollfd watched[] = {
             {signals, POLLIN, 0}, {INIT_LISTENER_FD, POLLIN, 0}, {sudo_listener, POLLIN, 0}};

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "init/commands/job.h"
 #include "init/protocol.h"
 #include "ipc/spawn.h"
 
@@ -115,7 +116,7 @@ bool processes_activity(init_call *call, error *err)
     }
     closedir(proc);
     /* One frame, whatever its length: the supervisor joins no pieces. */
-    AUTO_JSON json_t *commands = json_array();
+    AUTO_JSON json_t *commands = job_table_describe(call->state->jobs);
     AUTO_JSON json_t *result =
         json_pack("{s:i,s:o}", "commands", (int)json_array_size(commands), "processes", found);
     AUTO_FD int socket = TAKE_FD(call->socket);

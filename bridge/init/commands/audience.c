@@ -1,0 +1,280 @@
+#include "init/commands/audience.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "ipc/frame.h"
+
+#include <ctype.h>
+#include <sodium.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+enum {
+    FULL_BACKLOG = 256 * KIB,
+    MAX_BACKLOG = 8 * MIB,
+    MAX_UNHEARD = MIB,
+    STALL_MS = 1000,
+};
+
+typedef enum { READER_LISTENING, READER_LEAVING, READER_GONE } reader_state;
+
+typedef struct {
+    int socket;
+    reader_state state;
+    bool is_first;
+    buffer backlog; /* frames */
+    int64_t progress_ms;
+} reader;
+
+/* Precedes the bytes of each piece of unheard output. */
+typedef struct {
+    output_channel channel;
+    uint32_t len;
+} piece;
+
+struct audience {
+    pid_t pid;
+    reader readers[AUDIENCE_MAX_READERS];
+    size_t count;
+    bool had_reader;
+    buffer unheard;
+    size_t left_out;
+    json_t *end; /* the last event, once there is one */
+    bool end_heard;
+};
+
+audience *audience_new(pid_t pid)
+{
+    audience *a = xalloc(sizeof *a);
+    a->pid = pid;
+    return a;
+}
+
+static void close_reader(audience *a, size_t index)
+{
+    fd_close(&a->readers[index].socket);
+    buffer_release(&a->readers[index].backlog);
+    a->readers[index] = a->readers[--a->count];
+}
+
+void audience_free(audience *a)
+{
+    if (!a)
+        return;
+    while (a->count > 0)
+        close_reader(a, 0);
+    buffer_release(&a->unheard);
+    json_decref(a->end);
+    free(a);
+}
+
+static void queue_frame(reader *r, frame_kind kind, span payload)
+{
+    if (r->backlog.len == 0)
+        r->progress_ms = clock_monotonic_ms();
+    frame_header header = {(uint32_t)payload.len, kind, 0};
+    buffer_append(&r->backlog, &header, sizeof header);
+    buffer_add(&r->backlog, payload);
+    if (kind == FRAME_END || kind == FRAME_ERROR)
+        r->state = READER_LEAVING;
+}
+
+static void dismiss(reader *r, const error *why)
+{
+    AUTO_BUFFER buffer payload = {0};
+    frame_encode_error(&payload, why);
+    queue_frame(r, FRAME_ERROR, buffer_span(&payload));
+}
+
+static void queue_output(reader *r, output_channel channel, span bytes)
+{
+    static const char *const names[] = {"stdout", "stderr", "pty"};
+    AUTO_BUFFER buffer event = {0};
+    buffer_printf(&event, "{\"event\":{\"data\":{\"%s\":\"", names[channel]);
+    size_t size = sodium_base64_encoded_len(bytes.len, sodium_base64_VARIANT_ORIGINAL);
+    sodium_bin2base64(buffer_reserve(&event, size + sizeof "\"}}}"), size,
+                      (const unsigned char *)bytes.data, bytes.len, sodium_base64_VARIANT_ORIGINAL);
+    event.len += size - 1;
+    buffer_add_text(&event, "\"}}}");
+    queue_frame(r, FRAME_JSON, buffer_span(&event));
+}
+
+static void queue_end(audience *a, reader *r)
+{
+    AUTO_BUFFER buffer event = {0};
+    json_write(&event, a->end);
+    queue_frame(r, FRAME_JSON, buffer_span(&event));
+    queue_frame(r, FRAME_END, SPAN("{}"));
+    a->end_heard = true;
+}
+
+static piece oldest_unheard(const audience *a)
+{
+    piece oldest;
+    memcpy(&oldest, a->unheard.data, sizeof oldest);
+    return oldest;
+}
+
+static void queue_unheard(audience *a, reader *r)
+{
+    if (a->left_out > 0) {
+        AUTO_FREE char *marker = xasprintf(
+            "[cellbridge: %zu bytes of output were left out while nobody was reading]\n",
+            TAKE_VALUE(a->left_out, 0));
+        bool on_terminal = oldest_unheard(a).channel == CHANNEL_PTY;
+        queue_output(r, on_terminal ? CHANNEL_PTY : CHANNEL_STDERR, span_of(marker));
+    }
+    while (a->unheard.len > 0) {
+        piece oldest = oldest_unheard(a);
+        queue_output(r, oldest.channel, (span){a->unheard.data + sizeof oldest, oldest.len});
+        buffer_consume(&a->unheard, sizeof oldest + oldest.len);
+    }
+    buffer_release(&a->unheard);
+}
+
+static void keep_unheard(audience *a, output_channel channel, span bytes)
+{
+    buffer_append(&a->unheard, &(piece){channel, (uint32_t)bytes.len}, sizeof(piece));
+    buffer_add(&a->unheard, bytes);
+    while (a->unheard.len > MAX_UNHEARD) {
+        piece oldest = oldest_unheard(a);
+        a->left_out += oldest.len;
+        buffer_consume(&a->unheard, sizeof oldest + oldest.len);
+    }
+}
+
+void audience_admit(audience *a, int socket)
+{
+    if (a->count == AUDIENCE_MAX_READERS) {
+        error err;
+        error_set(&err, ERR_BUSY, "a command can have at most %d readers", AUDIENCE_MAX_READERS);
+        frame_send_error(socket, &err);
+        close(socket);
+        return;
+    }
+    reader *r = &a->readers[a->count++];
+    *r = (reader){.socket = socket, .is_first = !a->had_reader};
+    a->had_reader = true;
+    AUTO_FREE char *start = xasprintf("{\"event\":{\"start\":{\"pid\":%d}}}", a->pid);
+    queue_frame(r, FRAME_JSON, span_of(start));
+    queue_unheard(a, r);
+    if (a->end)
+        queue_end(a, r);
+}
+
+void audience_dismiss_first(audience *a, const error *why)
+{
+    for (reader *r = a->readers; r < a->readers + a->count; r++) {
+        if (r->is_first && r->state == READER_LISTENING)
+            dismiss(r, why);
+    }
+}
+
+void audience_publish(audience *a, output_channel channel, span bytes)
+{
+    bool heard = false;
+    for (reader *r = a->readers; r < a->readers + a->count; r++) {
+        if (r->state != READER_LISTENING)
+            continue;
+        if (r->backlog.len < MAX_BACKLOG) {
+            queue_output(r, channel, bytes);
+            heard = true;
+        } else {
+            dismiss(r, &(error){ERR_BUSY, "this reader fell too far behind another reader of the "
+                                          "same command; connect again to follow it from now"});
+        }
+    }
+    if (!heard)
+        keep_unheard(a, channel, bytes);
+}
+
+/* The wording is that of Go's os package, which E2B's users see and match. */
+static json_t *end_event(int wait_status)
+{
+    bool exited = WIFEXITED(wait_status);
+    int code = exited ? WEXITSTATUS(wait_status) : -1;
+    AUTO_FREE char *status = exited ? xasprintf("exit status %d", code)
+                                    : xasprintf("signal: %s", strsignal(WTERMSIG(wait_status)));
+    for (char *letter = status; *letter; letter++)
+        *letter = (char)tolower(*letter);
+    return json_pack("{s:{s:{s:i,s:b,s:s,s:s*}}}", "event", "end", "exitCode", code, "exited",
+                     exited, "status", status, "error", code == 0 ? NULL : status);
+}
+
+void audience_publish_end(audience *a, int wait_status)
+{
+    a->end = end_event(wait_status);
+    for (reader *r = a->readers; r < a->readers + a->count; r++) {
+        if (r->state == READER_LISTENING)
+            queue_end(a, r);
+    }
+}
+
+bool audience_has_room(const audience *a, int *retry_ms)
+{
+    size_t ready = 0, full = 0;
+    int64_t patience_ms = 0;
+    for (const reader *r = a->readers; r < a->readers + a->count; r++) {
+        if (r->state != READER_LISTENING)
+            continue;
+        if (r->backlog.len < FULL_BACKLOG) {
+            ready++;
+            continue;
+        }
+        full++;
+        int64_t left_ms = r->progress_ms + STALL_MS - clock_monotonic_ms();
+        patience_ms = left_ms > patience_ms ? left_ms : patience_ms;
+    }
+    if (ready > 0 && patience_ms > 0)
+        *retry_ms = (int)patience_ms;
+    return full == 0 || (ready > 0 && patience_ms == 0);
+}
+
+bool audience_is_empty(const audience *a)
+{
+    return a->count == 0;
+}
+
+bool audience_has_news(const audience *a)
+{
+    return a->unheard.len > 0 || (a->end && !a->end_heard);
+}
+
+size_t audience_watch(const audience *a, struct pollfd *watched)
+{
+    for (size_t i = 0; i < a->count; i++) {
+        const reader *r = &a->readers[i];
+        watched[i] = (struct pollfd){r->socket, r->backlog.len > 0 ? POLLOUT : 0, 0};
+    }
+    return a->count;
+}
+
+void audience_note_departures(audience *a, const struct pollfd *watched)
+{
+    for (size_t i = 0; i < a->count; i++) {
+        if (watched[i].revents & (POLLHUP | POLLERR))
+            a->readers[i].state = READER_GONE;
+    }
+}
+
+static void write_backlog(reader *r)
+{
+    ssize_t sent = send(r->socket, r->backlog.data, r->backlog.len, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent > 0) {
+        buffer_consume(&r->backlog, (size_t)sent);
+        r->progress_ms = clock_monotonic_ms();
+    } else if (errno != EAGAIN) {
+        r->state = READER_GONE;
+    }
+}
+
+void audience_flush(audience *a)
+{
+    for (size_t i = a->count; i-- > 0;) {
+        reader *r = &a->readers[i];
+        if (r->state != READER_GONE && r->backlog.len > 0)
+            write_backlog(r);
+        if (r->state == READER_GONE || (r->state == READER_LEAVING && r->backlog.len == 0))
+            close_reader(a, i);
+    }
+}

@@ -1,0 +1,50 @@
+/* The readers of one command's output, each a connection that gets E2B's process events.
+ *
+ * The slowest reader sets the pace, so none loses anything. One that stalls while another waits is
+ * left behind, and if it falls too far it is dismissed with an error. Output that comes while there
+ * is no reader is kept, up to a limit, for the next one. No function blocks; one thread uses it. */
+#pragma once
+
+#include "base/error.h"
+#include "base/span.h"
+
+#include <poll.h>
+#include <sys/types.h>
+
+enum { AUDIENCE_MAX_READERS = 32 };
+
+typedef enum { CHANNEL_STDOUT, CHANNEL_STDERR, CHANNEL_PTY } output_channel;
+
+typedef struct audience audience;
+
+audience *audience_new(pid_t pid);
+void audience_free(audience *a);
+
+/* Owns socket. */
+void audience_admit(audience *a, int socket);
+
+/* Ends the stream of the first reader ever admitted, if it is still there. */
+void audience_dismiss_first(audience *a, const error *why);
+
+/* Always takes all the bytes: call it only while audience_has_room. */
+void audience_publish(audience *a, output_channel channel, span bytes);
+
+/* Ends the stream of every reader, present and future. */
+void audience_publish_end(audience *a, int wait_status);
+
+/* If false, the answer may change with no event after *retry_ms, unless that is left alone. */
+bool audience_has_room(const audience *a, int *retry_ms);
+
+bool audience_is_empty(const audience *a);
+
+/* Whether some of the command's output, or its end, has been sent to nobody. */
+bool audience_has_news(const audience *a);
+
+/* Fills up to AUDIENCE_MAX_READERS entries for poll, and returns how many. */
+size_t audience_watch(const audience *a, struct pollfd *watched);
+
+/* Notes who has left, given those entries after poll. No reader may have been admitted since. */
+void audience_note_departures(audience *a, const struct pollfd *watched);
+
+/* Writes what each reader will take, and closes those that are done. */
+void audience_flush(audience *a);

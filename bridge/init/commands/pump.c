@@ -1,0 +1,176 @@
+#include "init/commands/pump.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "init/commands/audience.h"
+#include "init/lock.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/wait.h>
+
+/* LAST_READS covers the largest pipe and a terminal's buffer, yet stops a writer that lives on. */
+enum { READ_LEN = 64 * KIB, LAST_READS = 64 };
+
+enum { WATCH_WAKE, WATCH_EXIT, WATCH_OUTPUTS, WATCH_READERS = WATCH_OUTPUTS + 2 };
+
+typedef enum { LEADER_RUNNING, LEADER_EXITED, OUTPUT_OVER } pump_stage;
+
+struct pump {
+    pump_spec spec;
+    audience *audience;
+    pump_stage stage;
+    int wait_status;
+    int64_t deadline_ms; /* 0 for none */
+    int wake_fd;
+
+    pthread_mutex_t mutex; /* guards the rest */
+    bool is_running;
+    buffer arrivals; /* sockets */
+};
+
+pump *pump_new(const pump_spec *spec, int wake_fd)
+{
+    pump *p = xalloc(sizeof *p);
+    *p = (pump){.spec = *spec,
+                .audience = audience_new(child_pid(spec->leader)),
+                .deadline_ms = spec->timeout_ms ? clock_monotonic_ms() + spec->timeout_ms : 0,
+                .wake_fd = wake_fd,
+                .mutex = PTHREAD_MUTEX_INITIALIZER};
+    return p;
+}
+
+void pump_free(pump *p)
+{
+    if (!p)
+        return;
+    audience_free(p->audience);
+    fd_close(&p->spec.outputs[0]);
+    fd_close(&p->spec.outputs[1]);
+    fd_close(&p->wake_fd);
+    buffer_release(&p->arrivals);
+    free(p);
+}
+
+/* False if there was nothing to read. A terminal reports its end as EIO. */
+static bool read_output(pump *p, size_t index)
+{
+    int *fd = &p->spec.outputs[index];
+    if (*fd < 0)
+        return false;
+    char bytes[READ_LEN];
+    ssize_t got = read(*fd, bytes, sizeof bytes);
+    output_channel channel = index == 0 ? CHANNEL_STDOUT : CHANNEL_STDERR;
+    if (got > 0)
+        audience_publish(p->audience, p->spec.is_terminal ? CHANNEL_PTY : channel,
+                         (span){bytes, (size_t)got});
+    else if (got == 0 || errno != EAGAIN)
+        fd_close(fd);
+    return got > 0;
+}
+
+/* What a command leaves in the background may still write to its pipes, and is waited for. But a
+ * terminal closes with its shell, and nobody waits for the survivors of a command that was killed. */
+static void note_exit(pump *p)
+{
+    child_has_exited(p->spec.leader, &p->wait_status);
+    p->stage = LEADER_EXITED;
+    bool killed = WIFSIGNALED(p->wait_status) && WTERMSIG(p->wait_status) == SIGKILL;
+    if (!killed && !p->spec.is_terminal)
+        return;
+    for (size_t i = 0; i < ARRAY_LEN(p->spec.outputs); i++) {
+        for (int reads = 0; reads < LAST_READS && read_output(p, i);)
+            reads++;
+        fd_close(&p->spec.outputs[i]);
+    }
+}
+
+static void note_end(pump *p)
+{
+    p->stage = OUTPUT_OVER;
+    p->deadline_ms = 0;
+    audience_publish_end(p->audience, p->wait_status);
+    p->spec.on_end(p->spec.data, audience_has_news(p->audience));
+}
+
+/* A server that the command put in the background before it exited is spared. */
+static void expire(pump *p)
+{
+    error why;
+    error_set(&why, ERR_TIMEOUT, "the command passed its time limit of %" PRId64 " ms",
+              p->spec.timeout_ms);
+    audience_dismiss_first(p->audience, &why);
+    if (p->stage == LEADER_RUNNING)
+        killpg(child_pid(p->spec.leader), SIGKILL);
+    p->deadline_ms = 0;
+}
+
+static int wait_ms(const pump *p, int retry_ms)
+{
+    if (p->deadline_ms == 0)
+        return retry_ms;
+    int64_t left_ms = p->deadline_ms - clock_monotonic_ms();
+    int64_t most_ms = retry_ms < 0 ? INT_MAX : retry_ms;
+    return (int)(left_ms < 0 ? 0 : left_ms < most_ms ? left_ms : most_ms);
+}
+
+static void turn(pump *p)
+{
+    int retry_ms = -1;
+    bool reads = p->stage != OUTPUT_OVER && audience_has_room(p->audience, &retry_ms);
+    struct pollfd watched[WATCH_READERS + AUDIENCE_MAX_READERS] = {
+        [WATCH_WAKE] = {p->wake_fd, POLLIN, 0},
+        [WATCH_EXIT] = {p->stage == LEADER_RUNNING ? child_exit_fd(p->spec.leader) : -1, POLLIN, 0},
+        [WATCH_OUTPUTS] = {reads ? p->spec.outputs[0] : -1, POLLIN, 0},
+        [WATCH_OUTPUTS + 1] = {reads ? p->spec.outputs[1] : -1, POLLIN, 0},
+    };
+    size_t reader_count = audience_watch(p->audience, watched + WATCH_READERS);
+    poll(watched, WATCH_READERS + reader_count, wait_ms(p, retry_ms));
+
+    audience_note_departures(p->audience, watched + WATCH_READERS);
+    if (watched[WATCH_WAKE].revents)
+        eventfd_read(p->wake_fd, &(eventfd_t){0});
+    for (size_t i = 0; i < ARRAY_LEN(p->spec.outputs); i++) {
+        if (watched[WATCH_OUTPUTS + i].revents)
+            read_output(p, i);
+    }
+    if (watched[WATCH_EXIT].revents)
+        note_exit(p);
+    if (p->stage == LEADER_EXITED && p->spec.outputs[0] < 0 && p->spec.outputs[1] < 0)
+        note_end(p);
+    if (p->deadline_ms != 0 && clock_monotonic_ms() >= p->deadline_ms)
+        expire(p);
+}
+
+/* Admits new readers and writes to all. False, with the pump now idle, if nothing is left to do. */
+static bool serve_readers(pump *p)
+{
+    HOLD(&p->mutex);
+    for (int socket; p->arrivals.len > 0; buffer_consume(&p->arrivals, sizeof socket)) {
+        memcpy(&socket, p->arrivals.data, sizeof socket);
+        audience_admit(p->audience, socket);
+    }
+    audience_flush(p->audience);
+    p->is_running = p->stage != OUTPUT_OVER || !audience_is_empty(p->audience);
+    return p->is_running;
+}
+
+/* True if the caller must run the pump. */
+static bool arrive(pump *p, int socket)
+{
+    HOLD(&p->mutex);
+    buffer_append(&p->arrivals, &socket, sizeof socket);
+    if (p->is_running)
+        eventfd_write(p->wake_fd, 1);
+    return !TAKE_VALUE(p->is_running, true);
+}
+
+void pump_follow(pump *p, int socket)
+{
+    if (!arrive(p, socket))
+        return;
+    while (serve_readers(p))
+        turn(p);
+}

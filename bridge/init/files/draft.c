@@ -1,0 +1,157 @@
+#include "init/files/draft.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "init/files/file_entry.h"
+#include "init/files/file_path.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+enum { MAX_LINK_HOPS = 40, WRITE_BEHIND_LEN = 8 * MIB };
+
+static const char *const prefixes[] = {
+    [DRAFT_CREATES] = ".cellbridge-upload-new-",
+    [DRAFT_REPLACES] = ".cellbridge-upload-over-",
+};
+
+struct draft {
+    char *path;
+    int folder;
+    int fd;
+    char *temporary_name;
+    bool has_temporary_name;
+    size_t unflushed_len;
+};
+
+draft_kind draft_kind_of(const char *file_name)
+{
+    for (draft_kind kind = DRAFT_CREATES; kind <= DRAFT_REPLACES; kind++) {
+        if (span_starts_with(span_of(file_name), prefixes[kind]))
+            return kind;
+    }
+    return DRAFT_NONE;
+}
+
+/* Unlike realpath, this also follows a link whose target is yet to be made. */
+static char *follow_links(const char *path)
+{
+    char *current = xstrdup(path);
+    char target[PATH_MAX];
+    ssize_t len;
+    for (int hops = 0;
+         hops < MAX_LINK_HOPS && (len = readlink(current, target, sizeof target - 1)) > 0; hops++) {
+        target[len] = '\0';
+        AUTO_FREE char *parent = file_path_parent(current);
+        free(current);
+        current = file_path_join(target[0] == '/' ? "" : parent, target);
+    }
+    return current;
+}
+
+/* A file with no name vanishes even if the sandbox dies. Overlays have those from Linux 6.10. */
+static bool create(draft *d, draft_kind kind, error *err)
+{
+    unsigned long long random = 0;
+    if (getrandom(&random, sizeof random, 0) < 0)
+        return error_errno(err, errno, "choose a temporary name");
+    d->temporary_name = xasprintf("%s%016llx", prefixes[kind], random);
+    d->fd = openat(d->folder, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0644);
+    if (d->fd < 0 && errno == EOPNOTSUPP) {
+        d->fd = openat(d->folder, d->temporary_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+        d->has_temporary_name = d->fd >= 0;
+    }
+    return d->fd >= 0 || error_errno(err, errno, "create %s", d->path);
+}
+
+static bool prepare(draft *d, const account *owner, json_t *metadata, error *err)
+{
+    struct stat old;
+    bool replaces = stat(d->path, &old) == 0;
+    if (!replaces && errno != ENOENT)
+        return error_errno(err, errno, "write %s", d->path);
+    if (replaces && !S_ISREG(old.st_mode))
+        return error_set(err, ERR_INVALID, "%s is %s", d->path,
+                         S_ISDIR(old.st_mode) ? "a directory" : "not a regular file");
+    AUTO_FREE char *parent = file_path_parent(d->path);
+    return file_path_make_folders(parent, owner, err) &&
+           (d->folder = file_open_dir(AT_FDCWD, parent, err)) >= 0 &&
+           create(d, replaces ? DRAFT_REPLACES : DRAFT_CREATES, err) &&
+           file_entry_set_metadata(d->fd, metadata, err) &&
+           (!replaces || fchmod(d->fd, old.st_mode & ACCESSPERMS) == 0 ||
+            error_errno(err, errno, "keep the mode of %s", d->path)) &&
+           account_own(owner, d->fd, err);
+}
+
+draft *draft_open(const char *path, const account *owner, json_t *metadata, error *err)
+{
+    draft *d = xalloc(sizeof *d);
+    *d = (draft){.path = follow_links(path), .folder = -1, .fd = -1};
+    if (prepare(d, owner, metadata, err))
+        return d;
+    draft_free(d);
+    return NULL;
+}
+
+void draft_free(draft *d)
+{
+    if (!d)
+        return;
+    if (d->has_temporary_name)
+        unlinkat(d->folder, d->temporary_name, 0);
+    fd_close(&d->fd);
+    fd_close(&d->folder);
+    free(d->temporary_name);
+    free(d->path);
+    free(d);
+}
+
+/* Sets the disk to work without waiting for it, so that little is left for the final sync. */
+static void write_behind(draft *d)
+{
+    sync_file_range(d->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    d->unflushed_len = 0;
+}
+
+bool draft_write(draft *d, span bytes, error *err)
+{
+    if (!file_write_all(d->fd, bytes, err))
+        return error_wrap(err, "%s", d->path);
+    d->unflushed_len += bytes.len;
+    if (d->unflushed_len >= WRITE_BEHIND_LEN)
+        write_behind(d);
+    return true;
+}
+
+/* linkat cannot replace a file, so even a nameless draft arrives by a rename. */
+static bool put_in_place(draft *d)
+{
+    AUTO_FREE char *by_descriptor = xasprintf("/proc/self/fd/%d", d->fd);
+    if (!d->has_temporary_name &&
+        linkat(AT_FDCWD, by_descriptor, d->folder, d->temporary_name, AT_SYMLINK_FOLLOW) < 0)
+        return false;
+    d->has_temporary_name =
+        renameat(d->folder, d->temporary_name, d->folder, file_path_name(d->path)) < 0;
+    return !d->has_temporary_name;
+}
+
+bool draft_commit(draft *const *drafts, size_t count, error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        write_behind(drafts[i]);
+    for (size_t i = 0; i < count; i++) {
+        if (fsync(drafts[i]->fd) < 0)
+            return error_errno(err, errno, "sync %s", drafts[i]->path);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!put_in_place(drafts[i]))
+            return error_errno(err, errno, "save %s", drafts[i]->path);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (fsync(drafts[i]->folder) < 0)
+            return error_errno(err, errno, "sync the folder of %s", drafts[i]->path);
+    }
+    return true;
+}

@@ -1,0 +1,21 @@
+/* The new content of a file, which takes its place all at once and only when it is on disk.
+ * Until then the old file is untouched, and a draft that is freed leaves no trace. */
+#pragma once
+
+#include "init/account.h"
+
+typedef struct draft draft;
+
+/* A draft bears a temporary name for a moment, which says what it is about to do. */
+typedef enum { DRAFT_NONE, DRAFT_CREATES, DRAFT_REPLACES } draft_kind;
+
+draft_kind draft_kind_of(const char *file_name);
+
+/* Makes the missing parents. A link is written through; a file that is replaced keeps its mode. */
+draft *draft_open(const char *path, const account *owner, json_t *metadata, error *err);
+void draft_free(draft *d);
+
+MUST_CHECK bool draft_write(draft *d, span bytes, error *err);
+
+/* Puts drafts in place, in order. Done together, they share their waits for the disk. */
+MUST_CHECK bool draft_commit(draft *const *drafts, size_t count, error *err);

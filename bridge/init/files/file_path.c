@@ -1,0 +1,134 @@
+#include "init/files/file_path.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/utf8.h"
+
+#include <libgen.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+enum { ESCAPE_BASE = 0xEF00, FIRST_ESCAPE = 0xEF80, LAST_ESCAPE = 0xEFFF };
+
+static bool is_escape(uint32_t character)
+{
+    return character >= FIRST_ESCAPE && character <= LAST_ESCAPE;
+}
+
+static void unescape(buffer *out, span text)
+{
+    while (text.len > 0) {
+        uint32_t character;
+        size_t len = utf8_decode(text, &character);
+        if (is_escape(character))
+            buffer_append(out, &(uint8_t){(uint8_t)(character - ESCAPE_BASE)}, 1);
+        else
+            buffer_add(out, span_head(text, len));
+        text = span_after(text, len);
+    }
+}
+
+json_t *file_path_to_json(const char *path)
+{
+    AUTO_BUFFER buffer out = {0};
+    for (span rest = span_of(path); rest.len > 0;) {
+        uint32_t character;
+        span bytes = span_head(rest, utf8_decode(rest, &character));
+        if (is_escape(character) || (character == UTF8_REPLACEMENT && !span_is(bytes, "\uFFFD"))) {
+            for (size_t i = 0; i < bytes.len; i++)
+                utf8_append(&out, ESCAPE_BASE + (uint8_t)bytes.data[i]);
+        } else {
+            buffer_add(&out, bytes);
+        }
+        rest = span_after(rest, bytes.len);
+    }
+    return json_string_nocheck(buffer_string(&out));
+}
+
+/* ".." leaves the folder that a link points to, as it does in a shell. */
+static void go_up(buffer *path)
+{
+    AUTO_FREE char *real = realpath(buffer_string(path), NULL);
+    if (real) {
+        buffer_clear(path);
+        buffer_add_text(path, real);
+    }
+    const char *slash = strrchr(buffer_string(path), '/');
+    path->len = slash ? (size_t)(slash - path->data) : 0;
+}
+
+char *file_path_resolve(const account *user, span given, error *err)
+{
+    if (memchr(given.data, '\0', given.len)) {
+        error_set(err, ERR_INVALID, "a path cannot hold a NUL");
+        return NULL;
+    }
+    AUTO_BUFFER buffer whole = {0};
+    if (!span_starts_with(given, "/"))
+        buffer_printf(&whole, "%s/", user->home);
+    bool names_home = span_is(given, "~") || span_starts_with(given, "~/");
+    unescape(&whole, span_after(given, names_home ? 1 : 0));
+    if (whole.len >= PATH_MAX) {
+        error_set(err, ERR_INVALID, "a path must be shorter than %d bytes", PATH_MAX);
+        return NULL;
+    }
+
+    AUTO_BUFFER buffer path = {0};
+    AUTO_FREE char *parts = buffer_take_string(&whole);
+    for (char *rest = parts, *part; (part = strsep(&rest, "/"));) {
+        if (strcmp(part, "..") == 0)
+            go_up(&path);
+        else if (*part && strcmp(part, ".") != 0)
+            buffer_printf(&path, "/%s", part);
+    }
+    return path.len > 0 ? buffer_take_string(&path) : xstrdup("/");
+}
+
+char *file_path_from_field(const account *user, const json_t *request, const char *key, error *err)
+{
+    const char *given = "";
+    if (!json_field_string(request, key, &given, err))
+        return NULL;
+    return file_path_resolve(user, span_of(given), err);
+}
+
+char *file_path_join(const char *folder, const char *name)
+{
+    bool needs_slash = *folder && strcmp(folder, "/") != 0;
+    return xasprintf("%s%s%s", folder, needs_slash ? "/" : "", name);
+}
+
+char *file_path_parent(const char *path)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    return xstrdup(dirname(copy));
+}
+
+const char *file_path_name(const char *path)
+{
+    return path[1] ? strrchr(path, '/') + 1 : path;
+}
+
+static bool make_folder(const char *path, const account *owner, error *err)
+{
+    if (mkdir(path, 0755) < 0)
+        return errno == EEXIST || error_errno(err, errno, "make the folder %s", path);
+    AUTO_FD int folder = file_open_dir(AT_FDCWD, path, err);
+    if (folder < 0 || !account_own(owner, folder, err))
+        return false;
+    AUTO_FD int parent = file_open_dir(folder, "..", err);
+    return parent >= 0 && (fsync(parent) == 0 || error_errno(err, errno, "sync %s", path));
+}
+
+bool file_path_make_folders(const char *path, const account *owner, error *err)
+{
+    if (access(path, F_OK) == 0)
+        return true;
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        AUTO_FREE char *folder = xstrndup(path, (size_t)(end - path));
+        if (!make_folder(folder, owner, err))
+            return false;
+    }
+    return true;
+}

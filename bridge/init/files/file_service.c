@@ -1,0 +1,123 @@
+#include "init/files/file_service.h"
+
+#include "base/file.h"
+#include "init/files/file_entry.h"
+#include "init/files/file_path.h"
+#include "init/files/folder.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+static bool answer_with_entry(init_call *call, const char *path, error *err)
+{
+    json_t *entry = file_entry_describe(path, err);
+    if (entry)
+        call->result = json_pack("{s:o}", "entry", entry);
+    return entry != NULL;
+}
+
+/* For what destroys: an absent path must not stand for the home folder. */
+static char *required_path(const init_call *call, const char *key, error *err)
+{
+    if (json_string_length(json_object_get(call->request, key)) > 0)
+        return file_path_from_field(&call->user, call->request, key, err);
+    error_set(err, ERR_INVALID, "%s must be a path that is not empty", key);
+    return NULL;
+}
+
+bool file_service_stat(init_call *call, error *err)
+{
+    AUTO_FREE char *path = file_path_from_field(&call->user, call->request, "path", err);
+    return path && answer_with_entry(call, path, err);
+}
+
+bool file_service_make_dir(init_call *call, error *err)
+{
+    AUTO_FREE char *path = file_path_from_field(&call->user, call->request, "path", err);
+    if (!path)
+        return false;
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return file_path_make_folders(path, &call->user, err) && answer_with_entry(call, path, err);
+    if (S_ISDIR(status.st_mode))
+        return error_set(err, ERR_CONFLICT, "directory %s already exists", path);
+    return error_set(err, ERR_INVALID, "%s exists, and is not a directory", path);
+}
+
+/* An overlay cannot rename a folder of the template, and nothing renames across mounts. */
+static bool move_by_copying(init_call *call, const char *source, const char *destination, error *err)
+{
+    account self;
+    if (!account_find(geteuid() == 0 ? "root" : NULL, &self, err))
+        return false;
+    AUTO_JSON json_t *launch =
+        json_pack("{s:[s,s,s,o,o],s:o}", "argv", "mv", "-fT", "--", json_string_nocheck(source),
+                  json_string_nocheck(destination), "env", account_environment(&self, NULL));
+    child_spec spec = {.user = &self, .request = launch, .fds = &(fd_list){0}};
+    AUTO_CHILD child *mover = child_start(call->state->children, &spec, err);
+    if (!mover)
+        return false;
+    int wait_status;
+    while (!child_has_exited(mover, &wait_status))
+        poll(&(struct pollfd){child_exit_fd(mover), POLLIN, 0}, 1, -1);
+    return wait_status == 0 ||
+           error_set(err, ERR_INVALID, "%s had to be copied to move it to %s, and that failed: "
+                     "one of them may be read-only, or the disk full", source, destination);
+}
+
+bool file_service_move(init_call *call, error *err)
+{
+    AUTO_FREE char *source = required_path(call, "source", err);
+    AUTO_FREE char *destination = source ? required_path(call, "destination", err) : NULL;
+    AUTO_JSON json_t *existing = destination ? file_entry_describe(source, err) : NULL;
+    if (!existing)
+        return false;
+    AUTO_FREE char *parent = file_path_parent(destination);
+    if (!file_path_make_folders(parent, &call->user, err))
+        return false;
+    bool moved = rename(source, destination) == 0 ||
+                 (errno == EXDEV ? move_by_copying(call, source, destination, err)
+                                 : error_errno(err, errno, "move %s to %s", source, destination));
+    return moved && answer_with_entry(call, destination, err);
+}
+
+/* An entry that goes meanwhile is passed over, and so is the inside of a folder that is closed. */
+static bool write_entries(init_call *call, const char *folder, const folder_listing *listing,
+                          int64_t depth, error *err)
+{
+    for (int i = 0; i < listing->count; i++) {
+        AUTO_FREE char *path = file_path_join(folder, listing->entries[i]->d_name);
+        json_t *entry = file_entry_describe(path, NULL);
+        if (entry && !init_call_write_item(call, entry, err))
+            return false;
+        AUTO_LISTING folder_listing inner = {0};
+        if (depth > 1 && listing->entries[i]->d_type == DT_DIR && folder_list(path, &inner, NULL) &&
+            !write_entries(call, path, &inner, depth - 1, err))
+            return false;
+    }
+    return true;
+}
+
+bool file_service_list_dir(init_call *call, error *err)
+{
+    AUTO_FREE char *path = file_path_from_field(&call->user, call->request, "path", err);
+    AUTO_LISTING folder_listing listing = {0};
+    int64_t depth = 1;
+    if (!path || !json_field_integer(call->request, "depth", 0, UINT32_MAX, &depth, err) ||
+        !folder_list(path, &listing, err))
+        return false;
+    init_call_write(call, "{\"entries\":[");
+    if (!write_entries(call, path, &listing, depth, err))
+        return false;
+    init_call_write(call, "]}");
+    return true;
+}
+
+bool file_service_remove(init_call *call, error *err)
+{
+    AUTO_FREE char *path = required_path(call, "path", err);
+    if (path && strcmp(path, "/") == 0)
+        return error_set(err, ERR_INVALID, "the root folder cannot be removed");
+    return path && file_remove_tree(AT_FDCWD, path, err);
+}

@@ -1,0 +1,37 @@
+#include "init/files/folder.h"
+
+#include "init/files/draft.h"
+#include "init/files/file_path.h"
+
+#include <sys/stat.h>
+
+static int is_shown(const struct dirent *entry)
+{
+    const char *name = entry->d_name;
+    return strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && draft_kind_of(name) == DRAFT_NONE;
+}
+
+bool folder_list(const char *path, folder_listing *out, error *err)
+{
+    int count = scandir(path, &out->entries, is_shown, alphasort);
+    if (count < 0)
+        return error_errno(err, errno, "list %s", path);
+    out->count = count;
+    for (int i = 0; i < count; i++) {
+        struct dirent *entry = out->entries[i];
+        if (entry->d_type != DT_UNKNOWN)
+            continue;
+        AUTO_FREE char *entry_path = file_path_join(path, entry->d_name);
+        struct stat status;
+        if (lstat(entry_path, &status) == 0)
+            entry->d_type = IFTODT(status.st_mode);
+    }
+    return true;
+}
+
+void folder_listing_release(folder_listing *listing)
+{
+    while (listing->count > 0)
+        free(listing->entries[--listing->count]);
+    free(TAKE(listing->entries));
+}

@@ -1,0 +1,6 @@
+/* Whole files into and out of the sandbox, in flat memory. See init/protocol.h. */
+#pragma once
+
+#include "init/call.h"
+
+init_handler transfer_upload, transfer_download;
