@@ -3,6 +3,7 @@
 #pragma once
 
 #include "init/child.h"
+#include "init/deadline.h"
 
 /* What outlives a call. */
 typedef struct {
@@ -17,10 +18,11 @@ typedef struct {
     json_t *opening;
     fd_list fds;
     account user;
-    span message;    /* see protocol.h */
-    json_t *request; /* the message, parsed, where it is one of E2B's */
-    json_t *result;  /* set by the handler, and sent as FRAME_END; NULL is {} */
-    buffer text;     /* private */
+    int64_t deadline_ms; /* for a call that streams; see deadline.h */
+    span message;        /* see protocol.h */
+    json_t *request;     /* the message, parsed, where it is one of E2B's */
+    json_t *result;      /* set by the handler, and sent as FRAME_END; NULL is {} */
+    buffer text;         /* private */
 } init_call;
 
 /* On false, err is sent as FRAME_ERROR. */

@@ -23,8 +23,14 @@ typedef struct {
     bool open_to_sandbox;
 } operation;
 
-#define PROCESS(method, function, known) {"process.Process/" method, function, MESSAGE_JSON, known, false}
-#define FILESYSTEM(method, function, known) {"filesystem.Filesystem/" method, function, MESSAGE_JSON, known, false}
+#define PROCESS(method, function, known)                                                           \
+    {                                                                                              \
+        "process.Process/" method, function, MESSAGE_JSON, known, false                            \
+    }
+#define FILESYSTEM(method, function, known)                                                        \
+    {                                                                                              \
+        "filesystem.Filesystem/" method, function, MESSAGE_JSON, known, false                      \
+    }
 #define WATCH_FIELDS "path recursive includeEntry allowNetworkMounts"
 
 static const operation operations[] = {
@@ -88,6 +94,10 @@ static bool carry_out(errand *e, error *err)
     init_call *call = &e->call;
     call->opening = frame_receive_json(call->socket, SPAWN_MAX_REQUEST_LEN, &call->fds, err);
     const operation *op = call->opening ? find_operation(e, err) : NULL;
+    int64_t timeout_ms = json_get_integer(call->opening, "timeout_ms", 0);
+    call->deadline_ms = op && op->message != MESSAGE_NONE && timeout_ms > 0
+                            ? clock_monotonic_ms() + timeout_ms
+                            : DEADLINE_NEVER;
     AUTO_FRAME frame message = {0};
     return op && read_message(call, op, &message, err) &&
            account_find(json_get_string(call->opening, "user"), &call->user, err) &&

@@ -11,11 +11,13 @@ envelope_outcome envelope_open(span bytes, size_t max_len, span *message, error 
     memcpy(&len, bytes.data + 1, sizeof len);
     len = be32toh(len);
     if (bytes.data[0] != ENVELOPE_MESSAGE) {
-        error_set(err, ERR_INVALID, "a streamed message must be in an uncompressed Connect envelope");
+        error_set(err, ERR_INVALID,
+                  "a streamed message must be in an uncompressed Connect envelope");
         return ENVELOPE_REFUSED;
     }
     if (len > max_len) {
-        error_set(err, ERR_TOO_LARGE, "a message of %u bytes is past the limit of %zu", len, max_len);
+        error_set(err, ERR_TOO_LARGE, "a message of %u bytes is past the limit of %zu", len,
+                  max_len);
         return ENVELOPE_REFUSED;
     }
     *message = span_head(span_after(bytes, ENVELOPE_HEADER_LEN), len);

@@ -1,11 +1,11 @@
 #include "init/commands/audience.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
+#include "base/base64.h"
+#include "init/deadline.h"
 #include "ipc/frame.h"
 
 #include <ctype.h>
-#include <sodium.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -21,7 +21,7 @@ typedef enum { READER_LISTENING, READER_LEAVING, READER_GONE } reader_state;
 typedef struct {
     int socket;
     reader_state state;
-    bool is_first;
+    int64_t deadline_ms;
     buffer backlog; /* frames */
     int64_t progress_ms;
 } reader;
@@ -36,7 +36,6 @@ struct audience {
     pid_t pid;
     reader readers[AUDIENCE_MAX_READERS];
     size_t count;
-    bool had_reader;
     buffer unheard;
     size_t left_out;
     json_t *end; /* the last event, once there is one */
@@ -91,10 +90,7 @@ static void queue_output(reader *r, output_channel channel, span bytes)
     static const char *const names[] = {"stdout", "stderr", "pty"};
     AUTO_BUFFER buffer event = {0};
     buffer_printf(&event, "{\"event\":{\"data\":{\"%s\":\"", names[channel]);
-    size_t size = sodium_base64_encoded_len(bytes.len, sodium_base64_VARIANT_ORIGINAL);
-    sodium_bin2base64(buffer_reserve(&event, size + sizeof "\"}}}"), size,
-                      (const unsigned char *)bytes.data, bytes.len, sodium_base64_VARIANT_ORIGINAL);
-    event.len += size - 1;
+    base64_encode(&event, bytes);
     buffer_add_text(&event, "\"}}}");
     queue_frame(r, FRAME_JSON, buffer_span(&event));
 }
@@ -118,9 +114,9 @@ static piece oldest_unheard(const audience *a)
 static void queue_unheard(audience *a, reader *r)
 {
     if (a->left_out > 0) {
-        AUTO_FREE char *marker = xasprintf(
-            "[cellbridge: %zu bytes of output were left out while nobody was reading]\n",
-            TAKE_VALUE(a->left_out, 0));
+        AUTO_FREE char *marker =
+            xasprintf("[cellbridge: %zu bytes of output were left out while nobody was reading]\n",
+                      TAKE_VALUE(a->left_out, 0));
         bool on_terminal = oldest_unheard(a).channel == CHANNEL_PTY;
         queue_output(r, on_terminal ? CHANNEL_PTY : CHANNEL_STDERR, span_of(marker));
     }
@@ -143,31 +139,22 @@ static void keep_unheard(audience *a, output_channel channel, span bytes)
     }
 }
 
-void audience_admit(audience *a, int socket)
+void audience_admit(audience *a, audience_ticket ticket)
 {
     if (a->count == AUDIENCE_MAX_READERS) {
         error err;
         error_set(&err, ERR_BUSY, "a command can have at most %d readers", AUDIENCE_MAX_READERS);
-        frame_send_error(socket, &err);
-        close(socket);
+        frame_send_error(ticket.socket, &err);
+        close(ticket.socket);
         return;
     }
     reader *r = &a->readers[a->count++];
-    *r = (reader){.socket = socket, .is_first = !a->had_reader};
-    a->had_reader = true;
+    *r = (reader){.socket = ticket.socket, .deadline_ms = ticket.deadline_ms};
     AUTO_FREE char *start = xasprintf("{\"event\":{\"start\":{\"pid\":%d}}}", a->pid);
     queue_frame(r, FRAME_JSON, span_of(start));
     queue_unheard(a, r);
     if (a->end)
         queue_end(a, r);
-}
-
-void audience_dismiss_first(audience *a, const error *why)
-{
-    for (reader *r = a->readers; r < a->readers + a->count; r++) {
-        if (r->is_first && r->state == READER_LISTENING)
-            dismiss(r, why);
-    }
 }
 
 void audience_publish(audience *a, output_channel channel, span bytes)
@@ -210,10 +197,11 @@ void audience_publish_end(audience *a, int wait_status)
     }
 }
 
-bool audience_has_room(const audience *a, int *retry_ms)
+/* The moment from which more output may be taken, as things stand. */
+static int64_t room_from_ms(const audience *a)
 {
     size_t ready = 0, full = 0;
-    int64_t patience_ms = 0;
+    int64_t all_stalled_ms = 0;
     for (const reader *r = a->readers; r < a->readers + a->count; r++) {
         if (r->state != READER_LISTENING)
             continue;
@@ -222,12 +210,22 @@ bool audience_has_room(const audience *a, int *retry_ms)
             continue;
         }
         full++;
-        int64_t left_ms = r->progress_ms + STALL_MS - clock_monotonic_ms();
-        patience_ms = left_ms > patience_ms ? left_ms : patience_ms;
+        if (r->progress_ms + STALL_MS > all_stalled_ms)
+            all_stalled_ms = r->progress_ms + STALL_MS;
     }
-    if (ready > 0 && patience_ms > 0)
-        *retry_ms = (int)patience_ms;
-    return full == 0 || (ready > 0 && patience_ms == 0);
+    return full > 0 && ready == 0 ? DEADLINE_NEVER : all_stalled_ms;
+}
+
+bool audience_has_room(const audience *a, int64_t *recheck_ms)
+{
+    int64_t from_ms = room_from_ms(a);
+    bool has_room = deadline_has_passed(from_ms);
+    *recheck_ms = has_room ? DEADLINE_NEVER : from_ms;
+    for (const reader *r = a->readers; r < a->readers + a->count; r++) {
+        if (r->state == READER_LISTENING)
+            *recheck_ms = deadline_sooner(*recheck_ms, r->deadline_ms);
+    }
+    return has_room;
 }
 
 bool audience_is_empty(const audience *a)
@@ -272,6 +270,8 @@ void audience_flush(audience *a)
 {
     for (size_t i = a->count; i-- > 0;) {
         reader *r = &a->readers[i];
+        if (r->state == READER_LISTENING && deadline_has_passed(r->deadline_ms))
+            dismiss(r, &(error){ERR_TIMEOUT, "the command has reached its timeout"});
         if (r->state != READER_GONE && r->backlog.len > 0)
             write_backlog(r);
         if (r->state == READER_GONE || (r->state == READER_LEAVING && r->backlog.len == 0))

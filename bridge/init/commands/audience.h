@@ -9,6 +9,7 @@
 #include "base/span.h"
 
 #include <poll.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 enum { AUDIENCE_MAX_READERS = 32 };
@@ -20,11 +21,13 @@ typedef struct audience audience;
 audience *audience_new(pid_t pid);
 void audience_free(audience *a);
 
-/* Owns socket. */
-void audience_admit(audience *a, int socket);
+typedef struct {
+    int socket;
+    int64_t deadline_ms; /* when its stream ends with an error, if it has not ended yet */
+} audience_ticket;
 
-/* Ends the stream of the first reader ever admitted, if it is still there. */
-void audience_dismiss_first(audience *a, const error *why);
+/* Owns the socket. */
+void audience_admit(audience *a, audience_ticket ticket);
 
 /* Always takes all the bytes: call it only while audience_has_room. */
 void audience_publish(audience *a, output_channel channel, span bytes);
@@ -32,8 +35,8 @@ void audience_publish(audience *a, output_channel channel, span bytes);
 /* Ends the stream of every reader, present and future. */
 void audience_publish_end(audience *a, int wait_status);
 
-/* If false, the answer may change with no event after *retry_ms, unless that is left alone. */
-bool audience_has_room(const audience *a, int *retry_ms);
+/* Sets *recheck_ms to when something is next due that no descriptor will announce. */
+bool audience_has_room(const audience *a, int64_t *recheck_ms);
 
 bool audience_is_empty(const audience *a);
 

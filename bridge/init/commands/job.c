@@ -132,7 +132,7 @@ job *job_start(job_table *table, const job_spec *spec, error *err)
     pump_spec output = {.leader = leader,
                         .outputs = {TAKE_FD(streams.outputs[0]), TAKE_FD(streams.outputs[1])},
                         .is_terminal = j->has_terminal,
-                        .timeout_ms = spec->timeout_ms,
+                        .deadline_ms = spec->deadline_ms,
                         .on_end = on_end,
                         .data = j};
     j->pump = pump_new(&output, TAKE_FD(wake_fd));
@@ -169,9 +169,9 @@ job *job_find(job_table *table, const job_selector *selector, error *err)
     return found;
 }
 
-void job_follow(job *j, int socket)
+void job_follow(job *j, int socket, int64_t deadline_ms)
 {
-    pump_follow(j->pump, socket);
+    pump_follow(j->pump, (audience_ticket){socket, deadline_ms});
 }
 
 /* A copy, so that the job may end or close its input while this one is in use. */
@@ -215,7 +215,8 @@ bool job_write(job *j, span bytes, bool to_terminal, int caller_socket, error *e
 bool job_close_input(job *j, error *err)
 {
     if (j->has_terminal)
-        return error_set(err, ERR_INVALID, "a terminal's input cannot be closed: send Ctrl+D (0x04)");
+        return error_set(err, ERR_INVALID,
+                         "a terminal's input cannot be closed: send Ctrl+D (0x04)");
     HOLD(&j->table->mutex);
     fd_close(&j->input);
     return true;

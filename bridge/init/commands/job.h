@@ -11,12 +11,12 @@ typedef struct job job;
 
 typedef struct {
     const account *user;
-    const json_t *launch; /* see child_spec */
-    json_t *config;       /* as the caller gave it, for listing */
-    const char *tag;      /* or NULL */
+    const json_t *launch;           /* see child_spec */
+    json_t *config;                 /* as the caller gave it, for listing */
+    const char *tag;                /* or NULL */
     const struct winsize *terminal; /* NULL for pipes */
     bool takes_input;
-    int64_t timeout_ms; /* 0 for none */
+    int64_t deadline_ms; /* see deadline.h */
 } job_spec;
 
 typedef struct {
@@ -38,7 +38,7 @@ job *job_find(job_table *table, const job_selector *selector, error *err);
 void job_release(job **j);
 
 /* Streams the job's events to socket, which it owns. It may block until the job has ended. */
-void job_follow(job *j, int socket);
+void job_follow(job *j, int socket, int64_t deadline_ms);
 
 /* Blocks until all is written, the job's input is closed or caller_socket hangs up. */
 MUST_CHECK bool job_write(job *j, span bytes, bool to_terminal, int caller_socket, error *err);

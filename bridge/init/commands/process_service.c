@@ -1,6 +1,7 @@
 #include "init/commands/process_service.h"
 
 #include "base/alloc.h"
+#include "base/base64.h"
 #include "init/commands/job.h"
 #include "init/files/file_path.h"
 #include "init/protocol.h"
@@ -8,7 +9,6 @@
 
 #include <limits.h>
 #include <signal.h>
-#include <sodium.h>
 #include <sys/stat.h>
 
 static bool parse_size(const json_t *pty, struct winsize *size, error *err)
@@ -75,7 +75,7 @@ bool process_service_start(init_call *call, error *err)
                      .config = json_object_get(call->request, "process"),
                      .terminal = json_is_object(pty) ? &size : NULL,
                      .takes_input = true,
-                     .timeout_ms = json_get_integer(call->opening, "timeout_ms", 0)};
+                     .deadline_ms = call->deadline_ms};
     if (!parse_size(pty, &size, err) || !json_field_string(call->request, "tag", &spec.tag, err) ||
         !json_field_bool(call->request, "stdin", &spec.takes_input, err))
         return false;
@@ -85,12 +85,13 @@ bool process_service_start(init_call *call, error *err)
     spec.launch = launch;
     AUTO_JOB job *j = job_start(call->state->jobs, &spec, err);
     if (!j) {
-        /* A program that is missing or too long to run is the request's fault, not a missing job. */
+        /* A program that is missing or too long to run is the request's fault, not a missing job.
+         */
         if (err->code == ERR_NOT_FOUND || err->code == ERR_TOO_LARGE)
             err->code = ERR_INVALID;
         return false;
     }
-    job_follow(j, TAKE_FD(call->socket));
+    job_follow(j, TAKE_FD(call->socket), call->deadline_ms);
     return true;
 }
 
@@ -113,7 +114,7 @@ bool process_service_connect(init_call *call, error *err)
 {
     AUTO_JOB job *j = select_job(call, call->request, true, err);
     if (j)
-        job_follow(j, TAKE_FD(call->socket));
+        job_follow(j, TAKE_FD(call->socket), call->deadline_ms);
     return j != NULL;
 }
 
@@ -129,12 +130,10 @@ static bool write_input(init_call *call, job *j, const json_t *message, error *e
     const json_t *input = json_object_get(message, "input");
     bool to_terminal = json_object_get(input, "pty") != NULL;
     const json_t *text = json_object_get(input, to_terminal ? "pty" : "stdin");
-    size_t len = json_string_length(text);
-    AUTO_FREE unsigned char *bytes = xalloc(len + 1);
-    if (!json_is_string(text) || sodium_base642bin(bytes, len, json_string_value(text), len, NULL,
-                                                   &len, NULL, sodium_base64_VARIANT_ORIGINAL) < 0)
+    AUTO_BUFFER buffer bytes = {0};
+    if (!json_is_string(text) || !base64_decode(&bytes, span_of(json_string_value(text))))
         return error_set(err, ERR_INVALID, "input must have stdin or pty, in padded base64");
-    return job_write(j, (span){(char *)bytes, len}, to_terminal, call->socket, err);
+    return job_write(j, buffer_span(&bytes), to_terminal, call->socket, err);
 }
 
 bool process_service_send_input(init_call *call, error *err)

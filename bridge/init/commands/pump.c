@@ -1,12 +1,9 @@
 #include "init/commands/pump.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "init/commands/audience.h"
+#include "init/deadline.h"
 #include "init/lock.h"
 
-#include <inttypes.h>
-#include <limits.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/wait.h>
@@ -23,12 +20,11 @@ struct pump {
     audience *audience;
     pump_stage stage;
     int wait_status;
-    int64_t deadline_ms; /* 0 for none */
     int wake_fd;
 
     pthread_mutex_t mutex; /* guards the rest */
     bool is_running;
-    buffer arrivals; /* sockets */
+    buffer arrivals; /* tickets */
 };
 
 pump *pump_new(const pump_spec *spec, int wake_fd)
@@ -36,7 +32,6 @@ pump *pump_new(const pump_spec *spec, int wake_fd)
     pump *p = xalloc(sizeof *p);
     *p = (pump){.spec = *spec,
                 .audience = audience_new(child_pid(spec->leader)),
-                .deadline_ms = spec->timeout_ms ? clock_monotonic_ms() + spec->timeout_ms : 0,
                 .wake_fd = wake_fd,
                 .mutex = PTHREAD_MUTEX_INITIALIZER};
     return p;
@@ -72,11 +67,13 @@ static bool read_output(pump *p, size_t index)
 }
 
 /* What a command leaves in the background may still write to its pipes, and is waited for. But a
- * terminal closes with its shell, and nobody waits for the survivors of a command that was killed. */
+ * terminal closes with its shell, and nobody waits for the survivors of a command that was killed.
+ */
 static void note_exit(pump *p)
 {
     child_has_exited(p->spec.leader, &p->wait_status);
     p->stage = LEADER_EXITED;
+    p->spec.deadline_ms = DEADLINE_NEVER;
     bool killed = WIFSIGNALED(p->wait_status) && WTERMSIG(p->wait_status) == SIGKILL;
     if (!killed && !p->spec.is_terminal)
         return;
@@ -90,36 +87,14 @@ static void note_exit(pump *p)
 static void note_end(pump *p)
 {
     p->stage = OUTPUT_OVER;
-    p->deadline_ms = 0;
     audience_publish_end(p->audience, p->wait_status);
     p->spec.on_end(p->spec.data, audience_has_news(p->audience));
 }
 
-/* A server that the command put in the background before it exited is spared. */
-static void expire(pump *p)
-{
-    error why;
-    error_set(&why, ERR_TIMEOUT, "the command passed its time limit of %" PRId64 " ms",
-              p->spec.timeout_ms);
-    audience_dismiss_first(p->audience, &why);
-    if (p->stage == LEADER_RUNNING)
-        killpg(child_pid(p->spec.leader), SIGKILL);
-    p->deadline_ms = 0;
-}
-
-static int wait_ms(const pump *p, int retry_ms)
-{
-    if (p->deadline_ms == 0)
-        return retry_ms;
-    int64_t left_ms = p->deadline_ms - clock_monotonic_ms();
-    int64_t most_ms = retry_ms < 0 ? INT_MAX : retry_ms;
-    return (int)(left_ms < 0 ? 0 : left_ms < most_ms ? left_ms : most_ms);
-}
-
 static void turn(pump *p)
 {
-    int retry_ms = -1;
-    bool reads = p->stage != OUTPUT_OVER && audience_has_room(p->audience, &retry_ms);
+    int64_t recheck_ms;
+    bool reads = audience_has_room(p->audience, &recheck_ms);
     struct pollfd watched[WATCH_READERS + AUDIENCE_MAX_READERS] = {
         [WATCH_WAKE] = {p->wake_fd, POLLIN, 0},
         [WATCH_EXIT] = {p->stage == LEADER_RUNNING ? child_exit_fd(p->spec.leader) : -1, POLLIN, 0},
@@ -127,7 +102,8 @@ static void turn(pump *p)
         [WATCH_OUTPUTS + 1] = {reads ? p->spec.outputs[1] : -1, POLLIN, 0},
     };
     size_t reader_count = audience_watch(p->audience, watched + WATCH_READERS);
-    poll(watched, WATCH_READERS + reader_count, wait_ms(p, retry_ms));
+    poll(watched, WATCH_READERS + reader_count,
+         deadline_poll_ms(deadline_sooner(recheck_ms, p->spec.deadline_ms)));
 
     audience_note_departures(p->audience, watched + WATCH_READERS);
     if (watched[WATCH_WAKE].revents)
@@ -140,17 +116,19 @@ static void turn(pump *p)
         note_exit(p);
     if (p->stage == LEADER_EXITED && p->spec.outputs[0] < 0 && p->spec.outputs[1] < 0)
         note_end(p);
-    if (p->deadline_ms != 0 && clock_monotonic_ms() >= p->deadline_ms)
-        expire(p);
+    if (deadline_has_passed(p->spec.deadline_ms)) {
+        killpg(child_pid(p->spec.leader), SIGKILL);
+        p->spec.deadline_ms = DEADLINE_NEVER;
+    }
 }
 
 /* Admits new readers and writes to all. False, with the pump now idle, if nothing is left to do. */
 static bool serve_readers(pump *p)
 {
     HOLD(&p->mutex);
-    for (int socket; p->arrivals.len > 0; buffer_consume(&p->arrivals, sizeof socket)) {
-        memcpy(&socket, p->arrivals.data, sizeof socket);
-        audience_admit(p->audience, socket);
+    for (audience_ticket ticket; p->arrivals.len > 0; buffer_consume(&p->arrivals, sizeof ticket)) {
+        memcpy(&ticket, p->arrivals.data, sizeof ticket);
+        audience_admit(p->audience, ticket);
     }
     audience_flush(p->audience);
     p->is_running = p->stage != OUTPUT_OVER || !audience_is_empty(p->audience);
@@ -158,18 +136,18 @@ static bool serve_readers(pump *p)
 }
 
 /* True if the caller must run the pump. */
-static bool arrive(pump *p, int socket)
+static bool arrive(pump *p, audience_ticket ticket)
 {
     HOLD(&p->mutex);
-    buffer_append(&p->arrivals, &socket, sizeof socket);
+    buffer_append(&p->arrivals, &ticket, sizeof ticket);
     if (p->is_running)
         eventfd_write(p->wake_fd, 1);
     return !TAKE_VALUE(p->is_running, true);
 }
 
-void pump_follow(pump *p, int socket)
+void pump_follow(pump *p, audience_ticket ticket)
 {
-    if (!arrive(p, socket))
+    if (!arrive(p, ticket))
         return;
     while (serve_readers(p))
         turn(p);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "init/child.h"
+#include "init/commands/audience.h"
 
 typedef struct pump pump;
 
@@ -10,7 +11,7 @@ typedef struct {
     const child *leader;
     int outputs[2]; /* owned; see command_streams */
     bool is_terminal;
-    int64_t timeout_ms; /* 0 for none */
+    int64_t deadline_ms; /* when the leader, if it still runs, is killed with its group */
     /* Fires once, on the pump's thread, when the leader has exited and the output is over. */
     void (*on_end)(void *data, bool unheard);
     void *data;
@@ -22,4 +23,4 @@ void pump_free(pump *p);
 
 /* Adds a reader and owns its socket. On any thread. If the pump was idle, this runs it, and returns
  * only once the command has ended and every reader has been served. */
-void pump_follow(pump *p, int socket);
+void pump_follow(pump *p, audience_ticket ticket);

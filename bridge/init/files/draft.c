@@ -2,15 +2,15 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/id.h"
 #include "init/files/file_entry.h"
 #include "init/files/file_path.h"
 
 #include <limits.h>
 #include <stdio.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
-enum { MAX_LINK_HOPS = 40, WRITE_BEHIND_LEN = 8 * MIB };
+enum { MAX_LINK_HOPS = 40, RANDOM_SUFFIX_SIZE = 17, WRITE_BEHIND_LEN = 8 * MIB };
 
 static const char *const prefixes[] = {
     [DRAFT_CREATES] = ".cellbridge-upload-new-",
@@ -54,10 +54,8 @@ static char *follow_links(const char *path)
 /* A file with no name vanishes even if the sandbox dies. Overlays have those from Linux 6.10. */
 static bool create(draft *d, draft_kind kind, error *err)
 {
-    unsigned long long random = 0;
-    if (getrandom(&random, sizeof random, 0) < 0)
-        return error_errno(err, errno, "choose a temporary name");
-    d->temporary_name = xasprintf("%s%016llx", prefixes[kind], random);
+    char random[RANDOM_SUFFIX_SIZE];
+    d->temporary_name = xasprintf("%s%s", prefixes[kind], id_random_hex(random, sizeof random));
     d->fd = openat(d->folder, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0644);
     if (d->fd < 0 && errno == EOPNOTSUPP) {
         d->fd = openat(d->folder, d->temporary_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);

@@ -82,7 +82,9 @@ static json_t *permissions_text(mode_t mode)
 
 static json_t *time_text(struct timespec time)
 {
-    int64_t second = time.tv_sec < 0 ? 0 : time.tv_sec > latest_second ? latest_second : time.tv_sec;
+    int64_t second = time.tv_sec < 0               ? 0
+                     : time.tv_sec > latest_second ? latest_second
+                                                   : time.tv_sec;
     char text[CLOCK_TEXT_SIZE];
     return json_string(clock_format_us(second * 1000 * 1000 + time.tv_nsec / 1000, text));
 }
@@ -116,10 +118,10 @@ json_t *file_entry_describe(const char *path, error *err)
     if (!is_link || stat(path, &target) < 0)
         target = own;
     char name[ACCOUNT_NAME_SIZE];
-    json_t *entry = json_pack("{s:o,s:o,s:s,s:i,s:o*}", "name",
-                              file_path_to_json(file_path_name(path)), "path",
-                              file_path_to_json(path), "type", type_name(target.st_mode), "mode",
-                              target.st_mode & ACCESSPERMS, "metadata", read_metadata(path));
+    json_t *entry =
+        json_pack("{s:o,s:o,s:s,s:i,s:o*}", "name", file_path_to_json(file_path_name(path)), "path",
+                  file_path_to_json(path), "type", type_name(target.st_mode), "mode",
+                  target.st_mode & ACCESSPERMS, "metadata", read_metadata(path));
     json_object_set_new(entry, "size", json_sprintf("%lld", (long long)own.st_size));
     json_object_set_new(entry, "permissions", permissions_text(own.st_mode));
     json_object_set_new(entry, "owner", json_string(account_user_name(own.st_uid, name)));

@@ -46,7 +46,8 @@ bool file_service_make_dir(init_call *call, error *err)
 }
 
 /* An overlay cannot rename a folder of the template, and nothing renames across mounts. */
-static bool move_by_copying(init_call *call, const char *source, const char *destination, error *err)
+static bool move_by_copying(init_call *call, const char *source, const char *destination,
+                            error *err)
 {
     account self;
     if (!account_find(geteuid() == 0 ? "root" : NULL, &self, err))
@@ -54,16 +55,17 @@ static bool move_by_copying(init_call *call, const char *source, const char *des
     AUTO_JSON json_t *launch =
         json_pack("{s:[s,s,s,o,o],s:o}", "argv", "mv", "-fT", "--", json_string_nocheck(source),
                   json_string_nocheck(destination), "env", account_environment(&self, NULL));
-    child_spec spec = {.user = &self, .request = launch, .fds = &(fd_list){0}};
+    child_spec spec = {.user = &self, .request = launch, .fds = &(fd_list){.count = 0}};
     AUTO_CHILD child *mover = child_start(call->state->children, &spec, err);
     if (!mover)
         return false;
     int wait_status;
     while (!child_has_exited(mover, &wait_status))
         poll(&(struct pollfd){child_exit_fd(mover), POLLIN, 0}, 1, -1);
-    return wait_status == 0 ||
-           error_set(err, ERR_INVALID, "%s had to be copied to move it to %s, and that failed: "
-                     "one of them may be read-only, or the disk full", source, destination);
+    return wait_status == 0 || error_set(err, ERR_INVALID,
+                                         "%s had to be copied to move it to %s, and that failed: "
+                                         "one of them may be read-only, or the disk full",
+                                         source, destination);
 }
 
 bool file_service_move(init_call *call, error *err)

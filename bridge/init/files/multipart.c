@@ -100,7 +100,8 @@ static bool scan_content(multipart *m, error *err)
     const char *found = memmem(pending.data, pending.len, delimiter.data, delimiter.len);
     size_t safe_len = pending.len > delimiter.len ? pending.len - delimiter.len : 0;
     span content = span_head(pending, found ? (size_t)(found - pending.data) : safe_len);
-    if (m->state == IN_CONTENT && content.len > 0 && !m->handlers->on_content(m->data, content, err))
+    if (m->state == IN_CONTENT && content.len > 0 &&
+        !m->handlers->on_content(m->data, content, err))
         return false;
     buffer_consume(&m->pending, content.len + (found ? delimiter.len : 0));
     if (found)

@@ -42,7 +42,8 @@ static bool commit_drafts(upload *u, error *err)
 static bool begin_file(upload *u, span given_path, error *err)
 {
     if (given_path.len == 0)
-        return error_set(err, ERR_INVALID, "give the file's path as ?path=, or as a part's filename");
+        return error_set(err, ERR_INVALID,
+                         "give the file's path as ?path=, or as a part's filename");
     if (json_array_size(u->written) == MAX_FILES)
         return error_set(err, ERR_TOO_LARGE, "one upload can have at most %d files", MAX_FILES);
     if (u->draft_count == BATCH_SIZE && !commit_drafts(u, err))
@@ -52,10 +53,10 @@ static bool begin_file(upload *u, span given_path, error *err)
     if (!d)
         return false;
     u->drafts[u->draft_count++] = d;
-    json_array_append_new(u->written,
-                          json_pack("{s:o,s:o,s:s,s:O*}", "name",
-                                    file_path_to_json(file_path_name(path)), "path",
-                                    file_path_to_json(path), "type", "file", "metadata", u->metadata));
+    json_array_append_new(u->written, json_pack("{s:o,s:o,s:s,s:O*}", "name",
+                                                file_path_to_json(file_path_name(path)), "path",
+                                                file_path_to_json(path), "type", "file", "metadata",
+                                                u->metadata));
     return true;
 }
 

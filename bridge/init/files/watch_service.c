@@ -62,16 +62,18 @@ bool watch_service_stream(init_call *call, error *err)
     AUTO_JSON json_t *start = json_pack("{s:{}}", "start");
     if (!w || !init_call_stream(call, start, err))
         return false;
-    for (;;) {
+    while (!deadline_has_passed(call->deadline_ms)) {
         AUTO_JSON json_t *events = json_array();
         if (!watcher_drain(w, events, err) || !stream_events(call, events, err))
             return false;
         if (json_array_size(events) > 0)
             continue;
         struct pollfd watched[] = {{watcher_fd(w), POLLIN, 0}, {call->socket, 0, 0}};
-        if (poll(watched, ARRAY_LEN(watched), -1) > 0 && watched[1].revents)
+        if (poll(watched, ARRAY_LEN(watched), deadline_poll_ms(call->deadline_ms)) > 0 &&
+            watched[1].revents)
             return true;
     }
+    return error_set(err, ERR_TIMEOUT, "the watch has reached its timeout");
 }
 
 bool watch_service_create(init_call *call, error *err)

@@ -60,8 +60,10 @@ static bool add_watch(watcher *w, const char *name, error *err)
     AUTO_FREE char *path = *name ? file_path_join(w->root, name) : xstrdup(w->root);
     int descriptor = inotify_add_watch(w->fd, path, WATCHED);
     if (descriptor < 0 && errno == ENOSPC)
-        return error_set(err, ERR_BUSY, "cannot watch %s: the host's limit on watched folders "
-                         "(fs.inotify.max_user_watches) has been reached", path);
+        return error_set(err, ERR_BUSY,
+                         "cannot watch %s: the host's limit on watched folders "
+                         "(fs.inotify.max_user_watches) has been reached",
+                         path);
     if (descriptor < 0)
         return error_errno(err, errno, "watch %s", path);
     char key[KEY_SIZE];
@@ -69,8 +71,8 @@ static bool add_watch(watcher *w, const char *name, error *err)
     return true;
 }
 
-/* Watches a folder and those beneath it. With events, reports all that is in them. A folder that has
- * gone or cannot be read is passed over. */
+/* Watches a folder and those beneath it. With events, reports all that is in them. A folder that
+ * has gone or cannot be read is passed over. */
 static bool add_tree(watcher *w, const char *name, json_t *events, error *err)
 {
     AUTO_FREE char *path = file_path_join(w->root, name);
@@ -192,8 +194,10 @@ static void note(watcher *w, const struct inotify_event *event, json_t *events)
     char key[KEY_SIZE];
     const char *folder = json_get_string(w->folders, key_of(event->wd, key));
     if (event->mask & IN_Q_OVERFLOW) {
-        error_set(&w->loss, ERR_BUSY, "changes in %s came faster than they were collected, and "
-                  "some were lost", w->root);
+        error_set(&w->loss, ERR_BUSY,
+                  "changes in %s came faster than they were collected, and "
+                  "some were lost",
+                  w->root);
         if (w->recursive)
             add_tree(w, "", NULL, &(error){0});
     } else if (event->mask & IN_IGNORED) {

@@ -14,8 +14,8 @@
 
 enum { MAX_REPLY_LEN = 4 * KIB };
 
-static const char usage[] =
-    "usage: sudo [-EHknSv] [-i | -s] [-u USER] [--preserve-env[=NAMES]] [NAME=VALUE...] [COMMAND...]";
+static const char usage[] = "usage: sudo [-EHknSv] [-i | -s] [-u USER] [--preserve-env[=NAMES]] "
+                            "[NAME=VALUE...] [COMMAND...]";
 
 typedef enum { SHELL_NONE, SHELL_PLAIN, SHELL_LOGIN } shell_kind;
 
@@ -72,10 +72,14 @@ static void apply_option(options *o, int letter)
 static options parse_options(int argc, char **argv)
 {
     static const struct option long_options[] = {
-        {"user", required_argument, NULL, 'u'}, {"preserve-env", optional_argument, NULL, 'E'},
-        {"login", no_argument, NULL, 'i'},      {"shell", no_argument, NULL, 's'},
-        {"set-home", no_argument, NULL, 'H'},   {"non-interactive", no_argument, NULL, 'n'},
-        {"stdin", no_argument, NULL, 'S'},      {"validate", no_argument, NULL, 'v'},
+        {"user", required_argument, NULL, 'u'},
+        {"preserve-env", optional_argument, NULL, 'E'},
+        {"login", no_argument, NULL, 'i'},
+        {"shell", no_argument, NULL, 's'},
+        {"set-home", no_argument, NULL, 'H'},
+        {"non-interactive", no_argument, NULL, 'n'},
+        {"stdin", no_argument, NULL, 'S'},
+        {"validate", no_argument, NULL, 'v'},
         {0},
     };
     options o = {.user = "root", .env = json_object()};
@@ -113,8 +117,9 @@ static json_t *command_line(const options *o, char **words)
 static int call_init(const options *o, char **words)
 {
     AUTO_FREE char *cwd = o->shell == SHELL_LOGIN ? NULL : getcwd(NULL, 0);
-    AUTO_JSON json_t *request = json_pack("{s:s,s:s,s:o,s:O,s:s*}", "op", "sudo", "user", o->user,
-                                          "argv", command_line(o, words), "env", o->env, "cwd", cwd);
+    AUTO_JSON json_t *request =
+        json_pack("{s:s,s:s,s:o,s:O,s:s*}", "op", "sudo", "user", o->user, "argv",
+                  command_line(o, words), "env", o->env, "cwd", cwd);
     if (!request)
         errx(1, "the user's name or the working folder is not valid UTF-8");
     sudo_socket_address address = sudo_socket();

@@ -1,0 +1,97 @@
+/* GET and POST /files. The bytes are relayed as they are; init takes a form or gzip apart. */
+#include "api/init_reply.h"
+#include "base/alloc.h"
+#include "init/protocol.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#define METADATA_HEADER "X-Metadata-"
+
+static json_t *new_call(const api_request *request, const char *op)
+{
+    const char *user = http_query(request->http, "username");
+    return json_pack("{s:s,s:o}", "op", op, "user", json_from_text(span_of(user ? user : "")));
+}
+
+static void start(api_request *request, const relay_style *style, json_t *call)
+{
+    const char *path = http_query(request->http, "path");
+    relay *r = relay_start(request, style, call);
+    if (r)
+        peer_send(relay_peer(r), FRAME_DATA, span_of(path ? path : ""));
+}
+
+static void begin_download(relay *r, frame *f)
+{
+    if (relay_has_begun(r))
+        return;
+    AUTO_JSON json_t *heading = frame_json(f, NULL);
+    int64_t size = json_get_integer(heading, "size", -1);
+    /* A signed link may be opened in a browser, where a sandbox's file must not become a page. */
+    http_add_header(relay_request(r)->http, "Content-Disposition", "attachment");
+    relay_begin(r, size < 0 ? HTTP_UNKNOWN_LENGTH : (uint64_t)size);
+}
+
+static void download(api_request *request)
+{
+    static const relay_style style = {.service = SANDBOX_INIT,
+                                      .content_type = "application/octet-stream",
+                                      .max_frame_len = INIT_MAX_REPLY_FRAME_LEN,
+                                      .on_json = begin_download};
+    if (http_query(request->http, "path"))
+        start(request, &style, new_call(request, "download"));
+    else
+        api_refuse(request, ERR_INVALID, "give the file's path as ?path=");
+}
+
+static bool read_metadata(const http_request *http, json_t *metadata, error *err)
+{
+    for (const http_field *header = http_headers(http); header->name; header++) {
+        if (strncasecmp(header->name, METADATA_HEADER, strlen(METADATA_HEADER)) != 0)
+            continue;
+        AUTO_FREE char *key = xstrdup(header->name + strlen(METADATA_HEADER));
+        for (char *letter = key; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+        if (!*key || json_object_set_new(metadata, key, json_string(header->value)) < 0)
+            return error_set(err, ERR_INVALID, "%s needs a key, and a UTF-8 value", header->name);
+    }
+    return true;
+}
+
+static bool describe_body(const http_request *http, json_t *call, error *err)
+{
+    const char *encoding = http_header(http, "Content-Encoding");
+    bool is_gzip = encoding && strcasecmp(encoding, "gzip") == 0;
+    if (encoding && !is_gzip && strcasecmp(encoding, "identity") != 0)
+        return error_set(err, ERR_INVALID, "Content-Encoding %s is not supported; gzip is",
+                         encoding);
+    json_object_set_new(call, "gzip", json_boolean(is_gzip));
+    const char *type = http_header(http, "Content-Type");
+    if (type && strncasecmp(type, "multipart/", strlen("multipart/")) == 0)
+        json_object_set_new(call, "form_type", json_from_text(span_of(type)));
+    json_object_set_new(call, "metadata", json_object());
+    return read_metadata(http, json_object_get(call, "metadata"), err);
+}
+
+static void upload(api_request *request)
+{
+    static const relay_style style = {.service = SANDBOX_INIT,
+                                      .max_frame_len = INIT_MAX_REPLY_FRAME_LEN,
+                                      .timeout_ms = INIT_CALL_TIMEOUT_MS,
+                                      .sends_body = true,
+                                      .on_end = init_reply_finish};
+    AUTO_JSON json_t *call = new_call(request, "upload");
+    error err;
+    if (describe_body(request->http, call, &err))
+        start(request, &style, TAKE(call));
+    else
+        api_fail(request, &err);
+}
+
+static const api_route routes[] = {
+    {"GET", "/files", download, .access = ACCESS_SANDBOX_SIGNED},
+    {"POST", "/files", upload, .access = ACCESS_SANDBOX_SIGNED, .body = BODY_STREAM},
+};
+
+API_SURFACE(routes, .refuse = NULL);
