@@ -7,10 +7,6 @@
 
 #include <sched.h>
 
-#define HOW_TO_DELEGATE                                                                            \
-    "To get cgroups, use the systemd unit, or start it as: systemd-run --user --scope -p "         \
-    "Delegate=yes cellbridge serve (as root, without --user)."
-
 void host_prepare(host_abilities *host)
 {
     cgroup_layout_claim();
@@ -43,7 +39,7 @@ void host_explain(const host_abilities *host, void (*tell)(const char *sentence)
     if (!host->freezer)
         tell("No freezer cgroup: pausing uses signals instead.");
     if (!host->memory_cgroup || !host->cpu_cgroup || !host->pids_cgroup || !host->freezer)
-        tell(HOW_TO_DELEGATE);
+        tell(HOST_HOW_TO_DELEGATE);
     const char *obstacle = host->network ? NULL : uplink_obstacle();
     if (obstacle) {
         AUTO_FREE char *sentence = xasprintf("Sandboxes have no network: %s.", obstacle);

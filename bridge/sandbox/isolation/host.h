@@ -4,6 +4,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define HOST_HOW_TO_DELEGATE                                                                            \
+    "To get cgroups, use the systemd unit, or start it as: systemd-run --user --scope -p "         \
+    "Delegate=yes cellbridge serve (as root, without --user)."
+
 typedef struct {
     bool separate_uids;
     bool memory_cgroup; /* else memory is watched */

@@ -1,0 +1,199 @@
+"""What code in a sandbox can see and do, with the bridge run by root and by an ordinary user."""
+
+import errno
+import os
+import platform
+import socket
+from pathlib import Path
+
+import harness
+import pytest
+
+SECRET = "canary-3f9a1c"
+STATUS = "dict(line.rstrip().partition(':\\t')[::2] for line in open('/proc/self/status'))"
+# A variable that Python reads at start-up makes the kernel start cold.
+COLD = {"PYTHONHASHSEED": "7"}
+
+
+@pytest.fixture(scope="module", params=["own user", "ordinary user"][: 1 + harness.IS_ROOT])
+def bridge(request):
+    ordinary = request.param == "ordinary user"
+    with harness.Bridge(env={"HOST_SECRET": SECRET}, ordinary_user=ordinary) as started:
+        started.has_uids = harness.IS_ROOT and not ordinary
+        yield started
+
+
+def errno_of(sandbox, call):
+    """The error of a libc call, made in a child with one thread."""
+    setup = f"""
+import ctypes, os
+libc = ctypes.CDLL(None, use_errno=True)
+child = os.fork()
+if child == 0:
+    os._exit(ctypes.get_errno() if libc.{call} == -1 else 0)
+"""
+    return sandbox.value("os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])", setup)
+
+
+def test_every_namespace_is_its_own(bridge, sandbox):
+    kinds = ["user", "mnt", "pid", "net", "ipc", "uts"]
+    listing = f"[os.readlink('/proc/self/ns/' + kind) for kind in {kinds}]"
+    with bridge.create() as other:
+        seen = sandbox.value(listing, "import os") + other.value(listing, "import os")
+    seen += [os.readlink(f"/proc/self/ns/{kind}") for kind in kinds]
+    assert len(set(seen)) == 3 * len(kinds)
+
+
+@pytest.mark.parametrize("env", [{}, COLD], ids=["forked", "cold"])
+def test_code_runs_as_user_with_no_privilege(bridge, env):
+    with bridge.create(envVars=env) as sandbox:
+        status = sandbox.value(STATUS)
+        assert sandbox.shell("echo $(id -un) $PWD $(uname -n)") == (0, "user /home/user sandbox")
+    assert set(status["Uid"].split()) == {"1000"}
+    assert {int(value, 16) for key, value in status.items() if key.startswith("Cap")} == {0}
+    assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+
+
+def test_host_files_and_other_sandboxes_are_out_of_sight(bridge, sandbox):
+    canary = bridge.home / "canary"
+    canary.write_text(SECRET)
+    canary.chmod(0o644)
+    with bridge.create() as other:
+        other.run("for path in 'note', '/tmp/note', '/dev/shm/note': open(path, 'w').close()")
+        hidden = [canary, bridge.state_dir, harness.ROOT / "Makefile", "/etc/machine-id"]
+        hidden += ["note", "/tmp/note", "/dev/shm/note", "/etc/shadow", "/etc/ssl/private"]
+        found = f"[path for path in {list(map(str, hidden))} if os.path.exists(path)]"
+        assert sandbox.value(found, "import os") == []
+    assert sandbox.value("os.listdir('/home')", "import os") == ["user"]
+
+
+def test_the_root_is_writable_and_lies_on_disk(bridge, sandbox):
+    sandbox.run("import os; os.mkdir('/data'); open('/tmp/kept', 'w').write('here')")
+    files = bridge.state_dir / "sandboxes" / sandbox.id / "files"
+    assert (files / "tmp/kept").read_text() == "here"
+    assert (files / "data").is_dir()
+
+
+@pytest.mark.parametrize("folder", ["/usr", "/.cellbridge", "/sys", "/proc/sys"])
+def test_borrowed_folders_are_read_only(sandbox, folder):
+    assert sandbox.value(f"os.statvfs({folder!r}).f_flag & os.ST_RDONLY", "import os") == 1
+
+
+def test_the_zygotes_interpreter_cannot_be_changed(sandbox):
+    assert sandbox.value("os.statvfs('/proc/self/exe').f_flag & os.ST_RDONLY", "import os") == 1
+
+
+def test_host_uids(bridge, sandbox):
+    def owner_on_host(box):
+        box.run("open('/tmp/mine', 'w').close()")
+        return (bridge.state_dir / "sandboxes" / box.id / "files/tmp/mine").stat().st_uid
+
+    with bridge.create() as other:
+        owners = {owner_on_host(sandbox), owner_on_host(other)}
+    assert 0 not in owners
+    assert len(owners) == (2 if bridge.has_uids else 1)
+
+
+def test_dev_proc_and_sys_are_minimal(sandbox):
+    devices = "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
+    assert sandbox.value("sorted(os.listdir('/dev'))", "import os") == devices.split()
+    assert sandbox.value("os.listdir('/sys')") == ["devices"]
+    assert sandbox.value("open('/proc/cmdline').read() + open('/proc/kallsyms').read()") == ""
+    assert sandbox.shell("cat /proc/[0-9]*/comm | grep -c -e cellbridge -e cb-")[1] == "0"
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("unshare(0x10000000)", errno.EPERM),
+        ("syscall(435, 0, 0)", errno.ENOSYS),  # clone3
+        ("syscall(425, 1, 0)", errno.ENOSYS),  # io_uring_setup
+        ("socket(40, 1, 0)", errno.ENOSYS),  # vsock
+        ("socket(16, 3, 12)", errno.ENOSYS),  # netfilter's netlink
+        ("personality(0x40000)", errno.ENOSYS),
+        (f"syscall({250 if platform.machine() == 'x86_64' else 219}, 0, -3, 1)", errno.EPERM),
+    ],
+)
+def test_risky_system_calls_are_refused(sandbox, call, expected):
+    assert errno_of(sandbox, call) == expected
+
+
+@pytest.mark.parametrize("env", [{}, COLD], ids=["forked", "cold"])
+def test_no_variable_or_descriptor_of_the_bridge_gets_in(bridge, env):
+    with bridge.create(envVars=env) as sandbox:
+        _, environments = sandbox.shell("cat /proc/[0-9]*/environ | tr '\\0' '\\n'; env")
+        _, targets = sandbox.shell("readlink /proc/$PPID/fd/*")
+    assert "PATH=" in environments
+    assert SECRET not in environments and bridge.api_key not in environments
+    assert "pipe:" in targets
+    harmless = ("pipe:", "socket:", "anon_inode:", "/dev/", "/memfd:", "/home/user", "/opt/")
+    assert [line for line in targets.split("\n") if not line.startswith(harmless)] == []
+
+
+def test_the_zygote_keeps_nothing_of_another_sandbox(bridge):
+    search = """
+import re
+needle = re.compile(b'tenant-secret-[0-9]{6}')
+found = set()
+with open('/proc/self/mem', 'rb', 0) as memory:
+    for fields in map(str.split, open('/proc/self/maps').readlines()):
+        if fields[1] == 'rw-p' and fields[5:] in ([], ['[heap]']):
+            start, end = (int(edge, 16) for edge in fields[0].split('-'))
+            try:
+                memory.seek(start)
+                found.update(needle.findall(memory.read(min(end - start, 2**26))))
+            except OSError:
+                pass
+"""
+    with bridge.create(envVars={"TOKEN": "tenant-secret-111111"}) as first:
+        first.run("1")
+        with bridge.create(envVars={"TOKEN": "tenant-secret-222222"}) as second:
+            assert second.value("[each.decode() for each in found]", search) == [
+                "tenant-secret-222222"
+            ]
+
+
+def test_host_sockets_are_out_of_reach(sandbox):
+    name = f"\0cellbridge-test-{sandbox.id}"
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(socket.AF_UNIX) as unix:
+        unix.bind(name)
+        unix.listen()
+        attempts = f"""[socket.socket().connect_ex({tcp.getsockname()!r}),
+                        socket.socket(socket.AF_UNIX).connect_ex({name!r})]"""
+        assert sandbox.value(attempts, "import socket") == [errno.ECONNREFUSED] * 2
+
+
+def test_real_work_still_runs(sandbox):
+    sandbox.run("""
+import multiprocessing, pty, socket
+from multiprocessing import shared_memory
+block = shared_memory.SharedMemory(create=True, size=2**20)
+block.close(); block.unlink()
+with multiprocessing.get_context('spawn').Pool(1) as pool:
+    assert pool.map(abs, [-1, -2]) == [1, 2]
+pty.openpty()
+socket.create_server(('0.0.0.0', 80)).close()
+""")
+    build = "echo 'int main(){return 42;}' | gcc -x c -o answer - && git init -q repo && ./answer"
+    assert sandbox.shell(build) == (42, "")
+
+
+def test_a_link_left_at_a_mount_point_is_not_followed(bridge, sandbox):
+    sandbox.run("1")
+    bridge.request("POST", f"{sandbox.path}/hibernate").expect(200)
+    planted = bridge.state_dir / "sandboxes" / sandbox.id / "files/dev"
+    planted.symlink_to(bridge.home)
+    reply = bridge.request("POST", f"{sandbox.path}/connect", {})
+    assert reply.status >= 400 and "mount /dev" in reply.json["message"]
+    assert not Path(bridge.home / "shm").exists()
+
+
+def test_without_namespaces_no_code_runs_and_the_error_says_what_to_change(start_bridge):
+    forbid = 'echo 1 > /proc/sys/user/max_user_namespaces && exec "$@"'
+    as_user = ["unshare", "--map-user=1000", "--map-group=1000"]
+    wrapper = ["unshare", "--map-root-user", "sh", "-c", forbid, "sh", *as_user]
+    bridge = start_bridge(wrapper=wrapper)
+    reply = bridge.request("POST", "/sandboxes", {})
+    assert reply.status >= 500
+    assert "user.max_user_namespaces" in reply.json["message"]
+    assert bridge.request("GET", "/v2/sandboxes").json == []

@@ -1,0 +1,76 @@
+"""Memory, processor and process limits, with cgroups and on a host that gives none."""
+
+from pathlib import Path
+
+import harness
+import pytest
+
+MEMORY_MB = 256
+
+
+@pytest.fixture(scope="module", params=["own user", "ordinary user"][: 1 + harness.IS_ROOT])
+def bridge(request):
+    limits = ["--default-memory-mb", MEMORY_MB, "--default-cpu-count", 1, "--max-processes", 64]
+    with harness.Bridge(*limits, ordinary_user=request.param == "ordinary user") as started:
+        yield started
+
+
+def test_running_out_of_memory_ends_the_cell_and_not_the_sandbox(sandbox):
+    sandbox.run("open('kept', 'w').write('yes')")
+    hog = f"import time; held = [b'x' * 2**20 for _ in range({2 * MEMORY_MB})]; time.sleep(60)"
+    error = sandbox.execute(hog).error
+    assert error["name"] == "OutOfMemory"
+    assert str(MEMORY_MB) in error["value"]
+    assert sandbox.value("open('kept').read()") == "yes"
+
+
+def test_shared_memory_cannot_take_it_all(sandbox):
+    code, output = sandbox.shell(f"head -c {MEMORY_MB}M /dev/zero > /dev/shm/filler")
+    assert code != 0 and "No space left" in output
+
+
+def test_libraries_see_the_processors_that_they_were_given(sandbox):
+    counts = "[os.cpu_count(), len(os.sched_getaffinity(0)), *threads]"
+    setup = "import os, numpy, threadpoolctl\n"
+    setup += "threads = [pool['num_threads'] for pool in threadpoolctl.threadpool_info()]"
+    assert set(sandbox.value(counts, setup)) == {1}
+    assert sandbox.shell("nproc") == (0, "1")
+
+
+def test_a_fork_storm_stops_at_the_limit_and_spares_the_others(bridge, sandbox):
+    storm = """
+import subprocess
+children = []
+try:
+    for _ in range(500):
+        children.append(subprocess.Popen(['sleep', '600']))
+except BlockingIOError:
+    pass
+"""
+    assert 16 < sandbox.value("len(children)", storm) < 64
+    with bridge.create() as other:
+        assert other.shell("echo fine") == (0, "fine")
+    assert sandbox.value("1 + 1") == 2
+
+
+def test_pausing_stops_every_process(bridge, sandbox):
+    log = bridge.state_dir / "sandboxes" / sandbox.id / "files/tmp/ticks"
+    ticker = "while :; do echo >> /tmp/ticks; sleep 0.01; done"
+    sandbox.run(f"import subprocess; subprocess.Popen({ticker!r}, shell=True);")
+    harness.wait_until(log.exists, "the ticker")
+    bridge.request("POST", f"{sandbox.path}/pause", {}).expect(204)
+    ticks = log.stat().st_size
+    with bridge.create() as other:
+        other.run("import time; time.sleep(0.1)")
+    assert log.stat().st_size == ticks
+    bridge.request("POST", f"{sandbox.path}/connect", {}).expect(201)
+    harness.wait_until(lambda: log.stat().st_size > ticks, "the ticker to go on")
+
+
+@pytest.mark.full
+def test_the_cpu_quota_is_set_and_the_cgroups_go_with_the_sandbox(start_bridge):
+    with start_bridge().create(cpuCount=1) as sandbox:
+        cgroups = list(Path("/sys/fs/cgroup").rglob(f"cellbridge-{sandbox.id}"))
+        files = [folder / name for folder in cgroups for name in ("cpu.max", "cpu.cfs_quota_us")]
+        assert [file.read_text().split()[0] for file in files if file.exists()] == ["100000"]
+    harness.wait_until(lambda: not any(map(Path.exists, cgroups)), "the cgroups to go")

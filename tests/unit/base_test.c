@@ -1,0 +1,92 @@
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/json_text.h"
+#include "base/utf8.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <sys/stat.h>
+
+#include <cmocka.h>
+
+static void a_buffer_used_as_a_queue_keeps_order_and_stays_small(void **state)
+{
+    (void)state;
+    unsigned seed = 1;
+    AUTO_BUFFER buffer queue = {0};
+    unsigned char written = 0;
+    unsigned char read = 0;
+    for (int round = 0; round < 20000; round++) {
+        for (int count = rand_r(&seed) % 100; count > 0; count--, written++)
+            buffer_append(&queue, &written, 1);
+        while (queue.len > 500) {
+            assert_int_equal((unsigned char)*queue.data, read++);
+            buffer_consume(&queue, 1);
+        }
+    }
+    assert_true(queue.consumed + queue.capacity < 8 * KIB);
+}
+
+static void any_bytes_are_quoted_as_ascii_json_of_the_repaired_text(void **state)
+{
+    (void)state;
+    static const char *const pieces[] = {"a", "plain text, sixteen+", "\"", "\\", "\n", "\x01", "é",
+                                         "€", "😀", "\xED\xA0\x80", "\xF0\x9F", "\x80", "\xFF"};
+    unsigned seed = 2;
+    for (int round = 0; round < 2000; round++) {
+        AUTO_BUFFER buffer text = {0};
+        AUTO_BUFFER buffer quoted = {0};
+        for (int count = rand_r(&seed) % 20; count > 0; count--)
+            buffer_add_text(&text, pieces[(size_t)rand_r(&seed) % ARRAY_LEN(pieces)]);
+        json_text_quote(&quoted, buffer_span(&text));
+        for (size_t i = 0; i < quoted.len; i++)
+            assert_in_range((unsigned char)quoted.data[i], ' ', 127);
+        AUTO_JSON json_t *parsed = json_loadb(quoted.data, quoted.len, JSON_DECODE_ANY, NULL);
+        AUTO_JSON json_t *repaired = json_from_text(buffer_span(&text));
+        assert_true(json_equal(parsed, repaired));
+    }
+}
+
+static void damaged_text_is_repaired_as_python_does(void **state)
+{
+    (void)state;
+    AUTO_BUFFER buffer repaired = {0};
+    utf8_repair(&repaired, SPAN("\xC3(\xE2\x82 \xED\xA0\x80€"));
+    assert_string_equal(buffer_string(&repaired), "\uFFFD(\uFFFD \uFFFD\uFFFD\uFFFD€");
+    assert_int_equal(utf8_whole_len(SPAN("a\xE2\x82")), 1);
+    assert_int_equal(utf8_whole_len(SPAN("a€")), 4);
+}
+
+static void a_tree_is_removed_at_any_depth_without_following_links(void **state)
+{
+    (void)state;
+    char top[] = "/tmp/cellbridge-unit-XXXXXX";
+    AUTO_FD int root = file_open_dir(AT_FDCWD, mkdtemp(top), NULL);
+    assert_true(file_make_dirs(root, "tree/locked/inner", 0700, NULL));
+    assert_true(file_make_dirs(root, "outside/kept", 0700, NULL));
+    assert_int_equal(symlinkat("../outside", root, "tree/link"), 0);
+    assert_int_equal(fchmodat(root, "tree/locked", 0, 0), 0);
+    AUTO_FD int deepest = file_open_dir(root, "tree", NULL);
+    for (int depth = 0; depth < 3000; depth++) {
+        AUTO_FD int parent = TAKE_FD(deepest);
+        assert_int_equal(mkdirat(parent, "down", 0700), 0);
+        deepest = file_open_dir(parent, "down", NULL);
+    }
+    fd_close(&deepest);
+    assert_true(file_remove_tree(root, "tree", NULL));
+    assert_int_equal(faccessat(root, "tree", F_OK, 0), -1);
+    assert_int_equal(faccessat(root, "outside/kept", F_OK, 0), 0);
+    assert_true(file_remove_tree(AT_FDCWD, top, NULL));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_buffer_used_as_a_queue_keeps_order_and_stays_small),
+        cmocka_unit_test(any_bytes_are_quoted_as_ascii_json_of_the_repaired_text),
+        cmocka_unit_test(damaged_text_is_repaired_as_python_does),
+        cmocka_unit_test(a_tree_is_removed_at_any_depth_without_following_links),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
