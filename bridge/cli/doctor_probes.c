@@ -18,7 +18,8 @@ const doctor_probe doctor_probes[] = {
      "assert not os.access('/.cellbridge', os.W_OK)",
      .remedy = FAULT},
     {"Code has no capabilities, and can gain none",
-     "status = dict(line.split(':\\t', 1) for line in open('/proc/self/status') if ':\\t' in line)\n"
+     "status = dict(line.split(':\\t', 1) for line in open('/proc/self/status') if ':\\t' in "
+     "line)\n"
      "assert int(status['CapPrm'], 16) == 0 and int(status['NoNewPrivs']) == 1",
      .remedy = FAULT},
     {"System calls are filtered, and user namespaces refused",
@@ -51,8 +52,7 @@ const doctor_probe doctor_probes[] = {
      "time.sleep(30)",
      "DiskFull", .remedy = FAULT},
     {"A cgroup, and not a periodic check, bounds memory", "assert os.environ['HAS_CGROUP']",
-     .remedy = HOST_HOW_TO_DELEGATE,
-     .is_optional = true},
+     .remedy = HOST_HOW_TO_DELEGATE, .is_optional = true},
     {"Each sandbox has host uids of its own",
      "assert int(open('/proc/self/uid_map').read().split()[2]) > 1",
      .remedy = "Run the bridge as root.", .is_optional = true},

@@ -31,8 +31,9 @@ static void a_buffer_used_as_a_queue_keeps_order_and_stays_small(void **state)
 static void any_bytes_are_quoted_as_ascii_json_of_the_repaired_text(void **state)
 {
     (void)state;
-    static const char *const pieces[] = {"a", "plain text, sixteen+", "\"", "\\", "\n", "\x01", "é",
-                                         "€", "😀", "\xED\xA0\x80", "\xF0\x9F", "\x80", "\xFF"};
+    static const char *const pieces[] = {
+        "a", "plain text, sixteen+", "\"",       "\\",   "\n",  "\x01", "é", "€",
+        "😀", "\xED\xA0\x80",         "\xF0\x9F", "\x80", "\xFF"};
     unsigned seed = 2;
     for (int round = 0; round < 2000; round++) {
         AUTO_BUFFER buffer text = {0};

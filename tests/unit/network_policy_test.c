@@ -40,8 +40,12 @@ static void a_range_is_written_without_its_host_bits(void **state)
 static void what_is_not_an_address_never_reaches_the_script(void **state)
 {
     (void)state;
-    const char *const entries[] = {"203.0.113.1 accept; flush ruleset", "203.0.113.1/33",
-                                   "203.0.113.1/", "203.0.113.1/-0", "", "*.service.test"};
+    const char *const entries[] = {"203.0.113.1 accept; flush ruleset",
+                                   "203.0.113.1/33",
+                                   "203.0.113.1/",
+                                   "203.0.113.1/-0",
+                                   "",
+                                   "*.service.test"};
     for (size_t i = 0; i < ARRAY_LEN(entries); i++) {
         AUTO_JSON json_t *policy = json_pack("{s:[s]}", "allow", entries[i]);
         error err = {0};

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define HOST_HOW_TO_DELEGATE                                                                            \
+#define HOST_HOW_TO_DELEGATE                                                                       \
     "To get cgroups, use the systemd unit, or start it as: systemd-run --user --scope -p "         \
     "Delegate=yes cellbridge serve (as root, without --user)."
 
