@@ -81,8 +81,8 @@ void kernel_set_execution_count(kernel *k, int64_t count);
 /* Publishes `error` and makes it the reply of the cell. `traceback` is a JSON array of strings. */
 void kernel_fail(kernel *k, span name, span value, span traceback);
 
-/* Asks the cell's client for a line. Fails with ERR_INVALID if the cell allows no input, and with
- * ERR_UNAVAILABLE if the client is gone or a signal or an interrupt ends the wait. */
+/* Asks the cell's client for a line. Fails with ERR_INVALID if there is nobody to ask, and with
+ * ERR_UNAVAILABLE if a signal or an interrupt ends the wait. */
 MUST_CHECK bool kernel_input(kernel *k, span prompt, bool password, buffer *line, error *err);
 
 /* The rest may be called from any thread. */
@@ -103,3 +103,10 @@ void kernel_publish_result(kernel *k, span bundle);
 
 /* Answers X_request with X_reply. To answer after `request` returns, keep a message_new copy. */
 void kernel_reply(kernel *k, const message *request, span content);
+
+/* Appends the header of the request that output now belongs to, if there has been one. */
+void kernel_get_parent(kernel *k, buffer *header);
+
+/* In a forked child, kernel_write goes to descriptors 1 and 2, and nothing else is sent. A child
+ * that returns from its cell exits. */
+bool kernel_in_forked_child(void);

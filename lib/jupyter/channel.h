@@ -20,6 +20,7 @@ typedef struct {
     int listen_fd;   /* channel_bind: a listening socket to take over, or 0 to make one */
     int queue_limit; /* messages held per peer and direction; 0 is 1,000, and -1 is no limit */
     int linger_ms;   /* how long unsent messages may outlive channel_free */
+    int log_fd;      /* where dropped messages are logged; 0 is standard error, and -1 nowhere */
     /* channel_connect: required, and the same for one client's shell and stdin channels. */
     const char *identity;
     /* channel_bind of iopub: a subscriber with a full queue misses messages. Without this, the

@@ -30,6 +30,9 @@ typedef struct {
     size_t buffer_count;
 } message_parts;
 
+/* The bytes of all frames. */
+size_t message_parts_len(const message_parts *parts);
+
 typedef struct message message;
 
 /* Copies the parts. Fails when a limit is passed, when the header lacks msg_id or msg_type, or
@@ -42,6 +45,13 @@ message *message_wrap(const message_parts *parts, void (*release)(void *owner), 
                       error *err);
 
 void message_free(message *msg);
+
+static inline void message_release(message **msg)
+{
+    message_free(TAKE(*msg));
+}
+
+#define AUTO_MESSAGE AUTO(message_release)
 
 const message_parts *message_get_parts(const message *msg);
 const char *message_type(const message *msg);

@@ -1,0 +1,59 @@
+/* Interrupt, shutdown and kernel_info, which are answered even while a cell runs. */
+#include "core/content.h"
+#include "core/kernel_private.h"
+
+#include <signal.h>
+#include <sys/eventfd.h>
+
+/* How long the interpreter has to end by itself after a shutdown request. */
+enum { SHUTDOWN_GRACE_S = 3 };
+
+static void signal_own_processes(void)
+{
+    /* The whole group, since a cell that waits in system() ignores the signal itself. */
+    kill(getpgrp() == getpid() ? 0 : getpid(), SIGINT);
+}
+
+void control_interrupt(kernel *k)
+{
+    pthread_mutex_lock(&k->interrupt_lock);
+    if (k->handling) {
+        k->interrupt_count++;
+        if (k->language.interrupt)
+            k->language.interrupt(k->self);
+        else
+            signal_own_processes();
+        eventfd_write(k->main_wake_fd, 1);
+    }
+    pthread_mutex_unlock(&k->interrupt_lock);
+}
+
+bool kernel_interrupted(const kernel *k)
+{
+    return k->interrupt_count > 0;
+}
+
+void control_shut_down(kernel *k)
+{
+    if (atomic_exchange(&k->shutting_down, true))
+        return;
+    /* An alarm outlasts our threads, and so also ends an exit that hangs. */
+    signal(SIGALRM, SIG_DFL);
+    alarm(SHUTDOWN_GRACE_S);
+    if (!pthread_equal(pthread_self(), k->main_thread))
+        control_interrupt(k);
+    eventfd_write(k->main_wake_fd, 1);
+}
+
+bool control_answer(kernel *k, const message *request, buffer *content)
+{
+    if (message_is(request, "kernel_info_request")) {
+        buffer_add(content, buffer_span(&k->info_reply));
+    } else if (message_is(request, "shutdown_request")) {
+        bool restart = content_flag(message_get_parts(request)->content, "restart", false);
+        buffer_printf(content, "{\"status\":\"ok\",\"restart\":%s}", restart ? "true" : "false");
+    } else {
+        return false;
+    }
+    return true;
+}

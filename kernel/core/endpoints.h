@@ -1,0 +1,22 @@
+/* The kernel's five channels, bound as its connection file says. */
+#pragma once
+
+#include "core/kernel.h"
+#include "jupyter/channel.h"
+
+typedef struct {
+    transport *transport;
+    session *session;
+    channel *channels[CHANNEL_COUNT];
+    int log_fd;
+} endpoints;
+
+/* On failure, close what was opened. */
+MUST_CHECK bool endpoints_open(endpoints *e, const kernel_options *options, int log_fd, error *err);
+
+/* Waits briefly for unsent messages. */
+void endpoints_close(endpoints *e);
+
+/* A reply that cannot be delivered is logged: its client is gone, or has stopped reading. */
+void endpoints_reply(const endpoints *e, channel_kind kind, const message *request,
+                     const char *type, span metadata, span content);

@@ -1,0 +1,122 @@
+/* One execute_request, from its content to its reply. */
+#include "core/content.h"
+#include "core/kernel_private.h"
+
+#include <inttypes.h>
+
+int64_t kernel_execution_count(const kernel *k)
+{
+    return k->execution_count;
+}
+
+void kernel_set_execution_count(kernel *k, int64_t count)
+{
+    k->execution_count = count;
+}
+
+void kernel_fail(kernel *k, span name, span value, span traceback)
+{
+    buffer_clear(&k->failure);
+    content_write_error(&k->failure, name, value, traceback);
+    kernel_publish(k, "error", &(message_parts){.content = buffer_span(&k->failure)});
+}
+
+static cell read_options(const message_parts *request)
+{
+    span extras = content_object(request->metadata, "cellbridge");
+    bool silent = content_flag(request->content, "silent", false);
+    return (cell){
+        .env_vars = content_object(extras, "env_vars"),
+        .user_expressions = content_object(request->content, "user_expressions"),
+        .silent = silent,
+        .store_history = !silent && content_flag(request->content, "store_history", true),
+        .allow_stdin = content_flag(request->content, "allow_stdin", true),
+        .agent = content_flag(extras, "agent", false),
+    };
+}
+
+static void announce(kernel *k, json_slice code)
+{
+    AUTO_BUFFER buffer content = {0};
+    buffer_printf(&content, "{\"execution_count\":%" PRId64 ",\"code\":", k->execution_count);
+    json_scan_write(&content, code);
+    buffer_add_text(&content, "}");
+    output_publish(k->output, "execute_input", &(message_parts){.content = buffer_span(&content)});
+}
+
+static bool run(kernel *k, const message *request, const cell *c, buffer *fields)
+{
+    buffer_clear(&k->failure);
+    k->cell_request = request;
+    k->cell_allows_stdin = c->allow_stdin;
+    bool succeeded = k->language.execute(k->self, k, c, fields);
+    if (kernel_in_forked_child())
+        _exit(succeeded ? EXIT_SUCCESS : EXIT_FAILURE);
+    k->cell_request = NULL;
+    if (!succeeded && k->failure.len == 0)
+        kernel_fail(k, SPAN("Error"), SPAN("the cell failed"), SPAN("[]"));
+    output_settle(k->output);
+    return succeeded;
+}
+
+static void write_reply(const kernel *k, bool succeeded, span fields, buffer *content)
+{
+    buffer_printf(content, "{\"status\":\"%s\",\"execution_count\":%" PRId64,
+                  succeeded ? "ok" : "error", k->execution_count);
+    if (!succeeded)
+        content_add_members(content, buffer_span(&k->failure));
+    content_add_members(content, fields);
+    if (json_scan_member(fields, "payload").text.len == 0)
+        buffer_add_text(content, ",\"payload\":[]");
+    if (json_scan_member(fields, "user_expressions").text.len == 0)
+        buffer_add_text(content, ",\"user_expressions\":{}");
+    buffer_add_text(content, "}");
+}
+
+static void write_changed_files(kernel *k, buffer *metadata)
+{
+    AUTO_BUFFER buffer files = {0};
+    changed_files_end(k->files, &files);
+    if (files.len > 0)
+        buffer_printf(metadata, "{\"cellbridge\":%s}", buffer_string(&files));
+}
+
+static void execute(kernel *k, const message *request, json_slice code)
+{
+    const message_parts *parts = message_get_parts(request);
+    AUTO_BUFFER buffer source = {0};
+    json_slice_decode(code, &source);
+    cell c = read_options(parts);
+    c.code = buffer_span(&source);
+    k->execution_count += c.store_history;
+    c.execution_count = k->execution_count;
+
+    output_set_parent(k->output, parts->header);
+    if (!c.silent)
+        announce(k, code);
+    if (c.agent)
+        changed_files_begin(k->files);
+    AUTO_BUFFER buffer fields = {0};
+    bool succeeded = run(k, request, &c, &fields);
+    AUTO_BUFFER buffer metadata = {0};
+    if (c.agent)
+        write_changed_files(k, &metadata);
+    if (!succeeded && !c.silent && content_flag(parts->content, "stop_on_error", true))
+        shell_abort_waiting(k);
+
+    AUTO_BUFFER buffer content = {0};
+    write_reply(k, succeeded, buffer_span(&fields), &content);
+    shell_send_reply(k, request, buffer_span(&metadata), buffer_span(&content));
+}
+
+void execute_handle(kernel *k, const message *request)
+{
+    json_slice code = json_scan_member(message_get_parts(request)->content, "code");
+    if (json_slice_is_string(code)) {
+        execute(k, request, code);
+        return;
+    }
+    AUTO_BUFFER buffer refusal = {0};
+    content_write_refusal(&refusal, "InvalidRequest", "execute_request needs code, as a string");
+    kernel_reply(k, request, buffer_span(&refusal));
+}

@@ -1,0 +1,282 @@
+#include "core/output.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/utf8.h"
+#include "jupyter/spool_writer.h"
+#include "jupyter/stream_content.h"
+
+#include <pthread.h>
+#include <sys/timerfd.h>
+
+enum {
+    /* Callers expect an event per print, which a cell gets until it has made this many. */
+    EAGER_MESSAGES = 32,
+    COALESCE_MS = 10,
+    /* An unfinished line waits longer, as it is most often the first half of a print. */
+    UNFINISHED_LINE_MS = 200,
+    /* From here on text is cut at the next line end, before the spool cuts it anywhere. */
+    PREFERRED_TEXT_LEN = SPOOL_TEXT_MAX_LEN - 4096,
+    MAX_PAYLOAD_LEN = MESSAGE_MAX_BYTES - 4 * MESSAGE_MAX_HEADER_BYTES,
+};
+
+static const char *const stream_names[STREAM_COUNT] = {"stdout", "stderr"};
+
+/* The spool's open record. */
+typedef struct {
+    bool open;
+    bool flushed;
+    stream_kind stream;
+    int64_t opened_ms;
+} pending_text;
+
+struct output {
+    pthread_mutex_t lock;
+    publisher iopub;
+    const capture *pipes;
+    spool_writer *spool;
+    buffer parent;
+    pending_text text;
+    buffer split_character[STREAM_COUNT]; /* the start of one whose rest is still to come */
+    int eager_left;
+    int timer_fd;
+    bool timer_armed;
+};
+
+output *output_new(const publisher *iopub, const capture *pipes, int spool_fd, error *err)
+{
+    spool_writer *spool = spool_writer_new(spool_fd, err);
+    if (!spool)
+        return NULL;
+    int timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (timer_fd < 0) {
+        error_errno(err, errno, "make the output timer");
+        spool_writer_free(spool);
+        return NULL;
+    }
+    output *o = xalloc(sizeof *o);
+    *o = (output){.iopub = *iopub, .pipes = pipes, .spool = spool, .timer_fd = timer_fd};
+    pthread_mutex_init(&o->lock, NULL);
+    return o;
+}
+
+void output_free(output *o)
+{
+    if (!o)
+        return;
+    spool_writer_free(o->spool);
+    buffer_release(&o->parent);
+    for (int stream = 0; stream < STREAM_COUNT; stream++)
+        buffer_release(&o->split_character[stream]);
+    fd_close(&o->timer_fd);
+    pthread_mutex_destroy(&o->lock);
+    free(o);
+}
+
+static void arm_timer(output *o)
+{
+    if (o->timer_armed)
+        return;
+    o->timer_armed = true;
+    timerfd_settime(o->timer_fd, 0,
+                    &(struct itimerspec){.it_value.tv_nsec = COALESCE_MS * NS_PER_MS}, NULL);
+}
+
+static void send_text_prefix(output *o, size_t len)
+{
+    span text = spool_writer_text(o->spool);
+    buffer_add(&o->split_character[o->text.stream], span_after(text, len));
+    uint64_t sequence = spool_writer_close_text(o->spool, len);
+    o->text.open = false;
+    if (len == 0)
+        return;
+    AUTO_BUFFER buffer content = {0};
+    buffer_reserve(&content, 2 * len);
+    stream_content_write(&content, stream_names[o->text.stream], span_head(text, len));
+    message_parts parts = {.parent = buffer_span(&o->parent), .content = buffer_span(&content)};
+    publisher_send(&o->iopub, "stream", sequence, &parts);
+}
+
+static void send_text(output *o)
+{
+    if (o->text.open)
+        send_text_prefix(o, utf8_whole_len(spool_writer_text(o->spool)));
+}
+
+/* Leaves a record of this stream open, with room for at least one byte. */
+static void open_text(output *o, stream_kind stream)
+{
+    if (o->text.open && o->text.stream == stream &&
+        spool_writer_text(o->spool).len < SPOOL_TEXT_MAX_LEN)
+        return;
+    send_text(o);
+    spool_writer_open_text(o->spool, stream_names[stream], buffer_span(&o->parent));
+    o->text = (pending_text){.open = true, .stream = stream, .opened_ms = clock_monotonic_ms()};
+    spool_writer_add_text(o->spool, buffer_span(&o->split_character[stream]));
+    buffer_clear(&o->split_character[stream]);
+    arm_timer(o);
+}
+
+/* Takes only what is there now, so that a child that never stops writing cannot hold us here. */
+static void drain_pipes(output *o)
+{
+    captured_bytes pending[STREAM_COUNT];
+    size_t count = capture_pending(o->pipes, pending);
+    for (size_t i = 0; i < count; i++) {
+        for (size_t left = pending[i].len, taken = 1; left > 0 && taken > 0; left -= taken) {
+            open_text(o, pending[i].stream);
+            taken = spool_writer_add_from_pipe(o->spool, pending[i].fd, left);
+        }
+    }
+}
+
+static void add_text(output *o, stream_kind stream, span text)
+{
+    while (text.len > 0) {
+        open_text(o, stream);
+        text = span_after(text, spool_writer_add_text(o->spool, text));
+    }
+}
+
+static bool text_ends_line(const output *o)
+{
+    span text = spool_writer_text(o->spool);
+    return text.len > 0 && text.data[text.len - 1] == '\n';
+}
+
+static void send_text_if_eager(output *o)
+{
+    if (!o->text.open || o->eager_left == 0)
+        return;
+    o->eager_left--;
+    send_text(o);
+}
+
+static void settle(output *o)
+{
+    drain_pipes(o);
+    send_text(o);
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        if (o->split_character[stream].len == 0)
+            continue;
+        open_text(o, stream);
+        send_text_prefix(o, spool_writer_text(o->spool).len);
+    }
+}
+
+void output_write(output *o, stream_kind stream, span text)
+{
+    if (text.len == 0)
+        return;
+    pthread_mutex_lock(&o->lock);
+    drain_pipes(o);
+    add_text(o, stream, text);
+    if (text.len == 1 && text.data[0] == '\n')
+        send_text_if_eager(o);
+    if (o->text.open && spool_writer_text(o->spool).len >= PREFERRED_TEXT_LEN && text_ends_line(o))
+        send_text(o);
+    pthread_mutex_unlock(&o->lock);
+}
+
+void output_flush(output *o)
+{
+    pthread_mutex_lock(&o->lock);
+    o->text.flushed = true;
+    send_text_if_eager(o);
+    pthread_mutex_unlock(&o->lock);
+}
+
+void output_settle(output *o)
+{
+    pthread_mutex_lock(&o->lock);
+    settle(o);
+    pthread_mutex_unlock(&o->lock);
+}
+
+void output_set_parent(output *o, span header)
+{
+    pthread_mutex_lock(&o->lock);
+    drain_pipes(o);
+    send_text(o);
+    buffer_clear(&o->parent);
+    buffer_add(&o->parent, header);
+    o->eager_left = EAGER_MESSAGES;
+    pthread_mutex_unlock(&o->lock);
+}
+
+void output_get_parent(output *o, buffer *header)
+{
+    pthread_mutex_lock(&o->lock);
+    buffer_add(header, buffer_span(&o->parent));
+    pthread_mutex_unlock(&o->lock);
+}
+
+static void mark_omission(output *o, const char *type, const message_parts *parts)
+{
+    AUTO_BUFFER buffer marker = {0};
+    buffer_printf(&marker,
+                  "[cellbridge: a %s message of %zu bytes and %zu buffers was left out; the "
+                  "limits are %zu MiB and %d buffers]\n",
+                  type, message_parts_len(parts), parts->buffer_count, MESSAGE_MAX_BYTES / MIB,
+                  MESSAGE_MAX_BUFFERS);
+    output_write(o, STREAM_STDERR, buffer_span(&marker));
+}
+
+void output_publish(output *o, const char *type, const message_parts *parts)
+{
+    if (message_parts_len(parts) > MAX_PAYLOAD_LEN || parts->buffer_count > MESSAGE_MAX_BUFFERS) {
+        mark_omission(o, type, parts);
+        return;
+    }
+    pthread_mutex_lock(&o->lock);
+    drain_pipes(o);
+    send_text(o);
+    message_parts child = *parts;
+    child.parent = buffer_span(&o->parent);
+    bool stored;
+    uint64_t sequence = spool_writer_add(o->spool, type, &child, &stored);
+    publisher_send(&o->iopub, type, sequence, &child);
+    if (!stored)
+        spool_writer_await(o->spool);
+    pthread_mutex_unlock(&o->lock);
+}
+
+void output_status(output *o, span parent, const char *state)
+{
+    AUTO_BUFFER buffer content = {0};
+    buffer_printf(&content, "{\"execution_state\":\"%s\"}", state);
+    pthread_mutex_lock(&o->lock);
+    publisher_send(&o->iopub, "status", 0,
+                   &(message_parts){.parent = parent, .content = buffer_span(&content)});
+    pthread_mutex_unlock(&o->lock);
+}
+
+void output_get_fds(const output *o, int fds[OUTPUT_FD_COUNT])
+{
+    fds[0] = capture_ready_fd(o->pipes);
+    fds[1] = o->timer_fd;
+    fds[2] = channel_fd(o->iopub.iopub);
+}
+
+static void on_timer(output *o)
+{
+    o->timer_armed = false;
+    if (!o->text.open)
+        return;
+    if (o->text.flushed || text_ends_line(o) ||
+        clock_monotonic_ms() - o->text.opened_ms >= UNFINISHED_LINE_MS)
+        send_text(o);
+    else
+        arm_timer(o);
+}
+
+void output_service(output *o)
+{
+    pthread_mutex_lock(&o->lock);
+    drain_pipes(o);
+    uint64_t expirations;
+    if (read(o->timer_fd, &expirations, sizeof expirations) > 0)
+        on_timer(o);
+    channel_serve(o->iopub.iopub);
+    pthread_mutex_unlock(&o->lock);
+}

@@ -1,0 +1,38 @@
+/* Puts all of a kernel's output in one order: text, captured bytes and other messages.
+ *
+ * Whatever is added first takes in what the pipes hold, and pending text goes out before any other
+ * message. Every function may be called from any thread, and none needs the interpreter. */
+#pragma once
+
+#include "core/capture.h"
+#include "core/publisher.h"
+
+typedef struct output output;
+
+/* The publisher's channel and the capture must outlive it. Takes spool_fd, which may be -1. */
+output *output_new(const publisher *iopub, const capture *pipes, int spool_fd, error *err);
+void output_free(output *o);
+
+/* Sends what is pending; later output answers the request with this header. */
+void output_set_parent(output *o, span header);
+
+/* Appends the header that output answers now. */
+void output_get_parent(output *o, buffer *header);
+
+void output_write(output *o, stream_kind stream, span text);
+
+/* A wish: after the first few of a cell, text waits for the timer. */
+void output_flush(output *o);
+
+/* Sends everything written so far, even half a character. */
+void output_settle(output *o);
+
+void output_publish(output *o, const char *type, const message_parts *parts);
+
+/* Not ordered against text: settle first where that matters. */
+void output_status(output *o, span parent, const char *state);
+
+/* Call output_service whenever one of these is readable. */
+enum { OUTPUT_FD_COUNT = 3 };
+void output_get_fds(const output *o, int fds[OUTPUT_FD_COUNT]);
+void output_service(output *o);
