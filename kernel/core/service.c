@@ -12,6 +12,25 @@ enum { STACK_SIZE = 256 * 1024 };
 
 enum { POLL_CONTROL, POLL_HEARTBEAT, POLL_LAUNCHER, POLL_STOP, POLL_OUTPUT };
 
+/* Held while the thread works. A fork that caught it inside the C library, formatting a date, say,
+ * would leave the child with a lock that nobody releases. */
+static pthread_mutex_t working = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_working(void)
+{
+    pthread_mutex_lock(&working);
+}
+
+static void unlock_working(void)
+{
+    pthread_mutex_unlock(&working);
+}
+
+static void hold_forks_while_working(void)
+{
+    pthread_atfork(lock_working, unlock_working, unlock_working);
+}
+
 static void handle_control(kernel *k, const message *request)
 {
     AUTO_BUFFER buffer content = {0};
@@ -64,6 +83,7 @@ static void *run(void *data)
         fds[POLL_OUTPUT + i] = (struct pollfd){output_fds[i], POLLIN, POLLIN};
 
     while (!fds[POLL_STOP].revents) {
+        lock_working();
         if (fds[POLL_CONTROL].revents)
             drain_control(k);
         if (fds[POLL_HEARTBEAT].revents)
@@ -73,6 +93,7 @@ static void *run(void *data)
             control_shut_down(k);
         }
         output_service(k->output);
+        unlock_working();
         poll(fds, ARRAY_LEN(fds), -1);
     }
     return NULL;
@@ -80,6 +101,8 @@ static void *run(void *data)
 
 bool service_start(kernel *k, error *err)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, hold_forks_while_working);
     k->launcher_fd = open_launcher(k);
     /* Signals are for the interpreter's threads. */
     sigset_t all;
