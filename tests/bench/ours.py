@@ -1,0 +1,50 @@
+"""The bridge under test, and its processes."""
+
+import contextlib
+import json
+import os
+
+import harness
+import psutil
+from callers import HttpCaller
+
+
+@contextlib.contextmanager
+def bridge(*arguments):
+    """A bridge whose zygote has warmed up. It holds no sandbox."""
+    with harness.Bridge(*arguments) as started:
+        with started.create() as first:
+            first.run("1")
+        yield started
+
+
+@contextlib.contextmanager
+def caller(bridge, **fields):
+    """Creates a sandbox, and gives a caller on it."""
+    with contextlib.closing(HttpCaller(bridge)) as http:
+        info = json.loads(http.post("/sandboxes", {"timeout": 0} | fields))
+        with harness.Sandbox(bridge, info) as http.sandbox:
+            http.use(http.sandbox)
+            yield http
+
+
+def namespace(process, kind):
+    with contextlib.suppress(OSError):
+        return os.readlink(f"/proc/{process.pid}/ns/{kind}")
+
+
+def sandbox_processes(http):
+    """All that exists for this one sandbox: what is in it, and its supervisor."""
+    network = http.sandbox.value("__import__('os').readlink('/proc/self/ns/net')")
+    return lambda: [each for each in psutil.process_iter() if namespace(each, "net") == network]
+
+
+def realm_processes(bridge):
+    """The server's keepers, and all beneath them."""
+    marker = str(bridge.state_dir)
+    keepers = [
+        each
+        for each in psutil.process_iter(["name"])
+        if each.info["name"] == "cb-keeper" and marker in os.readlink(f"/proc/{each.pid}/fd/2")
+    ]
+    return keepers + [child for each in keepers for child in each.children(recursive=True)]

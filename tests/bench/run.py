@@ -1,0 +1,48 @@
+"""`make bench`: measures cellbridge beside its peers, in one run."""
+
+import argparse
+import importlib
+import shutil
+
+import harness
+import peers
+import report
+
+SECTIONS = {
+    "startup": "Start-up",
+    "cells": "Warm cells over HTTP",
+    "interfaces": "Other interfaces",
+    "transfers": "Files and commands",
+    "languages": "Languages",
+    "lifetimes": "Lifetimes, with a 100 MB DataFrame",
+    "scale": "Scale",
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} [all]")
+    parser.add_argument("--publish", action="store_true", help="rewrite docs/performance.md")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"unknown section: {', '.join(unknown)}")
+    results = {}
+    print(report.HEAD)
+    for name in options.sections or SECTIONS:
+        print(report.heading(SECTIONS[name]), flush=True)
+        rows = results[SECTIONS[name]] = []
+        for row in importlib.import_module(name).rows():
+            rows.append(row)
+            print(report.line(row), flush=True)
+    (harness.BUILD / "bench.md").write_text(report.table(results))
+    report.plot(results, harness.BUILD / "bench.png")
+    print(f"\nWrote {harness.BUILD}/bench.md and bench.png")
+    if options.publish:
+        report.publish(results, harness.ROOT / "docs")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    finally:
+        shutil.rmtree(peers.ENV["HOME"])
