@@ -1,0 +1,119 @@
+"""Running one cell: its variables, its interrupt, its ending and its reply."""
+
+import _signal
+import asyncio
+import json
+import os
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from . import _native, results, streams, tracebacks, wire
+from .imports import SecondLook
+from .shell import Shell, is_clean_exit
+
+
+class Interrupts:
+    """SIGINT raises KeyboardInterrupt in the user's code, and is ignored everywhere else."""
+
+    def __init__(self, shell: Shell) -> None:
+        self._shell = shell
+        self._armed = False
+        self._handler = self._on_signal
+
+    def install(self) -> None:
+        # The `signal` module's wrapper spends microseconds on each call looking for an enum.
+        if _signal.getsignal(_signal.SIGINT) is not self._handler:
+            _signal.signal(_signal.SIGINT, self._handler)
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        loop = self._shell.loop
+        if self._armed and not (loop and loop.interrupt_gently(frame)):
+            raise KeyboardInterrupt
+
+    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        try:
+            self._armed = True
+            if _native.interrupted():
+                raise KeyboardInterrupt
+            return function(*args)
+        finally:
+            self._armed = False
+            # The user's code may have put in a handler of its own.
+            self.install()
+
+
+def _set_variables(values: dict[str, str | None]) -> None:
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+class CellRunner:
+    def __init__(self, shell: Shell, interrupts: Interrupts, imports: SecondLook) -> None:
+        self._shell = shell
+        self._interrupts = interrupts
+        self._imports = imports
+
+    def execute(
+        self,
+        code: str,
+        env_vars: bytes,
+        user_expressions: bytes,
+        count: int,
+        silent: bool,
+        store_history: bool,
+        agent: bool,
+    ) -> tuple[bool, bytes]:
+        shell = self._shell
+        results.agent_mode(agent)
+        self._imports.begin_cell()
+        # asyncio.run leaves the thread without a loop.
+        asyncio.set_event_loop(shell.loop)
+        # IPython holds the count of the next cell, and adds one when it stores this one.
+        shell.execution_count = count if store_history else count + 1
+        fields: dict[str, Any] = {}
+        try:
+            error = self._interrupts.call(self._run, code, env_vars, store_history, silent)
+            if user_expressions and error is None:
+                expressions = json.loads(user_expressions)
+                fields["user_expressions"] = self._interrupts.call(self._evaluate, expressions)
+        except BaseException as escaped:
+            error = escaped
+        shell.execution_count = count + 1
+        succeeded = self._finish(error)
+        if payload := shell.payload_manager.read_payload():
+            fields["payload"] = payload
+            shell.payload_manager.clear_payload()
+        return succeeded, wire.dumps(fields)
+
+    def _run(
+        self, code: str, env_vars: bytes, store_history: bool, silent: bool
+    ) -> BaseException | None:
+        wanted = json.loads(env_vars) if env_vars else {}
+        before = {name: os.environ.get(name) for name in wanted}
+        try:
+            _set_variables(wanted)
+            result = self._shell.run_cell(code, store_history, silent)
+        finally:
+            _set_variables(before)
+        return (
+            result.error_in_exec if result.error_before_exec is None else result.error_before_exec
+        )
+
+    def _evaluate(self, expressions: dict[str, str]) -> object:
+        return self._shell.user_expressions(expressions)
+
+    def _finish(self, error: BaseException | None) -> bool:
+        shell = self._shell
+        succeeded = error is None or is_clean_exit(error)
+        streams.end_cell()
+        if _native.in_forked_child() and isinstance(error, SystemExit):
+            os._exit(error.code if isinstance(error.code, int) else not succeeded)
+        if error is not None and not succeeded and shell.reported is None:
+            tracebacks.report(error, [tracebacks.plain(error, error.__traceback__)])
+        shell.reported = None
+        shell.history_manager.exceptions.clear()
+        return succeeded

@@ -1,0 +1,72 @@
+"""Results and displays, as iopub messages."""
+
+import re
+from typing import Any
+
+from IPython.core.displayhook import DisplayHook
+from IPython.core.displaypub import DisplayPublisher
+
+from . import _native, wire
+
+Bundle = dict[str, Any]
+
+_SEMICOLON_ENDS_LINE = re.compile(r";[ \t]*(#|\r?$)", re.MULTILINE)
+
+
+def _publish(msg_type: str, data: Bundle, **fields: object) -> None:
+    # A forked child has only its descriptors.
+    if not _native.publish(msg_type, wire.with_bundle(data, **fields)) and "text/plain" in data:
+        print(data["text/plain"])
+
+
+class ResultHook(DisplayHook):
+    """Shows the value of a cell's last expression."""
+
+    shell: Any
+
+    def __call__(self, result: object = None) -> None:
+        self.check_for_underscore()
+        if result is None or self.quiet():
+            return
+        shell = self.shell
+        data, metadata = shell.display_formatter.format(result)
+        self.update_user_ns(result)
+        self.fill_exec_result(result)
+        if data:
+            count = shell.execution_count - 1
+            _publish("execute_result", data, metadata=metadata, execution_count=count)
+            shell.history_manager.store_result_text(count, data.get("text/plain"))
+
+    def quiet(self) -> bool:
+        running = self.exec_result
+        source = (running and running.info.transformed_cell) or ""
+        # IPython's own check reads the whole cell with the slow tokenizer.
+        return bool(
+            _SEMICOLON_ENDS_LINE.search(source) and self.semicolon_at_end_of_expression(source)
+        )
+
+    def cull_cache(self) -> None:
+        """Forget the oldest result, without IPython's warning."""
+        results = self.shell.user_ns["_oh"]
+        oldest = next(iter(results))
+        del results[oldest]
+        self.shell.forget_hidden(f"_{oldest}")
+
+
+class Publisher(DisplayPublisher):
+    def publish(
+        self,
+        data: Bundle,
+        metadata: Bundle | None = None,
+        source: object = None,
+        *,
+        transient: Bundle | None = None,
+        update: bool = False,
+        **kwargs: object,
+    ) -> None:
+        self._validate_data(data, metadata)
+        msg_type = "update_display_data" if update else "display_data"
+        _publish(msg_type, data, metadata=metadata or {}, transient=transient or {})
+
+    def clear_output(self, wait: bool = False) -> None:
+        _native.publish("clear_output", wire.dumps({"wait": bool(wait)}))

@@ -1,0 +1,203 @@
+"""IPython's InteractiveShell, fitted to a kernel that is long-lived and often read by a program."""
+
+import bdb
+import functools
+import os
+import re
+import subprocess
+import sys
+from types import CodeType
+from typing import Any
+
+from IPython.core.autocall import IPyAutocall, ZMQExitAutocall
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from IPython.core.macro import Macro
+from IPython.core.profiledir import ProfileDir
+
+from . import commands, source, tracebacks
+from .display import Publisher, ResultHook
+from .event_loop import EventLoop
+from .history import MAX_RESULTS, History
+from .results import audience
+
+_FIRST_NAME = re.compile(r"\s*([\w.]*)")
+
+
+class _Exit(ZMQExitAutocall):
+    def __call__(self, code: object = None, keep_kernel: bool = True) -> None:  # type: ignore[override]
+        """End the cell, as in a script. A console leaves too, but the context stays."""
+        self._ip.payload_manager.write_payload({"source": "ask_exit", "keepkernel": True})  # type: ignore[union-attr]
+        raise SystemExit(code)
+
+
+def is_clean_exit(error: BaseException | None) -> bool:
+    return isinstance(error, SystemExit) and error.code in (None, 0)
+
+
+class Shell(InteractiveShell):
+    history_manager: History
+    loop: EventLoop | None = None
+    reported: BaseException | None = None
+
+    def __init__(self) -> None:
+        super().__init__(
+            cache_size=MAX_RESULTS,
+            compiler_class=source.Compiler,
+            displayhook_class=ResultHook,
+            display_pub_class=Publisher,
+            exiter=_Exit(self),
+        )
+        self._standard_transformers = self._count_transformers()
+        self.set_hook("show_in_pager", Shell._page)
+
+    # No folder is made until a magic stores something: a zygote has no home to make it in.
+
+    @property
+    def ipython_dir(self) -> str:  # type: ignore[override]
+        return os.environ.get("IPYTHONDIR") or os.path.expanduser("~/.ipython")
+
+    @functools.cached_property
+    def profile_dir(self) -> Any:  # type: ignore[override]
+        os.makedirs(self.ipython_dir, exist_ok=True)
+        return ProfileDir.create_profile_dir_by_name(self.ipython_dir, "default")
+
+    def init_ipython_dir(self, ipython_dir: object) -> None:
+        pass
+
+    def init_profile_dir(self, profile_dir: object) -> None:
+        pass
+
+    def init_virtualenv(self) -> None:
+        """The interpreter's own packages are the context's, whatever VIRTUAL_ENV says."""
+
+    def enable_gui(self, gui: str | None = None) -> None:
+        """There is no screen, and so no window system's loop to run."""
+
+    def init_history(self) -> None:
+        self.history_manager = History(self)
+        self.configurables.append(self.history_manager)
+
+    def forget_hidden(self, name: str) -> None:
+        """Drop one of IPython's numbered names, unless the user has taken it over."""
+        if name in self.user_ns_hidden and self.user_ns.get(name) is self.user_ns_hidden.pop(name):
+            self.user_ns.pop(name, None)
+
+    def _count_transformers(self) -> int:
+        cells, lines = self.input_transformer_manager, self.prefilter_manager
+        stages = (cells.cleanup_transforms, cells.line_transforms, cells.token_transformers)
+        extras = (self.input_transformers_post, lines.transformers, lines.checkers)
+        return sum(map(len, stages + extras))
+
+    def _may_be_called_implicitly(self, cell: str) -> bool:
+        """Whether the cell could be a magic without its %, a macro, or a call without brackets."""
+        if "\n" in cell.strip():
+            return False
+        name = _FIRST_NAME.match(cell)[1]  # type: ignore[index]
+        special = isinstance(self.user_ns.get(name), Macro | IPyAutocall)
+        return bool(special or self.autocall or (name and self.find_magic(name)))
+
+    def transform_cell(self, raw_cell: str) -> str:
+        cell = source.normalize(raw_cell)
+        if (
+            source.may_be_ipython(cell)
+            or self._may_be_called_implicitly(cell)
+            or self._count_transformers() != self._standard_transformers
+        ):
+            transformed: str = super().transform_cell(cell)
+            return source.leading_blank_lines(cell) + transformed
+        return cell
+
+    def should_run_async(self, raw_cell: str, **options: Any) -> bool:
+        cell = options.get("transformed_cell") or raw_cell
+        may_await = "await" in cell or "async" in cell
+        return may_await and super().should_run_async(raw_cell, **options)
+
+    def run_cell(
+        self,
+        raw_cell: str,
+        store_history: bool = False,
+        silent: bool = False,
+        shell_futures: bool = True,
+        cell_id: Any = None,
+        cell_meta: Any = None,
+    ) -> ExecutionResult:
+        """As IPython's, which would also keep a copy of all that is printed, for ever."""
+        result = None
+        try:
+            result = self._run_cell(
+                raw_cell, store_history, silent, shell_futures, cell_id, cell_meta
+            )
+            return result
+        finally:
+            self.events.trigger("post_execute")
+            if not silent:
+                self.events.trigger("post_run_cell", result)
+
+    async def run_code(
+        self, code_obj: CodeType, result: ExecutionResult | None = None, *, async_: bool = False
+    ) -> bool:
+        """As IPython's, but sys.exit and an interrupted await end the cell as what they are."""
+        __tracebackhide__ = "__ipython_bottom__"  # noqa: F841
+        try:
+            running = eval(code_obj, self.user_global_ns, self.user_ns)
+            if async_:
+                await running
+        except BaseException as raised:
+            error = self.loop.true_cause(raised) if self.loop else raised
+            if result is not None:
+                result.error_in_exec = error
+            details = (type(error), error, error.__traceback__)
+            if isinstance(error, self.custom_exceptions):
+                self.CustomTB(*details)
+            elif not is_clean_exit(error) and not isinstance(error, bdb.BdbQuit):
+                self.showtraceback(details, running_compiled_code=True)
+            return True
+        return False
+
+    def showtraceback(self, exc_tuple: Any = None, *args: Any, **options: Any) -> None:
+        try:
+            kind, error, frames = self._get_exc_info(exc_tuple)
+        except ValueError:
+            print("No traceback available to show.", file=sys.stderr)
+            return
+        frames = sys.last_traceback = tracebacks.user_frames(frames)
+        if isinstance(error, UsageError | SystemExit):
+            self._showtraceback(kind, error, [tracebacks.plain(error, None)])
+        elif audience.is_agent() or tracebacks.is_group(error):
+            self._showtraceback(kind, error, [tracebacks.plain(error, frames)])
+        else:
+            super().showtraceback((kind, error, frames), *args, **{**options, "tb_offset": 0})
+
+    def showsyntaxerror(self, filename: Any = None, running_compiled_code: bool = False) -> None:
+        if audience.is_agent():
+            self.showtraceback()
+        else:
+            kind, error, frames = self._get_exc_info()
+            stack = tracebacks.stack(frames) if running_compiled_code else []
+            self._showtraceback(kind, error, self.SyntaxTB.structured_traceback(kind, error, stack))
+
+    def _showtraceback(self, etype: object, evalue: BaseException, stb: list[str]) -> None:
+        self.reported = evalue
+        tracebacks.report(evalue, stb)
+
+    def _format_exception_for_storage(self, *args: object, **options: object) -> dict[str, Any]:
+        """IPython would format each error a second time, for a history that we do not keep."""
+        return {}
+
+    def system(self, cmd: str) -> None:  # type: ignore[override]
+        status = self.user_ns["_exit_code"] = commands.run(self.var_expand(cmd, depth=1))
+        if status and self.system_raise_on_error:
+            raise subprocess.CalledProcessError(status, cmd)
+
+    def set_next_input(self, s: str, replace: bool = False) -> None:
+        payload = {"source": "set_next_input", "text": s, "replace": replace}
+        self.payload_manager.write_payload(payload)
+
+    def _page(self, data: str | dict[str, str], start: int = 0, screen_lines: int = 0) -> None:
+        bundle = data if isinstance(data, dict) else {"text/plain": data}
+        if audience.is_agent():
+            text = tracebacks.without_colour(bundle.get("text/plain", ""))
+            self.display_pub.publish({"text/plain": text})
+        else:
+            self.payload_manager.write_payload({"source": "page", "data": bundle, "start": start})

@@ -1,0 +1,108 @@
+"""The standard streams: real text files over the core's ordered output, and input()."""
+
+import builtins
+import codecs
+import contextlib
+import getpass
+import io
+import sys
+from collections.abc import Callable
+
+import IPython.core.error
+
+from . import _native
+
+_ERRORS = "cellbridge-replace"
+_read_from_stdin = builtins.input
+
+codecs.register_error(_ERRORS, lambda error: ("\ufffd".encode(), getattr(error, "end", 0)))
+
+
+class StdinNotImplementedError(IPython.core.error.StdinNotImplementedError, EOFError):
+    """Both what notebook code and what scripts expect when there is nobody to ask."""
+
+
+class _Sink(io.BufferedIOBase):
+    """Stays open whatever happens to its wrappers, since every later cell needs it."""
+
+    closed = False
+    mode = "wb"
+
+    def __init__(self, name: str, fd: int, write: Callable[[bytes], int]) -> None:
+        self.name = name
+        self._fd = fd
+        # Straight into C, without a Python frame for each write.
+        vars(self).update(write=write, flush=_native.flush, close=_native.flush)
+
+    def fileno(self) -> int:
+        return self._fd
+
+    def writable(self) -> bool:
+        return True
+
+
+_SINKS = {
+    "stdout": _Sink("<stdout>", 1, _native.write_stdout),
+    "stderr": _Sink("<stderr>", 2, _native.write_stderr),
+}
+
+
+def to_utf8(text: str) -> bytes:
+    return text.encode("utf-8", _ERRORS)
+
+
+def _open(name: str) -> None:
+    stream = io.TextIOWrapper(_SINKS[name], "utf-8", _ERRORS, write_through=True)  # type: ignore[type-var]
+    stream.mode = "w"  # type: ignore[misc]
+    setattr(sys, name, stream)
+    setattr(sys, f"__{name}__", stream)
+
+
+def install() -> None:
+    for name in _SINKS:
+        _open(name)
+    builtins.input = _input
+    getpass.getpass = _getpass
+
+
+def end_cell() -> None:
+    """Flush the streams, which a cell may have wrapped, and replace one that it left unusable."""
+    for name in _SINKS:
+        stream = getattr(sys, name, None)
+        try:
+            stream.flush()  # type: ignore[union-attr]
+        except ValueError:
+            _open(name)
+        except Exception:
+            # A stand-in that only has write() is the cell's own affair.
+            continue
+
+
+def is_redirected() -> bool:
+    """Whether printed text goes somewhere other than descriptors 1 and 2 do."""
+    return sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__
+
+
+def _ask(prompt: object, password: bool) -> str:
+    while True:
+        # A signal whose handler raised nothing leaves the question open.
+        with contextlib.suppress(InterruptedError):
+            try:
+                line = _native.read_input(to_utf8(str(prompt)), password)
+            except EOFError as error:
+                raise StdinNotImplementedError(error) from None
+            if line == b"\x04":
+                raise EOFError
+            return line.decode(errors="replace")
+
+
+def _input(prompt: object = "", /) -> str:
+    """Ask the client that sent the cell for a line."""
+    if sys.stdin is not sys.__stdin__:
+        return _read_from_stdin(prompt)
+    return _ask(prompt, password=False)
+
+
+def _getpass(prompt: str = "Password: ", stream: object = None) -> str:
+    """Ask the client that sent the cell for a line, without showing it."""
+    return _ask(prompt, password=True)

@@ -1,0 +1,38 @@
+"""python -m cellbridge_kernel.zygote MODULE..., with the control socket on descriptor 3."""
+
+import gc
+import json
+import os
+import sys
+
+from .. import _native
+from .freshness import Freshness
+from .process_state import ProcessState
+
+
+def main(modules: list[str]) -> None:
+    # Collecting while loading would leave holes that children then fill, each copying the page.
+    gc.disable()
+    state = ProcessState()
+    with Freshness() as freshness:
+        # Imported here, so that what the kernel's own imports depend on is noted too.
+        from .warm_up import warm_kernel
+
+        kernel = warm_kernel(modules)
+    state.note_preloaded()
+    gc.freeze()
+    gc.enable()
+    sys.stdout.flush()
+    try:
+        request = json.loads(_native.serve_forks())
+    except EOFError:
+        os._exit(0)
+
+    argv, environment = request["argv"], request["env"]
+    if not freshness.holds(environment):
+        os.execve(argv[0], argv, environment)
+    state.renew(environment, request.get("cpu_count"))
+    kernel.run(argv)
+
+
+main(sys.argv[1:])

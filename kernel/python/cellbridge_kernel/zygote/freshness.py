@@ -1,0 +1,156 @@
+"""Whether a fork of the zygote is what a cold kernel in the same sandbox would be.
+
+A sandbox's files are a layer over the template's. Writing anywhere beneath a folder copies that
+folder up, which changes its ctime; so one stat clears a whole unchanged tree.
+"""
+
+import os
+import sys
+from collections.abc import Iterator, MutableMapping, Sequence
+from typing import Any, Self
+
+# Variables that C code reads as it starts, where we cannot watch.
+_NATIVE_VARIABLES = (
+    *("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_", "GLIBC_", "OPENSSL_", "_RJEM_"),
+    *("OMP_", "GOMP_", "KMP_", "OPENBLAS_", "GOTO_", "MKL_", "BLIS_"),
+    *("NPY_", "NUMPY_", "ARROW_", "MIMALLOC_", "JE_ARROW_"),
+)
+# Read at every use as well, so that what the zygote saw does not matter.
+_REREAD_VARIABLES = frozenset({"TMPDIR", "TEMP", "TMP", "COLUMNS", "LINES"})
+_SETTINGS_FILES = (
+    "matplotlibrc",
+    "~/.config/matplotlib/matplotlibrc",
+    "~/.config/matplotlib/stylelib",
+)
+
+Stamp = tuple[int, int, int] | None
+
+
+def _stamp(path: str) -> Stamp:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _names(folder: str) -> set[str]:
+    try:
+        return set(os.listdir(folder))
+    except OSError:
+        return set()
+
+
+def _module_name(entry: str) -> str | None:
+    """The module that a folder's entry could provide."""
+    name, dot, _ = entry.partition(".")
+    return name if not dot or entry.endswith((".py", ".pyc", ".so")) else None
+
+
+class _WatchedVariables(MutableMapping[bytes, bytes]):
+    """Stands in for the dict inside os.environ, and notes which names are asked for."""
+
+    def __init__(self, values: dict[bytes, bytes], asked: set[str]) -> None:
+        self.values_by_name = values
+        self._asked = asked
+
+    def __getitem__(self, name: bytes) -> bytes:
+        self._asked.add(os.fsdecode(name))
+        return self.values_by_name[name]
+
+    def __setitem__(self, name: bytes, value: bytes) -> None:
+        self.values_by_name[name] = value
+
+    def __delitem__(self, name: bytes) -> None:
+        del self.values_by_name[name]
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.values_by_name)
+
+    def __len__(self) -> int:
+        return len(self.values_by_name)
+
+
+class _Folder:
+    """One folder of the import path, and the loaded files beneath each of its entries."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._stamp = _stamp(path)
+        self._names = _names(path)
+        self._entries: dict[str, tuple[Stamp, dict[str, Stamp]]] = {}
+
+    def add(self, file: str) -> None:
+        entry = os.path.join(self.path, os.path.relpath(file, self.path).partition(os.sep)[0])
+        self._entries.setdefault(entry, (_stamp(entry), {}))[1][file] = _stamp(file)
+
+    def is_unchanged(self, sought: set[str]) -> bool:
+        if _stamp(self.path) == self._stamp:
+            return True
+        names = _names(self.path)
+        if any(name.endswith(".pth") for name in names ^ self._names):
+            return False
+        if not sought.isdisjoint(map(_module_name, names - self._names)):
+            return False
+        return all(
+            _stamp(entry) == stamp or all(_stamp(file) == old for file, old in files.items())
+            for entry, (stamp, files) in self._entries.items()
+        )
+
+
+class Freshness:
+    """Notes, during its `with` block, all that the modules being loaded depend on."""
+
+    def __init__(self) -> None:
+        self._environment = dict(os.environ)
+        self._asked: set[str] = set()
+        # Top-level modules that were looked for, found or not.
+        self._sought = {"sitecustomize", "usercustomize"}
+        self._folders: list[_Folder] = []
+        self._settings: dict[str, Stamp] = {}
+
+    def __enter__(self) -> Self:
+        environ: Any = os.environ
+        environ._data = _WatchedVariables(environ._data, self._asked)
+        sys.meta_path.insert(0, self)
+        return self
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
+        self._sought.add(name.partition(".")[0])
+
+    def __exit__(self, *error: object) -> None:
+        environ: Any = os.environ
+        environ._data = environ._data.values_by_name
+        sys.meta_path.remove(self)
+        self._asked -= _REREAD_VARIABLES
+        self._sought |= {name.partition(".")[0] for name in sys.modules}
+        self._sought -= sys.stdlib_module_names
+        self._note_files()
+        paths = map(os.path.expanduser, _SETTINGS_FILES)
+        self._settings = {path: _stamp(path) for path in paths if "matplotlib" in sys.modules}
+
+    def _note_files(self) -> None:
+        # The longest first, since site-packages may lie inside the standard library.
+        self._folders = [_Folder(path) for path in sorted(sys.path, key=len, reverse=True)]
+        for module in list(sys.modules.values()):
+            file = getattr(module, "__dict__", {}).get("__file__")
+            if not isinstance(file, str):
+                continue
+            for folder in self._folders:
+                if file.startswith(folder.path + os.sep):
+                    folder.add(file)
+                    break
+
+    def holds(self, environment: dict[str, str]) -> bool:
+        """Ask in the child, once it is in its sandbox and working folder."""
+        differing = {name for name, _ in environment.items() ^ self._environment.items()}
+        return (
+            self._asked.isdisjoint(differing)
+            and not any(name.startswith(_NATIVE_VARIABLES) for name in differing)
+            and not self._is_shadowed()
+            and all(_stamp(path) == stamp for path, stamp in self._settings.items())
+            and all(folder.is_unchanged(self._sought) for folder in self._folders)
+        )
+
+    def _is_shadowed(self) -> bool:
+        return not self._sought.isdisjoint(map(_module_name, _names(".")))

@@ -1,0 +1,56 @@
+"""Does in the zygote whatever a new context would otherwise do first."""
+
+import contextlib
+import importlib
+import io
+import sys
+
+from .. import results
+from ..event_loop import EventLoop
+from ..kernel import Kernel
+
+# CPython rewrites code in place until it has run a few dozen times, which in a child would copy
+# the page.
+_HOT_ROUNDS = 40
+_HOT_CELLS = ("1+1", "import os\nx = [1, 'a']\nprint(x)", "'a'")
+_FIRST_USE_CELLS = (
+    "def f():\n    return 1 / 0\nf()",
+    "1 +",
+    "{'a': [1.5]}",
+    "await __import__('asyncio').sleep(0)",
+    "%time 1",
+    "len?",
+    "!:",
+)
+_LAZY_MAGICS = ("matplotlib", "pip", "cd", "writefile", "capture")
+
+
+def warm_kernel(modules: list[str]) -> Kernel:
+    kernel = Kernel()
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            # A cell that imports it meets the same error, and others need not suffer.
+            print(f"cellbridge_kernel: could not preload {module}: {error!r}", file=sys.stderr)
+    results.warm_up()
+    for magic in _LAZY_MAGICS:
+        kernel.shell.find_magic(magic) or kernel.shell.find_magic(magic, "cell")
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        _rehearse(kernel)
+    return kernel
+
+
+def _rehearse(kernel: Kernel) -> None:
+    shell = kernel.shell
+    loop = shell.loop = EventLoop()
+    shell.loop_runner = loop.run_cell
+    # It ends as an agent, so that the usual first cell has no settings to switch.
+    cells = [(code, agent) for agent in (False, True) for code in _FIRST_USE_CELLS]
+    cells += [(code, True) for code in _HOT_CELLS * _HOT_ROUNDS]
+    for count, (code, agent) in enumerate(cells, 1):
+        kernel.cells.execute(code, b"", b"", count, False, True, agent)
+    loop.dispose()
+    shell.reset(new_session=True)
+    for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+        vars(sys).pop(name, None)

@@ -1,0 +1,48 @@
+/* What the files of the cellbridge_kernel._native extension share. _native.pyi is its interface.
+ *
+ * Only waiting for a request or for input lets go of the GIL. The core never needs it, so holding
+ * it cannot deadlock, and it keeps the two writes of a print together. */
+#pragma once
+
+#define Py_LIMITED_API 0x030B0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "core/capture.h"
+
+typedef struct {
+    kernel *kernel; /* NULL before start and after stop */
+    PyObject *execute;
+    PyObject *request;
+    buffer unsent[STREAM_COUNT]; /* unfinished lines, when writing straight to descriptors */
+} binding;
+
+static inline binding *binding_of(PyObject *module)
+{
+    return PyModule_GetState(module);
+}
+
+/* The kernel, if this process is the one that can speak for it. */
+static inline kernel *binding_live_kernel(PyObject *module)
+{
+    return kernel_in_forked_child() ? NULL : binding_of(module)->kernel;
+}
+
+static inline void object_release(PyObject **object)
+{
+    Py_XDECREF(*object);
+}
+
+#define AUTO_OBJECT AUTO(object_release)
+
+/* A converter for PyArg_ParseTuple's "O&", from bytes to a span. */
+int span_from_bytes(PyObject *bytes, void *out);
+
+PyObject *bytes_from_span(span bytes);
+
+/* Raises `type` with the error's message, and returns NULL. */
+PyObject *raise_error(PyObject *type, const error *err);
+
+extern PyMethodDef request_methods[];
+extern PyMethodDef output_methods[];
+extern PyMethodDef zygote_methods[];

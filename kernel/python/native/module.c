@@ -1,0 +1,39 @@
+#include "python/native/binding.h"
+
+int span_from_bytes(PyObject *bytes, void *out)
+{
+    char *data;
+    Py_ssize_t len;
+    if (PyBytes_AsStringAndSize(bytes, &data, &len) < 0)
+        return 0;
+    *(span *)out = (span){data, (size_t)len};
+    return 1;
+}
+
+PyObject *bytes_from_span(span bytes)
+{
+    return PyBytes_FromStringAndSize(bytes.data, (Py_ssize_t)bytes.len);
+}
+
+PyObject *raise_error(PyObject *type, const error *err)
+{
+    return PyErr_Format(type, "%s", err->message);
+}
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    static PyModuleDef definition = {
+        PyModuleDef_HEAD_INIT,
+        .m_name = "cellbridge_kernel._native",
+        .m_size = sizeof(binding),
+    };
+    AUTO_OBJECT PyObject *module = PyModule_Create(&definition);
+    if (!module || PyModule_AddFunctions(module, request_methods) < 0 ||
+        PyModule_AddFunctions(module, output_methods) < 0 ||
+        PyModule_AddFunctions(module, zygote_methods) < 0 ||
+        PyModule_AddStringConstant(module, "VERSION", CELLBRIDGE_VERSION) < 0 ||
+        PyModule_AddIntConstant(module, "WOKEN", KERNEL_WOKEN) < 0 ||
+        PyModule_AddIntConstant(module, "SHUTDOWN", KERNEL_SHUTDOWN) < 0)
+        return NULL;
+    return TAKE(module);
+}

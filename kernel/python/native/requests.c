@@ -1,0 +1,204 @@
+/* The kernel's life, and the way from a request to Python and back. */
+#include "python/native/binding.h"
+
+#include "base/alloc.h"
+
+#define REQUEST_CAPSULE "cellbridge_kernel.request"
+
+static PyObject *call_execute(const binding *b, const cell *c)
+{
+    return PyObject_CallFunction(
+        b->execute, "NNNLNNN",
+        PyUnicode_DecodeUTF8(c->code.data, (Py_ssize_t)c->code.len, "replace"),
+        bytes_from_span(c->env_vars), bytes_from_span(c->user_expressions),
+        (long long)c->execution_count, PyBool_FromLong(c->silent),
+        PyBool_FromLong(c->store_history), PyBool_FromLong(c->agent));
+}
+
+static bool execute_with_gil(const binding *b, const cell *c, buffer *reply)
+{
+    AUTO_OBJECT PyObject *result = call_execute(b, c);
+    int succeeded;
+    span fields;
+    if (!result || !PyArg_ParseTuple(result, "pO&", &succeeded, span_from_bytes, &fields)) {
+        PyErr_WriteUnraisable(b->execute);
+        return false;
+    }
+    buffer_add(reply, fields);
+    return succeeded;
+}
+
+static bool on_execute(void *self, kernel *k, const cell *c, buffer *reply)
+{
+    (void)k;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    bool succeeded = execute_with_gil(self, c, reply);
+    PyGILState_Release(gil);
+    return succeeded;
+}
+
+static void free_request(PyObject *capsule)
+{
+    message_free(PyCapsule_GetPointer(capsule, REQUEST_CAPSULE));
+}
+
+/* What Python holds in order to reply, perhaps much later. */
+static PyObject *reply_handle(const message_parts *request)
+{
+    message_parts address = {
+        .routes = request->routes, .route_count = request->route_count, .header = request->header};
+    return PyCapsule_New(message_new(&address, NULL), REQUEST_CAPSULE, free_request);
+}
+
+static PyObject *buffer_list(const message_parts *parts)
+{
+    AUTO_OBJECT PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < parts->buffer_count; i++) {
+        AUTO_OBJECT PyObject *item = bytes_from_span(parts->buffers[i]);
+        if (!item || PyList_Append(list, item) < 0)
+            return NULL;
+    }
+    return TAKE(list);
+}
+
+static bool request_with_gil(const binding *b, const message *request)
+{
+    const message_parts *parts = message_get_parts(request);
+    AUTO_OBJECT PyObject *taken = PyObject_CallFunction(
+        b->request, "sNNNNN", message_type(request), bytes_from_span(parts->header),
+        bytes_from_span(parts->metadata), bytes_from_span(parts->content), buffer_list(parts),
+        reply_handle(parts));
+    if (!taken)
+        PyErr_WriteUnraisable(b->request);
+    return taken == Py_True;
+}
+
+static bool on_request(void *self, kernel *k, const message *request)
+{
+    (void)k;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    bool taken = request_with_gil(self, request);
+    PyGILState_Release(gil);
+    return taken;
+}
+
+static bool read_options(PyObject *arguments, kernel_options *options)
+{
+    Py_ssize_t count = PyList_Size(arguments);
+    AUTO_FREE char **argv = xalloc((size_t)(count + 1) * sizeof *argv);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!(argv[i] = PyBytes_AsString(PyList_GetItem(arguments, i))))
+            return false;
+    }
+    error err;
+    if (kernel_parse_arguments((int)count, argv, options, &err))
+        return true;
+    raise_error(PyExc_OSError, &err);
+    return false;
+}
+
+static PyObject *start(PyObject *module, PyObject *args)
+{
+    binding *b = binding_of(module);
+    PyObject *arguments;
+    PyObject *execute;
+    PyObject *request;
+    interpreter python = {.execute = on_execute, .request = on_request};
+    kernel_options options;
+    if (!PyArg_ParseTuple(args, "O!yOO", &PyList_Type, &arguments, &python.info, &execute,
+                          &request) ||
+        !read_options(arguments, &options))
+        return NULL;
+    if (b->execute)
+        return PyErr_Format(PyExc_RuntimeError, "this process has had its kernel");
+    b->execute = Py_NewRef(execute);
+    b->request = Py_NewRef(request);
+    error err;
+    b->kernel = kernel_new(&options, &python, b, &err);
+    return b->kernel ? Py_NewRef(Py_None) : raise_error(PyExc_OSError, &err);
+}
+
+static PyObject *stop(PyObject *module, PyObject *unused)
+{
+    (void)unused;
+    kernel_free(TAKE(binding_of(module)->kernel));
+    Py_RETURN_NONE;
+}
+
+static PyObject *step(PyObject *module, PyObject *args)
+{
+    int wake_fd;
+    int timeout_ms;
+    if (!PyArg_ParseTuple(args, "ii", &wake_fd, &timeout_ms))
+        return NULL;
+    kernel *k = binding_live_kernel(module);
+    PyThreadState *thread = PyEval_SaveThread();
+    kernel_event event = k ? kernel_step(k, wake_fd, timeout_ms) : KERNEL_SHUTDOWN;
+    PyEval_RestoreThread(thread);
+    return PyLong_FromLong(event);
+}
+
+static PyObject *reply(PyObject *module, PyObject *args)
+{
+    PyObject *handle;
+    span content;
+    if (!PyArg_ParseTuple(args, "OO&", &handle, span_from_bytes, &content))
+        return NULL;
+    const message *request = PyCapsule_GetPointer(handle, REQUEST_CAPSULE);
+    if (!request)
+        return NULL;
+    kernel *k = binding_live_kernel(module);
+    if (k)
+        kernel_reply(k, request, content);
+    Py_RETURN_NONE;
+}
+
+static PyObject *read_input(PyObject *module, PyObject *args)
+{
+    span prompt;
+    int password;
+    if (!PyArg_ParseTuple(args, "O&p", span_from_bytes, &prompt, &password))
+        return NULL;
+    kernel *k = binding_of(module)->kernel;
+    if (!k)
+        return PyErr_Format(PyExc_EOFError, "the kernel has stopped");
+    AUTO_BUFFER buffer line = {0};
+    error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    bool answered = kernel_input(k, prompt, password, &line, &err);
+    PyEval_RestoreThread(thread);
+    if (answered)
+        return bytes_from_span(buffer_span(&line));
+    if (PyErr_CheckSignals() < 0)
+        return NULL;
+    return raise_error(err.code == ERR_INVALID ? PyExc_EOFError : PyExc_InterruptedError, &err);
+}
+
+static PyObject *interrupted(PyObject *module, PyObject *unused)
+{
+    (void)unused;
+    const kernel *k = binding_live_kernel(module);
+    return PyBool_FromLong(k && kernel_interrupted(k));
+}
+
+static PyObject *set_execution_count(PyObject *module, PyObject *args)
+{
+    long long count;
+    if (!PyArg_ParseTuple(args, "L", &count))
+        return NULL;
+    kernel *k = binding_live_kernel(module);
+    if (k)
+        kernel_set_execution_count(k, count);
+    Py_RETURN_NONE;
+}
+
+PyMethodDef request_methods[] = {
+    {"start", start, METH_VARARGS, NULL},
+    {"stop", stop, METH_NOARGS, NULL},
+    {"step", step, METH_VARARGS, NULL},
+    {"reply", reply, METH_VARARGS, NULL},
+    {"read_input", read_input, METH_VARARGS, NULL},
+    {"interrupted", interrupted, METH_NOARGS, NULL},
+    {"set_execution_count", set_execution_count, METH_VARARGS, NULL},
+    {0},
+};

@@ -1,0 +1,112 @@
+"""The Python kernel with no bridge, started and driven by jupyter_client."""
+
+import json
+import sys
+from dataclasses import dataclass
+
+from jupyter_client import KernelManager
+from jupyter_client.kernelspec import KernelSpecManager
+
+import harness
+
+NAME = "cellbridge-alone"
+TIMEOUT = 60
+
+
+def install_kernelspec(data_folder):
+    """Writes a kernelspec beneath a folder that JUPYTER_PATH can name."""
+    folder = data_folder / "kernels" / NAME
+    folder.mkdir(parents=True, exist_ok=True)
+    spec = {
+        "argv": [sys.executable, "-m", "cellbridge_kernel", "-f", "{connection_file}"],
+        "display_name": NAME,
+        "language": "python",
+        "interrupt_mode": "message",
+        "env": {
+            "PYTHONPATH": str(harness.BUILD / "lib/cellbridge/runtime/python"),
+            "IPYTHONDIR": str(data_folder / "ipython"),
+            "PYTHONDONTWRITEBYTECODE": "1",
+        },
+    }
+    (folder / "kernel.json").write_text(json.dumps(spec))
+    return folder.parent
+
+
+@dataclass
+class Outcome:
+    reply: dict
+    messages: list
+
+    @property
+    def content(self):
+        return self.reply["content"]
+
+    def of_type(self, kind):
+        return [message["content"] for message in self.messages if message["msg_type"] == kind]
+
+    def stream(self, name="stdout"):
+        return "".join(part["text"] for part in self.of_type("stream") if part["name"] == name)
+
+    @property
+    def text(self):
+        return self.of_type("execute_result")[0]["data"]["text/plain"]
+
+
+class LoneKernel:
+    def __init__(self, folder, **options):
+        self.work = folder / "work"
+        self.work.mkdir(exist_ok=True)
+        specs = KernelSpecManager(kernel_dirs=[str(install_kernelspec(folder))])
+        self.manager = KernelManager(kernel_name=NAME, kernel_spec_manager=specs, **options)
+        self.log_path = folder / "kernel.log"
+        with self.log_path.open("ab") as log:
+            self.manager.start_kernel(cwd=self.work, stderr=log)
+        self.client = self.manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(TIMEOUT)
+
+    def send(self, msg_type, content, metadata=None, buffers=None):
+        session, socket = self.client.session, self.client.shell_channel.socket
+        return session.send(socket, msg_type, content, metadata=metadata, buffers=buffers)["msg_id"]
+
+    def start(self, code, agent=False, **content):
+        metadata = {"cellbridge": {"agent": agent}}
+        return self.send("execute_request", {"code": code, **content}, metadata)
+
+    def next_message(self, msg_id):
+        while True:
+            message = self.client.get_iopub_msg(timeout=TIMEOUT)
+            if message["parent_header"].get("msg_id") == msg_id:
+                return message
+
+    def until(self, msg_id, kind):
+        while (message := self.next_message(msg_id))["msg_type"] != kind:
+            pass
+        return message
+
+    def until_idle(self, msg_id):
+        messages = []
+        while (message := self.next_message(msg_id))["content"].get("execution_state") != "idle":
+            messages.append(message)
+        return messages
+
+    def finish(self, msg_id):
+        messages = self.until_idle(msg_id)
+        reply = self.client.get_shell_msg(timeout=TIMEOUT)
+        assert reply["parent_header"]["msg_id"] == msg_id
+        return Outcome(reply, messages)
+
+    def execute(self, code, **options):
+        return self.finish(self.start(code, **options))
+
+    def run(self, code, **options):
+        outcome = self.execute(code, **options)
+        assert outcome.content["status"] == "ok", outcome.content
+        return outcome
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.client.stop_channels()
+        self.manager.shutdown_kernel(now=True)
