@@ -1,0 +1,78 @@
+"""Run code in cellbridge sandboxes.
+
+with CodeInterpreter() as sandbox:
+    sandbox.notebook.exec_cell("x = 6 * 7")
+    print(sandbox.notebook.exec_cell("x").text)
+"""
+
+from ._process_stream import CommandResult
+from .blocking import Bridge, CodeInterpreter, Commands, Filesystem, Notebook, Process, Watcher
+from .bridge import AsyncBridge
+from .charts import Bar, Box, Chart, Series, Slice
+from .commands import AsyncCommands, AsyncProcess, ProcessInfo
+from .errors import (
+    AuthenticationError,
+    BridgeUnavailableError,
+    CapacityError,
+    CellbridgeError,
+    ConflictError,
+    DeadlineError,
+    InvalidRequestError,
+    NotFoundError,
+    SandboxNotRunningError,
+)
+from .execution import ChangedFile, Execution, ExecutionError, Logs, NotKept, OutputMessage
+from .filesystem import AsyncFilesystem, AsyncWatcher, FileEvent, FileInfo
+from .info import DiskUsage, Metrics, SandboxInfo, Snapshot
+from .notebook import AsyncNotebook, Kernel, PastExecution
+from .results import Result, Table
+from .sandbox import AsyncCodeInterpreter
+
+__all__ = [
+    "AsyncBridge",
+    "AsyncCodeInterpreter",
+    "AsyncCommands",
+    "AsyncFilesystem",
+    "AsyncNotebook",
+    "AsyncProcess",
+    "AsyncWatcher",
+    "AuthenticationError",
+    "Bar",
+    "Box",
+    "Bridge",
+    "BridgeUnavailableError",
+    "CapacityError",
+    "CellbridgeError",
+    "ChangedFile",
+    "Chart",
+    "CodeInterpreter",
+    "CommandResult",
+    "Commands",
+    "ConflictError",
+    "DeadlineError",
+    "DiskUsage",
+    "Execution",
+    "ExecutionError",
+    "FileEvent",
+    "FileInfo",
+    "Filesystem",
+    "InvalidRequestError",
+    "Kernel",
+    "Logs",
+    "Metrics",
+    "NotFoundError",
+    "NotKept",
+    "Notebook",
+    "OutputMessage",
+    "PastExecution",
+    "Process",
+    "ProcessInfo",
+    "Result",
+    "SandboxInfo",
+    "SandboxNotRunningError",
+    "Series",
+    "Slice",
+    "Snapshot",
+    "Table",
+    "Watcher",
+]

@@ -1,0 +1,119 @@
+"""All that one cell produced."""
+
+import itertools
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from .results import Result
+
+
+class OutputMessage(str):
+    """A piece of standard output or error. It need not be exactly one line."""
+
+    is_stderr: bool
+    # Nanoseconds since the epoch.
+    timestamp: int
+
+    @property
+    def line(self) -> str:
+        return str(self)
+
+
+@dataclass(slots=True)
+class Logs:
+    stdout: list[OutputMessage]
+    stderr: list[OutputMessage]
+
+
+@dataclass(slots=True)
+class ExecutionError:
+    """The cell's exception, or the bridge's account of why it ended, such as `OutOfMemory`."""
+
+    name: str
+    value: str
+    traceback: str
+
+
+@dataclass(slots=True)
+class ChangedFile:
+    path: str
+    size: int
+
+
+@dataclass(slots=True)
+class NotKept:
+    """Something that a checkpoint could not hold. With no name, the reason says what it is."""
+
+    name: str | None
+    reason: str
+
+
+@dataclass(slots=True)
+class Execution:
+    id: str
+    kernel_id: str = ""
+    execution_count: int | None = None
+    # Text and results, in the order that they came.
+    outputs: list[OutputMessage | Result] = field(default_factory=list)
+    error: ExecutionError | None = None
+    # What became of the kernel's variables. If restored, they are as they were after the cell
+    # numbered `restored_to`, but for those in `not_kept`.
+    variables: Literal["kept", "restored", "lost"] = "kept"
+    restored_to: int | None = None
+    not_kept: list[NotKept] = field(default_factory=list)
+    # What the cell made or changed in the working folder, and whether that is all of it.
+    files: list[ChangedFile] = field(default_factory=list)
+    files_are_complete: bool = True
+    # Output past the bridge's limit for one execution.
+    omitted_bytes: int = 0
+    duration_ms: float | None = None
+
+    @property
+    def results(self) -> list[Result]:
+        return [output for output in self.outputs if isinstance(output, Result)]
+
+    @property
+    def logs(self) -> Logs:
+        messages = [output for output in self.outputs if isinstance(output, OutputMessage)]
+        return Logs(
+            stdout=[message for message in messages if not message.is_stderr],
+            stderr=[message for message in messages if message.is_stderr],
+        )
+
+    @property
+    def stdout(self) -> str:
+        return "".join(self.logs.stdout)
+
+    @property
+    def stderr(self) -> str:
+        return "".join(self.logs.stderr)
+
+    @property
+    def text(self) -> str | None:
+        """The text of the cell's value, if it has one."""
+        for output in reversed(self.outputs):
+            if isinstance(output, Result) and output.is_main_result:
+                return output.text
+        return None
+
+    @property
+    def images(self) -> list[Result]:
+        return [result for result in self.results if result.image_format]
+
+    def save_images(self, folder: str | os.PathLike[str] = ".") -> list[Path]:
+        """Writes each image as figure-N with its extension, overwriting nothing."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        numbers = itertools.count(1)
+        saved = []
+        for image in self.images:
+            paths = (Path(folder, f"figure-{number}.{image.image_format}") for number in numbers)
+            saved.append(image.save(next(path for path in paths if not path.exists())))
+        return saved
+
+    def to_llm(self, max_chars: int = 4000) -> str:
+        """Plain text for a language model, of at most `max_chars`. What is left out is marked."""
+        from ._rendering import render
+
+        return render(self, max_chars)

@@ -1,0 +1,68 @@
+"""What the bridge reports of sandboxes, snapshots and its disk."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from ._api import Json
+
+State = Literal["running", "paused", "hibernated"]
+
+
+@dataclass(slots=True)
+class SandboxInfo:
+    id: str
+    state: State
+    template: str
+    metadata: dict[str, str]
+    started_at: datetime
+    deadline: datetime | None
+    cpu_count: int
+    memory_mb: int
+
+    @classmethod
+    def from_row(cls, row: Json) -> "SandboxInfo":
+        return cls(
+            id=row["sandboxID"],
+            state=row["lifecycleState"],
+            template=row["templateID"],
+            metadata=row.get("metadata") or {},
+            started_at=datetime.fromisoformat(row["startedAt"]),
+            deadline=datetime.fromisoformat(row["endAt"]) if row["hasDeadline"] else None,
+            cpu_count=row["cpuCount"],
+            memory_mb=row["memoryMB"],
+        )
+
+
+@dataclass(slots=True)
+class Metrics:
+    time: datetime
+    cpu_percent: float
+    memory_bytes: int
+    disk_bytes: int
+
+    @classmethod
+    def from_row(cls, row: Json) -> "Metrics":
+        time = datetime.fromisoformat(row["timestamp"])
+        return cls(time, row["cpuUsedPct"], row["memUsed"], row["diskUsed"])
+
+
+@dataclass(slots=True)
+class Snapshot:
+    """Its id works wherever a template's name does."""
+
+    id: str
+    names: list[str]
+
+    @classmethod
+    def from_row(cls, row: Json) -> "Snapshot":
+        return cls(row["snapshotID"], row["names"])
+
+
+@dataclass(slots=True)
+class DiskUsage:
+    """Bytes, by id."""
+
+    sandboxes: dict[str, int]
+    snapshots: dict[str, int]
+    free_bytes: int

@@ -1,0 +1,127 @@
+"""One thing that a cell showed, in all the formats that it came in."""
+
+import base64
+import os
+import tempfile
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .charts import Chart, parse_chart
+
+# Each field's MIME type and file extensions.
+_FORMATS: dict[str, tuple[str, tuple[str, ...]]] = {
+    "png": ("image/png", (".png",)),
+    "jpeg": ("image/jpeg", (".jpg", ".jpeg")),
+    "svg": ("image/svg+xml", (".svg",)),
+    "pdf": ("application/pdf", (".pdf",)),
+    "html": ("text/html", (".html", ".htm")),
+    "markdown": ("text/markdown", (".md",)),
+    "latex": ("text/latex", (".tex",)),
+    "javascript": ("application/javascript", (".js",)),
+    "text": ("text/plain", (".txt",)),
+}
+_BASE64_FORMATS = ("png", "jpeg", "pdf")
+_IMAGE_FORMATS = ("png", "jpeg", "svg", "pdf")
+_INERT_FORMATS = ("png", "jpeg", "text")
+_PLAIN_FIELDS = frozenset((*_FORMATS, "json", "data", "extra", "is_main_result"))
+
+
+@dataclass(slots=True)
+class Table:
+    """What `Result.data` cannot say of a DataFrame."""
+
+    shape: tuple[int, int]
+    # The original labels, of which the keys of `data` are unique text forms.
+    columns: list[Any]
+    # The row labels, as one (name, values) for each level. Empty for plain row numbers.
+    index: list[tuple[str | None, list[Any]]]
+    # Why `data` was left out, if it was.
+    omitted: str | None
+
+
+@dataclass(repr=False)
+class Result:
+    """A cell's value, or something that it displayed. `png`, `jpeg` and `pdf` are base64."""
+
+    text: str | None = None
+    html: str | None = None
+    markdown: str | None = None
+    svg: str | None = None
+    png: str | None = None
+    jpeg: str | None = None
+    pdf: str | None = None
+    latex: str | None = None
+    javascript: str | None = None
+    json: Any = None
+    # A DataFrame, as {column: [values]}.
+    data: dict[str, list[Any]] | None = None
+    # Other formats, by MIME type.
+    extra: dict[str, Any] = field(default_factory=dict)
+    is_main_result: bool = False
+    # The event as the bridge sent it.
+    raw: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_event(cls, event: dict[str, Any]) -> "Result":
+        return cls(raw=event, **{name: event[name] for name in event.keys() & _PLAIN_FIELDS})
+
+    @cached_property
+    def chart(self) -> Chart | None:
+        return parse_chart(self.raw["chart"]) if self.raw.get("chart") else None
+
+    @cached_property
+    def table(self) -> Table | None:
+        if not (about := self.raw.get("table")):
+            return None
+        index = [(level["name"], level["values"]) for level in about.get("index") or ()]
+        rows, columns = about["shape"]
+        return Table((rows, columns), about.get("columns", []), index, about.get("omitted"))
+
+    def formats(self) -> list[str]:
+        own = [name for name in (*_FORMATS, "json", "data") if getattr(self, name) is not None]
+        return own + [name for name in ("chart", "table") if self.raw.get(name)] + list(self.extra)
+
+    @property
+    def image_format(self) -> str | None:
+        """The first of png, jpeg, svg and pdf that it has."""
+        return next((name for name in _IMAGE_FORMATS if getattr(self, name)), None)
+
+    def content(self, format: str) -> bytes:
+        """One format, as the bytes of a file."""
+        value: str | None = getattr(self, format) if format in _FORMATS else None
+        if value is None:
+            raise ValueError(f"this result has no {format}; it has {', '.join(self.formats())}")
+        return base64.b64decode(value) if format in _BASE64_FORMATS else value.encode()
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Writes the format that the file's extension names."""
+        path = Path(path)
+        for name, (_, extensions) in _FORMATS.items():
+            if path.suffix.lower() in extensions:
+                path.write_bytes(self.content(name))
+                return path
+        raise ValueError(f"no format has the extension of {path.name!r}")
+
+    def show(self) -> None:
+        """Opens the PNG or JPEG in this machine's viewer."""
+        import webbrowser
+
+        # Never SVG or HTML: a sandbox's scripts must not run outside it.
+        format = "jpeg" if self.jpeg and not self.png else "png"
+        content = self.content(format)
+        with tempfile.NamedTemporaryFile(suffix=f".{format}", delete=False) as file:
+            file.write(content)
+        webbrowser.open(Path(file.name).as_uri())
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """Lets a Jupyter notebook show it, in the formats that cannot hold a script."""
+        values = {_FORMATS[name][0]: getattr(self, name) for name in _INERT_FORMATS}
+        return {mime: value for mime, value in values.items() if value is not None}
+
+    def __str__(self) -> str:
+        return self.text or ""
+
+    def __repr__(self) -> str:
+        return f"Result({self.text!r:.80}, formats={self.formats()})"
