@@ -14,7 +14,8 @@
 
 static const size_t MAX_MANIFEST_LEN = 4 * MIB;
 
-struct template {
+struct template
+{
     char *dir;
     char *root;
     json_t *manifest;
@@ -44,6 +45,8 @@ static bool read_kernel(json_t *entry, template_kernel *kernel)
         .interrupt_by_message = json_is_true(json_object_get(entry, "interrupt_by_message")),
         .native = json_is_true(json_object_get(entry, "native")),
         .from_zygote = json_is_true(json_object_get(entry, "from_zygote")),
+        .checkpoints = json_is_true(json_object_get(entry, "checkpoints")),
+        .forwards_descriptors = json_is_true(json_object_get(entry, "forwards_descriptors")),
         .listed_at_start = json_is_true(json_object_get(entry, "listed_at_start")),
         .startup_code = json_get_string(entry, "startup_code"),
         .set_variable_code = json_get_string(entry, "set_variable_code"),

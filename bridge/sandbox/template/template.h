@@ -17,14 +17,16 @@ typedef struct template template;
 
 /* One language of a template: everything in which kernels differ. Borrowed from the template. */
 typedef struct {
-    const char *language;     /* lower case, as contexts report it */
-    const char *display_name; /* for kernelspecs */
-    const json_t *aliases;    /* array of other names for the language */
-    const json_t *argv;       /* array; argv[0] is absolute; holds "{connection_file}" */
-    const json_t *env;        /* object; goes over template_env(), under the sandbox's variables */
+    const char *language;      /* lower case, as contexts report it */
+    const char *display_name;  /* for kernelspecs */
+    const json_t *aliases;     /* array of other names for the language */
+    const json_t *argv;        /* array; argv[0] is absolute; holds "{connection_file}" */
+    const json_t *env;         /* object; goes over template_env(), under the sandbox's variables */
     bool interrupt_by_message; /* interrupt_request on control; else SIGINT to its process group */
     bool native;               /* built on kernel/core: takes --bridged, and env_vars as metadata */
     bool from_zygote;          /* may be forked from the template's zygote */
+    bool checkpoints;          /* answers checkpoint_request and restore_request */
+    bool forwards_descriptors; /* publishes what is written to descriptors 1 and 2, and echoes it */
     bool listed_at_start;      /* its default context is listed before first use, as E2B does */
     const char *startup_code;  /* run silently once the kernel is up; NULL if there is none */
     const char *set_variable_code;      /* see template_kernel_set_variables() */
@@ -97,6 +99,6 @@ char *template_kernel_set_variables(const template_kernel *kernel, const json_t 
                                     error *err);
 
 /* Keeps this version from being pruned for as long as the folder `holder` (an absolute path: a
- * sandbox's or a snapshot's) exists. It leaves a link in that folder, which may be renamed within its
- * parent. Nothing needs undoing. */
+ * sandbox's or a snapshot's) exists. It leaves a link in that folder, which may be renamed within
+ * its parent. Nothing needs undoing. */
 MUST_CHECK bool template_pin(const template *t, const char *holder, error *err);
