@@ -1,0 +1,51 @@
+// The figures beside a sandbox: its use of CPU and memory, and how it was set up.
+
+import { el, redraw } from "./dom.js";
+import { distance, percent, size } from "./format.js";
+import { Graph } from "./graph.js";
+
+export class Overview {
+  #cpu = new Meter("CPU");
+  #memory = new Meter("Memory");
+  #facts = el("dl.card.panel.facts");
+  element = el("aside.stack", {}, this.#cpu.element, this.#memory.element, this.#facts);
+
+  update(info, samples) {
+    const last = info.lifecycleState === "hibernated" ? null : samples.at(-1);
+    const column = (field) => samples.map((sample) => sample[field]);
+    const memoryLimit = info.memoryMB * 2 ** 20;
+    const cores = `${info.cpuCount} ${info.cpuCount === 1 ? "core" : "cores"}`;
+    this.#cpu.update(percent(last?.cpuUsedPct ?? 0), cores, column("cpuUsedPct"), 100);
+    this.#memory.update(size(last?.memUsed ?? 0), size(memoryLimit), column("memUsed"), memoryLimit);
+
+    const expires = info.hasDeadline && info.lifecycleState === "running";
+    const facts = [
+      ["Template", info.templateID],
+      ["Age", distance(info.startedAt)],
+      ["Deadline", expires ? `in ${distance(info.endAt)}` : "none"],
+      ...(last ? [["Disk", size(last.diskUsed)]] : []),
+      ...Object.entries(info.metadata ?? {}),
+    ];
+    redraw(this.#facts, JSON.stringify(facts), () =>
+      facts.flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]),
+    );
+  }
+}
+
+class Meter {
+  #used = el("strong");
+  #limit = el("span.muted");
+  #graph;
+
+  constructor(label) {
+    this.#graph = new Graph(label);
+    const heading = el("div.bar", {}, el("span.muted.grow", {}, label), this.#used, this.#limit);
+    this.element = el("div.card.panel", {}, heading, this.#graph.element);
+  }
+
+  update(used, limit, values, ceiling) {
+    this.#used.textContent = used;
+    this.#limit.textContent = `of ${limit}`;
+    this.#graph.draw(values, ceiling);
+  }
+}
