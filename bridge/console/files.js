@@ -26,7 +26,9 @@ class FileBrowser {
     this.#target = target;
     const picker = el("input", { type: "file", multiple: true, hidden: true });
     picker.onchange = async () => {
-      await this.#upload([...picker.files]).catch(({ message }) => notify(message, { failed: true }));
+      await this.#upload([...picker.files]).catch(({ message }) =>
+        notify(message, { failed: true }),
+      );
       picker.value = "";
     };
     const refresh = button("Refresh", () => this.#open(this.#folder));

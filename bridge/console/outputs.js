@@ -96,7 +96,9 @@ class StreamText {
     this.#isCut ||= this.#text.length > MOST_STREAM_TEXT;
     this.#text = this.#text.slice(-MOST_STREAM_TEXT);
     const { scrollTop, scrollHeight, clientHeight } = this.element;
-    const marker = this.#isCut ? "[Earlier text is not shown. The exported notebook has it.]\n" : "";
+    const marker = this.#isCut
+      ? "[Earlier text is not shown. The exported notebook has it.]\n"
+      : "";
     this.element.textContent = marker + terminalText(this.#text);
     if (scrollTop + clientHeight >= scrollHeight - 4) this.element.scrollTop = 2 ** 30;
   }

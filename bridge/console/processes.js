@@ -10,7 +10,7 @@ export function processList({ sandbox, signal }) {
   const body = el("tbody");
 
   async function refresh() {
-    const processes = await call("GET", `/sandboxes/${sandbox}/processes`, { signal });
+    const { processes } = await call("GET", `/sandboxes/${sandbox}/processes`, { signal });
     redraw(body, JSON.stringify(processes), () => processes.map(row));
   }
 
