@@ -17,7 +17,7 @@ from PIL import Image, ImageChops
 from cellbridge_kernel.results import charts, figures
 from cellbridge_kernel.results.charts import points
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+pytestmark = [pytest.mark.unsanitized, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
 
 SAMPLES = [[1, 2, 3, 4, 5, 6, 30], [2, 4, 6, 8, 10, 12, 14]]
 SALES = pd.DataFrame(

@@ -12,6 +12,8 @@ import pytest
 
 from cellbridge_kernel.results import extras, tables
 
+pytestmark = pytest.mark.unsanitized
+
 DAY = datetime.date(2020, 2, 29)
 TIMES = pd.Series(pd.to_datetime(["2020-01-01 10:00", None, "2020-07-01 10:00"]))
 

@@ -22,8 +22,11 @@ from matplotlib.transforms import Affine2D, Bbox
 from numpy.typing import NDArray
 
 from . import charts, png
+from .libraries import INLINE_MODULE
 
 _DEFAULT_OPTIONS = {"fmt": "png", "base64": True, "bbox_inches": "tight"}
+# Inches times dpi may fall a hair short of a whole pixel.
+_PIXEL_TOLERANCE = 1e-8
 
 
 class _WatchfulRenderer(RendererAgg):
@@ -61,8 +64,10 @@ class _WatchfulRenderer(RendererAgg):
 
 def wants_default_png(figure: Figure, png_formatter: Any) -> bool:
     """Whether the user has left the inline backend's format and options alone."""
-    if type(figure) not in png_formatter or not png_formatter.enabled or not figure.axes:
+    if not png_formatter.enabled or not figure.axes:
         return False
+    if type(figure) not in png_formatter:
+        return INLINE_MODULE not in sys.modules
     printer = png_formatter.lookup(figure)
     return (
         isinstance(printer, functools.partial)
@@ -73,7 +78,7 @@ def wants_default_png(figure: Figure, png_formatter: Any) -> bool:
 
 
 def png_base64(figure: Figure) -> str:
-    width, height = figure.canvas.get_width_height(physical=True)
+    width, height = map(int, figure.bbox.size + _PIXEL_TOLERANCE)
     renderer = _WatchfulRenderer(width, height, figure.dpi)
     figure.draw(renderer)
     pixels = np.asarray(renderer.buffer_rgba())

@@ -1,0 +1,250 @@
+"""What a checkpoint keeps, names and survives, on real kernels that run alone."""
+
+import contextlib
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from lone_kernel import TIMEOUT, LoneKernel
+
+pytestmark = pytest.mark.unsanitized
+
+
+class Kernel(LoneKernel):
+    @property
+    def path(self):
+        return self.work / "checkpoints" / "variables"
+
+    def run(self, code):
+        return super().run(textwrap.dedent(code), agent=True).content
+
+    def request(self, msg_type, **fields):
+        self.send(msg_type, {"path": str(self.path), **fields})
+
+    def reply(self):
+        return self.client.get_shell_msg(timeout=TIMEOUT)["content"]
+
+    def ask(self, msg_type, **fields):
+        self.request(msg_type, **fields)
+        return self.reply()
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts kernels that have the same working folder and checkpoint file."""
+    with contextlib.ExitStack() as stack:
+        yield lambda: stack.enter_context(Kernel(tmp_path))
+
+
+def reasons(reply):
+    assert reply["status"] == "ok", reply
+    return {row["name"]: row["reason"] for row in reply["not_kept"]}
+
+
+def carry_over(old, start, **fields):
+    """Save `old` and load that in a new kernel. Returns the new kernel and what it lacks."""
+    lost_in_saving = reasons(old.ask("checkpoint_request", **fields))
+    new = start()
+    lost = reasons(new.ask("restore_request"))
+    assert lost.items() >= lost_in_saving.items()
+    return new, lost
+
+
+def test_definitions_settings_and_sharing_come_back(start):
+    old = start()
+    old.run("""
+        import dataclasses, enum, functools, inspect, os, random, sys, typing, xml.dom.minidom
+        from random import randrange
+        rate = 2
+        def scale(n: int, *, plus=1): return n * rate + plus
+        @functools.cache
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+        def counter():
+            count = 0
+            def up():
+                nonlocal count
+                count += 1
+            return up, lambda: count
+        up, read = counter()
+        Colour = enum.Enum("Colour", "RED")
+        class Pair(typing.NamedTuple):
+            a: int
+        @dataclasses.dataclass
+        class Base:
+            items: list
+            @functools.cached_property
+            def size(self): return len(self.items)
+        class Child(Base):
+            def __init__(self): super().__init__(shared)
+        shared = [Colour.RED, Pair(1)]
+        child, table, _private = Child(), {"k": shared}, 7
+        keys, scope, out = table.keys(), globals(), sys.stdout
+        chain = None
+        for _n in range(2000): chain = [chain]
+        os.mkdir("sub"); os.chdir("sub"); sys.path.append("/nowhere")
+        with open("note", "w") as f: f.write("kept")
+        os.environ["ADDED"] = "a\\nb"; del os.environ["HOME"]
+        random.seed(5); randrange(9)
+    """)
+    new, lost = carry_over(old, start)
+    assert lost == {}
+    reply = new.run("""
+        rate = 10
+        assert scale(2) == 21 and fib(80) == 23416728348467685 and _private == 7
+        assert "n * rate" in inspect.getsource(scale)
+        up(); assert read() == 1
+        assert child.items is shared is table["k"] is Child().items and child.size == 2
+        assert shared[0] is Colour.RED and type(shared[1]) is Pair and isinstance(child, Base)
+        table["new"] = 1; assert list(keys) == ["k", "new"]
+        assert scope is globals() and out is sys.stdout and xml.dom.minidom.parseString
+        assert f.closed and open(f.name).read() == "kept" and "/nowhere" in sys.path
+        assert os.environ["ADDED"] == "a\\nb" and "HOME" not in os.environ
+        twin = random.Random(5); twin.randrange(9)
+        assert (randrange(99999), random.random()) == (twin.randrange(99999), twin.random())
+    """)
+    assert reply["execution_count"] == 2
+
+
+def test_arrays_and_tables_share_memory_as_before_through_two_restores(start):
+    kernel = start()
+    kernel.run("""
+        import numpy as np, pandas as pd
+        big, small = np.zeros((300, 300), order="F"), np.zeros(6)
+        things = np.array([[], "a", "b"], object)
+        corner, odd, tail = big[::-1, 5:7].T, small[1::2], things[1:]
+        raw = bytearray(8); word = np.frombuffer(raw, "u4", offset=4)
+        masked = np.ma.masked_array(small, [1, 0, 0, 0, 0, 0])
+        frozen = np.arange(3); frozen.flags.writeable = False
+        mapped = np.memmap("map", "u1", "w+", shape=4); part = mapped[2:]
+        private = np.memmap("map", "u1", "c")
+        df = pd.DataFrame({"n": np.arange(20_000), "s": "x", "c": pd.Categorical(["u"] * 20_000)})
+        df["t"] = pd.date_range("2020", periods=20_000, freq="s", tz="UTC")
+        column, top, source = df["n"], df.head(), pd.Series([1, 2, 3])
+        labels, copy = pd.Index(source), df.copy()
+        np.random.seed(1)
+    """)
+    kernel, lost = carry_over(kernel, start)
+    assert lost == {"private": "a memory map that cannot be opened again"}
+    kernel, lost = carry_over(kernel, start)
+    assert lost == {}
+    kernel.run("""
+        big[299, 5], small[3], things[2], raw[4] = 1, 2, 3, 4
+        assert (corner[0, 0], odd[1], masked[3], tail[1], word[0]) == (1, 2, 2, 3, 4)
+        assert big.flags.f_contiguous and masked.mask[0] and not frozen.flags.writeable
+        part[0] = 9; part.flush()
+        assert mapped[2] == 9 and open("map", "rb").read() == bytes([0, 0, 9, 0])
+        pd.testing.assert_frame_equal(df, copy)
+        column.iloc[0], top.iloc[1, 0], source.iloc[0] = 50, 60, 70
+        assert df["n"][:2].tolist() == [0, 1] and labels[0] == 1
+        df.loc[2, "n"] = 80
+        assert (df["n"][2], column[2], top["n"][2]) == (80, 2, 2)
+        assert np.random.rand() == np.random.RandomState(1).rand()
+    """)
+
+
+def test_a_bad_object_is_named_and_costs_only_itself(start):
+    old = start()
+    old.run("""
+        import ctypes, multiprocessing, sqlite3, threading, time
+        class Odd:
+            def __init__(self, reduce): self.reduce = reduce
+            def __reduce__(self): return self.reduce()
+        class Fussy:
+            def __setstate__(self, state): raise SystemExit("no")
+        holder = [[1], threading.Lock()]
+        same_holder, inside_holder = holder, holder[0]
+        lines, db, pipe = (n for n in "ab"), sqlite3.connect(":memory:"), multiprocessing.Pipe()
+        def uses_db(): return db
+        crashes, hangs = Odd(lambda: ctypes.string_at(0)), Odd(lambda: time.sleep(999))
+        unloadable = {"first": ["seen here"], "bad": Odd(lambda: (int, ("x",))), "last": ["too"]}
+        first, last, wrapper = unloadable["first"], unloadable["last"], (unloadable,)
+        fussy = Fussy(); fussy.friend = {"of": fussy}; friend = fussy.friend
+        after = [first, last]
+    """)
+    new, lost = carry_over(old, start, deadline_ms=8000)
+    assert set(lost) == {
+        *("holder", "same_holder", "lines", "db", "pipe", "crashes", "hangs"),
+        *("unloadable", "wrapper", "fussy", "friend"),
+    }
+    assert "crashed" in lost["crashes"]
+    assert "more than 2 s" in lost["hangs"]
+    assert "invalid literal" in lost["wrapper"]
+    new.run(f"""
+        assert not globals().keys() & {set(lost)}
+        assert after == [["seen here"], ["too"]] and after[0] is first and inside_holder == [1]
+        db = 5; assert uses_db() == 5
+    """)
+
+
+def test_saving_leaves_the_kernel_alone(start):
+    kernel = start()
+    kernel.run("""
+        import os, random, tempfile, time
+        with open("numbers", "w") as f: f.writelines(f"{n}\\n" for n in range(30_000))
+        source, seen = open("numbers"), []
+        log = open("log", "w"); log.write("once")
+        folder = tempfile.TemporaryDirectory(dir=".")
+        class Meddler:
+            def __reduce__(self): return log.flush(), source.read()
+        meddler = Meddler()
+        random.seed(1)
+    """)
+    for _ in range(3):
+        kernel.run("seen += [int(next(source)) for _ in range(10_000)]")
+        assert reasons(kernel.ask("checkpoint_request"))["source"] == "an open file"
+    kernel.run("""
+        log.close()
+        assert seen == list(range(30_000)) and open("log").read() == "once"
+        assert os.path.isdir(folder.name) and random.random() == random.Random(1).random()
+    """)
+
+
+def test_cells_run_during_a_save_and_a_newer_save_answers_for_both(start):
+    kernel = start()
+    kernel.run("""
+        import time
+        class Slow:
+            def __reduce__(self): time.sleep(999)
+        slow = Slow()
+    """)
+    kernel.request("checkpoint_request")
+    kernel.run("del slow")
+    kernel.request("checkpoint_request")
+    for reply in kernel.reply(), kernel.reply():
+        assert (reasons(reply), reply["execution_count"]) == ({}, 2)
+
+
+def test_a_failed_write_keeps_the_previous_checkpoint(start):
+    kernel = start()
+    kernel.run("import resource")
+    assert reasons(kernel.ask("checkpoint_request")) == {}
+    previous = kernel.path.read_bytes()
+    kernel.run("big = bytes(2**21); resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))")
+    reply = kernel.ask("checkpoint_request")
+    assert (reply["status"], reply["ename"]) == ("error", "CheckpointFailed")
+    assert "File too large" in reply["evalue"]
+    assert list(kernel.path.parent.iterdir()) == [kernel.path]
+    assert kernel.path.read_bytes() == previous
+
+
+def test_damage_is_reported_and_the_file_set_aside(start):
+    kernel = start()
+    assert kernel.ask("restore_request")["outcome"] == "absent"
+    kernel.run("x = 'payload'")
+    kernel.ask("checkpoint_request")
+    kernel.run("del x")
+    good = kernel.path.read_bytes()
+    for damaged, reason in [
+        (b"", "cut short"),
+        (good[:-1], "checksum"),
+        (good.replace(b"payload", b"PAYLOAD"), "checksum"),
+        (good[:16] + b"\2" + good[17:], "version 2"),
+        (bytes(len(good)), "not a checkpoint"),
+    ]:
+        kernel.path.write_bytes(damaged)
+        reply = kernel.ask("restore_request")
+        assert reply["outcome"] == "damaged"
+        assert reason in reply["reason"]
+        assert Path(f"{kernel.path}.damaged").read_bytes() == damaged
+    kernel.run("assert 'x' not in globals()")
