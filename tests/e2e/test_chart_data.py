@@ -271,9 +271,24 @@ def test_the_image_shows_all_that_a_tight_one_does(ax, decorate, draws):
     assert ours.size == pytest.approx(ink_of(tight.getvalue()).size, abs=2)
 
 
-def test_the_image_has_exactly_the_pixels_that_matplotlib_draws(ax):
-    ax.imshow(np.random.default_rng(1).random((9, 9)))
+def crowded(layout):
+    figure, ((a, b), (c, d)) = plt.subplots(2, 2, sharex="col", layout=layout, figsize=(9, 7))
+    a.plot([1e7, 1.00001e7])
+    a.twinx().semilogy([1, 1000])
+    c.spines["left"].set_position("center")
+    c.secondary_xaxis("top", functions=(np.exp, np.log))
+    b.set_aspect("equal")
+    figure.colorbar(d.imshow(np.random.default_rng(1).random((9, 9))))
+    for axes in a, b, c, d:
+        axes.set(title="Title", xlabel="x", ylabel="y")
+    figure.align_labels()
+    return figure
+
+
+@pytest.mark.parametrize("layout", [None, "tight", "constrained"])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_the_image_has_exactly_the_pixels_that_matplotlib_draws(ax, layout):
     plain = io.BytesIO()
-    ax.figure.savefig(plain)
-    ours = ink_of(base64.b64decode(figures.png_base64(ax.figure)))
+    crowded(layout).savefig(plain)
+    ours = ink_of(base64.b64decode(figures.png_base64(crowded(layout))))
     assert ours.tobytes() == ink_of(plain.getvalue()).tobytes()

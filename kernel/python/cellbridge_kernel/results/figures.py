@@ -18,11 +18,12 @@ from IPython.core.pylabtools import print_figure
 from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
-from matplotlib.transforms import Affine2D, Bbox
+from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
 from . import charts, png
 from .libraries import INLINE_MODULE
+from .tick_cache import ticks_placed_once
 
 _DEFAULT_OPTIONS = {"fmt": "png", "base64": True, "bbox_inches": "tight"}
 # Inches times dpi may fall a hair short of a whole pixel.
@@ -51,15 +52,20 @@ class _WatchfulRenderer(RendererAgg):
             return
         # Measuring costs as much as drawing, and most text is plainly far from the edges.
         size = self.points_to_pixels(prop.get_size_in_points())
-        if not self._holds(x, y, angle, Bbox.from_extents(0, -size / 2, size * len(s), size)):
+        if not self._holds(x, y, angle, size * len(s), size, size / 2):
             width, height, descent = self.get_text_width_height_descent(s, prop, ismath)
-            extent = Bbox.from_bounds(0, -descent, width, height)
-            self.lost_text = not self._holds(x, y, angle, extent)
+            self.lost_text = not self._holds(x, y, angle, width, height - descent, descent)
 
-    def _holds(self, x: float, y: float, angle: float, extent: Bbox) -> bool:
-        placement = Affine2D().rotate_deg(angle).translate(x, self.height - y)
-        corners = placement.transform(extent.corners())
-        return bool((corners >= 0).all() and (corners <= (self.width, self.height)).all())
+    def _holds(
+        self, x: float, y: float, angle: float, width: float, ascent: float, descent: float
+    ) -> bool:
+        cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+        return all(
+            0 <= x + along * cos - up * sin <= self.width
+            and 0 <= y - along * sin - up * cos <= self.height
+            for along in (0, width)
+            for up in (-descent, ascent)
+        )
 
 
 def wants_default_png(figure: Figure, png_formatter: Any) -> bool:
@@ -80,7 +86,8 @@ def wants_default_png(figure: Figure, png_formatter: Any) -> bool:
 def png_base64(figure: Figure) -> str:
     width, height = map(int, figure.bbox.size + _PIXEL_TOLERANCE)
     renderer = _WatchfulRenderer(width, height, figure.dpi)
-    figure.draw(renderer)
+    with ticks_placed_once(figure):
+        figure.draw(renderer)
     pixels = np.asarray(renderer.buffer_rgba())
     contents = None if renderer.lost_text else _contents(figure, pixels)
     if contents is None:
