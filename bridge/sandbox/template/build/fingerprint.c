@@ -1,0 +1,88 @@
+#include "sandbox/template/build/fingerprint.h"
+
+#include "base/file.h"
+#include "base/json.h"
+#include "sandbox/template/build/walk.h"
+
+#include <limits.h>
+
+enum { MAX_HASHED_FILE_LEN = 1024 * 1024, HASH_LEN = crypto_generichash_BYTES_MIN };
+
+static void add_number(fingerprint *f, int64_t number)
+{
+    crypto_generichash_update(&f->state, (const unsigned char *)&number, sizeof number);
+}
+
+static void add_bytes(fingerprint *f, span bytes)
+{
+    add_number(f, (int64_t)bytes.len);
+    crypto_generichash_update(&f->state, (const unsigned char *)bytes.data, bytes.len);
+}
+
+void fingerprint_start(fingerprint *f, const char *seed)
+{
+    crypto_generichash_init(&f->state, NULL, 0, HASH_LEN);
+    fingerprint_add_text(f, seed);
+}
+
+void fingerprint_add_text(fingerprint *f, const char *text)
+{
+    add_bytes(f, span_of(text));
+}
+
+void fingerprint_add_json(fingerprint *f, const json_t *value)
+{
+    AUTO_BUFFER buffer text = {0};
+    if (value)
+        json_write(&text, value);
+    add_bytes(f, buffer_span(&text));
+}
+
+static walk_verdict add_status(void *context, const walk_entry *entry, error *err)
+{
+    (void)err;
+    fingerprint *f = context;
+    fingerprint_add_text(f, entry->relative);
+    add_number(f, entry->info->st_mode);
+    if (S_ISLNK(entry->info->st_mode)) {
+        char target[PATH_MAX];
+        ssize_t len = readlink(entry->path, target, sizeof target);
+        add_bytes(f, (span){target, len < 0 ? 0 : (size_t)len});
+    } else if (S_ISREG(entry->info->st_mode)) {
+        add_number(f, entry->info->st_size);
+        add_number(f, entry->info->st_mtim.tv_sec);
+        add_number(f, entry->info->st_mtim.tv_nsec);
+    }
+    return WALK_CONTINUE;
+}
+
+static walk_verdict add_content(void *context, const walk_entry *entry, error *err)
+{
+    if (!S_ISREG(entry->info->st_mode) || entry->info->st_size > MAX_HASHED_FILE_LEN)
+        return add_status(context, entry, err);
+    AUTO_BUFFER buffer content = {0};
+    if (!file_read(AT_FDCWD, entry->path, MAX_HASHED_FILE_LEN, &content, err))
+        return WALK_FAILED;
+    fingerprint_add_text(context, entry->relative);
+    add_number(context, entry->info->st_mode);
+    add_bytes(context, buffer_span(&content));
+    return WALK_CONTINUE;
+}
+
+bool fingerprint_add_files(fingerprint *f, const char *path, error *err)
+{
+    return walk_tree(path, &(walk_options){0}, add_content, f, err);
+}
+
+void fingerprint_add_listing(fingerprint *f, const char *path, const char *const *skip)
+{
+    walk_options options = {.skip_unreadable = true, .skip = skip};
+    add_number(f, walk_tree(path, &options, add_status, f, NULL));
+}
+
+void fingerprint_finish(fingerprint *f, char text[FINGERPRINT_TEXT_SIZE])
+{
+    unsigned char hash[HASH_LEN];
+    crypto_generichash_final(&f->state, hash, sizeof hash);
+    sodium_bin2hex(text, FINGERPRINT_TEXT_SIZE, hash, FINGERPRINT_TEXT_SIZE / 2);
+}

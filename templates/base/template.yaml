@@ -1,0 +1,1 @@
+description: Python and Bash, with no packages beyond the kernel's own
