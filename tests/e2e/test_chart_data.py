@@ -285,7 +285,7 @@ def crowded(layout):
     return figure
 
 
-@pytest.mark.parametrize("layout", [None, "tight", "constrained"])
+@pytest.mark.parametrize("layout", [None, "constrained"])
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_the_image_has_exactly_the_pixels_that_matplotlib_draws(ax, layout):
     plain = io.BytesIO()

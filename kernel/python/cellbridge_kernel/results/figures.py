@@ -140,13 +140,16 @@ def _trim(pixels: NDArray[np.uint8], box: Bbox) -> NDArray[np.uint8]:
 
 def _redraw_larger(figure: Figure, renderer: RendererAgg) -> bytes:
     output = io.BytesIO()
+    # A layout engine runs again, and may move what this draw has measured.
+    is_settled = figure.get_layout_engine() is None
+    bounds = figure.get_tightbbox(renderer).padded(_margin_inches()) if is_settled else "tight"
     figure.canvas.print_figure(
         output,
         format="png",
         dpi=figure.dpi,
         facecolor=figure.get_facecolor(),
         edgecolor=figure.get_edgecolor(),
-        bbox_inches=figure.get_tightbbox(renderer).padded(_margin_inches()),
+        bbox_inches=bounds,
         pil_kwargs={"compress_level": 1},
     )
     return output.getvalue()
