@@ -1,7 +1,7 @@
 /* Calls on the supervisor's socket, and the table of operations that answer them.
  *
  * A call belongs to its handler until the handler finishes it, exactly once, now or on a later
- * turn, with call_reply, call_fail or call_take_peer. It stays valid if the caller leaves. */
+ * turn, with a reply, call_fail or call_take_peer. It stays valid if the caller leaves. */
 #pragma once
 
 #include "ipc/peer.h"
@@ -32,6 +32,8 @@ context *call_context(const call *c, error *err);
 
 /* Takes the reference to `result`. NULL is sent as {}. */
 void call_reply(call *c, json_t *result);
+/* Replies {} with a borrowed descriptor. */
+void call_reply_with_fd(call *c, int fd);
 void call_fail(call *c, const error *failure);
 
 /* Finishes the call by handing over its connection, on which to call peer_set_handlers at once.

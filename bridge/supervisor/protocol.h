@@ -7,6 +7,12 @@
 #pragma once
 
 #define SUPERVISOR_SOCKET "supervisor.sock"
+#define SUPERVISOR_LOG "supervisor.log"
+
+enum { SUPERVISOR_MAX_CODE_BYTES = 16 * 1024 * 1024 };
+/* Escaping can make text three times as long. */
+enum { SUPERVISOR_MAX_REQUEST_BYTES = 4 * SUPERVISOR_MAX_CODE_BYTES };
+enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 
 /* The one file that a fork or snapshot copies beside files/, after a `checkpoint` call. */
 #define SUPERVISOR_CONTEXTS_FILE "contexts.jsonl"
@@ -14,9 +20,9 @@
 /* The sandbox as a whole. */
 
 /* {id, dir, uid_slot, limits: {cpu_count, memory_mb, max_processes, disk_mb}, env?, network?,
- * checkpoints?: true} -> {}, once the enclosure is up.
+ * checkpoints?: true, forget?: false} -> {}, once the enclosure is up.
  * Only as the first call, on the connection from realm_launch(). On a folder that was used before,
- * or copied, the contexts come back from their checkpoints. */
+ * or copied, the contexts come back from their checkpoints, unless it says `forget`. */
 #define OP_START "start"
 
 /* {} -> FRAME_JSON {state: "running" | "paused"}; the connection then stays open until the
@@ -28,7 +34,7 @@
 #define OP_STOP "stop"
 
 /* {} -> REPORT, once every context that is between cells is saved. A paused sandbox answers at
- * once with what is on disk.
+ * once with what is on disk. Fails if a save does, as does `hibernate`.
  * REPORT = {complete: bool, not_kept: [{context_id, name, reason}]}; `name` is null where the
  * reason holds for the whole context. `complete` says that stopping now would lose no variable. */
 #define OP_CHECKPOINT "checkpoint"
@@ -48,7 +54,8 @@
 /* {} -> {busy: bool, connections, last_activity, running: [EXECUTION]} */
 #define OP_ACTIVITY "activity"
 
-/* {} -> {cpu_usec, memory_bytes, cache_bytes, disk_bytes, processes} */
+/* {} -> {cpu_ns, memory_bytes, cache_bytes, disk_bytes}. It also wakes the watch on the disk and
+ * memory limits, which sleeps while the sandbox is idle. */
 #define OP_USAGE "usage"
 
 /* {network} -> {}: replaces the network policy. */
@@ -82,12 +89,14 @@
 /* {context_id} -> FRAME_DATA..., which together are an .ipynb file; then {}. */
 #define OP_NOTEBOOK "notebook"
 
-/* Executions. Events travel in FRAME_DATA as lines of ASCII JSON; a frame may end in mid-line.
+/* Executions. Events travel in FRAME_DATA as lines of ASCII JSON; a frame may end in mid-line,
+ * and the first may be empty.
  * FRAME_ERROR comes only before the first of them.
  * EXECUTION = {id, context_id, language, state: "queued" | "running" | "ok" | "error", code,
  * code_truncated, execution_count?, submitted_at, duration_ms?, error_name?}. */
 
-/* {code, context_id?, language?, env_vars?, timeout_ms?, detach?} -> FRAME_DATA...; then {}.
+/* {code, context_id?, language?, env_vars?, timeout_ms?, detach?, execution_id?} -> FRAME_DATA...;
+ * then {}. An execution_id that is known is followed, and not run again.
  * Closing the connection leaves the cell running, for the server may have been killed. To say
  * that the caller has left, send FRAME_JSON {"op": OP_ABANDON} and then close; that interrupts
  * the cell unless it is detached. */

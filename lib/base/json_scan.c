@@ -341,7 +341,7 @@ void json_slice_decode(json_slice value, buffer *out)
         if (!escape)
             return;
         c.at = escape;
-        utf8_encode(out, (uint32_t)take_escape(&c));
+        utf8_append(out, (uint32_t)take_escape(&c));
     }
 }
 

@@ -11,7 +11,8 @@
 
 typedef struct attachment attachment;
 
-/* Both may fire from inside attachment_send. Both may call attachment_free, and nothing else here. */
+/* Both may fire from inside attachment_send. Both may call attachment_free, and nothing else here.
+ */
 typedef struct {
     /* `request` is what this answers or prompts for, with the routes that it was sent with; it is
      * NULL for iopub. Both are borrowed. The metadata and content of `msg` are unchecked. */

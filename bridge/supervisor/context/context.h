@@ -13,8 +13,9 @@ typedef enum { CONTEXT_DORMANT, CONTEXT_STARTING, CONTEXT_IDLE, CONTEXT_BUSY } c
 
 typedef struct {
     span code;
-    const json_t *env_vars; /* an object of strings, or NULL */
-    int64_t timeout_ms;     /* 0 means no deadline */
+    const char *execution_id; /* a UUID that is not in use, or NULL for a new one */
+    const json_t *env_vars;   /* an object of strings, or NULL */
+    int64_t timeout_ms;       /* 0 means no deadline */
 } cell;
 
 const char *context_id(const context *ctx);
@@ -36,7 +37,8 @@ MUST_CHECK bool context_submit(context *ctx, const cell *c, log_position *begin,
 /* The caller of that execution has left: it is interrupted, or ends unrun. */
 void context_abandon(context *ctx, log_position begin);
 
-bool context_is_running(const context *ctx, log_position begin);
+/* 0 if no cell is running, or a silent one. */
+log_position context_running_execution(const context *ctx);
 
 /* Interrupts the running cell, if there is one. */
 void context_interrupt(context *ctx);

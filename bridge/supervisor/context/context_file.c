@@ -1,0 +1,174 @@
+#include "supervisor/context/context_file.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "supervisor/protocol.h"
+
+enum {
+    FORMAT_VERSION = 1,
+    MAX_FILE_BYTES = 256 * 1024 * 1024,
+    REWRITE_AFTER_BYTES = 256 * 1024,
+    /* Late enough that a new sandbox's first cell does not compete with it. */
+    SYNC_DELAY_MS = 100,
+};
+
+struct context_file {
+    int dir_fd;
+    int fd; /* for appending; -1 until needed */
+    json_t *entries;
+    size_t file_bytes;
+    size_t rewrite_at_bytes;
+    bool is_stale; /* the file lacks a change or ends in mid-line, so appending will not do */
+    uv_timer_t sync_timer;
+};
+
+typedef struct {
+    uv_work_t work;
+    int fd;
+} sync_job;
+
+static void add_line(buffer *out, const json_t *value)
+{
+    json_write(out, value);
+    buffer_add_text(out, "\n");
+}
+
+static void add_version(buffer *out)
+{
+    buffer_printf(out, "{\"version\":%d}\n", FORMAT_VERSION);
+}
+
+static void apply(context_file *f, json_t *change)
+{
+    const char *id = json_get_string(change, "id");
+    if (id && json_is_true(json_object_get(change, "removed")))
+        json_object_del(f->entries, id);
+    else if (id)
+        json_object_set(f->entries, id, change);
+}
+
+static bool load(context_file *f, error *err)
+{
+    AUTO_BUFFER buffer text = {0};
+    if (!file_read(f->dir_fd, SUPERVISOR_CONTEXTS_FILE, MAX_FILE_BYTES, &text, err))
+        return err->code == ERR_NOT_FOUND;
+    f->file_bytes = text.len;
+    for (span rest = buffer_span(&text); rest.len > 0;) {
+        const char *newline = memchr(rest.data, '\n', rest.len);
+        span line = newline ? span_head(rest, (size_t)(newline - rest.data)) : rest;
+        rest = span_after(rest, line.len + 1);
+        AUTO_JSON json_t *change = json_parse_object(line, NULL);
+        f->is_stale = f->is_stale || !change || !newline;
+        if (json_get_integer(change, "version", FORMAT_VERSION) != FORMAT_VERSION)
+            return error_set(err, ERR_UNSUPPORTED,
+                             SUPERVISOR_CONTEXTS_FILE " was written by a newer cellbridge");
+        apply(f, change);
+    }
+    return true;
+}
+
+context_file *context_file_open(uv_loop_t *loop, int dir_fd, bool forget, error *err)
+{
+    context_file *f = xalloc(sizeof *f);
+    *f = (context_file){.dir_fd = dir_fd,
+                        .fd = -1,
+                        .entries = json_object(),
+                        .rewrite_at_bytes = REWRITE_AFTER_BYTES};
+    if (forget)
+        unlinkat(dir_fd, SUPERVISOR_CONTEXTS_FILE, 0);
+    if (!load(f, err)) {
+        json_decref(f->entries);
+        free(f);
+        return NULL;
+    }
+    uv_timer_init(loop, &f->sync_timer);
+    f->sync_timer.data = f;
+    return f;
+}
+
+const json_t *context_file_entries(const context_file *f)
+{
+    return f->entries;
+}
+
+/* This blocks for a sync, once in about a thousand changes. */
+static bool rewrite(context_file *f, error *err)
+{
+    AUTO_BUFFER buffer text = {0};
+    add_version(&text);
+    const char *id;
+    json_t *entry;
+    json_object_foreach (f->entries, id, entry)
+        add_line(&text, entry);
+    fd_close(&f->fd);
+    if (!file_replace(f->dir_fd, SUPERVISOR_CONTEXTS_FILE, buffer_span(&text), 0600, err))
+        return false;
+    f->file_bytes = text.len;
+    f->rewrite_at_bytes = 2 * text.len + REWRITE_AFTER_BYTES;
+    f->is_stale = false;
+    return true;
+}
+
+static void run_sync(uv_work_t *work)
+{
+    fsync(((sync_job *)work)->fd);
+}
+
+static void on_synced(uv_work_t *work, int status)
+{
+    (void)status;
+    fd_close(&((sync_job *)work)->fd);
+    free(work);
+}
+
+static void on_sync_due(uv_timer_t *timer)
+{
+    const context_file *f = timer->data;
+    sync_job *job = xalloc(sizeof *job);
+    job->fd = fcntl(f->fd, F_DUPFD_CLOEXEC, 0);
+    uv_queue_work(timer->loop, &job->work, run_sync, on_synced);
+}
+
+static bool append(context_file *f, const json_t *change, error *err)
+{
+    if (f->fd < 0)
+        f->fd = openat(f->dir_fd, SUPERVISOR_CONTEXTS_FILE,
+                       O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    if (f->fd < 0)
+        return error_errno(err, errno, "open " SUPERVISOR_CONTEXTS_FILE);
+    AUTO_BUFFER buffer text = {0};
+    if (f->file_bytes == 0)
+        add_version(&text);
+    add_line(&text, change);
+    f->file_bytes += text.len;
+    if (!uv_is_active((uv_handle_t *)&f->sync_timer))
+        uv_timer_start(&f->sync_timer, on_sync_due, SYNC_DELAY_MS, 0);
+    return file_write_all(f->fd, buffer_span(&text), err);
+}
+
+void context_file_put(context_file *f, json_t *entry)
+{
+    AUTO_JSON json_t *change = entry;
+    apply(f, change);
+    error err;
+    bool must_rewrite = f->is_stale || f->file_bytes > f->rewrite_at_bytes;
+    if (must_rewrite ? rewrite(f, &err) : append(f, change, &err))
+        return;
+    if (!TAKE_VALUE(f->is_stale, true))
+        log_warning("contexts_not_written", "cause", err.message);
+}
+
+void context_file_remove(context_file *f, const char *id)
+{
+    context_file_put(f, json_pack("{ss sb}", "id", id, "removed", true));
+}
+
+bool context_file_sync(context_file *f, error *err)
+{
+    uv_timer_stop(&f->sync_timer);
+    if (f->is_stale)
+        return rewrite(f, err);
+    return f->fd < 0 || fsync(f->fd) == 0 ||
+           error_errno(err, errno, "sync " SUPERVISOR_CONTEXTS_FILE);
+}

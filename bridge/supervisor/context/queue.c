@@ -1,0 +1,308 @@
+/* The cells of a context: one runs, the rest wait, and each gets exactly one ending. */
+#include "base/clock.h"
+#include "supervisor/context/internal.h"
+
+#include <inttypes.h>
+
+enum {
+    MAX_WAITING = 10000,
+    MAX_WAITING_BYTES = 256 * 1024 * 1024,
+    PATIENCE_AFTER_DEADLINE_MS = 5 * 1000,
+    PATIENCE_WHEN_ABANDONED_MS = 60 * 1000,
+    COOLING_MS = 50,
+};
+
+void queue_init(execution_queue *q)
+{
+    TAILQ_INIT(&q->waiting);
+}
+
+static size_t request_bytes(const execution *e)
+{
+    return message_get_parts(e->request)->content.len;
+}
+
+bool queue_has_room(const context *ctx, size_t code_bytes, error *err)
+{
+    const execution_queue *q = &ctx->queue;
+    if (q->waiting_count >= MAX_WAITING)
+        return error_set(err, ERR_BUSY, "%d cells already wait in this context", MAX_WAITING);
+    if (q->waiting_bytes + code_bytes > MAX_WAITING_BYTES)
+        return error_set(err, ERR_BUSY, "over %zu MiB of code would wait in this context",
+                         MAX_WAITING_BYTES / MIB);
+    return true;
+}
+
+static void replace_kernel(void *owner)
+{
+    context *ctx = owner;
+    ctx->is_replacing = true;
+    kernel_client_kill(ctx->kernel);
+}
+
+/* An abandoned cell may take as long as it likes, until it is in somebody's way. */
+static void review_patience(context *ctx)
+{
+    execution_queue *q = &ctx->queue;
+    if (ctx->phase != PHASE_READY || !q->running || q->running->halt != HALT_ABANDONED)
+        return;
+    if (q->waiting_count == 0)
+        countdown_stop(&q->patience);
+    else if (!countdown_is_running(&q->patience))
+        countdown_start(&q->patience, context_clock(ctx), PATIENCE_WHEN_ABANDONED_MS,
+                        replace_kernel, ctx);
+}
+
+static void stop_waiting(execution *e)
+{
+    execution_queue *q = &e->context->queue;
+    TAILQ_REMOVE(&q->waiting, e, link);
+    q->waiting_count--;
+    q->waiting_bytes -= request_bytes(e);
+}
+
+static void finish(execution *e, const ending *how)
+{
+    context *ctx = e->context;
+    execution_queue *q = &ctx->queue;
+    ending end = *how;
+    if (e == q->running) {
+        q->running = NULL;
+        countdown_stop(&q->patience);
+        countdown_stop(&q->idle_wait);
+        recorder_close(ctx->recorder);
+        end.execution_count = e->execution_count;
+        end.duration_ms = countdown_clock_now_ms(context_clock(ctx)) - e->started_ms;
+    } else {
+        stop_waiting(e);
+        review_patience(ctx);
+    }
+    if (e->begin)
+        history_end(ctx->commons->history, e->begin, &end);
+    countdown_stop(&e->deadline);
+    failure_release(&e->failure);
+    message_free(e->request);
+    message_free(e->reply);
+    free(e->set_variables);
+    free(e);
+    ctx->last_activity_ms = clock_epoch_ms();
+    context_changed(ctx);
+}
+
+void queue_fail(execution *e, const ending *end)
+{
+    stand_in_end_execution(e, end);
+    finish(e, end);
+}
+
+void queue_fail_waiting(context *ctx, const ending *end)
+{
+    for (execution *e; (e = TAILQ_FIRST(&ctx->queue.waiting));)
+        queue_fail(e, end);
+}
+
+void queue_fail_all(context *ctx, const ending *end)
+{
+    if (ctx->queue.running)
+        queue_fail(ctx->queue.running, end);
+    queue_fail_waiting(ctx, end);
+}
+
+/* One attachment may stand for many clients. */
+static bool is_same_client(const execution *a, const execution *b)
+{
+    return a->asker == b->asker &&
+           span_equal(json_scan_member(message_get_parts(a->request)->header, "session").text,
+                      json_scan_member(message_get_parts(b->request)->header, "session").text);
+}
+
+static void abort_followers_of(const execution *failed)
+{
+    static const ending aborted = {
+        .error_name = "Cancelled",
+        .error_value = SPAN("This cell did not run, because an earlier one from the same Jupyter "
+                            "client failed. The variables were kept."),
+    };
+    execution *next = TAILQ_FIRST(&failed->context->queue.waiting);
+    for (execution *e = next; e && failed->asker; e = next) {
+        next = TAILQ_NEXT(e, link);
+        if (is_same_client(e, failed)) {
+            stand_in_end_execution(e, NULL);
+            finish(e, &aborted);
+        }
+    }
+}
+
+static void on_cooled(void *owner)
+{
+    queue_advance(owner);
+}
+
+void queue_complete(context *ctx, const ending *end)
+{
+    execution *e = ctx->queue.running;
+    int64_t duration_ms = countdown_clock_now_ms(context_clock(ctx)) - e->started_ms;
+    if (end->error_name && e->stops_on_error)
+        abort_followers_of(e);
+    /* The cell may have ended by itself, and then the interrupt must not hit the next one. */
+    if (e->wants_interrupt && !span_is(buffer_span(&e->failure.name), "KeyboardInterrupt"))
+        countdown_start(&ctx->queue.cooling, context_clock(ctx), COOLING_MS, on_cooled, ctx);
+    finish(e, end);
+    saver_note_cell_end(ctx, duration_ms);
+    queue_advance(ctx);
+}
+
+static void run(context *ctx, execution *e)
+{
+    error err;
+    kernel_client_run_silently(ctx->kernel, e->set_variables);
+    if (!kernel_client_send(ctx->kernel, CHANNEL_SHELL, e->request, &err)) {
+        error_prefix(&err, "This cell did not run, because the kernel takes no more requests");
+        queue_fail(e, &(ending){.error_name = "Cancelled", .error_value = span_of(err.message)});
+        return;
+    }
+    if (e->set_variables)
+        kernel_client_run_silently(ctx->kernel, ctx->spec->restore_variables_code);
+    stop_waiting(e);
+    ctx->queue.running = e;
+    e->started_ms = countdown_clock_now_ms(context_clock(ctx));
+    recorder_open(ctx->recorder, e->begin);
+    history_mark_started(ctx->commons->history, e->begin);
+    saver_note_cell_start(ctx);
+    resource_watch_wake(ctx->commons->watch);
+}
+
+static bool may_run(const context *ctx)
+{
+    const execution_queue *q = &ctx->queue;
+    return q->waiting_count > 0 && !q->running && !countdown_is_running(&q->cooling) &&
+           ctx->commons->holds == 0 && !guest_is_paused(ctx->commons->guest);
+}
+
+void queue_advance(context *ctx)
+{
+    if (may_run(ctx))
+        context_start(ctx);
+    while (ctx->phase == PHASE_READY && may_run(ctx)) {
+        if (recovery_owes_notice(ctx))
+            recovery_serve_notice(ctx);
+        else
+            run(ctx, TAILQ_FIRST(&ctx->queue.waiting));
+    }
+}
+
+void context_interrupt(context *ctx)
+{
+    execution *e = ctx->queue.running;
+    if (ctx->phase != PHASE_READY)
+        return;
+    if (e)
+        e->wants_interrupt = true;
+    /* With no cell, a widget's callback may be what is running. */
+    if (e ? e->is_taken_up && !e->reply : ctx->spec->native)
+        kernel_client_interrupt(ctx->kernel);
+    if (!e)
+        countdown_start(&ctx->queue.cooling, context_clock(ctx), COOLING_MS, on_cooled, ctx);
+}
+
+void queue_halt_running(context *ctx, halt_reason reason)
+{
+    execution *e = ctx->queue.running;
+    if (!e || reason <= e->halt || ctx->phase != PHASE_READY)
+        return;
+    e->halt = reason;
+    context_interrupt(ctx);
+    if (reason == HALT_DEADLINE)
+        countdown_start(&ctx->queue.patience, context_clock(ctx), PATIENCE_AFTER_DEADLINE_MS,
+                        replace_kernel, ctx);
+    review_patience(ctx);
+}
+
+static void on_deadline(void *owner)
+{
+    execution *e = owner;
+    if (e == e->context->queue.running) {
+        queue_halt_running(e->context, HALT_DEADLINE);
+        return;
+    }
+    AUTO_BUFFER buffer text = {0};
+    buffer_printf(&text,
+                  "This cell did not run: its deadline of %" PRId64 " ms passed while it waited "
+                  "behind another. The variables were kept.",
+                  e->timeout_ms);
+    queue_fail(e, &(ending){.error_name = "DeadlineExceeded", .error_value = buffer_span(&text)});
+}
+
+static void start_deadline(execution *e)
+{
+    if (e->timeout_ms > 0)
+        countdown_start(&e->deadline, context_clock(e->context), e->timeout_ms, on_deadline, e);
+}
+
+void queue_start_deadlines(context *ctx)
+{
+    execution *e;
+    TAILQ_FOREACH (e, &ctx->queue.waiting, link)
+        start_deadline(e);
+}
+
+void queue_stop_deadlines(context *ctx)
+{
+    execution_queue *q = &ctx->queue;
+    execution *e;
+    TAILQ_FOREACH (e, &q->waiting, link)
+        countdown_stop(&e->deadline);
+    if (q->running)
+        countdown_stop(&q->running->deadline);
+    countdown_stop(&q->patience);
+    countdown_stop(&q->idle_wait);
+    countdown_stop(&q->cooling);
+}
+
+void queue_add(context *ctx, execution *e)
+{
+    execution_queue *q = &ctx->queue;
+    e->context = ctx;
+    TAILQ_INSERT_TAIL(&q->waiting, e, link);
+    q->waiting_count++;
+    q->waiting_bytes += request_bytes(e);
+    ctx->last_activity_ms = clock_epoch_ms();
+    if (ctx->phase == PHASE_READY)
+        start_deadline(e);
+    review_patience(ctx);
+    queue_advance(ctx);
+}
+
+log_position context_running_execution(const context *ctx)
+{
+    return ctx->queue.running ? ctx->queue.running->begin : 0;
+}
+
+void context_abandon(context *ctx, log_position begin)
+{
+    if (context_running_execution(ctx) == begin) {
+        queue_halt_running(ctx, HALT_ABANDONED);
+        return;
+    }
+    execution *e = TAILQ_FIRST(&ctx->queue.waiting);
+    while (e && e->begin != begin)
+        e = TAILQ_NEXT(e, link);
+    if (e)
+        queue_fail(e,
+                   &(ending){.error_name = "Cancelled",
+                             .error_value = SPAN("This cell did not run, because its caller left "
+                                                 "first. The variables were kept.")});
+}
+
+void queue_forget_asker(context *ctx, const attachment *asker)
+{
+    execution *e;
+    TAILQ_FOREACH (e, &ctx->queue.waiting, link)
+        e->asker = e->asker == asker ? NULL : e->asker;
+    e = ctx->queue.running;
+    if (!e || e->asker != asker)
+        return;
+    e->asker = NULL;
+    if (e->awaits_input)
+        queue_halt_running(ctx, HALT_ABANDONED);
+}

@@ -1,0 +1,343 @@
+/* Starts a context's kernel, restores its checkpoint, and accounts for whatever did not come back.
+ *
+ * A cell whose kernel died stays queue.running until the next kernel has said what it restored, so
+ * that its one ending can give both the cause and the account. */
+#include "base/alloc.h"
+#include "base/log.h"
+#include "supervisor/context/account.h"
+#include "supervisor/context/internal.h"
+
+#include <signal.h>
+
+enum {
+    START_DEADLINE_S = 120,
+    RESTORE_DEADLINE_S = 300,
+    /* The first death may have had nothing to do with the checkpoint. */
+    RESTORE_ATTEMPTS = 2,
+    KILLED_EXIT_CODE = 128 + SIGKILL, /* as a wrapper script reports it */
+};
+
+static void set_phase(context *ctx, context_phase phase)
+{
+    ctx->phase = phase;
+    countdown_stop(&ctx->start_deadline);
+    context_changed(ctx);
+}
+
+void recovery_drop_kernel(context *ctx)
+{
+    kernel_client_free(TAKE(ctx->kernel));
+    set_phase(ctx, PHASE_DORMANT);
+    queue_stop_deadlines(ctx);
+    saver_reset(ctx);
+}
+
+bool recovery_owes_notice(context *ctx)
+{
+    if (ctx->memory.notice && history_was_told(ctx->commons->history, ctx->notice_carrier)) {
+        json_decref(TAKE(ctx->memory.notice));
+        context_store(ctx);
+    }
+    return ctx->memory.notice != NULL;
+}
+
+/* Takes the reference to the account. */
+static void set_notice(context *ctx, json_t *account)
+{
+    json_decref(ctx->memory.notice);
+    ctx->memory.notice = account;
+    ctx->notice_carrier = 0;
+}
+
+static void fail_with_notice(context *ctx, execution *e, const char *name, const char *cause)
+{
+    AUTO_BUFFER buffer text = {0};
+    ending end = {.error_name = name};
+    buffer_add_text(&text, cause);
+    account_tell(ctx->memory.notice, &text, &end);
+    end.error_value = buffer_span(&text);
+    log_position begin = e->begin;
+    bool has_asker = e->asker != NULL;
+    queue_fail(e, &end);
+    /* Nobody sees the error of a silent cell. */
+    if (begin && has_asker)
+        history_mark_told(ctx->commons->history, begin);
+    if (begin && !history_was_told(ctx->commons->history, ctx->notice_carrier))
+        ctx->notice_carrier = begin;
+}
+
+void recovery_serve_notice(context *ctx)
+{
+    /* All of them were sent before anybody could know. */
+    for (execution *e; (e = TAILQ_FIRST(&ctx->queue.waiting));)
+        fail_with_notice(ctx, e, "ContextRestored",
+                         "This cell did not run, because the context's kernel was replaced.");
+    recovery_owes_notice(ctx);
+}
+
+/* Takes the account of what came back. Unless `is_loss`, only a cell that died needs to hear it. */
+static void settle(context *ctx, json_t *account, bool is_loss)
+{
+    if (is_loss || ctx->queue.running)
+        set_notice(ctx, account);
+    else
+        json_decref(account);
+    context_store(ctx);
+    if (!ctx->queue.running)
+        return;
+    fail_with_notice(ctx, ctx->queue.running, ctx->death_name, ctx->cause_of_death);
+    recovery_serve_notice(ctx);
+    stand_in_status(ctx, NULL, "restarting");
+}
+
+static void lose_variables(context *ctx, const char *reason)
+{
+    log_warning("variables_lost", "context", ctx->id, "cause", reason);
+    context_forget_variables(ctx);
+    settle(ctx, account_of_loss(reason), true);
+}
+
+static void lose_unsaved_language(context *ctx)
+{
+    if (ctx->spec->checkpoints || ctx->memory.coverage == COVERAGE_NO_CELLS)
+        return;
+    AUTO_FREE char *reason =
+        xasprintf("a %s context has no checkpoints, and comes back empty", ctx->spec->language);
+    lose_variables(ctx, reason);
+}
+
+static void become_ready(context *ctx)
+{
+    ctx->failed_restores = 0;
+    set_phase(ctx, PHASE_READY);
+    queue_start_deadlines(ctx);
+    attachments_note_ready(ctx);
+    queue_advance(ctx);
+}
+
+static void note_restored(context *ctx, span content)
+{
+    context_memory *m = &ctx->memory;
+    AUTO_JSON json_t *not_kept = account_read_not_kept(content);
+    int64_t count = json_slice_integer(json_scan_member(content, "execution_count"), 0);
+    count = count > 0 ? count : 0;
+    int64_t names = (int64_t)json_array_size(not_kept);
+    bool is_loss =
+        m->coverage == COVERAGE_BEHIND || count != m->saved_count || names > m->names_reported;
+    m->coverage = COVERAGE_ALL;
+    m->saved_count = ctx->execution_count = count;
+    m->names_reported = names;
+    settle(ctx, account_of_rollback(count, not_kept), is_loss);
+}
+
+void recovery_take_reply(context *ctx, span content)
+{
+    if (ctx->phase != PHASE_RESTORING)
+        return;
+    json_slice outcome = json_scan_member(content, "outcome");
+    if (json_slice_is(outcome, "restored")) {
+        note_restored(ctx, content);
+    } else if (json_slice_is(outcome, "absent")) {
+        lose_variables(ctx, ctx->memory.saved_count > 0 ? "its checkpoint is missing"
+                                                        : "no checkpoint had been taken yet");
+    } else {
+        AUTO_JSON json_t *why = account_read_text(content, outcome.text.len ? "reason" : "evalue");
+        AUTO_FREE char *reason =
+            xasprintf("its checkpoint is damaged (%s)", json_string_value(why));
+        /* What is left of it stays on disk, for whoever wants to look. */
+        ctx->memory.coverage = COVERAGE_NO_CELLS;
+        lose_variables(ctx, reason);
+    }
+    become_ready(ctx);
+}
+
+static void fail_start(context *ctx, const error *why)
+{
+    recovery_drop_kernel(ctx);
+    /* The cause's own code would be read as the state of the context, or of the sandbox. */
+    bool is_bad_path = why->code == ERR_NOT_FOUND || why->code == ERR_DENIED;
+    free(ctx->start_failure);
+    ctx->start_failure = xalloc(sizeof(error));
+    error_format(ctx->start_failure, is_bad_path ? ERR_INVALID : ERR_INTERNAL,
+                 "the %s kernel could not start: %s", ctx->spec->language, why->message);
+    const char *cause = ctx->start_failure->message;
+    log_warning("kernel_not_started", "context", ctx->id, "cause", cause);
+
+    AUTO_BUFFER buffer text = {0};
+    ending end = {.error_name = "KernelDied", .variables = VARIABLES_LOST};
+    if (ctx->queue.running) {
+        buffer_printf(&text, "%s The variables are lost unless a later kernel can restore them: %s",
+                      ctx->cause_of_death, cause);
+        queue_fail(ctx->queue.running, &(ending){.error_name = ctx->death_name,
+                                                 .error_value = buffer_span(&text),
+                                                 .variables = VARIABLES_LOST});
+        buffer_clear(&text);
+    }
+    buffer_printf(&text, "This cell did not run, because %s", cause);
+    end.error_value = buffer_span(&text);
+    queue_fail_waiting(ctx, &end);
+    stand_in_status(ctx, NULL, "dead");
+}
+
+static void give_up_restoring(context *ctx, const char *cause)
+{
+    AUTO_FREE char *reason = xasprintf("its checkpoint could not be loaded, as %s", cause);
+    recovery_drop_kernel(ctx);
+    lose_variables(ctx, reason);
+    context_start(ctx);
+}
+
+static void on_start_overdue(void *owner)
+{
+    context *ctx = owner;
+    error why;
+    if (ctx->phase == PHASE_RESTORING) {
+        error_format(&why, ERR_TIMEOUT, "that took over %d s", RESTORE_DEADLINE_S);
+        give_up_restoring(ctx, why.message);
+        return;
+    }
+    span text = kernel_client_startup_text(ctx->kernel);
+    error_format(&why, ERR_TIMEOUT, "it did not answer within %d s%s%.*s", START_DEADLINE_S,
+                 text.len ? ": " : "", SPAN_ARGS(text));
+    fail_start(ctx, &why);
+}
+
+static void on_kernel_ready(void *owner)
+{
+    context *ctx = owner;
+    if (ctx->memory.coverage == COVERAGE_NO_CELLS) {
+        become_ready(ctx);
+        return;
+    }
+    set_phase(ctx, PHASE_RESTORING);
+    countdown_start(&ctx->start_deadline, context_clock(ctx), RESTORE_DEADLINE_S * 1000,
+                    on_start_overdue, ctx);
+    AUTO_FREE char *path = context_checkpoint_path(ctx);
+    AUTO_JSON json_t *content = json_pack("{ss}", "path", path);
+    kernel_client_request(ctx->kernel, CHANNEL_SHELL, "restore_request", content, NULL);
+}
+
+/* Appends what happened to the kernel, as a predicate, and gives the name of the error. */
+static const char *describe_end(const context *ctx, const process_end *end, buffer *text)
+{
+    const sandbox_limits *limits = guest_limits(ctx->commons->guest);
+    bool was_killed = (end->kind == PROCESS_SIGNALED && end->number == SIGKILL) ||
+                      (end->kind == PROCESS_EXITED && end->number == KILLED_EXIT_CODE) ||
+                      end->kind == PROCESS_VANISHED;
+    switch (was_killed ? resource_watch_blame(ctx->commons->watch) : LIMIT_NONE) {
+    case LIMIT_MEMORY:
+        buffer_printf(text, "was killed at the sandbox's memory limit of %u MB", limits->memory_mb);
+        return "OutOfMemory";
+    case LIMIT_DISK:
+        buffer_printf(text, "was killed because the sandbox wrote past its disk limit of %u MB",
+                      limits->disk_mb);
+        return "DiskFull";
+    case LIMIT_NONE:
+        break;
+    }
+    const char *signal_name = end->kind == PROCESS_SIGNALED ? sigabbrev_np(end->number) : NULL;
+    if (signal_name)
+        buffer_printf(text, "was killed by SIG%s (signal %d)", signal_name, end->number);
+    else if (end->kind == PROCESS_SIGNALED)
+        buffer_printf(text, "was killed by signal %d", end->number);
+    else if (end->kind == PROCESS_EXITED)
+        buffer_printf(text, "exited with code %d", end->number);
+    else
+        buffer_add_text(text, "ended, and the sandbox did not say how");
+    return "KernelDied";
+}
+
+static void on_exit_while_starting(context *ctx, const process_end *end)
+{
+    error why = end->why;
+    if (end->kind != PROCESS_NOT_STARTED) {
+        AUTO_BUFFER buffer how = {0};
+        describe_end(ctx, end, &how);
+        span text = kernel_client_startup_text(ctx->kernel);
+        error_format(&why, ERR_INTERNAL, "it %s%s%.*s", buffer_string(&how), text.len ? ": " : "",
+                     SPAN_ARGS(text));
+    }
+    fail_start(ctx, &why);
+}
+
+static void on_exit_while_restoring(context *ctx, const process_end *end)
+{
+    AUTO_BUFFER buffer cause = {0};
+    buffer_add_text(&cause, "the kernel ");
+    describe_end(ctx, end, &cause);
+    if (++ctx->failed_restores >= RESTORE_ATTEMPTS) {
+        give_up_restoring(ctx, buffer_string(&cause));
+        return;
+    }
+    recovery_drop_kernel(ctx);
+    context_start(ctx);
+}
+
+static void on_exit_while_ready(context *ctx, const process_end *end)
+{
+    const execution *casualty = ctx->queue.running;
+    AUTO_BUFFER buffer cause = {0};
+    if (ctx->is_replacing && casualty && casualty->halt == HALT_DEADLINE) {
+        ctx->death_name = "DeadlineExceeded";
+        running_describe_deadline(casualty, &cause);
+        buffer_add_text(&cause, " and did not stop when interrupted, so its kernel was replaced.");
+    } else if (ctx->is_replacing) {
+        ctx->death_name = "Cancelled";
+        buffer_add_text(&cause, "The cell's caller left. It did not stop when interrupted, and "
+                                "another cell was waiting, so its kernel was replaced.");
+    } else {
+        buffer_add_text(&cause, "The kernel ");
+        ctx->death_name = describe_end(ctx, end, &cause);
+        buffer_add_text(&cause, ".");
+    }
+    free(ctx->cause_of_death);
+    ctx->cause_of_death = buffer_take_string(&cause);
+    log_warning("kernel_ended", "context", ctx->id, "cause", ctx->cause_of_death);
+    recovery_drop_kernel(ctx);
+    if (!casualty)
+        stand_in_status(ctx, NULL, "restarting");
+    lose_unsaved_language(ctx);
+    /* With nobody waiting, a kernel that dies by itself cannot cause a loop. */
+    if (ctx->queue.running || ctx->queue.waiting_count > 0)
+        context_start(ctx);
+}
+
+static void on_kernel_exit(void *owner, const process_end *end)
+{
+    context *ctx = owner;
+    if (ctx->phase == PHASE_STARTING)
+        on_exit_while_starting(ctx, end);
+    else if (ctx->phase == PHASE_RESTORING)
+        on_exit_while_restoring(ctx, end);
+    else
+        on_exit_while_ready(ctx, end);
+}
+
+void context_start(context *ctx)
+{
+    static const kernel_client_handlers handlers = {.on_ready = on_kernel_ready,
+                                                    .on_message = dispatch_message,
+                                                    .on_text = dispatch_text,
+                                                    .on_exit = on_kernel_exit};
+    if (ctx->phase != PHASE_DORMANT)
+        return;
+    free(TAKE(ctx->start_failure));
+    ctx->is_replacing = false;
+    lose_unsaved_language(ctx);
+    resource_watch_wake(ctx->commons->watch);
+    error err;
+    kernel_client_options options = {.spec = ctx->spec, .name = ctx->id, .cwd = ctx->cwd};
+    ctx->kernel = kernel_client_new(ctx->commons->guest, &options, &handlers, ctx, &err);
+    if (!ctx->kernel) {
+        fail_start(ctx, &err);
+        return;
+    }
+    set_phase(ctx, PHASE_STARTING);
+    countdown_start(&ctx->start_deadline, context_clock(ctx), START_DEADLINE_S * 1000,
+                    on_start_overdue, ctx);
+}
+
+const error *context_start_failure(const context *ctx)
+{
+    return ctx->start_failure;
+}

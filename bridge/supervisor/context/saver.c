@@ -1,0 +1,185 @@
+/* Decides when a context is checkpointed. The kernel saves from a fork, so no cell waits for it. */
+#include "base/alloc.h"
+#include "base/log.h"
+#include "supervisor/context/account.h"
+#include "supervisor/context/internal.h"
+
+enum {
+    QUIET_MS = 200,
+    /* After a cell this long, the fork is no delay worth avoiding, and its work is worth keeping.
+     */
+    LONG_CELL_MS = 500,
+    MAX_BEHIND_MS = 10 * 1000,
+    REST_FACTOR = 10, /* a tenth of a core */
+    SAVE_DEADLINE_MS = 120 * 1000,
+    REPLY_GRACE_MS = 5 * 1000,
+};
+
+static int64_t now_ms(const context *ctx)
+{
+    return countdown_clock_now_ms(context_clock(ctx));
+}
+
+static bool is_saving(const context *ctx)
+{
+    return ctx->saver.request_id[0] != '\0';
+}
+
+static bool can_save(const context *ctx)
+{
+    return ctx->spec->checkpoints && ctx->memory.coverage == COVERAGE_BEHIND &&
+           ctx->phase == PHASE_READY && !ctx->queue.running;
+}
+
+static void schedule(context *ctx, bool is_urgent);
+
+/* Takes the reference to the `cause` of failure, which is NULL after a good save. */
+static void end_save(context *ctx, json_t *cause)
+{
+    context_saver *s = &ctx->saver;
+    s->request_id[0] = '\0';
+    countdown_stop(&s->reply_deadline);
+    json_decref(s->failure);
+    s->failure = cause;
+    if (cause)
+        log_warning("checkpoint_failed", "context", ctx->id, "cause", json_string_value(cause));
+    if (s->cells_covered != s->cells_started)
+        schedule(ctx, false);
+    context_changed(ctx);
+}
+
+static void on_reply_overdue(void *owner)
+{
+    end_save(owner, json_string("the kernel did not answer"));
+}
+
+static void begin_save(context *ctx, bool is_background)
+{
+    context_saver *s = &ctx->saver;
+    countdown_stop(&s->timer);
+    s->cells_covered = s->cells_started;
+    s->behind_since_ms = now_ms(ctx);
+    s->is_background = is_background;
+    AUTO_FREE char *path = context_checkpoint_path(ctx);
+    AUTO_JSON json_t *content = json_pack("{ss si}", "path", path, "deadline_ms", SAVE_DEADLINE_MS);
+    if (kernel_client_request(ctx->kernel, CHANNEL_SHELL, "checkpoint_request", content,
+                              s->request_id))
+        countdown_start(&s->reply_deadline, context_clock(ctx), SAVE_DEADLINE_MS + REPLY_GRACE_MS,
+                        on_reply_overdue, ctx);
+    else
+        end_save(ctx, json_string("the kernel takes no more requests"));
+}
+
+static void on_quiet(void *owner)
+{
+    schedule(owner, true);
+}
+
+static void schedule(context *ctx, bool is_urgent)
+{
+    if (!ctx->commons->saves_in_background || !can_save(ctx) || is_saving(ctx))
+        return;
+    int64_t rest_ms = ctx->commons->next_save_ms - now_ms(ctx);
+    if (is_urgent && rest_ms <= 0)
+        begin_save(ctx, true);
+    else
+        countdown_start(&ctx->saver.timer, context_clock(ctx),
+                        rest_ms > QUIET_MS ? rest_ms : QUIET_MS, on_quiet, ctx);
+}
+
+void saver_note_cell_start(context *ctx)
+{
+    ctx->saver.cells_started++;
+    countdown_stop(&ctx->saver.timer);
+    if (ctx->memory.coverage == COVERAGE_BEHIND)
+        return;
+    ctx->memory.coverage = COVERAGE_BEHIND;
+    ctx->saver.behind_since_ms = now_ms(ctx);
+    context_store(ctx);
+}
+
+void saver_note_cell_end(context *ctx, int64_t duration_ms)
+{
+    schedule(ctx, duration_ms >= LONG_CELL_MS ||
+                      now_ms(ctx) - ctx->saver.behind_since_ms >= MAX_BEHIND_MS);
+}
+
+bool saver_save_now(context *ctx)
+{
+    const context_saver *s = &ctx->saver;
+    bool was_tried = s->cells_covered == s->cells_started && (is_saving(ctx) || s->failure);
+    if (can_save(ctx) && !was_tried)
+        begin_save(ctx, false);
+    return is_saving(ctx);
+}
+
+void saver_allow_retry(context *ctx)
+{
+    json_decref(TAKE(ctx->saver.failure));
+}
+
+static void charge_budget(context *ctx, span content)
+{
+    int64_t cpu_ms = json_slice_integer(json_scan_member(content, "cpu_ms"), 0);
+    cpu_ms = cpu_ms < 0 ? 0 : cpu_ms > SAVE_DEADLINE_MS ? SAVE_DEADLINE_MS : cpu_ms;
+    int64_t *next_ms = &ctx->commons->next_save_ms;
+    *next_ms = (*next_ms > now_ms(ctx) ? *next_ms : now_ms(ctx)) + cpu_ms * REST_FACTOR;
+}
+
+void saver_take_reply(context *ctx, const message *reply)
+{
+    context_saver *s = &ctx->saver;
+    if (!is_saving(ctx) || strcmp(message_parent_id(reply), s->request_id) != 0)
+        return;
+    span content = message_get_parts(reply)->content;
+    if (s->is_background)
+        charge_budget(ctx, content);
+    if (!json_slice_is(json_scan_member(content, "status"), "ok")) {
+        end_save(ctx, account_read_text(content, "evalue"));
+        return;
+    }
+    json_decref(s->not_kept);
+    s->not_kept = account_read_not_kept(content);
+    context_memory *m = &ctx->memory;
+    m->saved_count = json_slice_integer(json_scan_member(content, "execution_count"), 0);
+    m->names_reported = 0;
+    m->coverage = s->cells_covered == s->cells_started ? COVERAGE_ALL : COVERAGE_BEHIND;
+    context_store(ctx);
+    end_save(ctx, NULL);
+}
+
+void saver_reset(context *ctx)
+{
+    context_saver *s = &ctx->saver;
+    countdown_stop(&s->timer);
+    countdown_stop(&s->reply_deadline);
+    json_decref(s->not_kept);
+    json_decref(s->failure);
+    *s = (context_saver){0};
+}
+
+static json_t *reason_for_all(const context *ctx)
+{
+    if (!ctx->spec->checkpoints)
+        return json_sprintf("a %s context has no checkpoints", ctx->spec->language);
+    if (ctx->queue.running)
+        return json_string("a cell is running; the variables go back to the last checkpoint");
+    if (ctx->saver.failure)
+        return json_sprintf("the checkpoint failed: %s", json_string_value(ctx->saver.failure));
+    return json_string("the latest cells are not in the checkpoint");
+}
+
+void saver_report(const context *ctx, json_t *rows)
+{
+    /* What went with an earlier kernel is told to the context's next caller. */
+    if (ctx->phase != PHASE_READY)
+        return;
+    if (ctx->memory.coverage == COVERAGE_BEHIND)
+        json_array_append_new(rows, json_pack("{ss sn so}", "context_id", ctx->id, "name", "reason",
+                                              reason_for_all(ctx)));
+    for (size_t i = 0; i < json_array_size(ctx->saver.not_kept); i++) {
+        json_t *row = json_pack("{ss}", "context_id", ctx->id);
+        json_object_update(row, json_array_get(ctx->saver.not_kept, i));
+        json_array_append_new(rows, row);
+    }
+}

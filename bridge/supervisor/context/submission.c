@@ -1,0 +1,110 @@
+/* Makes executions: from a caller's cell, or from a Jupyter client's execute_request. */
+#include "base/alloc.h"
+#include "base/json_text.h"
+#include "supervisor/context/internal.h"
+
+static bool log_beginning(context *ctx, const char *id, span code, log_position *begin, error *err)
+{
+    execution_head head = {0};
+    if (id)
+        snprintf(head.id, sizeof head.id, "%s", id);
+    else
+        id_uuid(head.id);
+    memcpy(head.context_id, ctx->id, sizeof head.context_id);
+    memccpy(head.language, ctx->spec->language, '\0', sizeof head.language - 1);
+    return history_begin(ctx->commons->history, &head, code, begin, err);
+}
+
+static message *request_for(context *ctx, const cell *c, error *err)
+{
+    AUTO_BUFFER buffer header = {0};
+    AUTO_BUFFER buffer metadata = {0};
+    AUTO_BUFFER buffer content = {0};
+    session_write_header(ctx->commons->session, "execute_request", 0, &header, NULL);
+    if (ctx->spec->native) {
+        buffer_add_text(&metadata, "{\"cellbridge\":{\"agent\":true");
+        if (json_object_size(c->env_vars) > 0) {
+            buffer_add_text(&metadata, ",\"env_vars\":");
+            json_write(&metadata, c->env_vars);
+        }
+        buffer_add_text(&metadata, "}}");
+    }
+    buffer_add_text(&content, "{\"code\":");
+    json_text_quote(&content, c->code);
+    buffer_add_text(&content, ",\"silent\":false,\"store_history\":true,\"user_expressions\":{},"
+                              "\"allow_stdin\":false,\"stop_on_error\":false}");
+    return message_new(&(message_parts){.header = buffer_span(&header),
+                                        .metadata = buffer_span(&metadata),
+                                        .content = buffer_span(&content)},
+                       err);
+}
+
+bool context_submit(context *ctx, const cell *c, log_position *begin, error *err)
+{
+    if (!queue_has_room(ctx, c->code.len, err))
+        return false;
+    AUTO_FREE char *set_variables = NULL;
+    if (!ctx->spec->native && json_object_size(c->env_vars) > 0) {
+        set_variables = template_kernel_set_variables(ctx->spec, c->env_vars, err);
+        if (!set_variables)
+            return false;
+    }
+    message *request = request_for(ctx, c, err);
+    if (!request || !log_beginning(ctx, c->execution_id, c->code, begin, err)) {
+        message_free(request);
+        return false;
+    }
+    execution *e = xalloc(sizeof *e);
+    *e = (execution){.begin = *begin,
+                     .request = request,
+                     .set_variables = TAKE(set_variables),
+                     .timeout_ms = c->timeout_ms};
+    queue_add(ctx, e);
+    return true;
+}
+
+/* The kernel sees one request at a time, so aborting is left to the queue. The mark in the
+ * metadata keeps a kernel from dropping a repeated message as a replay, which would never end. */
+static message *adapt_request(const message *request, json_t *content, error *err)
+{
+    message_parts parts = *message_get_parts(request);
+    AUTO_JSON json_t *metadata = json_parse_object(parts.metadata, err);
+    if (!metadata)
+        return NULL;
+    char mark[17];
+    json_object_set_new(metadata, "cellbridge_turn", json_string(id_random_hex(mark, sizeof mark)));
+    json_object_set_new(content, "stop_on_error", json_false());
+    AUTO_BUFFER buffer metadata_text = {0};
+    AUTO_BUFFER buffer content_text = {0};
+    json_write(&metadata_text, metadata);
+    json_write(&content_text, content);
+    parts.metadata = buffer_span(&metadata_text);
+    parts.content = buffer_span(&content_text);
+    return message_new(&parts, err);
+}
+
+bool submission_from_client(context *ctx, attachment *asker, const message *request, error *err)
+{
+    AUTO_JSON json_t *content = json_parse_object(message_get_parts(request)->content, err);
+    if (!content)
+        return error_wrap(err, "execute_request");
+    const json_t *source = json_object_get(content, "code");
+    if (!json_is_string(source))
+        return error_set(err, ERR_INVALID, "execute_request: code must be a string");
+    span code = {json_string_value(source), json_string_length(source)};
+    bool is_silent = json_is_true(json_object_get(content, "silent"));
+    bool stops_on_error = !is_silent && !json_is_false(json_object_get(content, "stop_on_error"));
+
+    log_position begin = 0;
+    message *adapted =
+        queue_has_room(ctx, code.len, err) ? adapt_request(request, content, err) : NULL;
+    if (!adapted || (!is_silent && !log_beginning(ctx, NULL, code, &begin, err))) {
+        message_free(adapted);
+        return false;
+    }
+    execution *e = xalloc(sizeof *e);
+    *e = (execution){
+        .begin = begin, .request = adapted, .asker = asker, .stops_on_error = stops_on_error};
+    queue_add(ctx, e);
+    return true;
+}

@@ -1,0 +1,190 @@
+#include "supervisor/guest/resource_watch.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/disk_usage.h"
+#include "base/log.h"
+
+#include <sys/statvfs.h>
+
+enum {
+    TICK_MS = ENCLOSURE_POLICE_MS,
+    QUIET_TICKS_BEFORE_SLEEP = 8,
+    /* A large process takes this long, at most, to die of the kill that was counted. */
+    BLAME_MS = 2000,
+    MIN_MEASURE_INTERVAL_MS = 2000,
+    MEASURE_REST_FACTOR = 100, /* routine measuring takes a hundredth of a core */
+    /* A sandbox that is over its limit may still run the cell that frees space. */
+    TOLERATED_GROWTH_BYTES = 16 * 1024 * 1024,
+};
+
+/* The worker has it to itself while is_running. */
+typedef struct {
+    uv_work_t work;
+    bool is_running;
+    int dir_fd;
+    uint64_t total_bytes;
+    uint64_t checkpoint_bytes;
+    int64_t took_ms;
+} measurement;
+
+struct resource_watch {
+    guest *guest;
+    countdown tick;
+    int quiet_ticks;
+    uint64_t cpu_ns;
+    uint64_t oom_kills;
+    uint64_t unclaimed_oom_kills;
+    int64_t oom_blamed_until_ms;
+    int64_t disk_blamed_until_ms;
+
+    measurement measurement;
+    bool disk_may_have_changed;
+    int64_t next_measure_ms;
+    uint64_t disk_bytes;
+    uint64_t kill_above_bytes; /* 0 until the first measurement of files that were already there */
+    uint64_t headroom_bytes;   /* less what the host's disk has lost since the last measurement */
+    uint64_t host_free_bytes;
+};
+
+static int64_t now_ms(const resource_watch *w)
+{
+    return countdown_clock_now_ms(guest_clock(w->guest));
+}
+
+static uint64_t disk_limit_bytes(const resource_watch *w)
+{
+    return guest_limits(w->guest)->disk_mb * MIB;
+}
+
+static uint64_t less(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+static void measure(uv_work_t *work)
+{
+    measurement *m = &((resource_watch *)work->data)->measurement;
+    int64_t began_ms = clock_monotonic_ms();
+    /* In this order, a checkpoint that grows meanwhile is charged for at most that growth. */
+    m->checkpoint_bytes = disk_usage_of(m->dir_fd, "files" GUEST_CHECKPOINTS);
+    m->total_bytes = disk_usage_of(m->dir_fd, "files");
+    uint64_t after = disk_usage_of(m->dir_fd, "files" GUEST_CHECKPOINTS);
+    m->checkpoint_bytes = after > m->checkpoint_bytes ? after : m->checkpoint_bytes;
+    m->took_ms = clock_monotonic_ms() - began_ms;
+}
+
+static void enforce_disk_limit(resource_watch *w, uint64_t charged_bytes)
+{
+    uint64_t limit = disk_limit_bytes(w);
+    bool was_known = w->kill_above_bytes > 0;
+    if (was_known && charged_bytes > w->kill_above_bytes) {
+        log_warning("disk_limit_exceeded");
+        w->disk_blamed_until_ms = now_ms(w) + BLAME_MS;
+        guest_kill_all(w->guest);
+    }
+    uint64_t tolerated = charged_bytes + TOLERATED_GROWTH_BYTES;
+    if (charged_bytes <= limit)
+        w->kill_above_bytes = limit;
+    else if (charged_bytes > w->kill_above_bytes || tolerated < w->kill_above_bytes)
+        w->kill_above_bytes = tolerated;
+    w->headroom_bytes = w->kill_above_bytes - charged_bytes;
+}
+
+static void on_measured(uv_work_t *work, int status)
+{
+    (void)status;
+    resource_watch *w = work->data;
+    measurement *m = &w->measurement;
+    m->is_running = false;
+    w->disk_bytes = m->total_bytes;
+    w->next_measure_ms = now_ms(w) + MIN_MEASURE_INTERVAL_MS + m->took_ms * MEASURE_REST_FACTOR;
+    /* Saving must never get a kernel killed: one checkpoint and its replacement are free. */
+    uint64_t allowance = 2 * (guest_limits(w->guest)->memory_mb * MIB);
+    uint64_t free_of_charge = m->checkpoint_bytes < allowance ? m->checkpoint_bytes : allowance;
+    if (disk_limit_bytes(w) > 0)
+        enforce_disk_limit(w, less(m->total_bytes, free_of_charge));
+}
+
+/* Whatever the sandbox writes, the host's disk loses, and that is cheap to ask. */
+static void note_host_disk(resource_watch *w)
+{
+    struct statvfs disk;
+    if (fstatvfs(guest_dir_fd(w->guest), &disk) < 0)
+        return;
+    uint64_t free_bytes = disk.f_bfree * disk.f_frsize;
+    w->headroom_bytes = less(w->headroom_bytes, less(w->host_free_bytes, free_bytes));
+    w->host_free_bytes = free_bytes;
+}
+
+static void watch_disk(resource_watch *w)
+{
+    note_host_disk(w);
+    bool may_be_over = disk_limit_bytes(w) > 0 && w->headroom_bytes == 0;
+    if (!w->disk_may_have_changed || w->measurement.is_running ||
+        (!may_be_over && now_ms(w) < w->next_measure_ms))
+        return;
+    w->disk_may_have_changed = false;
+    w->measurement.is_running = true;
+    uv_queue_work(guest_loop(w->guest), &w->measurement.work, measure, on_measured);
+}
+
+/* True if the sandbox has run since the last look. */
+static bool read_usage(resource_watch *w)
+{
+    enclosure_usage usage = {0};
+    enclosure_read_usage(guest_enclosure(w->guest), &usage);
+    if (now_ms(w) >= w->oom_blamed_until_ms)
+        w->unclaimed_oom_kills = 0;
+    if (usage.oom_kills > w->oom_kills) {
+        w->unclaimed_oom_kills += usage.oom_kills - w->oom_kills;
+        w->oom_blamed_until_ms = now_ms(w) + BLAME_MS;
+    }
+    w->oom_kills = usage.oom_kills;
+    return TAKE_VALUE(w->cpu_ns, usage.cpu_ns) != usage.cpu_ns;
+}
+
+static void on_tick(void *owner)
+{
+    resource_watch *w = owner;
+    if (enclosure_needs_policing(guest_enclosure(w->guest)))
+        enclosure_police_memory(guest_enclosure(w->guest));
+    bool has_run = read_usage(w);
+    w->quiet_ticks = has_run ? 0 : w->quiet_ticks + 1;
+    w->disk_may_have_changed = w->disk_may_have_changed || has_run;
+    watch_disk(w);
+    if (w->quiet_ticks < QUIET_TICKS_BEFORE_SLEEP)
+        countdown_start(&w->tick, guest_clock(w->guest), TICK_MS, on_tick, w);
+}
+
+resource_watch *resource_watch_new(guest *g, bool has_files)
+{
+    resource_watch *w = xalloc(sizeof *w);
+    *w = (resource_watch){.guest = g, .measurement = {.work.data = w, .dir_fd = guest_dir_fd(g)}};
+    w->kill_above_bytes = w->headroom_bytes = has_files ? 0 : disk_limit_bytes(w);
+    w->next_measure_ms = now_ms(w) + MIN_MEASURE_INTERVAL_MS;
+    note_host_disk(w);
+    return w;
+}
+
+void resource_watch_wake(resource_watch *w)
+{
+    w->quiet_ticks = 0;
+    if (!countdown_is_running(&w->tick))
+        countdown_start(&w->tick, guest_clock(w->guest), TICK_MS, on_tick, w);
+}
+
+exceeded_limit resource_watch_blame(resource_watch *w)
+{
+    w->disk_may_have_changed = read_usage(w) || w->disk_may_have_changed;
+    if (w->unclaimed_oom_kills > 0) {
+        w->unclaimed_oom_kills--;
+        return LIMIT_MEMORY;
+    }
+    return now_ms(w) < w->disk_blamed_until_ms ? LIMIT_DISK : LIMIT_NONE;
+}
+
+uint64_t resource_watch_disk_bytes(const resource_watch *w)
+{
+    return w->disk_bytes;
+}

@@ -1,0 +1,15 @@
+/* The content of a message that holds a MIME bundle, rewritten for E2B's clients or for a notebook.
+ *
+ * Both writers check the content as they go. If it is malformed they append nothing, and fail. */
+#pragma once
+
+#include "base/json_scan.h"
+
+/* Appends `,"text":...,"png":...,"extra":{...}`. The id of the display, if it has one, goes to
+ * *display_id. */
+MUST_CHECK bool bundle_write_fields(buffer *out, span content, json_slice *display_id);
+
+/* Appends `"data":{...},"metadata":{...}`, with only what nbformat allows there. */
+MUST_CHECK bool bundle_write_output(buffer *out, span content);
+
+json_slice bundle_display_id(span content);

@@ -1,0 +1,16 @@
+/* Sends one execution's events to one caller: those in the log, then new ones, up to its ending. */
+#pragma once
+
+#include "ipc/peer.h"
+#include "supervisor/log/history.h"
+
+typedef struct {
+    log_position begin;
+    uint64_t after; /* how many events to leave out */
+    /* Optional: the caller has said that it is leaving. It is sent nothing more. */
+    void (*on_abandon)(void *data, log_position begin);
+    void *data;
+} follow_request;
+
+/* Takes the peer, and frees itself at the ending or when the peer closes. */
+void follower_start(uv_loop_t *loop, history *h, peer *p, const follow_request *request);

@@ -1,0 +1,25 @@
+/* The files of an output log: runs of bytes, each named for the position at which it starts.
+ *
+ * A file that an earlier process wrote is never appended to, so a torn end stays an end. */
+#pragma once
+
+#include "supervisor/log/output_log.h"
+
+typedef struct segments segments;
+
+enum { SEGMENTS_FIRST_POSITION = 1 };
+
+segments *segments_open(int dir_fd, log_limits limits);
+void segments_free(segments *s);
+
+log_position segments_start(const segments *s);
+log_position segments_end(const segments *s);
+
+/* Where the file that holds `position` ends. If no file does, where the next one starts. */
+log_position segments_boundary(const segments *s, log_position position);
+
+/* Adds whole records at the end; on failure, none of them. Drops old files as the limits ask. */
+MUST_CHECK bool segments_append(segments *s, span records, log_position wanted_from, error *err);
+
+/* Appends up to len bytes from `position` to out, stopping at the end of their file. */
+void segments_read(segments *s, log_position position, size_t len, buffer *out);

@@ -1,0 +1,144 @@
+/* The calls about contexts. */
+#include "base/alloc.h"
+#include "supervisor/call.h"
+#include "supervisor/log/notebook.h"
+#include "supervisor/protocol.h"
+
+#include <limits.h>
+
+/* A call that waits for a kernel. It holds an id, as the context may be deleted meanwhile. */
+typedef struct {
+    call *call;
+    char context_id[ID_UUID_SIZE];
+    bool deletes_on_failure;
+} start_wait;
+
+static bool answer_once_started(void *data, bool is_overdue)
+{
+    (void)is_overdue;
+    start_wait *wait = data;
+    roster *r = call_roster(wait->call);
+    error err;
+    context *ctx = roster_find(r, wait->context_id, &err);
+    if (ctx && context_get_state(ctx) == CONTEXT_STARTING)
+        return false;
+    const error *failure = ctx ? context_start_failure(ctx) : &err;
+    if (failure)
+        call_fail(wait->call, failure);
+    else
+        call_reply(wait->call, context_describe(ctx));
+    if (ctx && failure && wait->deletes_on_failure)
+        roster_delete(r, ctx);
+    free(wait);
+    return true;
+}
+
+static void await_start(call *c, const context *ctx, bool deletes_on_failure)
+{
+    start_wait *wait = xalloc(sizeof *wait);
+    *wait = (start_wait){.call = c, .deletes_on_failure = deletes_on_failure};
+    memcpy(wait->context_id, context_id(ctx), sizeof wait->context_id);
+    roster_wait(call_roster(c), 0, answer_once_started, wait);
+}
+
+static context *add_context(const call *c, error *err)
+{
+    const char *language = NULL;
+    const char *cwd = GUEST_HOME;
+    if (!json_field_string(call_request(c), "language", &language, err) ||
+        !json_field_string(call_request(c), "cwd", &cwd, err))
+        return NULL;
+    if (strlen(cwd) >= PATH_MAX) {
+        error_format(err, ERR_INVALID, "cwd is longer than %d bytes", PATH_MAX - 1);
+        return NULL;
+    }
+    bool has_tilde = strcmp(cwd, "~") == 0 || span_starts_with(span_of(cwd), "~/");
+    AUTO_FREE char *absolute =
+        cwd[0] == '/'
+            ? xstrdup(cwd)
+            : xasprintf(GUEST_HOME "%s%s", has_tilde || !*cwd ? "" : "/", cwd + has_tilde);
+    return roster_add(call_roster(c), language, absolute, err);
+}
+
+static void create(call *c)
+{
+    error err;
+    context *ctx = add_context(c, &err);
+    if (!ctx) {
+        call_fail(c, &err);
+        return;
+    }
+    context_start(ctx);
+    await_start(c, ctx, true);
+}
+SUPERVISOR_OP(OP_CONTEXT_CREATE, create);
+
+static void list(call *c)
+{
+    const roster *r = call_roster(c);
+    json_t *contexts = json_array();
+    for (const context *ctx = roster_next(r, NULL); ctx; ctx = roster_next(r, ctx))
+        json_array_append_new(contexts, context_describe(ctx));
+    call_reply(c, json_pack("{so}", "contexts", contexts));
+}
+SUPERVISOR_OP(OP_CONTEXT_LIST, list);
+
+/* NULL once the call has been failed. */
+static context *require_context(call *c)
+{
+    error err;
+    context *ctx = call_context(c, &err);
+    if (!ctx)
+        call_fail(c, &err);
+    return ctx;
+}
+
+static void get(call *c)
+{
+    const context *ctx = require_context(c);
+    if (ctx)
+        call_reply(c, context_describe(ctx));
+}
+SUPERVISOR_OP(OP_CONTEXT_GET, get);
+
+static void restart(call *c)
+{
+    context *ctx = require_context(c);
+    if (!ctx)
+        return;
+    context_restart(ctx);
+    await_start(c, ctx, false);
+}
+SUPERVISOR_OP(OP_CONTEXT_RESTART, restart);
+
+static void interrupt(call *c)
+{
+    context *ctx = require_context(c);
+    if (!ctx)
+        return;
+    context_interrupt(ctx);
+    call_reply(c, NULL);
+}
+SUPERVISOR_OP(OP_CONTEXT_INTERRUPT, interrupt);
+
+static void remove_context(call *c)
+{
+    context *ctx = require_context(c);
+    if (!ctx)
+        return;
+    roster_delete(call_roster(c), ctx);
+    call_reply(c, NULL);
+}
+SUPERVISOR_OP(OP_CONTEXT_DELETE, remove_context);
+
+static void export_notebook(call *c)
+{
+    const context *ctx = require_context(c);
+    if (!ctx)
+        return;
+    uv_loop_t *loop = call_loop(c);
+    output_log *log = history_log(roster_history(call_roster(c)));
+    notebook_subject subject = {context_id(ctx), context_language(ctx), context_display_name(ctx)};
+    notebook_send(loop, log, call_take_peer(c), &subject);
+}
+SUPERVISOR_OP(OP_NOTEBOOK, export_notebook);

@@ -1,0 +1,143 @@
+/* The calls that run cells and read what they wrote. */
+#include "supervisor/call.h"
+#include "supervisor/log/follower.h"
+#include "supervisor/protocol.h"
+
+#include <uuid/uuid.h>
+
+#define MAX_TIMEOUT_MS (INT64_C(1) << 53)
+
+enum { MAX_LISTED_CODE_BYTES = 2 * 1024 * 1024 };
+
+static bool check_variable_names(json_t *env_vars, error *err)
+{
+    const char *name;
+    size_t len;
+    const json_t *value;
+    json_object_keylen_foreach(env_vars, name, len, value)
+    {
+        if (len == 0 || strcspn(name, "=") != len)
+            return error_set(err, ERR_INVALID, "env_vars: \"%.64s\" cannot be a variable's name",
+                             name);
+    }
+    return true;
+}
+
+static bool read_cell(const json_t *request, cell *out, error *err)
+{
+    const json_t *code = json_object_get(request, "code");
+    if (!json_is_string(code))
+        return error_set(err, ERR_INVALID, "code must be a string");
+    json_t *env_vars = NULL;
+    *out = (cell){.code = {json_string_value(code), json_string_length(code)}};
+    if (!json_field_string_map(request, "env_vars", &env_vars, err) ||
+        !check_variable_names(env_vars, err) ||
+        !json_field_integer(request, "timeout_ms", 0, MAX_TIMEOUT_MS, &out->timeout_ms, err) ||
+        !json_field_string(request, "execution_id", &out->execution_id, err))
+        return false;
+    out->env_vars = env_vars;
+    uuid_t parsed;
+    if (out->execution_id && uuid_parse(out->execution_id, parsed) != 0)
+        return error_set(err, ERR_INVALID, "execution_id must be a UUID");
+    return true;
+}
+
+static void abandon(void *data, log_position begin)
+{
+    const roster *r = data;
+    for (context *ctx = roster_next(r, NULL); ctx; ctx = roster_next(r, ctx))
+        context_abandon(ctx, begin);
+}
+
+static void stream_events(call *c, const follow_request *request)
+{
+    uv_loop_t *loop = call_loop(c);
+    history *h = roster_history(call_roster(c));
+    follower_start(loop, h, call_take_peer(c), request);
+}
+
+static bool submit(const call *c, follow_request *request, error *err)
+{
+    cell submitted;
+    bool detach = false;
+    if (!read_cell(call_request(c), &submitted, err) ||
+        !json_field_bool(call_request(c), "detach", &detach, err))
+        return false;
+    *request = (follow_request){.on_abandon = detach ? NULL : abandon, .data = call_roster(c)};
+    /* A caller that lost its connection may send the same cell again, and it runs only once. */
+    if (submitted.execution_id)
+        request->begin = history_find(roster_history(call_roster(c)), submitted.execution_id);
+    if (request->begin)
+        return true;
+    context *ctx = call_context(c, err);
+    return ctx && context_submit(ctx, &submitted, &request->begin, err);
+}
+
+static void execute(call *c)
+{
+    error err;
+    follow_request request;
+    if (submit(c, &request, &err))
+        stream_events(c, &request);
+    else
+        call_fail(c, &err);
+}
+SUPERVISOR_OP(OP_EXECUTE, execute);
+
+/* Leaves *begin alone if the request has no such field. */
+static bool find_execution(const call *c, const char *field, log_position *begin, error *err)
+{
+    const char *id = NULL;
+    if (!json_field_string(call_request(c), field, &id, err))
+        return false;
+    if (id)
+        *begin = history_find(roster_history(call_roster(c)), id);
+    return *begin != 0 ||
+           error_set(err, ERR_NOT_FOUND, "execution %.64s was not found", id ? id : "");
+}
+
+static void follow(call *c)
+{
+    error err;
+    log_position begin = 0;
+    int64_t after = 0;
+    if (find_execution(c, "execution_id", &begin, &err) &&
+        json_field_integer(call_request(c), "after", 0, INT64_MAX, &after, &err))
+        stream_events(c, &(follow_request){.begin = begin, .after = (uint64_t)after});
+    else
+        call_fail(c, &err);
+}
+SUPERVISOR_OP(OP_FOLLOW, follow);
+
+static json_t *newest_executions(const roster *r, const char *context_id, log_position before,
+                                 size_t limit)
+{
+    const history *h = roster_history(r);
+    json_t *rows = json_array();
+    size_t code_bytes = 0;
+    while (json_array_size(rows) < limit && code_bytes < MAX_LISTED_CODE_BYTES &&
+           (before = history_previous(h, before)) != 0) {
+        json_t *row = history_describe(h, before, context_id);
+        code_bytes += json_string_length(json_object_get(row, "code"));
+        if (row)
+            json_array_insert_new(rows, 0, row);
+    }
+    return rows;
+}
+
+static void list(call *c)
+{
+    error err;
+    const char *context_id = NULL;
+    int64_t limit = SUPERVISOR_DEFAULT_LISTED;
+    log_position before = UINT64_MAX;
+    if (!json_field_string(call_request(c), "context_id", &context_id, &err) ||
+        !json_field_integer(call_request(c), "limit", 1, SUPERVISOR_MAX_LISTED, &limit, &err) ||
+        !find_execution(c, "before", &before, &err)) {
+        call_fail(c, &err);
+        return;
+    }
+    call_reply(c, json_pack("{so}", "executions",
+                            newest_executions(call_roster(c), context_id, before, (size_t)limit)));
+}
+SUPERVISOR_OP(OP_EXECUTIONS, list);

@@ -1,0 +1,86 @@
+/* The calls about the sandbox as a whole that are answered at once. */
+#include "supervisor/protocol.h"
+#include "supervisor/shutdown.h"
+
+static void ignore_frame(void *owner, frame *f)
+{
+    (void)owner;
+    (void)f;
+}
+
+static void on_watcher_gone(void *owner, const error *why)
+{
+    (void)why;
+    peer_free(owner);
+}
+
+static void watch(call *c)
+{
+    static const peer_handlers handlers = {.on_frame = ignore_frame, .on_close = on_watcher_gone};
+    AUTO_JSON json_t *state =
+        json_pack("{ss}", "state", guest_is_paused(call_guest(c)) ? "paused" : "running");
+    peer *p = call_take_peer(c);
+    peer_set_handlers(p, &handlers, p);
+    peer_send_json(p, FRAME_JSON, state);
+}
+SUPERVISOR_OP(OP_WATCH, watch);
+
+static void stop(call *c)
+{
+    shutdown_now(call_roster(c), NULL, c, NULL);
+}
+SUPERVISOR_OP(OP_STOP, stop);
+
+static void resume(call *c)
+{
+    error err;
+    if (roster_set_paused(call_roster(c), false, &err))
+        call_reply(c, NULL);
+    else
+        call_fail(c, &err);
+}
+SUPERVISOR_OP(OP_RESUME, resume);
+
+static void activity(call *c)
+{
+    const roster *r = call_roster(c);
+    json_t *running = json_array();
+    json_int_t connections = 0;
+    json_int_t last_activity = 0;
+    for (const context *ctx = roster_next(r, NULL); ctx; ctx = roster_next(r, ctx)) {
+        AUTO_JSON json_t *description = context_describe(ctx);
+        json_int_t active_at = json_get_integer(description, "last_activity", 0);
+        last_activity = active_at > last_activity ? active_at : last_activity;
+        connections += json_get_integer(description, "connections", 0);
+        log_position begin = context_running_execution(ctx);
+        if (begin)
+            json_array_append_new(running, history_describe(roster_history(r), begin, NULL));
+    }
+    call_reply(c, json_pack("{sb sI sI so}", "busy", roster_has_open_cells(r), "connections",
+                            connections, "last_activity", last_activity, "running", running));
+}
+SUPERVISOR_OP(OP_ACTIVITY, activity);
+
+static void usage(call *c)
+{
+    resource_watch *w = roster_resource_watch(call_roster(c));
+    enclosure_usage used = {0};
+    enclosure_read_usage(guest_enclosure(call_guest(c)), &used);
+    resource_watch_wake(w);
+    call_reply(c,
+               json_pack("{sI sI sI sI}", "cpu_ns", (json_int_t)used.cpu_ns, "memory_bytes",
+                         (json_int_t)used.memory_bytes, "cache_bytes", (json_int_t)used.cache_bytes,
+                         "disk_bytes", (json_int_t)resource_watch_disk_bytes(w)));
+}
+SUPERVISOR_OP(OP_USAGE, usage);
+
+static void network(call *c)
+{
+    error err;
+    if (enclosure_set_network(guest_enclosure(call_guest(c)),
+                              json_object_get(call_request(c), "network"), &err))
+        call_reply(c, NULL);
+    else
+        call_fail(c, &err);
+}
+SUPERVISOR_OP(OP_NETWORK, network);

@@ -1,0 +1,28 @@
+#include "supervisor/shutdown.h"
+
+#include "init/protocol.h"
+#include "supervisor/protocol.h"
+
+/* The loop will not turn again to write what the socket cannot take at once. */
+static void answer(call *c, json_t *result)
+{
+    peer *p = call_take_peer(c);
+    if (p)
+        peer_send_json(p, FRAME_END, result);
+}
+
+void shutdown_now(roster *r, const char *cause, call *c, json_t *result)
+{
+    guest *g = roster_guest(r);
+    if (cause)
+        roster_end_executions(r, cause);
+    output_log_publish(history_log(roster_history(r)));
+    guest_stop(g);
+    /* Before the answer, after which a new supervisor may make its own. */
+    unlinkat(guest_dir_fd(g), SUPERVISOR_SOCKET, 0);
+    unlinkat(guest_dir_fd(g), INIT_SOCKET_NAME, 0);
+    if (c)
+        answer(c, result);
+    /* Freeing would only delay the caller: libzmq's threads alone take milliseconds to join. */
+    _exit(0);
+}

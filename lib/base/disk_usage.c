@@ -1,0 +1,105 @@
+/* A loop with one open folder, since a sandbox can nest deeper than any stack or descriptor limit.
+ * It climbs back through "..", and gives up if a folder was moved while it was inside. */
+#include "base/disk_usage.h"
+
+#include "base/buffer.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+enum { BLOCK_BYTES = 512 };
+
+/* A folder that the walk is inside. */
+typedef struct {
+    ino_t inode;
+    size_t names_start; /* where its subfolders begin in walk.names */
+} level;
+
+typedef struct {
+    int fd;
+    buffer levels;
+    buffer names; /* a stack of folders yet to enter, each name after a NUL */
+    uint64_t bytes;
+} walk;
+
+static int open_folder(int dir_fd, const char *path)
+{
+    struct open_how how = {.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
+                           .resolve = RESOLVE_NO_SYMLINKS};
+    return (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof how);
+}
+
+static void count_entries(walk *w, DIR *dir)
+{
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        const char *name = entry->d_name;
+        struct stat status;
+        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
+            fstatat(w->fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            continue;
+        uint64_t shares = S_ISDIR(status.st_mode) || status.st_nlink == 0 ? 1 : status.st_nlink;
+        w->bytes += (uint64_t)status.st_blocks * BLOCK_BYTES / shares;
+        if (S_ISDIR(status.st_mode)) {
+            buffer_append(&w->names, "", 1);
+            buffer_add_text(&w->names, name);
+        }
+    }
+}
+
+static void enter(walk *w, int dir_fd, const char *path, size_t names_start)
+{
+    AUTO_FD int fd = open_folder(dir_fd, path);
+    w->names.len = names_start;
+    struct stat status;
+    /* Going through "." proves that the folder may be searched, and so left again. */
+    AUTO_FD int listing_fd = fd < 0 || fstat(fd, &status) < 0 ? -1 : open_folder(fd, ".");
+    DIR *dir = listing_fd < 0 ? NULL : fdopendir(listing_fd);
+    if (!dir)
+        return;
+    listing_fd = -1;
+    fd_close(&w->fd);
+    w->fd = TAKE_FD(fd);
+    buffer_append(&w->levels, &(level){status.st_ino, names_start}, sizeof(level));
+    count_entries(w, dir);
+    closedir(dir);
+}
+
+static const level *innermost(const walk *w)
+{
+    return (const level *)(w->levels.data + w->levels.len) - 1;
+}
+
+static void leave(walk *w)
+{
+    w->levels.len -= sizeof(level);
+    if (w->levels.len == 0)
+        return;
+    int parent = open_folder(w->fd, "..");
+    fd_close(&w->fd);
+    w->fd = parent;
+    struct stat status;
+    if (parent < 0 || fstat(parent, &status) < 0 || status.st_ino != innermost(w)->inode)
+        w->levels.len = 0;
+}
+
+uint64_t disk_usage_of(int dir_fd, const char *path)
+{
+    walk w = {.fd = -1};
+    enter(&w, dir_fd, path, 0);
+    while (w.levels.len > 0) {
+        if (w.names.len == innermost(&w)->names_start) {
+            leave(&w);
+            continue;
+        }
+        const char *names = buffer_string(&w.names);
+        const char *separator = memrchr(names, '\0', w.names.len);
+        enter(&w, w.fd, separator + 1, (size_t)(separator - names));
+    }
+    fd_close(&w.fd);
+    buffer_release(&w.levels);
+    buffer_release(&w.names);
+    return w.bytes;
+}
