@@ -53,8 +53,9 @@ class EventLoop(asyncio.SelectorEventLoop):
         if self.is_running():
             cell.close()
             raise RuntimeError("a cell that awaits cannot start another that does")
-        task = self._cell = self.create_task(cell)
-        task.add_done_callback(lambda _: self._cell is task and self.stop())
+        task = self.create_task(cell)
+        self._cell = task
+        task.add_done_callback(self._stop_after_cell)
         try:
             while not task.done():
                 try:
@@ -64,6 +65,10 @@ class EventLoop(asyncio.SelectorEventLoop):
             return task.result()
         finally:
             self._cell = self._ending = None
+
+    def _stop_after_cell(self, task: asyncio.Task[Any]) -> None:
+        if task is self._cell:
+            self.stop()
 
     def _end_cell(self, ending: BaseException) -> None:
         if self._cell:

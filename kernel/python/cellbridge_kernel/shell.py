@@ -37,6 +37,10 @@ def is_clean_exit(error: BaseException | None) -> bool:
 
 class Shell(InteractiveShell):
     history_manager: History
+    configurables: list[Any]
+    payload_manager: Any
+    prefilter_manager: Any
+    SyntaxTB: Any
     loop: EventLoop | None = None
     reported: BaseException | None = None
 
@@ -185,7 +189,7 @@ class Shell(InteractiveShell):
         """IPython would format each error a second time, for a history that we do not keep."""
         return {}
 
-    def system(self, cmd: str) -> None:  # type: ignore[override]
+    def system(self, cmd: str) -> None:
         status = self.user_ns["_exit_code"] = commands.run(self.var_expand(cmd, depth=1))
         if status and self.system_raise_on_error:
             raise subprocess.CalledProcessError(status, cmd)

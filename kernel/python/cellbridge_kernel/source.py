@@ -84,9 +84,9 @@ class Compiler(CachingCompiler):
 
     def format_code_name(self, name: str) -> tuple[str, str] | None:
         source = self._sources.get(name)
-        return source and ("Cell", f"In[{source.number}]")
+        return ("Cell", f"In[{source.number}]") if source else None
 
-    def __call__(self, source: Any, filename: str, symbol: str, **options: Any) -> CodeType:  # type: ignore[override]
+    def __call__(self, source: Any, filename: str, symbol: str, **options: Any) -> CodeType:
         code: CodeType = super().__call__(source, filename, symbol, **options)
         for function_code in _nested_code(code):
             if kept := self._sources.get(filename):

@@ -52,7 +52,7 @@ def to_utf8(text: str) -> bytes:
 
 
 def _open(name: str) -> None:
-    stream = io.TextIOWrapper(_SINKS[name], "utf-8", _ERRORS, write_through=True)  # type: ignore[type-var]
+    stream = io.TextIOWrapper(_SINKS[name], "utf-8", _ERRORS, write_through=True)
     stream.mode = "w"  # type: ignore[misc]
     setattr(sys, name, stream)
     setattr(sys, f"__{name}__", stream)

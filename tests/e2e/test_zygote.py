@@ -1,0 +1,92 @@
+"""A context is a fork of the zygote, unless a cold kernel would be different."""
+
+import os
+
+import pytest
+
+from harness import wait_until
+
+IS_FORK = "'cellbridge_kernel.zygote.freshness' in __import__('sys').modules"
+SITE = "site=$(python -c 'import site; print(site.getsitepackages()[0])')"
+
+
+def test_a_fork_starts_with_nothing_of_the_rehearsal(sandbox):
+    assert sandbox.run("%who_ls").text == "[]"
+    facts = f"[{IS_FORK}, len(In), list(Out), hasattr(sys, 'last_value'), str(_dh[0]), sys.argv]"
+    assert sandbox.value(facts, "import sys") == [True, 3, [1], False, "/home/user", [""]]
+
+
+def test_random_state_and_secrets_differ_between_sandboxes(bridge):
+    draws = (
+        "[random.random(), numpy.random.rand(), next(tempfile._get_candidate_names()),"
+        " multiprocessing.current_process().authkey.hex()]"
+    )
+    rows = []
+    for _ in range(20):
+        with bridge.create() as sandbox:
+            rows.append(sandbox.value(draws, "import multiprocessing, numpy, random, tempfile"))
+    assert [len(set(column)) for column in zip(*rows, strict=True)] == [20] * 4
+
+
+@pytest.mark.parametrize("cpu_count", [1, min(2, len(os.sched_getaffinity(0)))])
+def test_blas_has_as_many_threads_as_the_sandbox_has_processors(bridge, cpu_count):
+    with bridge.create(cpuCount=cpu_count) as sandbox:
+        setup = "import numpy, threadpoolctl; numpy.ones((300, 300)) @ numpy.ones((300, 300))"
+        pools = sandbox.value("threadpoolctl.threadpool_info()", setup)
+        assert {pool["num_threads"] for pool in pools} == {cpu_count}
+
+
+@pytest.mark.parametrize(
+    ("variables", "expression", "value", "forks"),
+    [
+        ({"API_TOKEN": "t"}, "os.environ['API_TOKEN']", "t", True),
+        ({"TMPDIR": "/var/tmp"}, "tempfile.gettempdir()", "/var/tmp", True),
+        ({"PYTHONHASHSEED": "0"}, "sys.flags.hash_randomization", 0, False),
+        ({"TZ": "XYZ-3"}, "time.tzname[0]", "XYZ", False),
+        ({"MPLBACKEND": "svg"}, "__import__('matplotlib').get_backend()", "svg", False),
+    ],
+)
+def test_variables_take_effect(bridge, variables, expression, value, forks):
+    with bridge.create(envVars=variables) as sandbox:
+        setup = "import os, sys, tempfile, time"
+        assert sandbox.value(f"[{expression}, {IS_FORK}]", setup) == [value, forks]
+
+
+@pytest.mark.parametrize(
+    ("change", "expression", "forks"),
+    [
+        ("echo 'mark = 1' > $site/other.py", "__import__('other').mark", True),
+        ("mkdir data; echo 'mark = 1' > own.py", "__import__('own').mark", True),
+        (
+            "echo 'mark = 1' >> $site/pandas/core/frame.py",
+            "__import__('pandas').core.frame.mark",
+            False,
+        ),
+        ("echo 'mark = 1' > pandas.py", "__import__('pandas').mark", False),
+        ("echo 'import sys; sys.mark = 1' > $site/hook.pth", "__import__('sys').mark", False),
+        (
+            "echo 'font.size: 1' > matplotlibrc",
+            "__import__('matplotlib').rcParams['font.size']",
+            False,
+        ),
+    ],
+    ids=["new package", "own module", "edited package", "shadow", "path file", "settings"],
+)
+def test_a_new_context_sees_the_sandboxs_files(sandbox, change, expression, forks):
+    assert sandbox.shell(f"{SITE}; {change}") == (0, "")
+    context = sandbox.new_context()
+    assert sandbox.value(f"[{expression}, {IS_FORK}]", context_id=context) == [1, forks]
+
+
+def test_an_idle_kernel_never_wakes(bridge):
+    with bridge.create(checkpoints=False) as sandbox:
+        pid = sandbox.value("os.getpid()", "import os")
+        observer = sandbox.new_context()
+        count = f"subprocess.getoutput('grep -h ctxt /proc/{pid}/task/*/status')"
+        watch = f"[{count}, time.sleep(1.1) or {count}]"
+
+        def slept_through():
+            before, after = sandbox.value(watch, "import subprocess, time", context_id=observer)
+            return "ctxt" in before and before == after
+
+        wait_until(slept_through, "a second without a wake-up", timeout=20)
