@@ -223,7 +223,8 @@ def test_heartbeat_answers_while_a_cell_holds_the_gil(kernel):
 
 def test_a_slow_subscriber_misses_nothing(own_kernel):
     cell = own_kernel.start(
-        "import sys\nfor n in range(4000): print(n, 'x' * 500, file=(sys.stdout, sys.stderr)[n % 2])"
+        "import sys\n"
+        "for n in range(4000): print(n, 'x' * 500, file=(sys.stdout, sys.stderr)[n % 2])"
     )
     lines = [part["text"] for part in own_kernel.finish(cell).of_type("stream")]
     assert [int(line.split()[0]) for line in "".join(lines).splitlines()] == list(range(4000))

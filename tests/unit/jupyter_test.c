@@ -110,6 +110,21 @@ static void signature_is_the_hmac_of_rfc_4231(void **state)
     session_free(s);
 }
 
+static void a_large_content_is_signed_as_the_same_bytes_elsewhere_are(void **state)
+{
+    (void)state;
+    static const char bulk[100 * 1000] = "large";
+    session *s = session_new("key");
+    span none = SPAN("");
+    span bytes = {bulk, sizeof bulk};
+    char as_content[SESSION_SIGNATURE_SIZE];
+    char as_metadata[SESSION_SIGNATURE_SIZE];
+    session_sign(s, &(message_parts){.header = none, none, none, bytes}, as_content);
+    session_sign(s, &(message_parts){.header = none, none, bytes, none}, as_metadata);
+    assert_string_equal(as_content, as_metadata);
+    session_free(s);
+}
+
 static void malformed_headers_are_refused(void **state)
 {
     (void)state;
@@ -211,6 +226,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_message_survives_framing_and_any_flipped_bit_is_refused),
         cmocka_unit_test(signature_is_the_hmac_of_rfc_4231),
+        cmocka_unit_test(a_large_content_is_signed_as_the_same_bytes_elsewhere_are),
         cmocka_unit_test(malformed_headers_are_refused),
         cmocka_unit_test(replay_guard_remembers_a_whole_window_in_bounded_memory),
         cmocka_unit_test(connection_file_reads_back_and_names_its_faults),

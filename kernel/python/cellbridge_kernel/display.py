@@ -22,7 +22,9 @@ def _publish(msg_type: str, data: Bundle, **fields: object) -> None:
 class ResultHook(DisplayHook):
     """Shows the value of a cell's last expression."""
 
-    shell: Any
+    # Plain attributes are faster than the traits that they replace.
+    shell: Any = None
+    exec_result: Any = None
 
     def __call__(self, result: object = None) -> None:
         self.check_for_underscore()

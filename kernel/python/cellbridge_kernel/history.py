@@ -41,7 +41,7 @@ class Inputs:
 
 
 class History(HistoryManager):
-    shell: Any
+    shell: Any = None
     input_hist_parsed: Any = None
     input_hist_raw: Any = None
 
@@ -50,6 +50,7 @@ class History(HistoryManager):
         self.input_hist_raw = Inputs()
         self._sizes: dict[int, int] = {}
         self._characters = 0
+        self.shell = shell
         super().__init__(shell=shell, parent=shell, enabled=False, hist_file=":memory:")
         self.session_number = 1
 

@@ -36,10 +36,19 @@ def is_clean_exit(error: BaseException | None) -> bool:
 
 
 class Shell(InteractiveShell):
-    history_manager: History
+    # Every cell uses these many times over. As traits they would be a third of a short cell.
+    history_manager: Any = None
+    payload_manager: Any = None
+    prefilter_manager: Any = None
+    magics_manager: Any = None
+    display_formatter: Any = None
+    builtin_trap: Any = None
+    display_trap: Any = None
+    execution_count: Any = 1
+    last_execution_succeeded: Any = True
+    last_execution_result: Any = None
+
     configurables: list[Any]
-    payload_manager: Any
-    prefilter_manager: Any
     SyntaxTB: Any
     loop: EventLoop | None = None
     reported: BaseException | None = None

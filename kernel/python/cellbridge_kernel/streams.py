@@ -7,12 +7,13 @@ import getpass
 import io
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import IPython.core.error
 
 from . import _native
 
-_ERRORS = "cellbridge-replace"
+_ERRORS = _native.ENCODING_ERRORS
 _read_from_stdin = builtins.input
 
 codecs.register_error(_ERRORS, lambda error: ("\ufffd".encode(), getattr(error, "end", 0)))
@@ -41,9 +42,23 @@ class _Sink(io.BufferedIOBase):
         return True
 
 
-_SINKS = {
-    "stdout": _Sink("<stdout>", 1, _native.write_stdout),
-    "stderr": _Sink("<stderr>", 2, _native.write_stderr),
+class _Text(io.TextIOWrapper):
+    """Hands text straight to C, until it is asked to encode in some other way."""
+
+    mode = "w"
+
+    def __init__(self, sink: Any, write_text: Callable[[str], int]) -> None:
+        super().__init__(sink, "utf-8", _ERRORS, write_through=True)
+        vars(self)["write"] = write_text
+
+    def reconfigure(self, **options: Any) -> None:
+        vars(self).pop("write", None)
+        super().reconfigure(**options)
+
+
+_STREAMS = {
+    "stdout": (_Sink("<stdout>", 1, _native.write_stdout), _native.write_stdout_text),
+    "stderr": (_Sink("<stderr>", 2, _native.write_stderr), _native.write_stderr_text),
 }
 
 
@@ -52,14 +67,13 @@ def to_utf8(text: str) -> bytes:
 
 
 def _open(name: str) -> None:
-    stream = io.TextIOWrapper(_SINKS[name], "utf-8", _ERRORS, write_through=True)
-    stream.mode = "w"  # type: ignore[misc]
+    stream = _Text(*_STREAMS[name])
     setattr(sys, name, stream)
     setattr(sys, f"__{name}__", stream)
 
 
 def install() -> None:
-    for name in _SINKS:
+    for name in _STREAMS:
         _open(name)
     builtins.input = _input
     getpass.getpass = _getpass
@@ -67,7 +81,7 @@ def install() -> None:
 
 def end_cell() -> None:
     """Flush the streams, which a cell may have wrapped, and replace one that it left unusable."""
-    for name in _SINKS:
+    for name in _STREAMS:
         stream = getattr(sys, name, None)
         try:
             stream.flush()  # type: ignore[union-attr]

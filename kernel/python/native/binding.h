@@ -10,6 +10,9 @@
 
 #include "core/capture.h"
 
+/* The error handler that streams.py registers. */
+#define ENCODING_ERRORS "cellbridge-replace"
+
 typedef struct {
     kernel *kernel; /* NULL before start and after stop */
     PyObject *execute;

@@ -32,6 +32,7 @@ PyMODINIT_FUNC PyInit__native(void)
         PyModule_AddFunctions(module, output_methods) < 0 ||
         PyModule_AddFunctions(module, zygote_methods) < 0 ||
         PyModule_AddStringConstant(module, "VERSION", CELLBRIDGE_VERSION) < 0 ||
+        PyModule_AddStringMacro(module, ENCODING_ERRORS) < 0 ||
         PyModule_AddIntConstant(module, "WOKEN", KERNEL_WOKEN) < 0 ||
         PyModule_AddIntConstant(module, "SHUTDOWN", KERNEL_SHUTDOWN) < 0)
         return NULL;

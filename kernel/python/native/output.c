@@ -7,6 +7,9 @@
 
 #include <limits.h>
 
+/* A string keeps the UTF-8 that it is asked for, which for a long one would double its size. */
+enum { SHORT_TEXT_LEN = 1024 };
+
 static void send_unsent(binding *b, stream_kind stream)
 {
     file_write_all(stream_fd(stream), buffer_span(&b->unsent[stream]), NULL);
@@ -21,29 +24,61 @@ static void write_directly(binding *b, stream_kind stream, span text)
         send_unsent(b, stream);
 }
 
-static PyObject *write_stream(PyObject *module, stream_kind stream, PyObject *data)
+static void write_stream(PyObject *module, stream_kind stream, span text)
 {
-    Py_buffer view;
-    if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
-        return NULL;
-    span text = {view.buf, (size_t)view.len};
     kernel *k = binding_live_kernel(module);
     if (k)
         kernel_write(k, stream, text);
     else
         write_directly(binding_of(module), stream, text);
+}
+
+static PyObject *write_bytes(PyObject *module, stream_kind stream, PyObject *data)
+{
+    Py_buffer view;
+    if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
+        return NULL;
+    Py_ssize_t len = view.len;
+    write_stream(module, stream, (span){view.buf, (size_t)len});
     PyBuffer_Release(&view);
-    return PyLong_FromSize_t(text.len);
+    return PyLong_FromSsize_t(len);
+}
+
+static PyObject *write_text(PyObject *module, stream_kind stream, PyObject *text)
+{
+    Py_ssize_t characters = PyUnicode_GetLength(text);
+    if (characters < 0)
+        return PyErr_Format(PyExc_TypeError, "write() argument must be str, not %R", Py_TYPE(text));
+    Py_ssize_t len;
+    const char *utf8 = characters <= SHORT_TEXT_LEN ? PyUnicode_AsUTF8AndSize(text, &len) : NULL;
+    if (utf8) {
+        write_stream(module, stream, (span){utf8, (size_t)len});
+        return PyLong_FromSsize_t(characters);
+    }
+    PyErr_Clear();
+    AUTO_OBJECT PyObject *encoded = PyUnicode_AsEncodedString(text, "utf-8", ENCODING_ERRORS);
+    AUTO_OBJECT PyObject *written = encoded ? write_bytes(module, stream, encoded) : NULL;
+    return written ? PyLong_FromSsize_t(characters) : NULL;
 }
 
 static PyObject *write_stdout(PyObject *module, PyObject *data)
 {
-    return write_stream(module, STREAM_STDOUT, data);
+    return write_bytes(module, STREAM_STDOUT, data);
 }
 
 static PyObject *write_stderr(PyObject *module, PyObject *data)
 {
-    return write_stream(module, STREAM_STDERR, data);
+    return write_bytes(module, STREAM_STDERR, data);
+}
+
+static PyObject *write_stdout_text(PyObject *module, PyObject *text)
+{
+    return write_text(module, STREAM_STDOUT, text);
+}
+
+static PyObject *write_stderr_text(PyObject *module, PyObject *text)
+{
+    return write_text(module, STREAM_STDERR, text);
 }
 
 static PyObject *flush(PyObject *module, PyObject *unused)
@@ -112,6 +147,8 @@ static PyObject *in_forked_child(PyObject *module, PyObject *unused)
 PyMethodDef output_methods[] = {
     {"write_stdout", write_stdout, METH_O, NULL},
     {"write_stderr", write_stderr, METH_O, NULL},
+    {"write_stdout_text", write_stdout_text, METH_O, NULL},
+    {"write_stderr_text", write_stderr_text, METH_O, NULL},
     {"flush", flush, METH_NOARGS, NULL},
     {"publish", publish, METH_VARARGS, NULL},
     {"fail", fail, METH_VARARGS, NULL},
