@@ -8,6 +8,7 @@
 #include <zmq.h>
 
 enum {
+    MAX_CHANNELS = 4096, /* of a transport; ZeroMQ's default is 1,023 */
     DEFAULT_QUEUE_LIMIT = 1000,
     USUAL_FRAME_COUNT = 8,
     RECONNECT_MS = 10,
@@ -47,6 +48,7 @@ transport *transport_new(error *err)
         error_errno(err, errno, "start ZeroMQ");
         return NULL;
     }
+    zmq_ctx_set(context, ZMQ_MAX_SOCKETS, MAX_CHANNELS);
     transport *t = xalloc(sizeof *t);
     t->context = context;
     return t;
