@@ -20,6 +20,7 @@ typedef struct {
     bool domain_is_local;               /* the operator gave none, so it is under localhost */
     const char *const *allowed_origins; /* NULL-terminated, or NULL */
     uint64_t replies_by_class[6];       /* by the status's first digit; 0 for no reply */
+    struct mcp_pending *mcp_calls;      /* tool calls under way, for a cancellation to find */
 } api;
 
 /* The API key opens every level. It comes as X-API-Key, or as a Bearer or token Authorization. */

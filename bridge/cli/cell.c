@@ -3,9 +3,9 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json.h"
-#include "base/json_scan.h"
 #include "base/lines.h"
 #include "cli/interrupt.h"
+#include "ipc/event.h"
 
 enum { RECONNECT_MS = 60 * 1000, RECONNECT_PAUSE_US = 200 * 1000 };
 
@@ -25,7 +25,7 @@ static bool take_event(follower *f, span event, error *err)
     f->event_count++;
     if (json_slice_is(type, "execution")) {
         AUTO_BUFFER buffer id = {0};
-        json_slice_decode(json_scan_member(event, "context_id"), &id);
+        event_string(event, "context_id", &id);
         snprintf(f->outcome->context_id, sizeof f->outcome->context_id, "%s", buffer_string(&id));
     } else if (json_slice_is(type, "end_of_execution")) {
         f->has_ended = true;

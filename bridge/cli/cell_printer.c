@@ -1,9 +1,8 @@
 #include "cli/cell_printer.h"
 
 #include "base/alloc.h"
-#include "base/base64.h"
 #include "base/file.h"
-#include "base/json_scan.h"
+#include "ipc/event.h"
 
 #include <stdio.h>
 
@@ -12,23 +11,27 @@ enum { MAX_FILES_NAMED = 5 };
 /* In order of preference: a result is saved in the first of these that it has. */
 static const struct {
     const char *field;
-    bool is_base64;
-} image_formats[] = {{"png", true}, {"jpeg", true}, {"svg", false}, {"pdf", true}};
+    bool (*read)(span event, const char *field, buffer *out);
+} image_formats[] = {
+    {"png", event_bytes},
+    {"jpeg", event_bytes},
+    {"svg", event_string},
+    {"pdf", event_bytes},
+};
 
-/* Prints a string field, and returns whether there was one. */
-static bool print_field(FILE *out, span event, const char *name, bool ends_line)
+static void print_text(FILE *out, span text)
 {
-    AUTO_BUFFER buffer text = {0};
-    json_slice_decode(json_scan_member(event, name), &text);
-    if (text.len == 0)
-        return false;
-    if (ends_line && text.data[text.len - 1] != '\n')
-        buffer_add_text(&text, "\n");
     /* The two outputs may share a terminal, where order matters. */
     if (out == stderr)
         fflush(stdout);
     fwrite(text.data, 1, text.len, out);
-    return true;
+}
+
+static void print_line(FILE *out, span text)
+{
+    print_text(out, text);
+    if (text.len == 0 || text.data[text.len - 1] != '\n')
+        fputc('\n', out);
 }
 
 /* Takes the first free number, so that no earlier file is overwritten. */
@@ -54,71 +57,36 @@ static bool save_image(cell_printer *printer, const char *extension, span conten
 
 static bool show_result(cell_printer *printer, span event, error *err)
 {
+    AUTO_BUFFER buffer content = {0};
     for (size_t i = 0; printer->image_dir && i < ARRAY_LEN(image_formats); i++) {
-        AUTO_BUFFER buffer text = {0};
-        AUTO_BUFFER buffer bytes = {0};
-        json_slice_decode(json_scan_member(event, image_formats[i].field), &text);
-        if (text.len && !image_formats[i].is_base64)
-            return save_image(printer, image_formats[i].field, buffer_span(&text), err);
-        if (text.len && base64_decode(&bytes, buffer_span(&text)))
-            return save_image(printer, image_formats[i].field, buffer_span(&bytes), err);
+        if (image_formats[i].read(event, image_formats[i].field, &content))
+            return save_image(printer, image_formats[i].field, buffer_span(&content), err);
     }
-    if (!print_field(stdout, event, "markdown", true) && !print_field(stdout, event, "text", true))
-        fputs("[a result that has no text or image; --json shows it]\n", stderr);
+    if (event_result_text(event, &content))
+        print_line(stdout, buffer_span(&content));
+    else
+        print_line(stderr, SPAN("[a result that has no text or image; --json shows it]"));
     return true;
-}
-
-static void show_error(span event)
-{
-    AUTO_BUFFER buffer name = {0};
-    AUTO_BUFFER buffer traceback = {0};
-    json_slice_decode(json_scan_member(event, "name"), &name);
-    json_slice_decode(json_scan_member(event, "traceback"), &traceback);
-    print_field(stderr, event, "traceback", true);
-    if (strstr(buffer_string(&traceback), buffer_string(&name)))
-        return;
-    fflush(stdout);
-    fprintf(stderr, "%s: ", buffer_string(&name));
-    if (!print_field(stderr, event, "value", true))
-        fputc('\n', stderr);
-}
-
-static void warn_of_files(span event)
-{
-    json_scan files = json_scan_begin(json_scan_member(event, "files").text);
-    AUTO_BUFFER buffer names = {0};
-    size_t count = 0;
-    json_slice file;
-    json_scan_enter(&files, '[');
-    while (json_scan_next_item(&files) && json_scan_value(&files, &file)) {
-        if (++count > MAX_FILES_NAMED)
-            continue;
-        buffer_add_text(&names, count > 1 ? ", " : "");
-        json_slice_decode(json_scan_member(file.text, "path"), &names);
-    }
-    fflush(stdout);
-    if (count > 0)
-        fprintf(stderr, "The cell wrote %s%s. To keep a file, use --download.\n",
-                buffer_string(&names), count > MAX_FILES_NAMED ? " and more" : "");
 }
 
 bool cell_printer_show(void *data, span event, error *err)
 {
     cell_printer *printer = data;
+    AUTO_BUFFER buffer text = {0};
     json_slice type = json_scan_member(event, "type");
     if (printer->as_json) {
-        fwrite(event.data, 1, event.len, stdout);
-        putchar('\n');
-    } else if (json_slice_is(type, "stdout")) {
-        print_field(stdout, event, "text", false);
-    } else if (json_slice_is(type, "stderr")) {
-        print_field(stderr, event, "text", false);
+        print_line(stdout, event);
+    } else if (json_slice_is(type, "stdout") || json_slice_is(type, "stderr")) {
+        event_string(event, "text", &text);
+        print_text(json_slice_is(type, "stdout") ? stdout : stderr, buffer_span(&text));
     } else if (json_slice_is(type, "result")) {
         return show_result(printer, event, err);
-    } else if (json_slice_is(type, "error")) {
-        show_error(event);
-    } else if (json_slice_is(type, "end_of_execution") && printer->warns_of_files) {
-        warn_of_files(event);
+    } else if (json_slice_is(type, "error") && event_error_text(event, &text)) {
+        print_line(stderr, buffer_span(&text));
+    } else if (printer->warns_of_files && event_changed_files(event, MAX_FILES_NAMED, &text)) {
+        fflush(stdout);
+        fprintf(stderr, "The cell wrote %s. To keep a file, use --download.\n",
+                buffer_string(&text));
     }
     return true;
 }

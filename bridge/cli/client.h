@@ -42,6 +42,7 @@ typedef struct {
 
     /* Takes the body of a successful reply as it arrives. False ends the call with that error. */
     bool (*on_data)(void *data, span bytes, error *err);
+    bool takes_refusals; /* on_data gets the body whatever the status, which is then no error */
     /* Asked several times a second. True drops the connection, and the call fails. */
     bool (*is_cancelled)(void *data);
     void *data;

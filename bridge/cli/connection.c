@@ -48,6 +48,11 @@ static long reply_status(const connection *c)
     return status;
 }
 
+static bool is_refused(const exchange *x)
+{
+    return reply_status(x->connection) >= 300 && !x->request->takes_refusals;
+}
+
 static char *lower_case(char *text)
 {
     for (char *letter = text; *letter; letter++)
@@ -79,7 +84,7 @@ static size_t on_reply_bytes(char *bytes, size_t size, size_t count, void *data)
 {
     exchange *x = data;
     span received = {bytes, size * count};
-    if (reply_status(x->connection) >= 300)
+    if (is_refused(x))
         buffer_add(&x->refusal, span_head(received, MAX_REFUSAL_BYTES - x->refusal.len));
     else if (x->request->on_data)
         x->ended_by_caller = !x->request->on_data(x->request->data, received, x->err);
@@ -210,14 +215,14 @@ bool connection_send(connection *c, const client_request *request, error *err)
     curl_slist_free_all(headers);
 
     long status = reply_status(c);
-    if (status >= 300)
+    if (is_refused(&x))
         explain_refusal(&x, status);
     else if (outcome != CURLE_OK && !x.ended_by_caller)
         error_format(err, ERR_UNAVAILABLE, "%s the bridge at %s: %s",
                      status ? "lost" : "cannot reach", c->address->url,
                      curl_easy_strerror(outcome));
     buffer_release(&x.refusal);
-    return outcome == CURLE_OK && status < 300;
+    return outcome == CURLE_OK && !is_refused(&x);
 }
 
 char *client_escape(const char *text)

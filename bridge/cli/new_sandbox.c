@@ -34,23 +34,24 @@ json_t *new_sandbox_request(const cli_args *args, error *err)
     return TAKE(request);
 }
 
-static bool build_if_shipped(const char *name, error *err)
+bool new_sandbox_prepare(const client *c, const char *template_name, error *err)
 {
+    if (!client_is_private(c))
+        return true;
+    error missing = {0};
+    template_free(template_open(template_name, &missing));
     AUTO_FREE char *recipes = paths_lib("recipes");
-    AUTO_FREE char *recipe = xasprintf("%s/%s", recipes, name);
-    if (strpbrk(name, "./") || !*name || access(recipe, F_OK) != 0)
-        return false;
-    fprintf(stderr, "Building the template '%s'. This happens once.\n", name);
+    AUTO_FREE char *recipe = xasprintf("%s/%s", recipes, template_name);
+    bool is_shipped = *template_name && !strpbrk(template_name, "./") && access(recipe, F_OK) == 0;
+    if (missing.code != ERR_NOT_FOUND || !is_shipped)
+        return true;
+    fprintf(stderr, "Building the template '%s'. This happens once.\n", template_name);
     return self_run((const char *[]){"template", "build", recipe, NULL}, STDERR_FILENO, err);
 }
 
 json_t *new_sandbox_create(client *c, const json_t *request, error *err)
 {
-    json_t *sandbox = client_call(c, NULL, "POST", "/sandboxes", request, err);
-    if (!sandbox && err->code == ERR_NOT_FOUND && client_is_private(c) &&
-        build_if_shipped(json_get_string(request, "templateID"), err))
-        sandbox = client_call(c, NULL, "POST", "/sandboxes", request, err);
-    if (sandbox)
-        *err = (error){0};
-    return sandbox;
+    if (!new_sandbox_prepare(c, json_get_string(request, "templateID"), err))
+        return NULL;
+    return client_call(c, NULL, "POST", "/sandboxes", request, err);
 }

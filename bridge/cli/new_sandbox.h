@@ -16,6 +16,8 @@
 /* The body of a create request for those options, with no deadline. */
 json_t *new_sandbox_request(const cli_args *args, error *err);
 
-/* Returns the sandbox's id and tokens. On a private bridge it first builds a shipped template that
- * this user has not built yet. */
+/* For a private bridge, builds a shipped template that this user has not built yet. */
+MUST_CHECK bool new_sandbox_prepare(const client *c, const char *template_name, error *err);
+
+/* Prepares the template, and returns the new sandbox's id and tokens. */
 json_t *new_sandbox_create(client *c, const json_t *request, error *err);

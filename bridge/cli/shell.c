@@ -4,14 +4,9 @@
 #include "base/json.h"
 #include "cli/interrupt.h"
 #include "cli/shell_input.h"
+#include "ipc/envelope.h"
 
-#include <endian.h>
-
-/* Each message of a Connect stream follows one of these. */
-typedef struct __attribute__((packed)) {
-    uint8_t flags;
-    uint32_t big_endian_len;
-} envelope;
+#define MAX_MESSAGE_BYTES (16 * MIB)
 
 typedef struct {
     client *bridge;
@@ -64,16 +59,15 @@ static bool on_data(void *data, span bytes, error *err)
 {
     session *s = data;
     buffer_add(&s->received, bytes);
-    while (s->received.len >= sizeof(envelope)) {
-        size_t len = be32toh(((const envelope *)s->received.data)->big_endian_len);
-        span rest = span_after(buffer_span(&s->received), sizeof(envelope));
-        if (rest.len < len)
-            break;
-        if (!take_message(s, span_head(rest, len), err))
+    span message;
+    envelope_outcome outcome;
+    while ((outcome = envelope_open(buffer_span(&s->received), MAX_MESSAGE_BYTES, &message, err)) ==
+           ENVELOPE_WHOLE) {
+        if (!take_message(s, message, err))
             return false;
-        buffer_consume(&s->received, sizeof(envelope) + len);
+        buffer_consume(&s->received, ENVELOPE_HEADER_LEN + message.len);
     }
-    return true;
+    return outcome == ENVELOPE_PARTIAL;
 }
 
 static void write_start_request(buffer *out, const char *command, bool is_terminal)
@@ -87,8 +81,7 @@ static void write_start_request(buffer *out, const char *command, bool is_termin
                   is_terminal ? shell_input_terminal() : NULL);
     AUTO_BUFFER buffer message = {0};
     json_write(&message, start);
-    buffer_append(out, &(envelope){.big_endian_len = htobe32(message.len)}, sizeof(envelope));
-    buffer_add(out, buffer_span(&message));
+    envelope_append(out, ENVELOPE_MESSAGE, buffer_span(&message));
 }
 
 static bool run_session(session *s, const cli_args *args, error *err)

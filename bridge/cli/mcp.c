@@ -1,0 +1,90 @@
+/* `cellbridge mcp`: MCP on standard input and output. The bridge's /mcp does all the work. */
+#include "base/lines.h"
+#include "cli/interrupt.h"
+#include "cli/mcp_relay.h"
+#include "cli/new_sandbox.h"
+#include "sandbox/template/template.h"
+
+enum { READ_BYTES = 64 * 1024 };
+
+typedef struct {
+    client *bridge;
+    mcp_relay *relay;
+    const char *template_name;
+    bool template_is_ready;
+} stdio_server;
+
+static void take_line(stdio_server *server, span line)
+{
+    if (line.len == 0 || span_is(line, "\r"))
+        return;
+    AUTO_MCP_MESSAGE mcp_message message = {0};
+    json_t *refusal = mcp_message_parse(line, &message);
+
+    /* A first build takes longer than a host waits for `initialize`, so it waits for a tool call.
+     */
+    error err;
+    if (!refusal && mcp_message_tool_name(&message) && !server->template_is_ready &&
+        !(server->template_is_ready =
+              new_sandbox_prepare(server->bridge, server->template_name, &err)))
+        refusal = mcp_failure(&message, MCP_INTERNAL_ERROR, "%s", err.message);
+
+    if (refusal)
+        mcp_relay_print(refusal);
+    else if (message.id && message.method)
+        mcp_relay_send(server->relay, &message);
+    else
+        mcp_relay_cancel(server->relay, mcp_message_cancels(&message));
+}
+
+static bool serve_input(stdio_server *server, error *err)
+{
+    AUTO_LINES lines input = {0};
+    for (ssize_t len = 1; len > 0 && !interrupt_is_pending(NULL);) {
+        len = read(STDIN_FILENO, buffer_reserve(&input.pending, READ_BYTES), READ_BYTES);
+        if (len < 0)
+            return error_errno(err, errno, "read standard input");
+        input.pending.len += len;
+        if (len == 0)
+            buffer_add_text(&input.pending, "\n");
+        for (span line; lines_next(&input, &line);)
+            take_line(server, line);
+    }
+    return true;
+}
+
+static int run_mcp(const cli_args *args, error *err)
+{
+    const char *scope_name = cli_value(args, "sandbox");
+    const char *chosen_template = cli_value(args, "template");
+    /* A named sandbox is meant to last, which one on a private bridge would not. */
+    AUTO_CLIENT client *c = scope_name ? client_open(args, err) : client_open_or_start(args, err);
+    if (!c)
+        return CLI_FAILED;
+    interrupt_defer();
+    stdio_server server = {c,
+                           .template_name = chosen_template ? chosen_template : TEMPLATE_DEFAULT};
+    server.relay = mcp_relay_new(c, scope_name, server.template_name);
+    bool served = serve_input(&server, err);
+    mcp_relay_free(server.relay);
+    return served ? CLI_OK : CLI_FAILED;
+}
+
+static const cli_option options[] = {
+    {"sandbox", "SANDBOX", .help = "an id, or any name, to use the same sandbox in every session",
+     .letter = 's'},
+    {"template", "NAME", .help = "what new sandboxes are made from [data-analysis]", .letter = 't'},
+    {0},
+};
+
+static const cli_example examples[] = {
+    {"The entry in an MCP host's settings", "{\"command\": \"cellbridge\", \"args\": [\"mcp\"]}"},
+    {0},
+};
+
+CLI_COMMAND(mcp_command, .name = "mcp", .summary = "Serve MCP on standard input and output",
+            .description = "Gives a model tools to run cells and commands, and to read and write "
+                           "files, in a sandbox of its own. If no bridge is running, a private one "
+                           "is started, and its sandboxes end with this process.",
+            .group = CLI_GROUP_CONNECT, .options = options, .examples = examples,
+            .calls_bridge = true, .run = run_mcp);

@@ -1,0 +1,121 @@
+#include "mcp/message.h"
+
+#include <stdarg.h>
+
+#define META_PREFIX "io.modelcontextprotocol/"
+
+static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26",
+                                                 "2024-11-05"};
+
+json_t *mcp_message_parse(span text, mcp_message *out)
+{
+    json_error_t problem;
+    *out = (mcp_message){
+        .root = json_loadb(text.data, text.len, JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem),
+    };
+    if (!out->root)
+        return mcp_failure(out, MCP_PARSE_ERROR, "the message is not JSON: %s", problem.text);
+    if (json_is_array(out->root))
+        return mcp_failure(out, MCP_INVALID_REQUEST, "send one message at a time, not a batch");
+
+    json_t *id = json_object_get(out->root, "id");
+    out->id = json_is_string(id) || json_is_number(id) ? id : NULL;
+    out->method = json_get_string(out->root, "method");
+    out->params = json_object_get(out->root, "params");
+    out->meta = json_object_get(out->params, "_meta");
+    out->version = json_get_string(out->meta, META_PREFIX "protocolVersion");
+
+    const char *jsonrpc = json_get_string(out->root, "jsonrpc");
+    bool is_response = json_object_get(out->root, "result") || json_object_get(out->root, "error");
+    if (!jsonrpc || strcmp(jsonrpc, "2.0") != 0 ||
+        (!is_response && (!out->method || id != out->id)))
+        return mcp_failure(out, MCP_INVALID_REQUEST, "the message is not JSON-RPC 2.0");
+    if (out->id && out->version &&
+        !json_is_object(json_object_get(out->meta, META_PREFIX "clientCapabilities")))
+        return mcp_failure(out, MCP_INVALID_PARAMS,
+                           "_meta lacks " META_PREFIX "clientCapabilities");
+    return NULL;
+}
+
+void mcp_message_release(mcp_message *message)
+{
+    json_decref(message->root);
+    *message = (mcp_message){0};
+}
+
+const char *mcp_handshake_version(const char *wanted)
+{
+    for (size_t i = 0; wanted && i < ARRAY_LEN(handshake_versions); i++) {
+        if (strcmp(wanted, handshake_versions[i]) == 0)
+            return handshake_versions[i];
+    }
+    return handshake_versions[0];
+}
+
+json_t *mcp_supported_versions(void)
+{
+    json_t *versions = json_pack("[s]", MCP_STATELESS_VERSION);
+    for (size_t i = 0; i < ARRAY_LEN(handshake_versions); i++)
+        json_array_append_new(versions, json_string(handshake_versions[i]));
+    return versions;
+}
+
+json_t *mcp_message_check_version(const mcp_message *request, const char *version)
+{
+    if (!request->version && strcmp(version, MCP_STATELESS_VERSION) == 0)
+        return mcp_failure(request, MCP_INVALID_PARAMS,
+                           "_meta lacks " META_PREFIX "protocolVersion");
+    const char *spoken = request->version ? MCP_STATELESS_VERSION : mcp_handshake_version(version);
+    if (strcmp(version, spoken) == 0)
+        return NULL;
+    json_t *response = mcp_failure(request, MCP_UNSUPPORTED_VERSION,
+                                   "protocol version %s is not supported", version);
+    json_object_set_new(json_object_get(response, "error"), "data",
+                        json_pack("{s:o, s:o}", "supported", mcp_supported_versions(), "requested",
+                                  json_from_text(span_of(version))));
+    return response;
+}
+
+json_t *mcp_server_info(void)
+{
+    return json_pack("{s:s, s:s}", "name", "cellbridge", "version", CELLBRIDGE_VERSION);
+}
+
+const char *mcp_message_tool_name(const mcp_message *message)
+{
+    bool is_call = message->method && strcmp(message->method, "tools/call") == 0;
+    return is_call ? json_get_string(message->params, "name") : NULL;
+}
+
+const json_t *mcp_message_cancels(const mcp_message *message)
+{
+    bool is_cancel = message->method && strcmp(message->method, "notifications/cancelled") == 0;
+    return is_cancel ? json_object_get(message->params, "requestId") : NULL;
+}
+
+static json_t *response(const mcp_message *request, const char *kind, json_t *content)
+{
+    return json_pack("{s:s, s:O?, s:o}", "jsonrpc", "2.0", "id", request->id, kind, content);
+}
+
+json_t *mcp_success(const mcp_message *request, json_t *result)
+{
+    if (request->version) {
+        json_object_set_new(result, "resultType", json_string("complete"));
+        json_object_set_new(result, "_meta",
+                            json_pack("{s:o}", META_PREFIX "serverInfo", mcp_server_info()));
+    }
+    return response(request, "result", result);
+}
+
+json_t *mcp_failure(const mcp_message *request, mcp_error_code code, const char *format, ...)
+{
+    char text[ERROR_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return response(
+        request, "error",
+        json_pack("{s:i, s:o}", "code", code, "message", json_from_text(span_of(text))));
+}

@@ -1,0 +1,7 @@
+/* The MCP requests that need no sandbox: all but tools/call. */
+#pragma once
+
+#include "mcp/message.h"
+
+/* Returns the response, which for an unknown method is an error. */
+json_t *mcp_answer(const mcp_message *request);
