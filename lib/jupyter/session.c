@@ -92,7 +92,8 @@ void session_sign(const session *s, const message_parts *parts,
         return;
     const span signed_parts[] = {parts->header, parts->parent, parts->metadata, parts->content};
     unsigned char digest[DIGEST_LEN];
-    (parts->content.len < BULK_LEN ? digest_with_sodium : digest_with_nettle)(s, signed_parts, digest);
+    (parts->content.len < BULK_LEN ? digest_with_sodium : digest_with_nettle)(s, signed_parts,
+                                                                              digest);
     sodium_bin2hex(signature, SESSION_SIGNATURE_SIZE, digest, sizeof digest);
 }
 
