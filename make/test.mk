@@ -66,6 +66,6 @@ fuzz:
 	done
 
 bench: all
-	@$(MAKE) --no-print-directory test-setup
-	PYTHONPATH=tests/e2e:clients/python:clients/python/src \
+	@$(MAKE) --no-print-directory test-setup all-templates
+	PYTHONPATH=tests/e2e:clients/python/src \
 		$(VENV)/bin/python tests/bench/run.py $(BENCH_ARGS)

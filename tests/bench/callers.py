@@ -26,10 +26,15 @@ class HttpCaller:
         self.headers = "".join(f"{name}: {value}\r\n" for name, value in headers.items() if value)
 
     def post(self, path, fields):
-        body = json.dumps(fields).encode()
+        return self.post_bytes(path, json.dumps(fields).encode(), "application/json")
+
+    def post_bytes(self, path, body, kind):
         head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n{self.headers}"
-        head += f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+        head += f"Content-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n"
         self.socket.sendall(head.encode() + body)
+        return self.read_reply()
+
+    def read_reply(self):
         status = self.reader.readline()
         length = None
         while (line := self.reader.readline()).strip():

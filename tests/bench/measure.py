@@ -62,7 +62,9 @@ def in_turns(actions, count, rounds=5):
     samples = [[] for _ in actions]
     for _ in range(min(rounds, count)):
         for action, taken in zip(actions, samples, strict=True):
-            taken += samples_ms(action, max(1, count // rounds), warm_ups=int(count > 50 or not taken))
+            taken += samples_ms(
+                action, max(1, count // rounds), warm_ups=int(count > 50 or not taken)
+            )
             settle()
     return samples
 

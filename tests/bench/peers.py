@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
+import uuid
 from pathlib import Path
 
 import harness
@@ -55,7 +56,8 @@ def running(argv, env=None):
 @contextlib.contextmanager
 def kernel(argv, env=None, bare=True):
     """Starts a kernel, and gives a caller on it. "{connection_file}" in argv is filled in."""
-    path, info = write_connection_file(f"{ENV['HOME']}/kernel.json", ip="127.0.0.1", key=b"bench")
+    path = f"{ENV['HOME']}/kernel-{uuid.uuid4()}.json"
+    _, info = write_connection_file(path, ip="127.0.0.1", key=b"bench")
     if not any("{connection_file}" in argument for argument in argv):
         argv = [*argv, "-f", path]
     with running([each.replace("{connection_file}", path) for each in argv], env) as process:

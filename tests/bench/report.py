@@ -49,7 +49,9 @@ def table(sections):
 
 
 def plot(sections, path):
-    rows = [row for each in sections.values() for row in each if isinstance(row, Row) and row.target]
+    rows = [
+        row for each in sections.values() for row in each if isinstance(row, Row) and row.target
+    ]
     chart = matplotlib.figure.Figure(figsize=(9, 1 + len(rows) * 0.24), layout="constrained")
     axes = chart.subplots()
     places = range(len(rows))

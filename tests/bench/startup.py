@@ -50,7 +50,10 @@ def rows():
 
     with harness.Bridge() as bridge, peers.jupyter_server() as server:
         settle()
-        mine, theirs = private_mb([psutil.Process(bridge.process.pid)]), private_mb([server.process])
+        mine, theirs = (
+            private_mb([psutil.Process(bridge.process.pid)]),
+            private_mb([server.process]),
+        )
         yield Row("private memory of the idle server", mine, "Jupyter Server", theirs, 10, "MB")
         shared = private_mb(ours.realm_processes(bridge))
         yield Bound("keeper and zygote, shared by a template's sandboxes", shared, None, "MB")

@@ -1,0 +1,76 @@
+"""Files and commands, beside the same work on the host."""
+
+import json
+import os
+import struct
+import subprocess
+
+import ours
+import peers
+import psutil
+from measure import Bound, Row, medians_in_turns
+
+GIB = 2**30
+
+
+def upload(http, source):
+    head = f"POST /files?path=big HTTP/1.1\r\nHost: 127.0.0.1\r\n{http.headers}"
+    head += f"Content-Type: application/octet-stream\r\nContent-Length: {GIB}\r\n\r\n"
+    http.socket.sendall(head.encode())
+    with source.open("rb") as file:
+        http.socket.sendfile(file)
+    http.read_reply()
+
+
+def download(sandbox, target):
+    connection, response = sandbox.bridge.open("GET", "/files?path=big", None, sandbox.headers)
+    block = memoryview(bytearray(2**20))
+    with target.open("wb") as file:
+        while size := response.readinto(block):
+            file.write(block[:size])
+        assert file.tell() == GIB
+    connection.close()
+
+
+def files(bridge, http):
+    source, target = bridge.home / "source", bridge.home / "target"
+    source.write_bytes(os.urandom(2**20) * 1024)
+    os.sync()
+
+    def copy():
+        subprocess.run(["cp", "--reflink=never", source, target], check=True)
+        subprocess.run(["sync", target], check=True)
+
+    server = psutil.Process(bridge.process.pid)
+    before = server.memory_info().rss
+    actions = [lambda: upload(http, source), lambda: download(http.sandbox, target), copy]
+    up, down, copied = medians_in_turns(actions, 3)
+    yield Row("upload 1 GiB", up, "`cp` and `sync`", copied, 0.5)
+    yield Row("download 1 GiB", down, "`cp` and `sync`", copied, 0.5)
+    grown = max(0, server.memory_info().rss - before) / 2**20
+    yield Bound("the server's growth over those transfers", grown, 16, "MB")
+
+
+def commands(http):
+    argv = ["/bin/bash", "-l", "-c", "true"]
+    message = json.dumps({"process": {"cmd": argv[0], "args": argv[1:]}, "stdin": False}).encode()
+    body = struct.pack(">BI", 0, len(message)) + message
+
+    def mine():
+        reply = http.post_bytes("/process.Process/Start", body, "application/connect+json")
+        assert b'"exited":true' in reply, reply
+
+    # No profile, so that the host's own does not count against it.
+    def theirs():
+        subprocess.run([argv[0], "--noprofile", *argv[1:]], env=peers.ENV, check=True)
+
+    in_sandbox, on_host = medians_in_turns([mine, theirs], 300)
+    yield Row(
+        "the command `true`", in_sandbox, "the host", on_host, round(on_host / (2 * on_host + 1), 2)
+    )
+
+
+def rows():
+    with ours.bridge() as bridge, ours.caller(bridge) as http:
+        yield from commands(http)
+        yield from files(bridge, http)
