@@ -76,17 +76,22 @@ static void turn_away(void *data, const error *why)
     visit_free(v);
 }
 
+/* E2B's SDKs look for these words. */
+static void report_closed_port(const visit *v)
+{
+    AUTO_JSON json_t *reply = json_pack("{s:i, s:s, s:s, s:i}", "code", 502, "message",
+                                        "The sandbox is running but port is not open", "sandboxId",
+                                        sandbox_id(v->sandbox), "port", (int)v->port);
+    http_reply_json(v->http, 502, reply);
+}
+
 static void on_dialled(void *data, frame *f)
 {
     visit *v = data;
-    error err = {ERR_UNAVAILABLE, "its supervisor gave no connection"};
-    if (f->kind == FRAME_ERROR)
-        frame_error(f, &err);
-    if (f->fds.count != 1) {
-        turn_away(v, &err);
-        return;
-    }
-    proxy_start(v->http, TAKE_FD(f->fds.fds[0]), is_credential, v);
+    if (f->fds.count == 1)
+        proxy_start(v->http, TAKE_FD(f->fds.fds[0]), is_credential, v);
+    else
+        report_closed_port(v);
     visit_free(v);
 }
 
