@@ -78,15 +78,10 @@ struct api_surface {
 
 /* Adds a table to the API: API_SURFACE(routes); or API_SURFACE(routes, .refuse = refuse); */
 #define API_SURFACE(table, ...)                                                                    \
-    static const api_surface table##_surface = {table, ARRAY_LEN(table), __VA_ARGS__};             \
+    static const api_surface table##_surface = {
+        .routes = (table), .count = ARRAY_LEN(table), __VA_ARGS__}; \
     static const api_surface *const table##_entry __attribute__((used, retain))                    \
     __attribute__((section("api_surfaces"))) = &table##_surface
-
-/* The http_handler; data is the api. */
-void api_dispatch(http_request *http, void *data);
-
-/* Every row's "METHOD pattern", as a new array. */
-json_t *api_list_routes(void);
 
 /* The HTTP status for an error: 400, 401, 403, 404, 409, 413, 429, 500, 501, 502, 504 or 507. */
 int api_status(const error *err);
@@ -98,8 +93,11 @@ void api_refuse(api_request *request, error_code code, const char *format, ...) 
 /* Finishes the request with value, which it consumes. */
 void api_reply(api_request *request, int status, json_t *value);
 
+/* A sandbox_done whose data is the request: replies 204, or with the error. */
+void api_reply_when_done(void *request, json_t *result, const error *err);
+
 /* ERR_UNSUPPORTED, naming the field, if object has one that is neither in the NULL-terminated list
- * nor empty (null, false, "", [] or {}). */
+ * nor empty (null, "", [] or {}). */
 MUST_CHECK bool api_check_fields(const json_t *object, const char *const *known, error *err);
 
 /* An optional whole number in the query; absent leaves *out alone. */

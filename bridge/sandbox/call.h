@@ -9,7 +9,7 @@ typedef enum { SANDBOX_SUPERVISOR, SANDBOX_INIT } sandbox_service;
 enum { SANDBOX_CALL_TIMEOUT_MS = 60 * 1000 };
 
 /* A non-blocking connection for peer_new, or -1. ERR_UNAVAILABLE: it has no processes. */
-int sandbox_connect(const sandbox *s, sandbox_service service, error *err);
+int sandbox_connect(sandbox *s, sandbox_service service, error *err);
 
 /* The end of something asked of a sandbox. It fires exactly once, possibly before the asking
  * function returns. err is NULL on success, and result on failure; both are borrowed. */
@@ -19,3 +19,10 @@ typedef void (*sandbox_done)(void *data, json_t *result, const error *err);
  * ignored. A timeout_ms of 0 means SANDBOX_CALL_TIMEOUT_MS. */
 void sandbox_call(sandbox *s, sandbox_service service, const json_t *request, uint64_t timeout_ms,
                   sandbox_done done, void *data);
+
+/* Makes a call of the supervisor that takes no arguments, and does not care how it ends. */
+void sandbox_tell(sandbox *s, const char *op);
+
+/* As sandbox_call, on a connection that is open already, which this owns from here on. */
+void sandbox_call_on(sandbox *s, int socket, const json_t *request, uint64_t timeout_ms,
+                     sandbox_done done, void *data);

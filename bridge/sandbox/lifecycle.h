@@ -9,6 +9,9 @@
  * hibernated and has no autoResume. */
 void lifecycle_ensure_running(sandbox *s, sandbox_done done, void *data);
 
+/* Leaves a running sandbox's deadline alone, and gives one that wakes its last timeout again. */
+enum { LIFECYCLE_SAME_TIMEOUT = -1 };
+
 typedef struct {
     int64_t timeout_s; /* never shortens a running sandbox's life */
     bool drop_memory;  /* if it is not running, start it from its files alone */
@@ -20,7 +23,7 @@ void lifecycle_resume(sandbox *s, lifecycle_resumption how, sandbox_done done, v
 /* Freezes its processes. ERR_CONFLICT if it is not running. */
 void lifecycle_pause(sandbox *s, sandbox_done done, void *data);
 
-/* Saves its variables and ends its processes. The result says what could not be kept. */
+/* Saves its variables and ends its processes. The result's "not_kept" says what was lost. */
 void lifecycle_hibernate(sandbox *s, sandbox_done done, void *data);
 
 /* Hibernates if that loses nothing, else pauses. */
@@ -29,7 +32,10 @@ void lifecycle_park(sandbox *s, sandbox_done done, void *data);
 /* Ends its processes and keeps its files, but no variables. ERR_CONFLICT if it is not running. */
 void lifecycle_shut_down(sandbox *s, sandbox_done done, void *data);
 
-/* Ends its processes and deletes its files. */
+/* Ends its processes now. It wakes with the variables of its last checkpoint. */
+void lifecycle_halt(sandbox *s, sandbox_done done, void *data);
+
+/* Ends its processes and deletes its files. It is gone from the registry at once. */
 void lifecycle_kill(sandbox *s, sandbox_done done, void *data);
 
 /* Counts from now, and may shorten its life. ERR_CONFLICT if it is not running. */

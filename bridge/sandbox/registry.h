@@ -18,16 +18,48 @@ typedef struct {
     bool no_network;
 } registry_config;
 
-/* Loads the stored sandboxes and finds their supervisors. config must outlive the registry. */
+/* Loads the stored sandboxes and finds their supervisors. The registry, and so config, must last
+ * until the process exits; after a failure the loop must not be run. */
 registry *registry_open(uv_loop_t *loop, const registry_config *config, error *err);
 
+/* Starts watching the disk and acting on deadlines, also those that passed while no server ran. */
+void registry_enforce_limits(registry *r);
+
+/* Starts a template's zygote before any sandbox needs it. */
+bool registry_preload(registry *r, const char *name, error *err);
+
+/* For a process about to exit: lets every keeper end once its sandboxes have. */
+void registry_release_keepers(registry *r);
+
+/* Blocks until no keeper of this state folder is left; false if that takes over timeout_ms. */
+bool registry_await_keepers(const char *state_dir, int timeout_ms);
+
 const registry_config *registry_get_config(const registry *r);
+
+typedef struct {
+    uint32_t places_taken; /* sandboxes that have processes, or are getting them */
+    uint32_t places;
+    uint32_t operations; /* changes of state that are under way or waiting */
+    /* Since the server started. */
+    uint64_t created;
+    uint64_t creation_us;
+    uint64_t refused_as_full;
+    uint64_t supervisors_lost;
+    uint64_t entered[SANDBOX_KILLED + 1];
+} registry_counts;
+
+const registry_counts *registry_get_counts(const registry *r);
 
 /* ERR_NOT_FOUND if there is none with that id. */
 sandbox *registry_find(const registry *r, const char *id, error *err);
 
 /* Walks the sandboxes from the newest to the oldest: NULL gives the first, and follows the last. */
 sandbox *registry_next(const registry *r, const sandbox *previous);
+/* The same from the oldest to the newest. */
+sandbox *registry_previous(const registry *r, const sandbox *next);
+
+/* The limits of a sandbox made from that template by a caller who sets none. */
+sandbox_limits registry_default_limits(const registry *r, const template *t);
 
 typedef struct {
     const char *origin; /* a template's name or alias, or a snapshot's id; NULL for the default */
@@ -36,8 +68,8 @@ typedef struct {
     const char *idempotency_key; /* optional: a repeat gives the same sandbox */
 } sandbox_order;
 
-/* Fires exactly once, possibly before the asking function returns, with a ready sandbox or an
- * error. Both are borrowed. */
+/* Fires exactly once, possibly before the asking function returns, with a sandbox or an error.
+ * Both are borrowed. */
 typedef void (*sandbox_created)(void *data, sandbox *s, const error *err);
 
 /* ERR_BUSY: the host is full. */

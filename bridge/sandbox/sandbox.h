@@ -13,6 +13,9 @@ typedef struct sandbox sandbox;
 /* An id is the node's 8 hex digits, then 32 random ones. */
 enum { SANDBOX_NODE_ID_LEN = 8, SANDBOX_ID_SIZE = 41, SANDBOX_TOKEN_SIZE = 65 };
 
+/* Past this, a timeout or retention is refused. */
+#define SANDBOX_MAX_TIMEOUT_S (INT64_C(1000) * 366 * 24 * 3600)
+
 /* The numbers of both enums are stored: never change them. */
 typedef enum {
     SANDBOX_RUNNING = 0,
@@ -61,6 +64,8 @@ const char *sandbox_dir(const sandbox *s);
 int64_t sandbox_created_us(const sandbox *s);
 int64_t sandbox_state_since_ms(const sandbox *s);
 int64_t sandbox_deadline_ms(const sandbox *s);
+/* When it is next due to be put to sleep or killed; 0 for never. */
+int64_t sandbox_expires_ms(const sandbox *s);
 
 const char *sandbox_access_token(const sandbox *s);
 const char *sandbox_traffic_token(const sandbox *s);
@@ -72,6 +77,9 @@ sandbox_ports sandbox_get_ports(const sandbox *s);
 /* Its processes run and no change of state is under way, so it can be called (call.h). A running
  * sandbox is not ready after a reboot, until lifecycle_ensure_running has started it again. */
 bool sandbox_is_ready(const sandbox *s);
+
+/* It is paused or hibernated, and nothing is about to change that. */
+bool sandbox_is_asleep(const sandbox *s);
 
 /* It has a supervisor, which answers also while the sandbox is paused. */
 bool sandbox_has_supervisor(const sandbox *s);

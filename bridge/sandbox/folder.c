@@ -1,0 +1,101 @@
+#include "sandbox/folder.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "sandbox/as_owner.h"
+#include "sandbox/isolation/identity.h"
+#include "sandbox/sandbox.h"
+#include "sandbox/tree_copy.h"
+#include "supervisor/protocol.h"
+
+#include <dirent.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#define FILES "files"
+#define CHECKPOINTS_PARENT FILES "/var/lib/cellbridge"
+#define CHECKPOINTS "checkpoints"
+
+json_t *folder_list(const char *state_dir, const char *group, error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", state_dir, group);
+    if (!file_make_dirs(AT_FDCWD, path, 0700, err))
+        return NULL;
+    DIR *dir = opendir(path);
+    if (!dir) {
+        error_errno(err, errno, "open %s", path);
+        return NULL;
+    }
+    json_t *names = json_array();
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        size_t digits = strspn(entry->d_name, "0123456789abcdef");
+        if (digits == SANDBOX_ID_SIZE - 1 && !entry->d_name[digits])
+            json_array_append_new(names, json_string(entry->d_name));
+    }
+    closedir(dir);
+    return names;
+}
+
+bool folder_make(const char *dir, error *err)
+{
+    return file_make_dirs(AT_FDCWD, dir, 0700, err);
+}
+
+typedef struct {
+    const char *from;
+    const char *to;
+    tree_copy_shift shift;
+} copy_order;
+
+static bool copy_contents(const void *data, error *err)
+{
+    const copy_order *order = data;
+    AUTO_FD int from = file_open_dir(AT_FDCWD, order->from, err);
+    AUTO_FD int to = from < 0 ? -1 : file_open_dir(AT_FDCWD, order->to, err);
+    return to >= 0 && tree_copy(from, to, FILES, order->shift, err) &&
+           tree_copy(from, to, SUPERVISOR_CONTEXTS_FILE, order->shift, err);
+}
+
+bool folder_copy(const char *from, uint32_t from_slot, const char *to, uint32_t to_slot, error *err)
+{
+    copy_order order = {
+        from, to, {identity_slot_base(from_slot), identity_slot_base(to_slot), IDENTITY_SLOT_SIZE}};
+    return (folder_make(to, err) && as_owner(copy_contents, &order, err)) ||
+           error_wrap(err, "copy the sandbox's files");
+}
+
+bool folder_sync(const char *dir, error *err)
+{
+    AUTO_FD int fd = file_open_dir(AT_FDCWD, dir, err);
+    return fd >= 0 && (syncfs(fd) == 0 || error_errno(err, errno, "sync the sandbox's files"));
+}
+
+static bool remove_contexts(const void *dir, error *err)
+{
+    AUTO_FD int fd = file_open_dir(AT_FDCWD, dir, err);
+    if (fd < 0 || !file_remove_tree(fd, SUPERVISOR_CONTEXTS_FILE, err))
+        return false;
+    struct open_how how = {.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
+                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+    AUTO_FD int parent = (int)syscall(SYS_openat2, fd, CHECKPOINTS_PARENT, &how, sizeof how);
+    AUTO_FD int old =
+        parent < 0 ? -1 : (int)syscall(SYS_openat2, parent, CHECKPOINTS, &how, sizeof how);
+    DIR *checkpoints = old < 0 ? NULL : fdopendir(old);
+    if (!checkpoints)
+        return true;
+    old = -1;
+    /* The folder itself stays, for the sandbox's user may have no right to make it again. */
+    bool ok = true;
+    for (const struct dirent *entry; ok && (entry = readdir(checkpoints));) {
+        if (entry->d_name[0] != '.')
+            ok = file_remove_tree(dirfd(checkpoints), entry->d_name, err);
+    }
+    closedir(checkpoints);
+    return ok;
+}
+
+bool folder_forget_variables(const char *dir, error *err)
+{
+    return as_owner(remove_contexts, dir, err);
+}

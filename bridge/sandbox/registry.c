@@ -1,0 +1,100 @@
+#include "sandbox/private.h"
+
+#include "base/clock.h"
+#include "sandbox/capacity.h"
+#include "sandbox/disk_watch.h"
+#include "sandbox/expiry.h"
+
+#include <search.h>
+
+static int compare_ids(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+void registry_add(sandbox *s)
+{
+    registry *r = s->registry;
+    if (!tsearch(s, &r->sandboxes_by_id, compare_ids))
+        abort();
+    TAILQ_INSERT_HEAD(&r->sandboxes, s, link);
+    sandbox_ref(s)->listed = true;
+    expiry_schedule(s);
+}
+
+void registry_remove(sandbox *s)
+{
+    registry *r = s->registry;
+    if (!s->listed)
+        return;
+    tdelete(s, &r->sandboxes_by_id, compare_ids);
+    TAILQ_REMOVE(&r->sandboxes, s, link);
+    s->listed = false;
+    sandbox_unref(s);
+}
+
+sandbox *registry_find(const registry *r, const char *id, error *err)
+{
+    sandbox *const *found = tfind(id, &r->sandboxes_by_id, compare_ids);
+    if (!found)
+        error_format(err, ERR_NOT_FOUND, "sandbox %.100s was not found", id);
+    return found ? *found : NULL;
+}
+
+sandbox *registry_next(const registry *r, const sandbox *previous)
+{
+    return previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&r->sandboxes);
+}
+
+sandbox *registry_previous(const registry *r, const sandbox *next)
+{
+    return next ? TAILQ_PREV(next, sandbox_list, link) : TAILQ_LAST(&r->sandboxes, sandbox_list);
+}
+
+sandbox_limits registry_default_limits(const registry *r, const template *t)
+{
+    sandbox_limits limits = {0};
+    capacity_complete_limits(r->config, t, &limits);
+    return limits;
+}
+
+void registry_enforce_limits(registry *r)
+{
+    expiry_start(r);
+    disk_watch_start(r);
+}
+
+int64_t registry_creation_time_us(registry *r)
+{
+    int64_t now = clock_epoch_ns() / 1000;
+    r->last_created_us = now > r->last_created_us ? now : r->last_created_us + 1;
+    return r->last_created_us;
+}
+
+bool registry_preload(registry *r, const char *name, error *err)
+{
+    pooled_realm *entry = realm_pool_get(r->realms, name, err);
+    bool ok = entry && pooled_realm_warm(entry, err);
+    pooled_realm_release(entry);
+    return ok;
+}
+
+void registry_release_keepers(registry *r)
+{
+    realm_pool_release_keepers(r->realms);
+}
+
+bool registry_await_keepers(const char *state_dir, int timeout_ms)
+{
+    return realm_pool_await_keepers(state_dir, timeout_ms);
+}
+
+const registry_config *registry_get_config(const registry *r)
+{
+    return r->config;
+}
+
+const registry_counts *registry_get_counts(const registry *r)
+{
+    return &r->counts;
+}

@@ -1,0 +1,34 @@
+/* Starting, watching and ending a sandbox's supervisor. All but the first are operation steps. */
+#pragma once
+
+#include "sandbox/operation.h"
+
+/* How long a supervisor may take over a call that includes a checkpoint. */
+enum { SUPERVISION_CHECKPOINT_TIMEOUT_MS = 5 * 60 * 1000 };
+
+/* Finds the supervisor that serves the sandbox's folder, and from then on notices its end. If it is
+ * not frozen or thawed as the sandbox's state says, that is put right. */
+bool supervision_attach(sandbox *s, error *err);
+
+/* Starts a supervisor and attaches to it. The folder must exist, and be free of leftovers. */
+void supervision_launch(operation *op);
+
+/* Both do nothing without a supervisor. Freezing takes a checkpoint first. */
+void supervision_freeze(operation *op);
+void supervision_thaw(operation *op);
+
+/* Undoes a freeze that was no change of state. */
+void supervision_thaw_if_running(operation *op);
+
+/* Before a call after which the supervisor may exit. */
+void supervision_expect_exit(operation *op);
+
+/* Asks the supervisor, if there is one, to stop. Never fails: supervision_clear follows. */
+void supervision_stop(operation *op);
+
+/* Waits for a supervisor whose exit is expected, kills it if it lingers, and removes whatever it
+ * or an earlier one left running. */
+void supervision_clear(operation *op);
+
+/* The caller's network rules within the operator's, as a new object for the supervisor. */
+json_t *supervision_network_policy(const registry_config *config, json_t *network);

@@ -1,0 +1,34 @@
+/* What outlives the server: JSON records, by kind and id, in one SQLite file.
+ *
+ * Writes are applied in the order asked, on a thread of the store's own. Those that wait together
+ * share a transaction, and so a sync. */
+#pragma once
+
+#include "base/json.h"
+
+#include <uv.h>
+
+enum { STORE_FORMAT_VERSION = 1 };
+
+typedef struct store store;
+
+typedef enum {
+    STORE_SYNCED,  /* survives a power cut */
+    STORE_WRITTEN, /* survives the server's death, and waits for no disk */
+} store_durability;
+
+/* Fires from the loop, exactly once. err is NULL on success. */
+typedef void (*store_done)(void *data, const error *err);
+
+/* Creates the file if it is missing. Refuses one that a newer version wrote. */
+store *store_open(uv_loop_t *loop, const char *path, error *err);
+
+/* Finishes the writes that wait and reports them. The memory goes on the loop's next turn. */
+void store_free(store *s);
+
+/* Every record of a kind, as a new object by id. It blocks: call it before the first write. */
+json_t *store_load(store *s, const char *kind, error *err);
+
+/* Adds or replaces a record; a NULL record deletes it. */
+void store_write(store *s, const char *kind, const char *id, const json_t *record,
+                 store_durability durability, store_done done, void *data);
