@@ -21,6 +21,7 @@ typedef struct {
     const char *const *allowed_origins; /* NULL-terminated, or NULL */
     uint64_t replies_by_class[6];       /* by the status's first digit; 0 for no reply */
     struct mcp_pending *mcp_calls;      /* tool calls under way, for a cancellation to find */
+    json_t *kernel_homes;               /* the gateway's: sandbox ids by context id, as last seen */
 } api;
 
 /* The API key opens every level. It comes as X-API-Key, or as a Bearer or token Authorization. */
@@ -78,12 +79,13 @@ struct api_surface {
 
 /* Adds a table to the API: API_SURFACE(routes); or API_SURFACE(routes, .refuse = refuse); */
 #define API_SURFACE(table, ...)                                                                    \
-    static const api_surface table##_surface = {
-        .routes = (table), .count = ARRAY_LEN(table), __VA_ARGS__}; \
-    static const api_surface *const table##_entry __attribute__((used, retain))                    \
-    __attribute__((section("api_surfaces"))) = &table##_surface
+    static const api_surface table##_surface = {                                                   \
+        .routes = (table), .count = ARRAY_LEN(table), __VA_ARGS__};                                \
+    static const api_surface *const table##_entry                                                  \
+        __attribute__((used, retain, section("api_surfaces"))) = &table##_surface
 
-/* The HTTP status for an error: 400, 401, 403, 404, 409, 413, 429, 500, 501, 502, 504 or 507. */
+/* The HTTP status for an error: 400, 401, 403, 404, 409,
+                                              413, 429, 500, 501, 502, 504 or 507. */
 int api_status(const error *err);
 
 /* Each finishes the request, in its surface's shape. */

@@ -66,7 +66,8 @@ static sandbox *open_by_token(const api_request *request, error *err)
         return NULL;
     }
     if (!id) {
-        error_format(err, ERR_UNAUTHENTICATED, "send the headers E2b-Sandbox-Id and X-Access-Token");
+        error_format(err, ERR_UNAUTHENTICATED,
+                     "send the headers E2b-Sandbox-Id and X-Access-Token");
         return NULL;
     }
     sandbox *s = registry_find(request->api->sandboxes, id, err);
@@ -112,7 +113,8 @@ static sandbox *find_signer(const api_request *request, const char *expiry)
     crypto_hash_sha256_init(&state);
     crypto_hash_sha256_update(&state, (unsigned char *)head, strlen(head));
     sandbox *s = NULL;
-    while ((s = registry_next(request->api->sandboxes, s)) && !signed_by(s, state, expiry, signature))
+    while ((s = registry_next(request->api->sandboxes, s)) &&
+           !signed_by(s, state, expiry, signature))
         ;
     return s;
 }
@@ -128,7 +130,8 @@ static sandbox *open_by_signature(const api_request *request, error *err)
     sandbox *s = ambiguous ? NULL : find_signer(request, expiry);
     if (s && expiry_s >= clock_epoch_ms() / 1000)
         return s;
-    error_format(err, ERR_UNAUTHENTICATED, s ? "signature is already expired" : "invalid signature");
+    error_format(err, ERR_UNAUTHENTICATED,
+                 s ? "signature is already expired" : "invalid signature");
     return NULL;
 }
 

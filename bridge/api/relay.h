@@ -17,7 +17,8 @@ typedef struct {
     int status;               /* of a successful reply; 0 means 200, and 204 drops the result */
     const char *content_type; /* of a stream that the relay begins; NULL means JSON */
     size_t max_frame_len;     /* 0 means 16 MiB */
-    uint64_t timeout_ms; /* for the first frame, once all is sent; 0 means SANDBOX_CALL_TIMEOUT_MS */
+    uint64_t
+        timeout_ms; /* for the first frame, once all is sent; 0 means SANDBOX_CALL_TIMEOUT_MS */
     bool waits_for_ever; /* no such limit */
 
     /* The body of a BODY_STREAM route follows the call as FRAME_DATA, then FRAME_END. on_body and
@@ -56,7 +57,7 @@ bool relay_has_begun(const relay *r);
 void relay_write(relay *r, span bytes);
 
 /* Once the stream has begun, writes bytes (borrowed for good) after each idle_ms of silence. They
- * go between frames, so every frame must then end where a message ends. */
+ * go between frames, so every frame must then end where a message ends. 0 turns them off. */
 void relay_keep_alive(relay *r, span bytes, uint64_t idle_ms);
 
 /* Ends the call through on_error. Safe from any hook but on_end, on_error and on_disconnect. */

@@ -1,5 +1,5 @@
-/* `cellbridge serve`. The server has no orderly shutdown of its own: it is built to be killed at any
- * moment, so a signal only makes it exit, and its sandboxes go on. */
+/* `cellbridge serve`. The server has no orderly shutdown of its own: it is built to be killed at
+ * any moment, so a signal only makes it exit, and its sandboxes go on. */
 #include "api/dispatch.h"
 #include "base/alloc.h"
 #include "base/log.h"
@@ -90,6 +90,7 @@ static bool listen_on_port(server *s, const cli_args *args, error *err)
     a->url = http_server_url(s->http);
     a->domain = domain ?: xasprintf("sandbox.localhost:%u", http_server_port(s->http));
     a->domain_is_local = !domain;
+    a->kernel_homes = json_object();
     a->allowed_origins = cli_values(args, "allow-origin");
     return true;
 }
@@ -179,7 +180,8 @@ static const cli_option options[] = {
     {"open-network", "CIDR", .help = "let sandboxes reach this private range", .repeats = true},
     {"no-network", .help = "give sandboxes no outbound network"},
     {"domain", "NAME", .help = "a sandbox's ports are at PORT-ID.NAME [sandbox.localhost:PORT]"},
-    {"allow-origin", "URL", .help = "accept requests from web pages at this origin", .repeats = true},
+    {"allow-origin", "URL", .help = "accept requests from web pages at this origin",
+     .repeats = true},
     {"preload", "TEMPLATE", .help = "warm this template up at once, or none [" TEMPLATE_DEFAULT "]",
      .repeats = true},
     {"quiet", .help = "write nothing but log lines"},

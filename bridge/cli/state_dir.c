@@ -81,8 +81,10 @@ static bool check_key(const char *key, error *err)
     while (isgraph((unsigned char)*end))
         end++;
     return (!*end && end - key <= MAX_KEY_LEN) ||
-           error_set(err, ERR_INVALID, "the API key must be at most %d printable ASCII characters, "
-                     "with no spaces", MAX_KEY_LEN);
+           error_set(err, ERR_INVALID,
+                     "the API key must be at most %d printable ASCII characters, "
+                     "with no spaces",
+                     MAX_KEY_LEN);
 }
 
 static char *choose_key(const char *stored)

@@ -9,7 +9,11 @@
 
 #include <signal.h>
 
-enum { STOPPED_AT_ONCE = 8, SERVER_EXIT_TIMEOUT_MS = 30 * 1000, KEEPER_EXIT_TIMEOUT_MS = 60 * 1000 };
+enum {
+    STOPPED_AT_ONCE = 8,
+    SERVER_EXIT_TIMEOUT_MS = 30 * 1000,
+    KEEPER_EXIT_TIMEOUT_MS = 60 * 1000
+};
 
 static bool take_from_server(const state_dir *state, error *err)
 {

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "sandbox/as_owner.h"
+#include "sandbox/disk.h"
 #include "sandbox/isolation/identity.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/tree_copy.h"
@@ -39,7 +40,9 @@ json_t *folder_list(const char *state_dir, const char *group, error *err)
 
 bool folder_make(const char *dir, error *err)
 {
-    return file_make_dirs(AT_FDCWD, dir, 0700, err);
+    AUTO_FD int fd =
+        file_make_dirs(AT_FDCWD, dir, 0700, err) ? file_open_dir(AT_FDCWD, dir, err) : -1;
+    return fd >= 0 && disk_check_room(fd, 0, err);
 }
 
 typedef struct {

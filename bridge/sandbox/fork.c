@@ -46,8 +46,8 @@ static bool copy_folders_on_worker(void *data, error *err)
         fork_outcome *o = &job->outcomes[i];
         if (!o->copy)
             continue;
-        bool copied =
-            folder_copy(parent->dir, parent->uid_slot, o->copy->dir, o->copy->uid_slot, &o->failure);
+        bool copied = folder_copy(parent->dir, parent->uid_slot, o->copy->dir, o->copy->uid_slot,
+                                  &o->failure);
         if (!copied && i == 0) {
             *err = o->failure;
             return false;

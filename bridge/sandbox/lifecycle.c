@@ -130,7 +130,8 @@ static void ask_to_hibernate(operation *op, bool only_if_lossless)
     if (!op->sandbox->watch)
         return;
     supervision_expect_exit(op);
-    operation_call(op, json_pack("{ss sb}", "op", OP_HIBERNATE, "only_if_lossless", only_if_lossless),
+    operation_call(op,
+                   json_pack("{ss sb}", "op", OP_HIBERNATE, "only_if_lossless", only_if_lossless),
                    SUPERVISION_CHECKPOINT_TIMEOUT_MS);
 }
 

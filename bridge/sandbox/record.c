@@ -11,11 +11,11 @@ json_t *record_from_limits(const sandbox_limits *limits)
 
 json_t *record_from_settings(const sandbox_settings *settings)
 {
-    return json_pack("{so si sb sb sI sO* sO* sO*}", "limits", record_from_limits(&settings->limits),
-                     "expiry", settings->expiry, "auto_resume", settings->auto_resume,
-                     "checkpoints", !settings->no_checkpoints, "retention_s",
-                     (json_int_t)settings->retention_s, "metadata", settings->metadata, "env",
-                     settings->env, "network", settings->network);
+    return json_pack("{so si sb sb sI sO* sO* sO*}", "limits",
+                     record_from_limits(&settings->limits), "expiry", settings->expiry,
+                     "auto_resume", settings->auto_resume, "checkpoints", !settings->no_checkpoints,
+                     "retention_s", (json_int_t)settings->retention_s, "metadata",
+                     settings->metadata, "env", settings->env, "network", settings->network);
 }
 
 bool record_to_settings(json_t *record, sandbox_settings *settings, error *err)
@@ -48,14 +48,13 @@ void record_release_settings(sandbox_settings *settings)
 
 json_t *record_from_sandbox(const sandbox *s)
 {
-    return json_pack("{ss ss ss ss si so si sI sI sI sI ss* ss*}", "origin", s->origin,
-                     "template_dir", s->template_dir, "access_token", s->access_token,
-                     "traffic_token", s->traffic_token, "uid_slot", s->uid_slot, "settings",
-                     record_from_settings(&s->settings), "state", s->state, "created_us",
-                     (json_int_t)s->created_us, "state_since_ms", (json_int_t)s->state_since_ms,
-                     "deadline_ms", (json_int_t)s->deadline_ms, "timeout_s",
-                     (json_int_t)s->timeout_s, "idempotency_key", s->idempotency_key,
-                     "order_digest", s->order_digest);
+    return json_pack(
+        "{ss ss ss ss si so si sI sI sI sI ss* ss*}", "origin", s->origin, "template_dir",
+        s->template_dir, "access_token", s->access_token, "traffic_token", s->traffic_token,
+        "uid_slot", s->uid_slot, "settings", record_from_settings(&s->settings), "state", s->state,
+        "created_us", (json_int_t)s->created_us, "state_since_ms", (json_int_t)s->state_since_ms,
+        "deadline_ms", (json_int_t)s->deadline_ms, "timeout_s", (json_int_t)s->timeout_s,
+        "idempotency_key", s->idempotency_key, "order_digest", s->order_digest);
 }
 
 static char *copy_of(const json_t *record, const char *key)

@@ -82,7 +82,7 @@ static bool load_sandboxes(registry *r, error *err)
     size_t count = 0;
     const char *id;
     json_t *record;
-    json_object_foreach(records, id, record) {
+    json_object_foreach (records, id, record) {
         loaded[count] = record_to_sandbox(r, id, record, err);
         if (!loaded[count++])
             return false;

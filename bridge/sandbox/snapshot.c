@@ -106,7 +106,7 @@ bool snapshot_load_all(registry *r, const json_t *folder_names, error *err)
     AUTO_JSON json_t *folders_in_use = json_object();
     const char *id;
     json_t *record;
-    json_object_foreach(records, id, record) {
+    json_object_foreach (records, id, record) {
         snapshot *snap = from_record(r, id, record, err);
         if (!snap)
             return false;

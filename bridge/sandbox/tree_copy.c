@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "sandbox/disk.h"
 
 #include <dirent.h>
 #include <endian.h>
@@ -10,15 +11,11 @@
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
 #include <stdio.h>
-#include <sys/param.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <sys/xattr.h>
 
 /* Holds a name, its source's inode number, for each copied file that has several. */
 #define LINKS_FOLDER ".links"
-
-enum { MAX_RESERVE_BYTES = 256 * 1024 * 1024 };
 
 typedef struct {
     tree_copy_shift shift;
@@ -72,7 +69,8 @@ static bool copy_attributes(copier *c, int from, int to)
     for (const char *name = c->attribute_names; name < c->attribute_names + names_len;
          name += strlen(name) + 1) {
         /* A security module's labels are the host's to give. */
-        if (span_starts_with(span_of(name), "security.") && strcmp(name, "security.capability") != 0)
+        if (span_starts_with(span_of(name), "security.") &&
+            strcmp(name, "security.capability") != 0)
             continue;
         ssize_t len = fgetxattr(from, name, c->attribute_value, sizeof c->attribute_value);
         if (len < 0)
@@ -92,17 +90,6 @@ static bool copy_metadata(copier *c, const entry *e, int from, int to, error *er
             copy_attributes(c, from, to) && fchmod(to, status->st_mode & ALLPERMS) == 0 &&
             futimens(to, (struct timespec[]){status->st_atim, status->st_mtim}) == 0) ||
            error_errno(err, errno, "copy the attributes of %s", e->name);
-}
-
-/* Leaves a twentieth of a small disk, so that other sandboxes go on working. */
-static bool check_room(const entry *e, error *err)
-{
-    struct statvfs disk;
-    if (fstatvfs(e->to_dir, &disk) < 0)
-        return error_errno(err, errno, "measure the disk");
-    uint64_t reserve = MIN(disk.f_blocks * disk.f_frsize / 20, (uint64_t)MAX_RESERVE_BYTES);
-    return disk.f_bavail * disk.f_frsize >= (uint64_t)e->status.st_blocks * S_BLKSIZE + reserve ||
-           error_set(err, ERR_NO_SPACE, "the host's disk has no space left for %s", e->name);
 }
 
 static bool copy_data(int from, int to, off_t size)
@@ -127,7 +114,7 @@ static bool copy_data(int from, int to, off_t size)
 
 static bool copy_file(copier *c, const entry *e, error *err)
 {
-    if (!check_room(e, err))
+    if (!disk_check_room(e->to_dir, (uint64_t)e->status.st_blocks * S_BLKSIZE, err))
         return false;
     AUTO_FD int from = openat(e->from_dir, e->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     AUTO_FD int to =

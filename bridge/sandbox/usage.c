@@ -40,7 +40,7 @@ static void add_sample(sandbox *s, const json_t *reading)
         s->usage = xalloc(sizeof *s->usage);
     struct usage_history *history = s->usage;
     int64_t now = clock_epoch_ms();
-    int64_t cpu_us = json_get_integer(reading, "cpu_usec", 0);
+    int64_t cpu_us = json_get_integer(reading, "cpu_ns", 0) / 1000;
     int64_t cache_bytes = json_get_integer(reading, "cache_bytes", 0);
     usage_sample sample = {
         .epoch_ms = now,

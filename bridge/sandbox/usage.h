@@ -7,7 +7,7 @@ enum { USAGE_HISTORY_LEN = 120 };
 
 typedef struct {
     int64_t epoch_ms;
-    double cpu_percent; /* of its cpu_count, since the sample before or since it started */
+    double cpu_percent;   /* of its cpu_count, since the sample before or since it started */
     int64_t memory_bytes; /* without the cache */
     int64_t cache_bytes;
     int64_t disk_bytes;

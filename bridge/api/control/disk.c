@@ -96,7 +96,8 @@ static void kill_those_still_old(void *data, json_t *rows, const error *err)
     batch *doomed = batch_new(BATCH_ALL_AT_ONCE);
     for (size_t i = 0; i < json_array_size(rows); i++) {
         json_t *row = json_array_get(rows, i);
-        sandbox *s = registry_find(request->api->sandboxes, json_get_string(row, "sandboxID"), NULL);
+        sandbox *s =
+            registry_find(request->api->sandboxes, json_get_string(row, "sandboxID"), NULL);
         if (!s || !is_old(request, s))
             continue;
         json_array_append(pruned, row);

@@ -87,12 +87,14 @@ static bool read_expiry(const json_t *body, sandbox_settings *settings, error *e
     bool keeps_memory = true;
     if (!json_field_bool(body, "autoPause", &pauses, err) ||
         !json_field_bool(body, "autoPauseMemory", &keeps_memory, err) ||
-        !optional_object(body, "autoResume", (const char *[]){"enabled", NULL}, &auto_resume, err) ||
+        !optional_object(body, "autoResume", (const char *[]){"enabled", NULL}, &auto_resume,
+                         err) ||
         !json_field_bool(auto_resume, "enabled", &settings->auto_resume, err))
         return false;
     if (!keeps_memory && (!pauses || settings->auto_resume))
-        return error_set(err, ERR_INVALID,
-                         "autoPauseMemory: false goes with neither autoPause: false nor autoResume");
+        return error_set(
+            err, ERR_INVALID,
+            "autoPauseMemory: false goes with neither autoPause: false nor autoResume");
     if (!keeps_memory)
         settings->expiry = SANDBOX_EXPIRY_SHUT_DOWN;
     else if (json_is_boolean(json_object_get(body, "autoPause")))
@@ -119,8 +121,8 @@ static bool read_env(const json_t *body, json_t **env, error *err)
         if (!*name || strchr(name, '='))
             return error_set(err, ERR_INVALID, "envVars: \"%.100s\" cannot be a name", name);
         if (strlen(name) + json_string_length(value) + sizeof "=" > MAX_VARIABLE_LEN)
-            return error_set(err, ERR_INVALID, "envVars: %.100s is over the limit of %d bytes", name,
-                             MAX_VARIABLE_LEN);
+            return error_set(err, ERR_INVALID, "envVars: %.100s is over the limit of %d bytes",
+                             name, MAX_VARIABLE_LEN);
     }
     return true;
 }

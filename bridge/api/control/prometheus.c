@@ -67,7 +67,7 @@ static double seconds(struct timeval time)
 static void write_server(buffer *out, const api *a)
 {
     declare(out, "cellbridge_http_replies_total", "counter", "API replies by class of status.");
-    for (size_t class = 2; class < ARRAY_LEN(a->replies_by_class); class++)
+    for (size_t class = 2; class < ARRAY_LEN(a->replies_by_class); class ++)
         buffer_printf(out, "cellbridge_http_replies_total{status=\"%zuxx\"} %ju\n", class,
                       (uintmax_t)a->replies_by_class[class]);
     struct rusage used = {0};

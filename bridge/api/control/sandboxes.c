@@ -96,9 +96,9 @@ static void on_asleep(void *data, json_t *result, const error *err)
     }
     sandbox_state state = sandbox_get_state(request->sandbox);
     json_t *lost = state == SANDBOX_HIBERNATED ? json_object_get(result, "not_kept") : NULL;
-    api_reply(request, 200,
-              json_pack("{ss so}", "state", sandbox_state_name(state), "notKept",
-                        view_not_kept(lost)));
+    api_reply(
+        request, 200,
+        json_pack("{ss so}", "state", sandbox_state_name(state), "notKept", view_not_kept(lost)));
 }
 
 static void put_to_sleep(api_request *request, void (*change)(sandbox *, sandbox_done, void *))

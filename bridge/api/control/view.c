@@ -65,15 +65,15 @@ json_t *view_details(const api *a, const sandbox *s)
     const sandbox_settings *settings = sandbox_get_settings(s);
     const json_t *network = settings->network;
     json_t *view = view_summary(s);
-    json_object_update_new(
-        view, json_pack("{ss ss sO? s{sO* sO* sO*} s{sb ss}}", "envdAccessToken",
-                        sandbox_access_token(s), "domain", a->domain, "allowInternetAccess",
-                        json_object_get(network, "internet"), "network", "allowOut",
-                        json_object_get(network, "allow"), "denyOut",
-                        json_object_get(network, "deny"), "allowPublicTraffic",
-                        json_object_get(network, "public"), "lifecycle", "autoResume",
-                        settings->auto_resume, "onTimeout",
-                        settings->expiry == SANDBOX_EXPIRY_KILL ? "kill" : "pause"));
+    json_object_update_new(view,
+                           json_pack("{ss ss sO? s{sO* sO* sO*} s{sb ss}}", "envdAccessToken",
+                                     sandbox_access_token(s), "domain", a->domain,
+                                     "allowInternetAccess", json_object_get(network, "internet"),
+                                     "network", "allowOut", json_object_get(network, "allow"),
+                                     "denyOut", json_object_get(network, "deny"),
+                                     "allowPublicTraffic", json_object_get(network, "public"),
+                                     "lifecycle", "autoResume", settings->auto_resume, "onTimeout",
+                                     settings->expiry == SANDBOX_EXPIRY_KILL ? "kill" : "pause"));
     return view;
 }
 
