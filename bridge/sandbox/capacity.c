@@ -112,15 +112,15 @@ bool capacity_check_limits(const host_abilities *host, const sandbox_limits *ask
                      unenforced);
 }
 
-static uint32_t first_set(uint32_t asked, int by_template, uint32_t by_operator, uint32_t ours)
+static uint32_t first_set(uint32_t asked, uint32_t by_template, uint32_t by_operator, uint32_t ours)
 {
-    return asked ? asked : by_template ? (uint32_t)by_template : by_operator ? by_operator : ours;
+    return asked ?: by_template ?: by_operator ?: ours;
 }
 
 void capacity_complete_limits(const registry_config *config, const template *t,
                               sandbox_limits *limits)
 {
-    template_limits recipe = template_default_limits(t);
+    sandbox_limits recipe = template_default_limits(t);
     const sandbox_limits *usual = &config->default_limits;
     uint32_t host_mb = (uint32_t)(config->host.memory_bytes / MIB);
     uint32_t cpu_count =
