@@ -1,10 +1,8 @@
 #include "cli/new_sandbox.h"
 
-#include "base/alloc.h"
 #include "base/json.h"
-#include "base/paths.h"
 #include "cli/self.h"
-#include "sandbox/template/template.h"
+#include "sandbox/template/build/build.h"
 
 static bool copy_limit(const cli_args *args, const char *option, json_t *request, const char *field,
                        error *err)
@@ -40,10 +38,9 @@ bool new_sandbox_prepare(const client *c, const char *template_name, error *err)
         return true;
     error missing = {0};
     template_free(template_open(template_name, &missing));
-    AUTO_FREE char *recipes = paths_lib("recipes");
-    AUTO_FREE char *recipe = xasprintf("%s/%s", recipes, template_name);
-    bool is_shipped = *template_name && !strpbrk(template_name, "./") && access(recipe, F_OK) == 0;
-    if (missing.code != ERR_NOT_FOUND || !is_shipped)
+    AUTO_FREE char *recipe =
+        missing.code == ERR_NOT_FOUND ? build_find_shipped(template_name) : NULL;
+    if (!recipe)
         return true;
     fprintf(stderr, "Building the template '%s'. This happens once.\n", template_name);
     return self_run((const char *[]){"template", "build", recipe, NULL}, STDERR_FILENO, err);

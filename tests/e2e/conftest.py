@@ -64,3 +64,9 @@ def pytest_runtest_makereport(item):
     if report.failed and shared:
         report.sections.append(("the bridge's log", shared.log[-3000:]))
     return report
+
+
+@pytest.fixture
+def no_bridge():
+    with harness.NoBridge() as surroundings:
+        yield surroundings

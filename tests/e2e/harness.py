@@ -12,6 +12,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("CELLBRIDGE_BUILD", ROOT / "build"))
 BINARY = BUILD / "cellbridge"
@@ -285,3 +287,26 @@ class Bridge:
 
     def __exit__(self, *_):
         self.close()
+
+
+class NoBridge:
+    """An environment with no bridge running, in which a private one must live in `folder`."""
+
+    def __init__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="cellbridge-test-", dir="/var/tmp"))
+        self.env = os.environ | {
+            "CELLBRIDGE_URL": "",
+            "CELLBRIDGE_STATE_DIR": str(self.folder / "absent"),
+            "TMPDIR": str(self.folder),
+        }
+
+    def processes(self):
+        """Those that were started in this environment, or work in its folder."""
+        found = psutil.process_iter(["cmdline", "environ", "cwd"])
+        return [process for process in found if str(self.folder) in str(process.info)]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        shutil.rmtree(self.folder, ignore_errors=True)

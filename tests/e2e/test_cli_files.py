@@ -1,0 +1,125 @@
+"""`cellbridge cp` and `cellbridge shell`."""
+
+import contextlib
+import fcntl
+import os
+import pty
+import random
+import signal
+import struct
+import subprocess
+import termios
+
+from harness import BINARY, wait_until
+
+
+class Terminal:
+    """A command on a terminal of its own."""
+
+    def __init__(self, bridge, *arguments):
+        self.fd, self.far_end = pty.openpty()
+        self.resize(24, 80)
+        ends = dict.fromkeys(("stdin", "stdout", "stderr"), self.far_end)
+        self.process = subprocess.Popen([BINARY, *arguments], env=bridge.env, **ends)
+        self.shown = b""
+
+    def resize(self, rows, columns):
+        fcntl.ioctl(self.fd, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    def read_until(self, text):
+        while text not in self.shown:
+            self.shown += os.read(self.fd, 65536)
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        os.close(self.fd)
+        os.close(self.far_end)
+
+
+def tree(folder):
+    paths = folder.rglob("*")
+    return {str(p.relative_to(folder)): p.is_file() and p.read_bytes() for p in paths}
+
+
+def test_a_folder_goes_in_and_comes_back_the_same(bridge, sandbox, tmp_path):
+    source = tmp_path / "source"
+    (source / "deep/empty").mkdir(parents=True)
+    (source / "deep/a b+é&%41\n.bin").write_bytes(random.Random(1).randbytes(3_000_000))
+    (source / ".nothing").touch()
+    bridge.cli("cp", source, f"{sandbox.id}:")
+    bridge.cli("cp", f"{sandbox.id}:source", tmp_path / "back")
+    assert tree(tmp_path / "back") == tree(source)
+
+
+def test_targets_are_names_or_folders_as_with_cp(bridge, sandbox, tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(name)
+    bridge.cli("cp", "a", f"{sandbox.id}:renamed", cwd=tmp_path)
+    bridge.cli("cp", "a", "b", f"{sandbox.id}:/data", cwd=tmp_path)
+    bridge.cli("cp", "-", f"{sandbox.id}:/data/piped", input="c")
+    assert sandbox.shell("cat renamed /data/a /data/b /data/piped") == (0, "aabc")
+    assert bridge.cli("cp", f"{sandbox.id}:/data/b", "-").stdout == "b"
+
+    missing = bridge.cli("cp", f"{sandbox.id}:absent", "a", cwd=tmp_path, check=False)
+    assert (missing.returncode, "absent" in missing.stderr) == (1, True)
+    assert tree(tmp_path) == {"a": b"a", "b": b"b"}
+
+
+def test_a_fetched_folder_brings_no_link_and_writes_through_none(bridge, sandbox, tmp_path):
+    sandbox.shell("mkdir -p out/sub; cd out; echo x > sub/file; ln -s .. loop; mkfifo pipe")
+    done = bridge.cli("cp", f"{sandbox.id}:out", tmp_path / "first")
+    assert tree(tmp_path / "first") == {"sub": False, "sub/file": b"x\n"}
+    assert "out/loop" in done.stderr
+    assert "out/pipe" in done.stderr
+
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/sub").symlink_to(tmp_path / "elsewhere")
+    assert "is a link" in bridge.cli("cp", f"{sandbox.id}:out", tmp_path, check=False).stderr
+    assert tree(tmp_path / "elsewhere") == {}
+
+
+def test_cp_shows_progress_only_on_a_terminal(bridge, sandbox, tmp_path):
+    (tmp_path / "big.bin").write_bytes(bytes(5_000_000))
+    arguments = ("cp", tmp_path / "big.bin", f"{sandbox.id}:")
+    with contextlib.closing(Terminal(bridge, *arguments)) as terminal:
+        terminal.read_until(b"100%    5.0 MB")
+        assert terminal.process.wait() == 0
+    assert bridge.cli(*arguments).stderr == ""
+
+
+def test_shell_runs_a_command_with_pipes(bridge, sandbox):
+    text = "abc\n" * 100_000
+    command = "tr a-z A-Z; echo e >&2; exit 7"
+    done = bridge.cli("shell", sandbox.id, "-c", command, input=text, check=False)
+    assert (done.returncode, done.stdout, done.stderr) == (7, text.upper(), "e\n")
+
+
+def test_shell_on_a_terminal_follows_its_size_and_passes_ctrl_c(bridge, sandbox):
+    with contextlib.closing(Terminal(bridge, "shell", sandbox.id)) as terminal:
+        os.write(terminal.fd, b"stty size\n")
+        terminal.read_until(b"24 80")
+        terminal.resize(31, 99)
+        terminal.process.send_signal(signal.SIGWINCH)
+        os.write(terminal.fd, b"stty size; cat -n\nword\n")
+        terminal.read_until(b"31 99")
+        terminal.read_until(b"1\tword")
+        terminal.shown = b""
+        os.write(terminal.fd, b"\x03")
+        terminal.read_until(b"$ ")
+        os.write(terminal.fd, b"exit 3\n")
+        assert terminal.process.wait(60) == 3
+        assert termios.tcgetattr(terminal.far_end)[3] & termios.ECHO
+
+
+def test_ending_shell_ends_its_command(bridge, sandbox):
+    with contextlib.closing(
+        Terminal(bridge, "shell", sandbox.id, "-c", "echo go; sleep 600")
+    ) as run:
+        run.read_until(b"go")
+        run.process.terminate()
+        assert run.process.wait(60) == -signal.SIGTERM
+    wait_until(
+        lambda: not sandbox.request("POST", "/process.Process/List", {}).json.get("processes")
+    )
