@@ -1,5 +1,5 @@
-/* cellbridge-supervisor TEMPLATE_DIR, with the server's launch socket as standard input.
- * It makes a realm, leaves the keeper running in it, and exits. */
+/* cellbridge-supervisor TEMPLATE_DIR RUNTIME_DIR, with the server's launch socket as standard
+ * input. It makes a realm, leaves the keeper running in it, and exits. */
 #include "base/log.h"
 #include "keeper/keeper.h"
 
@@ -13,7 +13,7 @@ enum { LAUNCH_FD = 3 };
 
 int main(int argc, char **argv)
 {
-    if (argc != 2 || isatty(STDIN_FILENO)) {
+    if (argc != 3 || isatty(STDIN_FILENO)) {
         fputs("This program is started by `cellbridge serve`.\n", stderr);
         return 2;
     }
@@ -27,7 +27,7 @@ int main(int argc, char **argv)
     process_raise_file_limit();
     umask(077);
 
-    realm_seat seat = {0};
+    realm_seat seat = {.runtime_dir = argv[2]};
     error err = {0};
     bool prepared = seat_prepare(&seat, argv[1], &err);
     pid_t pid = fork();

@@ -19,4 +19,3 @@ void utf8_repair(buffer *out, span text);
 
 /* The length of text less a last character that is not all there yet. */
 size_t utf8_whole_len(span text);
-#define utf8_encode utf8_append

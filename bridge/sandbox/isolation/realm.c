@@ -30,6 +30,7 @@ static char **environment_without_keys(void)
 static bool spawn_keeper(const char *template_dir, int log_fd, int launches, error *err)
 {
     AUTO_FREE char *program = paths_lib("cellbridge-supervisor");
+    AUTO_FREE char *runtime = paths_lib("runtime");
     AUTO_FREE char **env = environment_without_keys();
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -37,7 +38,7 @@ static bool spawn_keeper(const char *template_dir, int log_fd, int launches, err
     posix_spawn_file_actions_adddup2(&actions, launches, STDIN_FILENO);
     pid_t pid;
     int failure = posix_spawn(&pid, program, &actions, NULL,
-                              (char *[]){program, (char *)template_dir, NULL}, env);
+                              (char *[]){program, (char *)template_dir, runtime, NULL}, env);
     posix_spawn_file_actions_destroy(&actions);
     if (failure)
         return error_errno(err, failure, "run %s", program);

@@ -1,6 +1,5 @@
 #include "sandbox/isolation/seat.h"
 
-#include "base/paths.h"
 #include "base/privilege.h"
 #include "base/string_list.h"
 #include "ipc/spawn.h"
@@ -43,12 +42,11 @@ bool seat_settle(error *err)
 
 bool seat_describe_jail(const realm_seat *seat, jail_spec *spec, error *err)
 {
-    AUTO_FREE char *runtime = paths_lib("runtime");
     spec->outer_userns = seat->outer_userns;
     spec->filter = buffer_span(&seat->filter);
     spec->view.borrows_host = template_borrows_host(seat->template);
     spec->view.cpus = &spec->allowance.cpus;
-    spec->view.runtime = layers_open_read_only(runtime, err);
+    spec->view.runtime = layers_open_read_only(seat->runtime_dir, err);
     return spec->view.runtime >= 0;
 }
 

@@ -11,6 +11,7 @@
 
 struct realm_seat {
     template *template;
+    const char *runtime_dir;
     bool has_slots;
     int outer_userns; /* -1 for an ordinary user's keeper, which is in it */
     int zygote;       /* the supervisors' end of the zygote's control socket */
