@@ -2,6 +2,8 @@
 
 #include "init/protocol.h"
 
+#include <poll.h>
+
 enum { PIECE_LEN = 64 * KIB };
 
 static bool is_listed(const char *list, const char *word)
@@ -29,6 +31,10 @@ bool init_call_check_fields(json_t *object, const char *known, error *err)
 bool init_call_read_body(init_call *call, frame *f, error *err)
 {
     do {
+        if (call->deadline_ms != DEADLINE_NEVER &&
+            poll(&(struct pollfd){call->socket, POLLIN, 0}, 1,
+                 deadline_poll_ms(call->deadline_ms)) == 0)
+            return error_set(err, ERR_TIMEOUT, "the request has reached its timeout");
         if (!frame_receive(call->socket, INIT_MAX_MESSAGE_LEN, f, err))
             return error_wrap(err, "the request broke off");
     } while (f->kind == FRAME_DATA && f->payload.len == 0);
