@@ -12,9 +12,6 @@
 
 enum { DEFAULT_KEEPALIVE_SECONDS = 50 };
 
-/* Connect allows a timeout ten digits. */
-static const int64_t max_header_number = 9999999999;
-
 static const struct {
     const char *name;
     int status;
@@ -88,7 +85,7 @@ static bool header_number(const http_request *http, const char *name, int64_t *o
         return true;
     char *end;
     *out = strtoll(text, &end, 10);
-    return (end != text && !*end && *out >= 0 && *out <= max_header_number) ||
+    return (end != text && !*end && *out >= 0 && *out <= INIT_MAX_TIMEOUT_MS) ||
            error_set(err, ERR_INVALID, "%s must be a whole number of up to ten digits", name);
 }
 

@@ -4,8 +4,6 @@
 
 #include <poll.h>
 
-enum { PIECE_LEN = 64 * KIB };
-
 static bool is_listed(const char *list, const char *word)
 {
     while (*list) {
@@ -51,8 +49,8 @@ bool init_call_stream(init_call *call, const json_t *message, error *err)
 /* Keeps at least the last byte back: it tells whether an array has items yet. */
 static bool send_pieces(init_call *call, error *err)
 {
-    while (call->text.len > PIECE_LEN) {
-        span piece = span_head(buffer_span(&call->text), PIECE_LEN);
+    while (call->text.len > INIT_MAX_REPLY_FRAME_LEN) {
+        span piece = span_head(buffer_span(&call->text), INIT_MAX_REPLY_FRAME_LEN);
         if (!frame_send(call->socket, FRAME_DATA, piece, NULL, err))
             return false;
         buffer_consume(&call->text, piece.len);

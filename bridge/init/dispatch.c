@@ -18,50 +18,50 @@ typedef enum { MESSAGE_NONE, MESSAGE_BYTES, MESSAGE_JSON } message_kind;
 typedef struct {
     const char *name;
     init_handler *handler;
-    message_kind message;
     const char *fields; /* those that a MESSAGE_JSON may have, with spaces between */
+    message_kind message;
     bool open_to_sandbox;
+    /* Runs on the main thread when no other can be had, so that a fork storm can be stopped. */
+    bool is_brief;
 } operation;
 
-#define PROCESS(method, function, known)                                                           \
-    {                                                                                              \
-        "process.Process/" method, function, MESSAGE_JSON, known, false                            \
-    }
-#define FILESYSTEM(method, function, known)                                                        \
-    {                                                                                              \
-        "filesystem.Filesystem/" method, function, MESSAGE_JSON, known, false                      \
-    }
-#define WATCH_FIELDS "path recursive includeEntry allowNetworkMounts"
+#define PROCESS(method) "process.Process/" method
+#define FILESYSTEM(method) "filesystem.Filesystem/" method
+#define TAKES(known) .message = MESSAGE_JSON, .fields = (known)
+#define TAKES_WATCH TAKES("path recursive includeEntry allowNetworkMounts")
 
 static const operation operations[] = {
     {"spawn", .handler = processes_spawn},
-    {"signal", .handler = processes_signal},
-    {"activity", .handler = processes_activity},
-    {"sudo", .handler = processes_sudo, .open_to_sandbox = true},
+    {"signal", processes_signal, .is_brief = true},
+    {"activity", processes_activity, .is_brief = true},
+    {"sudo", processes_sudo, .open_to_sandbox = true},
     {"download", transfer_download, .message = MESSAGE_BYTES},
     {"upload", transfer_upload, .message = MESSAGE_BYTES},
-    PROCESS("Start", process_service_start, "process pty tag stdin"),
-    PROCESS("Connect", process_service_connect, "process"),
-    PROCESS("List", process_service_list, ""),
-    PROCESS("SendInput", process_service_send_input, "process input"),
-    {"process.Process/StreamInput", process_service_stream_input, .message = MESSAGE_BYTES},
-    PROCESS("CloseStdin", process_service_close_stdin, "process"),
-    PROCESS("Update", process_service_update, "process pty"),
-    PROCESS("SendSignal", process_service_send_signal, "process signal"),
-    FILESYSTEM("Stat", file_service_stat, "path"),
-    FILESYSTEM("MakeDir", file_service_make_dir, "path"),
-    FILESYSTEM("Move", file_service_move, "source destination"),
-    FILESYSTEM("ListDir", file_service_list_dir, "path depth"),
-    FILESYSTEM("Remove", file_service_remove, "path"),
-    FILESYSTEM("WatchDir", watch_service_stream, WATCH_FIELDS),
-    FILESYSTEM("CreateWatcher", watch_service_create, WATCH_FIELDS),
-    FILESYSTEM("GetWatcherEvents", watch_service_collect, "watcherId"),
-    FILESYSTEM("RemoveWatcher", watch_service_remove, "watcherId"),
+    {PROCESS("Start"), process_service_start, TAKES("process pty tag stdin")},
+    {PROCESS("Connect"), process_service_connect, TAKES("process")},
+    {PROCESS("List"), process_service_list, TAKES(""), .is_brief = true},
+    {PROCESS("SendInput"), process_service_send_input, TAKES("process input")},
+    {PROCESS("StreamInput"), process_service_stream_input, .message = MESSAGE_BYTES},
+    {PROCESS("CloseStdin"), process_service_close_stdin, TAKES("process")},
+    {PROCESS("Update"), process_service_update, TAKES("process pty")},
+    {PROCESS("SendSignal"), process_service_send_signal, TAKES("process signal"), .is_brief = true},
+    {FILESYSTEM("Stat"), file_service_stat, TAKES("path")},
+    {FILESYSTEM("MakeDir"), file_service_make_dir, TAKES("path")},
+    {FILESYSTEM("Move"), file_service_move, TAKES("source destination")},
+    {FILESYSTEM("ListDir"), file_service_list_dir, TAKES("path depth")},
+    {FILESYSTEM("Remove"), file_service_remove, TAKES("path")},
+    {FILESYSTEM("WatchDir"), watch_service_stream, TAKES_WATCH},
+    {FILESYSTEM("CreateWatcher"), watch_service_create, TAKES_WATCH},
+    {FILESYSTEM("GetWatcherEvents"), watch_service_collect, TAKES("watcherId")},
+    {FILESYSTEM("RemoveWatcher"), watch_service_remove, TAKES("watcherId")},
 };
+
+static const error no_thread = {ERR_BUSY, "the sandbox is at its limit of processes and threads"};
 
 typedef struct {
     init_call call;
     init_caller caller;
+    bool on_main_thread;
 } errand;
 
 static const operation *find_operation(const errand *e, error *err)
@@ -69,11 +69,23 @@ static const operation *find_operation(const errand *e, error *err)
     const char *name = json_get_string(e->call.opening, "op");
     for (size_t i = 0; name && i < ARRAY_LEN(operations); i++) {
         const operation *op = &operations[i];
-        if (strcmp(op->name, name) == 0 && (e->caller == INIT_CALLER_BRIDGE || op->open_to_sandbox))
+        if (strcmp(op->name, name) != 0 ||
+            (e->caller == INIT_CALLER_SANDBOX && !op->open_to_sandbox))
+            continue;
+        if (!e->on_main_thread || op->is_brief)
             return op;
+        *err = no_thread;
+        return NULL;
     }
     error_set(err, ERR_UNSUPPORTED, "this sandbox's init has no operation '%s'", name ? name : "");
     return NULL;
+}
+
+static int64_t deadline_of(const json_t *opening)
+{
+    int64_t timeout_ms = json_get_integer(opening, "timeout_ms", 0);
+    return timeout_ms > 0 && timeout_ms <= INIT_MAX_TIMEOUT_MS ? clock_monotonic_ms() + timeout_ms
+                                                               : DEADLINE_NEVER;
 }
 
 static bool read_message(init_call *call, const operation *op, frame *f, error *err)
@@ -94,10 +106,7 @@ static bool carry_out(errand *e, error *err)
     init_call *call = &e->call;
     call->opening = frame_receive_json(call->socket, SPAWN_MAX_REQUEST_LEN, &call->fds, err);
     const operation *op = call->opening ? find_operation(e, err) : NULL;
-    int64_t timeout_ms = json_get_integer(call->opening, "timeout_ms", 0);
-    call->deadline_ms = op && op->message != MESSAGE_NONE && timeout_ms > 0
-                            ? clock_monotonic_ms() + timeout_ms
-                            : DEADLINE_NEVER;
+    call->deadline_ms = deadline_of(call->opening);
     AUTO_FRAME frame message = {0};
     return op && read_message(call, op, &message, err) &&
            account_find(json_get_string(call->opening, "user"), &call->user, err) &&
@@ -133,7 +142,14 @@ void init_dispatch(const init_state *state, int socket, init_caller caller)
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_t thread;
-    if (pthread_create(&thread, &attributes, serve, e) != 0)
-        conclude(e, &(error){ERR_BUSY, "the sandbox is at its limit of processes and threads"});
+    bool started = pthread_create(&thread, &attributes, serve, e) == 0;
     pthread_attr_destroy(&attributes);
+    if (started)
+        return;
+    /* The main thread waits for the bridge to speak, but never for the sandbox. */
+    e->on_main_thread = true;
+    if (caller == INIT_CALLER_BRIDGE)
+        serve(e);
+    else
+        conclude(e, &no_thread);
 }

@@ -16,5 +16,6 @@ static inline void lock_release(pthread_mutex_t **mutex)
     pthread_mutex_unlock(*mutex);
 }
 
-#define HOLD(mutex)                                                                                \
-    __attribute__((unused)) AUTO(lock_release) pthread_mutex_t *held = lock_acquire(mutex)
+typedef pthread_mutex_t *held_lock;
+
+#define HOLD(mutex) held_lock held AUTO(lock_release) __attribute__((unused)) = lock_acquire(mutex)

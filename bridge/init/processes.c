@@ -115,10 +115,8 @@ bool processes_activity(init_call *call, error *err)
             json_array_append_new(found, describe(pid));
     }
     closedir(proc);
-    /* One frame, whatever its length: the supervisor joins no pieces. */
     AUTO_JSON json_t *commands = job_table_describe(call->state->jobs);
-    AUTO_JSON json_t *result =
+    call->result =
         json_pack("{s:i,s:o}", "commands", (int)json_array_size(commands), "processes", found);
-    AUTO_FD int socket = TAKE_FD(call->socket);
-    return frame_send_json(socket, FRAME_END, result, NULL, err);
+    return true;
 }

@@ -33,8 +33,9 @@
 
 #include "base/cleanup.h"
 
-#define INIT_SOCKET_NAME "init.sock"
 #define INIT_SUDO_SOCKET "cellbridge-sudo"
+/* Connect allows a timeout ten digits. */
+#define INIT_MAX_TIMEOUT_MS 9999999999
 
 enum {
     INIT_LISTENER_FD = 3,

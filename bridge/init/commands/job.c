@@ -235,7 +235,7 @@ bool job_signal(job *j, int signal_number, error *err)
         return error_errno(err, errno, "signal process %d", child_pid(j->leader));
     if (signal_number != SIGKILL)
         return true;
-    poll(&(struct pollfd){child_exit_fd(j->leader), POLLIN, 0}, 1, KILL_WAIT_MS);
+    process_await(child_pidfd(j->leader), KILL_WAIT_MS);
     HOLD(&j->table->mutex);
     if (j->state == JOB_RUNNING)
         j->state = JOB_KILLED;

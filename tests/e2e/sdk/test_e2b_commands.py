@@ -111,6 +111,24 @@ def test_list_and_kill(box, sh):
     assert command.kill() is False
 
 
+def test_a_command_that_takes_every_process_can_still_be_killed(box, sh):
+    hog = """
+import os, signal
+for _ in range(5000):
+    try:
+        if os.fork() == 0:
+            signal.pause()
+    except BlockingIOError:
+        print("full", flush=True)
+        signal.pause()
+"""
+    box.files.write("hog.py", hog)
+    command = box.commands.run("python -S hog.py", background=True)
+    read_until(command, "full")
+    assert [process.pid for process in box.commands.list()] == [command.pid]
+    assert command.kill() is True
+
+
 def test_a_timeout_kills_the_command(box):
     with pytest.raises(TimeoutException):
         box.commands.run("sleep 100", timeout=0.3)
