@@ -76,13 +76,13 @@ bool processes_signal(init_call *call, error *err)
 {
     int64_t pid = 0, number = 0;
     bool group = false;
-    if (!json_field_integer(call->opening, "pid", 2, INT_MAX, &pid, err) ||
+    if (!json_field_integer(call->opening, "pid", -1, INT_MAX, &pid, err) ||
         !json_field_integer(call->opening, "signal", 0, SIGRTMAX, &number, err) ||
         !json_field_bool(call->opening, "group", &group, err))
         return false;
-    if (pid == 0)
-        return error_set(err, ERR_INVALID, "pid is missing");
-    return kill((pid_t)(group ? -pid : pid), (int)number) == 0 ||
+    if (pid == 0 || pid == 1)
+        return error_set(err, ERR_INVALID, "pid must name a process other than init");
+    return kill((pid_t)(group && pid > 0 ? -pid : pid), (int)number) == 0 ||
            error_errno(err, errno, "signal process %d", (int)pid);
 }
 

@@ -6,7 +6,7 @@
  *   spawn     See ipc/spawn.h. The process runs as `user` and outlives the connection. Missing
  *             descriptors 0 to 2 are /dev/null. With no "env" it gets the environment of a command,
  *             and with no "cwd" the home folder.
- *   signal    {"pid", "signal", "group": bool}  ->  {}
+ *   signal    {"pid", "signal", "group": bool}  ->  {}. A pid of -1 is every process but init.
  *   activity  {}  ->  {"commands": N, "processes": [{"pid", "parent", "name"}]}
  *             Every live process but init, kernels included, up to INIT_MAX_LISTED_PROCESSES.
  *
@@ -33,6 +33,7 @@
 
 #include "base/cleanup.h"
 
+#define INIT_SOCKET_NAME "init.sock"
 #define INIT_SUDO_SOCKET "cellbridge-sudo"
 /* Connect allows a timeout ten digits. */
 #define INIT_MAX_TIMEOUT_MS 9999999999
