@@ -118,7 +118,12 @@ static bool run_notebook(job *j, bool *succeeded, error *err)
     const char *name = basename(cli_operand(j->args, 0));
     int stem_len = (int)(strlen(name) - strlen(NOTEBOOK_EXTENSION));
     AUTO_FREE char *path = xasprintf("%s/%.*s.executed.ipynb", j->output_dir, stem_len, name);
-    if (!notebook_run(j->book, &j->runner, succeeded, err) || !notebook_save(j->book, path, err))
+    if (!notebook_run(j->book, &j->runner, succeeded, err))
+        return false;
+    AUTO_BUFFER buffer text = {0};
+    notebook_write(j->book, &text);
+    if (!file_make_parents(AT_FDCWD, path, 0777, err) ||
+        !file_write(AT_FDCWD, path, buffer_span(&text), 0666, err))
         return false;
     fprintf(stderr, "Saved %s\n", path);
     return true;

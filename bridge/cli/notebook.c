@@ -1,7 +1,6 @@
 #include "cli/notebook.h"
 
 #include "base/alloc.h"
-#include "base/file.h"
 #include "base/json_scan.h"
 
 /* jansson would refuse or respell numbers in outputs, so the file is handled as slices of text. */
@@ -190,17 +189,14 @@ static void write_cell(buffer *out, const notebook_cell *cell)
     buffer_add_text(out, "\n  }");
 }
 
-bool notebook_save(const notebook *book, const char *path, error *err)
+void notebook_write(const notebook *book, buffer *out)
 {
-    AUTO_BUFFER buffer out = {0};
-    buffer_add_text(&out, "{\n");
-    copy_members(&out, buffer_span(&book->text), " ", (const char *[]){"cells", NULL});
-    buffer_add_text(&out, " \"cells\": [");
+    buffer_add_text(out, "{\n");
+    copy_members(out, buffer_span(&book->text), " ", (const char *[]){"cells", NULL});
+    buffer_add_text(out, " \"cells\": [");
     for (size_t i = 0; i < book->cell_count; i++) {
-        buffer_add_text(&out, i ? ",\n  " : "\n  ");
-        write_cell(&out, &book->cells[i]);
+        buffer_add_text(out, i ? ",\n  " : "\n  ");
+        write_cell(out, &book->cells[i]);
     }
-    buffer_add_text(&out, "\n ]\n}\n");
-    return file_make_parents(AT_FDCWD, path, 0777, err) &&
-           file_replace(AT_FDCWD, path, buffer_span(&out), 0644, err);
+    buffer_add_text(out, "\n ]\n}\n");
 }

@@ -1,6 +1,7 @@
 /* Running an .ipynb file, and writing a copy of it with the new outputs. */
 #pragma once
 
+#include "base/buffer.h"
 #include "cli/cell.h"
 
 typedef struct notebook notebook;
@@ -19,4 +20,5 @@ const char *notebook_language(const notebook *book);
 MUST_CHECK bool notebook_run(notebook *book, const cell_runner *runner, bool *succeeded,
                              error *err);
 
-MUST_CHECK bool notebook_save(const notebook *book, const char *path, error *err);
+/* Appends the file. Code cells that have not run have no outputs. */
+void notebook_write(const notebook *book, buffer *out);

@@ -8,9 +8,10 @@ import subprocess
 
 import nbformat
 import pytest
-from harness import BINARY, ROOT, free_port, wait_until
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from PIL import Image
+
+from harness import BINARY, ROOT, free_port, wait_until
 
 CHART = "import matplotlib.pyplot as plt; plt.plot([1, 4, 9]); plt.show()"
 

@@ -10,9 +10,10 @@ import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
-import cellbridge
 import psutil
 import pytest
+
+import cellbridge
 from cellbridge import AsyncCodeInterpreter, CodeInterpreter
 from harness import free_port, wait_until
 

@@ -8,8 +8,9 @@ import sys
 import threading
 from datetime import timedelta
 
-import cellbridge
 import pytest
+
+import cellbridge
 from cellbridge import AsyncCodeInterpreter, Bridge, CodeInterpreter
 from harness import ROOT, wait_until
 

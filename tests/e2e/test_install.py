@@ -1,0 +1,112 @@
+"""`make install`, `make deb`, and installing the Python client."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+from harness import BUILD, IS_ROOT, ROOT, TEMPLATES
+
+pytestmark = pytest.mark.full
+
+CHART = "import matplotlib.pyplot as plt; plt.plot([1, 4, 9]); plt.show()"
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{done.stdout}\n{done.stderr}"
+    return done
+
+
+def make(*arguments):
+    return run("make", f"BUILD={os.path.relpath(BUILD, ROOT)}", *arguments, cwd=ROOT, umask=0o077)
+
+
+def run_without_checkout(no_bridge, templates, *command):
+    """In a mount namespace where an empty folder lies over the checkout."""
+    store = no_bridge.folder / "templates"
+    store.mkdir()
+    as_self = [] if IS_ROOT else ["--map-current-user", "--keep-caps"]
+    script = (
+        'mount --bind "$1" "$2" && mount -t tmpfs none "$3" && shift 3 && '
+        'exec setpriv --ambient-caps=-all --inh-caps=-all "$@"'
+    )
+    hidden = ["unshare", *as_self, "--mount", "sh", "-c", script, "sh", templates, store, ROOT]
+    env = no_bridge.env | {"CELLBRIDGE_TEMPLATE_DIR": str(store)}
+    return run(*hidden, *command, env=env, cwd=no_bridge.folder)
+
+
+def assert_it_draws_a_chart(no_bridge, program):
+    run_without_checkout(no_bridge, TEMPLATES, program, "exec", "-c", CHART)
+    assert Image.open(no_bridge.folder / "figure-1.png").width > 300
+
+
+def test_make_install_honours_prefix_and_destdir(no_bridge):
+    staged = no_bridge.folder / "staged here"
+    make("install", f"DESTDIR={staged}", "PREFIX=/opt/cb")
+    prefix = staged / "opt/cb"
+    for path in prefix.rglob("*"):
+        assert not path.is_symlink()
+        assert path.stat().st_mode & 0o004, f"{path} is not for everyone to read"
+    assert (
+        "/opt/cb/bin/cellbridge serve"
+        in (prefix / "lib/systemd/system/cellbridge.service").read_text()
+    )
+    manual = run("man", "--warnings", "-l", prefix / "share/man/man1/cellbridge.1")
+    assert ("cellbridge exec -c 'import" in manual.stdout, manual.stderr) == (True, "")
+    assert_it_draws_a_chart(no_bridge, prefix / "bin/cellbridge")
+
+    make("uninstall", f"DESTDIR={staged}", "PREFIX=/opt/cb")
+    assert not [path for path in staged.rglob("*") if path.is_file()]
+
+
+@pytest.mark.timeout(600)
+def test_an_installation_has_a_valid_unit_and_builds_a_template_on_first_use(no_bridge):
+    prefix, empty = no_bridge.folder / "prefix", no_bridge.folder / "empty"
+    empty.mkdir()
+    make("install", f"PREFIX={prefix}")
+    unit = prefix / "lib/systemd/system/cellbridge.service"
+    assert "cellbridge.service" not in run("systemd-analyze", "verify", "--man=no", unit).stderr
+
+    command = [prefix / "bin/cellbridge", "exec", "-t", "base", "-c", "6 * 7"]
+    done = run_without_checkout(no_bridge, empty, *command)
+    assert done.stdout == "42\n"
+    assert "Building the template" in done.stderr
+
+
+def test_the_debian_package(no_bridge):
+    make("deb", f"DEB_DIR={no_bridge.folder}")
+    (package,) = no_bridge.folder.glob("cellbridge_*.deb")
+    depends = run("dpkg-deb", "--field", package, "Depends").stdout
+    assert all(name in depends for name in ("libzmq5", "libseccomp2", "python3-venv", "nodejs"))
+
+    run("dpkg-deb", "--extract", package, no_bridge.folder / "root")
+    assert (no_bridge.folder / "root/usr/lib/systemd/system/cellbridge.service").exists()
+    assert_it_draws_a_chart(no_bridge, no_bridge.folder / "root/usr/bin/cellbridge")
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_client_installs(bridge, tmp_path, source):
+    repository, site = tmp_path / "repository", tmp_path / "site"
+    shutil.copytree(ROOT / "clients", repository / "clients")
+    if source == "wheel":
+        build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path]
+        run(*build, repository / "clients/python")
+        (requirement,) = tmp_path.glob("cellbridge-*-py3-none-any.whl")
+    else:
+        git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+        for step in (["init"], ["add", "."], ["commit", "-m", "test"]):
+            run(*git, *step, cwd=repository)
+        requirement = f"git+file://{repository}#subdirectory=clients/python"
+    pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation"]
+    run(*pip, "--target", site, requirement)
+
+    assert (site / "cellbridge/py.typed").exists()
+    (metadata,) = site.glob("cellbridge-*.dist-info")
+    assert bridge.cli("--version").stdout.split()[1] in metadata.name
+    script = "from cellbridge import *\nwith CodeInterpreter() as s: print(s.notebook.exec_cell('6 * 7').text)"
+    env = bridge.env | {"PYTHONPATH": str(site)}
+    assert run(sys.executable, "-S", "-c", script, env=env, cwd=tmp_path).stdout == "42\n"

@@ -1,0 +1,325 @@
+"""MCP over HTTP and stdio, in the stateless revision and the 2025 ones, with the official SDKs."""
+
+import asyncio
+import base64
+import contextlib
+import http.client
+import io
+import json
+import re
+import secrets
+import signal
+import subprocess
+
+import httpx2
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+from PIL import Image
+
+import harness
+from harness import BINARY, ROOT, wait_until
+
+STATELESS = "2026-07-28"
+TOOLS = {"exec_cell", "run_command", "read_file", "write_file", "list_files", "restart"}
+CHART = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.savefig('a.png'); plt.show()"
+JS = ROOT / "tests/e2e/js"
+
+
+@pytest.fixture(scope="module")
+def bridge():
+    """MCP never kills its sandboxes, so these tests have a bridge of their own."""
+    with harness.Bridge() as own:
+        yield own
+
+
+@contextlib.asynccontextmanager
+async def connect(bridge, transport, mode):
+    if transport == "stdio":
+        server = StdioServerParameters(command=str(BINARY), args=["mcp"], env=bridge.env)
+        async with Client(server, mode=mode) as client:
+            yield client
+        return
+    headers = {"Authorization": f"Bearer {bridge.api_key}"}
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=100, trust_env=False) as web,
+        Client(streamable_http_client(f"{bridge.url}/mcp", http_client=web), mode=mode) as client,
+    ):
+        yield client
+
+
+async def text_of(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert not result.is_error, result
+    return result.content[0].text
+
+
+def request(method, version=None, **params):
+    if version:
+        params["_meta"] = {
+            "io.modelcontextprotocol/protocolVersion": version,
+            "io.modelcontextprotocol/clientCapabilities": {},
+        }
+    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+
+
+class Conversation:
+    """Tool calls over plain HTTP, in a sandbox of their own."""
+
+    def __init__(self, bridge):
+        self.bridge = bridge
+        self.path = f"/mcp?sandbox={secrets.token_hex(4)}"
+
+    def call(self, tool, **arguments):
+        body = request("tools/call", name=tool, arguments=arguments)
+        return self.bridge.request("POST", self.path, body).expect(200).json["result"]
+
+    def text(self, tool, fails=False, **arguments):
+        result = self.call(tool, **arguments)
+        assert result["isError"] == fails, result
+        return result["content"][0]["text"]
+
+
+@pytest.fixture
+def talk(bridge):
+    return Conversation(bridge)
+
+
+@pytest.mark.parametrize("transport", ["http", "stdio"])
+@pytest.mark.parametrize(("mode", "version"), [("auto", STATELESS), ("legacy", "2025-11-25")])
+def test_the_python_sdk(bridge, transport, mode, version):
+    async def main():
+        async with connect(bridge, transport, mode) as client:
+            assert client.protocol_version == version
+            tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+            assert tools.keys() == TOOLS
+            assert tools["exec_cell"].input_schema["required"] == ["code"]
+
+            await text_of(client, "exec_cell", code="x = 6")
+            assert await text_of(client, "exec_cell", code="print('é'); x * 7") == "é\n42\n"
+            image = (await client.call_tool("exec_cell", {"code": CHART})).content[1]
+            assert Image.open(io.BytesIO(base64.b64decode(image.data))).format == "PNG"
+            failed = await client.call_tool("exec_cell", {"code": "print('before'); 1 / 0"})
+            assert failed.is_error
+            assert re.match(r"before\n.*ZeroDivisionError", failed.content[0].text, re.DOTALL)
+
+            code = "import time; open('started', 'w').close(); time.sleep(600)"
+            endless = asyncio.create_task(client.call_tool("exec_cell", {"code": code}))
+            wait = "until rm started 2>/dev/null; do sleep 0.02; done"
+            await text_of(client, "run_command", command=wait, timeout_seconds=50)
+            endless.cancel()
+            assert await text_of(client, "exec_cell", code="x", timeout_seconds=50) == "6\n"
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("transport", ["http", "stdio"])
+@pytest.mark.parametrize("revision", ["stateless", "handshake"])
+def test_the_typescript_sdk(bridge, revision, transport):
+    command = [JS / "node_modules/.bin/node", JS / "mcp_client.mjs", revision, transport, BINARY]
+    seen = json.loads(subprocess.check_output(command, env=bridge.env, timeout=100))
+    assert set(seen["tools"]) == TOOLS
+    assert seen["value"]["content"] == [{"type": "text", "text": "42\n"}]
+    assert seen["failure"]["isError"]
+    assert seen["failure"]["content"][0]["text"].startswith("before\n")
+    assert seen["chart"]["content"][1]["mimeType"] == "image/png"
+
+
+def test_conversations_have_separate_sandboxes(bridge):
+    async def main():
+        async with (
+            connect(bridge, "http", "legacy") as one,
+            connect(bridge, "http", "legacy") as two,
+        ):
+            await asyncio.gather(
+                text_of(one, "exec_cell", code="a = 1"), text_of(one, "exec_cell", code="b = 2")
+            )
+            assert await text_of(one, "exec_cell", code="a + b") == "3\n"
+            assert await text_of(two, "exec_cell", code="'a' in dir()") == "False\n"
+            assert await text_of(one, "exec_cell", code="'a' in dir()", sandbox="x") == "False\n"
+
+    asyncio.run(main())
+
+
+def test_an_existing_sandbox_is_used_by_its_id_and_woken(bridge, talk, sandbox):
+    sandbox.run("x = 5")
+    bridge.request("POST", f"{sandbox.path}/hibernate").expect(200)
+    assert talk.text("exec_cell", code="x", sandbox=sandbox.id) == "5\n"
+    assert not bridge.request("GET", sandbox.path).json["hasDeadline"]
+    sandbox.kill()
+    assert "not found" in talk.text("exec_cell", fails=True, code="x", sandbox=sandbox.id)
+
+
+def test_state_outlives_the_bridge_and_a_killed_sandbox_is_replaced_with_a_word(start_bridge):
+    bridge = start_bridge()
+    talk = Conversation(bridge)
+    talk.text("exec_cell", code="x = 5")
+    bridge.signal(signal.SIGKILL)
+    bridge.start()
+    assert talk.text("exec_cell", code="x") == "5\n"
+
+    for _ in range(2):
+        bridge.cli("kill", bridge.cli("list", "-q").stdout.strip())
+        failure = talk.text("exec_cell", fails=True, code="x")
+        assert "NameError" in failure
+        assert "new sandbox" in failure
+
+
+def test_files_commands_and_restart(talk):
+    talk.text("write_file", path="data/a.txt", content="π\n")
+    talk.text("write_file", path="data/b.bin", content="AAEC", encoding="base64")
+    assert talk.text("read_file", path="/home/user/data/a.txt") == "π\n"
+    assert talk.text("list_files", path="data") == "a.txt\t3 bytes\nb.bin\t3 bytes\n"
+    assert "data/\n" in talk.text("list_files")
+    assert "not a UTF-8 text file" in talk.text("read_file", fails=True, path="data/b.bin")
+    assert "absent" in talk.text("read_file", fails=True, path="absent")
+
+    assert talk.text("exec_cell", code=CHART) == "[image 1]\n[files written: a.png]\n"
+    assert talk.call("read_file", path="a.png")["content"][1]["mimeType"] == "image/png"
+    failed = talk.text("run_command", fails=True, command="cat data/a.txt; exit 3")
+    assert failed == "π\n[exit status 3]\n"
+    assert talk.text("exec_cell", code="echo $((6 * 7))", language="bash") == "42\n"
+
+    talk.text("restart")
+    assert "NameError" in talk.text("exec_cell", fails=True, code="plt")
+
+
+def test_long_output_is_bounded_and_points_to_the_rest(talk):
+    text = talk.text("exec_cell", fails=True, code="for n in range(9000): print(n, '€')\n1 / 0")
+    assert len(text.encode()) < 16_500
+    assert text.startswith("0 €\n")
+    assert "ZeroDivisionError" in text
+    assert "\ufffd" not in text
+
+    start, path, offset = re.match(
+        r"(.*)\n\[\d+ bytes.* in (\S+):.* offset (\d+)", text, re.S
+    ).groups()
+    whole = start
+    while offset:
+        page = talk.text("read_file", path=path, offset=int(offset))
+        part, offset = re.fullmatch(
+            r"(.*?)(?:\n\[There is more.* (\d+)\.]\n)?", page, re.S
+        ).groups()
+        whole += part
+    assert whole.startswith("".join(f"{n} €\n" for n in range(9000)))
+
+
+def test_timeouts_and_cancelling_stop_the_work(bridge, talk):
+    late = talk.text("exec_cell", fails=True, code="while True: pass", timeout_seconds=1)
+    assert "DeadlineExceeded" in late
+
+    body = request("tools/call", name="run_command", arguments={"command": "exec sleep 654"})
+    connection = http.client.HTTPConnection("127.0.0.1", bridge.port)
+    connection.request("POST", talk.path, json.dumps(body), {"X-API-Key": bridge.api_key})
+
+    def is_sleeping():
+        return not talk.call("run_command", command="grep -qs '^sleep.654' /proc/*/cmdline")[
+            "isError"
+        ]
+
+    wait_until(is_sleeping)
+    connection.close()
+    wait_until(lambda: not is_sleeping())
+
+
+@pytest.mark.full
+def test_a_slow_call_reports_progress(bridge):
+    async def main():
+        async with connect(bridge, "stdio", "auto") as client:
+
+            async def on_progress(*_):
+                await text_of(client, "write_file", path="go", content="")
+
+            arguments = {"command": "until [ -e go ]; do sleep 0.1; done; echo done"}
+            result = await client.call_tool("run_command", arguments, progress_callback=on_progress)
+            assert result.content[0].text == "done\n"
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({}, "'code' is required"),
+        ({"code": 1}, "must be a string"),
+        ({"code": "1", "timeout": 5}, "no argument 'timeout'"),
+        ({"code": "1", "timeout_seconds": 0}, "timeout_seconds"),
+        ({"code": "1", "language": "cobol"}, "python"),
+        ({"code": "1", "sandbox": "x" * 500}, "128 bytes"),
+    ],
+)
+def test_a_wrong_argument_is_a_tool_error(talk, arguments, message):
+    assert message in talk.text("exec_cell", fails=True, **arguments)
+
+
+def stateless_headers(method, version=STATELESS):
+    return {"MCP-Protocol-Version": version, "Mcp-Method": method}
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "status", "code"),
+    [
+        (b"{", {}, 400, -32700),
+        ([request("ping")], {}, 400, -32600),
+        ({"id": 1, "method": "ping"}, {}, 400, -32600),
+        (request("nonesuch"), {}, 200, -32601),
+        (request("tools/call", name="nonesuch"), {}, 200, -32602),
+        (request("ping"), {"MCP-Protocol-Version": "1999-01-01"}, 400, -32022),
+        (request("tools/list"), stateless_headers("tools/list"), 400, -32602),
+        (request("tools/list", STATELESS), {}, 400, -32020),
+        (
+            request("tools/call", STATELESS, name="restart"),
+            stateless_headers("tools/call"),
+            400,
+            -32020,
+        ),
+        (
+            request("tools/list", "2099-01-01"),
+            stateless_headers("tools/list", "2099-01-01"),
+            400,
+            -32022,
+        ),
+        (request("ping", STATELESS), stateless_headers("ping"), 404, -32601),
+    ],
+)
+def test_a_wrong_message_gets_its_error(bridge, body, headers, status, code):
+    assert (
+        bridge.request("POST", "/mcp", body, headers).expect(status).json["error"]["code"] == code
+    )
+
+
+def test_it_needs_the_key_and_refuses_web_pages(bridge):
+    bridge.request("POST", "/mcp", request("ping"), {"X-API-Key": None}).expect(401)
+    bridge.request("POST", "/mcp", request("ping"), {"Origin": "https://page.example"}).expect(403)
+
+
+@pytest.mark.parametrize("version", ["2025-03-26", "2025-06-18", "2025-11-25"])
+def test_the_handshake_keeps_a_2025_revision(bridge, version):
+    reply = bridge.request("POST", "/mcp", request("initialize", protocolVersion=version))
+    assert reply.json["result"]["protocolVersion"] == version
+
+
+def run_stdio(env, *cells):
+    calls = [request("tools/call", name="exec_cell", arguments={"code": code}) for code in cells]
+    lines = "not JSON\n" + "\r\n".join(json.dumps(c | {"id": n}) for n, c in enumerate(calls))
+    output = subprocess.check_output([BINARY, "mcp"], input=lines.encode(), env=env, timeout=100)
+    return {reply["id"]: reply for reply in map(json.loads, output.splitlines())}
+
+
+def test_stdio_needs_no_bridge_and_leaves_nothing(no_bridge):
+    replies = run_stdio(no_bridge.env, "6 * 7")
+    assert replies[None]["error"]["code"] == -32700
+    assert replies[0]["result"]["content"][0]["text"] == "42\n"
+    assert not list(no_bridge.folder.iterdir())
+    wait_until(lambda: not no_bridge.processes(), "its processes to end")
+
+
+def test_the_end_of_a_stdio_session_parks_its_sandbox(bridge):
+    run_stdio(bridge.env, "x = 1")
+    newest = bridge.request("GET", "/v2/sandboxes").json[0]["sandboxID"]
+    wait_until(lambda: bridge.request("GET", f"/sandboxes/{newest}").json["state"] == "paused")
+
+
+def test_stdio_passes_on_a_refusal(bridge):
+    replies = run_stdio(bridge.env | {"CELLBRIDGE_API_KEY": "wrong"}, "1")
+    assert "key" in replies[0]["error"]["message"]
