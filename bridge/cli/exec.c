@@ -20,7 +20,7 @@ typedef struct {
     buffer code;
     notebook *book;
     cell_runner runner;
-    json_t *create_request; /* NULL with --sandbox */
+    json_t *create_request;
 } job;
 
 static void job_release(job *j)
@@ -51,14 +51,13 @@ static const char *language_of_file(const char *path)
 
 static bool read_options(job *j, error *err)
 {
-    static const cli_option for_new_sandbox[] = {NEW_SANDBOX_OPTIONS};
     const cli_args *args = j->args;
     if (cli_flag(args, "code") && cli_operand(args, 0))
         return error_set(err, ERR_INVALID, "give either -c or a file, not both");
     if (!cli_flag(args, "code") && !cli_operand(args, 0) && isatty(STDIN_FILENO))
         return error_set(err, ERR_INVALID, "nothing to run: give -c CODE, a file, or piped code");
-    if (cli_flag(args, "context") && !cli_flag(args, "sandbox"))
-        return error_set(err, ERR_INVALID, "--context needs --sandbox");
+    if (!new_sandbox_check_options(args, err))
+        return false;
 
     int64_t timeout_s = 0;
     if (cli_flag(args, "timeout") &&
@@ -71,14 +70,8 @@ static bool read_options(job *j, error *err)
     if (!*j->output_dir)
         return error_set(err, ERR_INVALID, "--output-dir is empty");
 
-    if (!cli_flag(args, "sandbox"))
-        return (j->create_request = new_sandbox_request(args, err)) != NULL;
-    for (size_t i = 0; i < ARRAY_LEN(for_new_sandbox); i++) {
-        if (cli_flag(args, for_new_sandbox[i].name))
-            return error_set(err, ERR_INVALID, "--%s is for a new sandbox, so not with --sandbox",
-                             for_new_sandbox[i].name);
-    }
-    return true;
+    j->create_request = new_sandbox_request(args, err);
+    return j->create_request != NULL;
 }
 
 static bool read_code(job *j, error *err)

@@ -4,6 +4,20 @@
 #include "cli/self.h"
 #include "sandbox/template/build/build.h"
 
+bool new_sandbox_check_options(const cli_args *args, error *err)
+{
+    static const cli_option options[] = {NEW_SANDBOX_OPTIONS};
+    if (!cli_flag(args, "sandbox"))
+        return !cli_flag(args, "context") ||
+               error_set(err, ERR_INVALID, "--context needs --sandbox");
+    for (size_t i = 0; i < ARRAY_LEN(options); i++) {
+        if (cli_flag(args, options[i].name))
+            return error_set(err, ERR_INVALID, "--%s is for a new sandbox, so not with --sandbox",
+                             options[i].name);
+    }
+    return true;
+}
+
 static bool copy_limit(const cli_args *args, const char *option, json_t *request, const char *field,
                        error *err)
 {

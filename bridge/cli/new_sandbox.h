@@ -13,6 +13,9 @@
     {"no-internet", .help = "give the sandbox no network"}
 /* clang-format on */
 
+/* For a command that also has --sandbox and --context: refuses options that do not go together. */
+MUST_CHECK bool new_sandbox_check_options(const cli_args *args, error *err);
+
 /* The body of a create request for those options, with no deadline. */
 json_t *new_sandbox_request(const cli_args *args, error *err);
 

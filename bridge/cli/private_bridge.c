@@ -51,7 +51,8 @@ static pid_t start_server(const char *state_dir, error *err)
         error_format_errno(err, errno, "create %s", log_path);
         return -1;
     }
-    const char *words[] = {"serve", "--listen", "127.0.0.1:0", "--state-dir", state_dir, NULL};
+    const char *words[] = {"serve",     "--listen", "127.0.0.1:0", "--state-dir", state_dir,
+                           "--preload", "none",     "--quiet",     NULL};
     pid_t server = self_start(words, log_fd, err);
     if (server > 0)
         await_listening(server, state_dir, log_fd, err);

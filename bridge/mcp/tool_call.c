@@ -1,6 +1,7 @@
 #include "mcp/tool_call.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/id.h"
 
 #define LONG_OUTPUT_DIR "/tmp/long-outputs"
@@ -16,6 +17,7 @@ tool_call *tool_call_new(uv_loop_t *loop, const tool *t, json_t *arguments, tool
 {
     tool_call *call = xalloc(sizeof *call);
     *call = (tool_call){.arguments = json_incref(arguments), .tool = t, .done = done, .data = data};
+    call->started_us = clock_epoch_ns() / 1000;
     uv_timer_init(loop, &call->deadline);
     call->deadline.data = call;
     return call;
@@ -41,6 +43,9 @@ static void close_call(tool_call *call)
 
 static void deliver(tool_call *call, const char *saved_path)
 {
+    /* The model may have counted on a sandbox that has been killed, or have mistyped a name. */
+    if (call->has_failed && call->sandbox && sandbox_created_us(call->sandbox) >= call->started_us)
+        transcript_note(&call->output, "[this call started a new sandbox, which was empty]");
     close_call(call);
     call->done(call->data,
                json_pack("{s:o, s:b}", "content", transcript_content(&call->output, saved_path),

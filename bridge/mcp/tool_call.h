@@ -36,6 +36,7 @@ struct tool_call {
     /* Private. */
     const tool *tool;
     const tool_step *step;
+    int64_t started_us;
     char *saved_path;
     uv_timer_t deadline;
     tool_call_done done;

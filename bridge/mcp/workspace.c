@@ -7,13 +7,16 @@
 #define SCOPE_LABEL "mcp"
 #define NAME_LABEL "mcp_sandbox"
 
-enum { IDLE_BEFORE_PARKING_S = 15 * 60, MAX_NAME_BYTES = 128 };
+/* How long a sandbox stays awake after the longest that its last call could take. */
+enum { MIN_IDLE_S = 5 * 60, MAX_IDLE_S = 15 * 60 };
+enum { MAX_NAME_BYTES = 128 };
 
 typedef struct {
     sandbox *sandbox;
+    int64_t busy_s;
     sandbox_created done;
     void *data;
-} waking;
+} opening;
 
 static bool has_label(const sandbox *s, const char *label, const char *wanted)
 {
@@ -37,31 +40,41 @@ static bool is_sandbox_id(const char *text)
     return strlen(text) == SANDBOX_ID_SIZE - 1 && !text[strspn(text, "0123456789abcdef")];
 }
 
-static void on_awake(void *data, json_t *result, const error *err)
+static void finish(void *data, json_t *result, const error *err)
 {
     (void)result;
-    AUTO_FREE waking *pending = data;
-    pending->done(pending->data, err ? NULL : pending->sandbox, err);
-    sandbox_unref(pending->sandbox);
+    AUTO_FREE opening *o = data;
+    o->done(o->data, err ? NULL : o->sandbox, err);
+    sandbox_unref(o->sandbox);
 }
 
-static void wake(sandbox *s, int64_t busy_s, sandbox_created done, void *data)
+/* Moving the deadline is a write to the store, so it is moved far enough for the next calls too. */
+static void on_awake(void *data, json_t *result, const error *err)
 {
-    /* Moving the deadline is a write to the store, so most calls do without. */
-    int64_t needed_until_ms = clock_epoch_ms() + (busy_s + IDLE_BEFORE_PARKING_S / 2) * 1000;
-    int64_t deadline_ms = sandbox_deadline_ms(s);
-    if (sandbox_is_ready(s) && (deadline_ms == 0 || deadline_ms > needed_until_ms)) {
-        done(data, s, NULL);
-        return;
-    }
-    waking *pending = xalloc(sizeof *pending);
-    *pending = (waking){sandbox_ref(s), done, data};
-    lifecycle_resume(s, (lifecycle_resumption){.timeout_s = busy_s + IDLE_BEFORE_PARKING_S},
-                     on_awake, pending);
+    opening *o = data;
+    int64_t deadline_ms = sandbox_deadline_ms(o->sandbox);
+    int64_t needed_ms = clock_epoch_ms() + (o->busy_s + MIN_IDLE_S) * 1000;
+    if (err || deadline_ms == 0 || deadline_ms > needed_ms)
+        finish(o, result, err);
+    else
+        lifecycle_resume(o->sandbox, (lifecycle_resumption){.timeout_s = o->busy_s + MAX_IDLE_S},
+                         finish, o);
 }
 
-static void create(registry *r, const workspace *w, int64_t busy_s, sandbox_created done,
-                   void *data)
+static void on_found(void *data, sandbox *s, const error *err)
+{
+    static const lifecycle_resumption as_before = {.timeout_s = LIFECYCLE_SAME_TIMEOUT};
+    opening *o = data;
+    o->sandbox = s ? sandbox_ref(s) : NULL;
+    if (!s)
+        finish(o, NULL, err);
+    else if (sandbox_is_ready(s))
+        on_awake(o, NULL, NULL);
+    else
+        lifecycle_resume(s, as_before, on_awake, o);
+}
+
+static void create(registry *r, const workspace *w, opening *o)
 {
     AUTO_JSON json_t *labels = json_pack("{s:s, s:s*}", SCOPE_LABEL, w->scope, NAME_LABEL, w->name);
     const char *name = w->name ? w->name : "";
@@ -69,7 +82,7 @@ static void create(registry *r, const workspace *w, int64_t busy_s, sandbox_crea
         error err;
         error_format(&err, ERR_INVALID, "a sandbox's name is UTF-8 of up to %d bytes",
                      MAX_NAME_BYTES);
-        done(data, NULL, &err);
+        finish(o, NULL, &err);
         return;
     }
     /* First calls that arrive together get one sandbox between them. */
@@ -77,25 +90,26 @@ static void create(registry *r, const workspace *w, int64_t busy_s, sandbox_crea
     sandbox_order order = {
         .origin = w->template,
         .settings.metadata = labels,
-        .timeout_s = busy_s + IDLE_BEFORE_PARKING_S,
+        .timeout_s = MAX_IDLE_S,
         .idempotency_key = key,
     };
-    registry_create(r, &order, done, data);
+    registry_create(r, &order, on_found, o);
 }
 
 void workspace_open(registry *r, const workspace *w, int64_t busy_s, sandbox_created done,
                     void *data)
 {
-    error err = {0};
+    opening *o = xalloc(sizeof *o);
+    *o = (opening){.busy_s = busy_s, .done = done, .data = data};
     const char *innermost = w->name ? w->name : w->scope;
-    sandbox *s =
-        is_sandbox_id(innermost) ? registry_find(r, innermost, &err) : find_by_labels(r, w);
-    if (s)
-        wake(s, busy_s, done, data);
-    else if (err.code != ERR_NONE)
-        done(data, NULL, &err);
+    error err;
+    sandbox *s;
+    if (is_sandbox_id(innermost))
+        on_found(o, registry_find(r, innermost, &err), &err);
+    else if ((s = find_by_labels(r, w)))
+        on_found(o, s, NULL);
     else
-        create(r, w, busy_s, done, data);
+        create(r, w, o);
 }
 
 void workspace_leave(registry *r, const char *scope)
