@@ -16,10 +16,10 @@
 
 #define HOST_NAME "sandbox"
 
-const uint64_t jail_root_capabilities = PRIVILEGE(CAP_CHOWN) | PRIVILEGE(CAP_DAC_OVERRIDE) |
-                                        PRIVILEGE(CAP_FOWNER) | PRIVILEGE(CAP_FSETID) |
-                                        PRIVILEGE(CAP_KILL) | PRIVILEGE(CAP_SETGID) |
-                                        PRIVILEGE(CAP_SETUID) | PRIVILEGE(CAP_SYS_CHROOT);
+const uint64_t jail_root_capabilities =
+    PRIVILEGE(CAP_CHOWN) | PRIVILEGE(CAP_DAC_OVERRIDE) | PRIVILEGE(CAP_FOWNER) |
+    PRIVILEGE(CAP_FSETID) | PRIVILEGE(CAP_KILL) | PRIVILEGE(CAP_SETGID) | PRIVILEGE(CAP_SETUID) |
+    PRIVILEGE(CAP_SETPCAP) | PRIVILEGE(CAP_SYS_CHROOT);
 
 static bool prepare_network(error *err)
 {
@@ -70,7 +70,7 @@ static pid_t clone_inmate(const jail_spec *spec, int *inner_userns, error *err)
     if (spec->ids.count > 0 && (*inner_userns = userns_new(spec->ids, err)) < 0)
         return -1;
     unsigned long flags = CLONE_PARENT | SIGCHLD | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS |
-                          (spec->shares_pids ? 0 : CLONE_NEWPID) |
+                          (spec->view.shares_pids ? 0 : CLONE_NEWPID) |
                           (spec->shares_network ? 0 : CLONE_NEWNET);
     pid_t pid = (pid_t)syscall(SYS_clone, flags, NULL, NULL, NULL, NULL);
     if (pid < 0)

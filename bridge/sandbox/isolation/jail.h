@@ -14,7 +14,6 @@ extern const uint64_t jail_root_capabilities;
 typedef struct {
     int outer_userns; /* entered first, and owns the new namespaces; -1 if the caller is in it */
     id_range ids;     /* of an inner user namespace for the program; a count of 0 for none */
-    bool shares_pids;
     bool shares_network;
     view view;
     allowance allowance;

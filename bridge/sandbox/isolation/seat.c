@@ -64,8 +64,8 @@ pid_t seat_start_zygote(const realm_seat *seat, int control, error *err)
     AUTO_FD int root =
         layers_open_scratch(template_root(seat->template), seat_host_ids(seat, 0), err);
     jail_spec spec = {
-        .shares_pids = true,
-        .view = {root, .locks_interpreter = true, .shared_memory_mb = ZYGOTE_SHARED_MEMORY_MB},
+        .view = {root, .shares_pids = true, .locks_interpreter = true,
+                 .shared_memory_mb = ZYGOTE_SHARED_MEMORY_MB},
         .allowance = {seat->cpus, UINT32_MAX},
         .user = seat->has_slots ? SPAWN_USER_ID : 0,
         /* What setns asks for. The filter leaves them no other use. */

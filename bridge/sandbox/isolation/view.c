@@ -95,13 +95,14 @@ static bool make_dev(uint32_t shared_memory_mb, error *err)
     return mount_new("devpts", "/dev/pts", MS_NOEXEC, "ptmxmode=666,mode=620,max=128", err);
 }
 
-static bool make_proc(error *err)
+static bool make_proc(bool shares_pids, error *err)
 {
     static const char *const hidden[] = {
         "proc/cmdline",   "proc/interrupts",  "proc/kallsyms",      "proc/kcore",      "proc/keys",
         "proc/key-users", "proc/sched_debug", "proc/sysrq-trigger", "proc/timer_list",
     };
-    if (!mount_new("proc", "/proc", MS_NODEV | MS_NOEXEC, NULL, err))
+    if (shares_pids ? !attach_read_only("/proc", "/proc", err)
+                    : !mount_new("proc", "/proc", MS_NODEV | MS_NOEXEC, NULL, err))
         return false;
     for (size_t i = 0; i < ARRAY_LEN(hidden); i++) {
         if (mount("/dev/null", hidden[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
@@ -156,7 +157,8 @@ bool view_enter(const view *v, error *err)
         return error_errno(err, errno, "mount the root");
     if ((v->borrows_host && !borrow_host(err)) || !attach(v->runtime, PATHS_RUNTIME_MOUNT, err) ||
         (v->locks_interpreter && !attach_read_only("opt", "/opt", err)) ||
-        !make_dev(v->shared_memory_mb, err) || !make_proc(err) || !make_sys(v->cpus, err))
+        !make_dev(v->shared_memory_mb, err) || !make_proc(v->shares_pids, err) ||
+        !make_sys(v->cpus, err))
         return false;
     for (size_t i = 0; i < v->extra_count; i++) {
         if (!attach_extra(&v->extras[i], err))

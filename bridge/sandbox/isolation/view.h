@@ -15,6 +15,7 @@ typedef struct {
     int root; /* a detached mount */
     int runtime;
     bool borrows_host;
+    bool shares_pids;       /* no pid namespace of its own, and so no /proc of its own */
     bool locks_interpreter; /* /opt is read-only */
     uint32_t shared_memory_mb;
     const cpu_set_t *cpus;
