@@ -75,16 +75,28 @@ context_file *context_file_open(uv_loop_t *loop, int dir_fd, bool forget, error 
                         .fd = -1,
                         .entries = json_object(),
                         .rewrite_at_bytes = REWRITE_AFTER_BYTES};
-    if (forget)
-        unlinkat(dir_fd, SUPERVISOR_CONTEXTS_FILE, 0);
-    if (!load(f, err)) {
-        json_decref(f->entries);
-        free(f);
-        return NULL;
-    }
     uv_timer_init(loop, &f->sync_timer);
     f->sync_timer.data = f;
-    return f;
+    if (forget)
+        unlinkat(dir_fd, SUPERVISOR_CONTEXTS_FILE, 0);
+    if (load(f, err))
+        return f;
+    context_file_free(f);
+    return NULL;
+}
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+    free(timer->data);
+}
+
+void context_file_free(context_file *f)
+{
+    if (!f)
+        return;
+    fd_close(&f->fd);
+    json_decref(f->entries);
+    uv_close((uv_handle_t *)&f->sync_timer, on_timer_closed);
 }
 
 const json_t *context_file_entries(const context_file *f)

@@ -10,8 +10,10 @@
 
 typedef struct context_file context_file;
 
-/* It lasts as long as the process. With `forget`, what the file held is dropped. */
+/* With `forget`, what the file held is dropped. */
 context_file *context_file_open(uv_loop_t *loop, int dir_fd, bool forget, error *err);
+/* The memory goes on the loop's next turn. */
+void context_file_free(context_file *f);
 
 /* The entries by id, in order of creation. */
 const json_t *context_file_entries(const context_file *f);

@@ -1,0 +1,91 @@
+"""What tests need to know of a sandbox's supervisor and its stored contexts."""
+
+import json
+import os
+import select
+import signal
+import socket
+import struct
+from pathlib import Path
+
+from harness import Execution, wait_until
+
+CRASH = "import os; os.kill(os.getpid(), 9)"
+
+
+def folder(sandbox):
+    return sandbox.bridge.state_dir / "sandboxes" / sandbox.id
+
+
+def supervisor_pid(sandbox):
+    with socket.socket(socket.AF_UNIX) as connection:
+        directory = os.open(folder(sandbox), os.O_PATH)
+        try:
+            connection.connect(f"/proc/self/fd/{directory}/supervisor.sock")
+        finally:
+            os.close(directory)
+        return struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+
+
+def process_status(pid, field):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field + ":"))
+
+
+def kill_supervisor(sandbox):
+    """As a power cut would. Returns once the sandbox answers again."""
+    process = os.pidfd_open(supervisor_pid(sandbox))
+    signal.pidfd_send_signal(process, signal.SIGKILL)
+    select.select([process], [], [], 60)
+    os.close(process)
+    wait_until(lambda: sandbox.request("GET", "/contexts").status == 200, "the sandbox to wake")
+
+
+def contexts(sandbox):
+    return sandbox.request("GET", "/contexts").expect(200).json
+
+
+def executions(sandbox, query=""):
+    return sandbox.request("GET", "/executions" + query).expect(200).json
+
+
+def replay(sandbox, execution_id, after=0):
+    with sandbox.follow(f"/executions/{execution_id}?after={after}") as stream:
+        return finish(stream)
+
+
+def finish(stream):
+    """The events that are left, less keepalives."""
+    return Execution(event for event in stream if event["type"] != "keepalive")
+
+
+def ending(execution):
+    """The last event, checked to be the one ending, and to agree with the error before it."""
+    last = execution.events[-1]
+    errors = execution.of_type("error")
+    assert execution.of_type("end_of_execution") == [last], execution
+    assert errors == (execution.events[-2:-1] if last["status"] == "error" else []), execution
+    assert all(error["variables"] == last["variables"] for error in errors)
+    return last
+
+
+def wait_for_checkpoint(sandbox):
+    """Until the default Python context is saved as it now is."""
+    context_id = contexts(sandbox)[0]["id"]
+
+    def is_saved():
+        lines = (folder(sandbox) / "contexts.jsonl").read_text().split("\n")[:-1]
+        entries = [entry for entry in map(json.loads, lines) if entry.get("id") == context_id]
+        return entries[-1]["variables"] == "saved"
+
+    wait_until(is_saved, "a checkpoint")
+
+
+def wait_for(path):
+    """Code that waits until open_gate makes that file."""
+    return f"import os, time\nwhile not os.path.exists({path!r}): time.sleep(0.005)\n"
+
+
+def open_gate(sandbox, path):
+    headers = {"Content-Type": "application/octet-stream"}
+    sandbox.request("POST", f"/files?path={path}", b"open", headers).expect(200)

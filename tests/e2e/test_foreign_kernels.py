@@ -1,0 +1,137 @@
+"""Kernels that we did not write: ordinary ones, broken ones, and ones that lie."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import harness
+import pytest
+from supervised import ending, finish, process_status, supervisor_pid
+
+SCRIPT = (Path(__file__).parent / "scripted_kernel.py").read_text()
+KERNELS = {
+    "scripted": ["/opt/venv/bin/python", "-u", "-c", SCRIPT, "{connection_file}"],
+    "broken": ["/bin/sh", "-c", "echo no licence >&2; exit 7", "{connection_file}"],
+    "missing": ["/no/such/program", "{connection_file}"],
+}
+
+
+@pytest.fixture(scope="module")
+def odd_bridge():
+    """Its one template is `base` with those kernels and a start command."""
+    store = Path(tempfile.mkdtemp(prefix="cellbridge-templates-", dir="/var/tmp"))
+    base = (harness.TEMPLATES / "base" / "current").resolve()
+    manifest = json.loads((base / "template.json").read_text())
+    manifest["start"] = "echo started >> /tmp/starts"
+    for language, argv in KERNELS.items():
+        entry = {"language": language, "display_name": language, "aliases": [], "env": {}}
+        manifest["kernels"].append(entry | {"argv": argv})
+    version = store / "base" / base.name
+    shutil.copytree(base, version, symlinks=True)
+    (version / "template.json").write_text(json.dumps(manifest))
+    (store / "base" / "current").symlink_to(base.name)
+    with harness.Bridge(templates=store) as bridge:
+        yield bridge
+    shutil.rmtree(store)
+
+
+@pytest.fixture
+def sandbox(odd_bridge):
+    with odd_bridge.create(templateID="base") as new:
+        yield new
+
+
+def script(sandbox, code, **fields):
+    return sandbox.execute(code, language="scripted", **fields)
+
+
+def test_the_start_command_runs(sandbox):
+    harness.wait_until(lambda: sandbox.shell("cat /tmp/starts") == (0, "started"))
+
+
+@pytest.mark.parametrize(
+    ("language", "cause"),
+    [("broken", "exited with code 7: no licence"), ("missing", "/no/such/program")],
+)
+def test_a_kernel_that_cannot_start_says_why(sandbox, language, cause):
+    refusal = sandbox.request("POST", "/contexts", {"language": language}).expect(400, 500)
+    assert cause in refusal.json["message"]
+    assert language not in str(sandbox.request("GET", "/contexts").json)
+    assert cause in sandbox.execute("1", language=language).error["value"]
+
+
+def test_descriptors_help_pages_and_last_words_all_arrive(sandbox):
+    page = {"status": "ok", "payload": [{"source": "page", "data": {"text/plain": "help"}}]}
+    ran = script(sandbox, f"print('é'); print('err', file=sys.stderr); turn['reply'] = {page}")
+    assert (ran.stdout, ran.stderr, ran.results[0]["text"]) == ("é\n", "err\n", "help")
+    died = script(sandbox, "print('bye'); import os; os.abort()")
+    assert (died.stdout, ending(died)["variables"]) == ("bye\n", "lost")
+    assert "SIGABRT" in died.error["value"]
+    assert ending(script(sandbox, ""))["status"] == "ok"
+
+
+def test_a_signal_interrupts_and_an_error_known_only_to_the_reply_is_kept(sandbox):
+    with sandbox.stream("import time; print(1); time.sleep(600)", language="scripted") as stream:
+        context_id = stream.until("execution")["context_id"]
+        stream.until("stdout")
+        sandbox.request("POST", f"/contexts/{context_id}/interrupt").expect(204)
+        assert finish(stream).error["name"] == "Interrupted"
+    reply = {"status": "error", "ename": "Odd", "evalue": "v", "traceback": ["\x1b[31ma", "b"]}
+    failed = script(sandbox, f"turn['reply'] = {reply!r}").error
+    assert (failed["name"], failed["value"], failed["traceback"]) == ("Odd", "v", "a\nb")
+
+
+def test_a_prompt_that_nobody_can_answer_gets_the_end_of_input(sandbox):
+    script(sandbox, "import time; time.sleep(0.3)")
+    asked = script(sandbox, "send('stdin', 'input_request', {}); print(receive('stdin')[2]['value'])")
+    assert asked.stdout == "\x04\n"
+
+
+def test_variables_that_a_kernel_cannot_take_are_refused(sandbox):
+    body = {"code": "", "language": "scripted", "env_vars": {"A": "b"}}
+    assert "scripted" in sandbox.request("POST", "/execute", body).expect(400).json["message"]
+
+
+def test_forged_broken_and_unasked_messages_harm_nothing(sandbox):
+    lied = script(
+        sandbox,
+        "publish('stream', {'name': 'stdout', 'text': 'forged'}, key='wrong')\n"
+        "for kind in ('stream', 'display_data', 'status', 'execute_input', 'clear_output'):\n"
+        "    for content in (b'', b'[', b'{\"data\": 1, \"text\": 2', b'\\xff', b'[' * 100_000):\n"
+        "        publish(kind, content)\n"
+        "for kind in ('checkpoint_reply', 'restore_reply', 'shutdown_reply'):\n"
+        "    send('shell', kind, {'status': 'ok', 'outcome': 'absent'})\n"
+        "publish('execute_result', b'{\"data\": {\"application/json\":\\n[NaN, \"\\xc3(\"]}}')\n"
+        "publish('stream', {'name': 'stdout', 'text': 'true'})\n"
+        "send('shell', 'execute_reply', {'status': 'ok'}, metadata=b'{\"cellbridge\": {\"files\": [')",
+    )
+    assert lied.stdout == "true"
+    assert "left out" in lied.stderr
+    assert lied.main["json"] == [None, "\ufffd("]
+    assert ending(lied)["status"] == ending(script(sandbox, ""))["status"] == "ok"
+
+
+@pytest.mark.unsanitized
+def test_a_flood_between_cells_is_bounded_and_counted(sandbox):
+    script(
+        sandbox,
+        "send('shell', 'execute_reply', turn['reply']); turn['reply'] = None\n"
+        "publish('status', {'execution_state': 'idle'})\n"
+        "import os, time\n"
+        "while not os.path.exists('/tmp/gate'): time.sleep(0.005)\n"
+        "for _ in range(1000): publish('stream', {'name': 'stdout', 'text': 'x' * 50_000})\n"
+        "open('/tmp/flooded', 'w').close()",
+    )
+    sandbox.run("!touch /tmp/gate; until test -e /tmp/flooded; do sleep 0.01; done")
+    after = script(sandbox, "")
+    assert len(after.stdout) + sum(event["bytes"] for event in after.of_type("omitted")) == 50_000_000
+    assert "between cells" in after.stderr
+    assert process_status(supervisor_pid(sandbox), "VmHWM") < 40_000
+
+
+@pytest.mark.full
+def test_a_cell_ends_even_if_its_kernel_never_says_so(sandbox):
+    assert "never marked its end" in script(sandbox, "turn['idle'] = False").stderr
+    silent = script(sandbox, "import signal; signal.signal(2, signal.SIG_IGN); turn['reply'] = None", timeout_ms=100)
+    assert silent.error["name"] == "DeadlineExceeded"

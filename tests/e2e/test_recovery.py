@@ -1,0 +1,188 @@
+"""No cell runs on rolled-back variables before a caller has been told of the rollback."""
+
+import pytest
+from harness import wait_until
+from supervised import (
+    CRASH,
+    contexts,
+    ending,
+    executions,
+    finish,
+    folder,
+    kill_supervisor,
+    open_gate,
+    replay,
+    wait_for,
+    wait_for_checkpoint,
+)
+
+GENERATOR = "numbers = (n for n in range(3))"
+CHECKPOINTS = "/var/lib/cellbridge/checkpoints"
+
+
+def save(sandbox, code):
+    sandbox.run(code)
+    wait_for_checkpoint(sandbox)
+
+
+def hibernate(sandbox):
+    return sandbox.bridge.request("POST", sandbox.path + "/hibernate").expect(200).json
+
+
+def wake(sandbox):
+    sandbox.bridge.request("POST", sandbox.path + "/connect", {"timeout": 0}).expect(200, 201)
+
+
+def kill_idle_kernel(sandbox, pid):
+    sandbox.run(f"import os; os.kill({pid}, 9)", context_id=sandbox.new_context())
+    wait_until(lambda: contexts(sandbox)[0]["state"] == "dormant", "the death to be noticed")
+
+
+def assert_told_once(sandbox, **fields):
+    """Returns the error of the cell that had to fail unrun."""
+    refused = sandbox.execute("ran = 1", **fields)
+    assert ending(refused)["error_name"] == "ContextRestored"
+    assert not refused.of_type("number_of_executions")
+    sandbox.run("", **fields)
+    return refused.error
+
+
+def test_the_dying_cell_tells_what_came_back_and_those_behind_it_fail_unrun(sandbox):
+    sandbox.run("x = 1")
+    save(sandbox, f"x = 2; {GENERATOR}")
+    with sandbox.stream("x = 3\n" + wait_for("/tmp/gate") + CRASH) as dying:
+        dying.until("execution")
+        with sandbox.stream("x = 4") as behind:
+            behind.until("execution")
+            open_gate(sandbox, "/tmp/gate")
+            died, unrun = finish(dying), finish(behind)
+    assert (died.error["name"], unrun.error["name"]) == ("KernelDied", "ContextRestored")
+    for execution in (died, unrun):
+        assert "after cell 2" in execution.error["value"]
+        assert "numbers" in execution.error["value"]
+        assert [row["name"] for row in ending(execution)["not_kept"]] == ["numbers"]
+    after = sandbox.run("x")
+    assert (after.text, ending(after)["execution_count"]) == ("2", 3)
+
+
+@pytest.mark.parametrize("ending_is_read", [False, True])
+def test_a_detached_death_counts_as_told_only_once_somebody_has_read_it(sandbox, ending_is_read):
+    save(sandbox, "x = 1")
+    with sandbox.stream("x = 2\n" + wait_for("/tmp/gate") + CRASH, detach=True) as stream:
+        execution_id = stream.until("execution")["id"]
+    open_gate(sandbox, "/tmp/gate")
+    wait_until(lambda: executions(sandbox)[-1]["state"] == "error")
+    if ending_is_read:
+        assert replay(sandbox, execution_id).error["name"] == "KernelDied"
+    else:
+        hibernate(sandbox)
+        wake(sandbox)
+        assert "after cell 1" in assert_told_once(sandbox)["value"]
+    assert sandbox.run("x").text == "1"
+
+
+@pytest.mark.parametrize("unsaveable", ["", GENERATOR])
+def test_a_death_between_cells_is_told_only_if_something_was_lost(sandbox, unsaveable):
+    pid = sandbox.value("os.getpid()", f"import os; x = 1; {unsaveable}")
+    wait_for_checkpoint(sandbox)
+    kill_idle_kernel(sandbox, pid)
+    if unsaveable:
+        assert "numbers" in assert_told_once(sandbox)["value"]
+    assert sandbox.run("x").text == "1"
+
+
+def test_after_a_power_cut_contexts_and_logs_come_back(sandbox):
+    other = sandbox.new_context(cwd="/tmp")
+    save(sandbox, "x = 1")
+    kill_supervisor(sandbox)
+    assert sandbox.run("x").text == "1"
+    wait_for_checkpoint(sandbox)
+
+    with sandbox.stream("x = 2; print('so far')\n" + wait_for("/never"), detach=True) as stream:
+        execution_id = stream.until("execution")["id"]
+        stream.until("stdout")
+    kill_supervisor(sandbox)
+    cut_off = replay(sandbox, execution_id)
+    assert (cut_off.stdout, ending(cut_off)["error_name"]) == ("so far\n", "SandboxStopped")
+    assert assert_told_once(sandbox)["variables"] == "restored"
+    assert sandbox.run("x").text == "1"
+    assert sandbox.value("os.getcwd()", "import os", context_id=other) == "/tmp"
+
+
+def test_what_hibernation_reported_is_not_reported_again(sandbox):
+    execution_id = sandbox.run(f"x = 1; {GENERATOR}; print('logged')").events[0]["id"]
+    assert "numbers" in str(hibernate(sandbox))
+    wake(sandbox)
+    assert sandbox.run("x").text == "1"
+    assert replay(sandbox, execution_id).stdout == "logged\n"
+
+
+def test_hibernation_interrupts_a_running_cell_and_saves_its_work(sandbox):
+    with sandbox.stream("x = 1; print(x)\n" + wait_for("/never"), detach=True) as stream:
+        execution_id = stream.until("execution")["id"]
+        stream.until("stdout")
+    hibernate(sandbox)
+    wake(sandbox)
+    assert replay(sandbox, execution_id).error["name"] == "SandboxStopped"
+    assert sandbox.run("x").text == "1"
+
+
+def test_a_failed_save_refuses_hibernation_and_loses_nothing(sandbox):
+    sandbox.run(f"x = 1\n!mkdir -p {CHECKPOINTS} && chmod -R a-w {CHECKPOINTS}")
+    refusal = sandbox.bridge.request("POST", sandbox.path + "/hibernate").expect(409)
+    assert "could not be saved" in refusal.json["message"]
+    sandbox.run(f"x += 1\n!chmod -R u+w {CHECKPOINTS}")
+    hibernate(sandbox)
+    wake(sandbox)
+    assert sandbox.run("x").text == "2"
+
+
+def test_another_language_comes_back_empty_and_says_so(sandbox):
+    sandbox.run("x=1", language="bash")
+    assert "bash" in str(hibernate(sandbox))
+    wake(sandbox)
+    assert assert_told_once(sandbox, language="bash")["variables"] == "lost"
+    assert sandbox.run("echo ${x-unset}", language="bash").stdout == "unset\n"
+
+
+def test_a_damaged_checkpoint_is_reported(sandbox):
+    sandbox.run("x = 1")
+    hibernate(sandbox)
+    (checkpoint,) = (folder(sandbox) / "files" / CHECKPOINTS[1:]).glob("*/*/variables")
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-20])
+    wake(sandbox)
+    told = assert_told_once(sandbox)
+    assert ("damaged" in told["value"], told["variables"]) == (True, "lost")
+
+
+def test_a_checkpoint_that_kills_whoever_loads_it_causes_no_loop(sandbox):
+    save(
+        sandbox,
+        "import os\n"
+        "class Bomb:\n"
+        "    def __reduce__(self): return os.system, ('echo >> /tmp/loads; kill -9 $PPID',)\n"
+        "bomb = Bomb()",
+    )
+    died = sandbox.execute(CRASH)
+    assert "could not be loaded" in died.error["value"]
+    assert ending(died)["variables"] == "lost"
+    assert sandbox.value("open('/tmp/loads').read()") == "\n\n"
+
+
+def test_a_restart_clears_the_checkpoint_too(sandbox):
+    save(sandbox, "x = 1")
+    sandbox.request("POST", f"/contexts/{contexts(sandbox)[0]['id']}/restart").expect(200)
+    assert ending(sandbox.execute(CRASH))["variables"] == "lost"
+    assert sandbox.run("'x' in dir()").text == "False"
+    stored = folder(sandbox) / "files" / CHECKPOINTS[1:]
+    wait_until(lambda: not list(stored.glob("*/0")), "the old checkpoint to go")
+
+
+def test_a_long_cell_is_saved_even_if_the_next_follows_at_once(sandbox):
+    with sandbox.stream("import time; time.sleep(0.6); x = 1") as long:
+        long.until("execution")
+        with sandbox.stream(wait_for("/tmp/gate") + CRASH) as next_one:
+            stored = folder(sandbox) / "contexts.jsonl"
+            wait_until(lambda: '"saved_count":1' in stored.read_text(), "a checkpoint")
+            open_gate(sandbox, "/tmp/gate")
+            assert ending(finish(next_one))["restored_to"] == 1
