@@ -28,7 +28,8 @@ def odd_bridge():
         entry = {"language": language, "display_name": language, "aliases": [], "env": {}}
         manifest["kernels"].append(entry | {"argv": argv})
     version = store / "base" / base.name
-    shutil.copytree(base, version, symlinks=True)
+    version.mkdir(parents=True)
+    (version / "root").symlink_to(base / "root")
     (version / "template.json").write_text(json.dumps(manifest))
     (store / "base" / "current").symlink_to(base.name)
     with harness.Bridge(templates=store) as bridge:

@@ -46,9 +46,9 @@ static void mistakes_are_refused(void **state)
 {
     (void)state;
     static const char *const mistakes[] = {
-        "",     "{",     "[1,]",   "[,1]",     "{\"a\"}", "{\"a\":}", "{1:2}",      "[1 2]",
-        "01",   "1.",    "-",      "1e",       "tru",     "\"a",      "\"\\x\"",    "\"\\u12\"",
-        "\"\n\"", "[1}", "{} {}", "{\"a\":1,}", "nan",    "\"\\",     "{\"a\" 1}", "]"};
+        "",       "{",   "[1,]",  "[,1]",       "{\"a\"}", "{\"a\":}", "{1:2}",     "[1 2]",
+        "01",     "1.",  "-",     "1e",         "tru",     "\"a",      "\"\\x\"",   "\"\\u12\"",
+        "\"\n\"", "[1}", "{} {}", "{\"a\":1,}", "nan",     "\"\\",     "{\"a\" 1}", "]"};
     for (size_t i = 0; i < ARRAY_LEN(mistakes); i++) {
         AUTO_BUFFER buffer out = {0};
         if (rewrite(span_of(mistakes[i]), &out))
@@ -71,7 +71,8 @@ static void depth_has_a_limit(void **state)
 static void members_are_found_at_the_top_level_only(void **state)
 {
     (void)state;
-    span object = SPAN("{\"in\":{\"n\":1},\"s\":\"\\\"n\\\":2\",\"text\\/plain\":\"a\\nb\",\"n\":-3}");
+    span object =
+        SPAN("{\"in\":{\"n\":1},\"s\":\"\\\"n\\\":2\",\"text\\/plain\":\"a\\nb\",\"n\":-3}");
     assert_int_equal(json_slice_integer(json_scan_member(object, "n"), 0), -3);
     assert_int_equal(json_slice_integer(json_scan_member(object, "s"), 7), 7);
     assert_int_equal(json_scan_member(object, "missing").text.len, 0);
@@ -84,8 +85,16 @@ static void members_are_found_at_the_top_level_only(void **state)
 
 static json_t *random_string(unsigned *seed)
 {
-    static const char *const pieces[] = {"a", "\"", "\\", "/", "\n", "\x01", "\x7F", "\xC3\xA9",
-                                         "\xF0\x9F\x98\x80", "0123456789abcdefg"};
+    static const char *const pieces[] = {"a",
+                                         "\"",
+                                         "\\",
+                                         "/",
+                                         "\n",
+                                         "\x01",
+                                         "\x7F",
+                                         "\xC3\xA9",
+                                         "\xF0\x9F\x98\x80",
+                                         "0123456789abcdefg"};
     AUTO_BUFFER buffer text = {0};
     for (int count = rand_r(seed) % 8; count > 0; count--)
         buffer_add_text(&text, pieces[rand_r(seed) % ARRAY_LEN(pieces)]);
