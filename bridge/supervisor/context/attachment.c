@@ -39,11 +39,7 @@ attachment *attachment_new(context *ctx, const attachment_handlers *handlers, vo
 
 static size_t message_bytes(const message *msg)
 {
-    const message_parts *parts = message_get_parts(msg);
-    size_t bytes = parts->header.len + parts->parent.len + parts->metadata.len + parts->content.len;
-    for (size_t i = 0; i < parts->buffer_count; i++)
-        bytes += parts->buffers[i].len;
-    return bytes;
+    return message_parts_len(message_get_parts(msg));
 }
 
 static void drop_pending(attachment *a, pending *p)
@@ -92,14 +88,24 @@ void attachment_deliver(attachment *a, channel_kind kind, const message *msg,
         a->handlers->on_message(a->owner, kind, msg, request);
 }
 
-void attachments_broadcast(context *ctx, const message *msg)
+static void visit_all(context *ctx, void (*visit)(attachment *a, const void *data), const void *data)
 {
     for (attachment *a = LIST_FIRST(&ctx->attachments), *next; a; a = next) {
         a->uses++;
-        attachment_deliver(a, CHANNEL_IOPUB, msg, NULL);
+        visit(a, data);
         next = LIST_NEXT(a, link);
         release(a);
     }
+}
+
+static void deliver_iopub(attachment *a, const void *msg)
+{
+    attachment_deliver(a, CHANNEL_IOPUB, msg, NULL);
+}
+
+void attachments_broadcast(context *ctx, const message *msg)
+{
+    visit_all(ctx, deliver_iopub, msg);
 }
 
 void attachments_route_reply(context *ctx, channel_kind kind, const message *reply)
@@ -108,7 +114,7 @@ void attachments_route_reply(context *ctx, channel_kind kind, const message *rep
     pending *p;
     LIST_FOREACH (a, &ctx->attachments, link) {
         TAILQ_FOREACH (p, &a->pending, link) {
-            if (!p->is_sent || strcmp(message_id(p->msg), message_parent_id(reply)) != 0)
+            if (!p->is_sent || !dispatch_is_child(reply, p->msg))
                 continue;
             a->uses++;
             attachment_deliver(a, kind, reply, p->msg);
@@ -125,28 +131,56 @@ static bool expects_reply(const message *msg)
     return span_is(span_after(type, type.len - strlen("_request")), "_request");
 }
 
-static bool send_pending(attachment *a, pending *p, error *err)
+static void refuse(attachment *a, channel_kind kind, const message *msg, const error *why)
 {
-    p->is_sent = kernel_client_send(a->context->kernel, p->kind, p->msg, err);
-    bool is_sent = p->is_sent;
-    if (!is_sent || !expects_reply(p->msg))
+    log_warning("jupyter_message_refused", "context", a->context->id, "cause", why->message);
+    if (!expects_reply(msg))
+        return;
+    const char *type = message_type(msg);
+    AUTO_FREE char *reply_type = xasprintf("%.*sreply", (int)(strlen(type) - strlen("request")), type);
+    attachment_answer(a, kind, msg, reply_type,
+                      json_pack("{ss ss so s[]}", "status", "error", "ename", "RequestRefused",
+                                "evalue", json_from_text(span_of(why->message)), "traceback"));
+}
+
+static void send_pending(attachment *a, pending *p)
+{
+    error err;
+    p->is_sent = kernel_client_send(a->context->kernel, p->kind, p->msg, &err);
+    if (!p->is_sent)
+        refuse(a, p->kind, p->msg, &err);
+    if (!p->is_sent || !expects_reply(p->msg))
         drop_pending(a, p);
-    return is_sent;
+}
+
+/* A request that the last kernel left unanswered is put to this one. */
+static void send_all_pending(attachment *a, const void *unused)
+{
+    (void)unused;
+    kernel_client_open_stdin(a->context->kernel);
+    for (pending *p = TAILQ_FIRST(&a->pending), *next; p; p = next) {
+        next = TAILQ_NEXT(p, link);
+        send_pending(a, p);
+    }
 }
 
 void attachments_note_ready(context *ctx)
 {
-    attachment *a;
-    LIST_FOREACH (a, &ctx->attachments, link) {
-        kernel_client_open_stdin(ctx->kernel);
-        for (pending *p = TAILQ_FIRST(&a->pending), *next; p; p = next) {
-            next = TAILQ_NEXT(p, link);
-            /* A request that the last kernel left unanswered is put to this one. */
-            error err;
-            if (!send_pending(a, p, &err))
-                log_warning("jupyter_message_dropped", "cause", err.message);
-        }
+    visit_all(ctx, send_all_pending, NULL);
+}
+
+static void refuse_all_pending(attachment *a, const void *why)
+{
+    for (pending *p = TAILQ_FIRST(&a->pending), *next; p; p = next) {
+        next = TAILQ_NEXT(p, link);
+        refuse(a, p->kind, p->msg, why);
+        drop_pending(a, p);
     }
+}
+
+void attachments_note_failed_start(context *ctx)
+{
+    visit_all(ctx, refuse_all_pending, ctx->start_failure);
 }
 
 void attachments_close(context *ctx)
@@ -178,8 +212,9 @@ static bool forward(attachment *a, channel_kind kind, message **msg, error *err)
     a->pending_count++;
     a->pending_bytes += bytes;
     if (a->context->phase == PHASE_READY)
-        return send_pending(a, p, err);
-    context_start(a->context);
+        send_pending(a, p);
+    else
+        context_start(a->context);
     return true;
 }
 
@@ -194,12 +229,14 @@ static bool forward_input(attachment *a, const message *msg, error *err)
     return kernel_client_send(ctx->kernel, CHANNEL_STDIN, msg, err);
 }
 
-static void answer(attachment *a, channel_kind kind, const message *request, const char *type,
-                   json_t *content)
+void attachment_answer(attachment *a, channel_kind kind, const message *request, const char *type,
+                       json_t *content)
 {
+    a->uses++;
     stand_in_status(a->context, request, "busy");
     stand_in_reply(a->context, a, kind, request, type, content);
     stand_in_status(a->context, request, "idle");
+    release(a);
 }
 
 static bool route(attachment *a, channel_kind kind, message **msg, error *err)
@@ -214,11 +251,11 @@ static bool route(attachment *a, channel_kind kind, message **msg, error *err)
         return submission_from_client(a->context, a, *msg, err);
     if (message_is(*msg, "interrupt_request")) {
         context_interrupt(a->context);
-        answer(a, kind, *msg, "interrupt_reply", json_pack("{ss}", "status", "ok"));
+        attachment_answer(a, kind, *msg, "interrupt_reply", json_pack("{ss}", "status", "ok"));
     } else if (message_is(*msg, "shutdown_request")) {
         json_slice restart = json_scan_member(message_get_parts(*msg)->content, "restart");
         context_restart(a->context);
-        answer(a, kind, *msg, "shutdown_reply",
+        attachment_answer(a, kind, *msg, "shutdown_reply",
                json_pack("{ss sb}", "status", "ok", "restart", span_is(restart.text, "true")));
     } else {
         return forward(a, kind, msg, err);
@@ -226,13 +263,14 @@ static bool route(attachment *a, channel_kind kind, message **msg, error *err)
     return true;
 }
 
-bool attachment_send(attachment *a, channel_kind kind, message **msg, error *err)
+void attachment_send(attachment *a, channel_kind kind, message **msg)
 {
     a->uses++;
     a->context->last_activity_ms = clock_epoch_ms();
     resource_watch_wake(a->context->commons->watch);
-    bool ok = route(a, kind, msg, err);
+    error err;
+    if (!route(a, kind, msg, &err))
+        refuse(a, kind, *msg, &err);
     message_free(TAKE(*msg));
     release(a);
-    return ok;
 }

@@ -28,5 +28,9 @@ void attachment_free(attachment *a);
 
 /* Consumes a message for shell, control or stdin. interrupt_request interrupts the running cell.
  * shutdown_request clears the context as a restart does, and never deletes it.
- * Fails with ERR_BUSY when too much waits, and ERR_INVALID for a malformed message. */
-MUST_CHECK bool attachment_send(attachment *a, channel_kind kind, message **msg, error *err);
+ * A request that is malformed, or finds too much waiting, gets a reply that says so. */
+void attachment_send(attachment *a, channel_kind kind, message **msg);
+
+/* Answers a request in the kernel's stead, between `busy` and `idle`. Takes the content. */
+void attachment_answer(attachment *a, channel_kind kind, const message *request, const char *type,
+                       json_t *content);

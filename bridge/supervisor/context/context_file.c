@@ -3,11 +3,10 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "sandbox/stored_contexts.h"
 #include "supervisor/protocol.h"
 
 enum {
-    FORMAT_VERSION = 1,
-    MAX_FILE_BYTES = 256 * 1024 * 1024,
     REWRITE_AFTER_BYTES = 256 * 1024,
     /* Late enough that a new sandbox's first cell does not compete with it. */
     SYNC_DELAY_MS = 100,
@@ -36,53 +35,27 @@ static void add_line(buffer *out, const json_t *value)
 
 static void add_version(buffer *out)
 {
-    buffer_printf(out, "{\"version\":%d}\n", FORMAT_VERSION);
-}
-
-static void apply(context_file *f, json_t *change)
-{
-    const char *id = json_get_string(change, "id");
-    if (id && json_is_true(json_object_get(change, "removed")))
-        json_object_del(f->entries, id);
-    else if (id)
-        json_object_set(f->entries, id, change);
-}
-
-static bool load(context_file *f, error *err)
-{
-    AUTO_BUFFER buffer text = {0};
-    if (!file_read(f->dir_fd, SUPERVISOR_CONTEXTS_FILE, MAX_FILE_BYTES, &text, err))
-        return err->code == ERR_NOT_FOUND;
-    f->file_bytes = text.len;
-    for (span rest = buffer_span(&text); rest.len > 0;) {
-        const char *newline = memchr(rest.data, '\n', rest.len);
-        span line = newline ? span_head(rest, (size_t)(newline - rest.data)) : rest;
-        rest = span_after(rest, line.len + 1);
-        AUTO_JSON json_t *change = json_parse_object(line, NULL);
-        f->is_stale = f->is_stale || !change || !newline;
-        if (json_get_integer(change, "version", FORMAT_VERSION) != FORMAT_VERSION)
-            return error_set(err, ERR_UNSUPPORTED,
-                             SUPERVISOR_CONTEXTS_FILE " was written by a newer cellbridge");
-        apply(f, change);
-    }
-    return true;
+    buffer_printf(out, "{\"version\":%d}\n", STORED_CONTEXTS_VERSION);
 }
 
 context_file *context_file_open(uv_loop_t *loop, int dir_fd, bool forget, error *err)
 {
+    if (forget)
+        unlinkat(dir_fd, SUPERVISOR_CONTEXTS_FILE, 0);
+    stored_contexts_state state;
+    json_t *entries = stored_contexts_read(dir_fd, &state, err);
+    if (!entries)
+        return NULL;
     context_file *f = xalloc(sizeof *f);
     *f = (context_file){.dir_fd = dir_fd,
                         .fd = -1,
-                        .entries = json_object(),
-                        .rewrite_at_bytes = REWRITE_AFTER_BYTES};
+                        .entries = entries,
+                        .file_bytes = state.bytes,
+                        .rewrite_at_bytes = REWRITE_AFTER_BYTES,
+                        .is_stale = state.is_torn};
     uv_timer_init(loop, &f->sync_timer);
     f->sync_timer.data = f;
-    if (forget)
-        unlinkat(dir_fd, SUPERVISOR_CONTEXTS_FILE, 0);
-    if (load(f, err))
-        return f;
-    context_file_free(f);
-    return NULL;
+    return f;
 }
 
 static void on_timer_closed(uv_handle_t *timer)
@@ -162,7 +135,7 @@ static bool append(context_file *f, const json_t *change, error *err)
 void context_file_put(context_file *f, json_t *entry)
 {
     AUTO_JSON json_t *change = entry;
-    apply(f, change);
+    stored_contexts_apply(f->entries, change);
     error err;
     bool must_rewrite = f->is_stale || f->file_bytes > f->rewrite_at_bytes;
     if (must_rewrite ? rewrite(f, &err) : append(f, change, &err))

@@ -1,7 +1,6 @@
-/* What is remembered of a sandbox's contexts when it has no supervisor.
+/* Writes the file that sandbox/stored_contexts.h reads.
  *
- * The file is lines of JSON: a version, then one line for each change, of which the last for an id
- * holds. A change is one small append, so it costs a cell microseconds. It is synced soon after. */
+ * A change is one small append, so it costs a cell microseconds. It is synced soon after. */
 #pragma once
 
 #include "base/json.h"

@@ -1,6 +1,23 @@
 /* Sorts what a kernel sends: to Jupyter clients, the running cell, the log, or checkpointing. */
 #include "supervisor/context/internal.h"
 
+/* Simple clients number their messages from 1, so an id is unique only within its session. */
+bool dispatch_is_child(const message *msg, const message *request)
+{
+    if (strcmp(message_parent_id(msg), message_id(request)) != 0)
+        return false;
+    span header = message_get_parts(request)->header;
+    span parent = message_get_parts(msg)->parent;
+    if (span_equal(header, parent))
+        return true;
+    /* The kernel has written the header anew, perhaps with other escapes, or without some fields. */
+    AUTO_BUFFER buffer asked = {0};
+    AUTO_BUFFER buffer answered = {0};
+    json_slice_decode(json_scan_member(header, "session"), &asked);
+    json_slice_decode(json_scan_member(parent, "session"), &answered);
+    return answered.len == 0 || span_equal(buffer_span(&asked), buffer_span(&answered));
+}
+
 /* What a widget's callback prints belongs to the widget, and to no cell. */
 static bool answers_a_comm(const message *msg)
 {
@@ -33,7 +50,7 @@ void dispatch_message(void *owner, channel_kind kind, const message *msg)
     if (e && kind == CHANNEL_IOPUB)
         running_note_iopub(e);
     /* Some kernels leave a prompt without a parent. */
-    if (e && (kind == CHANNEL_STDIN || strcmp(message_parent_id(msg), message_id(e->request)) == 0))
+    if (e && (kind == CHANNEL_STDIN || dispatch_is_child(msg, e->request)))
         running_take_message(e, kind, msg);
     else if (kind == CHANNEL_IOPUB)
         record_stray_output(ctx, msg);

@@ -144,6 +144,7 @@ void recovery_serve_notice(context *ctx);
 
 /* dispatch.c: kernel_client_handlers.on_message and on_text. */
 
+bool dispatch_is_child(const message *msg, const message *request);
 void dispatch_message(void *owner, channel_kind kind, const message *msg);
 void dispatch_text(void *owner, bool is_stderr, span text);
 
@@ -202,6 +203,7 @@ void attachment_deliver(attachment *a, channel_kind kind, const message *msg,
                         const message *request);
 /* Sends what waited for the kernel. */
 void attachments_note_ready(context *ctx);
+void attachments_note_failed_start(context *ctx);
 void attachments_close(context *ctx);
 
 /* stand_in.c: what we tell Jupyter clients where no kernel will. */

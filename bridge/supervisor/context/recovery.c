@@ -176,6 +176,7 @@ static void fail_start(context *ctx, const error *why)
     buffer_printf(&text, "This cell did not run, because %s", cause);
     end.error_value = buffer_span(&text);
     queue_fail_waiting(ctx, &end);
+    attachments_note_failed_start(ctx);
     stand_in_status(ctx, NULL, "dead");
 }
 

@@ -63,23 +63,18 @@ bool context_submit(context *ctx, const cell *c, log_position *begin, error *err
     return true;
 }
 
-/* The kernel sees one request at a time, so aborting is left to the queue. The mark in the
- * metadata keeps a kernel from dropping a repeated message as a replay, which would never end. */
+/* The kernel sees one request at a time, so aborting is left to the queue. */
 static message *adapt_request(const message *request, json_t *content, error *err)
 {
     message_parts parts = *message_get_parts(request);
+    /* A kernel may drop what it cannot parse, and the queue would wait for ever. */
     AUTO_JSON json_t *metadata = json_parse_object(parts.metadata, err);
     if (!metadata)
         return NULL;
-    char mark[17];
-    json_object_set_new(metadata, "cellbridge_turn", json_string(id_random_hex(mark, sizeof mark)));
     json_object_set_new(content, "stop_on_error", json_false());
-    AUTO_BUFFER buffer metadata_text = {0};
-    AUTO_BUFFER buffer content_text = {0};
-    json_write(&metadata_text, metadata);
-    json_write(&content_text, content);
-    parts.metadata = buffer_span(&metadata_text);
-    parts.content = buffer_span(&content_text);
+    AUTO_BUFFER buffer text = {0};
+    json_write(&text, content);
+    parts.content = buffer_span(&text);
     return message_new(&parts, err);
 }
 

@@ -1,6 +1,7 @@
 #include "supervisor/kernel/kernel_client.h"
 
 #include "base/alloc.h"
+#include "base/json_scan.h"
 #include "base/log.h"
 #include "jupyter/channel_watch.h"
 #include "supervisor/kernel/launch.h"
@@ -41,6 +42,7 @@ struct kernel_client {
     buffer startup_text;
     char own_requests[OWN_REQUESTS_REMEMBERED][SESSION_ID_SIZE];
     size_t own_request_count;
+    size_t passed_on_count;
     countdown wait; /* before greeting again, or for last words */
     process_end end;
 };
@@ -236,9 +238,23 @@ static channel *sender(kernel_client *k, channel_kind kind, error *err)
     return open_channel(k, kind, err) ? channel_watch_sender(k->channels[kind].watch) : NULL;
 }
 
+/* Two clients may send the same bytes, and a kernel would drop the second as a replay. */
+static void number_metadata(kernel_client *k, span metadata, buffer *out)
+{
+    json_scan scan = json_scan_begin(metadata);
+    span members = json_scan_enter(&scan, '{') ? scan.rest : SPAN("}");
+    json_slice key;
+    buffer_printf(out, "{\"cellbridge_turn\":%zu%s", ++k->passed_on_count,
+                  scan.at_first && json_scan_next_member(&scan, &key) ? "," : "");
+    buffer_add(out, members);
+}
+
 bool kernel_client_send(kernel_client *k, channel_kind kind, const message *msg, error *err)
 {
     message_parts parts = *message_get_parts(msg);
+    AUTO_BUFFER buffer metadata = {0};
+    number_metadata(k, parts.metadata, &metadata);
+    parts.metadata = buffer_span(&metadata);
     parts.route_count = 0;
     channel *ch = sender(k, kind, err);
     return ch && channel_send(ch, &parts, err);

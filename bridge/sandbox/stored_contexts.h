@@ -1,0 +1,21 @@
+/* Reads what a supervisor has stored of a sandbox's contexts. Any process or thread may.
+ *
+ * The file is lines of JSON: a version, then one line for each change, of which the last for an id
+ * holds. supervisor/context/context_file.h writes it. */
+#pragma once
+
+#include "base/json.h"
+
+enum { STORED_CONTEXTS_VERSION = 1 };
+
+typedef struct {
+    size_t bytes;
+    bool is_torn; /* some line is incomplete or unreadable */
+} stored_contexts_state;
+
+/* A new object of the entries by id, in order of creation; empty if there is no file.
+ * dir_fd is the sandbox's folder. `state` may be NULL. It blocks. */
+json_t *stored_contexts_read(int dir_fd, stored_contexts_state *state, error *err);
+
+/* Applies one line to such an object. */
+void stored_contexts_apply(json_t *entries, json_t *change);
