@@ -107,9 +107,9 @@ static json_t *fork_into(const zygote_hooks *hooks, int epoll, const allowance *
     hooks->before_fork();
     pid_t pid = fork();
     if (pid == 0) {
-        json_t *request = become_kernel(limits, fds);
+        /* First, as a handler may close a file by a number that is about to mean another. */
         hooks->after_fork_in_child();
-        return request;
+        return become_kernel(limits, fds);
     }
     hooks->after_fork_in_parent();
     if (pid > 0)
