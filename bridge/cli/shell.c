@@ -59,15 +59,19 @@ static bool on_data(void *data, span bytes, error *err)
 {
     session *s = data;
     buffer_add(&s->received, bytes);
-    span message;
-    envelope_outcome outcome;
-    while ((outcome = envelope_open(buffer_span(&s->received), MAX_MESSAGE_BYTES, &message, err)) ==
-           ENVELOPE_WHOLE) {
+    while (s->received.len > 0) {
+        /* The last envelope differs only in its flag, and its content says that it is the last. */
+        s->received.data[0] &= ~ENVELOPE_END_OF_STREAM;
+        span message;
+        envelope_outcome outcome =
+            envelope_open(buffer_span(&s->received), MAX_MESSAGE_BYTES, &message, err);
+        if (outcome != ENVELOPE_WHOLE)
+            return outcome == ENVELOPE_PARTIAL;
         if (!take_message(s, message, err))
             return false;
         buffer_consume(&s->received, ENVELOPE_HEADER_LEN + message.len);
     }
-    return outcome == ENVELOPE_PARTIAL;
+    return true;
 }
 
 static void write_start_request(buffer *out, const char *command, bool is_terminal)

@@ -17,9 +17,9 @@ print(summary.reset_index().to_string(index=False, formatters=formats, col_space
 figure, axes = plt.subplots(figsize=(8, 4.5))
 for region in monthly:
     axes.plot(monthly.index, monthly[region] / 1000, marker="o", label=region)
-axes.set(title="Monthly revenue by region, 2026", ylabel="Revenue (thousand $)", ylim=0)
+axes.set(title="Monthly revenue by region, 2026", ylabel="Revenue (thousand $)", ylim=(0, 18))
 axes.xaxis.set(major_locator=MonthLocator(), major_formatter=DateFormatter("%b"))
 axes.spines[["top", "right"]].set_visible(False)
 axes.grid(axis="y", alpha=0.3)
-axes.legend(frameon=False)
+axes.legend(loc="lower right", ncols=3, frameon=False)
 plt.show()

@@ -5,6 +5,7 @@ import inspect
 import io
 import os
 import random
+import re
 import threading
 import urllib.error
 import urllib.request
@@ -15,7 +16,7 @@ import pytest
 
 import cellbridge
 from cellbridge import AsyncCodeInterpreter, CodeInterpreter
-from harness import free_port, wait_until
+from harness import ROOT, free_port, wait_until
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 BAR_CHART = """
@@ -315,3 +316,11 @@ def test_every_async_method_has_a_blocking_twin(name):
     public = {method for method, _ in methods if not method.startswith("_")}
     assert public
     assert public <= set(dir(getattr(cellbridge, name)))
+
+
+def test_the_examples_in_the_manual_run(bridge_env):
+    page = (ROOT / "docs/python-client.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert len(examples) == 3
+    for example in examples:
+        exec(example, {})

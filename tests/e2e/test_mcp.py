@@ -174,7 +174,7 @@ def test_files_commands_and_restart(talk):
     assert "not a UTF-8 text file" in talk.text("read_file", fails=True, path="data/b.bin")
     assert "absent" in talk.text("read_file", fails=True, path="absent")
 
-    assert talk.text("exec_cell", code=CHART) == "[image 1]\n[files written: a.png]\n"
+    assert talk.text("exec_cell", code=CHART) == "[image 1]\n[files written: /home/user/a.png]\n"
     assert talk.call("read_file", path="a.png")["content"][1]["mimeType"] == "image/png"
     failed = talk.text("run_command", fails=True, command="cat data/a.txt; exit 3")
     assert failed == "π\n[exit status 3]\n"
