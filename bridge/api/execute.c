@@ -10,8 +10,7 @@ static void write_events(relay *r, span bytes)
 {
     relay_write(r, bytes);
     bool is_between_lines = bytes.len == 0 || bytes.data[bytes.len - 1] == '\n';
-    relay_keep_alive(r, is_between_lines ? SPAN("{\"type\":\"keepalive\"}\n") : SPAN(""),
-                     KEEPALIVE_MS);
+    relay_keep_alive(r, SPAN("{\"type\":\"keepalive\"}\n"), is_between_lines ? KEEPALIVE_MS : 0);
 }
 
 static void abandon(relay *r)

@@ -59,7 +59,9 @@ static void leave_out_seen(follower *f, buffer *out, size_t start)
 static feed_step produce(void *owner, buffer *out)
 {
     follower *f = owner;
-    if (f->has_left)
+    const output_log *log = history_log(f->history);
+    if (f->has_left || (f->cursor.position >= output_log_published_end(log) &&
+                        f->cursor.position < output_log_end(log)))
         return FEED_WAIT;
     log_record record;
     bool found = log_cursor_next(&f->cursor, &record);
@@ -118,7 +120,5 @@ void follower_start(uv_loop_t *loop, history *h, peer *p, const follow_request *
     if (request->after > 0)
         peer_send(p, FRAME_DATA, SPAN(""));
     f->feed = feed_new(loop, p, &source, f);
-    /* Waiting for the publication that is due lets a short cell travel in one frame. */
-    if (!output_log_has_unpublished(history_log(h)))
-        feed_wake(f->feed);
+    feed_wake(f->feed);
 }

@@ -21,7 +21,8 @@ typedef struct {
 
 struct output_log {
     segments *disk;
-    buffer tail; /* the records after those on disk */
+    buffer tail; /* the newest records: all that are not on disk, and briefly some that are */
+    log_position tail_start;
     size_t unpublished_bytes;
     bool disk_refuses;
     uv_timer_t publish_timer;
@@ -32,6 +33,7 @@ output_log *output_log_open(uv_loop_t *loop, int dir_fd, log_limits limits)
 {
     output_log *log = xalloc(sizeof *log);
     log->disk = segments_open(dir_fd, limits);
+    log->tail_start = segments_end(log->disk);
     uv_timer_init(loop, &log->publish_timer);
     log->publish_timer.data = log;
     return log;
@@ -59,7 +61,7 @@ log_position output_log_start(const output_log *log)
 
 log_position output_log_end(const output_log *log)
 {
-    return segments_end(log->disk) + log->tail.len;
+    return log->tail_start + log->tail.len;
 }
 
 bool output_log_is_trimmed(const output_log *log)
@@ -85,9 +87,7 @@ static void write_tail(output_log *log)
 {
     error err;
     bool written = segments_append(log->disk, buffer_span(&log->tail), oldest_wanted(log), &err);
-    if (written)
-        buffer_clear(&log->tail);
-    else if (!log->disk_refuses)
+    if (!written && !log->disk_refuses)
         log_warning("output_log_not_written", "cause", err.message);
     log->disk_refuses = !written;
 }
@@ -97,17 +97,22 @@ void output_log_publish(output_log *log)
     uv_timer_stop(&log->publish_timer);
     if (TAKE_VALUE(log->unpublished_bytes, 0) == 0)
         return;
+    /* First, so that what a caller has seen outlives this process. */
+    write_tail(log);
     for (log_cursor *cursor = LIST_FIRST(&log->cursors), *next; cursor; cursor = next) {
         next = LIST_NEXT(cursor, link);
         if (cursor->on_publish)
             cursor->on_publish(cursor->owner);
     }
-    write_tail(log);
+    if (log->disk_refuses)
+        return;
+    log->tail_start += log->tail.len;
+    buffer_clear(&log->tail);
 }
 
-bool output_log_has_unpublished(const output_log *log)
+log_position output_log_published_end(const output_log *log)
 {
-    return log->unpublished_bytes > 0;
+    return output_log_end(log) - log->unpublished_bytes;
 }
 
 static void on_publish_due(uv_timer_t *timer)
@@ -148,9 +153,8 @@ void log_cursor_close(log_cursor *cursor)
 static span bytes_at(log_cursor *cursor, log_position position, size_t len)
 {
     output_log *log = cursor->log;
-    log_position on_disk = segments_end(log->disk);
-    if (position >= on_disk)
-        return span_head(span_after(buffer_span(&log->tail), position - on_disk), len);
+    if (position >= log->tail_start)
+        return span_head(span_after(buffer_span(&log->tail), position - log->tail_start), len);
     if (position < cursor->window_start ||
         position + len > cursor->window_start + cursor->window.len) {
         buffer_clear(&cursor->window);

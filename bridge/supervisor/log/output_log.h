@@ -62,9 +62,9 @@ bool output_log_is_trimmed(const output_log *log);
  * milliseconds, so that the records of a short cell leave together. */
 void output_log_append(output_log *log, const log_record *record, span head, span body);
 
-/* Tells the cursors of new records, then writes them to disk. */
+/* Writes the new records to disk, then tells the cursors of them. */
 void output_log_publish(output_log *log);
-bool output_log_has_unpublished(const output_log *log);
+log_position output_log_published_end(const output_log *log);
 
 /* False when the disk refuses records, and `len` more would put over `limit` bytes in memory. */
 bool output_log_has_room(const output_log *log, size_t len, size_t limit);
@@ -72,7 +72,7 @@ bool output_log_has_room(const output_log *log, size_t len, size_t limit);
 typedef struct log_cursor {
     log_position position;  /* may be set to the position of any record */
     uint64_t skipped_bytes; /* grows by what was trimmed, or damaged, before it could be read */
-    /* Optional. It may close this cursor, and no other. */
+    /* Optional. It may close this cursor and no other, and must not append. */
     void (*on_publish)(void *owner);
     void *owner;
 
