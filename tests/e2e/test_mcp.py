@@ -213,7 +213,7 @@ def test_timeouts_and_cancelling_stop_the_work(bridge, talk):
     connection.request("POST", talk.path, json.dumps(body), {"X-API-Key": bridge.api_key})
 
     def is_sleeping():
-        return not talk.call("run_command", command="grep -qs '^sleep.654' /proc/*/cmdline")[
+        return not talk.call("run_command", command="grep -aqs '^sleep.654' /proc/*/cmdline")[
             "isError"
         ]
 
