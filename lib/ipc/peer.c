@@ -192,12 +192,31 @@ static void queue_rest(peer *p, span head, span payload, size_t sent)
     watch(p);
 }
 
+static void send_parts(peer *p, span head, span body)
+{
+    if (p->state != PEER_FREED)
+        queue_rest(p, head, body, p->output.len > 0 ? 0 : write_some(p, head, body));
+}
+
 void peer_send(peer *p, frame_kind kind, span payload)
 {
     frame_header header = {(uint32_t)payload.len, kind, 0};
-    span head = {(const char *)&header, sizeof header};
-    if (p->state != PEER_FREED)
-        queue_rest(p, head, payload, p->output.len > 0 ? 0 : write_some(p, head, payload));
+    send_parts(p, (span){(const char *)&header, sizeof header}, payload);
+}
+
+static void add_frame(buffer *out, frame_kind kind, span payload)
+{
+    buffer_append(out, &(frame_header){(uint32_t)payload.len, kind, 0}, sizeof(frame_header));
+    buffer_add(out, payload);
+}
+
+void peer_send_last(peer *p, span data)
+{
+    AUTO_BUFFER buffer frames = {0};
+    if (data.len > 0)
+        add_frame(&frames, FRAME_DATA, data);
+    add_frame(&frames, FRAME_END, SPAN("{}"));
+    send_parts(p, buffer_span(&frames), SPAN(""));
 }
 
 void peer_send_json(peer *p, frame_kind kind, const json_t *value)

@@ -38,6 +38,8 @@ void peer_send(peer *p, frame_kind kind, span payload);
 /* A NULL value is sent as {}. */
 void peer_send_json(peer *p, frame_kind kind, const json_t *value);
 void peer_send_error(peer *p, const error *failure);
+/* FRAME_DATA unless data is empty, then FRAME_END {}, in one write: the other side wakes once. */
+void peer_send_last(peer *p, span data);
 
 /* Sends borrowed descriptors with a frame. Nothing may be queued before it. */
 MUST_CHECK bool peer_send_fds(peer *p, frame_kind kind, const json_t *value, const fd_list *fds,
