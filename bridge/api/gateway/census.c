@@ -1,0 +1,169 @@
+#include "api/gateway/census.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "sandbox/call.h"
+#include "sandbox/stored_contexts.h"
+#include "sandbox/worker.h"
+#include "supervisor/protocol.h"
+
+enum { ANSWER_TIMEOUT_MS = 10 * 1000 };
+
+typedef struct census census;
+
+typedef struct {
+    census *census;
+    sandbox *sandbox;
+    json_t *contexts;
+} response;
+
+struct census {
+    api_request *request;
+    census_done done;
+    const char *wanted_id; /* NULL for all */
+    bool is_whole;         /* every sandbox is asked */
+    size_t awaited;
+    size_t count;
+    response responses[]; /* newest sandbox first */
+};
+
+static void add_kernels(json_t *kernels, const response *r)
+{
+    const json_t *metadata = sandbox_get_settings(r->sandbox)->metadata;
+    const json_t *own_language = json_object_get(metadata, CENSUS_OWNER_KEY);
+    for (size_t i = 0; i < json_array_size(r->contexts); i++) {
+        json_t *kernel = json_array_get(r->contexts, i);
+        bool owns_sandbox = json_equal(json_object_get(kernel, "language"), own_language);
+        if (owns_sandbox)
+            own_language = NULL;
+        json_object_set_new(kernel, "sandbox_id", json_string(sandbox_id(r->sandbox)));
+        json_object_set_new(kernel, "owns_sandbox", json_boolean(owns_sandbox));
+        json_object_set(kernels, json_get_string(kernel, "id"), kernel);
+    }
+}
+
+static void remember_homes(api *a, json_t *kernels)
+{
+    json_object_clear(a->kernel_homes);
+    const char *id;
+    json_t *kernel;
+    json_object_foreach (kernels, id, kernel)
+        json_object_set(a->kernel_homes, id, json_object_get(kernel, "sandbox_id"));
+}
+
+static void report_wanted(const census *c, const json_t *kernels)
+{
+    api_request *request = c->request;
+    const json_t *kernel = json_object_get(kernels, c->wanted_id);
+    sandbox *home =
+        kernel ? registry_find(request->api->sandboxes, json_get_string(kernel, "sandbox_id"), NULL)
+               : NULL;
+    if (!home) {
+        api_refuse(request, ERR_NOT_FOUND, "kernel %s was not found", c->wanted_id);
+        return;
+    }
+    request->sandbox = sandbox_ref(home);
+    c->done(request, kernel);
+}
+
+static void count_response(census *c)
+{
+    if (--c->awaited > 0)
+        return;
+    AUTO_JSON json_t *kernels = json_object();
+    for (size_t i = 0; i < c->count; i++) {
+        add_kernels(kernels, &c->responses[i]);
+        json_decref(c->responses[i].contexts);
+        sandbox_unref(c->responses[i].sandbox);
+    }
+    if (c->is_whole)
+        remember_homes(c->request->api, kernels);
+    if (c->wanted_id)
+        report_wanted(c, kernels);
+    else
+        c->done(c->request, kernels);
+    free(c);
+}
+
+static bool read_stored(void *data, error *err)
+{
+    response *r = data;
+    AUTO_FD int dir_fd = file_open_dir(AT_FDCWD, sandbox_dir(r->sandbox), err);
+    AUTO_JSON json_t *stored = dir_fd < 0 ? NULL : stored_contexts_read(dir_fd, NULL, err);
+    r->contexts = json_array();
+    const char *id;
+    json_t *entry;
+    json_object_foreach (stored, id, entry) {
+        json_int_t count = json_get_integer(entry, "saved_count", 0);
+        json_array_append_new(r->contexts, json_pack("{s:s, s:s, s:s, s:I}", "id", id, "language",
+                                                     json_get_string(entry, "language"), "state",
+                                                     "dormant", "execution_count", count));
+    }
+    return stored != NULL;
+}
+
+static void on_read(void *data, const error *err)
+{
+    (void)err;
+    response *r = data;
+    json_int_t asleep_since = sandbox_state_since_ms(r->sandbox);
+    for (size_t i = 0; i < json_array_size(r->contexts); i++)
+        json_object_set_new(json_array_get(r->contexts, i), "last_activity",
+                            json_integer(asleep_since));
+    count_response(r->census);
+}
+
+static void on_listed(void *data, json_t *result, const error *err)
+{
+    response *r = data;
+    if (err) {
+        /* The sandbox sleeps, or is falling asleep. */
+        worker_run(r->census->request->api->loop, read_stored, on_read, r);
+        return;
+    }
+    r->contexts = json_incref(json_object_get(result, "contexts"));
+    count_response(r->census);
+}
+
+static void ask(census *c, sandbox *s)
+{
+    response *r = &c->responses[c->count++];
+    *r = (response){.census = c, .sandbox = sandbox_ref(s)};
+    c->awaited++;
+    AUTO_JSON json_t *call = json_pack("{s:s}", "op", OP_CONTEXT_LIST);
+    sandbox_call(s, SANDBOX_SUPERVISOR, call, ANSWER_TIMEOUT_MS, on_listed, r);
+}
+
+/* Of the one sandbox named, or of all for NULL. */
+static void take_census(api_request *request, const char *only, const char *wanted_id,
+                        census_done done)
+{
+    const registry *all = request->api->sandboxes;
+    size_t count = only ? 1 : 0;
+    for (sandbox *s = NULL; !only && (s = registry_next(all, s));)
+        count++;
+    census *c = xalloc(sizeof *c + count * sizeof(response));
+    *c = (census){request, done, wanted_id, .is_whole = !only, .awaited = 1};
+    for (sandbox *s = only ? registry_find(all, only, NULL) : registry_next(all, NULL); s;
+         s = only ? NULL : registry_next(all, s))
+        ask(c, s);
+    count_response(c);
+}
+
+void census_list(api_request *request, census_done done)
+{
+    take_census(request, http_query(request->http, "sandbox"), NULL, done);
+}
+
+void census_find(api_request *request, census_done done)
+{
+    const char *id = http_param(request->http, "id");
+    const char *home = http_query(request->http, "sandbox");
+    if (!home) {
+        home = json_get_string(request->api->kernel_homes, id);
+        /* With its first home gone, it may still live in a fork. */
+        if (home && !registry_find(request->api->sandboxes, home, NULL))
+            home = NULL;
+    }
+    take_census(request, home, id, done);
+}

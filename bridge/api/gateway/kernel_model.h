@@ -1,0 +1,7 @@
+/* A context in the shape of Jupyter's kernel model. */
+#pragma once
+
+#include "base/json.h"
+
+/* `context` is a CONTEXT of supervisor/protocol.h. The result is new. */
+json_t *kernel_model(const json_t *context, const char *sandbox_id);

@@ -1,0 +1,88 @@
+/* `cellbridge kernel`: what an installed kernelspec runs. No message passes through it: it is the
+ * process that Jupyter watches and signals. See guardian.h. */
+#include "base/file.h"
+#include "cli/jupyter/guardian.h"
+#include "cli/jupyter/tenancy.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+enum { GUARDIAN, SIGNALS, PARENT, WATCHED_COUNT };
+
+static int watch_signals(void)
+{
+    sigset_t watched;
+    sigemptyset(&watched);
+    sigaddset(&watched, SIGINT);
+    sigaddset(&watched, SIGTERM);
+    sigaddset(&watched, SIGHUP);
+    sigprocmask(SIG_BLOCK, &watched, NULL);
+    return signalfd(-1, &watched, SFD_CLOEXEC);
+}
+
+/* Jupyter sets this for a kernel that should not outlive it. */
+static int watch_parent(void)
+{
+    const char *pid = getenv("JPY_PARENT_PID");
+    return pid ? process_open((pid_t)strtol(pid, NULL, 10)) : -1;
+}
+
+static bool stand_in(int guardian, int signals, error *err)
+{
+    AUTO_FD int parent = watch_parent();
+    struct pollfd watched[WATCHED_COUNT] = {[GUARDIAN] = {guardian, .events = POLLIN},
+                                            [SIGNALS] = {signals, .events = POLLIN},
+                                            [PARENT] = {parent, .events = POLLIN}};
+    while (TEMP_FAILURE_RETRY(poll(watched, WATCHED_COUNT, -1)) > 0 && !watched[GUARDIAN].revents) {
+        struct signalfd_siginfo caught;
+        bool interrupts = watched[SIGNALS].revents && read(signals, &caught, sizeof caught) > 0 &&
+                          caught.ssi_signo == SIGINT;
+        frame_send_json(guardian, interrupts ? FRAME_JSON : FRAME_END, NULL, NULL, NULL);
+        if (!interrupts)
+            break;
+    }
+    AUTO_JSON json_t *farewell = frame_receive_json(guardian, GUARDIAN_MAX_FRAME_BYTES, NULL, err);
+    return farewell != NULL;
+}
+
+static int run_launcher(const cli_args *args, error *err)
+{
+    if (!new_sandbox_check_options(args, err))
+        return CLI_USAGE;
+    AUTO_FD int signals = watch_signals();
+    const char *path = cli_operand(args, 0);
+    AUTO_BUFFER buffer file = {0};
+    connection_info info;
+    if (!file_read(AT_FDCWD, path, GUARDIAN_MAX_FRAME_BYTES, &file, err))
+        return CLI_FAILED;
+    if (!connection_parse(buffer_span(&file), &info, err)) {
+        error_wrap(err, "%s", path);
+        return CLI_FAILED;
+    }
+    AUTO_FD int guardian = guardian_connect(args, path, &info, err);
+    bool ended_well = guardian >= 0 &&
+                      frame_send(guardian, FRAME_JSON, buffer_span(&file), NULL, err) &&
+                      stand_in(guardian, signals, err);
+    return ended_well ? CLI_OK : CLI_FAILED;
+}
+
+static const cli_option options[] = {
+    {"language", "NAME", .help = "the kernel's language [python]"},
+    /* nbclient adds this to the command line of every Python kernel. */
+    {"HistoryManager.hist_file", "FILE", .help = "ignored: the kernel keeps no history file"},
+    TENANCY_OPTIONS,
+    {0},
+};
+
+static const cli_example examples[] = {
+    {"As a kernelspec runs it", "cellbridge kernel connection.json"},
+    {0},
+};
+
+CLI_COMMAND(
+    kernel_command, .name = "kernel", .operands = "CONNECTION_FILE",
+    .summary = "Be a Jupyter kernel that runs in a sandbox",
+    .description = "This is the command in the kernelspecs that `kernelspec install` writes.",
+    .group = CLI_GROUP_CONNECT, .options = options, .examples = examples, .calls_bridge = true,
+    .hidden = true, .run = run_launcher);

@@ -1,0 +1,13 @@
+/* A notebook's data files, on their way into and out of its kernel's sandbox. Each keeps its path,
+ * so the notebook names them as it would for a local kernel. */
+#pragma once
+
+#include "cli/copy.h"
+
+/* Copies what --upload and $CELLBRIDGE_UPLOAD match, less files that have not changed since
+ * `since_ns` after the epoch. Hidden entries within a folder stay out. */
+MUST_CHECK bool notebook_files_upload(const copier *c, const cli_args *args, int64_t since_ns,
+                                      error *err);
+
+/* Fetches those of the --download paths that exist. Failures go to standard error. */
+void notebook_files_download(const copier *c, const cli_args *args);

@@ -1,0 +1,88 @@
+#include "cli/jupyter/tenancy.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "cli/jupyter/notebook_files.h"
+
+#include <time.h>
+
+bool tenancy_is_owner(const tenancy *t)
+{
+    return !cli_flag(t->args, "sandbox");
+}
+
+static json_t *create_sandbox(const tenancy *t, error *err)
+{
+    AUTO_JSON json_t *request = new_sandbox_request(t->args, err);
+    if (!request)
+        return NULL;
+    const char *notebook = getenv("JPY_SESSION_NAME");
+    if (notebook)
+        json_object_set_new(request, "metadata",
+                            json_pack("{s:o}", "notebook", json_from_text(span_of(notebook))));
+    return new_sandbox_create(t->bridge, request, err);
+}
+
+static bool find_sandbox(tenancy *t, error *err)
+{
+    if (!t->bridge)
+        t->bridge = (tenancy_is_owner(t) ? client_open_or_start : client_open)(t->args, err);
+    if (!t->bridge)
+        return false;
+
+    const char *id = json_get_string(t->sandbox, "sandboxID") ?: cli_value(t->args, "sandbox");
+    json_t *found = id ? client_connect(t->bridge, id, err) : NULL;
+    /* If someone has killed ours, the restarted kernel begins afresh. */
+    if (!found && tenancy_is_owner(t) && (!id || err->code == ERR_NOT_FOUND)) {
+        found = create_sandbox(t, err);
+        t->uploaded_at_ns = 0;
+    }
+    if (!found)
+        return false;
+    json_decref(t->sandbox);
+    t->sandbox = found;
+    return true;
+}
+
+static bool upload(tenancy *t, error *err)
+{
+    /* The clock that file times come from. */
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    copier between = {t->bridge, t->sandbox, .shows_progress = false};
+    if (!notebook_files_upload(&between, t->args, t->uploaded_at_ns, err))
+        return false;
+    t->uploaded_at_ns = now.tv_sec * 1000 * NS_PER_MS + now.tv_nsec;
+    return true;
+}
+
+int tenancy_serve(tenancy *t, connection_info *info, error *err)
+{
+    /* Listening comes first: a client that is turned away waits 100 ms before it tries again. */
+    AUTO_FD_LIST fd_list listeners = {0};
+    if (!sockets_listen(info, &listeners, err) || !find_sandbox(t, err) || !upload(t, err))
+        return -1;
+    const char *context = cli_value(t->args, "context") ?: cli_value(t->args, "language");
+    sockets_target target = {t->bridge, t->sandbox, context, .held = true};
+    free(TAKE(t->context_id));
+    return sockets_hand_over(&target, info, &listeners, &t->context_id, err);
+}
+
+bool tenancy_order(const tenancy *t, const char *order, error *err)
+{
+    AUTO_FREE char *path = xasprintf("/contexts/%s/%s", t->context_id, order);
+    AUTO_JSON json_t *reply = client_call(t->bridge, t->sandbox, "POST", path, NULL, err);
+    return reply != NULL;
+}
+
+void tenancy_end(tenancy *t)
+{
+    if (t->sandbox)
+        notebook_files_download(&(copier){t->bridge, t->sandbox, .shows_progress = false}, t->args);
+    if (t->sandbox && tenancy_is_owner(t))
+        json_decref(client_call_sandbox(
+            t->bridge, "DELETE", json_get_string(t->sandbox, "sandboxID"), "", NULL, &(error){0}));
+    client_release(&t->bridge);
+    json_decref(TAKE(t->sandbox));
+    free(TAKE(t->context_id));
+}
