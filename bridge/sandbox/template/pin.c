@@ -20,6 +20,9 @@ static bool ensure_link(const char *target, const char *path, error *err)
 
 bool template_pin(const template *t, const char *holder, error *err)
 {
+    /* A store that is another user's, or read-only, can be served all the same. */
+    if (access(template_dir(t), W_OK) < 0)
+        return true;
     AUTO_FREE char *copy = xstrdup(holder);
     const char *parent = dirname(copy);
     unsigned char hash[crypto_generichash_BYTES_MIN];
@@ -27,10 +30,11 @@ bool template_pin(const template *t, const char *holder, error *err)
     crypto_generichash(hash, sizeof hash, (const unsigned char *)parent, strlen(parent), NULL, 0);
     sodium_bin2hex(name, sizeof name, hash, sizeof hash);
 
-    AUTO_FREE char *to_parent = xasprintf("%s/holders/%s", template_dir(t), name);
+    AUTO_FREE char *holders = xasprintf("%s/holders", template_dir(t));
+    AUTO_FREE char *to_parent = xasprintf("%s/%s", holders, name);
     AUTO_FREE char *to_version = xasprintf("%s/%s", holder, PIN_NAME);
-    return file_make_parents(AT_FDCWD, to_parent, 0755, err) &&
-           ensure_link(parent, to_parent, err) && ensure_link(template_dir(t), to_version, err);
+    return file_make_dirs(AT_FDCWD, holders, 0755, err) && ensure_link(parent, to_parent, err) &&
+           ensure_link(template_dir(t), to_version, err);
 }
 
 typedef bool entry_test(const char *path, const struct stat *version);

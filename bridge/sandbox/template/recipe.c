@@ -70,6 +70,7 @@ static const yaml_field KERNEL_FIELDS[] = {
     {"needs", FIELD_MAP, .check_key = check_filled},
     {"packages", FIELD_LIST, .check = check_package},
     {"npm", FIELD_LIST, .check = check_package},
+    {"setup", .kind = FIELD_TEXT},
     {"startup_code", .kind = FIELD_TEXT},
     {"set_variable_code", .kind = FIELD_TEXT},
     {"restore_variables_code", .kind = FIELD_TEXT},

@@ -55,6 +55,7 @@ static bool add_kernels(plan *p, json_t *shipped, error *err)
         json_object_set_new(p->kernels, language, kernel);
         add_missing(p->packages, json_object_get(kernel, "packages"));
         add_missing(p->npm, json_object_get(kernel, "npm"));
+        json_array_append(p->kernel_setups, json_object_get(kernel, "setup"));
     }
     return true;
 }
@@ -77,6 +78,7 @@ bool plan_make(plan *p, const recipe *source, const template *parent, const char
         .kernels = json_object(),
         .packages = json_array(),
         .npm = json_array(),
+        .kernel_setups = json_array(),
     };
     json_object_update(p->env, recipe_get(source, "env"));
     if (parent)
@@ -95,4 +97,5 @@ void plan_release(plan *p)
     json_decref(p->kernels);
     json_decref(p->packages);
     json_decref(p->npm);
+    json_decref(p->kernel_setups);
 }

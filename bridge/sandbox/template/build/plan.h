@@ -15,6 +15,7 @@ typedef struct {
     json_t *kernels;  /* by language: those that this recipe adds or replaces */
     json_t *packages; /* the recipe's and its kernels' */
     json_t *npm;
+    json_t *kernel_setups; /* their set-up commands, which run before the recipe's */
 } plan;
 
 /* Fills a zeroed plan, which borrows the arguments. Release it even after a failure. */

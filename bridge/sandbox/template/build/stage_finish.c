@@ -18,6 +18,8 @@ static const char INDEX_FONTS[] =
     "rm -f " LAYOUT_MATPLOTLIB "/fontlist-*.json\n"
     "python -c 'import matplotlib.font_manager' 2>/dev/null || true";
 
+static const char RUN_IN_BASH[] = "exec \"$(command -v bash || command -v sh)\" -ec \"$1\" setup";
+
 static const char IMPORT_MODULES[] =
     "python -c 'import sys; [__import__(name) for name in [\"IPython\", *sys.argv[1:]]]' \"$@\"";
 
@@ -44,6 +46,7 @@ static bool describe(const plan *p, fingerprint *inputs, error *err)
     host_settings_describe(p, inputs);
     fingerprint_add_json(inputs, p->env);
     fingerprint_add_json(inputs, p->preload);
+    fingerprint_add_json(inputs, p->kernel_setups);
     fingerprint_add_json(inputs, recipe_get(p->recipe, "setup"));
     fingerprint_add_json(inputs, recipe_get(p->recipe, "files"));
     const char *source;
@@ -79,16 +82,21 @@ static bool copy_files(const draft *d, error *err)
     return true;
 }
 
-static bool set_up(const draft *d, error *err)
+static bool run_script(const draft *d, const json_t *script, const char *key, error *err)
 {
-    json_t *script = recipe_get(d->plan->recipe, "setup");
-    if (!script)
-        return true;
     AUTO_JSON json_t *arguments = json_pack("[O]", script);
     step_options options = {.env = d->plan->env, .as_root = true, .downloads = true};
-    return step_run(d, "exec \"$(command -v bash || command -v sh)\" -ec \"$1\" setup", arguments,
-                    &options, err) ||
-           recipe_blame(d->plan->recipe, "setup", NULL, err);
+    return step_run(d, RUN_IN_BASH, arguments, &options, err) ||
+           recipe_blame(d->plan->recipe, key, NULL, err);
+}
+
+static bool set_up(const draft *d, error *err)
+{
+    for (size_t i = 0; i < json_array_size(d->plan->kernel_setups); i++)
+        if (!run_script(d, json_array_get(d->plan->kernel_setups, i), "kernels", err))
+            return false;
+    const json_t *script = recipe_get(d->plan->recipe, "setup");
+    return !script || run_script(d, script, "setup", err);
 }
 
 static bool check_imports(const draft *d, error *err)

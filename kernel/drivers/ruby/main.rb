@@ -1,0 +1,136 @@
+# frozen_string_literal: true
+
+# Runs Ruby cells, speaking drivers/protocol.h.
+
+require "json"
+
+module Cellbridge
+  CELLS = IO.for_fd(3, "rb")
+  EVENTS = IO.for_fd(4, "r+b")
+  INTERRUPTS = IO.for_fd(5, "rb")
+  PID = Process.pid
+  LOCK = Thread::Mutex.new
+  SCOPE = TOPLEVEL_BINDING.dup
+
+  # Two pipes keep no order between them, so the driver empties one before the other is used.
+  module OrderedOutput
+    def write(*)
+      Cellbridge.switch_to(self)
+      super
+    end
+  end
+
+  class << self
+    def serve
+      [CELLS, EVENTS, INTERRUPTS].each { |io| io.close_on_exec = true }
+      [EVENTS, STDOUT, STDERR].each { |io| io.sync = true }
+      [STDOUT, STDERR].each { |io| io.singleton_class.prepend(OrderedOutput) }
+      @stream = STDOUT
+      trap("INT") { raise Interrupt if @running }
+      until CELLS.eof?
+        number = read_field
+        variables = Array.new(Integer(read_field)) { [read_field, read_field] }.to_h
+        ending = with_variables(variables) { run(read_field, "cell-#{number}.rb") }
+        # A process that the cell forked gets here too.
+        exit!(ending == ["done"]) unless Process.pid == PID
+        send_event(*ending)
+      end
+    end
+
+    def switch_to(stream)
+      send_and_wait("flush") unless stream.equal?(@stream)
+      @stream = stream
+    end
+
+    def display(bundle)
+      send_and_wait("display", JSON.generate(bundle))
+    end
+
+    def bundle_of(value)
+      bundle = { "text/plain" => as_text(value.inspect) }
+      bundle["text/html"] = as_text(value.to_html) if value.respond_to?(:to_html)
+      bundle["application/json"] = value if (Array === value || Hash === value) && plain?(value)
+      bundle
+    end
+
+    private
+
+    def read_field
+      CELLS.gets("\0", chomp: true).force_encoding(Encoding::UTF_8)
+    end
+
+    def send_event(*fields)
+      EVENTS.write(fields.map { |field| "#{as_text(field).tr("\0", "\uFFFD")}\0" }.join)
+    end
+
+    def send_and_wait(*fields)
+      # try_lock, since a signal handler that prints may not wait for a lock.
+      return unless Process.pid == PID && !LOCK.owned?
+
+      Thread.pass until LOCK.try_lock
+      begin
+        send_event(*fields)
+        EVENTS.read(1)
+      ensure
+        LOCK.unlock
+      end
+    end
+
+    def as_text(value)
+      value.to_s.dup.force_encoding(Encoding::UTF_8).scrub
+    end
+
+    # Whether JSON would hold all of the value.
+    def plain?(value, depth = 0)
+      case value
+      when nil, true, false, Integer, Symbol then true
+      when String then value.ascii_only? || (value.encoding == Encoding::UTF_8 && value.valid_encoding?)
+      when Float then value.finite?
+      when Array then depth < 64 && value.all? { |item| plain?(item, depth + 1) }
+      when Hash then value.keys.all? { |key| String === key || Symbol === key } && plain?(value.to_a, depth)
+      else false
+      end
+    end
+
+    def with_variables(variables)
+      before = variables.to_h { |name, _| [name, ENV.fetch(name, nil)] }
+      ENV.update(variables)
+      yield
+    ensure
+      before.each { |name, value| ENV[name] = value }
+    end
+
+    def evaluate(code, file_name)
+      @running = true
+      send_event("running")
+      value = SCOPE.eval(code, file_name, 1)
+      bundle_of(value) unless value.nil?
+    ensure
+      @running = false
+    end
+
+    # Returns the event that ends the cell.
+    def run(code, file_name)
+      bundle = evaluate(code, file_name)
+      send_event("result", JSON.generate(bundle)) if bundle && Process.pid == PID
+      ["done"]
+    rescue Interrupt
+      ["interrupted"]
+    rescue SystemExit => e
+      e.success? ? ["done"] : ["error", "SystemExit", "exit status #{e.status}", ""]
+    rescue Exception => e
+      frames = Array(e.backtrace).reject { |frame| frame.start_with?(__FILE__) }
+      heading = "#{e.class}: #{as_text(e.message)}"
+      ["error", e.class, e.message, [heading, *frames.map { |frame| "\tfrom #{frame}" }].join("\n")]
+    end
+  end
+end
+
+# display(value), or display(data, mime_type) with text, or with the bytes of an image.
+def display(data, mime_type = nil)
+  data = [data].pack("m0") if %w[image/png image/jpeg application/pdf].include?(mime_type)
+  Cellbridge.display(mime_type ? { mime_type => data } : Cellbridge.bundle_of(data))
+  nil
+end
+
+Cellbridge.serve
