@@ -80,7 +80,7 @@ const char *connection_reply_header(const connection *c, const char *name)
     return json_get_string(c->reply_headers, key);
 }
 
-static size_t on_reply_bytes(char *bytes, size_t size, size_t count, void *data)
+static size_t on_reply_bytes(const char *bytes, size_t size, size_t count, void *data)
 {
     exchange *x = data;
     span received = {bytes, size * count};

@@ -118,7 +118,8 @@ def test_exec_takes_a_file_as_windows_saves_it(bridge, tmp_path):
 def test_exec_uploads_and_downloads(bridge, tmp_path):
     (tmp_path / "in.txt").write_text("abc")
     code = "_ = open('out.txt', 'w').write(open('in.txt').read().upper())"
-    assert "wrote /home/user/out.txt" in bridge.cli("exec", "-uin.txt", "-c", code, cwd=tmp_path).stderr
+    unkept = bridge.cli("exec", "-uin.txt", "-c", code, cwd=tmp_path)
+    assert "wrote /home/user/out.txt" in unkept.stderr
     bridge.cli("exec", "-uin.txt", "-dout.txt", "-okept", "-c", code, cwd=tmp_path)
     assert (tmp_path / "kept/out.txt").read_text() == "ABC"
 

@@ -107,6 +107,9 @@ def test_the_client_installs(bridge, tmp_path, source):
     assert (site / "cellbridge/py.typed").exists()
     (metadata,) = site.glob("cellbridge-*.dist-info")
     assert bridge.cli("--version").stdout.split()[1] in metadata.name
-    script = "from cellbridge import *\nwith CodeInterpreter() as s: print(s.notebook.exec_cell('6 * 7').text)"
+    script = (
+        "from cellbridge import CodeInterpreter\n"
+        "with CodeInterpreter() as s: print(s.notebook.exec_cell('6 * 7').text)"
+    )
     env = bridge.env | {"PYTHONPATH": str(site)}
     assert run(sys.executable, "-S", "-c", script, env=env, cwd=tmp_path).stdout == "42\n"
