@@ -130,6 +130,12 @@ def test_source_is_read_as_it_was_meant(sandbox, code, text):
     assert sandbox.run(code).text == text
 
 
+def test_worker_processes_run_a_cells_functions(sandbox):
+    sandbox.run("import concurrent.futures, multiprocessing\ndef twice(n): return 2 * n")
+    assert sandbox.value("multiprocessing.Pool(2).map(twice, [1, 2])") == [2, 4]
+    assert sandbox.value("concurrent.futures.ProcessPoolExecutor(1).submit(twice, 3).result()") == 6
+
+
 def test_magics_and_commands(sandbox):
     assert sandbox.run("word = 'a b'\n!echo {word}; pwd").stdout == "a b\n/home/user\n"
     assert sandbox.run("!exit 3\n_exit_code").text == "3"

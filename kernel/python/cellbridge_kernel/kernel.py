@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import json
+import multiprocessing
 import os
 import platform
 import sys
@@ -43,12 +44,20 @@ def _info() -> bytes:
     return wire.dumps(info)
 
 
+def _prefer_forked_workers() -> None:
+    """From Python 3.14 workers start afresh by default, and so cannot see a cell's functions."""
+    contexts: Any = multiprocessing.context
+    # set_start_method would make the cell's own call to it fail.
+    contexts._default_context._default_context = multiprocessing.get_context("fork")
+
+
 class Kernel:
     """Making one opens nothing and starts no thread, so a zygote can do that before it forks."""
 
     def __init__(self) -> None:
         self.shell: Shell = Shell.instance()
         results.install(self.shell)
+        _prefer_forked_workers()
         self._widgets = self.shell.kernel = comms.WidgetHost()  # type: ignore[attr-defined]
         self._imports = imports.SecondLook()
         self._interrupts = Interrupts(self.shell)
