@@ -107,7 +107,7 @@ void fork_sandbox(sandbox *parent, size_t count, int64_t timeout_s, fork_done do
 {
     static const operation_plan plan = {
         .steps = {reserve_copies, supervision_clear, supervision_freeze, copy_folders},
-        .finally = {supervision_thaw_if_running},
+        .finally = {supervision_match_state},
     };
     fork_job *job = xalloc(sizeof *job + count * sizeof job->outcomes[0]);
     *job = (fork_job){.count = count, .timeout_s = timeout_s, .done = done, .data = data};

@@ -38,13 +38,6 @@ static void forget_variables(operation *op)
         operation_work(op, forget_variables_on_worker);
 }
 
-static void mark_asleep(operation *op)
-{
-    sandbox *s = op->sandbox;
-    sandbox_set_state(s, s->watch ? SANDBOX_PAUSED : SANDBOX_HIBERNATED);
-    save(op);
-}
-
 static void start_or_thaw(operation *op)
 {
     if (op->sandbox->watch)
@@ -121,48 +114,7 @@ void lifecycle_resume(sandbox *s, lifecycle_resumption how, sandbox_done done, v
 void lifecycle_pause(sandbox *s, sandbox_done done, void *data)
 {
     static const operation_plan plan = {
-        .steps = {require_running, supervision_freeze, mark_asleep}};
-    operation_start(s, &plan, (operation_input){0}, done, data);
-}
-
-static void ask_to_hibernate(operation *op, bool only_if_lossless)
-{
-    if (!op->sandbox->watch)
-        return;
-    supervision_expect_exit(op);
-    operation_call(op,
-                   json_pack("{ss sb}", "op", OP_HIBERNATE, "only_if_lossless", only_if_lossless),
-                   SUPERVISION_CHECKPOINT_TIMEOUT_MS);
-}
-
-static void hibernate(operation *op)
-{
-    ask_to_hibernate(op, false);
-}
-
-void lifecycle_hibernate(sandbox *s, sandbox_done done, void *data)
-{
-    static const operation_plan plan = {.steps = {hibernate, supervision_clear, mark_asleep}};
-    operation_start(s, &plan, (operation_input){0}, done, data);
-}
-
-static void hibernate_if_lossless(operation *op)
-{
-    ask_to_hibernate(op, true);
-}
-
-static void freeze_unless_hibernated(operation *op)
-{
-    if (json_is_true(json_object_get(op->result, "hibernated")))
-        return;
-    op->stops_supervisor = false;
-    supervision_freeze(op);
-}
-
-void lifecycle_park(sandbox *s, sandbox_done done, void *data)
-{
-    static const operation_plan plan = {
-        .steps = {hibernate_if_lossless, freeze_unless_hibernated, supervision_clear, mark_asleep}};
+        .steps = {require_running, supervision_freeze, supervision_note_sleep}};
     operation_start(s, &plan, (operation_input){0}, done, data);
 }
 
@@ -170,14 +122,14 @@ void lifecycle_shut_down(sandbox *s, sandbox_done done, void *data)
 {
     static const operation_plan plan = {.steps = {require_running, supervision_stop,
                                                   supervision_clear, forget_variables,
-                                                  mark_asleep}};
+                                                  supervision_note_sleep}};
     operation_start(s, &plan, (operation_input){.drop_memory = true}, done, data);
 }
 
 void lifecycle_halt(sandbox *s, sandbox_done done, void *data)
 {
     static const operation_plan plan = {
-        .steps = {supervision_stop, supervision_clear, mark_asleep}};
+        .steps = {supervision_stop, supervision_clear, supervision_note_sleep}};
     operation_start(s, &plan, (operation_input){0}, done, data);
 }
 

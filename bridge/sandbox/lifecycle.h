@@ -26,7 +26,7 @@ void lifecycle_pause(sandbox *s, sandbox_done done, void *data);
 /* Saves its variables and ends its processes. The result's "not_kept" says what was lost. */
 void lifecycle_hibernate(sandbox *s, sandbox_done done, void *data);
 
-/* Hibernates if that loses nothing, else pauses. */
+/* Hibernates if that loses nothing, else pauses. One that sleeps already is left as it is. */
 void lifecycle_park(sandbox *s, sandbox_done done, void *data);
 
 /* Ends its processes and keeps its files, but no variables. ERR_CONFLICT if it is not running. */

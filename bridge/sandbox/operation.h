@@ -33,6 +33,7 @@ struct operation {
     error failure;         /* a step fails by setting it */
     bool satisfied;        /* a step sets it to skip the steps that are left */
     bool stops_supervisor; /* so its exit is no surprise */
+    const char *answer_key; /* where in result the call under way puts its own */
     int supervisor_pidfd;  /* or -1 */
 
     /* The rest is operation.c's. */

@@ -224,7 +224,7 @@ void snapshot_take(sandbox *s, snapshot_order order, sandbox_done done, void *da
 {
     static const operation_plan plan = {
         .steps = {supervision_clear, supervision_freeze, copy_folder},
-        .finally = {supervision_thaw_if_running, seal, save},
+        .finally = {supervision_match_state, seal, save},
     };
     error err = {0};
     if (!s->realm)

@@ -19,27 +19,24 @@ static void detach(sandbox *s)
     capacity_leave(s);
 }
 
-static void match_state(operation *op)
+void supervision_match_state(operation *op)
 {
     if (op->sandbox->state == SANDBOX_RUNNING)
         supervision_thaw(op);
-    else
+    else if (op->sandbox->state == SANDBOX_PAUSED)
         supervision_freeze(op);
 }
 
 /* A running sandbox stays so, and starts again at its next use, as after a reboot. */
 static void note_loss(operation *op)
 {
-    sandbox *s = op->sandbox;
-    if (s->state != SANDBOX_PAUSED || s->watch)
-        return;
-    sandbox_set_state(s, SANDBOX_HIBERNATED);
-    operation_save(op, STORE_WRITTEN);
+    if (op->sandbox->state == SANDBOX_PAUSED)
+        supervision_note_sleep(op);
 }
 
 static void on_watch_frame(void *owner, frame *f)
 {
-    static const operation_plan plan = {.steps = {match_state}};
+    static const operation_plan plan = {.steps = {supervision_match_state}};
     sandbox *s = owner;
     AUTO_JSON json_t *report = frame_json(f, NULL);
     const char *state = json_get_string(report, "state");
@@ -49,7 +46,7 @@ static void on_watch_frame(void *owner, frame *f)
 
 static void on_watch_close(void *owner, const error *why)
 {
-    static const operation_plan plan = {.steps = {note_loss, supervision_clear}};
+    static const operation_plan plan = {.steps = {supervision_clear, note_loss}};
     (void)why;
     sandbox *s = owner;
     detach(s);
@@ -148,10 +145,11 @@ void supervision_thaw(operation *op)
         operation_call(op, json_pack("{ss}", "op", OP_RESUME), 0);
 }
 
-void supervision_thaw_if_running(operation *op)
+void supervision_note_sleep(operation *op)
 {
-    if (op->sandbox->state == SANDBOX_RUNNING)
-        supervision_thaw(op);
+    sandbox *s = op->sandbox;
+    sandbox_set_state(s, s->watch ? SANDBOX_PAUSED : SANDBOX_HIBERNATED);
+    operation_save(op, STORE_SYNCED);
 }
 
 void supervision_expect_exit(operation *op)

@@ -17,8 +17,11 @@ void supervision_launch(operation *op);
 void supervision_freeze(operation *op);
 void supervision_thaw(operation *op);
 
-/* Undoes a freeze that was no change of state. */
-void supervision_thaw_if_running(operation *op);
+/* Freezes or thaws, as the sandbox's state says. */
+void supervision_match_state(operation *op);
+
+/* Stores the sandbox as paused if it has a supervisor, and else as hibernated. */
+void supervision_note_sleep(operation *op);
 
 /* Before a call after which the supervisor may exit. */
 void supervision_expect_exit(operation *op);
