@@ -5,8 +5,8 @@
 #include "sandbox/as_owner.h"
 #include "sandbox/disk.h"
 #include "sandbox/isolation/identity.h"
+#include "sandbox/layer_copy.h"
 #include "sandbox/sandbox.h"
-#include "sandbox/tree_copy.h"
 #include "supervisor/protocol.h"
 
 #include <dirent.h>
@@ -48,7 +48,7 @@ bool folder_make(const char *dir, error *err)
 typedef struct {
     const char *from;
     const char *to;
-    tree_copy_shift shift;
+    layer_copy_shift shift;
 } copy_order;
 
 static bool copy_contents(const void *data, error *err)
@@ -56,8 +56,8 @@ static bool copy_contents(const void *data, error *err)
     const copy_order *order = data;
     AUTO_FD int from = file_open_dir(AT_FDCWD, order->from, err);
     AUTO_FD int to = from < 0 ? -1 : file_open_dir(AT_FDCWD, order->to, err);
-    return to >= 0 && tree_copy(from, to, FILES, order->shift, err) &&
-           tree_copy(from, to, SUPERVISOR_CONTEXTS_FILE, order->shift, err);
+    return to >= 0 && layer_copy(from, to, FILES, order->shift, err) &&
+           layer_copy(from, to, SUPERVISOR_CONTEXTS_FILE, order->shift, err);
 }
 
 bool folder_copy(const char *from, uint32_t from_slot, const char *to, uint32_t to_slot, error *err)

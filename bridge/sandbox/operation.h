@@ -29,12 +29,12 @@ typedef struct {
 struct operation {
     sandbox *sandbox;
     operation_input input;
-    json_t *result;        /* for done; never NULL */
-    error failure;         /* a step fails by setting it */
-    bool satisfied;        /* a step sets it to skip the steps that are left */
-    bool stops_supervisor; /* so its exit is no surprise */
+    json_t *result;         /* for done; never NULL */
+    error failure;          /* a step fails by setting it */
+    bool satisfied;         /* a step sets it to skip the steps that are left */
+    bool stops_supervisor;  /* so its exit is no surprise */
     const char *answer_key; /* where in result the call under way puts its own */
-    int supervisor_pidfd;  /* or -1 */
+    int supervisor_pidfd;   /* or -1 */
 
     /* The rest is operation.c's. */
     STAILQ_ENTRY(operation) link;

@@ -1,4 +1,4 @@
-#include "sandbox/tree_copy.h"
+#include "sandbox/layer_copy.h"
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -18,7 +18,7 @@
 #define LINKS_FOLDER ".links"
 
 typedef struct {
-    tree_copy_shift shift;
+    layer_copy_shift shift;
     int links_dir;
     int depth;
     char attribute_names[XATTR_LIST_MAX];
@@ -139,9 +139,9 @@ static bool copy_children(copier *c, DIR *from, int to, error *err)
 
 static bool copy_folder(copier *c, const entry *e, error *err)
 {
-    if (c->depth >= TREE_COPY_MAX_DEPTH)
+    if (c->depth >= LAYER_COPY_MAX_DEPTH)
         return error_set(err, ERR_INVALID, "folders are nested over %d deep, at %s",
-                         TREE_COPY_MAX_DEPTH, e->name);
+                         LAYER_COPY_MAX_DEPTH, e->name);
     int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
     AUTO_FD int to = mkdirat(e->to_dir, e->name, 0700) < 0 ? -1 : openat(e->to_dir, e->name, flags);
     AUTO_FD int from = to < 0 ? -1 : openat(e->from_dir, e->name, flags);
@@ -210,7 +210,7 @@ static bool copy_entry(copier *c, entry *e, error *err)
     return shared ? copy_hard_link(c, e, err) : copy_leaf(c, e, err);
 }
 
-bool tree_copy(int from_dir, int to_dir, const char *name, tree_copy_shift shift, error *err)
+bool layer_copy(int from_dir, int to_dir, const char *name, layer_copy_shift shift, error *err)
 {
     if (!file_make_dirs(to_dir, LINKS_FOLDER, 0700, err))
         return false;

@@ -6,16 +6,16 @@
 
 #include <stdint.h>
 
-enum { TREE_COPY_MAX_DEPTH = 500 };
+enum { LAYER_COPY_MAX_DEPTH = 500 };
 
 /* Ids from `from` to from + count - 1 become those from `to`. Others stay as they are. */
 typedef struct {
     uint32_t from;
     uint32_t to;
     uint32_t count;
-} tree_copy_shift;
+} layer_copy_shift;
 
 /* Copies the file or folder `name`, if there is one, from one folder to the other. It blocks, and
  * syncs nothing. It fails with ERR_NO_SPACE before it would take the last of the disk. */
-MUST_CHECK bool tree_copy(int from_dir, int to_dir, const char *name, tree_copy_shift shift,
-                          error *err);
+MUST_CHECK bool layer_copy(int from_dir, int to_dir, const char *name, layer_copy_shift shift,
+                           error *err);
