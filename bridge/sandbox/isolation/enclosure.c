@@ -10,6 +10,7 @@
 #include "sandbox/isolation/cgroup.h"
 #include "sandbox/isolation/identity.h"
 #include "sandbox/isolation/layers.h"
+#include "sandbox/isolation/quota.h"
 #include "sandbox/isolation/seat.h"
 #include "sandbox/isolation/uplink.h"
 #include "zygote/zygote.h"
@@ -99,6 +100,13 @@ static bool make_ticket(enclosure *e, fd_list *cgroups, error *err)
     return true;
 }
 
+/* The supervisor watches the disk limit itself. The quota stops what is written between two looks,
+ * and leaves room for the checkpoints and the log that share the folder. */
+static uint64_t quota_bytes(const sandbox_limits *limits)
+{
+    return ((uint64_t)limits->disk_mb + 2 * (uint64_t)limits->memory_mb) * MIB + 2 * GIB;
+}
+
 static bool check_spec(const realm_seat *seat, const enclosure_spec *spec, error *err)
 {
     if (seat->has_slots && (spec->uid_slot == 0 || spec->uid_slot >= IDENTITY_SLOT_COUNT))
@@ -121,6 +129,7 @@ enclosure *enclosure_start(const realm_seat *seat, const enclosure_spec *spec, e
         .memory_limit_bytes = (uint64_t)spec->limits.memory_mb * MIB,
         .cgroup = cgroup_new(&seat->cgroups, spec->id),
     };
+    quota_limit(spec->dir, quota_bytes(&spec->limits));
     AUTO_FD_LIST fd_list cgroups = {0};
     if (check_spec(seat, spec, err) && cgroup_create(e->cgroup, &spec->limits, &cgroups, err) &&
         start_init(e, spec, &cgroups, err) && make_ticket(e, &cgroups, err) &&
