@@ -1,13 +1,12 @@
 #include "init/account.h"
 
 #include "base/alloc.h"
+#include "base/privilege.h"
 #include "ipc/spawn.h"
 
 #include <grp.h>
-#include <linux/capability.h>
 #include <pwd.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 
 enum { RECORD_SIZE = 4096 };
 
@@ -110,11 +109,11 @@ bool account_own(const account *who, int fd, error *err)
 
 bool account_become(const account *who, error *err)
 {
-    if (who->uid == 0)
+    /* Without root, init is `user` already and has no capability. */
+    if (who->uid == 0 || geteuid() != 0)
         return true;
-    if (geteuid() == 0 && (setgroups(0, NULL) < 0 || setgid(who->gid) < 0 || setuid(who->uid) < 0))
-        return error_errno(err, errno, "become %s", who->name);
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    return syscall(SYS_capset, &header, none) == 0 || error_errno(err, errno, "drop capabilities");
+    if (setgroups(0, NULL) == 0 && who->gid == who->uid)
+        return privilege_drop(who->uid, 0, err);
+    return (setgroups(0, NULL) == 0 && setgid(who->gid) == 0 && setuid(who->uid) == 0) ||
+           error_errno(err, errno, "become %s", who->name);
 }

@@ -51,7 +51,7 @@ async def test_files(box):
 async def test_a_watch_streams_until_its_timeout(box):
     events = asyncio.Queue()
     watch = await box.files.watch_dir(".", events.put_nowait, recursive=True, timeout=0)
-    await box.files.make_dir("d")
+    await box.commands.run("mkdir d")
     assert (await events.get()).name == "d"
     await box.files.write("d/f", "x")
     assert (await events.get()).name == "d/f"

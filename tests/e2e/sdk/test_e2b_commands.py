@@ -67,7 +67,7 @@ def test_commands_share_the_kernels_files_and_python(box, sh):
 
 def test_a_command_starts_with_nothing_of_inits(sh):
     status = dict(line.split(":\t") for line in sh("cat /proc/self/status").splitlines())
-    assert {int(status[key], 16) for key in ("CapPrm", "CapEff", "CapAmb", "SigBlk")} == {0}
+    assert {int(status[key], 16) for key in ("CapPrm", "CapEff", "CapAmb", "CapBnd", "SigBlk")} == {0}
     assert sh("ls /proc/self/fd").split() == ["0", "1", "2", "3"]
     assert int(sh("cat /proc/self/oom_score_adj")) > int(sh("cat /proc/1/oom_score_adj"))
     assert "Permission denied" in sh("ls /proc/1/fd 2>&1 || true")

@@ -38,7 +38,7 @@ def test_each_kind_of_change_is_reported(box, sh):
 def test_a_recursive_watch_follows_folders_as_they_come_move_and_go(box, sh):
     box.files.make_dir("w/old")
     watch = box.files.watch_dir("w", recursive=True)
-    box.files.write("w/new/inner/f", "x")
+    sh("mkdir -p w/new/inner; echo > w/new/inner/f")
     assert changes(watch) == [
         ("create", "new"),
         ("create", "new/inner"),
