@@ -85,4 +85,4 @@ static const api_route console_routes[] = {
     {"GET", "/console", get_file, .access = ACCESS_PUBLIC},
     {"GET", "/console/{file}", get_file, .access = ACCESS_PUBLIC},
 };
-API_SURFACE(console_routes, .refuse = NULL);
+API_SURFACE(console_routes);

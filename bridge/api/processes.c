@@ -15,4 +15,4 @@ static void list_processes(api_request *request)
 static const api_route process_routes[] = {
     {"GET", "/sandboxes/{sandbox}/processes", list_processes, .access = ACCESS_API_KEY},
 };
-API_SURFACE(process_routes, .refuse = NULL);
+API_SURFACE(process_routes);

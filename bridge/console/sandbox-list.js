@@ -1,4 +1,4 @@
-// All sandboxes. Two requests a refresh however many there are, and one page of rows drawn.
+// All sandboxes. However many there are, two requests fetch them and one page of rows is drawn.
 
 import { createSandbox } from "./actions.js";
 import { call } from "./api.js";
@@ -59,6 +59,7 @@ class SandboxList {
     );
     this.#summary.textContent = summarize(sandboxes);
     this.#showRows(this.#rowLimit);
+    await Promise.all([...this.#rows.values()].map((row) => row.fetchRunningCell(signal)));
   }
 
   #showRows(limit) {

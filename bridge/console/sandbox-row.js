@@ -1,6 +1,7 @@
 // One sandbox in the list. It is updated in place, so a click is never lost to a refresh.
 
 import { actionButtons, sandboxLink } from "./actions.js";
+import { call } from "./api.js";
 import { badge, el, redraw } from "./dom.js";
 import { distance, percent, shortId, size } from "./format.js";
 import { Graph } from "./graph.js";
@@ -9,6 +10,7 @@ export const HEADINGS = ["Sandbox", "State", "Template", "Age", "CPU", "Memory",
 
 const MOST_TAGS = 4;
 const MOST_CODE = 200;
+const CELLS_SEARCHED = 20;
 
 export class SandboxRow {
   #state = el("td");
@@ -17,11 +19,14 @@ export class SandboxRow {
   #memory = new Usage("Memory");
   #current = el("td.current");
   #actions = el("div.bar.actions");
+  #id;
+  #isBusy = false;
   #onChange;
 
   constructor(info, onChange) {
     this.#onChange = onChange;
     const id = info.sandboxID;
+    this.#id = id;
     const link = el("a", { href: sandboxLink(id), title: id }, el("code", {}, shortId(id)));
     this.element = el(
       "tr",
@@ -45,8 +50,19 @@ export class SandboxRow {
     const column = (field) => samples.map((sample) => sample[field]);
     this.#cpu.update(column("cpuUsedPct"), 100, percent);
     this.#memory.update(column("memUsed"), 1.5 * Math.max(...column("memUsed")), size);
+    this.#isBusy = state === "running" && samples.at(-1)?.runningCells > 0;
+    if (!this.#isBusy) this.#showCell(undefined);
+  }
 
-    const cell = samples.at(-1)?.runningCells?.[0];
+  /** Only a busy sandbox whose row is drawn costs a request of its own. */
+  async fetchRunningCell(signal) {
+    if (!this.#isBusy) return;
+    const options = { sandbox: this.#id, query: { limit: CELLS_SEARCHED }, signal };
+    const executions = await call("GET", "/executions", options).catch(() => []);
+    this.#showCell(executions.findLast(({ state }) => state === "running"));
+  }
+
+  #showCell(cell) {
     const code = cell?.code.slice(0, MOST_CODE);
     redraw(this.#current, cell?.id, () => (cell ? [el("code", { title: code }, code)] : []));
   }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import threading
 from collections.abc import Callable, Collection
@@ -10,15 +11,13 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.formatters import DisplayFormatter
 
 from . import audience, extras
+from .plain_text import PlainText
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 Bundle = dict[str, Any]
 Filter = Collection[str] | None
-
-_SCALARS = frozenset({int, float, bool, str, type(None)})
-_LONG_LIST = 1000
 
 
 class _Failures(threading.local):
@@ -32,6 +31,7 @@ class ResultFormatter(DisplayFormatter):
         super().__init__(parent=shell)
         self._text = self.formatters["text/plain"]
         self._notebook_seq_length = self._text.max_seq_length
+        self._plain_text = PlainText(self)
         self._failures = _Failures()
         # IPython's formatters catch their own errors, and hand them to this method.
         self._show_traceback: Callable[..., None] = shell.showtraceback
@@ -41,11 +41,10 @@ class ResultFormatter(DisplayFormatter):
     def format(
         self, obj: Any, include: Filter = None, exclude: Filter = None
     ) -> tuple[Bundle, Bundle]:
+        if not (include or exclude) and (text := self._plain_text.of_scalar(obj)):
+            return {"text/plain": text}, {}
         if not audience.is_agent():
             return self._standard_formats(obj, include, exclude)
-        if type(obj) in _SCALARS and not (include or exclude) and self._is_text_only(type(obj)):
-            text = self._text(obj)
-            return ({} if text is None else {"text/plain": text}), {}
 
         outer, failures = self._failures.held, list[Any]()
         self._failures.held = failures
@@ -76,38 +75,17 @@ class ResultFormatter(DisplayFormatter):
 
     def _fast_formats(self, obj: Any, include: Filter, exclude: Filter) -> Bundle:
         """The formats of `obj` that we make sooner than IPython would."""
-        if extras.is_figure(obj) and _is_wanted("image/png", include, exclude):
-            from . import figures
+        # After an error here IPython meets the same one, and reports it as it would have.
+        with contextlib.suppress(Exception):
+            if extras.is_figure(obj) and _is_wanted("image/png", include, exclude):
+                from . import figures
 
-            if figures.wants_default_png(obj, self.formatters["image/png"]):
-                try:
+                if figures.wants_default_png(obj, self.formatters["image/png"]):
                     return {"image/png": figures.png_base64(obj)}
-                except Exception:
-                    # IPython now meets the same error, and reports it without our frames.
-                    return {}
-        elif self._is_long_flat_list(obj) and _is_wanted("text/plain", include, exclude):
-            return {"text/plain": "[" + ",\n ".join(map(repr, obj)) + "]"}
+            if _is_wanted("text/plain", include, exclude):
+                text = self._plain_text.of_long_list(obj)
+                return {"text/plain": text} if text else {}
         return {}
-
-    def _is_long_flat_list(self, obj: Any) -> bool:
-        return (
-            type(obj) is list
-            and len(obj) > _LONG_LIST
-            and (self._text.max_seq_length, self._text.float_format) == (0, "%r")
-            and self._text.pprint
-            and _SCALARS.issuperset(map(type, obj))
-        )
-
-    def _is_text_only(self, kind: type) -> bool:
-        """Whether no one has registered a rich format for a built-in type without _repr_*_."""
-        others = (*self.formatters.values(), self.mimebundle_formatter)
-        for formatter in (*others, self.ipython_display_formatter):
-            if formatter is self._text:
-                continue
-            registered = formatter.type_printers or formatter.deferred_printers
-            if formatter.singleton_printers or (registered and kind in formatter):
-                return False
-        return True
 
     def _abbreviate_for_notebooks(self, agent: bool) -> None:
         if self._text.max_seq_length in (0, self._notebook_seq_length):
