@@ -12,16 +12,13 @@ def for_value(value: object) -> dict[str, RawJson]:
     try:
         return _extras(value)
     except Exception as error:
-        warn_left_out(f"the data of {type(value).__name__}", error)
+        cause = f"{type(error).__name__}: {error}"
+        print(f"[the data of {type(value).__name__} was left out: {cause}]", file=sys.stderr)
         return {}
 
 
 def is_figure(value: object) -> bool:
     return _is_instance(value, "matplotlib.figure", "Figure")
-
-
-def warn_left_out(what: str, error: BaseException) -> None:
-    print(f"[{what} was left out: {type(error).__name__}: {error}]", file=sys.stderr)
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
-import threading
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.formatters import DisplayFormatter
@@ -20,22 +18,13 @@ Bundle = dict[str, Any]
 Filter = Collection[str] | None
 
 
-class _Failures(threading.local):
-    """The errors of the formatters that this thread is running, while they are held back."""
-
-    held: list[Any] | None = None
-
-
 class ResultFormatter(DisplayFormatter):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(parent=shell)
+        self._shell = shell
         self._text = self.formatters["text/plain"]
         self._notebook_seq_length = self._text.max_seq_length
         self._plain_text = PlainText(self)
-        self._failures = _Failures()
-        # IPython's formatters catch their own errors, and hand them to this method.
-        self._show_traceback: Callable[..., None] = shell.showtraceback
-        shell.showtraceback = self._show_or_hold_traceback  # type: ignore[method-assign]
         audience.follow(self._abbreviate_for_notebooks)
 
     def format(
@@ -43,67 +32,50 @@ class ResultFormatter(DisplayFormatter):
     ) -> tuple[Bundle, Bundle]:
         if not (include or exclude) and (text := self._plain_text.of_scalar(obj)):
             return {"text/plain": text}, {}
-        if not audience.is_agent():
-            return self._standard_formats(obj, include, exclude)
-
-        outer, failures = self._failures.held, list[Any]()
-        self._failures.held = failures
-        try:
-            data, metadata = self._standard_formats(obj, include, exclude)
-        finally:
-            self._failures.held = outer
-        self._report(failures, obj, data)
-        if data:
+        ready = self._fast_formats(obj, include, exclude)
+        data, metadata = self._ipython_formats(obj, include, {*(exclude or ()), *ready})
+        data.update(ready)
+        if data and audience.is_agent():
             for mime_type, value in extras.for_value(obj).items():
                 if _is_wanted(mime_type, include, exclude):
                     data.setdefault(mime_type, value)
         return data, metadata
 
-    def _standard_formats(
-        self, obj: Any, include: Filter, exclude: Filter
-    ) -> tuple[Bundle, Bundle]:
-        ready = self._fast_formats(obj, include, exclude)
-        skipped = {*(exclude or ()), *ready}
-        try:
-            data, metadata = super().format(obj, include, skipped if ready else exclude)
-        except AssertionError:
-            # The one error that IPython lets through: _repr_json_ returned a string.
-            self._show_or_hold_traceback(sys.exc_info())
-            data, metadata = super().format(obj, include, {*skipped, "application/json"})
-        data.update(ready)
-        return data, metadata
-
     def _fast_formats(self, obj: Any, include: Filter, exclude: Filter) -> Bundle:
         """The formats of `obj` that we make sooner than IPython would."""
-        # After an error here IPython meets the same one, and reports it as it would have.
-        with contextlib.suppress(Exception):
-            if extras.is_figure(obj) and _is_wanted("image/png", include, exclude):
-                from . import figures
+        if extras.is_figure(obj) and _is_wanted("image/png", include, exclude):
+            return self._figure_formats(obj)
+        text = _is_wanted("text/plain", include, exclude) and self._plain_text.of_long_list(obj)
+        return {"text/plain": text} if text else {}
 
-                if figures.wants_default_png(obj, self.formatters["image/png"]):
-                    return {"image/png": figures.png_base64(obj)}
-            if _is_wanted("text/plain", include, exclude):
-                text = self._plain_text.of_long_list(obj)
-                return {"text/plain": text} if text else {}
-        return {}
+    def _figure_formats(self, figure: Any) -> Bundle:
+        from . import figures
+
+        if not figures.wants_default_png(figure, self.formatters["image/png"]):
+            return {}
+        try:
+            return {"image/png": figures.png_base64(figure)}
+        except Exception:
+            # An agent must not take the cell for a success. IPython will tell a notebook.
+            if audience.is_agent():
+                raise
+            return {}
+
+    def _ipython_formats(
+        self, obj: Any, include: Filter, exclude: set[str]
+    ) -> tuple[Bundle, Bundle]:
+        formats: tuple[Bundle, Bundle]
+        try:
+            formats = super().format(obj, include, exclude or None)
+        except AssertionError:
+            # The one failure that IPython lets cost every format: _repr_json_ gave a string.
+            self._shell.showtraceback(sys.exc_info())
+            formats = super().format(obj, include, {*exclude, "application/json"})
+        return formats
 
     def _abbreviate_for_notebooks(self, agent: bool) -> None:
         if self._text.max_seq_length in (0, self._notebook_seq_length):
             self._text.max_seq_length = 0 if agent else self._notebook_seq_length
-
-    def _show_or_hold_traceback(self, *args: Any, **kwargs: Any) -> None:
-        if self._failures.held is not None and args and args[0]:
-            self._failures.held.append(args[0])
-        else:
-            self._show_traceback(*args, **kwargs)
-
-    def _report(self, failures: list[Any], obj: Any, data: Bundle) -> None:
-        """A lost format is a warning. It is an error only when it was the point of the result."""
-        for failure in failures:
-            if "text/plain" not in data or extras.is_figure(obj):
-                self._show_traceback(failure)
-                return
-            extras.warn_left_out(f"one format of {type(obj).__name__}", failure[1])
 
 
 def _is_wanted(mime_type: str, include: Filter, exclude: Filter) -> bool:

@@ -33,6 +33,7 @@ def adapt(shell: InteractiveShell) -> None:
     when_imported("pandas", _widen_tables_for_agents)
     when_imported("PIL.Image", _show_saved_images)
     when_imported("PIL.ImageShow", _prefer_inline_viewer)
+    when_imported("plotly.io._renderers", _send_plotly_figures_alone)
 
 
 def _show_new_figures() -> None:
@@ -57,6 +58,12 @@ def _widen_tables_for_agents(pandas: Any) -> None:
                 pandas.set_option(name, value)
 
     audience.follow(switch)
+
+
+def _send_plotly_figures_alone(module: Any) -> None:
+    # In any kernel but ipykernel, plotly would also send its own megabytes of JavaScript.
+    if not os.environ.get("PLOTLY_RENDERER"):
+        module.renderers.default = "plotly_mimetype"
 
 
 def _prefer_inline_viewer(image_show: Any) -> None:

@@ -4,12 +4,13 @@ from typing import Any
 
 _SCALARS = frozenset({int, float, bool, str, type(None)})
 _LONG_LIST = 1000
-# repr() refuses a huge integer, and IPython must be the one to say so.
-_MOST_INTEGER_BITS = 2000
 
 
 class PlainText:
-    """Each method gives exactly what IPython would, or None where it cannot be sure to."""
+    """Each method gives exactly what IPython would, or None where it cannot be sure to.
+
+    That includes a huge integer, which repr() refuses: IPython must be the one to say so.
+    """
 
     def __init__(self, display_formatter: Any) -> None:
         self._formatters = display_formatter.formatters
@@ -38,7 +39,10 @@ class PlainText:
             return None
         if kind is float:
             return str(self._text.float_format % value)
-        return None if kind is int and value.bit_length() > _MOST_INTEGER_BITS else repr(value)
+        try:
+            return repr(value)
+        except ValueError:
+            return None
 
     def of_long_list(self, value: Any) -> str | None:
         """The text of a flat list, for which IPython's printer takes microseconds an item."""
@@ -50,7 +54,10 @@ class PlainText:
             return None
         if not all(map(self._has_first_printer, {list, *kinds})):
             return None
-        return "[" + ",\n ".join(map(repr, value)) + "]"
+        try:
+            return "[" + ",\n ".join(map(repr, value)) + "]"
+        except ValueError:
+            return None
 
     def _has_first_printer(self, kind: type) -> bool:
         return self._printers.get(kind) is self._first_printers.get(kind)

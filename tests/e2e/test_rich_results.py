@@ -1,0 +1,149 @@
+"""Rich results as a caller of /execute gets them."""
+
+import base64
+import io
+
+import pytest
+from PIL import Image
+
+
+@pytest.fixture(scope="module")
+def shared(bridge):
+    with bridge.create() as sandbox:
+        sandbox.run("import matplotlib.pyplot as plt, numpy as np, pandas as pd")
+        yield sandbox
+
+
+def image_of(result):
+    return Image.open(io.BytesIO(base64.b64decode(result["png"], validate=True)))
+
+
+def test_a_table_has_html_data_and_row_labels(shared):
+    table = shared.run("""
+        from datetime import date
+        pd.DataFrame({'on': [date(2020, 2, 29), None], 'v': [1.5, np.nan]}, ['p', 'q'])
+    """).main
+    assert table["data"] == {"on": ["2020-02-29", None], "v": [1.5, None]}
+    assert table["table"]["index"] == [{"name": None, "values": ["p", "q"]}]
+    assert "<td>2020-02-29</td>" in table["html"]
+
+
+def test_the_text_of_a_wide_table_hides_no_column(shared):
+    names = [f"column_{n}" for n in range(60)]
+    execution = shared.run(f"wide = pd.DataFrame([range(60)], columns={names}); print(wide); wide")
+    assert execution.text.splitlines()[0].split() == names
+    assert execution.stdout == execution.text + "\n"
+
+
+def test_a_huge_table_keeps_its_preview_and_says_that_data_is_missing(shared):
+    table = shared.run("pd.DataFrame(np.zeros((1_000_000, 5)))").main
+    assert "data" not in table
+    assert "over the limit" in table["table"]["omitted"]
+    assert "[1000000 rows x 5 columns]" in table["text"]
+
+
+def test_lists_and_dicts_are_json_and_are_not_abbreviated(shared):
+    assert shared.run("[1, 0.1, {'a': None}]").main["json"] == [1, 0.1, {"a": None}]
+    for length in (1000, 1001, 5000):
+        result = shared.run(f"list(range({length}))").main
+        assert result["json"] == list(range(length))
+        assert result["text"] == str(result["json"]).replace(", ", ",\n ")
+
+
+@pytest.mark.parametrize("ending", ["plt.show()", "pass", "plt.savefig('c.png')"])
+def test_a_figure_is_drawn_for_the_caller_once(shared, ending):
+    (result,) = shared.run(f"plt.bar(['u', 'v'], [4, 9], yerr=[.3, .6]); {ending}").results
+    assert image_of(result).width > 400
+    assert [bar["value"] for bar in result["chart"]["elements"]] == [4, 9]
+
+
+def test_a_figure_that_was_not_shown_costs_one_draw(shared):
+    shared.run("""
+        draws = []
+        plt.plot([1, 2]); plt.gcf().canvas.mpl_connect('draw_event', draws.append)
+    """)
+    assert shared.value("len(draws)") == 1
+
+
+def test_a_failed_extraction_keeps_the_image(shared):
+    execution = shared.run("plt.plot([1, 2]); plt.gca().has_data = None; plt.show()")
+    assert image_of(execution.results[0]).width > 400
+    assert "data of Figure was left out" in execution.stderr
+
+
+def test_a_figure_that_cannot_be_drawn_is_an_error(shared):
+    error = shared.execute(r"plt.title(r'$\nonsense$'); plt.show()").error
+    assert "nonsense" in error["value"]
+    assert "cellbridge_kernel" not in error["traceback"]
+
+
+def test_the_inline_backend_can_be_configured(sandbox):
+    sandbox.run("%matplotlib inline\n%config InlineBackend.figure_formats = ['svg']")
+    (result,) = sandbox.run("import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show()").results
+    assert ("<svg" in result["svg"], "png" in result) == (True, False)
+    assert result["chart"]["type"] == "line"
+
+
+def test_a_figure_made_without_pyplot_has_an_image(shared):
+    code = "from matplotlib.figure import Figure; f = Figure(); f.add_subplot().plot([1]); f"
+    assert image_of(shared.run(code).main).width > 400
+
+
+def test_child_processes_do_not_inherit_the_inline_backend(shared):
+    command = "python -c 'import matplotlib; print(matplotlib.get_backend())'"
+    assert shared.shell(command) == (0, "agg")
+
+
+@pytest.mark.parametrize("ending", ["image", "image.show()", "image.save('a.jpg')"])
+def test_pillow_images(shared, ending):
+    code = f"from PIL import Image; image = Image.new('RGB', (3, 2), 'red'); {ending}"
+    (result,) = shared.run(code).results
+    assert image_of(result).getpixel((2, 1)) == (255, 0, 0)
+
+
+def test_a_batch_of_saved_images_is_not_all_shown(shared):
+    code = "from PIL import Image\nfor n in range(50): Image.new('L', (1, 1)).save(f'/tmp/{n}.png')"
+    execution = shared.run(code)
+    assert len(execution.results) == 20
+    assert execution.stderr == "[only the first 20 saved images are shown]\n"
+
+
+@pytest.mark.parametrize("ending", ["", ".show()"])
+def test_plotly(shared, ending):
+    code = f"import plotly.graph_objects as go; go.Figure(go.Bar(y=[4, 9])){ending}"
+    (result,) = shared.run(code).results
+    assert result["extra"]["application/vnd.plotly.v1+json"]["data"][0]["y"] == [4, 9]
+
+
+def test_altair(shared):
+    code = "import altair; altair.Chart(pd.DataFrame({'a': [7]})).mark_bar().encode(x='a')"
+    ((mime_type, spec),) = shared.run(code).main["extra"].items()
+    assert mime_type.startswith("application/vnd.vegalite.v")
+    assert list(spec["datasets"].values()) == [[{"a": 7}]]
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "def _repr_png_(self): 1 / 0",
+        "def _repr_mimebundle_(self, **options): 1 / 0",
+        "def _ipython_display_(self): 1 / 0",
+        "def _repr_json_(self): return 'text'",
+        "def __repr__(self): 1 / 0",
+    ],
+)
+def test_a_failing_format_costs_only_itself(shared, method):
+    execution = shared.run(f"class A:\n {method}\n def _repr_html_(self): return '<b>'\nA()")
+    assert execution.main["html"] == "<b>"
+    assert execution.stderr.count("Error: ") == 1
+
+
+def test_formats_set_for_plain_types_are_used(sandbox):
+    code = "get_ipython().display_formatter.formatters['text/html'].for_type(int, hex); 255"
+    assert sandbox.run(code).main["html"] == "0xff"
+    assert sandbox.run("%precision 2\n1 / 3").text == "0.33"
+    sandbox.run("""
+        text = get_ipython().display_formatter.formatters['text/plain']
+        text.for_type(str, lambda value, printer, cycle: printer.text(value.upper()))
+    """)
+    assert sandbox.run("'loud'").text == "LOUD"
