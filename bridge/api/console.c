@@ -1,7 +1,10 @@
 /* Serves the console's files from the binary. They hold no secret: the page asks for the key, and
  * is then a client of the API like any other. */
 #include "api/api.h"
+#include "base/base64.h"
 
+#include <assert.h>
+#include <sodium.h>
 #include <string.h>
 
 /* The page runs only its own scripts, and no string can be made into markup in it. */
@@ -14,9 +17,8 @@
  * load or send anything. */
 #define FRAME_FILE "frame.html"
 #define FRAME_POLICY                                                                               \
-    "sandbox allow-scripts; default-src 'none'; script-src 'self'; "                               \
-    "style-src 'self' 'unsafe-inline'; img-src data:; frame-ancestors 'self'; base-uri 'none'; "   \
-    "form-action 'none'"
+    "sandbox allow-scripts; default-src 'none'; style-src 'unsafe-inline'; img-src data:; "        \
+    "frame-ancestors 'self'; base-uri 'none'; form-action 'none'"
 
 #define CONSOLE_FILE(symbol, name)                                                                 \
     extern const char console_##symbol[], console_##symbol##_end[];                                \
@@ -59,13 +61,32 @@ static const char *content_type(const char *name)
     return "application/octet-stream";
 }
 
+/* Lets the frame run its one inline script. */
+static void add_frame_policy(http_request *http, span page)
+{
+    const char *opening = memmem(page.data, page.len, "<script>", strlen("<script>"));
+    const char *closing = memmem(page.data, page.len, "</script>", strlen("</script>"));
+    assert(opening && closing);
+    const char *script = opening + strlen("<script>");
+    unsigned char hash[crypto_hash_sha256_BYTES];
+    crypto_hash_sha256(hash, (const unsigned char *)script, (size_t)(closing - script));
+
+    AUTO_BUFFER buffer policy = {0};
+    buffer_add_text(&policy, FRAME_POLICY "; script-src 'sha256-");
+    base64_encode(&policy, (span){(const char *)hash, sizeof hash});
+    buffer_add_text(&policy, "'");
+    http_add_header(http, "Content-Security-Policy", buffer_string(&policy));
+}
+
 static void send_file(http_request *http, const embedded_file *file)
 {
-    bool is_frame = strcmp(file->name, FRAME_FILE) == 0;
-    http_add_header(http, "Content-Security-Policy", is_frame ? FRAME_POLICY : PAGE_POLICY);
+    span body = {file->start, (uintptr_t)file->end - (uintptr_t)file->start};
+    if (strcmp(file->name, FRAME_FILE) == 0)
+        add_frame_policy(http, body);
+    else
+        http_add_header(http, "Content-Security-Policy", PAGE_POLICY);
     http_add_header(http, "X-Content-Type-Options", "nosniff");
     http_add_header(http, "Cache-Control", "no-cache");
-    span body = {file->start, (uintptr_t)file->end - (uintptr_t)file->start};
     http_reply(http, 200, content_type(file->name), body);
 }
 

@@ -35,7 +35,7 @@ export class Cell {
 
   update(execution) {
     const { state, execution_count: count } = execution;
-    this.#count.textContent = `[${count ?? " "}]`;
+    this.#count.textContent = `[${count ?? "*"}]`;
     this.#status.title = new Date(execution.submitted_at).toLocaleString();
     const text = statusText(execution);
     redraw(this.#status, text, () => [state === "ok" ? text : badge(state, text)]);

@@ -18,7 +18,7 @@ class FileBrowser {
   #folder = HOME;
   #entries = [];
 
-  #trail = el("nav.bar.grow", { ariaLabel: "Folder" });
+  #trail = el("nav.bar.grow.trail", { ariaLabel: "Folder" });
   #body = el("tbody");
   #footer = el("p.empty", { hidden: true });
 

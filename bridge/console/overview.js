@@ -16,11 +16,12 @@ export class Overview {
     const memoryLimit = info.memoryMB * 2 ** 20;
     const cores = `${info.cpuCount} ${info.cpuCount === 1 ? "core" : "cores"}`;
     this.#cpu.update(percent(last?.cpuUsedPct ?? 0), cores, column("cpuUsedPct"), 100);
+    const peak = Math.max(...column("memUsed"));
     this.#memory.update(
       size(last?.memUsed ?? 0),
       size(memoryLimit),
       column("memUsed"),
-      memoryLimit,
+      Math.min(memoryLimit, 1.5 * peak),
     );
 
     const expires = info.hasDeadline && info.lifecycleState === "running";

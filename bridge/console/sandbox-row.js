@@ -49,7 +49,7 @@ export class SandboxRow {
     this.#age.textContent = distance(info.startedAt);
     const column = (field) => samples.map((sample) => sample[field]);
     this.#cpu.update(column("cpuUsedPct"), 100, percent);
-    this.#memory.update(column("memUsed"), 1.5 * Math.max(...column("memUsed")), size);
+    this.#memory.update(column("memUsed"), 2 * Math.max(...column("memUsed")), size);
     this.#isBusy = state === "running" && samples.at(-1)?.runningCells > 0;
     if (!this.#isBusy) this.#showCell(undefined);
   }

@@ -4,7 +4,12 @@ import { key, request } from "./api.js";
 import { el } from "./dom.js";
 
 export function signIn(onSignedIn) {
-  const input = el("input", { type: "password", required: true, autofocus: true });
+  const input = el("input", {
+    type: "password",
+    required: true,
+    autofocus: true,
+    autocomplete: "off",
+  });
   const problem = el("p.danger", { role: "alert", hidden: true });
 
   async function onsubmit(event) {
