@@ -203,7 +203,8 @@ def test_html_and_svg_reach_neither_the_key_nor_the_network(page, bridge, sandbo
             f'<script>{script}</script><img src="{url}/a" onerror="{script}">'
             f'<style>@import "{url}/b"; p {{ background: url({url}/c) }}</style>'
             f'<iframe src="{url}/d"></iframe><form action="{url}/e"><button>send</button></form>'
-            f'<a href="{url}/f" target="_top">leave</a><p>shown</p>'
+            f'<link rel="preconnect" href="{url}"><meta http-equiv="refresh" content="0;{url}">'
+            f'<div><a href="{url}/f" target="_top">leave</a></div><p>shown</p>'
         )
         svg = (
             f'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9" onload="{script}">'
