@@ -42,7 +42,9 @@ static bool on_data(void *data, span bytes, error *err)
         if (!take_event(f, event, err))
             return false;
     }
-    return fflush(stdout) == 0 || error_errno(err, errno, "write to standard output");
+    /* Not error_errno, for which a closed pipe is an absent peer, and so a reason to reconnect. */
+    return (fflush(stdout) == 0 && !ferror(stdout)) ||
+           error_set(err, ERR_INTERNAL, "write to standard output: %m");
 }
 
 /* Submits the cell, or asks for the rest of it. Submitting twice is safe: the id is ours. */

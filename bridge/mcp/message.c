@@ -1,11 +1,22 @@
 #include "mcp/message.h"
 
+#include "base/json_scan.h"
+
 #include <stdarg.h>
 
 #define META_PREFIX "io.modelcontextprotocol/"
 
 static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26",
                                                  "2024-11-05"};
+
+/* A lone surrogate spoils a whole message, but its sender still waits for a response by id. */
+static json_t *refuse_unreadable(span text, const char *problem)
+{
+    span id_text = json_scan_member(text, "id").text;
+    AUTO_JSON json_t *id = json_loadb(id_text.data, id_text.len, JSON_DECODE_ANY, NULL);
+    return mcp_failure(&(mcp_message){.id = id}, MCP_PARSE_ERROR, "the message is not JSON: %s",
+                       problem);
+}
 
 json_t *mcp_message_parse(span text, mcp_message *out)
 {
@@ -14,7 +25,7 @@ json_t *mcp_message_parse(span text, mcp_message *out)
         .root = json_loadb(text.data, text.len, JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem),
     };
     if (!out->root)
-        return mcp_failure(out, MCP_PARSE_ERROR, "the message is not JSON: %s", problem.text);
+        return refuse_unreadable(text, problem.text);
     if (json_is_array(out->root))
         return mcp_failure(out, MCP_INVALID_REQUEST, "send one message at a time, not a batch");
 

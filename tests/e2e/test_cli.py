@@ -1,11 +1,13 @@
 """The command line: help, exec, and the commands that manage sandboxes."""
 
+import contextlib
 import json
 import os
 import re
 import signal
 import subprocess
 
+import harness
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
@@ -170,6 +172,13 @@ def test_ctrl_c_deletes_the_sandbox_that_exec_made(bridge):
     assert bridge.cli("list", "-q").stdout == before
 
 
+def test_exec_ends_when_its_output_is_closed(bridge):
+    with start("exec", "-c", "while True: print('more')", env=bridge.env) as run:
+        assert run.stdout.readline() == "more\n"
+        run.stdout.close()
+        assert run.wait(30) == 1
+
+
 def test_exec_rides_out_a_restart_of_the_bridge(start_bridge):
     bridge = start_bridge()
     sandbox = bridge.create()
@@ -195,6 +204,15 @@ def test_a_private_bridge_leaves_nothing_behind(no_bridge, is_killed):
             assert run.wait() == 0
     assert not list(no_bridge.folder.iterdir())
     wait_until(lambda: not no_bridge.processes(), "its processes to end")
+
+
+@pytest.mark.full
+def test_an_ordinary_user_gets_a_private_bridge():
+    unstarted = harness.Bridge(ordinary_user=True)
+    with contextlib.closing(unstarted):
+        env = unstarted.env | {"CELLBRIDGE_URL": "", "TMPDIR": str(unstarted.home)}
+        assert unstarted.cli("exec", "-c", "6 * 7", env=env).stdout == "42\n"
+        assert not list(unstarted.home.glob("cellbridge-*"))
 
 
 def test_other_commands_say_that_no_bridge_is_running(bridge, no_bridge):

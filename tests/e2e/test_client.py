@@ -128,6 +128,10 @@ def test_a_timeout_or_leaving_the_call_interrupts_the_cell(shared):
         shared.notebook.exec_cell("kept += 1; print('go'); time.sleep(600)", on_stdout=leave)
     assert shared.notebook.exec_cell("kept", timeout=50).text == "6"
 
+    with pytest.raises(KeyboardInterrupt):
+        shared.commands.run("echo go; sleep 600", on_stdout=leave)
+    wait_until(lambda: not shared.commands.list())
+
 
 def test_a_started_cell_goes_on_and_can_be_followed(shared):
     execution_id = shared.notebook.start_cell("import time; time.sleep(0.1); print('done')")

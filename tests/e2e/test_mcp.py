@@ -118,6 +118,7 @@ def test_the_python_sdk(bridge, transport, mode, version):
 def test_the_typescript_sdk(bridge, revision, transport):
     command = [JS / "node_modules/.bin/node", JS / "mcp_client.mjs", revision, transport, BINARY]
     seen = json.loads(subprocess.check_output(command, env=bridge.env, timeout=100))
+    assert seen["version"] == (STATELESS if revision == "stateless" else None)
     assert set(seen["tools"]) == TOOLS
     assert seen["value"]["content"] == [{"type": "text", "text": "42\n"}]
     assert seen["failure"]["isError"]
@@ -307,8 +308,8 @@ def run_stdio(env, *cells):
 
 
 def test_stdio_needs_no_bridge_and_leaves_nothing(no_bridge):
-    replies = run_stdio(no_bridge.env, "6 * 7")
-    assert replies[None]["error"]["code"] == -32700
+    replies = run_stdio(no_bridge.env, "6 * 7", "\ud800")
+    assert replies[None]["error"]["code"] == replies[1]["error"]["code"] == -32700
     assert replies[0]["result"]["content"][0]["text"] == "42\n"
     assert not list(no_bridge.folder.iterdir())
     wait_until(lambda: not no_bridge.processes(), "its processes to end")

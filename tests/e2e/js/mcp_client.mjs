@@ -29,6 +29,7 @@ await client.connect(transport);
 const run = (code) => client.callTool({ name: "exec_cell", arguments: { code } });
 await run("x = 6");
 const seen = {
+  version: client.getNegotiatedProtocolVersion?.() ?? null,
   tools: (await client.listTools()).tools.map((tool) => tool.name),
   value: await run("x * 7"),
   failure: await run("print('before'); 1 / 0"),

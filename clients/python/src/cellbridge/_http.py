@@ -67,20 +67,20 @@ class Response:
         self._has_more_chunks = False
         self._is_reusable = False
 
-    async def _receive(self) -> None:
+    async def _receive(self) -> bytes:
         try:
             data = await self._channel.receive()
         except OSError as error:
             raise BridgeUnavailableError(f"lost the connection to the bridge: {error}") from error
         if not data:
             raise BridgeUnavailableError("the bridge closed the connection")
-        self._received += data
+        return data
 
     async def _read_until(self, ending: bytes) -> str:
         while (end := self._received.find(ending)) < 0:
             if len(self._received) > _MAX_HEAD_BYTES:
                 raise BridgeUnavailableError("the reply is not HTTP")
-            await self._receive()
+            self._received += await self._receive()
         text = self._received[:end].decode("latin-1")
         del self._received[: end + len(ending)]
         return text
@@ -112,10 +112,14 @@ class Response:
             await self._begin_chunk()
         if not self._left:
             return b""
-        if not self._received:
-            await self._receive()
-        data = bytes(self._received[: self._left])
-        del self._received[: len(data)]
+        if self._received:
+            data = bytes(self._received[: self._left])
+            del self._received[: len(data)]
+        else:
+            # Most of a large body takes this way, on which it is not copied.
+            data = await self._receive()
+            self._received += data[self._left :]
+            data = data[: self._left]
         self._left -= len(data)
         return data
 

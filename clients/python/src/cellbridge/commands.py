@@ -2,6 +2,7 @@
 
 import base64
 import builtins
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NotRequired, TypedDict, Unpack
@@ -9,7 +10,7 @@ from typing import NotRequired, TypedDict, Unpack
 from ._api import Json, check_options, milliseconds, without_none
 from ._process_stream import CommandResult, ProcessStream
 from ._session import Callback, Session
-from .errors import DeadlineError, NotFoundError
+from .errors import CellbridgeError, DeadlineError, NotFoundError
 
 _INPUT_CHUNK_BYTES = 1024 * 1024
 # A child that outlives a killed process can hold its output open, and so put off its end.
@@ -46,6 +47,15 @@ def _size(rows: int, columns: int) -> Json:
 async def _list_processes(session: Session) -> list[Json]:
     reply = await session.call("POST", "/process.Process/List", {})
     return list(reply.get("processes", ()))
+
+
+async def _signal(session: Session, pid: int, name: str) -> bool:
+    fields = {"process": {"pid": pid}, "signal": name}
+    try:
+        await session.call("POST", "/process.Process/SendSignal", fields)
+    except NotFoundError:
+        return False
+    return True
 
 
 class AsyncProcess:
@@ -96,20 +106,13 @@ class AsyncProcess:
             return False
         return any(row["pid"] == self.pid for row in await _list_processes(self._session))
 
-    async def _signal(self, name: str) -> bool:
-        try:
-            await self._call("SendSignal", signal=name)
-        except NotFoundError:
-            return False
-        return True
-
     async def terminate(self) -> bool:
         """Sends SIGTERM. False if it had ended already."""
-        return await self._signal("SIGNAL_SIGTERM")
+        return await _signal(self._session, self.pid, "SIGNAL_SIGTERM")
 
     async def kill(self) -> bool:
         """Sends SIGKILL and waits for the end. False if it had ended already."""
-        was_running = await self._signal("SIGNAL_SIGKILL")
+        was_running = await _signal(self._session, self.pid, "SIGNAL_SIGKILL")
         await self._reader.wait(_END_AFTER_KILL_S)
         return was_running
 
@@ -147,9 +150,18 @@ class AsyncCommands:
         return stream
 
     async def run(self, command: str, **options: Unpack[CommandOptions]) -> CommandResult:
-        """Runs a bash command with no input, and waits. A failure raises nothing."""
+        """Runs a bash command with no input, and waits. A failure raises nothing.
+
+        Leaving the call, by Ctrl-C or cancellation, kills the command.
+        """
         stream = await self._start(["-l", "-c", command], options, stdin=False)
-        return await stream.read_to_end()
+        try:
+            return await stream.read_to_end()
+        except BaseException as error:
+            if not isinstance(error, CellbridgeError):
+                with contextlib.suppress(CellbridgeError):
+                    await _signal(self._session, stream.pid, "SIGNAL_SIGKILL")
+            raise
 
     async def start(
         self, command: str, *, stdin: bool = False, **options: Unpack[CommandOptions]
