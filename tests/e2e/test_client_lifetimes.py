@@ -1,7 +1,6 @@
 """The Python client through pauses, forks, failures and restarts of the bridge."""
 
 import asyncio
-import contextlib
 import signal
 import socket
 import subprocess
@@ -66,15 +65,6 @@ def test_pause_hibernate_fork_and_snapshot(bridge_env):
         assert restored.notebook.exec_cell("x").text == "[1, 2]"
     assert Bridge().delete_snapshot(snapshot.id)
     assert not Bridge().delete_snapshot(snapshot.id)
-
-
-def test_following_a_process_does_not_wake_its_hibernated_sandbox(bridge_env):
-    with CodeInterpreter(auto_resume=True) as sandbox:
-        process = sandbox.commands.start("sleep 600")
-        sandbox.hibernate()
-        with contextlib.suppress(cellbridge.SandboxNotRunningError):
-            process.wait(60)
-        assert sandbox.get_info().state == "hibernated"
 
 
 def test_listing_and_pruning(start_bridge):

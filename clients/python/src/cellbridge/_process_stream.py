@@ -10,7 +10,7 @@ from . import _connect
 from ._api import Json
 from ._http import Request
 from ._session import Callback, Session, notify
-from .errors import BridgeUnavailableError, DeadlineError, SandboxNotRunningError
+from .errors import BridgeUnavailableError, DeadlineError
 
 # Of each output of one process, the latest this many characters are kept.
 MAX_KEPT_CHARS = 64 * 1024 * 1024
@@ -101,13 +101,6 @@ class ProcessStream:
                     await output.add(base64.b64decode(text))
                 self._end = event.get("end", self._end)
 
-    async def _reconnect(self) -> None:
-        # Asking the sandbox itself could wake it, only to find the process gone.
-        info = await self._session.api.call("GET", f"/sandboxes/{self._session.id}")
-        if info["lifecycleState"] == "hibernated":
-            raise SandboxNotRunningError(f"process {self.pid} ended when its sandbox hibernated")
-        await self.connect(self.pid)
-
     async def read_to_end(self) -> CommandResult:
         timed_out = False
         while self._end is None:
@@ -118,7 +111,7 @@ class ProcessStream:
             except BridgeUnavailableError:
                 pass
             if self._end is None:
-                await self._reconnect()
+                await self.connect(self.pid)
         await self.stdout.add(b"", is_last=True)
         await self.stderr.add(b"", is_last=True)
         return CommandResult(
