@@ -16,6 +16,7 @@ enum {
     /* A peer that sends only rubbish gets this many log lines, then one in DROP_LOG_INTERVAL. */
     DROP_LOG_BURST = 100,
     DROP_LOG_INTERVAL = 1000,
+    MAX_DROPS_PER_CALL = 64,
     SUBSCRIBE = 1, /* the first byte of what an XPUB socket reads */
 };
 
@@ -294,9 +295,13 @@ static message *accept_multipart(channel *ch, multipart *m, error *err)
     return message_wrap(&parts, multipart_free, m, err);
 }
 
-message *channel_receive(channel *ch)
+message *channel_receive_bounded(channel *ch, bool *gave_up)
 {
-    for (multipart *m; (m = receive_multipart(ch));) {
+    *gave_up = false;
+    for (int dropped = 0; dropped < MAX_DROPS_PER_CALL; dropped++) {
+        multipart *m = receive_multipart(ch);
+        if (!m)
+            return NULL;
         error err;
         message *msg = accept_multipart(ch, m, &err);
         if (msg)
@@ -306,7 +311,17 @@ message *channel_receive(channel *ch)
             log_line(ch->log_fd, "warning", "message_dropped", "channel", channel_name(ch->kind),
                      "cause", err.message, NULL);
     }
+    *gave_up = true;
     return NULL;
+}
+
+message *channel_receive(channel *ch)
+{
+    message *msg;
+    bool gave_up;
+    while (!(msg = channel_receive_bounded(ch, &gave_up)) && gave_up)
+        continue;
+    return msg;
 }
 
 static bool welcome(channel *ch, span subscription)

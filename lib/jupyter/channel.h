@@ -59,6 +59,10 @@ MUST_CHECK bool channel_reply(channel *ch, const message *request, const char *t
  * are dropped and logged. For the kernel's end of iopub and heartbeat, see channel_serve. */
 message *channel_receive(channel *ch);
 
+/* The same for a loop that a flood of bad messages must not hold up. After dropping a few dozen it
+ * returns NULL with *gave_up set, and is to be called again soon. */
+message *channel_receive_bounded(channel *ch, bool *gave_up);
+
 /* Does what the kernel's end of these two channels owes its peers: echoes heartbeats, or greets
  * new iopub subscribers with iopub_welcome. Returns how many it answered. */
 size_t channel_serve(channel *ch);

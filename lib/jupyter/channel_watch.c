@@ -38,7 +38,10 @@ static void drain(channel_watch *w)
     }
     size_t bytes = 0;
     for (int count = 0; count < BATCH_MESSAGES && bytes < BATCH_BYTES; count++) {
-        message *msg = channel_receive(w->channel);
+        bool gave_up;
+        message *msg = channel_receive_bounded(w->channel, &gave_up);
+        if (gave_up)
+            break;
         if (!msg) {
             /* This receive has also seen whatever a send in the callback swallowed. */
             uv_idle_stop(&w->next_turn);

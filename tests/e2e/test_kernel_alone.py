@@ -31,7 +31,7 @@ class FindsTheKernel:
         super().setUpClass()
 
 
-class TestConformance(FindsTheKernel, jupyter_kernel_test.KernelTests):
+class Samples:
     language_name = "python"
     file_extension = ".py"
     code_hello_world = "print('hello, world')"
@@ -53,6 +53,10 @@ class TestConformance(FindsTheKernel, jupyter_kernel_test.KernelTests):
     supported_history_operations = ("tail", "range", "search")
     code_inspect_sample = "sorted"
     code_clear_output = "from IPython.display import clear_output; clear_output()"
+
+
+class TestConformance(Samples, FindsTheKernel, jupyter_kernel_test.KernelTests):
+    pass
 
 
 class TestWelcome(FindsTheKernel, jupyter_kernel_test.IopubWelcomeTests):

@@ -79,7 +79,7 @@ def test_a_new_context_sees_the_sandboxs_files(sandbox, change, expression, fork
 
 
 def test_an_idle_kernel_never_wakes(bridge):
-    with bridge.create(checkpoints=False) as sandbox:
+    with bridge.create(autoCheckpoint=False) as sandbox:
         pid = sandbox.value("os.getpid()", "import os")
         observer = sandbox.new_context()
         count = f"subprocess.getoutput('grep -h ctxt /proc/{pid}/task/*/status')"

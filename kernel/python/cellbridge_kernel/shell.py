@@ -91,6 +91,11 @@ class Shell(InteractiveShell):
         self.history_manager = History(self)
         self.configurables.append(self.history_manager)
 
+    def init_user_ns(self) -> None:
+        super().init_user_ns()
+        # IPython's stand-in refuses descriptors 0 to 2, which a terminal needs and we do not.
+        self.forget_hidden("open")
+
     def forget_hidden(self, name: str) -> None:
         """Drop one of IPython's numbered names, unless the user has taken it over."""
         if name in self.user_ns_hidden and self.user_ns.get(name) is self.user_ns_hidden.pop(name):

@@ -29,8 +29,9 @@ def main(modules: list[str]) -> None:
         os._exit(0)
 
     argv, environment = request["argv"], request["env"]
-    if not freshness.holds(environment):
-        os.execve(argv[0], argv, environment)
+    if difference := next(freshness.differences(environment), None):
+        # The kernel ignores the extra argument, which is there for whoever wonders why it was slow.
+        os.execve(argv[0], [*argv, f"--cold-because={difference}"], environment)
     state.renew(environment, request.get("cpu_count"))
     kernel.run(argv)
 

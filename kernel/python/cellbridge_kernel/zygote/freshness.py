@@ -84,18 +84,15 @@ class _Folder:
         entry = os.path.join(self.path, os.path.relpath(file, self.path).partition(os.sep)[0])
         self._entries.setdefault(entry, (_stamp(entry), {}))[1][file] = _stamp(file)
 
-    def is_unchanged(self, sought: set[str]) -> bool:
+    def differences(self, sought: set[str]) -> Iterator[str]:
         if _stamp(self.path) == self._stamp:
-            return True
-        names = _names(self.path)
-        if any(name.endswith(".pth") for name in names ^ self._names):
-            return False
-        if not sought.isdisjoint(map(_module_name, names - self._names)):
-            return False
-        return all(
-            _stamp(entry) == stamp or all(_stamp(file) == old for file, old in files.items())
-            for entry, (stamp, files) in self._entries.items()
-        )
+            return
+        for name in _names(self.path) ^ self._names:
+            if name.endswith(".pth") or _module_name(name) in sought:
+                yield os.path.join(self.path, name)
+        for entry, (stamp, files) in self._entries.items():
+            if _stamp(entry) != stamp:
+                yield from (file for file, old in files.items() if _stamp(file) != old)
 
 
 class Freshness:
@@ -141,16 +138,15 @@ class Freshness:
                     folder.add(file)
                     break
 
-    def holds(self, environment: dict[str, str]) -> bool:
-        """Ask in the child, once it is in its sandbox and working folder."""
-        differing = {name for name, _ in environment.items() ^ self._environment.items()}
-        return (
-            self._asked.isdisjoint(differing)
-            and not any(name.startswith(_NATIVE_VARIABLES) for name in differing)
-            and not self._is_shadowed()
-            and all(_stamp(path) == stamp for path, stamp in self._settings.items())
-            and all(folder.is_unchanged(self._sought) for folder in self._folders)
-        )
+    def differences(self, environment: dict[str, str]) -> Iterator[str]:
+        """The variables and paths that would make a cold kernel differ.
 
-    def _is_shadowed(self) -> bool:
-        return not self._sought.isdisjoint(map(_module_name, _names(".")))
+        Ask in the child, once it is in its sandbox and working folder.
+        """
+        for name, _ in environment.items() ^ self._environment.items():
+            if name in self._asked or name.startswith(_NATIVE_VARIABLES):
+                yield name
+        yield from (entry for entry in _names(".") if _module_name(entry) in self._sought)
+        yield from (path for path, stamp in self._settings.items() if _stamp(path) != stamp)
+        for folder in self._folders:
+            yield from folder.differences(self._sought)

@@ -3,8 +3,7 @@
 import os
 import sys
 import tempfile
-
-import threadpoolctl
+from typing import Any
 
 # OpenBLAS loads with one thread, since each child would start as many as the zygote had. A new
 # thread then spins for 2**19 cycles, and not for 25 ms on a core that the first cell needs.
@@ -16,7 +15,7 @@ class ProcessState:
     def __init__(self) -> None:
         self._given = dict(os.environ)
         self._sizes_pools = not any(name in self._given for name in _THREAD_COUNTS)
-        self._pools: list[threadpoolctl.LibController] = []
+        self._pools: list[Any] = []
         # Only C reads these, and os.environ is to stay as it was given.
         self._borrowed = [n for n in _WHILE_LOADING if self._sizes_pools and n not in self._given]
         for name in self._borrowed:
@@ -26,6 +25,9 @@ class ProcessState:
         for name in self._borrowed:
             os.unsetenv(name)
         if self._sizes_pools:
+            # Not sooner: importing it sets a variable, which must not count as given.
+            import threadpoolctl
+
             self._pools = threadpoolctl.ThreadpoolController().lib_controllers
 
     def renew(self, environment: dict[str, str], cpu_count: int | None) -> None:
