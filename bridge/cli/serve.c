@@ -7,8 +7,10 @@
 #include "cli/state_dir.h"
 #include "sandbox/isolation/network_policy.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #define DEFAULT_ADDRESS "127.0.0.1:49980"
 
@@ -52,8 +54,21 @@ static bool read_config(const cli_args *args, registry_config *config, error *er
            read_network(args, config, err);
 }
 
+/* A log that nobody reads must not stop the server, so a full pipe loses lines instead. The pipe is
+ * opened anew, because the flag would otherwise reach whoever shares it. */
+static void never_wait_for_log(void)
+{
+    struct stat status;
+    if (fstat(STDERR_FILENO, &status) < 0 || !S_ISFIFO(status.st_mode))
+        return;
+    AUTO_FD int own = open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    if (own >= 0)
+        dup2(own, STDERR_FILENO);
+}
+
 static void prepare_process(void)
 {
+    never_wait_for_log();
     signal(SIGPIPE, SIG_IGN);
     process_raise_file_limit();
     /* So that a few long copies or removals do not hold up the short jobs of a creation. */

@@ -138,24 +138,21 @@ static bool check_format(const store *s, error *err)
                      version, STORE_FORMAT_VERSION);
 }
 
-/* Blocks set aside now let sandboxes be paused, woken and killed once the disk is full. */
-static void reserve_space(const store *s)
+/* Makes a file before SQLite does, which would let everybody read the tokens in it. The blocks set
+ * aside let sandboxes be paused, woken and killed once the disk is full. */
+static bool prepare_file(const char *path, error *err)
 {
-    int chunk = RESERVED_BYTES;
-    sqlite3_file_control(s->db, "main", SQLITE_FCNTL_CHUNK_SIZE, &chunk);
-    const char *log_path = sqlite3_filename_wal(sqlite3_db_filename(s->db, "main"));
-    AUTO_FD int log = open(log_path, O_WRONLY | O_CLOEXEC);
-    if (log >= 0)
-        fallocate(log, FALLOC_FL_KEEP_SIZE, 0, RESERVED_BYTES);
+    AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return error_errno(err, errno, "open the store");
+    fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, RESERVED_BYTES);
+    return true;
 }
 
 static bool connect_database(store *s, const char *path, error *err)
 {
-    /* SQLite would make the file readable by all, and it holds tokens. */
-    AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return error_errno(err, errno, "open the store");
-    fd_close(&fd);
+    if (!prepare_file(path, err))
+        return false;
     if (sqlite3_open_v2(path, &s->db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
         return fail(s, "open", err);
     if (!run(s, "open", "PRAGMA locking_mode = EXCLUSIVE", err) || !check_format(s, err) ||
@@ -166,8 +163,8 @@ static bool connect_database(store *s, const char *path, error *err)
              " PRIMARY KEY (kind, id)) WITHOUT ROWID",
              err))
         return false;
-    reserve_space(s);
-    return prepare(s, "REPLACE INTO records VALUES (?, ?, ?)", &s->put, err) &&
+    return prepare_file(sqlite3_filename_wal(sqlite3_db_filename(s->db, "main")), err) &&
+           prepare(s, "REPLACE INTO records VALUES (?, ?, ?)", &s->put, err) &&
            prepare(s, "DELETE FROM records WHERE kind = ? AND id = ?", &s->remove, err);
 }
 

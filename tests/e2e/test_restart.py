@@ -1,0 +1,262 @@
+"""The server, a supervisor or the whole host goes away; `cellbridge stop`; a full disk."""
+
+import fcntl
+import http.client
+import json
+import os
+import re
+import shutil
+import signal
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+
+import harness
+from harness import Execution, wait_until
+from lifetime_helpers import (
+    LIGHT,
+    await_state,
+    cgroups_of,
+    connect,
+    descendants,
+    download,
+    folder,
+    info,
+    kill_and_wait,
+    new,
+    post,
+    reboot,
+    state,
+    status_of,
+    supervisor_pid,
+    upload,
+)
+
+
+@pytest.fixture
+def bridge(start_bridge):
+    return start_bridge(*LIGHT)
+
+
+def failed_start(bridge):
+    arguments = ("serve", *LIGHT, "--listen", "127.0.0.1:0", "--state-dir", bridge.state_dir)
+    done = bridge.cli(*arguments, check=False)
+    assert done.returncode == 1
+    return done.stderr
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+def test_a_new_server_finds_everything_as_it_was(bridge, ending):
+    running, paused, hibernated = new(bridge, timeout=5000), new(bridge), new(bridge)
+    for sandbox in (running, paused, hibernated):
+        sandbox.run("x = 1")
+    running.run("import subprocess; child = subprocess.Popen(['sleep', '1000'])")
+    post(paused, "pause").expect(204)
+    post(hibernated, "hibernate").expect(200)
+    before = [info(sandbox) for sandbox in (running, paused, hibernated)]
+    code = (
+        "import os, time\nn = 0\n"
+        "while not os.path.exists('go'):\n"
+        "    print(n, flush=True); n += 1; open('ticks', 'a').write('.'); time.sleep(0.002)\nn"
+    )
+    ticks = folder(running) / "files/home/user/ticks"
+    with running.stream(code) as stream:
+        execution_id = stream.until("execution")["id"]
+        wait_until(ticks.exists)
+        bridge.signal(ending)
+    at_death = ticks.stat().st_size
+    wait_until(lambda: ticks.stat().st_size > at_death + 10, "output while no server runs")
+    bridge.start()
+
+    assert [info(sandbox) for sandbox in (running, paused, hibernated)] == before
+    upload(running, "go", b"").expect(200)
+    with running.follow(f"/executions/{execution_id}") as stream:
+        replay = Execution(stream)
+    assert replay.stdout.split() == [str(n) for n in range(int(replay.text))]
+    assert running.value("child.poll()") is None
+    for sandbox in (paused, hibernated):
+        connect(sandbox).expect(201)
+        assert sandbox.value("x") == 1
+
+
+@pytest.mark.parametrize("ordinary_user", [False, True])
+def test_a_reboot_keeps_files_and_checkpointed_variables(start_bridge, ordinary_user):
+    bridge = start_bridge(*LIGHT, ordinary_user=ordinary_user)
+    running, paused = new(bridge, autoCheckpoint=False), new(bridge)
+    for sandbox in (running, paused):
+        sandbox.run("x = 'saved'; open('file', 'w').write('kept')")
+        post(sandbox, "pause").expect(204)
+    connect(running)
+    running.run("x = 'unsaved'")
+    reboot(bridge, running, paused)
+
+    assert (state(running), state(paused)) == ("running", "hibernated")
+    assert running.execute("ran = True").error["name"] == "ContextRestored"
+    connect(paused).expect(201)
+    for sandbox in (running, paused):
+        assert sandbox.value("[x, 'ran' in globals()]") == ["saved", False]
+        assert download(sandbox, "file").body == b"kept"
+
+
+def test_a_deadline_that_passed_while_no_server_ran_is_met(bridge):
+    sandbox = new(bridge, autoPause=False)
+    post(sandbox, "timeout", timeout=1).expect(204)
+    bridge.signal(signal.SIGKILL)
+    bridge.start()
+    await_state(sandbox, "killed")
+    wait_until(lambda: not folder(sandbox).exists(), "its files to go")
+
+
+def test_a_sandbox_outlives_its_supervisor_and_its_keeper(bridge):
+    running, paused = new(bridge), new(bridge)
+    for sandbox in (running, paused):
+        sandbox.run("x = 1")
+        post(sandbox, "pause").expect(204)
+    connect(running)
+    kill_and_wait(supervisor_pid(paused))
+    await_state(paused, "hibernated")
+    kill_and_wait(status_of(supervisor_pid(running))[1])
+    wait_until(lambda: bridge.log.count("supervisor_lost") == 2, "the server to notice")
+    connect(paused)
+    assert (running.value("x"), paused.value("x")) == (1, 1)
+
+
+def test_a_supervisor_that_hangs_does_not_hold_up_other_sandboxes(bridge):
+    stuck, other = new(bridge), new(bridge)
+    pid = supervisor_pid(stuck)
+    os.kill(pid, signal.SIGSTOP)
+    connection = http.client.HTTPConnection("127.0.0.1", bridge.port)
+    with closing(connection):
+        connection.request("POST", f"{stuck.path}/pause", None, {"X-API-Key": bridge.api_key})
+        assert other.value("1") == 1
+        os.kill(pid, signal.SIGCONT)
+        assert connection.getresponse().status == 204
+
+
+@pytest.mark.parametrize("server_runs", [True, False])
+def test_stop_leaves_no_process_or_cgroup_and_loses_nothing(bridge, server_runs):
+    running, paused = new(bridge), new(bridge)
+    for sandbox in (running, paused):
+        sandbox.run("x = 1; lost = (n for n in [])")
+    post(paused, "pause").expect(204)
+    keeper = status_of(supervisor_pid(running))[1]
+    processes = [keeper, *descendants(keeper)]
+    assert len(processes) >= 6
+    if not server_runs:
+        bridge.signal(signal.SIGKILL)
+    done = bridge.cli("stop", "--state-dir", bridge.state_dir)
+    assert "Hibernated 2 sandboxes" in done.stdout and "lost" in done.stderr
+    assert bridge.process.wait(60) == (0 if server_runs else -signal.SIGKILL)
+    wait_until(lambda: not any(map(status_of, processes)), "every process to end")
+    assert cgroups_of(running) == cgroups_of(paused) == []
+
+    bridge.start()
+    for sandbox in (running, paused):
+        connect(sandbox).expect(201)
+        assert sandbox.value("x") == 1
+
+
+def test_two_bridges_cannot_share_a_state_folder(bridge):
+    assert f"process {bridge.process.pid}" in failed_start(bridge)
+    assert (bridge.state_dir / "url").read_text().strip() == bridge.url
+
+
+def test_a_key_is_made_once_and_kept_out_of_the_output(start_bridge):
+    bridge = start_bridge(*LIGHT, env={"CELLBRIDGE_API_KEY": ""})
+    bridge.api_key = (bridge.state_dir / "api-key").read_text().strip()
+    assert re.fullmatch("e2b_[0-9a-f]{40}", bridge.api_key)
+    bridge.signal(signal.SIGTERM)
+    bridge.start()
+    bridge.request("GET", "/sandboxes").expect(200)
+    assert f"E2B_API_URL={bridge.url}" in bridge.log and bridge.api_key not in bridge.log
+
+
+def test_a_log_that_nobody_reads_does_not_stop_the_server(start_bridge, tmp_path):
+    os.mkfifo(tmp_path / "log")
+    with open(os.open(tmp_path / "log", os.O_RDWR), "rb") as unread:
+        fcntl.fcntl(unread, fcntl.F_SETPIPE_SZ, 4096)
+        script = f'[ "$2" = serve ] && exec 2>{tmp_path}/log; exec "$@"'
+        bridge = start_bridge("--preload", "none", wrapper=("sh", "-c", script, "sh"))
+        for _ in range(100):
+            bridge.request("GET", "/sandboxes", None, {"X-API-Key": "wrong"}).expect(401)
+        assert b"request_refused" in unread.read1()
+
+
+def test_a_folder_that_no_record_names_is_removed(bridge):
+    kept = new(bridge)
+    bridge.signal(signal.SIGKILL)
+    strays = [bridge.state_dir / group / ("a" * 40) for group in ("sandboxes", "snapshots")]
+    for stray in strays:
+        (stray / "files").mkdir(parents=True)
+    bridge.start()
+    wait_until(lambda: not any(stray.exists() for stray in strays), "the strays to go")
+    assert kept.value("1") == 1
+
+
+def test_a_store_that_is_lost_or_newer_costs_no_files(bridge):
+    sandbox = new(bridge)
+    upload(sandbox, "file", b"precious").expect(200)
+    bridge.cli("stop", "--state-dir", bridge.state_dir)
+    store, backup = bridge.state_dir / "state.db", bridge.home / "backup.db"
+    with closing(sqlite3.connect(store)) as database:
+        (record,) = database.execute("SELECT body FROM records WHERE kind = 'sandbox'").fetchone()
+    assert json.loads(record)["origin"] == "base"
+    shutil.copy(store, backup)
+
+    with closing(sqlite3.connect(store)) as database:
+        database.execute("PRAGMA user_version = 99")
+    assert "format 99" in failed_start(bridge)
+    store.unlink()
+    assert "state.db is missing" in failed_start(bridge)
+    for leftover in bridge.state_dir.glob("state.db*"):
+        leftover.unlink()
+    shutil.copy(backup, store)
+    bridge.start()
+    connect(sandbox)
+    assert download(sandbox, "file").body == b"precious"
+
+
+@pytest.fixture
+def small_disk():
+    """A bridge whose state folder is a file system of 64 MB."""
+    bridge = harness.Bridge(*LIGHT)
+    bridge.state_dir = bridge.home / "disk" / "state"
+    disk = bridge.state_dir.parent
+    disk.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "small", disk], check=True)
+    try:
+        yield bridge.start()
+    finally:
+        bridge.cli("stop", "--kill", "--state-dir", bridge.state_dir, check=False)
+        subprocess.run(["umount", "--lazy", disk], check=True)
+        bridge.close()
+
+
+@pytest.mark.full
+def test_a_full_disk_fails_single_requests_and_loses_nothing(small_disk):
+    bridge = small_disk
+    sandbox, doomed = new(bridge), new(bridge)
+    sandbox.run("x = 'saved'")
+    upload(sandbox, "file", b"whole").expect(200)
+    post(sandbox, "pause").expect(204)
+    connect(sandbox)
+    sandbox.run("big = bytes(range(256)) * 300_000; x = 'too big to save'")
+    assert "space" in post(sandbox, "hibernate").expect(500, 507).json["message"]
+    assert sandbox.value("x") == "too big to save"
+
+    ballast = bridge.state_dir.parent / "ballast"
+    subprocess.run(["dd", "if=/dev/zero", f"of={ballast}", "bs=4k"], capture_output=True)
+    upload(sandbox, "file", b"x" * 1_000_000).expect(507)
+    bridge.request("POST", "/sandboxes", {"templateID": "base"}).expect(507)
+    post(sandbox, "fork").expect(507)
+    post(sandbox, "snapshots").expect(507)
+    post(sandbox, "timeout", timeout=5000).expect(204)
+    bridge.request("DELETE", doomed.path).expect(204)
+
+    ballast.unlink()
+    reboot(bridge, sandbox)
+    assert sandbox.execute("1").error["name"] == "ContextRestored"
+    assert (sandbox.value("x"), download(sandbox, "file").body) == ("saved", b"whole")
+    assert os.listdir(bridge.state_dir / "sandboxes") == [sandbox.id]
