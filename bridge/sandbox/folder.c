@@ -5,6 +5,7 @@
 #include "sandbox/as_owner.h"
 #include "sandbox/disk.h"
 #include "sandbox/isolation/identity.h"
+#include "sandbox/isolation/quota.h"
 #include "sandbox/layer_copy.h"
 #include "sandbox/sandbox.h"
 #include "supervisor/protocol.h"
@@ -40,8 +41,10 @@ json_t *folder_list(const char *state_dir, const char *group, error *err)
 
 bool folder_make(const char *dir, error *err)
 {
-    AUTO_FD int fd =
-        file_make_dirs(AT_FDCWD, dir, 0700, err) ? file_open_dir(AT_FDCWD, dir, err) : -1;
+    if (!file_make_dirs(AT_FDCWD, dir, 0700, err))
+        return false;
+    quota_mark(dir);
+    AUTO_FD int fd = file_open_dir(AT_FDCWD, dir, err);
     return fd >= 0 && disk_check_room(fd, 0, err);
 }
 

@@ -10,8 +10,9 @@ from lifetime_helpers import LIGHT, connect, download, folder, fork, info, new, 
 
 AWKWARD_FILES = """
 import os, shutil, socket
-os.remove('/opt/venv/bin/activate')
-shutil.rmtree('/opt/venv/include'); os.mkdir('/opt/venv/include')
+if owns_template:
+    os.remove('/opt/venv/bin/activate')
+    shutil.rmtree('/opt/venv/include'); os.mkdir('/opt/venv/include')
 os.makedirs('shut/in'); open('shut/in/secret', 'w').write('hidden')
 os.chmod('shut/in/secret', 0); os.chmod('shut', 0)
 open('one', 'w').write('linked'); os.link('one', 'two'); os.setxattr('one', 'user.note', b'kept')
@@ -64,10 +65,11 @@ def test_a_fork_has_the_very_same_files(start_bridge, ordinary_user):
     outside.mkdir()
     (outside / "canary").write_text("the host's")
     parent = new(bridge)
-    parent.run(f"outside = {str(outside)!r}")
+    owns_template = not (harness.IS_ROOT and ordinary_user)
+    parent.run(f"outside, owns_template = {str(outside)!r}, {owns_template}")
     parent.run(AWKWARD_FILES)
     expected = parent.value("survey()", SURVEY)
-    assert expected["deleted"] == [False, []] and expected["sparse"][1]
+    assert (expected["deleted"] == [False, []]) == owns_template and expected["sparse"][1]
 
     (copy,) = fork(parent)
     assert state(parent) == "running"
