@@ -186,7 +186,6 @@ void http_connection_refuse(http_connection *c, int status, const char *message)
     http_connection_linger(c);
 }
 
-/* The library notices the shutdown on its next run, and closes the connection then. */
 void http_connection_drop(http_connection *c)
 {
     if (c->state == CONNECTION_DROPPED)
@@ -194,5 +193,9 @@ void http_connection_drop(http_connection *c)
     http_connection_detach(c);
     enter(c, CONNECTION_DROPPED, 0);
     shutdown(c->fd, SHUT_RDWR);
+    /* The library may not be watching the socket. It visits one with its own timeout on each run.
+     */
+    MHD_set_connection_option(c->library, MHD_CONNECTION_OPTION_TIMEOUT, 1U);
     http_connection_wake(c);
+    server_schedule_turn(c->server);
 }

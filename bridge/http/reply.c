@@ -73,9 +73,10 @@ static ssize_t read_stream(void *connection, uint64_t position, char *into, size
         return 0;
     }
     if (block.len == 0) {
-        bool is_whole =
-            reply->state == REPLY_STREAM_ENDED && reply->declared_len == HTTP_UNKNOWN_LENGTH;
-        return is_whole ? MHD_CONTENT_READER_END_OF_STREAM : MHD_CONTENT_READER_END_WITH_ERROR;
+        if (reply->state == REPLY_STREAM_ENDED && reply->declared_len == HTTP_UNKNOWN_LENGTH)
+            return MHD_CONTENT_READER_END_OF_STREAM;
+        http_connection_drop(c);
+        return MHD_CONTENT_READER_END_WITH_ERROR;
     }
 
     memcpy(into, block.data, block.len);

@@ -336,6 +336,9 @@ static void only_an_ended_stream_has_a_final_chunk(void **state)
     http_stream_end(f->held);
     expect(f, "whole\r\n0\r\n\r\n");
 
+    /* The library cleans up after its oldest connection unasked, so this must be a second one. */
+    AUTO_FD int older = TAKE_FD(f->client);
+    reconnect(f);
     hold(f, "\r\n");
     http_stream_begin(f->held, 200, NULL, HTTP_UNKNOWN_LENGTH);
     http_stream_write(f->held, SPAN("part"));
@@ -343,6 +346,7 @@ static void only_an_ended_stream_has_a_final_chunk(void **state)
     expect_end(f);
     assert_true(has_received(f, "part\r\n"));
     assert_false(has_received(f, "part\r\n0"));
+    RUN_UNTIL(f, http_server_connections(f->server) == 1);
 }
 
 static void a_full_stream_drains_as_the_client_reads(void **state)
