@@ -112,8 +112,7 @@ bool account_become(const account *who, error *err)
     /* Without root, init is `user` already and has no capability. */
     if (who->uid == 0 || geteuid() != 0)
         return true;
-    if (setgroups(0, NULL) == 0 && who->gid == who->uid)
-        return privilege_drop(who->uid, 0, err);
-    return (setgroups(0, NULL) == 0 && setgid(who->gid) == 0 && setuid(who->uid) == 0) ||
-           error_errno(err, errno, "become %s", who->name);
+    if (setgroups(0, NULL) < 0)
+        return error_errno(err, errno, "become %s", who->name);
+    return privilege_drop(who->uid, who->gid, 0, err);
 }

@@ -31,11 +31,11 @@ static bool set_capabilities(uint64_t kept, bool is_root)
     return true;
 }
 
-bool privilege_drop(uint32_t id, uint64_t kept, error *err)
+bool privilege_drop(uint32_t uid, uint32_t gid, uint64_t kept, error *err)
 {
     bool dropped = narrow_bounding_set(kept) && prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) == 0 &&
-                   setresgid(id, id, id) == 0 && setresuid(id, id, id) == 0 &&
-                   set_capabilities(kept, id == 0) && prctl(PR_SET_KEEPCAPS, 0, 0, 0, 0) == 0 &&
+                   setresgid(gid, gid, gid) == 0 && setresuid(uid, uid, uid) == 0 &&
+                   set_capabilities(kept, uid == 0) && prctl(PR_SET_KEEPCAPS, 0, 0, 0, 0) == 0 &&
                    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
     return dropped || error_errno(err, errno, "drop privileges");
 }

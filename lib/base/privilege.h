@@ -8,6 +8,6 @@
 
 #define PRIVILEGE(capability) (UINT64_C(1) << (capability))
 
-/* Takes id as user and group, with only the capabilities in the mask `kept`, now and after exec,
+/* Takes these ids, with only the capabilities in the mask `kept`, now and after exec,
  * and no way to gain others. The process must have one thread. */
-MUST_CHECK bool privilege_drop(uint32_t id, uint64_t kept, error *err);
+MUST_CHECK bool privilege_drop(uint32_t uid, uint32_t gid, uint64_t kept, error *err);

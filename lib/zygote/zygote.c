@@ -34,7 +34,8 @@ static bool join_sandbox(const allowance *limits, const fd_list *fds, error *err
     }
     if (!process_place_fds(&fds->fds[ZYGOTE_FD_CALL], 1))
         return error_errno(err, errno, "close the zygote's descriptors");
-    return privilege_drop(SPAWN_USER_ID, 0, err) && prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) == 0;
+    return privilege_drop(SPAWN_USER_ID, SPAWN_USER_ID, 0, err) &&
+           prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) == 0;
 }
 
 static json_t *answer_spawn(error *err)

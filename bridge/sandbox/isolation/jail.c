@@ -36,7 +36,7 @@ static bool confine(const jail_spec *spec, int inner_userns, error *err)
         return false;
     if (inner_userns >= 0 && setns(inner_userns, CLONE_NEWUSER) < 0)
         return error_errno(err, errno, "enter the inner user namespace");
-    if (!privilege_drop(spec->user, spec->capabilities, err))
+    if (!privilege_drop(spec->user, spec->user, spec->capabilities, err))
         return false;
     if (spec->cwd && chdir(spec->cwd) < 0)
         return error_errno(err, errno, "enter the folder %s", spec->cwd);
