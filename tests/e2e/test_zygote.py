@@ -62,7 +62,7 @@ def test_variables_take_effect(bridge, variables, expression, value, forks):
             "__import__('pandas').core.frame.mark",
             False,
         ),
-        ("echo 'mark = 1' > pandas.py", "__import__('pandas').mark", False),
+        ("echo 'mark = 1' > dateutil.py", "__import__('dateutil').mark", False),
         ("echo 'import sys; sys.mark = 1' > $site/hook.pth", "__import__('sys').mark", False),
         (
             "echo 'font.size: 1' > matplotlibrc",

@@ -4,4 +4,7 @@ import sys
 
 from .kernel import Kernel
 
-Kernel().run(sys.argv[1:])
+arguments = sys.argv[1:]
+kernel = Kernel()
+kernel.take_over()
+kernel.run(arguments)

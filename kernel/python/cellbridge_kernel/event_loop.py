@@ -20,15 +20,20 @@ _MACHINERY = (*asyncio.__path__, selectors.__file__)
 
 
 class EventLoop(asyncio.SelectorEventLoop):
+    """Holds descriptors only from open() to dispose(), so that a zygote can make it."""
+
     _ready: Any
     _scheduled: Any
+    _cell: asyncio.Task[Any] | None = None
+    _ending: BaseException | None = None
 
     def __init__(self) -> None:
+        self._closed = True
+
+    def open(self) -> None:
         selector = selectors.EpollSelector()
         super().__init__(selector)
         self.wake_fd = selector.fileno()
-        self._cell: asyncio.Task[Any] | None = None
-        self._ending: BaseException | None = None
 
     def wait_ms(self) -> int:
         """How long until there is work, unless wake_fd turns readable first; -1 for ever."""

@@ -58,6 +58,9 @@ class Kernel:
         self.shell: Shell = Shell.instance()
         results.install(self.shell)
         _prefer_forked_workers()
+        self.loop = self.shell.loop = EventLoop()
+        self.shell.loop_runner = self.loop.run_cell
+        adapt_asyncio(self.loop)
         self._widgets = self.shell.kernel = comms.WidgetHost()  # type: ignore[attr-defined]
         self._imports = imports.SecondLook()
         self._interrupts = Interrupts(self.shell)
@@ -74,9 +77,16 @@ class Kernel:
 
         self._handlers[msg_type] = handler
 
+    def take_over(self) -> None:
+        """Make the interpreter a cell's. Call it after the last import of our own."""
+        streams.install()
+        sys.argv = [""]
+        imports.add_working_folder()
+        sys.meta_path.append(self._imports)
+        self._interrupts.install()
+
     def run(self, arguments: list[str]) -> None:
         """Serve until a client asks for shutdown."""
-        self._interrupts.install()
         try:
             _native.start(
                 [*map(os.fsencode, arguments)], self._info, self.cells.execute, self._on_request
@@ -84,26 +94,21 @@ class Kernel:
         except OSError as error:
             sys.exit(f"cellbridge_kernel: {error}")
         try:
-            self._serve(self._settle_in())
+            self._settle_in()
+            self._serve()
         finally:
             _native.stop()
 
-    def _settle_in(self) -> EventLoop:
+    def _settle_in(self) -> None:
         """All that belongs to this process and its sandbox, and so cannot come from a zygote."""
         shell = self.shell
-        streams.install()
-        sys.argv = [""]
-        imports.add_working_folder()
-        sys.meta_path.append(self._imports)
         shell.starting_dir = os.getcwd()
         shell.history_manager.dir_hist[:] = [Path(shell.starting_dir)]
-        loop = shell.loop = EventLoop()
-        shell.loop_runner = loop.run_cell
-        adapt_asyncio(loop)
         checkpoint.install(shell, self._handlers.__setitem__)
-        return loop
+        self.loop.open()
 
-    def _serve(self, loop: EventLoop) -> None:
+    def _serve(self) -> None:
+        loop = self.loop
         while True:
             try:
                 wait_ms = loop.wait_ms()

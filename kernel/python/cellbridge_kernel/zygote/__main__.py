@@ -20,9 +20,10 @@ def main(modules: list[str]) -> None:
 
         kernel = warm_kernel(modules)
     state.note_preloaded()
+    sys.stdout.flush()
+    kernel.take_over()
     gc.freeze()
     gc.enable()
-    sys.stdout.flush()
     try:
         request = json.loads(_native.serve_forks())
     except EOFError:

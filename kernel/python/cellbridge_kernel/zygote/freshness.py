@@ -6,6 +6,7 @@ folder up, which changes its ctime; so one stat clears a whole unchanged tree.
 
 import os
 import sys
+import threading
 from collections.abc import Iterator, MutableMapping, Sequence
 from typing import Any, Self
 
@@ -45,6 +46,13 @@ def _module_name(entry: str) -> str | None:
     """The module that a folder's entry could provide."""
     name, dot, _ = entry.partition(".")
     return name if not dot or entry.endswith((".py", ".pyc", ".so")) else None
+
+
+def _lost_in_a_fork() -> set[str]:
+    """The files that this process has open, and its threads."""
+    links = (f"/proc/self/fd/{fd}" for fd in _names("/proc/self/fd"))
+    files = {os.readlink(link) for link in links if os.path.lexists(link)}
+    return files | {thread.name for thread in threading.enumerate()}
 
 
 class _WatchedVariables(MutableMapping[bytes, bytes]):
@@ -105,6 +113,8 @@ class Freshness:
         self._sought = {"sitecustomize", "usercustomize"}
         self._folders: list[_Folder] = []
         self._settings: dict[str, Stamp] = {}
+        self._held_before = _lost_in_a_fork()
+        self._held_by_preloads: set[str] = set()
 
     def __enter__(self) -> Self:
         environ: Any = os.environ
@@ -122,6 +132,7 @@ class Freshness:
         self._asked -= _REREAD_VARIABLES
         self._sought |= {name.partition(".")[0] for name in sys.modules}
         self._sought -= sys.stdlib_module_names
+        self._held_by_preloads = _lost_in_a_fork() - self._held_before
         self._note_files()
         paths = map(os.path.expanduser, _SETTINGS_FILES)
         self._settings = {path: _stamp(path) for path in paths if "matplotlib" in sys.modules}
@@ -139,10 +150,11 @@ class Freshness:
                     break
 
     def differences(self, environment: dict[str, str]) -> Iterator[str]:
-        """The variables and paths that would make a cold kernel differ.
+        """The variables, paths and threads that would make a cold kernel differ.
 
         Ask in the child, once it is in its sandbox and working folder.
         """
+        yield from self._held_by_preloads
         for name, _ in environment.items() ^ self._environment.items():
             if name in self._asked or name.startswith(_NATIVE_VARIABLES):
                 yield name

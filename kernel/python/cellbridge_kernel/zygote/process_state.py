@@ -1,5 +1,6 @@
 """What a fork inherits from the zygote, and a cold kernel would have of its own."""
 
+import array
 import os
 import sys
 import tempfile
@@ -29,6 +30,7 @@ class ProcessState:
             import threadpoolctl
 
             self._pools = threadpoolctl.ThreadpoolController().lib_controllers
+        _renew_secrets()  # so that its first-use costs are paid here
 
     def renew(self, environment: dict[str, str], cpu_count: int | None) -> None:
         self._set_environment(environment)
@@ -49,7 +51,7 @@ class ProcessState:
 def _renew_secrets() -> None:
     """The `random` module reseeds itself after a fork. These do not."""
     if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()
+        numpy_random.seed(array.array("I", os.urandom(32)))
     if process := sys.modules.get("multiprocessing.process"):
         process.current_process().authkey = os.urandom(32)
     # It notices a fork by its pid, which in another pid namespace can be the same.

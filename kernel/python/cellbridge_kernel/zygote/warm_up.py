@@ -1,12 +1,12 @@
 """Does in the zygote whatever a new context would otherwise do first."""
 
 import contextlib
+import gc
 import importlib
 import io
 import sys
 
 from .. import results
-from ..event_loop import EventLoop
 from ..kernel import Kernel
 
 # CPython rewrites code in place until it has run a few dozen times, which in a child would copy
@@ -38,19 +38,25 @@ def warm_kernel(modules: list[str]) -> Kernel:
         kernel.shell.find_magic(magic) or kernel.shell.find_magic(magic, "cell")
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         _rehearse(kernel)
+    if fonts := sys.modules.get("matplotlib.font_manager"):
+        # Cached fonts hold their files open. matplotlib would drop them in every child.
+        fonts._get_font.cache_clear()
+    gc.collect()
     return kernel
 
 
 def _rehearse(kernel: Kernel) -> None:
     shell = kernel.shell
-    loop = shell.loop = EventLoop()
-    shell.loop_runner = loop.run_cell
+    for _ in range(_HOT_ROUNDS):
+        kernel.loop.open()
+        kernel.loop.dispose()
+    kernel.loop.open()
     # It ends as an agent, so that the usual first cell has no settings to switch.
     cells = [(code, agent) for agent in (False, True) for code in _FIRST_USE_CELLS]
     cells += [(code, True) for code in _HOT_CELLS * _HOT_ROUNDS]
     for count, (code, agent) in enumerate(cells, 1):
         kernel.cells.execute(code, b"", b"", count, False, True, agent)
-    loop.dispose()
+    kernel.loop.dispose()
     shell.reset(new_session=True)
     for name in ("last_type", "last_value", "last_traceback", "last_exc"):
         vars(sys).pop(name, None)
