@@ -11,7 +11,7 @@
 /* A forked child has copies of our locks and sockets, but not the threads that make them work. */
 static bool in_forked_child;
 
-static void note_fork(void)
+void kernel_note_fork(void)
 {
     in_forked_child = true;
 }
@@ -92,7 +92,7 @@ kernel *kernel_new(const kernel_options *options, const interpreter *language, v
     buffer_add_text(&k->info_reply, "}");
 
     in_forked_child = false;
-    pthread_atfork(NULL, NULL, note_fork);
+    pthread_atfork(NULL, NULL, kernel_note_fork);
     if (start(k, options, err))
         return k;
     kernel_free(k);

@@ -110,3 +110,6 @@ void kernel_get_parent(kernel *k, buffer *header);
 /* In a forked child, kernel_write goes to descriptors 1 and 2, and nothing else is sent. A child
  * that returns from its cell exits. */
 bool kernel_in_forked_child(void);
+
+/* For the child of a fork that runs no pthread_atfork handlers. */
+void kernel_note_fork(void);

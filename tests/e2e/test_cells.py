@@ -136,6 +136,11 @@ def test_worker_processes_run_a_cells_functions(sandbox):
     assert sandbox.value("concurrent.futures.ProcessPoolExecutor(1).submit(twice, 3).result()") == 6
 
 
+def test_spawned_workers_run_a_modules_functions(sandbox):
+    pool = "__import__('multiprocessing').get_context('spawn').Pool(1)"
+    assert sandbox.value(f"{pool}.map(abs, [-1])") == [1]
+
+
 def test_magics_and_commands(sandbox):
     assert sandbox.run("word = 'a b'\n!echo {word}; pwd").stdout == "a b\n/home/user\n"
     assert sandbox.run("!exit 3\n_exit_code").text == "3"

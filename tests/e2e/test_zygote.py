@@ -16,6 +16,18 @@ def test_a_fork_starts_with_nothing_of_the_rehearsal(sandbox):
     assert sandbox.value(facts, "import sys") == [True, 3, [1], False, "/home/user", [""]]
 
 
+def test_a_fork_looks_like_a_cold_kernel(bridge):
+    setup = "import os, signal, sys, threading, warnings, pandas, matplotlib.pyplot as plt"
+    facts = (
+        "[sorted(globals()), sys.path, sys.getrecursionlimit(), os.getcwd(), plt.get_fignums(),"
+        " plt.get_backend(), len(os.listdir('/proc/self/fd')), threading.active_count(),"
+        " list(signal.pthread_sigmask(0, [])), int(signal.getsignal(signal.SIGPIPE))]"
+    )
+    with bridge.create() as forked, bridge.create(envVars={"PYTHONHASHSEED": "1"}) as cold:
+        assert forked.value(facts, setup) == cold.value(facts, setup)
+        assert (forked.value(IS_FORK), cold.value(IS_FORK)) == (True, False)
+
+
 def test_random_state_and_secrets_differ_between_sandboxes(bridge):
     draws = (
         "[random.random(), numpy.random.rand(), next(tempfile._get_candidate_names()),"

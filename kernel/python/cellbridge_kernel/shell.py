@@ -92,6 +92,9 @@ class Shell(InteractiveShell):
         self.configurables.append(self.history_manager)
 
     def init_user_ns(self) -> None:
+        # A reset removes these, and multiprocessing reads them.
+        for name in ("__doc__", "__package__", "__loader__", "__spec__"):
+            self.user_ns.setdefault(name, None)
         super().init_user_ns()
         # IPython's stand-in refuses descriptors 0 to 2, which a terminal needs and we do not.
         self.forget_hidden("open")

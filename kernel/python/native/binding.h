@@ -48,4 +48,4 @@ PyObject *raise_error(PyObject *type, const error *err);
 
 extern PyMethodDef request_methods[];
 extern PyMethodDef output_methods[];
-extern PyMethodDef zygote_methods[];
+extern PyMethodDef fork_methods[];

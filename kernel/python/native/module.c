@@ -30,7 +30,7 @@ PyMODINIT_FUNC PyInit__native(void)
     AUTO_OBJECT PyObject *module = PyModule_Create(&definition);
     if (!module || PyModule_AddFunctions(module, request_methods) < 0 ||
         PyModule_AddFunctions(module, output_methods) < 0 ||
-        PyModule_AddFunctions(module, zygote_methods) < 0 ||
+        PyModule_AddFunctions(module, fork_methods) < 0 ||
         PyModule_AddStringConstant(module, "VERSION", CELLBRIDGE_VERSION) < 0 ||
         PyModule_AddStringMacro(module, ENCODING_ERRORS) < 0 ||
         PyModule_AddIntConstant(module, "WOKEN", KERNEL_WOKEN) < 0 ||
