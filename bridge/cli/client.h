@@ -34,11 +34,8 @@ typedef struct {
     /* The body is at most one of these. */
     const json_t *json;
     span bytes;
-    struct {
-        /* Returns how many bytes it put in `out`, 0 at the end, or -1. The reply may come first. */
-        ssize_t (*read)(void *data, char *out, size_t capacity, error *err);
-        int64_t length; /* or -1 */
-    } stream;
+    /* Returns how many bytes it put in `out`, 0 at the end, or -1. The reply may come first. */
+    ssize_t (*read_body)(void *data, char *out, size_t capacity, error *err);
 
     /* Takes the body of a successful reply as it arrives. False ends the call with that error. */
     bool (*on_data)(void *data, span bytes, error *err);

@@ -94,7 +94,7 @@ static size_t on_reply_bytes(const char *bytes, size_t size, size_t count, void 
 static size_t on_request_bytes(char *out, size_t size, size_t count, void *data)
 {
     exchange *x = data;
-    ssize_t len = x->request->stream.read(x->request->data, out, size * count, x->err);
+    ssize_t len = x->request->read_body(x->request->data, out, size * count, x->err);
     x->ended_by_caller = len < 0;
     return len < 0 ? CURL_READFUNC_ABORT : (size_t)len;
 }
@@ -143,10 +143,9 @@ static void set_request(exchange *x, const struct curl_slist *headers, span body
     if (getenv("SSL_CERT_FILE"))
         curl_easy_setopt(easy, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
 
-    if (x->request->stream.read) {
+    if (x->request->read_body) {
         curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
         curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)TRANSFER_BUFFER_BYTES);
-        curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)x->request->stream.length);
         curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_request_bytes);
         curl_easy_setopt(easy, CURLOPT_READDATA, x);
     } else if (body.data) {

@@ -42,8 +42,7 @@ static bool send_file(const copier *c, const char *local, const char *remote, er
         .path = route,
         .sandbox = c->sandbox,
         .headers = (const char *[]){"Content-Type: application/octet-stream", NULL},
-        /* No length is promised: the file may be a pipe, or change as it is read. */
-        .stream = {read_content, -1},
+        .read_body = read_content,
         .is_cancelled = interrupt_is_pending,
         .data = &u,
     };

@@ -5,9 +5,9 @@
 #include "base/lines.h"
 #include "cli/interrupt.h"
 #include "ipc/event.h"
+#include "mcp/tools.h"
 
 #include <pthread.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -19,12 +19,12 @@ typedef struct {
     client *bridge;
     pthread_t thread;
     bool has_thread;
-    atomic_bool is_busy;
+    bool is_busy;
     atomic_bool is_cancelled;
     mcp_message request;
-    buffer unsent;
+    uint64_t number; /* in order of arrival */
+    char *kernel;    /* tells one kernel from another; NULL unless the request runs a cell */
     lines reply;
-    bool has_left;
     bool is_answered;
 } lane;
 
@@ -32,7 +32,9 @@ struct mcp_relay {
     client *bridge;
     char *path;
     char *session_header;
-    sem_t request_left;
+    uint64_t request_count;
+    pthread_mutex_t mutex; /* guards is_busy, and all of a lane that is not busy */
+    pthread_cond_t lane_freed;
     lane lanes[MAX_REQUESTS_AT_ONCE];
 };
 
@@ -45,7 +47,8 @@ mcp_relay *mcp_relay_new(client *bridge, const char *scope_name, const char *tem
     relay->bridge = bridge;
     relay->path = xasprintf("/mcp?sandbox=%s&template=%s", scope, template);
     relay->session_header = xasprintf("Mcp-Session-Id: %s", id_random_hex(session, sizeof session));
-    sem_init(&relay->request_left, 0, 0);
+    pthread_mutex_init(&relay->mutex, NULL);
+    pthread_cond_init(&relay->lane_freed, NULL);
     return relay;
 }
 
@@ -64,24 +67,6 @@ void mcp_relay_print(json_t *message)
     json_write(&text, message);
     json_decref(message);
     print_line(buffer_span(&text));
-}
-
-static void report_left(lane *l)
-{
-    if (!TAKE_VALUE(l->has_left, true))
-        sem_post(&l->relay->request_left);
-}
-
-static ssize_t read_request(void *data, char *out, size_t capacity, error *err)
-{
-    (void)err;
-    lane *l = data;
-    span part = span_head(buffer_span(&l->unsent), capacity);
-    memcpy(out, part.data, part.len);
-    buffer_consume(&l->unsent, part.len);
-    if (l->unsent.len == 0)
-        report_left(l);
-    return (ssize_t)part.len;
 }
 
 /* A reply is one line of JSON, or an event stream in which each message is one line. */
@@ -116,9 +101,8 @@ static char *header(const char *name, const char *value)
     return xasprintf("%s:%s", name, fits ? value : "");
 }
 
-static void *carry(void *data)
+static void exchange(lane *l)
 {
-    lane *l = data;
     AUTO_FREE char *version = header("MCP-Protocol-Version", l->request.version);
     AUTO_FREE char *method = header("Mcp-Method", l->request.method);
     AUTO_FREE char *name = header("Mcp-Name", mcp_message_tool_name(&l->request));
@@ -128,7 +112,7 @@ static void *carry(void *data)
         .headers = (const char *[]){"Content-Type: application/json",
                                     "Accept: application/json, text/event-stream",
                                     l->relay->session_header, version, method, name, NULL},
-        .stream = {read_request, (int64_t)l->unsent.len},
+        .json = l->request.root,
         .on_data = take_reply,
         .takes_refusals = true,
         .is_cancelled = is_cancelled,
@@ -137,10 +121,38 @@ static void *carry(void *data)
     error err = {.message = "the bridge gave no answer"};
     if (client_send(l->bridge, &request, &err))
         take_reply(l, SPAN("\n"), &err);
-    report_left(l);
     if (!l->is_answered && !is_cancelled(l))
         mcp_relay_print(mcp_failure(&l->request, MCP_INTERNAL_ERROR, "%s", err.message));
+}
+
+/* A kernel runs one cell at a time anyway, so nothing is lost by keeping its cells in order. */
+static bool must_wait(const lane *l)
+{
+    const lane *lanes = l->relay->lanes;
+    for (const lane *other = lanes; l->kernel && other < lanes + MAX_REQUESTS_AT_ONCE; other++) {
+        if (other->is_busy && other->number < l->number && other->kernel &&
+            strcmp(other->kernel, l->kernel) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void *carry(void *data)
+{
+    lane *l = data;
+    mcp_relay *relay = l->relay;
+    pthread_mutex_lock(&relay->mutex);
+    while (must_wait(l))
+        pthread_cond_wait(&relay->lane_freed, &relay->mutex);
+    pthread_mutex_unlock(&relay->mutex);
+
+    if (!is_cancelled(l))
+        exchange(l);
+
+    pthread_mutex_lock(&relay->mutex);
     l->is_busy = false;
+    pthread_cond_broadcast(&relay->lane_freed);
+    pthread_mutex_unlock(&relay->mutex);
     return NULL;
 }
 
@@ -149,7 +161,7 @@ static void clear_lane(lane *l)
     if (TAKE_VALUE(l->has_thread, false))
         pthread_join(l->thread, NULL);
     mcp_message_release(&l->request);
-    buffer_release(&l->unsent);
+    free(TAKE(l->kernel));
     lines_release(&l->reply);
 }
 
@@ -164,30 +176,46 @@ static bool start_thread(lane *l)
     return l->has_thread;
 }
 
-void mcp_relay_send(mcp_relay *relay, mcp_message *request)
+static char *kernel_of(const mcp_message *request)
+{
+    if (tools_find(mcp_message_tool_name(request)) != &exec_cell_tool)
+        return NULL;
+    const json_t *arguments = json_object_get(request->params, "arguments");
+    const char *language = json_get_string(arguments, "language");
+    const char *sandbox = json_get_string(arguments, "sandbox");
+    return xasprintf("%s %s", language ? language : "python", sandbox ? sandbox : "");
+}
+
+/* With the mutex held. */
+static bool start_in_free_lane(mcp_relay *relay, const mcp_message *request)
 {
     lane *l = relay->lanes;
     while (l < relay->lanes + MAX_REQUESTS_AT_ONCE && l->is_busy)
         l++;
-    if (l == relay->lanes + MAX_REQUESTS_AT_ONCE) {
-        mcp_relay_print(mcp_failure(request, MCP_INTERNAL_ERROR, "over %d requests at once",
-                                    MAX_REQUESTS_AT_ONCE));
-        return;
-    }
+    if (l == relay->lanes + MAX_REQUESTS_AT_ONCE)
+        return false;
     clear_lane(l);
     *l = (lane){
         .relay = relay,
         .bridge = l->bridge ? l->bridge : client_clone(relay->bridge),
-        .is_busy = true,
-        .request = TAKE_VALUE(*request, (mcp_message){0}),
+        .request = *request,
+        .number = relay->request_count++,
+        .kernel = kernel_of(request),
     };
-    json_write(&l->unsent, l->request.root);
-    if (start_thread(l)) {
-        TEMP_FAILURE_RETRY(sem_wait(&relay->request_left));
-        return;
-    }
-    l->is_busy = false;
-    mcp_relay_print(mcp_failure(&l->request, MCP_INTERNAL_ERROR, "could not start a thread"));
+    json_incref(request->root);
+    l->is_busy = start_thread(l);
+    return l->is_busy;
+}
+
+void mcp_relay_send(mcp_relay *relay, const mcp_message *request)
+{
+    pthread_mutex_lock(&relay->mutex);
+    bool has_started = start_in_free_lane(relay, request);
+    pthread_mutex_unlock(&relay->mutex);
+    if (!has_started)
+        mcp_relay_print(mcp_failure(request, MCP_INTERNAL_ERROR,
+                                    "too many requests at once; the limit is %d",
+                                    MAX_REQUESTS_AT_ONCE));
 }
 
 void mcp_relay_cancel(mcp_relay *relay, const json_t *id)
@@ -209,7 +237,6 @@ void mcp_relay_free(mcp_relay *relay)
     if (!client_is_private(relay->bridge) &&
         !client_send(relay->bridge, &(client_request){"DELETE", "/mcp", .headers = headers}, &err))
         fprintf(stderr, "cellbridge mcp: end the session: %s\n", err.message);
-    sem_destroy(&relay->request_left);
     free(relay->path);
     free(relay->session_header);
     free(relay);

@@ -10,8 +10,8 @@ typedef struct mcp_relay mcp_relay;
 /* Borrows the client. scope_name is NULL for a session of this relay's own. */
 mcp_relay *mcp_relay_new(client *bridge, const char *scope_name, const char *template_name);
 
-/* Returns once the request is on its way, so requests reach the bridge in order. Takes *request. */
-void mcp_relay_send(mcp_relay *relay, mcp_message *request);
+/* Returns at once. Requests run side by side, but cells for one kernel run in the order given. */
+void mcp_relay_send(mcp_relay *relay, const mcp_message *request);
 
 /* Drops that request's connection, which interrupts its work. It then gets no response. */
 void mcp_relay_cancel(mcp_relay *relay, const json_t *id);

@@ -321,6 +321,13 @@ def test_the_end_of_a_stdio_session_parks_its_sandbox(bridge):
     wait_until(lambda: bridge.request("GET", f"/sandboxes/{newest}").json["state"] == "paused")
 
 
+def test_cells_sent_together_on_stdio_run_in_order(bridge):
+    replies = run_stdio(
+        bridge.env, "seen = []", *(f"seen.append({n})" for n in range(20)), "print(seen)"
+    )
+    assert replies[21]["result"]["content"][0]["text"] == f"{list(range(20))}\n"
+
+
 def test_stdio_passes_on_a_refusal(bridge):
     replies = run_stdio(bridge.env | {"CELLBRIDGE_API_KEY": "wrong"}, "1")
     assert "key" in replies[0]["error"]["message"]
