@@ -24,7 +24,8 @@ static bool explain_exit(int log_fd, error *err)
 {
     char tail[LOG_TAIL_BYTES];
     off_t size = lseek(log_fd, 0, SEEK_END);
-    ssize_t len = pread(log_fd, tail, sizeof tail, size > LOG_TAIL_BYTES ? size - LOG_TAIL_BYTES : 0);
+    ssize_t len =
+        pread(log_fd, tail, sizeof tail, size > LOG_TAIL_BYTES ? size - LOG_TAIL_BYTES : 0);
     return error_set(err, ERR_UNAVAILABLE, "it ended, saying:\n%.*s", len > 0 ? (int)len - 1 : 0,
                      tail);
 }

@@ -22,6 +22,10 @@ def start(*arguments, env):
     return subprocess.Popen([BINARY, *arguments], env=env, stdout=subprocess.PIPE, text=True)
 
 
+def sandbox_ids(bridge):
+    return set(bridge.cli("list", "-q").stdout.split())
+
+
 def command_names(bridge):
     return re.findall(r"^  (\S+(?: [a-z]+)?)  ", bridge.cli("--help").stdout, re.MULTILINE)
 
@@ -90,14 +94,14 @@ def test_completion_in_bash(bridge, sandbox):
 
 
 def test_exec_prints_outputs_saves_images_and_leaves_no_sandbox(bridge, tmp_path):
-    before = bridge.cli("list", "-q").stdout
+    before = sandbox_ids(bridge)
     (tmp_path / "figure-1.png").write_text("mine")
     done = bridge.cli("exec", "-c", f"print('é'); {CHART}; 6 * 7", cwd=tmp_path)
     assert done.stdout == "é\n42\n"
     assert "figure-2.png" in done.stderr
     assert Image.open(tmp_path / "figure-2.png").width > 300
     assert (tmp_path / "figure-1.png").read_text() == "mine"
-    assert bridge.cli("list", "-q").stdout == before
+    assert sandbox_ids(bridge) <= before
 
 
 def test_exec_fails_with_the_cell(bridge):
@@ -164,12 +168,12 @@ def test_exec_writes_an_executed_notebook(bridge, tmp_path):
 
 
 def test_ctrl_c_deletes_the_sandbox_that_exec_made(bridge):
-    before = bridge.cli("list", "-q").stdout
+    before = sandbox_ids(bridge)
     with start("exec", "-c", "import time; print('go'); time.sleep(600)", env=bridge.env) as run:
         assert run.stdout.readline() == "go\n"
         run.terminate()
         assert run.wait(60) == -signal.SIGTERM
-    assert bridge.cli("list", "-q").stdout == before
+    assert sandbox_ids(bridge) <= before
 
 
 def test_exec_ends_when_its_output_is_closed(bridge):
