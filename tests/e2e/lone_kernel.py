@@ -64,6 +64,8 @@ class LoneKernel:
         self.client = self.manager.client()
         self.client.start_channels()
         self.client.wait_for_ready(TIMEOUT)
+        # That may have asked more than once. This passes over the spare replies.
+        self.client.kernel_info(reply=True, timeout=TIMEOUT)
 
     def send(self, msg_type, content, metadata=None, buffers=None):
         session, socket = self.client.session, self.client.shell_channel.socket

@@ -58,5 +58,6 @@ def _rehearse(kernel: Kernel) -> None:
         kernel.cells.execute(code, b"", b"", count, False, True, agent)
     kernel.loop.dispose()
     shell.reset(new_session=True)
+    shell.displayhook.flush()  # puts back _, __ and ___
     for name in ("last_type", "last_value", "last_traceback", "last_exc"):
         vars(sys).pop(name, None)
