@@ -67,7 +67,9 @@ def test_commands_share_the_kernels_files_and_python(box, sh):
 
 def test_a_command_starts_with_nothing_of_inits(sh):
     status = dict(line.split(":\t") for line in sh("cat /proc/self/status").splitlines())
-    assert {int(status[key], 16) for key in ("CapPrm", "CapEff", "CapAmb", "CapBnd", "SigBlk")} == {0}
+    assert {int(status[key], 16) for key in ("CapPrm", "CapEff", "CapAmb", "CapBnd", "SigBlk")} == {
+        0
+    }
     assert sh("ls /proc/self/fd").split() == ["0", "1", "2", "3"]
     assert int(sh("cat /proc/self/oom_score_adj")) > int(sh("cat /proc/1/oom_score_adj"))
     assert "Permission denied" in sh("ls /proc/1/fd 2>&1 || true")
@@ -111,17 +113,17 @@ def test_list_and_kill(box, sh):
     assert command.kill() is False
 
 
-def test_a_command_that_takes_every_process_can_still_be_killed(box, sh):
+def test_a_command_that_takes_every_process_can_still_be_killed(box):
     hog = """
-import os, signal
-for _ in range(5000):
-    try:
-        if os.fork() == 0:
-            signal.pause()
-    except BlockingIOError:
-        print("full", flush=True)
-        signal.pause()
+import _thread, signal
+try:
+    for _ in range(5000):
+        _thread.start_new_thread(signal.pause, ())
+except RuntimeError:
+    print("full", flush=True)
+    signal.pause()
 """
+    box.run_code("1")
     box.files.write("hog.py", hog)
     command = box.commands.run("python -S hog.py", background=True)
     read_until(command, "full")

@@ -9,7 +9,12 @@ SCRIPTS = ROOT / "tests/e2e/js"
 
 def test_the_javascript_sdk(bridge):
     done = subprocess.run(
-        [SCRIPTS / "node_modules/.bin/node", "--test-reporter=tap", SCRIPTS / "e2b.test.mjs"],
+        [
+            SCRIPTS / "node_modules/.bin/node",
+            "--test-reporter=tap",
+            "--test-force-exit",
+            SCRIPTS / "e2b.test.mjs",
+        ],
         env=bridge.env,
         capture_output=True,
         text=True,
