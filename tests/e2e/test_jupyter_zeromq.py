@@ -1,0 +1,186 @@
+"""ZeroMQ clients on `cellbridge connection-file`."""
+
+import contextlib
+import json
+import os
+import pty
+import select
+import signal
+import stat
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+import zmq
+from jupyter_client.session import Session
+
+from harness import wait_until
+from jupyter_clients import Attached
+from lone_kernel import TIMEOUT
+
+
+@pytest.fixture
+def connection_file():
+    """Runs the command, with its files in a folder of the test's own."""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(sandbox, *arguments):
+            env = sandbox.bridge.env | {"XDG_RUNTIME_DIR": folder}
+            done = sandbox.bridge.cli("connection-file", sandbox.id, *arguments, env=env)
+            return done.stdout.strip()
+
+        yield run
+
+
+@contextlib.contextmanager
+def raw_socket(path, kind, channel, **options):
+    info = json.loads(Path(path).read_text())
+    separator = ":" if info["transport"] == "tcp" else "-"
+    with zmq.Context.instance().socket(kind) as socket:
+        for name, value in ({"linger": 0, "rcvtimeo": TIMEOUT * 1000} | options).items():
+            setattr(socket, name, value)
+        socket.connect(f"{info['transport']}://{info['ip']}{separator}{info[f'{channel}_port']}")
+        yield socket
+
+
+def session_for(path):
+    return Session(key=json.loads(Path(path).read_text())["key"].encode())
+
+
+@pytest.mark.parametrize("options", [(), ("--tcp",)], ids=["ipc", "tcp"])
+def test_a_client_and_an_agent_share_one_namespace(sandbox, connection_file, options):
+    sandbox.run("by_agent = 20")
+    path = connection_file(sandbox, *options)
+    with Attached(path) as person, raw_socket(path, zmq.REQ, "hb") as heart:
+        assert person.run("by_person = by_agent + 1; by_person").text == "21"
+        assert sandbox.run("print('for all'); by_person * 2").text == "42"
+        while (seen := person.client.get_iopub_msg(timeout=TIMEOUT))["msg_type"] != "stream":
+            pass
+        assert seen["content"]["text"] == "for all\n"
+        assert person.run("3").text == "3"
+        heart.send(b"ping")
+        assert heart.recv() == b"ping"
+
+
+def test_the_file_is_private_and_asking_again_keeps_it(sandbox, connection_file):
+    path = Path(connection_file(sandbox))
+    content = path.read_text()
+    assert all(stat.S_IMODE(file.stat().st_mode) & 0o77 == 0 for file in path.parent.iterdir())
+    assert Path(connection_file(sandbox)) == path and path.read_text() == content
+
+
+def test_a_deleted_context_leaves_no_files_for_long(sandbox, connection_file):
+    context = sandbox.new_context()
+    sandbox.run("where = 'second'", context_id=context)
+    path = Path(connection_file(sandbox, context))
+    with Attached(str(path)) as person:
+        assert person.run("where").text == "'second'"
+    sandbox.request("DELETE", f"/contexts/{context}").expect(200, 204)
+    wait_until(lambda: connection_file(sandbox) and not list(path.parent.glob(f"{path.stem}*")))
+
+    refused = sandbox.bridge.cli("connection-file", sandbox.id, context, check=False)
+    assert refused.returncode == 1 and f"context {context} was not found" in refused.stderr
+
+
+def test_a_first_request_misses_no_output(sandbox, connection_file):
+    path = connection_file(sandbox)
+    for number in range(30):
+        with Attached(path) as person:
+            assert person.run(f"print({number})").stream() == f"{number}\n"
+
+
+def test_replies_and_prompts_go_only_to_the_one_who_asked(sandbox, connection_file):
+    path = connection_file(sandbox)
+    with Attached(path) as asker, Attached(path) as other:
+        other.run("1")
+        cell = asker.start("name = input('who? ')", allow_stdin=True)
+        assert asker.client.get_stdin_msg(timeout=TIMEOUT)["content"]["prompt"] == "who? "
+        asker.client.input("me")
+        assert asker.finish(cell).content["status"] == "ok"
+        assert other.until(cell, "execute_input")
+        assert other.run("name").text == "'me'"
+        assert not other.client.stdin_channel.msg_ready()
+
+
+def test_a_client_that_leaves_a_prompt_frees_the_context(sandbox, connection_file):
+    with Attached(connection_file(sandbox)) as person:
+        person.start("kept = 5; input()", allow_stdin=True)
+        person.client.get_stdin_msg(timeout=TIMEOUT)
+    assert sandbox.run("kept").text == "5"
+
+
+def test_a_client_outlives_kernels_and_servers(start_bridge, connection_file):
+    bridge = start_bridge()
+    sandbox = bridge.create()
+    with Attached(connection_file(sandbox)) as person:
+        died = person.execute("import os; os.kill(os.getpid(), 9)")
+        assert died.content["ename"] == "KernelDied"
+        person.run("x = 1")
+        bridge.signal(signal.SIGKILL)
+        assert person.run("x + 1").text == "2"
+
+
+def test_forged_replayed_and_malformed_messages_are_refused(sandbox, connection_file):
+    path = connection_file(sandbox)
+    sandbox.run("runs = 0")
+    session = session_for(path)
+    request = session.msg("execute_request", {"code": "runs += 1"})
+    genuine = session.serialize(request)
+    forged = Session(key=b"wrong").serialize(session.msg("execute_request", {"code": "runs = 9"}))
+    with Attached(path) as bystander, raw_socket(path, zmq.DEALER, "shell") as shell:
+        bystander.run("1")
+        for frames in (genuine, genuine, forged, [b"junk"], genuine[:4]):
+            shell.send_multipart(frames)
+        session.send(shell, "execute_request", {"code": 7})
+        session.send(shell, "execute_request", {"code": "pass"})
+        statuses = [session.recv(shell, mode=0)[1]["content"]["status"] for _ in range(3)]
+        assert sorted(statuses) == ["error", "ok", "ok"]
+        assert bystander.run("runs").text == "1"
+
+
+def test_an_oversized_frame_costs_only_its_sender_the_connection(sandbox, connection_file):
+    path = connection_file(sandbox)
+    with Attached(path) as bystander, raw_socket(path, zmq.DEALER, "shell") as shell:
+        with shell.get_monitor_socket(zmq.EVENT_DISCONNECTED) as disconnects:
+            shell.send(bytes(257 << 20), copy=False)
+            assert disconnects.poll(TIMEOUT * 1000)
+        assert bystander.run("1 + 1").text == "2"
+
+
+@pytest.mark.full
+def test_a_subscriber_that_stops_reading_is_dropped_and_stalls_nobody(sandbox, connection_file):
+    path = connection_file(sandbox)
+    log = sandbox.bridge.state_dir / "sandboxes" / sandbox.id / "supervisor.log"
+    stalled = raw_socket(path, zmq.SUB, "iopub", rcvhwm=1, subscribe=b"")
+    with stalled as subscriber, Attached(path) as reader:
+        subscriber.recv_multipart()
+        for _ in range(7):
+            assert len(reader.run("print('x' * (20 << 20))").stream()) == (20 << 20) + 1
+    assert log.read_text().count("jupyter_client_dropped") == 1
+
+
+def test_jupyter_console_attaches(sandbox, connection_file, tmp_path):
+    sandbox.run("by_agent = 1234")
+    command = [sys.executable, "-m", "jupyter_console", "--simple-prompt", "--existing"]
+    terminal, its_end = pty.openpty()
+    console = subprocess.Popen(
+        [*command, connection_file(sandbox)],
+        stdin=its_end,
+        stdout=its_end,
+        stderr=its_end,
+        env=os.environ | {"HOME": str(tmp_path)},
+    )
+    try:
+        os.write(terminal, b"by_console = by_agent * 2; by_console\n")
+        shown = b""
+        while b"2468" not in shown:
+            assert select.select([terminal], [], [], TIMEOUT)[0], shown
+            shown += os.read(terminal, 4096)
+    finally:
+        console.kill()
+        console.wait()
+        os.close(terminal)
+        os.close(its_end)
+    assert sandbox.run("by_console").text == "2468"

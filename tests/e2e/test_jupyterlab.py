@@ -1,0 +1,106 @@
+"""JupyterLab itself, in Chromium."""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+import urllib.request
+
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+import harness
+from browser import browser  # noqa: F401
+from jupyter_clients import install_kernelspecs
+
+pytestmark = [pytest.mark.full, pytest.mark.timeout(300)]
+expect.set_options(timeout=90_000)
+
+TOKEN = "for-the-test"
+OFFLINE = [
+    "--LabApp.news_url=None",
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    "--LabApp.extension_manager=readonly",
+    "--ServerApp.jpserver_extensions=jupyter_lsp=False",
+]
+
+
+class Lab:
+    def __init__(self, url, page):
+        self.url = url
+        self.page = page
+
+    def get(self, path):
+        with urllib.request.urlopen(f"{self.url}{path}?token={TOKEN}") as reply:
+            return json.load(reply)
+
+    def is_up(self):
+        with contextlib.suppress(OSError):
+            return self.get("/api/status")
+
+    def run_cell(self, index):
+        cell = self.page.locator(".jp-CodeCell").nth(index)
+        cell.locator(".cm-content").click()
+        self.page.keyboard.press("Control+Enter")
+        return cell.locator(".jp-OutputArea")
+
+
+@pytest.fixture
+def open_notebook(browser, bridge, tmp_path):  # noqa: F811
+    """Starts JupyterLab on a notebook of the given cells, and waits for its kernel."""
+
+    def start(kernel_name, cells, *options, env=None):
+        book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+        book.metadata.kernelspec = {"name": kernel_name, "display_name": kernel_name}
+        nbformat.write(book, tmp_path / "test.ipynb")
+        port = harness.free_port()
+        command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", *OFFLINE]
+        command += ["--ip=127.0.0.1", f"--port={port}", f"--IdentityProvider.token={TOKEN}"]
+        env = bridge.env | {"HOME": str(tmp_path)} | (env or {})
+        server = stack.enter_context(subprocess.Popen([*command, *options], cwd=tmp_path, env=env))
+        stack.callback(server.terminate)
+
+        page = stack.enter_context(browser.new_context()).new_page()
+        page.set_default_timeout(90_000)
+        lab = Lab(f"http://127.0.0.1:{port}", page)
+        harness.wait_until(lab.is_up, "JupyterLab")
+        page.goto(f"{lab.url}/lab/tree/test.ipynb?token={TOKEN}")
+        expect(page.locator("#jp-main-statusbar")).to_contain_text(
+            re.compile(r"cellbridge\) \| Idle")
+        )
+        return lab
+
+    with contextlib.ExitStack() as stack:
+        yield start
+
+
+def test_through_the_gateway_a_chart_shows_and_an_agents_variable_is_there(bridge, open_notebook):
+    cells = ["import matplotlib.pyplot as plt; plt.plot([1, 4, 9]);", "by_agent * 2"]
+    env = {"JUPYTER_GATEWAY_AUTH_TOKEN": bridge.api_key}
+    lab = open_notebook("python3", cells, f"--gateway-url={bridge.url}", env=env)
+    chart = lab.run_cell(0).locator("img")
+    expect(chart).to_have_js_property("complete", True)
+    assert chart.evaluate("image => image.naturalWidth") > 300
+
+    kernel_id = lab.get("/api/sessions")[0]["kernel"]["id"]
+    sandbox_id = bridge.request("GET", f"/api/kernels/{kernel_id}").json["sandbox_id"]
+    bridge.cli("exec", "--sandbox", sandbox_id, "--context", kernel_id, "-c", "by_agent = 2021")
+    expect(lab.run_cell(1)).to_contain_text("4042")
+
+
+def test_through_the_kernelspec_a_slider_moves_a_variable(open_notebook, tmp_path):
+    cells = [
+        "import ipywidgets; slider = ipywidgets.IntSlider(40)\n"
+        "echo = ipywidgets.Label()\n"
+        "slider.observe(lambda change: setattr(echo, 'value', f'kernel saw {slider.value}'))\n"
+        "ipywidgets.VBox([slider, echo])",
+        "from tqdm.notebook import tqdm\nfor _ in tqdm(range(3)): pass",
+    ]
+    env = {"JUPYTER_PATH": str(install_kernelspecs(tmp_path / ".prefix"))}
+    lab = open_notebook("cellbridge-python", cells, env=env)
+    output = lab.run_cell(0)
+    output.locator(".noUi-handle").press("ArrowRight")
+    expect(output).to_contain_text("kernel saw 41")
+    expect(lab.run_cell(1).locator(".widget-hbox")).to_contain_text("3/3")
