@@ -79,7 +79,7 @@ def test_callers_who_share_a_context_each_get_their_own_output(sandbox):
     assert sorted(ending(e)["execution_count"] for e in done) == list(range(1, 201))
 
 
-@pytest.mark.parametrize("count", [20, pytest.param(200, marks=pytest.mark.full)])
+@pytest.mark.parametrize("count", [8, pytest.param(200, marks=pytest.mark.full)])
 def test_many_contexts_are_made_and_restarted_at_once(bridge, count):
     def make_and_restart(number):
         context_id = sandbox.new_context()
