@@ -30,6 +30,11 @@ const json_t *call_request(const call *c)
     return c->request;
 }
 
+bool call_is_connected(const call *c)
+{
+    return c->peer != NULL;
+}
+
 roster *call_roster(const call *c)
 {
     return c->roster;

@@ -23,6 +23,7 @@ typedef struct {
 void call_listen(int listener, roster *contexts);
 
 const json_t *call_request(const call *c);
+bool call_is_connected(const call *c);
 uv_loop_t *call_loop(const call *c);
 roster *call_roster(const call *c);
 guest *call_guest(const call *c);

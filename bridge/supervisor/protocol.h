@@ -20,9 +20,10 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 /* The sandbox as a whole. */
 
 /* {id, dir, uid_slot, limits: {cpu_count, memory_mb, max_processes, disk_mb}, env?, network?,
- * checkpoints?: true, forget?: false} -> {}, once the enclosure is up.
+ * checkpoints?: true} -> {}, once the enclosure is up.
  * Only as the first call, on the connection from realm_launch(). On a folder that was used before,
- * or copied, the contexts come back from their checkpoints, unless it says `forget`. */
+ * or copied, the contexts come back from their checkpoints. ERR_CONFLICT if another supervisor
+ * holds the folder. */
 #define OP_START "start"
 
 /* {} -> FRAME_JSON {state: "running" | "paused"}; the connection then stays open until the
@@ -40,7 +41,8 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 #define OP_CHECKPOINT "checkpoint"
 
 /* {} -> REPORT. Takes a checkpoint, then freezes. Deadlines stand still, and cells that arrive
- * wait. Pausing twice is harmless. */
+ * wait. Pausing twice is harmless. It is called off, as is `hibernate`, if the caller leaves first.
+ */
 #define OP_PAUSE "pause"
 
 /* {} -> {} */
@@ -54,8 +56,8 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 /* {} -> {busy: bool, connections, last_activity, running: [EXECUTION]} */
 #define OP_ACTIVITY "activity"
 
-/* {} -> {cpu_ns, memory_bytes, cache_bytes, disk_bytes}. It also wakes the watch on the disk and
- * memory limits, which sleeps while the sandbox is idle. */
+/* {} -> {cpu_ns, memory_bytes, cache_bytes, disk_bytes, running_cells}. It also wakes the watch on
+ * the disk and memory limits, which sleeps while the sandbox is idle. */
 #define OP_USAGE "usage"
 
 /* {network} -> {}: replaces the network policy. */

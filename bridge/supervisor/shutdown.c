@@ -3,6 +3,8 @@
 #include "init/protocol.h"
 #include "supervisor/protocol.h"
 
+#include <sys/file.h>
+
 /* The loop will not turn again to write what the socket cannot take at once. */
 static void answer(call *c, json_t *result)
 {
@@ -18,9 +20,10 @@ void shutdown_now(roster *r, const char *cause, call *c, json_t *result)
         roster_end_executions(r, cause);
     output_log_publish(history_log(roster_history(r)));
     guest_stop(g);
-    /* Before the answer, after which a new supervisor may make its own. */
+    /* All before the answer, after which a new supervisor may come. */
     unlinkat(guest_dir_fd(g), SUPERVISOR_SOCKET, 0);
     unlinkat(guest_dir_fd(g), INIT_SOCKET_NAME, 0);
+    flock(guest_dir_fd(g), LOCK_UN);
     if (c)
         answer(c, result);
     /* Freeing would only delay the caller: libzmq's threads alone take milliseconds to join. */

@@ -80,12 +80,9 @@ static roster *start(const realm_seat *seat, int connection, uv_loop_t *loop, in
     guest *g = request ? guest_start(seat, request, loop, err) : NULL;
     if (!g)
         return NULL;
-    roster_options options = {
-        .saves_in_background = !json_is_false(json_object_get(request, "checkpoints")),
-        .forgets = json_is_true(json_object_get(request, "forget")),
-    };
+    bool saves_in_background = !json_is_false(json_object_get(request, "checkpoints"));
     *listener = unix_socket_listen(guest_dir_fd(g), SUPERVISOR_SOCKET, err);
-    roster *r = *listener >= 0 ? roster_new(g, options, err) : NULL;
+    roster *r = *listener >= 0 ? roster_new(g, saves_in_background, err) : NULL;
     if (!r)
         guest_stop(g);
     return r;

@@ -49,6 +49,12 @@ def test_running_out_of_memory_names_the_limit_and_goes_back_to_the_checkpoint(b
         assert sandbox.execute(CRASH).error["name"] == "KernelDied"
 
 
+def test_a_childs_death_for_memory_is_not_blamed_for_a_later_crash(bridge):
+    with bridge.create(memoryMB=128) as sandbox:
+        assert sandbox.shell("exec tail /dev/zero")[0] == -9
+        assert sandbox.execute(CRASH).error["name"] == "KernelDied"
+
+
 def test_writing_past_the_disk_limit_is_stopped_and_space_can_be_freed(bridge):
     with bridge.create(diskSizeMB=64) as sandbox:
         died = sandbox.execute(

@@ -186,3 +186,15 @@ def test_a_long_cell_is_saved_even_if_the_next_follows_at_once(sandbox):
             wait_until(lambda: '"saved_count":1' in stored.read_text(), "a checkpoint")
             open_gate(sandbox, "/tmp/gate")
             assert ending(finish(next_one))["restored_to"] == 1
+
+
+def test_what_a_thread_does_after_a_checkpoint_survives_hibernation(sandbox):
+    work = wait_for("/tmp/gate") + "x = 2; print('between'); time.sleep(0.2); open('/tmp/done', 'w')"
+    save(sandbox, f"import threading; x = 1\nthreading.Timer(0, exec, [{work!r}, globals()]).start()")
+    open_gate(sandbox, "/tmp/gate")
+    wait_until(lambda: sandbox.request("GET", "/files?path=/tmp/done").status == 200)
+    hibernate(sandbox)
+    wake(sandbox)
+    after = sandbox.run("x")
+    assert after.text == "2"
+    assert after.of_type("omitted")[0]["bytes"] == len("between\n")

@@ -26,7 +26,7 @@ static void close_file(fixture *f)
 static void reopen(fixture *f)
 {
     close_file(f);
-    f->file = context_file_open(&f->loop, f->dir_fd, false, &f->err);
+    f->file = context_file_open(&f->loop, f->dir_fd, &f->err);
 }
 
 static int set_up(void **state)

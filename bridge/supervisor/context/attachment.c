@@ -88,7 +88,8 @@ void attachment_deliver(attachment *a, channel_kind kind, const message *msg,
         a->handlers->on_message(a->owner, kind, msg, request);
 }
 
-static void visit_all(context *ctx, void (*visit)(attachment *a, const void *data), const void *data)
+static void visit_all(context *ctx, void (*visit)(attachment *a, const void *data),
+                      const void *data)
 {
     for (attachment *a = LIST_FIRST(&ctx->attachments), *next; a; a = next) {
         a->uses++;
@@ -137,7 +138,8 @@ static void refuse(attachment *a, channel_kind kind, const message *msg, const e
     if (!expects_reply(msg))
         return;
     const char *type = message_type(msg);
-    AUTO_FREE char *reply_type = xasprintf("%.*sreply", (int)(strlen(type) - strlen("request")), type);
+    AUTO_FREE char *reply_type =
+        xasprintf("%.*sreply", (int)(strlen(type) - strlen("request")), type);
     attachment_answer(a, kind, msg, reply_type,
                       json_pack("{ss ss so s[]}", "status", "error", "ename", "RequestRefused",
                                 "evalue", json_from_text(span_of(why->message)), "traceback"));
@@ -147,6 +149,8 @@ static void send_pending(attachment *a, pending *p)
 {
     error err;
     p->is_sent = kernel_client_send(a->context->kernel, p->kind, p->msg, &err);
+    if (message_is(p->msg, "comm_msg"))
+        saver_note_change(a->context);
     if (!p->is_sent)
         refuse(a, p->kind, p->msg, &err);
     if (!p->is_sent || !expects_reply(p->msg))
@@ -255,8 +259,9 @@ static bool route(attachment *a, channel_kind kind, message **msg, error *err)
     } else if (message_is(*msg, "shutdown_request")) {
         json_slice restart = json_scan_member(message_get_parts(*msg)->content, "restart");
         context_restart(a->context);
-        attachment_answer(a, kind, *msg, "shutdown_reply",
-               json_pack("{ss sb}", "status", "ok", "restart", span_is(restart.text, "true")));
+        attachment_answer(
+            a, kind, *msg, "shutdown_reply",
+            json_pack("{ss sb}", "status", "ok", "restart", span_is(restart.text, "true")));
     } else {
         return forward(a, kind, msg, err);
     }

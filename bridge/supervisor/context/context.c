@@ -45,20 +45,34 @@ context *context_new(context_commons *commons, const json_t *stored, error *err)
     else
         id_uuid(ctx->id);
     ctx->execution_count = ctx->memory.saved_count;
+    recorder_note_hibernated(ctx->recorder, (uint64_t)json_get_integer(stored, "output_lost", 0));
     queue_init(&ctx->queue);
     return ctx;
 }
 
-void context_store(const context *ctx)
+static json_t *stored_entry(const context *ctx)
 {
     const context_memory *m = &ctx->memory;
-    context_file_put(ctx->commons->file,
-                     json_pack("{ss ss ss sb ss sI sI sI sO*}", "id", ctx->id, "language",
-                               ctx->spec->language, "cwd", ctx->cwd, "default", ctx->is_default,
-                               "variables", coverage_names[m->coverage], "generation",
-                               (json_int_t)m->generation, "saved_count", (json_int_t)m->saved_count,
-                               "names_reported", (json_int_t)m->names_reported, "notice",
-                               m->notice));
+    return json_pack("{ss ss ss sb ss sI sI sI sO*}", "id", ctx->id, "language",
+                     ctx->spec->language, "cwd", ctx->cwd, "default", ctx->is_default, "variables",
+                     coverage_names[m->coverage], "generation", (json_int_t)m->generation,
+                     "saved_count", (json_int_t)m->saved_count, "names_reported",
+                     (json_int_t)m->names_reported, "notice", m->notice);
+}
+
+void context_store(const context *ctx)
+{
+    context_file_put(ctx->commons->file, stored_entry(ctx));
+}
+
+void context_store_for_hibernation(context *ctx)
+{
+    if (json_array_size(ctx->saver.not_kept) > 0)
+        ctx->memory.names_reported = (int64_t)json_array_size(ctx->saver.not_kept);
+    json_t *entry = stored_entry(ctx);
+    json_object_set_new(entry, "output_lost",
+                        json_integer((json_int_t)recorder_held_bytes(ctx->recorder)));
+    context_file_put(ctx->commons->file, entry);
 }
 
 static json_t *generation_folder(const context *ctx)

@@ -38,10 +38,8 @@ static void add_version(buffer *out)
     buffer_printf(out, "{\"version\":%d}\n", STORED_CONTEXTS_VERSION);
 }
 
-context_file *context_file_open(uv_loop_t *loop, int dir_fd, bool forget, error *err)
+context_file *context_file_open(uv_loop_t *loop, int dir_fd, error *err)
 {
-    if (forget)
-        unlinkat(dir_fd, SUPERVISOR_CONTEXTS_FILE, 0);
     stored_contexts_state state;
     json_t *entries = stored_contexts_read(dir_fd, &state, err);
     if (!entries)

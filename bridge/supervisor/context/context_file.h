@@ -9,8 +9,7 @@
 
 typedef struct context_file context_file;
 
-/* With `forget`, what the file held is dropped. */
-context_file *context_file_open(uv_loop_t *loop, int dir_fd, bool forget, error *err);
+context_file *context_file_open(uv_loop_t *loop, int dir_fd, error *err);
 /* The memory goes on the loop's next turn. */
 void context_file_free(context_file *f);
 

@@ -78,6 +78,7 @@ typedef struct {
     char request_id[SESSION_ID_SIZE]; /* empty unless a save is under way */
     countdown reply_deadline;
     bool is_background;
+    bool may_drift;   /* threads or tasks were alive at the last save */
     json_t *not_kept; /* live variables that the last save left out */
     json_t *failure;  /* why the last save failed, as a string */
 } context_saver;
@@ -99,8 +100,9 @@ struct context {
     countdown start_deadline;
     error *start_failure;
     int failed_restores;
-    bool is_replacing;    /* we have killed the kernel, for a cell that would not stop */
-    char *cause_of_death; /* of the kernel that queue.running was on, with death_name */
+    uint64_t oom_kills_before; /* the sandbox's count when the kernel or its last cell began */
+    bool is_replacing;         /* we have killed the kernel, for a cell that would not stop */
+    char *cause_of_death;      /* of the kernel that queue.running was on, with death_name */
     const char *death_name;
     log_position notice_carrier; /* the execution whose ending holds memory.notice */
 
@@ -116,6 +118,11 @@ static inline countdown_clock *context_clock(const context *ctx)
     return guest_clock(ctx->commons->guest);
 }
 
+static inline uint64_t context_oom_kills(const context *ctx)
+{
+    return enclosure_oom_kills(guest_enclosure(ctx->commons->guest));
+}
+
 static inline void context_changed(const context *ctx)
 {
     ctx->commons->on_change(ctx->commons->owner);
@@ -126,6 +133,7 @@ static inline void context_changed(const context *ctx)
 /* `stored` is an entry of the context file: a new context gets an id, and defaults for the rest. */
 context *context_new(context_commons *commons, const json_t *stored, error *err);
 void context_store(const context *ctx);
+void context_store_for_hibernation(context *ctx);
 /* Ends its executions, and removes its checkpoint and its entry. */
 void context_delete(context *ctx);
 char *context_checkpoint_path(const context *ctx);
@@ -184,9 +192,12 @@ void running_describe_deadline(const execution *e, buffer *text);
 
 void saver_note_cell_start(context *ctx);
 void saver_note_cell_end(context *ctx, int64_t duration_ms);
+/* Something other than a cell may change variables. */
+void saver_note_change(context *ctx);
 /* Starts a save, unless one is needless or impossible. True while one is under way. */
 bool saver_save_now(context *ctx);
-void saver_allow_retry(context *ctx);
+/* A caller is about to ask for a save, and wants a fresh one. */
+void saver_prepare(context *ctx);
 void saver_take_reply(context *ctx, const message *reply);
 /* The kernel is gone. */
 void saver_reset(context *ctx);

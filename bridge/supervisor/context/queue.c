@@ -37,6 +37,7 @@ static void replace_kernel(void *owner)
 {
     context *ctx = owner;
     ctx->is_replacing = true;
+    countdown_stop(&ctx->queue.idle_wait);
     kernel_client_kill(ctx->kernel);
 }
 
@@ -70,6 +71,7 @@ static void finish(execution *e, const ending *how)
         q->running = NULL;
         countdown_stop(&q->patience);
         countdown_stop(&q->idle_wait);
+        resource_watch_end_cell(ctx->commons->watch);
         recorder_close(ctx->recorder);
         end.execution_count = e->execution_count;
         end.duration_ms = countdown_clock_now_ms(context_clock(ctx)) - e->started_ms;
@@ -155,6 +157,7 @@ void queue_complete(context *ctx, const ending *end)
 static void run(context *ctx, execution *e)
 {
     error err;
+    ctx->oom_kills_before = context_oom_kills(ctx);
     kernel_client_run_silently(ctx->kernel, e->set_variables);
     if (!kernel_client_send(ctx->kernel, CHANNEL_SHELL, e->request, &err)) {
         error_prefix(&err, "This cell did not run, because the kernel takes no more requests");
@@ -169,7 +172,7 @@ static void run(context *ctx, execution *e)
     recorder_open(ctx->recorder, e->begin);
     history_mark_started(ctx->commons->history, e->begin);
     saver_note_cell_start(ctx);
-    resource_watch_wake(ctx->commons->watch);
+    resource_watch_begin_cell(ctx->commons->watch);
 }
 
 static bool may_run(const context *ctx)

@@ -225,16 +225,14 @@ static const char *describe_end(const context *ctx, const process_end *end, buff
     bool was_killed = (end->kind == PROCESS_SIGNALED && end->number == SIGKILL) ||
                       (end->kind == PROCESS_EXITED && end->number == KILLED_EXIT_CODE) ||
                       end->kind == PROCESS_VANISHED;
-    switch (was_killed ? resource_watch_blame(ctx->commons->watch) : LIMIT_NONE) {
-    case LIMIT_MEMORY:
+    if (was_killed && context_oom_kills(ctx) > ctx->oom_kills_before) {
         buffer_printf(text, "was killed at the sandbox's memory limit of %u MB", limits->memory_mb);
         return "OutOfMemory";
-    case LIMIT_DISK:
+    }
+    if (was_killed && resource_watch_killed_for_disk(ctx->commons->watch)) {
         buffer_printf(text, "was killed because the sandbox wrote past its disk limit of %u MB",
                       limits->disk_mb);
         return "DiskFull";
-    case LIMIT_NONE:
-        break;
     }
     const char *signal_name = end->kind == PROCESS_SIGNALED ? sigabbrev_np(end->number) : NULL;
     if (signal_name)
@@ -324,6 +322,7 @@ void context_start(context *ctx)
         return;
     free(TAKE(ctx->start_failure));
     ctx->is_replacing = false;
+    ctx->oom_kills_before = context_oom_kills(ctx);
     lose_unsaved_language(ctx);
     resource_watch_wake(ctx->commons->watch);
     error err;

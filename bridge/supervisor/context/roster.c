@@ -86,23 +86,21 @@ static context *create(roster *r, const char *language, const char *cwd, bool is
     return ctx;
 }
 
-roster *roster_new(guest *g, roster_options options, error *err)
+roster *roster_new(guest *g, bool saves_in_background, error *err)
 {
     uv_loop_t *loop = guest_loop(g);
-    context_file *file = context_file_open(loop, guest_dir_fd(g), options.forgets, err);
+    context_file *file = context_file_open(loop, guest_dir_fd(g), err);
     if (!file)
         return NULL;
     roster *r = xalloc(sizeof *r);
     r->commons = (context_commons){.guest = g,
                                    .file = file,
-                                   .saves_in_background = options.saves_in_background,
+                                   .saves_in_background = saves_in_background,
                                    .on_change = on_change,
                                    .owner = r};
     TAILQ_INIT(&r->contexts);
     uv_idle_init(loop, &r->after_change);
     r->after_change.data = r;
-    if (options.forgets)
-        guest_run(g, json_pack("[sss]", "/bin/sh", "-c", "rm -rf " GUEST_CHECKPOINTS "/*"));
     return r;
 }
 
@@ -206,7 +204,7 @@ void roster_hold(roster *r)
     r->commons.holds++;
     context *ctx;
     TAILQ_FOREACH (ctx, &r->contexts, link)
-        saver_allow_retry(ctx);
+        saver_prepare(ctx);
 }
 
 void roster_release(roster *r)
@@ -228,10 +226,7 @@ bool roster_set_paused(roster *r, bool paused, error *err)
 
 bool roster_has_running_cells(const roster *r)
 {
-    const context *ctx = TAILQ_FIRST(&r->contexts);
-    while (ctx && !ctx->queue.running)
-        ctx = TAILQ_NEXT(ctx, link);
-    return ctx != NULL;
+    return resource_watch_running_cells(r->commons.watch) > 0;
 }
 
 bool roster_has_open_cells(const roster *r)
@@ -279,14 +274,12 @@ json_t *roster_report(const roster *r)
     return json_pack("{sb so}", "complete", json_array_size(rows) == 0, "not_kept", rows);
 }
 
-void roster_note_reported(roster *r)
+void roster_store_for_hibernation(roster *r)
 {
     context *ctx;
     TAILQ_FOREACH (ctx, &r->contexts, link) {
-        if (json_array_size(ctx->saver.not_kept) == 0)
-            continue;
-        ctx->memory.names_reported = (int64_t)json_array_size(ctx->saver.not_kept);
-        context_store(ctx);
+        recovery_owes_notice(ctx);
+        context_store_for_hibernation(ctx);
     }
 }
 

@@ -9,13 +9,8 @@ typedef struct roster roster;
 
 enum { ROSTER_MAX_CONTEXTS = 256 };
 
-typedef struct {
-    bool saves_in_background;
-    bool forgets; /* the stored contexts are dropped */
-} roster_options;
-
 /* Reads the stored contexts, and does nothing else until roster_start. */
-roster *roster_new(guest *g, roster_options options, error *err);
+roster *roster_new(guest *g, bool saves_in_background, error *err);
 
 /* Starts Python's default kernel, so that the first cell finds it ready. */
 void roster_start(roster *r);
@@ -61,8 +56,8 @@ MUST_CHECK bool roster_check_saves(const roster *r, error *err);
 /* A new REPORT, as in protocol.h. */
 json_t *roster_report(const roster *r);
 
-/* A caller has been given that report, and need not be told of the same names on waking. */
-void roster_note_reported(roster *r);
+/* A caller is about to get that report, and need not be told of the same names on waking. */
+void roster_store_for_hibernation(roster *r);
 
 /* Blocks until what is stored of the contexts is on disk. */
 MUST_CHECK bool roster_sync(roster *r, error *err);

@@ -156,6 +156,7 @@ void running_take_message(execution *e, channel_kind kind, const message *msg)
         take_prompt(e, msg);
     else
         take_reply(e, msg);
-    if (e->reply && e->is_idle)
+    /* Once its kernel has been killed, it is too late to say that the variables were kept. */
+    if (e->reply && e->is_idle && !e->context->is_replacing)
         complete(e);
 }

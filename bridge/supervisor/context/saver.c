@@ -113,9 +113,19 @@ bool saver_save_now(context *ctx)
     return is_saving(ctx);
 }
 
-void saver_allow_retry(context *ctx)
+void saver_note_change(context *ctx)
+{
+    if (ctx->memory.coverage == COVERAGE_NO_CELLS)
+        return;
+    saver_note_cell_start(ctx);
+    saver_note_cell_end(ctx, 0);
+}
+
+void saver_prepare(context *ctx)
 {
     json_decref(TAKE(ctx->saver.failure));
+    if (ctx->saver.may_drift && !guest_is_paused(ctx->commons->guest))
+        saver_note_change(ctx);
 }
 
 static void charge_budget(context *ctx, span content)
@@ -140,6 +150,7 @@ void saver_take_reply(context *ctx, const message *reply)
     }
     json_decref(s->not_kept);
     s->not_kept = account_read_not_kept(content);
+    s->may_drift = span_is(json_scan_member(content, "has_background").text, "true");
     context_memory *m = &ctx->memory;
     m->saved_count = json_slice_integer(json_scan_member(content, "execution_count"), 0);
     m->names_reported = 0;

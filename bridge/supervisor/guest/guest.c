@@ -6,7 +6,11 @@
 #include "init/protocol.h"
 #include "ipc/unix_socket.h"
 
+#include <poll.h>
 #include <signal.h>
+#include <sys/file.h>
+
+enum { LOCK_WAIT_MS = 5000, LOCK_RETRY_MS = 2 };
 
 struct guest {
     uv_loop_t *loop;
@@ -30,10 +34,23 @@ static sandbox_limits read_limits(const json_t *limits)
     };
 }
 
+/* Two sandboxes on one upper layer would ruin it. The last supervisor may still be leaving. */
+static bool lock_folder(const guest *g, error *err)
+{
+    for (int waited_ms = 0; flock(g->dir_fd, LOCK_EX | LOCK_NB) < 0; waited_ms += LOCK_RETRY_MS) {
+        if (errno != EWOULDBLOCK)
+            return error_errno(err, errno, "lock %s", g->dir);
+        if (waited_ms >= LOCK_WAIT_MS)
+            return error_set(err, ERR_CONFLICT, "another supervisor holds %s", g->dir);
+        poll(NULL, 0, LOCK_RETRY_MS);
+    }
+    return true;
+}
+
 static bool start_enclosure(guest *g, const realm_seat *seat, const json_t *request, error *err)
 {
     g->dir_fd = file_open_dir(AT_FDCWD, g->dir, err);
-    if (g->dir_fd < 0)
+    if (g->dir_fd < 0 || !lock_folder(g, err))
         return false;
     AUTO_FD int init_listener = unix_socket_listen(g->dir_fd, INIT_SOCKET_NAME, err);
     if (init_listener < 0)

@@ -10,7 +10,7 @@
 enum {
     TICK_MS = ENCLOSURE_POLICE_MS,
     QUIET_TICKS_BEFORE_SLEEP = 8,
-    /* A large process takes this long, at most, to die of the kill that was counted. */
+    /* A large process takes this long, at most, to die of a kill. */
     BLAME_MS = 2000,
     MIN_MEASURE_INTERVAL_MS = 2000,
     MEASURE_REST_FACTOR = 100, /* routine measuring takes a hundredth of a core */
@@ -28,19 +28,24 @@ typedef struct {
     int64_t took_ms;
 } measurement;
 
+typedef struct {
+    disk_bytes_fn *answer;
+    void *data;
+} disk_asker;
+
 struct resource_watch {
     guest *guest;
     countdown tick;
     int quiet_ticks;
     uint64_t cpu_ns;
-    uint64_t oom_kills;
-    uint64_t unclaimed_oom_kills;
-    int64_t oom_blamed_until_ms;
+    size_t running_cells;
     int64_t disk_blamed_until_ms;
 
     measurement measurement;
     bool disk_may_have_changed;
     int64_t next_measure_ms;
+    bool has_measured;
+    buffer askers; /* disk_asker: they wait for the first measurement */
     uint64_t disk_bytes;
     uint64_t kill_above_bytes; /* 0 until the first measurement of files that were already there */
     uint64_t headroom_bytes;   /* less what the host's disk has lost since the last measurement */
@@ -104,6 +109,19 @@ static void on_measured(uv_work_t *work, int status)
     uint64_t free_of_charge = m->checkpoint_bytes < allowance ? m->checkpoint_bytes : allowance;
     if (disk_limit_bytes(w) > 0)
         enforce_disk_limit(w, less(m->total_bytes, free_of_charge));
+    w->has_measured = true;
+    const disk_asker *askers = (const disk_asker *)w->askers.data;
+    for (size_t i = 0; i < w->askers.len / sizeof *askers; i++)
+        askers[i].answer(askers[i].data, w->disk_bytes);
+    buffer_release(&w->askers);
+}
+
+static void begin_measuring(resource_watch *w)
+{
+    if (TAKE_VALUE(w->measurement.is_running, true))
+        return;
+    w->disk_may_have_changed = false;
+    uv_queue_work(guest_loop(w->guest), &w->measurement.work, measure, on_measured);
 }
 
 /* Whatever the sandbox writes, the host's disk loses, and that is cheap to ask. */
@@ -121,26 +139,14 @@ static void watch_disk(resource_watch *w)
 {
     note_host_disk(w);
     bool may_be_over = disk_limit_bytes(w) > 0 && w->headroom_bytes == 0;
-    if (!w->disk_may_have_changed || w->measurement.is_running ||
-        (!may_be_over && now_ms(w) < w->next_measure_ms))
-        return;
-    w->disk_may_have_changed = false;
-    w->measurement.is_running = true;
-    uv_queue_work(guest_loop(w->guest), &w->measurement.work, measure, on_measured);
+    if (w->disk_may_have_changed && (may_be_over || now_ms(w) >= w->next_measure_ms))
+        begin_measuring(w);
 }
 
-/* True if the sandbox has run since the last look. */
-static bool read_usage(resource_watch *w)
+static bool has_run_since_last_look(resource_watch *w)
 {
     enclosure_usage usage = {0};
     enclosure_read_usage(guest_enclosure(w->guest), &usage);
-    if (now_ms(w) >= w->oom_blamed_until_ms)
-        w->unclaimed_oom_kills = 0;
-    if (usage.oom_kills > w->oom_kills) {
-        w->unclaimed_oom_kills += usage.oom_kills - w->oom_kills;
-        w->oom_blamed_until_ms = now_ms(w) + BLAME_MS;
-    }
-    w->oom_kills = usage.oom_kills;
     return TAKE_VALUE(w->cpu_ns, usage.cpu_ns) != usage.cpu_ns;
 }
 
@@ -149,8 +155,8 @@ static void on_tick(void *owner)
     resource_watch *w = owner;
     if (enclosure_needs_policing(guest_enclosure(w->guest)))
         enclosure_police_memory(guest_enclosure(w->guest));
-    bool has_run = read_usage(w);
-    w->quiet_ticks = has_run ? 0 : w->quiet_ticks + 1;
+    bool has_run = has_run_since_last_look(w);
+    w->quiet_ticks = has_run || w->running_cells > 0 ? 0 : w->quiet_ticks + 1;
     w->disk_may_have_changed = w->disk_may_have_changed || has_run;
     watch_disk(w);
     if (w->quiet_ticks < QUIET_TICKS_BEFORE_SLEEP)
@@ -174,17 +180,33 @@ void resource_watch_wake(resource_watch *w)
         countdown_start(&w->tick, guest_clock(w->guest), TICK_MS, on_tick, w);
 }
 
-exceeded_limit resource_watch_blame(resource_watch *w)
+void resource_watch_begin_cell(resource_watch *w)
 {
-    w->disk_may_have_changed = read_usage(w) || w->disk_may_have_changed;
-    if (w->unclaimed_oom_kills > 0) {
-        w->unclaimed_oom_kills--;
-        return LIMIT_MEMORY;
-    }
-    return now_ms(w) < w->disk_blamed_until_ms ? LIMIT_DISK : LIMIT_NONE;
+    w->running_cells++;
+    resource_watch_wake(w);
 }
 
-uint64_t resource_watch_disk_bytes(const resource_watch *w)
+void resource_watch_end_cell(resource_watch *w)
 {
-    return w->disk_bytes;
+    w->running_cells--;
+}
+
+size_t resource_watch_running_cells(const resource_watch *w)
+{
+    return w->running_cells;
+}
+
+bool resource_watch_killed_for_disk(const resource_watch *w)
+{
+    return now_ms(w) < w->disk_blamed_until_ms;
+}
+
+void resource_watch_disk_bytes(resource_watch *w, disk_bytes_fn *answer, void *data)
+{
+    if (w->has_measured) {
+        answer(data, w->disk_bytes);
+        return;
+    }
+    buffer_append(&w->askers, &(disk_asker){answer, data}, sizeof(disk_asker));
+    begin_measuring(w);
 }

@@ -1,13 +1,11 @@
-/* Enforces the limits that the operating system does not, and knows which limit killed a process.
+/* Enforces the limits that the operating system does not: disk, and memory without a cgroup.
  *
- * It looks only while the sandbox uses CPU time, and goes to sleep soon after that stops. */
+ * It looks while a cell runs or the sandbox uses CPU time, and goes to sleep soon after. */
 #pragma once
 
 #include "supervisor/guest/guest.h"
 
 typedef struct resource_watch resource_watch;
-
-typedef enum { LIMIT_NONE, LIMIT_MEMORY, LIMIT_DISK } exceeded_limit;
 
 /* It lasts as long as the process. `has_files` is false for a sandbox that starts out empty. */
 resource_watch *resource_watch_new(guest *g, bool has_files);
@@ -15,8 +13,14 @@ resource_watch *resource_watch_new(guest *g, bool has_files);
 /* Call whenever the sandbox may be about to do something. Cheap. */
 void resource_watch_wake(resource_watch *w);
 
-/* The limit, if any, that accounts for a process that has just died of SIGKILL. */
-exceeded_limit resource_watch_blame(resource_watch *w);
+/* Between the two it stays awake. Calls nest. */
+void resource_watch_begin_cell(resource_watch *w);
+void resource_watch_end_cell(resource_watch *w);
+size_t resource_watch_running_cells(const resource_watch *w);
 
-/* As last measured. */
-uint64_t resource_watch_disk_bytes(const resource_watch *w);
+/* Whether the sandbox's processes have just been killed for passing the disk limit. */
+bool resource_watch_killed_for_disk(const resource_watch *w);
+
+/* Gives the latest measurement: at once, or else when the first has been made. */
+typedef void disk_bytes_fn(void *data, uint64_t disk_bytes);
+void resource_watch_disk_bytes(resource_watch *w, disk_bytes_fn *answer, void *data);

@@ -33,6 +33,7 @@ struct kernel_client {
     void *owner;
     kernel_phase phase;
     bool was_ready;
+    bool was_unreachable;
     connection_info connection;
     session *session;
     channel_slot channels[CHANNEL_HEARTBEAT];
@@ -271,7 +272,9 @@ bool kernel_client_request(kernel_client *k, channel_kind kind, const char *type
     channel *ch = sender(k, kind, &err);
     if (!ch || !channel_send_new(ch, type, &(message_parts){.content = buffer_span(&text)}, own_id,
                                  &err)) {
-        log_warning("kernel_not_reached", "request", type, "cause", err.message);
+        /* Once, as a kernel can make us send as often as it likes. */
+        if (!TAKE_VALUE(k->was_unreachable, true))
+            log_warning("kernel_not_reached", "request", type, "cause", err.message);
         return false;
     }
     if (id)

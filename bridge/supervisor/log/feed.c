@@ -21,7 +21,7 @@ static void on_handle_closed(uv_handle_t *handle)
 static void end(feed *f, bool complete)
 {
     if (complete)
-        peer_send_json(f->peer, FRAME_END, NULL);
+        peer_send_last(f->peer, buffer_span(&f->ready));
     peer_finish(f->peer);
     buffer_release(&f->ready);
     uv_close((uv_handle_t *)&f->next_turn, on_handle_closed);
@@ -59,12 +59,13 @@ void feed_wake(feed *f)
         if (peer_pending(f->peer) > 0)
             return;
         feed_step step = fill(f);
-        send_frame(f);
-        if (step == FEED_MORE || f->ready.len > 0)
-            continue;
-        if (step == FEED_DONE)
+        if (step == FEED_DONE && f->ready.len <= FRAME_BYTES) {
             end(f, true);
-        return;
+            return;
+        }
+        send_frame(f);
+        if (step == FEED_WAIT && f->ready.len == 0)
+            return;
     }
     uv_idle_start(&f->next_turn, on_next_turn);
 }

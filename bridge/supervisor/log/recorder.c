@@ -23,8 +23,10 @@ struct recorder {
     log_position execution; /* 0 between cells */
     size_t charged_bytes;
     buffer held; /* each a log_record, then its payload */
+    uint64_t held_payload_bytes;
     omission omitting;
     uint64_t omitted_bytes;
+    uint64_t hibernated_bytes;
     buffer decoded;
 };
 
@@ -50,26 +52,33 @@ static void append(recorder *r, record_kind kind, int64_t time_ns, span payload)
     output_log_append(r->log, &record, payload, SPAN(""));
 }
 
+static void append_marker(recorder *r, uint64_t bytes, const char *reason)
+{
+    AUTO_FREE char *marker = xasprintf("{\"bytes\":%" PRIu64 ",\"reason\":\"%s\"}", bytes, reason);
+    append(r, RECORD_OMITTED, clock_epoch_ns(), span_of(marker));
+}
+
 static void mark_omission(recorder *r)
 {
     if (r->omitting == OMIT_NOTHING)
         return;
-    AUTO_BUFFER buffer marker = {0};
-    buffer_printf(&marker, "{\"bytes\":%" PRIu64 ",\"reason\":\"", r->omitted_bytes);
+    AUTO_BUFFER buffer reason = {0};
     if (r->omitting == OMIT_OVER_LIMIT)
-        buffer_printf(&marker, "the limit is %zu MiB for each cell", r->max_execution_bytes / MIB);
+        buffer_printf(&reason, "the limit is %zu MiB for each cell", r->max_execution_bytes / MIB);
     else if (r->omitting == OMIT_BETWEEN_CELLS)
-        buffer_printf(&marker, "the limit is %zu MiB between cells", RECORDER_MAX_HELD_BYTES / MIB);
+        buffer_printf(&reason, "the limit is %zu MiB between cells", RECORDER_MAX_HELD_BYTES / MIB);
     else
-        buffer_add_text(&marker, "the host's disk is full");
-    buffer_add_text(&marker, "\"}");
-    append(r, RECORD_OMITTED, clock_epoch_ns(), buffer_span(&marker));
+        buffer_add_text(&reason, "the host's disk is full");
+    append_marker(r, TAKE_VALUE(r->omitted_bytes, 0), buffer_string(&reason));
     r->omitting = OMIT_NOTHING;
-    r->omitted_bytes = 0;
 }
 
 static void release_held(recorder *r)
 {
+    if (r->hibernated_bytes > 0)
+        append_marker(r, TAKE_VALUE(r->hibernated_bytes, 0),
+                      "they were written between cells, and then the sandbox hibernated");
+    r->held_payload_bytes = 0;
     while (r->held.len > 0) {
         log_record record;
         memcpy(&record, r->held.data, sizeof record);
@@ -116,6 +125,7 @@ static void add(recorder *r, record_kind kind, span payload)
         log_record record = {.kind = kind, .time_ns = clock_epoch_ns(), .len = payload.len};
         buffer_append(&r->held, &record, sizeof record);
         buffer_add(&r->held, payload);
+        r->held_payload_bytes += payload.len;
     }
 }
 
@@ -132,6 +142,16 @@ void recorder_close(recorder *r)
     release_held(r);
     mark_omission(r);
     r->execution = 0;
+}
+
+uint64_t recorder_held_bytes(const recorder *r)
+{
+    return r->execution ? 0 : r->hibernated_bytes + r->held_payload_bytes + r->omitted_bytes;
+}
+
+void recorder_note_hibernated(recorder *r, uint64_t lost_bytes)
+{
+    r->hibernated_bytes = lost_bytes;
 }
 
 void recorder_add_count(recorder *r, int64_t execution_count)

@@ -22,6 +22,10 @@ void recorder_open(recorder *r, log_position execution);
 /* Call before the execution's ending is written. */
 void recorder_close(recorder *r);
 
+/* How much output waits for the next execution. A later recorder can be told that it was lost. */
+uint64_t recorder_held_bytes(const recorder *r);
+void recorder_note_hibernated(recorder *r, uint64_t lost_bytes);
+
 void recorder_add_count(recorder *r, int64_t execution_count);
 
 /* kind is RECORD_STDOUT or RECORD_STDERR. */

@@ -61,16 +61,23 @@ static void activity(call *c)
 }
 SUPERVISOR_OP(OP_ACTIVITY, activity);
 
+static void reply_with_usage(void *data, uint64_t disk_bytes)
+{
+    call *c = data;
+    enclosure_usage used = {0};
+    enclosure_read_usage(guest_enclosure(call_guest(c)), &used);
+    size_t running_cells = resource_watch_running_cells(roster_resource_watch(call_roster(c)));
+    call_reply(c, json_pack("{sI sI sI sI sI}", "cpu_ns", (json_int_t)used.cpu_ns, "memory_bytes",
+                            (json_int_t)used.memory_bytes, "cache_bytes",
+                            (json_int_t)used.cache_bytes, "disk_bytes", (json_int_t)disk_bytes,
+                            "running_cells", (json_int_t)running_cells));
+}
+
 static void usage(call *c)
 {
     resource_watch *w = roster_resource_watch(call_roster(c));
-    enclosure_usage used = {0};
-    enclosure_read_usage(guest_enclosure(call_guest(c)), &used);
     resource_watch_wake(w);
-    call_reply(c,
-               json_pack("{sI sI sI sI}", "cpu_ns", (json_int_t)used.cpu_ns, "memory_bytes",
-                         (json_int_t)used.memory_bytes, "cache_bytes", (json_int_t)used.cache_bytes,
-                         "disk_bytes", (json_int_t)resource_watch_disk_bytes(w)));
+    resource_watch_disk_bytes(w, reply_with_usage, c);
 }
 SUPERVISOR_OP(OP_USAGE, usage);
 
