@@ -28,7 +28,9 @@ def bind(name, kind):
     return socket
 
 
-sockets = {name: bind(name, PUB if name == "iopub" else ROUTER) for name in ("iopub", "stdin", "shell")}
+sockets = {
+    name: bind(name, PUB if name == "iopub" else ROUTER) for name in ("iopub", "stdin", "shell")
+}
 
 
 def receive(name):
@@ -65,6 +67,10 @@ while True:
     except KeyboardInterrupt:
         turn["reply"] = {"status": "abort"}
     if turn["reply"]:
-        send("shell", json.loads(turn["header"])["msg_type"].replace("request", "reply"), turn["reply"])
+        send(
+            "shell",
+            json.loads(turn["header"])["msg_type"].replace("request", "reply"),
+            turn["reply"],
+        )
     if turn["idle"]:
         publish("status", {"execution_state": "idle"})

@@ -24,7 +24,9 @@ def supervisor_pid(sandbox):
             connection.connect(f"/proc/self/fd/{directory}/supervisor.sock")
         finally:
             os.close(directory)
-        return struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        return struct.unpack(
+            "3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        )[0]
 
 
 def process_status(pid, field):

@@ -85,7 +85,9 @@ def test_a_signal_interrupts_and_an_error_known_only_to_the_reply_is_kept(sandbo
 
 def test_a_prompt_that_nobody_can_answer_gets_the_end_of_input(sandbox):
     script(sandbox, "import time; time.sleep(0.3)")
-    asked = script(sandbox, "send('stdin', 'input_request', {}); print(receive('stdin')[2]['value'])")
+    asked = script(
+        sandbox, "send('stdin', 'input_request', {}); print(receive('stdin')[2]['value'])"
+    )
     assert asked.stdout == "\x04\n"
 
 
@@ -103,7 +105,7 @@ def test_forged_broken_and_unasked_messages_harm_nothing(sandbox):
         "        publish(kind, content)\n"
         "for kind in ('checkpoint_reply', 'restore_reply', 'shutdown_reply'):\n"
         "    send('shell', kind, {'status': 'ok', 'outcome': 'absent'})\n"
-        "publish('execute_result', b'{\"data\": {\"application/json\":\\n[NaN, \"\\xc3(\"]}}')\n"
+        'publish(\'execute_result\', b\'{"data": {"application/json":\\n[NaN, "\\xc3("]}}\')\n'
         "publish('stream', {'name': 'stdout', 'text': 'true'})\n"
         "send('shell', 'execute_reply', {'status': 'ok'}, metadata=b'{\"cellbridge\": {\"files\": [')",
     )
@@ -126,7 +128,9 @@ def test_a_flood_between_cells_is_bounded_and_counted(sandbox):
     )
     sandbox.run("!touch /tmp/gate; until test -e /tmp/flooded; do sleep 0.01; done")
     after = script(sandbox, "")
-    assert len(after.stdout) + sum(event["bytes"] for event in after.of_type("omitted")) == 50_000_000
+    assert (
+        len(after.stdout) + sum(event["bytes"] for event in after.of_type("omitted")) == 50_000_000
+    )
     assert "between cells" in after.stderr
     assert process_status(supervisor_pid(sandbox), "VmHWM") < 40_000
 
@@ -134,5 +138,9 @@ def test_a_flood_between_cells_is_bounded_and_counted(sandbox):
 @pytest.mark.full
 def test_a_cell_ends_even_if_its_kernel_never_says_so(sandbox):
     assert "never marked its end" in script(sandbox, "turn['idle'] = False").stderr
-    silent = script(sandbox, "import signal; signal.signal(2, signal.SIG_IGN); turn['reply'] = None", timeout_ms=100)
+    silent = script(
+        sandbox,
+        "import signal; signal.signal(2, signal.SIG_IGN); turn['reply'] = None",
+        timeout_ms=100,
+    )
     assert silent.error["name"] == "DeadlineExceeded"

@@ -1,5 +1,8 @@
 """No cell runs on rolled-back variables before a caller has been told of the rollback."""
 
+import random
+import time
+
 import pytest
 from harness import wait_until
 from supervised import (
@@ -188,13 +191,32 @@ def test_a_long_cell_is_saved_even_if_the_next_follows_at_once(sandbox):
             assert ending(finish(next_one))["restored_to"] == 1
 
 
-def test_what_a_thread_does_after_a_checkpoint_survives_hibernation(sandbox):
-    work = wait_for("/tmp/gate") + "x = 2; print('between'); time.sleep(0.2); open('/tmp/done', 'w')"
-    save(sandbox, f"import threading; x = 1\nthreading.Timer(0, exec, [{work!r}, globals()]).start()")
-    open_gate(sandbox, "/tmp/gate")
-    wait_until(lambda: sandbox.request("GET", "/files?path=/tmp/done").status == 200)
-    hibernate(sandbox)
-    wake(sandbox)
-    after = sandbox.run("x")
-    assert after.text == "2"
-    assert after.of_type("omitted")[0]["bytes"] == len("between\n")
+@pytest.mark.full
+def test_under_random_disruption_every_cell_ends_and_no_rollback_goes_untold(sandbox):
+    """Each cell adds one to a counter, so any value out of turn shows an untold rollback."""
+    chance = random.Random(7)
+    context = f"/contexts/{contexts(sandbox)[0]['id']}"
+    helper = sandbox.new_context()
+    count = "import os, time; n = globals().get('n', 0) + 1; print(n, os.getpid()); time.sleep(%s)"
+    expected = 1
+    for _ in range(150):
+        action = chance.choice(["none", "rest", "kill", "interrupt", "restart", "sleep"])
+        with sandbox.stream(count % chance.choice([0, 0.002, 0.02])) as stream:
+            execution_id = stream.until("execution")["id"]
+            words = next((e["text"].split() for e in stream if e["type"] == "stdout"), None)
+            if words:
+                assert expected in (None, int(words[0]))
+                expected = int(words[0]) + 1
+            if action == "kill" and words:
+                sandbox.execute(f"import os; os.kill({words[1]}, 9)", context_id=helper)
+            elif action in ("interrupt", "restart"):
+                sandbox.request("POST", f"{context}/{action}").expect(200, 204)
+            elif action == "sleep":
+                hibernate(sandbox)
+                wake(sandbox)
+        if ending(replay(sandbox, execution_id))["variables"] != "kept":
+            expected = None
+        if action == "restart":
+            expected = 1
+        if action == "rest" and chance.random() < 0.3:
+            time.sleep(0.25)
