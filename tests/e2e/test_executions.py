@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import nbformat
 import pytest
+
 from harness import wait_until
 from supervised import (
     contexts,

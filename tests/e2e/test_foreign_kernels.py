@@ -5,8 +5,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import harness
 import pytest
+
+import harness
 from supervised import ending, finish, process_status, supervisor_pid
 
 SCRIPT = (Path(__file__).parent / "scripted_kernel.py").read_text()
@@ -107,7 +108,8 @@ def test_forged_broken_and_unasked_messages_harm_nothing(sandbox):
         "    send('shell', kind, {'status': 'ok', 'outcome': 'absent'})\n"
         'publish(\'execute_result\', b\'{"data": {"application/json":\\n[NaN, "\\xc3("]}}\')\n'
         "publish('stream', {'name': 'stdout', 'text': 'true'})\n"
-        "send('shell', 'execute_reply', {'status': 'ok'}, metadata=b'{\"cellbridge\": {\"files\": [')",
+        "extras = b'{\"cellbridge\": {\"files\": ['\n"
+        "send('shell', 'execute_reply', {'status': 'ok'}, metadata=extras)",
     )
     assert lied.stdout == "true"
     assert "left out" in lied.stderr

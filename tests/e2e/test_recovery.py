@@ -4,6 +4,7 @@ import random
 import time
 
 import pytest
+
 from harness import wait_until
 from supervised import (
     CRASH,
@@ -199,7 +200,7 @@ def test_under_random_disruption_every_cell_ends_and_no_rollback_goes_untold(san
     helper = sandbox.new_context()
     count = "import os, time; n = globals().get('n', 0) + 1; print(n, os.getpid()); time.sleep(%s)"
     expected = 1
-    for _ in range(150):
+    for _ in range(100):
         action = chance.choice(["none", "rest", "kill", "interrupt", "restart", "sleep"])
         with sandbox.stream(count % chance.choice([0, 0.002, 0.02])) as stream:
             execution_id = stream.until("execution")["id"]

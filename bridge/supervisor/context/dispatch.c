@@ -55,6 +55,8 @@ void dispatch_message(void *owner, channel_kind kind, const message *msg)
         running_take_message(e, kind, msg);
     else if (kind == CHANNEL_IOPUB)
         record_stray_output(ctx, msg);
+    else if (message_is(msg, "interrupt_reply"))
+        queue_take_interrupt_reply(ctx);
     else if (message_is(msg, "checkpoint_reply"))
         saver_take_reply(ctx, msg);
     else if (message_is(msg, "restore_reply"))

@@ -56,6 +56,7 @@ typedef struct {
     countdown patience; /* with a running cell that will not stop */
     countdown idle_wait;
     countdown cooling; /* no cell starts while an interrupt may be on its way */
+    size_t unanswered_interrupts;
 } execution_queue;
 
 /* How the checkpoint stands to the cells that have run. */
@@ -171,6 +172,7 @@ void queue_advance(context *ctx);
 /* The kernel has become ready, or is gone. */
 void queue_start_deadlines(context *ctx);
 void queue_stop_deadlines(context *ctx);
+void queue_take_interrupt_reply(context *ctx);
 void queue_halt_running(context *ctx, halt_reason reason);
 void queue_forget_asker(context *ctx, const attachment *asker);
 /* End executions for a reason of our own. Neither starts the next. */

@@ -9,7 +9,9 @@ enum {
     MAX_WAITING_BYTES = 256 * 1024 * 1024,
     PATIENCE_AFTER_DEADLINE_MS = 5 * 1000,
     PATIENCE_WHEN_ABANDONED_MS = 60 * 1000,
-    COOLING_MS = 50,
+    /* How long an interrupt may take to land: if the kernel will say when it has, and if not. */
+    INTERRUPT_REPLY_WAIT_MS = 2000,
+    INTERRUPT_SIGNAL_WAIT_MS = 100,
 };
 
 void queue_init(execution_queue *q)
@@ -135,20 +137,12 @@ static void abort_followers_of(const execution *failed)
     }
 }
 
-static void on_cooled(void *owner)
-{
-    queue_advance(owner);
-}
-
 void queue_complete(context *ctx, const ending *end)
 {
     execution *e = ctx->queue.running;
     int64_t duration_ms = countdown_clock_now_ms(context_clock(ctx)) - e->started_ms;
     if (end->error_name && e->stops_on_error)
         abort_followers_of(e);
-    /* The cell may have ended by itself, and then the interrupt must not hit the next one. */
-    if (e->wants_interrupt && !span_is(buffer_span(&e->failure.name), "KeyboardInterrupt"))
-        countdown_start(&ctx->queue.cooling, context_clock(ctx), COOLING_MS, on_cooled, ctx);
     finish(e, end);
     saver_note_cell_end(ctx, duration_ms);
     queue_advance(ctx);
@@ -194,18 +188,35 @@ void queue_advance(context *ctx)
     }
 }
 
+static void on_cooled(void *owner)
+{
+    context *ctx = owner;
+    countdown_stop(&ctx->queue.cooling);
+    ctx->queue.unanswered_interrupts = 0;
+    queue_advance(ctx);
+}
+
+void queue_take_interrupt_reply(context *ctx)
+{
+    if (ctx->queue.unanswered_interrupts > 0 && --ctx->queue.unanswered_interrupts == 0)
+        on_cooled(ctx);
+}
+
 void context_interrupt(context *ctx)
 {
     execution *e = ctx->queue.running;
-    if (ctx->phase != PHASE_READY)
-        return;
     if (e)
         e->wants_interrupt = true;
     /* With no cell, a widget's callback may be what is running. */
-    if (e ? e->is_taken_up && !e->reply : ctx->spec->native)
-        kernel_client_interrupt(ctx->kernel);
-    if (!e)
-        countdown_start(&ctx->queue.cooling, context_clock(ctx), COOLING_MS, on_cooled, ctx);
+    bool has_target = e ? e->is_taken_up && !e->reply : ctx->spec->native;
+    if (ctx->phase != PHASE_READY || !has_target)
+        return;
+    /* The cell may end by itself first, and then the interrupt must not hit the next one. */
+    bool is_answered = kernel_client_interrupt(ctx->kernel);
+    ctx->queue.unanswered_interrupts += is_answered;
+    countdown_start(&ctx->queue.cooling, context_clock(ctx),
+                    is_answered ? INTERRUPT_REPLY_WAIT_MS : INTERRUPT_SIGNAL_WAIT_MS, on_cooled,
+                    ctx);
 }
 
 void queue_halt_running(context *ctx, halt_reason reason)
@@ -260,6 +271,7 @@ void queue_stop_deadlines(context *ctx)
     countdown_stop(&q->patience);
     countdown_stop(&q->idle_wait);
     countdown_stop(&q->cooling);
+    q->unanswered_interrupts = 0;
 }
 
 void queue_add(context *ctx, execution *e)

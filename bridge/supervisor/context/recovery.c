@@ -229,7 +229,15 @@ static const char *describe_end(const context *ctx, const process_end *end, buff
         buffer_printf(text, "was killed at the sandbox's memory limit of %u MB", limits->memory_mb);
         return "OutOfMemory";
     }
-    if (was_killed && resource_watch_killed_for_disk(ctx->commons->watch)) {
+    disk_verdict disk =
+        was_killed ? resource_watch_disk_verdict(ctx->commons->watch) : DISK_BLAMELESS;
+    if (disk == DISK_HOST_FULL) {
+        buffer_add_text(text,
+                        "was killed because the sandbox kept writing when the host's disk was "
+                        "nearly full");
+        return "DiskFull";
+    }
+    if (disk == DISK_OVER_LIMIT) {
         buffer_printf(text, "was killed because the sandbox wrote past its disk limit of %u MB",
                       limits->disk_mb);
         return "DiskFull";

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/disk_usage.h"
 #include "base/log.h"
+#include "sandbox/disk.h"
 
 #include <sys/statvfs.h>
 
@@ -50,6 +51,8 @@ struct resource_watch {
     uint64_t kill_above_bytes; /* 0 until the first measurement of files that were already there */
     uint64_t headroom_bytes;   /* less what the host's disk has lost since the last measurement */
     uint64_t host_free_bytes;
+    bool host_is_short;
+    disk_verdict verdict;
 };
 
 static int64_t now_ms(const resource_watch *w)
@@ -57,9 +60,11 @@ static int64_t now_ms(const resource_watch *w)
     return countdown_clock_now_ms(guest_clock(w->guest));
 }
 
+/* Once the host is down to its reserve, no sandbox may grow by more than is tolerated. */
 static uint64_t disk_limit_bytes(const resource_watch *w)
 {
-    return guest_limits(w->guest)->disk_mb * MIB;
+    uint64_t limit = guest_limits(w->guest)->disk_mb * MIB;
+    return w->host_is_short ? 0 : limit > 0 ? limit : UINT64_MAX;
 }
 
 static uint64_t less(uint64_t a, uint64_t b)
@@ -85,11 +90,12 @@ static void enforce_disk_limit(resource_watch *w, uint64_t charged_bytes)
     bool was_known = w->kill_above_bytes > 0;
     if (was_known && charged_bytes > w->kill_above_bytes) {
         log_warning("disk_limit_exceeded");
+        w->verdict = w->host_is_short ? DISK_HOST_FULL : DISK_OVER_LIMIT;
         w->disk_blamed_until_ms = now_ms(w) + BLAME_MS;
         guest_kill_all(w->guest);
     }
     uint64_t tolerated = charged_bytes + TOLERATED_GROWTH_BYTES;
-    if (charged_bytes <= limit)
+    if (charged_bytes < limit)
         w->kill_above_bytes = limit;
     else if (charged_bytes > w->kill_above_bytes || tolerated < w->kill_above_bytes)
         w->kill_above_bytes = tolerated;
@@ -107,8 +113,7 @@ static void on_measured(uv_work_t *work, int status)
     /* Saving must never get a kernel killed: one checkpoint and its replacement are free. */
     uint64_t allowance = 2 * (guest_limits(w->guest)->memory_mb * MIB);
     uint64_t free_of_charge = m->checkpoint_bytes < allowance ? m->checkpoint_bytes : allowance;
-    if (disk_limit_bytes(w) > 0)
-        enforce_disk_limit(w, less(m->total_bytes, free_of_charge));
+    enforce_disk_limit(w, less(m->total_bytes, free_of_charge));
     w->has_measured = true;
     const disk_asker *askers = (const disk_asker *)w->askers.data;
     for (size_t i = 0; i < w->askers.len / sizeof *askers; i++)
@@ -132,13 +137,17 @@ static void note_host_disk(resource_watch *w)
         return;
     uint64_t free_bytes = disk.f_bfree * disk.f_frsize;
     w->headroom_bytes = less(w->headroom_bytes, less(w->host_free_bytes, free_bytes));
+    w->disk_may_have_changed = w->disk_may_have_changed || free_bytes != w->host_free_bytes;
     w->host_free_bytes = free_bytes;
+    bool is_short = !disk_check_room(guest_dir_fd(w->guest), 0, NULL);
+    if (TAKE_VALUE(w->host_is_short, is_short) != is_short)
+        w->headroom_bytes = 0;
 }
 
 static void watch_disk(resource_watch *w)
 {
     note_host_disk(w);
-    bool may_be_over = disk_limit_bytes(w) > 0 && w->headroom_bytes == 0;
+    bool may_be_over = w->headroom_bytes == 0;
     if (w->disk_may_have_changed && (may_be_over || now_ms(w) >= w->next_measure_ms))
         begin_measuring(w);
 }
@@ -196,9 +205,9 @@ size_t resource_watch_running_cells(const resource_watch *w)
     return w->running_cells;
 }
 
-bool resource_watch_killed_for_disk(const resource_watch *w)
+disk_verdict resource_watch_disk_verdict(const resource_watch *w)
 {
-    return now_ms(w) < w->disk_blamed_until_ms;
+    return now_ms(w) < w->disk_blamed_until_ms ? w->verdict : DISK_BLAMELESS;
 }
 
 void resource_watch_disk_bytes(resource_watch *w, disk_bytes_fn *answer, void *data)

@@ -18,8 +18,10 @@ void resource_watch_begin_cell(resource_watch *w);
 void resource_watch_end_cell(resource_watch *w);
 size_t resource_watch_running_cells(const resource_watch *w);
 
-/* Whether the sandbox's processes have just been killed for passing the disk limit. */
-bool resource_watch_killed_for_disk(const resource_watch *w);
+typedef enum { DISK_BLAMELESS, DISK_OVER_LIMIT, DISK_HOST_FULL } disk_verdict;
+
+/* Whether the sandbox's processes have just been killed for what they wrote. */
+disk_verdict resource_watch_disk_verdict(const resource_watch *w);
 
 /* Gives the latest measurement: at once, or else when the first has been made. */
 typedef void disk_bytes_fn(void *data, uint64_t disk_bytes);

@@ -305,14 +305,14 @@ void kernel_client_flush_text(kernel_client *k)
         pipes_drain(k->pipes);
 }
 
-void kernel_client_interrupt(kernel_client *k)
+bool kernel_client_interrupt(kernel_client *k)
 {
     if (k->phase != KERNEL_READY)
-        return;
+        return false;
     if (k->spec->native || k->spec->interrupt_by_message)
-        kernel_client_request(k, CHANNEL_CONTROL, "interrupt_request", NULL, NULL);
-    else
-        guest_process_signal_group(k->process, SIGINT);
+        return kernel_client_request(k, CHANNEL_CONTROL, "interrupt_request", NULL, NULL);
+    guest_process_signal_group(k->process, SIGINT);
+    return false;
 }
 
 span kernel_client_startup_text(const kernel_client *k)

@@ -46,7 +46,8 @@ void kernel_client_open_stdin(kernel_client *k);
 /* Delivers what waits on descriptors 1 and 2, unless the kernel reads those itself. */
 void kernel_client_flush_text(kernel_client *k);
 
-void kernel_client_interrupt(kernel_client *k);
+/* True if an interrupt_reply is to follow. */
+bool kernel_client_interrupt(kernel_client *k);
 
 /* Delivers the output that is left, then on_exit as if by SIGKILL. It does not wait for the sandbox
  * to confirm the death, so a lying init cannot hold it up. */
