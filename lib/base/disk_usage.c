@@ -7,10 +7,12 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
-enum { BLOCK_BYTES = 512 };
+enum { BLOCK_BYTES = 512, MAX_RESERVE_BYTES = 256 * 1024 * 1024, RESERVE_SHARE = 20 };
 
 /* A folder that the walk is inside. */
 typedef struct {
@@ -102,4 +104,14 @@ uint64_t disk_usage_of(int dir_fd, const char *path)
     buffer_release(&w.levels);
     buffer_release(&w.names);
     return w.bytes;
+}
+
+bool disk_space_of(int fd, disk_space *space, error *err)
+{
+    struct statvfs disk;
+    if (fstatvfs(fd, &disk) < 0)
+        return error_errno(err, errno, "measure the disk");
+    space->free_bytes = disk.f_bavail * disk.f_frsize;
+    space->reserve_bytes = MIN(disk.f_blocks * disk.f_frsize / RESERVE_SHARE, MAX_RESERVE_BYTES);
+    return true;
 }

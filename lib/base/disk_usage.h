@@ -1,8 +1,19 @@
-/* The disk space that a tree of files takes. */
+/* The disk space that a tree of files takes, and what is left. */
 #pragma once
+
+#include "base/error.h"
 
 #include <stdint.h>
 
 /* Blocks. It follows no link, in `path` or beneath it, and takes any depth. A file with several
  * names counts once, and what cannot be read counts as nothing. */
 uint64_t disk_usage_of(int dir_fd, const char *path);
+
+typedef struct {
+    uint64_t free_bytes;
+    uint64_t
+        reserve_bytes; /* to be left free: a twentieth of the disk, or 256 MiB if that is less */
+} disk_space;
+
+/* Of the disk that fd lies on. */
+MUST_CHECK bool disk_space_of(int fd, disk_space *space, error *err);

@@ -4,9 +4,6 @@
 #include "base/clock.h"
 #include "base/disk_usage.h"
 #include "base/log.h"
-#include "sandbox/disk.h"
-
-#include <sys/statvfs.h>
 
 enum {
     TICK_MS = ENCLOSURE_POLICE_MS,
@@ -132,14 +129,14 @@ static void begin_measuring(resource_watch *w)
 /* Whatever the sandbox writes, the host's disk loses, and that is cheap to ask. */
 static void note_host_disk(resource_watch *w)
 {
-    struct statvfs disk;
-    if (fstatvfs(guest_dir_fd(w->guest), &disk) < 0)
+    disk_space disk;
+    if (!disk_space_of(guest_dir_fd(w->guest), &disk, NULL))
         return;
-    uint64_t free_bytes = disk.f_bfree * disk.f_frsize;
+    uint64_t free_bytes = disk.free_bytes;
     w->headroom_bytes = less(w->headroom_bytes, less(w->host_free_bytes, free_bytes));
     w->disk_may_have_changed = w->disk_may_have_changed || free_bytes != w->host_free_bytes;
     w->host_free_bytes = free_bytes;
-    bool is_short = !disk_check_room(guest_dir_fd(w->guest), 0, NULL);
+    bool is_short = free_bytes < disk.reserve_bytes;
     if (TAKE_VALUE(w->host_is_short, is_short) != is_short)
         w->headroom_bytes = 0;
 }
