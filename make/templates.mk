@@ -3,12 +3,14 @@
 BUILD_TEMPLATE = $(BUILD)/cellbridge template build --python $(PYTHON)
 LOCK = $(VENV)/bin/uv pip compile --quiet --upgrade --universal --python-version 3.11 --no-header \
 	--no-annotate
-DRIVER_FILES := $(patsubst kernel/%,$(RUNTIME)/%,$(wildcard kernel/drivers/*/*.*))
+DRIVER_FILES := $(patsubst kernel/%,$(RUNTIME)/%,$(filter-out %/biome.json, \
+	$(wildcard kernel/drivers/*/*.*)))
 
-.PHONY: template base-template all-templates template-lock
+.PHONY: template base-template all-templates template-lock lint-drivers
 
 programs: $(DRIVER_FILES)
 test-setup: base-template
+lint-extra: lint-drivers
 
 $(RUNTIME)/drivers/%: kernel/drivers/%
 	@install -D -m 644 $< $@
@@ -27,3 +29,8 @@ all-templates: template base-template
 template-lock: $(VENV)/.installed
 	$(LOCK) templates/common/requirements.in -o templates/common/requirements.txt
 	$(LOCK) templates/data-analysis/requirements.in -o templates/data-analysis/requirements.txt
+
+lint-drivers: $(BIOME_DIR)/.installed $(VENV)/.installed
+	cd kernel/drivers/node && $(abspath $(BIOME_DIR))/node_modules/.bin/biome check --error-on-warnings
+	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy kernel/drivers/cpp
+	clang-format --dry-run --Werror kernel/drivers/cpp/*.cpp

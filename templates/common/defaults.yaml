@@ -106,6 +106,8 @@ kernels:
     kernelspec: java
     needs: {jshell: default-jdk-headless}
     packages: [jjava==1.0a8]
+    # An interrupt that comes while JShell compiles a statement is lost.
+    misses_interrupts: true
     startup_code: |
       System.getenv().forEach(System::setProperty);
       class CellVariables {

@@ -75,6 +75,7 @@ static const yaml_field KERNEL_FIELDS[] = {
     {"set_variable_code", .kind = FIELD_TEXT},
     {"restore_variables_code", .kind = FIELD_TEXT},
     {"interrupt_by_message", .kind = FIELD_FLAG},
+    {"misses_interrupts", .kind = FIELD_FLAG},
     {"forwards_descriptors", .kind = FIELD_FLAG},
     {"listed_at_start", .kind = FIELD_FLAG},
     {"native", .kind = FIELD_FLAG},

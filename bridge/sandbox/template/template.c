@@ -43,6 +43,7 @@ static bool read_kernel(json_t *entry, template_kernel *kernel)
 {
     *kernel = (template_kernel){
         .interrupt_by_message = json_is_true(json_object_get(entry, "interrupt_by_message")),
+        .misses_interrupts = json_is_true(json_object_get(entry, "misses_interrupts")),
         .native = json_is_true(json_object_get(entry, "native")),
         .from_zygote = json_is_true(json_object_get(entry, "from_zygote")),
         .checkpoints = json_is_true(json_object_get(entry, "checkpoints")),

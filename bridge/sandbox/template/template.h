@@ -23,6 +23,7 @@ typedef struct {
     const json_t *argv;        /* array; argv[0] is absolute; holds "{connection_file}" */
     const json_t *env;         /* object; goes over template_env(), under the sandbox's variables */
     bool interrupt_by_message; /* interrupt_request on control; else SIGINT to its process group */
+    bool misses_interrupts;    /* at times; they are repeated until the cell ends */
     bool native;               /* built on kernel/core: takes --bridged, and env_vars as metadata */
     bool from_zygote;          /* may be forked from the template's zygote */
     bool checkpoints;          /* answers checkpoint_request and restore_request */

@@ -36,7 +36,9 @@ def start_cling() -> Runner:
     address = ctypes.c_void_p()
     prelude = Path(__file__).with_name("prelude.cpp").read_text()
     slot = f"*(void **){ctypes.addressof(address)}"
-    backend.cppyy_compile(f"{prelude}void *cellbridge_run = {slot} = (void *)cellbridge::run;".encode())
+    backend.cppyy_compile(
+        f"{prelude}void *cellbridge_run = {slot} = (void *)cellbridge::run;".encode()
+    )
     if address.value is None:
         sys.exit("Cling cannot compile against this system's C++ headers")
     # Cling's own handlers would hide from the caller how a cell crashed.
@@ -97,7 +99,7 @@ def run_cell(run: Runner, code: str) -> tuple[str, ...]:
         detail = (pointer.value or b"").decode(errors="replace")
         match outcome:
             case Outcome.HAS_VALUE:
-                send("result", json.dumps({"text/plain": detail}))
+                send("result", json.dumps({"text/plain": detail.rstrip("\n")}))
             case Outcome.NOT_COMPILED:
                 where = statement.strip().splitlines()[0]
                 return "error", "CompileError", f"see standard error for the cause, in: {where}", ""

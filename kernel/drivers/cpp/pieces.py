@@ -12,7 +12,7 @@ TOKEN = re.compile(
     | (?P<blank> //[^\n]* | /\*.*?\*/ | \s )
     | (?:u8|[uUL])?R"(?P<delimiter>[^\s(]*)\(.*?\)(?P=delimiter)"
     | "(?:\\.|[^"\\\n])*"
-    | \d[\w.']*
+    | (?P<number> \d[\w.']* )
     | '(?:\\.|[^'\\\n])*'
     | \w+
     | .
@@ -48,6 +48,8 @@ def is_complete(piece: list[str], following: str) -> bool:
 
 def split(code: str) -> Iterator[str]:
     """Yields the pieces, without the comments between them."""
+    # Cling takes the mark in 1'000 for the start of a character.
+    code = TOKEN.sub(lambda token: token[0].replace("'", "") if token["number"] else token[0], code)
     tokens = [token for token in TOKEN.finditer(code) if not token["blank"]]
     if sum(nesting(token[0]) for token in tokens) != 0:
         raise UnbalancedError

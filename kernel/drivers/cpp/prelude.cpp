@@ -1,4 +1,5 @@
-// Compiled by Cling as it starts: runs one piece of a cell, and survives what that throws and SIGINT.
+// Compiled by Cling as it starts: runs one piece of a cell, and survives what that throws and
+// SIGINT.
 #include "TInterpreter.h"
 
 #include <csetjmp>
@@ -12,7 +13,8 @@
 #include <pthread.h>
 #include <string>
 
-namespace cellbridge {
+namespace cellbridge
+{
 
 // main.py has the same numbers.
 enum outcome { succeeded, has_value, not_compiled, threw, interrupted };
@@ -59,6 +61,8 @@ outcome interpret_and_catch(const char *code, bool wants_value)
         char *type = abi::__cxa_demangle(abi::__cxa_current_exception_type()->name(), 0, 0, 0);
         detail = std::string(type ? type : "exception") + "\n";
         std::free(type);
+        if (detail == "cling::CompilationException\n")
+            return not_compiled;
         try {
             throw;
         } catch (const std::exception &exception) {

@@ -7,11 +7,13 @@ const MAX_JSON_DEPTH = 100;
 const IN_FULL = { depth: 8, maxArrayLength: null, maxStringLength: null };
 
 // Whether JSON would hold all of the value, and change nothing.
-function isPlainData(value, depth = 0) {
+function isPlainData(value, ancestors = []) {
   if (value === null || typeof value === "string" || typeof value === "boolean") return true;
   if (typeof value !== "object") return Number.isFinite(value);
   const isPlain = Array.isArray(value) || Object.getPrototypeOf(value) === Object.prototype;
-  return isPlain && depth < MAX_JSON_DEPTH && Object.values(value).every((item) => isPlainData(item, depth + 1));
+  if (!isPlain || ancestors.length >= MAX_JSON_DEPTH || ancestors.includes(value)) return false;
+  const path = [...ancestors, value];
+  return Object.values(value).every((item) => isPlainData(item, path));
 }
 
 function bundleOf(value) {

@@ -10,7 +10,7 @@ const channel = require("./channel.js");
 channel.replaceStandardStreams();
 
 const { bundleOf, describeError } = require("./describe.js");
-const { watchInterrupts } = require("./interrupts.js");
+const interrupts = require("./interrupts.js");
 const { importModule, requireModule } = require("./modules.js");
 const { rewrite } = require("./rewrite.js");
 const language = require(`./${process.argv.pop()}.js`);
@@ -28,7 +28,7 @@ function setVariables(variables) {
 }
 
 function finish(cell, ...event) {
-  if (current !== cell) return;
+  if (!interrupts.endCell(cell.number)) return;
   current = null;
   setVariables(cell.variablesBefore);
   channel.send(...event);
@@ -78,6 +78,7 @@ async function evaluate(cell) {
 function runCell(cell) {
   current = cell;
   cell.variablesBefore = setVariables(cell.variables);
+  interrupts.beginCell(cell.number);
   channel.send("running");
   evaluate(cell).then(
     () => finish(cell, "done"),
@@ -102,5 +103,5 @@ function reportUncaught(thrown) {
 Object.assign(globalThis, { display, require: requireModule, __cellImport: importModule });
 process.on("uncaughtException", reportUncaught);
 process.on("unhandledRejection", reportUncaught);
-watchInterrupts((number) => current?.number === number && finish(current, "interrupted"));
+interrupts.watch((number) => current?.number === number && finish(current, "interrupted"));
 channel.onCell(runCell);

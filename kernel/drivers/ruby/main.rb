@@ -15,7 +15,7 @@ module Cellbridge
   # Two pipes keep no order between them, so the driver empties one before the other is used.
   module OrderedOutput
     def write(*)
-      Cellbridge.switch_to(self)
+      Cellbridge.switch_to(fileno)
       super
     end
   end
@@ -23,9 +23,8 @@ module Cellbridge
   class << self
     def serve
       [CELLS, EVENTS, INTERRUPTS].each { |io| io.close_on_exec = true }
-      [EVENTS, STDOUT, STDERR].each { |io| io.sync = true }
-      [STDOUT, STDERR].each { |io| io.singleton_class.prepend(OrderedOutput) }
-      @stream = STDOUT
+      EVENTS.sync = true
+      order_output
       trap("INT") { raise Interrupt if @running }
       until CELLS.eof?
         number = read_field
@@ -37,9 +36,9 @@ module Cellbridge
       end
     end
 
-    def switch_to(stream)
-      send_and_wait("flush") unless stream.equal?(@stream)
-      @stream = stream
+    def switch_to(fd)
+      send_and_wait("flush") unless fd == @last_fd
+      @last_fd = fd
     end
 
     def display(bundle)
@@ -54,6 +53,16 @@ module Cellbridge
     end
 
     private
+
+    def order_output
+      # `warn` goes round the `write` of the original object, but not that of another.
+      $stderr = IO.for_fd(2, "w", autoclose: false)
+      @last_fd = 1
+      [STDOUT, STDERR, $stderr].each do |io|
+        io.sync = true
+        io.singleton_class.prepend(OrderedOutput)
+      end
+    end
 
     def read_field
       CELLS.gets("\0", chomp: true).force_encoding(Encoding::UTF_8)
