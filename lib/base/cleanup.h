@@ -7,7 +7,7 @@
 
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, (format_index), (format_index) + 1)))
-#define AUTO(release) __attribute__((cleanup(release)))
+#define AUTO(release) __attribute__((cleanup(release), unused))
 
 #define ARRAY_LEN(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB ((size_t)1024)

@@ -94,7 +94,7 @@ static bool forbid_namespaces(scmp_filter_ctx filter, int call)
 static bool allow_when(scmp_filter_ctx filter, int call, scmp_datum_t first_argument)
 {
     return seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 1,
-                            SCMP_A0(SCMP_CMP_EQ, first_argument)) == 0;
+                            SCMP_A0(SCMP_CMP_EQ, first_argument, 0)) == 0;
 }
 
 /* Other families either ignore network namespaces, as vsock does, or open little-used code. */
@@ -105,8 +105,8 @@ static bool allow_sockets(scmp_filter_ctx filter)
            allow_when(filter, SCMP_SYS(socket), AF_INET6) &&
            allow_when(filter, SCMP_SYS(socketpair), AF_UNIX) &&
            seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2,
-                            SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
-                            SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE)) == 0;
+                            SCMP_A0(SCMP_CMP_EQ, AF_NETLINK, 0),
+                            SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE, 0)) == 0;
 }
 
 bool syscall_filter_compile(buffer *program, error *err)
