@@ -7,12 +7,12 @@ import re
 import signal
 import subprocess
 
-import harness
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from PIL import Image
 
+import harness
 from harness import BINARY, ROOT, free_port, wait_until
 
 CHART = "import matplotlib.pyplot as plt; plt.plot([1, 4, 9]); plt.show()"
