@@ -82,6 +82,8 @@ static void upload(api_request *request)
                                       .sends_body = true,
                                       .on_end = init_reply_finish};
     AUTO_JSON json_t *call = new_call(request, "upload");
+    uint32_t disk_mb = sandbox_get_settings(request->sandbox)->limits.disk_mb;
+    json_object_set_new(call, "disk_mb", json_integer(disk_mb));
     error err;
     if (describe_body(request->http, call, &err))
         start(request, &style, TAKE(call));

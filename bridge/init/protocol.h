@@ -20,9 +20,9 @@
  *             FRAME_DATA and of FRAME_END, joined. A streamed reply is a FRAME_JSON per message.
  *             StreamInput has an empty message and a body: its Connect envelopes.
  *   download  The message is the path.  ->  FRAME_JSON {"size"?}, FRAME_DATA..., FRAME_END
- *   upload    {"form_type"? (a multipart Content-Type), "gzip": bool, "metadata": {}}. The message
- *             is the path, or empty, and a body follows.  ->  the JSON list of files, as a unary
- * reply
+ *   upload    {"form_type"? (a multipart Content-Type), "gzip": bool, "metadata": {}, "disk_mb"}.
+ *             The message is the path, or empty, and a body follows.
+ *             ->  the JSON list of files, as a unary reply
  *
  * From inside the sandbox, on the abstract socket INIT_SUDO_SOCKET
  *

@@ -1,6 +1,7 @@
 #include "init/files/draft.h"
 
 #include "base/alloc.h"
+#include "base/disk_usage.h"
 #include "base/file.h"
 #include "base/id.h"
 #include "init/files/file_entry.h"
@@ -118,9 +119,12 @@ bool draft_write(draft *d, span bytes, error *err)
     if (!file_write_all(d->fd, bytes, err))
         return error_wrap(err, "%s", d->path);
     d->unflushed_len += bytes.len;
-    if (d->unflushed_len >= WRITE_BEHIND_LEN)
-        write_behind(d);
-    return true;
+    if (d->unflushed_len < WRITE_BEHIND_LEN)
+        return true;
+    write_behind(d);
+    disk_space disk;
+    return disk_space_of(d->fd, &disk, err) &&
+           (disk.free_bytes >= disk.reserve_bytes || error_errno(err, ENOSPC, "write %s", d->path));
 }
 
 /* linkat cannot replace a file, so even a nameless draft arrives by a rename. */

@@ -5,6 +5,8 @@
 #include "init/files/gunzip.h"
 #include "init/files/multipart.h"
 
+#include <inttypes.h>
+
 enum { BATCH_SIZE = 64, MAX_FILES = 100000 };
 
 /* The body flows through gunzip and form, where there are any, into the last draft. */
@@ -16,6 +18,7 @@ typedef struct {
     draft *drafts[BATCH_SIZE];
     size_t draft_count;
     json_t *written;
+    uint64_t received_len;
 } upload;
 
 static void free_drafts(upload *u)
@@ -75,6 +78,13 @@ static bool on_part(void *data, const char *name, const char *filename, error *e
 static bool on_content(void *data, span bytes, error *err)
 {
     upload *u = data;
+    /* The supervisor's watch on the disk cannot see a draft. */
+    uint64_t disk_mb = (uint64_t)json_get_integer(u->call->opening, "disk_mb", 0);
+    u->received_len += bytes.len;
+    if (disk_mb > 0 && u->received_len > disk_mb * MIB)
+        return error_set(err, ERR_NO_SPACE,
+                         "the upload is larger than the sandbox's disk, of %" PRIu64 " MiB",
+                         disk_mb);
     return draft_write(u->drafts[u->draft_count - 1], bytes, err);
 }
 

@@ -11,6 +11,8 @@ from e2b import (
     FileNotFoundException,
     FileType,
     InvalidArgumentException,
+    NotEnoughSpaceException,
+    Sandbox,
 )
 
 ODD_NAMES = [
@@ -175,6 +177,16 @@ def test_each_mistake_is_named(box, sh):
     for call in (box.files.read, box.files.list):
         with pytest.raises(AuthenticationException, match="no user 'mallory'"):
             call("file", user="mallory")
+
+
+@pytest.mark.parametrize("gzip", [False, True])
+def test_an_upload_past_the_disk_limit_fails_alone(bridge_env, gzip):
+    with bridge_env.create(diskSizeMB=10) as small:
+        box = Sandbox.connect(small.id)
+        box.files.write("kept", "old")
+        with pytest.raises(NotEnoughSpaceException, match="10 MiB"):
+            box.files.write("kept", bytes(40_000_000), gzip=gzip)
+        assert box.files.read("kept") == "old"
 
 
 def test_a_path_never_reaches_the_host(box, sh, tmp_path):
