@@ -3,7 +3,8 @@
 
 enum {
     HTTP_MAX_CONNECTIONS = 8192,
-    HTTP_RESERVED_FDS = 128, /* kept free of connections, for the work that requests need */
+    HTTP_FDS_PER_CONNECTION = 4, /* its own, and a share for its calls and sandboxes */
+    HTTP_RESERVED_FDS = 128,     /* kept free of connections, for the work that requests need */
     HTTP_MAX_HEAD_BYTES = 32 * 1024,
     HTTP_CONNECTION_MEMORY_BYTES = 64 * 1024,
     HTTP_QUEUE_HIGH_WATER_BYTES = 256 * 1024,

@@ -29,6 +29,7 @@ struct http_server {
     uv_idle_t turn;
     int open_handles;
     int fd_ceiling;
+    size_t max_connections;
     TAILQ_HEAD(, http_connection) connections; /* the one idle for longest comes first */
     size_t connection_count;
     STAILQ_HEAD(, http_request) orphans; /* without a connection, and due to be told or freed */

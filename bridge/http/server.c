@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 enum {
@@ -93,8 +94,8 @@ static bool evict_idle_connection(http_server *server)
 static void admit(http_server *server, int fd, const struct sockaddr *from, socklen_t from_len)
 {
     /* The lowest free number is always chosen, so `fd` is also a count of those in use. */
-    bool crowded = server->connection_count >= HTTP_MAX_CONNECTIONS || fd >= server->fd_ceiling;
-    if (crowded && !evict_idle_connection(server)) {
+    if (fd >= server->fd_ceiling ||
+        (server->connection_count >= server->max_connections && !evict_idle_connection(server))) {
         reply_send_raw_error(fd, 503, "the bridge has no room for another connection");
         close(fd);
         return;
@@ -150,12 +151,13 @@ static struct MHD_Daemon *start_daemon(http_server *server)
                             (size_t)HTTP_CONNECTION_MEMORY_BYTES, MHD_OPTION_END);
 }
 
-static int find_fd_ceiling(void)
+static void fit_to_file_limit(http_server *server)
 {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur > INT_MAX)
-        return INT_MAX;
-    return (int)limit.rlim_cur - HTTP_RESERVED_FDS;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    int files = (int)MIN(limit.rlim_cur, INT_MAX);
+    server->fd_ceiling = files - HTTP_RESERVED_FDS;
+    server->max_connections = (size_t)MIN(files / HTTP_FDS_PER_CONNECTION, HTTP_MAX_CONNECTIONS);
 }
 
 static void watch(http_server *server, uv_poll_t *poll, int fd, uv_poll_cb on_readable)
@@ -183,8 +185,8 @@ http_server *http_server_new(uv_loop_t *loop, const char *address, http_handler 
                              error *err)
 {
     AUTO_FREE http_server *server = xalloc(sizeof *server);
-    *server = (http_server){
-        .loop = loop, .handler = handler, .handler_data = data, .fd_ceiling = find_fd_ceiling()};
+    *server = (http_server){.loop = loop, .handler = handler, .handler_data = data};
+    fit_to_file_limit(server);
     TAILQ_INIT(&server->connections);
     STAILQ_INIT(&server->orphans);
     if (!listener_open(&server->listener, address, err))

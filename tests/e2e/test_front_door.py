@@ -35,12 +35,14 @@ def test_a_huge_body_with_no_key_is_refused_before_it_is_sent(bridge):
         assert read_to_end(connection).startswith(b"HTTP/1.1 401")
 
 
-def test_silent_clients_cannot_lock_out_another(start_bridge):
-    bridge = start_bridge(wrapper=("prlimit", "--nofile=300:300"))
+def test_a_crowd_of_silent_clients_makes_way_for_one_with_work(start_bridge):
+    bridge = start_bridge(wrapper=("prlimit", "--nofile=400:400"))
     with contextlib.ExitStack() as stack:
-        for _ in range(500):
-            stack.enter_context(dial(bridge))
-        assert bridge.create().run("1 + 1").text == "2"
+        crowd = [stack.enter_context(dial(bridge)) for _ in range(500)]
+        bridge.request("GET", "/v2/sandboxes").expect(200)
+        assert crowd[0].recv(1) == b""
+        crowd[-1].sendall(b"GET /health HTTP/1.1\r\nConnection: close\r\n\r\n")
+        assert read_to_end(crowd[-1]).startswith(b"HTTP/1.1 20")
 
 
 @pytest.mark.full

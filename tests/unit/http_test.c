@@ -377,31 +377,35 @@ static void freeing_the_server_tells_unfinished_requests(void **state)
     http_abort(f->held);
 }
 
+static void start_slow_upload(fixture *f)
+{
+    reconnect(f);
+    send_text(f, "POST /echo HTTP/1.1\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n");
+    expect(f, " 100 ");
+}
+
 static void a_crowded_server_evicts_the_idle_and_refuses_past_the_busy(void **state)
 {
+    enum { ROOM = 100 };
     fixture *f = *state;
     struct rlimit usual;
     getrlimit(RLIMIT_NOFILE, &usual);
     http_server_free(f->server);
-    turn(f);
-    /* Room for the server's own three descriptors, and for one connection's two ends. */
-    struct rlimit tight = {HTTP_RESERVED_FDS + (rlim_t)f->client + 2, usual.rlim_max};
-    setrlimit(RLIMIT_NOFILE, &tight);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ROOM * HTTP_FDS_PER_CONNECTION, usual.rlim_max});
     f->server = http_server_new(&f->loop, "127.0.0.1:0", handle, f, NULL);
     setrlimit(RLIMIT_NOFILE, &usual);
-    reconnect(f);
-    RUN_UNTIL(f, http_server_connections(f->server) == 1);
 
-    AUTO_FD int idle = TAKE_FD(f->client);
-    reconnect(f);
-    hold(f, "\r\n");
-    char byte;
-    assert_int_equal(recv(idle, &byte, 1, 0), 0);
-
-    AUTO_FD int busy = TAKE_FD(f->client);
+    AUTO_FD int idle = dial(f);
+    int busy[ROOM];
+    for (int i = 0; i < ROOM; i++) {
+        start_slow_upload(f);
+        busy[i] = TAKE_FD(f->client);
+    }
+    assert_int_equal(recv(idle, &(char){0}, 1, MSG_DONTWAIT), 0);
     reconnect(f);
     expect(f, "\"code\":503");
-    http_abort(f->held);
+    for (int i = 0; i < ROOM; i++)
+        close(busy[i]);
 }
 
 static void open_websocket(fixture *f)
