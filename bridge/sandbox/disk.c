@@ -5,10 +5,6 @@
 #include "sandbox/worker.h"
 
 #include <fcntl.h>
-#include <sys/param.h>
-#include <sys/statvfs.h>
-
-enum { MAX_RESERVE_BYTES = 256 * 1024 * 1024, RESERVE_SHARE = 20 };
 
 typedef struct {
     json_t *rows;
@@ -18,18 +14,17 @@ typedef struct {
 
 uint64_t disk_free_bytes(const registry *r)
 {
-    struct statvfs disk;
-    return statvfs(registry_get_config(r)->state_dir, &disk) == 0 ? disk.f_bavail * disk.f_frsize
-                                                                  : 0;
+    AUTO_FD int dir = open(registry_get_config(r)->state_dir, O_PATH | O_CLOEXEC);
+    disk_space space;
+    return disk_space_of(dir, &space, NULL) ? space.free_bytes : 0;
 }
 
 bool disk_check_room(int dir_fd, uint64_t bytes, error *err)
 {
-    struct statvfs disk;
-    if (fstatvfs(dir_fd, &disk) < 0)
-        return error_errno(err, errno, "measure the disk");
-    uint64_t reserve = MIN(disk.f_blocks * disk.f_frsize / RESERVE_SHARE, MAX_RESERVE_BYTES);
-    return disk.f_bavail * disk.f_frsize >= bytes + reserve ||
+    disk_space space;
+    if (!disk_space_of(dir_fd, &space, err))
+        return false;
+    return space.free_bytes >= bytes + space.reserve_bytes ||
            error_set(err, ERR_NO_SPACE,
                      "no space is left on the host's disk; `cellbridge disk` shows what holds it");
 }
