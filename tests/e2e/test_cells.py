@@ -119,6 +119,7 @@ def test_exit_ends_the_cell_and_not_the_context(sandbox, ending, value):
         ("\ufeffx = 5\r\nx\r\n", "5"),
         ("len('''a\n  \n\x0c\u2028''')", "7"),
         (">>> 3 + 3", "6"),
+        ('len("""\n%a\n>>> b""")', "9"),
         ("7 % 4 != 0", "True"),
         ("pwd", "/home/user"),
         ("names = !echo a\nnames", "['a']"),

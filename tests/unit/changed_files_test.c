@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <cmocka.h>
 
@@ -17,6 +18,15 @@ typedef struct {
     int fd;
     changed_files *files;
 } folder;
+
+static bool inotify_is_used_up;
+
+/* Replaces the C library's, since really using up the user's instances would harm others. */
+int inotify_init1(int flags)
+{
+    errno = EMFILE;
+    return inotify_is_used_up ? -1 : (int)syscall(SYS_inotify_init1, flags);
+}
 
 static void put(const folder *f, const char *path, const char *text)
 {
@@ -48,8 +58,15 @@ static int open_large(void **state)
     return 0;
 }
 
+static int open_large_without_inotify(void **state)
+{
+    inotify_is_used_up = true;
+    return open_large(state);
+}
+
 static int close_folder(void **state)
 {
+    inotify_is_used_up = false;
     folder *f = *state;
     changed_files_free(f->files);
     fd_close(&f->fd);
@@ -166,6 +183,14 @@ static void an_overflow_of_events_loses_no_file(void **state)
     assert_true(json_is_true(json_object_get(report, "files_incomplete")));
 }
 
+static void says_when_a_folder_is_too_large_to_compare(void **state)
+{
+    folder *f = *state;
+    put_many(f, "more/", 5000);
+    changed_files_begin(f->files);
+    expect(f, "...");
+}
+
 #define IN_BOTH_SIZES(test)                                                                        \
     cmocka_unit_test_setup_teardown(test, open_small, close_folder),                               \
         cmocka_unit_test_setup_teardown(test, open_large, close_folder)
@@ -174,6 +199,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_BOTH_SIZES(reports_a_cells_own_changes),
+        cmocka_unit_test_setup_teardown(reports_a_cells_own_changes, open_large_without_inotify,
+                                        close_folder),
+        cmocka_unit_test_setup_teardown(says_when_a_folder_is_too_large_to_compare,
+                                        open_large_without_inotify, close_folder),
         IN_BOTH_SIZES(sees_a_write_through_a_memory_map),
         IN_BOTH_SIZES(says_when_the_list_is_cut),
         cmocka_unit_test_setup_teardown(a_small_folder_takes_no_inotify_instance, open_small,

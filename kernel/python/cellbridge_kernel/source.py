@@ -1,7 +1,9 @@
 """A cell's source: making it Python without moving a line, and keeping it while it is needed."""
 
+import ast
 import linecache
 import re
+import warnings
 import weakref
 from collections import deque
 from collections.abc import Iterator
@@ -33,7 +35,15 @@ def normalize(cell: str) -> str:
 
 
 def may_be_ipython(cell: str) -> bool:
-    return _MAY_BE_IPYTHON.search(cell) is not None
+    """Valid Python never is. IPython would rewrite it all the same, even inside its strings."""
+    if not _MAY_BE_IPYTHON.search(cell):
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(cell)
+    except (SyntaxError, ValueError):
+        return True
+    return False
 
 
 def leading_blank_lines(cell: str) -> str:
