@@ -94,6 +94,7 @@ def test_shutdown_deletes_the_sandbox_before_it_returns(launch, bridge):
     assert made not in sandbox_ids(bridge)
 
 
+@pytest.mark.full
 def test_a_killed_launcher_leaves_no_sandbox(launch, bridge):
     before = sandbox_ids(bridge)
     kernel = launch()
@@ -101,6 +102,28 @@ def test_a_killed_launcher_leaves_no_sandbox(launch, bridge):
     kernel.client.stop_channels()
     kernel.manager.shutdown_kernel(now=True)
     wait_until(lambda: made not in sandbox_ids(bridge))
+
+
+def test_the_kernel_ends_with_the_jupyter_that_started_it(installed, bridge, tmp_path):
+    before = sandbox_ids(bridge)
+    script = (
+        "import jupyter_client.manager as m, os\n"
+        "kept = m.start_new_kernel(kernel_name='cellbridge-python')\n"
+        "print('started', flush=True); os._exit(0)"
+    )
+    # The output ends only once the launcher and its guardian have gone too.
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=100, env=env)
+    assert done.stdout == b"started\n" and sandbox_ids(bridge) <= before
+
+
+def test_a_failed_download_keeps_the_sandbox(launch, bridge, tmp_path):
+    (tmp_path / "out").write_text("a file, where a folder is to go")
+    before = sandbox_ids(bridge)
+    with launch("--download", "out") as kernel:
+        kernel.run("!mkdir out; echo result > out/r.txt")
+    (kept,) = sandbox_ids(bridge) - before
+    bridge.request("DELETE", f"/sandboxes/{kept}").expect(204)
 
 
 def test_a_killed_sandbox_ends_the_kernel_and_a_restart_begins_afresh(launch, bridge):

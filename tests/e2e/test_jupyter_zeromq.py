@@ -16,7 +16,7 @@ import pytest
 import zmq
 from jupyter_client.session import Session
 
-from harness import wait_until
+from harness import BINARY, wait_until
 from jupyter_clients import Attached
 from lone_kernel import TIMEOUT
 
@@ -62,6 +62,27 @@ def test_a_client_and_an_agent_share_one_namespace(sandbox, connection_file, opt
         assert person.run("3").text == "3"
         heart.send(b"ping")
         assert heart.recv() == b"ping"
+
+
+def test_the_bridge_may_be_another_users(start_bridge):
+    bridge = start_bridge(ordinary_user=True)
+    with tempfile.TemporaryDirectory() as folder:
+        command = [BINARY, "connection-file", bridge.create().id]
+        env = bridge.env | {"XDG_RUNTIME_DIR": folder}
+        with Attached(subprocess.check_output(command, env=env, text=True).strip()) as person:
+            assert person.run("1 + 1").text == "2"
+
+
+def test_magics_that_need_a_client_or_the_template_work(sandbox, connection_file):
+    with Attached(connection_file(sandbox)) as person:
+        assert "Wall time" in person.run("%%time\nx = 1").stream()
+        assert "/opt/venv" in person.run("%pip --version").stream()
+        person.execute("def f(secret): 1 / 0\nf(314)")
+        cell = person.start("%debug", allow_stdin=True)
+        for line in ("p secret + 1", "q"):
+            person.client.get_stdin_msg(timeout=TIMEOUT)
+            person.client.input(line)
+        assert "315" in person.finish(cell).stream()
 
 
 def test_the_file_is_private_and_asking_again_keeps_it(sandbox, connection_file):

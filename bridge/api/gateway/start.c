@@ -65,15 +65,15 @@ static void on_created(void *data, sandbox *s, const error *err)
 static void create_sandbox(api_request *request, json_t *env)
 {
     const char *language = wanted_language(request);
-    const char *origin = setting(request, "KERNEL_TEMPLATE");
-    AUTO_JSON json_t *languages = origin ? NULL : template_languages();
-    if (!origin && !(origin = json_get_string(json_object_get(languages, language), "template"))) {
+    AUTO_JSON json_t *languages = template_languages();
+    const char *usual_template = json_get_string(json_object_get(languages, language), "template");
+    if (!usual_template) {
         api_refuse(request, ERR_NOT_FOUND, "kernelspec %s was not found",
                    json_get_string(request->body, "name"));
         return;
     }
     AUTO_JSON json_t *metadata = json_pack("{s:s}", CENSUS_OWNER_KEY, language);
-    sandbox_order order = {.origin = origin,
+    sandbox_order order = {.origin = setting(request, "KERNEL_TEMPLATE") ?: usual_template,
                            .settings = {.auto_resume = true, .metadata = metadata, .env = env}};
     registry_create(request->api->sandboxes, &order, on_created, request);
 }

@@ -36,7 +36,8 @@ static int add_text(answer *a, bool is_value, const char *piece, size_t len)
     }
     buffer_append(&a->texts, piece, len);
     a->head_len += len;
-    return head_is_too_large(a) || memchr(piece, '\0', len);
+    return head_is_too_large(a) || memchr(piece, '\0', len) || memchr(piece, '\r', len) ||
+           memchr(piece, '\n', len);
 }
 
 static int on_name(http_parser *parser, const char *piece, size_t len)

@@ -59,26 +59,23 @@ static ending await_ending(const tenancy *t, int launcher, int supervisor, error
             return ENDED_LAUNCHER_KILLED;
         if (f.kind == FRAME_END)
             return ENDED_SHUTDOWN;
-        tenancy_order(t, "interrupt", &(error){0});
+        tenancy_interrupt(t);
     }
 }
 
-static ending serve_launcher(tenancy *t, int launcher, ending previous, error *err)
+static ending serve_launcher(tenancy *t, int launcher, error *err)
 {
     AUTO_FRAME frame f = {0};
     connection_info info;
     if (!frame_receive(launcher, GUARDIAN_MAX_FRAME_BYTES, &f, err) ||
         !connection_parse(f.payload, &info, err))
         return ENDED_NOT_STARTED;
-    /* The variables of a joined context are others' too, and go only on request. */
-    bool restarts =
-        previous == ENDED_RESTART || (previous == ENDED_LAUNCHER_KILLED && tenancy_is_owner(t));
-    if (restarts && !tenancy_order(t, "restart", err) && err->code != ERR_UNAVAILABLE)
-        return ENDED_NOT_STARTED;
-
     AUTO_FD int supervisor = tenancy_serve(t, &info, err);
     ending end = supervisor < 0 ? ENDED_NOT_STARTED : await_ending(t, launcher, supervisor, err);
     sockets_unlink(&info);
+    /* The variables of a joined context are others' too, and go only on request. */
+    t->owes_restart |=
+        end == ENDED_RESTART || (end == ENDED_LAUNCHER_KILLED && tenancy_is_owner(t));
     return end;
 }
 
@@ -93,7 +90,7 @@ static void guard(const cli_args *args)
         if (launcher < 0)
             break;
         error err = {0};
-        end = serve_launcher(&t, launcher, end, &err);
+        end = serve_launcher(&t, launcher, &err);
         if (end == ENDED_RESTART)
             frame_send_json(launcher, FRAME_END, NULL, NULL, NULL);
         else if (end != ENDED_SHUTDOWN)

@@ -38,11 +38,12 @@ static bool check_name(const char *name, error *err)
 static json_t *chosen_languages(const cli_args *args, error *err)
 {
     const char *template_name = cli_value(args, "template");
-    AUTO_JSON json_t *all =
-        template_name ? template_languages_of(template_name, err) : template_languages();
     const char *language = cli_value(args, "language");
     if (!language && cli_flag(args, "sandbox"))
         language = "python";
+    /* With a language, the template need not be one of this user's: it may be a snapshot. */
+    AUTO_JSON json_t *all = template_name && !language ? template_languages_of(template_name, err)
+                                                       : template_languages();
     if (!all || !language)
         return TAKE(all);
     json_t *offer = json_object_get(all, language);

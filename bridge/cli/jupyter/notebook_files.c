@@ -58,13 +58,15 @@ bool notebook_files_upload(const copier *c, const cli_args *args, int64_t since_
     return true;
 }
 
-void notebook_files_download(const copier *c, const cli_args *args)
+bool notebook_files_download(const copier *c, const cli_args *args, error *err)
 {
+    bool fetched = true;
     for (const char *const *path = cli_values(args, "download"); *path; path++) {
         AUTO_FREE char *copy = xstrdup(*path);
         AUTO_FREE char *folder = xasprintf("%s/", dirname(copy));
-        error err = {0};
-        if (!copy_out(c, *path, folder, &err) && err.code != ERR_NOT_FOUND)
-            fprintf(stderr, "cellbridge: download %s: %s\n", *path, err.message);
+        error failure = {0};
+        if (!copy_out(c, *path, folder, &failure) && failure.code != ERR_NOT_FOUND)
+            fetched = error_set(err, failure.code, "download %s: %s", *path, failure.message);
     }
+    return fetched;
 }

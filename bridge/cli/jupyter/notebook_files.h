@@ -9,5 +9,5 @@
 MUST_CHECK bool notebook_files_upload(const copier *c, const cli_args *args, int64_t since_ns,
                                       error *err);
 
-/* Fetches those of the --download paths that exist. Failures go to standard error. */
-void notebook_files_download(const copier *c, const cli_args *args);
+/* Fetches those of the --download paths that exist. One that fails costs no other. */
+MUST_CHECK bool notebook_files_download(const copier *c, const cli_args *args, error *err);

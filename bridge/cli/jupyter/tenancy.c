@@ -36,6 +36,7 @@ static bool find_sandbox(tenancy *t, error *err)
     if (!found && tenancy_is_owner(t) && (!id || err->code == ERR_NOT_FOUND)) {
         found = create_sandbox(t, err);
         t->uploaded_at_ns = 0;
+        t->owes_restart = false;
     }
     if (!found)
         return false;
@@ -56,32 +57,57 @@ static bool upload(tenancy *t, error *err)
     return true;
 }
 
-int tenancy_serve(tenancy *t, connection_info *info, error *err)
-{
-    /* Listening comes first: a client that is turned away waits 100 ms before it tries again. */
-    AUTO_FD_LIST fd_list listeners = {0};
-    if (!sockets_listen(info, &listeners, err) || !find_sandbox(t, err) || !upload(t, err))
-        return -1;
-    const char *context = cli_value(t->args, "context") ?: cli_value(t->args, "language");
-    sockets_target target = {t->bridge, t->sandbox, context, .held = true};
-    free(TAKE(t->context_id));
-    return sockets_hand_over(&target, info, &listeners, &t->context_id, err);
-}
-
-bool tenancy_order(const tenancy *t, const char *order, error *err)
+static bool order_context(const tenancy *t, const char *order, error *err)
 {
     AUTO_FREE char *path = xasprintf("/contexts/%s/%s", t->context_id, order);
     AUTO_JSON json_t *reply = client_call(t->bridge, t->sandbox, "POST", path, NULL, err);
     return reply != NULL;
 }
 
+int tenancy_serve(tenancy *t, connection_info *info, error *err)
+{
+    /* Listening comes first: a client that is turned away waits 100 ms before it tries again. */
+    AUTO_FD_LIST fd_list listeners = {0};
+    if (!sockets_listen(info, &listeners, err) || !find_sandbox(t, err) || !upload(t, err) ||
+        (t->owes_restart && !order_context(t, "restart", err)))
+        return -1;
+    t->owes_restart = false;
+    const char *context = cli_value(t->args, "context") ?: cli_value(t->args, "language");
+    sockets_target target = {t->bridge, t->sandbox, context, .held = true};
+    free(TAKE(t->context_id));
+    return sockets_hand_over(&target, info, &listeners, &t->context_id, err);
+}
+
+void tenancy_interrupt(const tenancy *t)
+{
+    order_context(t, "interrupt", &(error){0});
+}
+
+static bool download(const tenancy *t, const char *id, error *err)
+{
+    if (!cli_flag(t->args, "download"))
+        return true;
+    AUTO_JSON json_t *awake = client_connect(t->bridge, id, err);
+    copier between = {t->bridge, awake, .shows_progress = false};
+    return awake && notebook_files_download(&between, t->args, err);
+}
+
+static bool vacate(const tenancy *t, error *err)
+{
+    const char *id = json_get_string(t->sandbox, "sandboxID");
+    if (!download(t, id, err))
+        return client_is_private(t->bridge) ? false : error_wrap(err, "sandbox %s is kept", id);
+    if (!tenancy_is_owner(t))
+        return true;
+    AUTO_JSON json_t *deleted = client_call_sandbox(t->bridge, "DELETE", id, "", NULL, err);
+    return deleted || error_wrap(err, "delete sandbox %s", id);
+}
+
 void tenancy_end(tenancy *t)
 {
-    if (t->sandbox)
-        notebook_files_download(&(copier){t->bridge, t->sandbox, .shows_progress = false}, t->args);
-    if (t->sandbox && tenancy_is_owner(t))
-        json_decref(client_call_sandbox(
-            t->bridge, "DELETE", json_get_string(t->sandbox, "sandboxID"), "", NULL, &(error){0}));
+    error err = {0};
+    if (t->sandbox && !vacate(t, &err) && err.code != ERR_NOT_FOUND)
+        fprintf(stderr, "cellbridge: %s\n", err.message);
     client_release(&t->bridge);
     json_decref(TAKE(t->sandbox));
     free(TAKE(t->context_id));

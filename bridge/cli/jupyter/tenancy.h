@@ -23,17 +23,17 @@ typedef struct {
     json_t *sandbox;
     char *context_id;
     int64_t uploaded_at_ns;
+    bool owes_restart; /* the next tenancy_serve first clears the variables */
 } tenancy;
 
 /* Makes or wakes the sandbox, uploads, and serves the context at `info`. Returns the connection to
  * the supervisor, which holds the sockets open, or -1. */
 int tenancy_serve(tenancy *t, connection_info *info, error *err);
 
-/* Asks the bridge to "interrupt" or "restart" the context. */
-bool tenancy_order(const tenancy *t, const char *order, error *err);
+void tenancy_interrupt(const tenancy *t);
 
 /* Whether the sandbox was made for this kernel. */
 bool tenancy_is_owner(const tenancy *t);
 
-/* Downloads, then deletes what it made. */
+/* Downloads, then deletes what it made, unless that would lose a file that was asked for. */
 void tenancy_end(tenancy *t);

@@ -76,24 +76,38 @@ static void on_published(void *owner, span bytes)
     }
 }
 
-static void on_acceptable(uv_poll_t *accepting, int status, int events)
+static void admit(broadcast *b, int accepted)
 {
-    (void)status, (void)events;
     static const byte_stream_handlers from_client = {.on_data = on_client_data, .on_end = on_end};
     static const byte_stream_handlers from_publisher = {.on_data = on_published, .on_end = on_end};
-    broadcast *b = accepting->data;
-    AUTO_FD int client = accept4(b->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (client < 0 || b->count == MAX_SUBSCRIBERS)
+    AUTO_FD int client = accepted;
+    if (b->count == MAX_SUBSCRIBERS)
         return;
     int publisher = unix_socket_connect(guest_dir_fd(b->guest), b->socket_name, NULL);
     if (publisher < 0)
         return;
     subscriber *s = xalloc(sizeof *s);
     s->broadcast = b;
-    s->client = byte_stream_new(accepting->loop, TAKE_FD(client), &from_client, s);
-    s->publisher = byte_stream_new(accepting->loop, publisher, &from_publisher, s);
+    s->client = byte_stream_new(b->accepting.loop, TAKE_FD(client), &from_client, s);
+    s->publisher = byte_stream_new(b->accepting.loop, publisher, &from_publisher, s);
     LIST_INSERT_HEAD(&b->subscribers, s, link);
     b->count++;
+}
+
+static void admit_waiting(broadcast *b)
+{
+    for (int i = 0; i < MAX_SUBSCRIBERS; i++) {
+        int client = accept4(b->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (client < 0)
+            break;
+        admit(b, client);
+    }
+}
+
+static void on_acceptable(uv_poll_t *accepting, int status, int events)
+{
+    (void)status, (void)events;
+    admit_waiting(accepting->data);
 }
 
 static channel *bind_privately(guest *g, session *s, const char *name, error *err)
@@ -176,8 +190,9 @@ size_t broadcast_subscribers(const broadcast *b)
     return b->count;
 }
 
-bool broadcast_reaches_all(const broadcast *b)
+bool broadcast_reaches_all(broadcast *b)
 {
+    admit_waiting(b);
     const subscriber *s;
     LIST_FOREACH (s, &b->subscribers, link) {
         if (!s->is_welcomed)

@@ -18,5 +18,5 @@ void broadcast_free(broadcast *b);
 void broadcast_send(broadcast *b, const message *msg);
 
 size_t broadcast_subscribers(const broadcast *b);
-/* There are subscribers, and what is sent now reaches every one of them. */
-bool broadcast_reaches_all(const broadcast *b);
+/* There are subscribers, and what is sent now reaches everyone who has begun to connect. */
+bool broadcast_reaches_all(broadcast *b);

@@ -10,6 +10,7 @@
 /* A client's sockets connect one by one, and libzmq retries each at its own pace of 100-200 ms. */
 enum {
     SUBSCRIBER_WAIT_MS = 400,
+    HANDSHAKE_WAIT_MS = 3000, /* for one that has connected, and so is sure to come */
     PROMPT_RETRY_MS = 20,
     PROMPT_MAX_TRIES = 250,
     REPLY_QUEUE_LIMIT = 10000,
@@ -162,7 +163,8 @@ static void on_shell(void *data, message *msg)
     }
     f->early_request = msg;
     channel_watch_pause(f->channels[CHANNEL_SHELL], true);
-    uv_timer_start(&f->subscriber_wait, on_subscriber_wait_over, SUBSCRIBER_WAIT_MS, 0);
+    uint64_t wait_ms = broadcast_subscribers(f->iopub) ? HANDSHAKE_WAIT_MS : SUBSCRIBER_WAIT_MS;
+    uv_timer_start(&f->subscriber_wait, on_subscriber_wait_over, wait_ms, 0);
 }
 
 static void on_control(void *data, message *msg)
