@@ -5,14 +5,6 @@
 
 #include <sys/file.h>
 
-/* The loop will not turn again to write what the socket cannot take at once. */
-static void answer(call *c, json_t *result)
-{
-    peer *p = call_take_peer(c);
-    if (p)
-        peer_send_json(p, FRAME_END, result);
-}
-
 void shutdown_now(roster *r, const char *cause, call *c, json_t *result)
 {
     guest *g = roster_guest(r);
@@ -25,7 +17,7 @@ void shutdown_now(roster *r, const char *cause, call *c, json_t *result)
     unlinkat(guest_dir_fd(g), INIT_SOCKET_NAME, 0);
     flock(guest_dir_fd(g), LOCK_UN);
     if (c)
-        answer(c, result);
+        call_reply(c, result);
     /* Freeing would only delay the caller: libzmq's threads alone take milliseconds to join. */
     _exit(0);
 }

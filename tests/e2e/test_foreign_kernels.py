@@ -108,7 +108,7 @@ def test_forged_broken_and_unasked_messages_harm_nothing(sandbox):
         "    send('shell', kind, {'status': 'ok', 'outcome': 'absent'})\n"
         'publish(\'execute_result\', b\'{"data": {"application/json":\\n[NaN, "\\xc3("]}}\')\n'
         "publish('stream', {'name': 'stdout', 'text': 'true'})\n"
-        "extras = b'{\"cellbridge\": {\"files\": ['\n"
+        'extras = b\'{"cellbridge": {"files": [\'\n'
         "send('shell', 'execute_reply', {'status': 'ok'}, metadata=extras)",
     )
     assert lied.stdout == "true"

@@ -221,3 +221,8 @@ def test_under_random_disruption_every_cell_ends_and_no_rollback_goes_untold(san
             expected = 1
         if action == "rest" and chance.random() < 0.3:
             time.sleep(0.25)
+
+
+def test_a_report_too_long_to_send_says_how_much_it_leaves_out(sandbox):
+    sandbox.run("for n in range(900): globals()['x' * 380 + str(n)] = (_ for _ in ())")
+    assert "more are not listed" in str(hibernate(sandbox))

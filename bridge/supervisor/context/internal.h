@@ -57,6 +57,7 @@ typedef struct {
     countdown idle_wait;
     countdown cooling; /* no cell starts while an interrupt may be on its way */
     size_t unanswered_interrupts;
+    countdown next_interrupt; /* for a kernel that misses some */
 } execution_queue;
 
 /* How the checkpoint stands to the cells that have run. */
@@ -150,6 +151,13 @@ void recovery_take_reply(context *ctx, span content);
 bool recovery_owes_notice(context *ctx);
 /* Ends the waiting cells unrun, with that notice. */
 void recovery_serve_notice(context *ctx);
+
+/* death.c. Both give the name of the error. */
+
+/* Appends what happened to the kernel, to follow "it". */
+const char *death_describe(const context *ctx, const process_end *end, buffer *text);
+/* Appends whole sentences, for the caller of the cell that was running. */
+const char *death_explain(const context *ctx, const process_end *end, buffer *text);
 
 /* dispatch.c: kernel_client_handlers.on_message and on_text. */
 

@@ -12,6 +12,7 @@ enum {
     /* How long an interrupt may take to land: if the kernel will say when it has, and if not. */
     INTERRUPT_REPLY_WAIT_MS = 2000,
     INTERRUPT_SIGNAL_WAIT_MS = 100,
+    INTERRUPT_REPEAT_MS = 250,
 };
 
 void queue_init(execution_queue *q)
@@ -64,6 +65,13 @@ static void stop_waiting(execution *e)
     q->waiting_bytes -= request_bytes(e);
 }
 
+static void stop_timing_running_cell(execution_queue *q)
+{
+    countdown_stop(&q->patience);
+    countdown_stop(&q->idle_wait);
+    countdown_stop(&q->next_interrupt);
+}
+
 static void finish(execution *e, const ending *how)
 {
     context *ctx = e->context;
@@ -71,8 +79,7 @@ static void finish(execution *e, const ending *how)
     ending end = *how;
     if (e == q->running) {
         q->running = NULL;
-        countdown_stop(&q->patience);
-        countdown_stop(&q->idle_wait);
+        stop_timing_running_cell(q);
         resource_watch_end_cell(ctx->commons->watch);
         recorder_close(ctx->recorder);
         end.execution_count = e->execution_count;
@@ -202,6 +209,11 @@ void queue_take_interrupt_reply(context *ctx)
         on_cooled(ctx);
 }
 
+static void interrupt_again(void *owner)
+{
+    context_interrupt(owner);
+}
+
 void context_interrupt(context *ctx)
 {
     execution *e = ctx->queue.running;
@@ -217,6 +229,9 @@ void context_interrupt(context *ctx)
     countdown_start(&ctx->queue.cooling, context_clock(ctx),
                     is_answered ? INTERRUPT_REPLY_WAIT_MS : INTERRUPT_SIGNAL_WAIT_MS, on_cooled,
                     ctx);
+    if (e && ctx->spec->misses_interrupts)
+        countdown_start(&ctx->queue.next_interrupt, context_clock(ctx), INTERRUPT_REPEAT_MS,
+                        interrupt_again, ctx);
 }
 
 void queue_halt_running(context *ctx, halt_reason reason)
@@ -268,8 +283,7 @@ void queue_stop_deadlines(context *ctx)
         countdown_stop(&e->deadline);
     if (q->running)
         countdown_stop(&q->running->deadline);
-    countdown_stop(&q->patience);
-    countdown_stop(&q->idle_wait);
+    stop_timing_running_cell(q);
     countdown_stop(&q->cooling);
     q->unanswered_interrupts = 0;
 }

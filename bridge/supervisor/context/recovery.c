@@ -7,14 +7,11 @@
 #include "supervisor/context/account.h"
 #include "supervisor/context/internal.h"
 
-#include <signal.h>
-
 enum {
     START_DEADLINE_S = 120,
     RESTORE_DEADLINE_S = 300,
     /* The first death may have had nothing to do with the checkpoint. */
     RESTORE_ATTEMPTS = 2,
-    KILLED_EXIT_CODE = 128 + SIGKILL, /* as a wrapper script reports it */
 };
 
 static void set_phase(context *ctx, context_phase phase)
@@ -218,48 +215,12 @@ static void on_kernel_ready(void *owner)
     kernel_client_request(ctx->kernel, CHANNEL_SHELL, "restore_request", content, NULL);
 }
 
-/* Appends what happened to the kernel, as a predicate, and gives the name of the error. */
-static const char *describe_end(const context *ctx, const process_end *end, buffer *text)
-{
-    const sandbox_limits *limits = guest_limits(ctx->commons->guest);
-    bool was_killed = (end->kind == PROCESS_SIGNALED && end->number == SIGKILL) ||
-                      (end->kind == PROCESS_EXITED && end->number == KILLED_EXIT_CODE) ||
-                      end->kind == PROCESS_VANISHED;
-    if (was_killed && context_oom_kills(ctx) > ctx->oom_kills_before) {
-        buffer_printf(text, "was killed at the sandbox's memory limit of %u MB", limits->memory_mb);
-        return "OutOfMemory";
-    }
-    disk_verdict disk =
-        was_killed ? resource_watch_disk_verdict(ctx->commons->watch) : DISK_BLAMELESS;
-    if (disk == DISK_HOST_FULL) {
-        buffer_add_text(text,
-                        "was killed because the sandbox kept writing when the host's disk was "
-                        "nearly full");
-        return "DiskFull";
-    }
-    if (disk == DISK_OVER_LIMIT) {
-        buffer_printf(text, "was killed because the sandbox wrote past its disk limit of %u MB",
-                      limits->disk_mb);
-        return "DiskFull";
-    }
-    const char *signal_name = end->kind == PROCESS_SIGNALED ? sigabbrev_np(end->number) : NULL;
-    if (signal_name)
-        buffer_printf(text, "was killed by SIG%s (signal %d)", signal_name, end->number);
-    else if (end->kind == PROCESS_SIGNALED)
-        buffer_printf(text, "was killed by signal %d", end->number);
-    else if (end->kind == PROCESS_EXITED)
-        buffer_printf(text, "exited with code %d", end->number);
-    else
-        buffer_add_text(text, "ended, and the sandbox did not say how");
-    return "KernelDied";
-}
-
 static void on_exit_while_starting(context *ctx, const process_end *end)
 {
     error why = end->why;
     if (end->kind != PROCESS_NOT_STARTED) {
         AUTO_BUFFER buffer how = {0};
-        describe_end(ctx, end, &how);
+        death_describe(ctx, end, &how);
         span text = kernel_client_startup_text(ctx->kernel);
         error_format(&why, ERR_INTERNAL, "it %s%s%.*s", buffer_string(&how), text.len ? ": " : "",
                      SPAN_ARGS(text));
@@ -271,7 +232,7 @@ static void on_exit_while_restoring(context *ctx, const process_end *end)
 {
     AUTO_BUFFER buffer cause = {0};
     buffer_add_text(&cause, "the kernel ");
-    describe_end(ctx, end, &cause);
+    death_describe(ctx, end, &cause);
     if (++ctx->failed_restores >= RESTORE_ATTEMPTS) {
         give_up_restoring(ctx, buffer_string(&cause));
         return;
@@ -282,26 +243,13 @@ static void on_exit_while_restoring(context *ctx, const process_end *end)
 
 static void on_exit_while_ready(context *ctx, const process_end *end)
 {
-    const execution *casualty = ctx->queue.running;
     AUTO_BUFFER buffer cause = {0};
-    if (ctx->is_replacing && casualty && casualty->halt == HALT_DEADLINE) {
-        ctx->death_name = "DeadlineExceeded";
-        running_describe_deadline(casualty, &cause);
-        buffer_add_text(&cause, " and did not stop when interrupted, so its kernel was replaced.");
-    } else if (ctx->is_replacing) {
-        ctx->death_name = "Cancelled";
-        buffer_add_text(&cause, "The cell's caller left. It did not stop when interrupted, and "
-                                "another cell was waiting, so its kernel was replaced.");
-    } else {
-        buffer_add_text(&cause, "The kernel ");
-        ctx->death_name = describe_end(ctx, end, &cause);
-        buffer_add_text(&cause, ".");
-    }
+    ctx->death_name = death_explain(ctx, end, &cause);
     free(ctx->cause_of_death);
     ctx->cause_of_death = buffer_take_string(&cause);
     log_warning("kernel_ended", "context", ctx->id, "cause", ctx->cause_of_death);
     recovery_drop_kernel(ctx);
-    if (!casualty)
+    if (!ctx->queue.running)
         stand_in_status(ctx, NULL, "restarting");
     lose_unsaved_language(ctx);
     /* With nobody waiting, a kernel that dies by itself cannot cause a loop. */

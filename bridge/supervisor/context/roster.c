@@ -2,6 +2,8 @@
 #include "base/log.h"
 #include "supervisor/context/internal.h"
 
+enum { MAX_REPORT_BYTES = 96 * 1024 };
+
 static const log_limits output_limits = {
     .segment_bytes = 16 * MIB, .kept_bytes = 512 * MIB, .max_bytes = GIB};
 
@@ -265,12 +267,29 @@ bool roster_check_saves(const roster *r, error *err)
     return true;
 }
 
+/* The last answer of a supervisor must fit in its socket's buffer. */
+static void shorten_report(json_t *rows)
+{
+    size_t count = json_array_size(rows);
+    size_t kept = 0;
+    for (size_t bytes = 0; kept < count && bytes < MAX_REPORT_BYTES; kept++)
+        bytes += json_dumpb(json_array_get(rows, kept), NULL, 0, JSON_ENSURE_ASCII);
+    if (kept == count)
+        return;
+    json_t *marker = json_array_get(rows, kept);
+    json_object_set_new(marker, "name", json_null());
+    json_object_set_new(marker, "reason", json_sprintf("%zu more are not listed", count - kept));
+    while (json_array_size(rows) > kept + 1)
+        json_array_remove(rows, json_array_size(rows) - 1);
+}
+
 json_t *roster_report(const roster *r)
 {
     json_t *rows = json_array();
     const context *ctx;
     TAILQ_FOREACH (ctx, &r->contexts, link)
         saver_report(ctx, rows);
+    shorten_report(rows);
     return json_pack("{sb so}", "complete", json_array_size(rows) == 0, "not_kept", rows);
 }
 

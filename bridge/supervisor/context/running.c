@@ -122,7 +122,10 @@ static void take_prompt(execution *e, const message *prompt)
 
 static void take_count(execution *e, span content)
 {
-    int64_t count = json_slice_integer(json_scan_member(content, "execution_count"), 0);
+    /* Some foreign kernels count our silent cells too. */
+    int64_t count = e->context->spec->native
+                        ? json_slice_integer(json_scan_member(content, "execution_count"), 0)
+                        : e->context->execution_count + 1;
     if (e->execution_count > 0 || count <= 0 || !e->begin)
         return;
     e->execution_count = e->context->execution_count = count;
