@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-/* libzmq bounds a frame but not a message, so a kernel could send one that never ends. */
+/* For a flood that the resource watch is too late for: it costs one sandbox, and not the host. */
 #define MAX_MEMORY_BYTES (4 * GIB)
 
 static void limit_own_memory(void)

@@ -146,3 +146,26 @@ def test_a_cell_ends_even_if_its_kernel_never_says_so(sandbox):
         timeout_ms=100,
     )
     assert silent.error["name"] == "DeadlineExceeded"
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+def test_a_message_that_never_ends_costs_its_kernel_and_not_the_supervisor(sandbox):
+    """It speaks ZMTP by hand, as libzmq would hold the message back until its last frame."""
+    pid = supervisor_pid(sandbox)
+    flooded = script(
+        sandbox,
+        "import socket, time\n"
+        "zmq.zmq_close(sockets['stdin']); time.sleep(0.5)\n"
+        "peer, _ = socket.create_server(('127.0.0.1', config['stdin_port'])).accept()\n"
+        "peer.sendall((b'\\xff' + bytes(8) + b'\\x7f\\x03\\x00NULL').ljust(64, b'\\0'))\n"
+        "ready = b'\\x05READY\\x0bSocket-Type\\0\\0\\0\\x06ROUTER'\n"
+        "peer.sendall(bytes([4, len(ready)]) + ready)\n"
+        "frame = b'\\x03' + (1 << 20).to_bytes(8, 'big') + bytes(1 << 20)\n"
+        "for _ in range(1700): peer.sendall(frame)\n"
+        "time.sleep(60)",
+    )
+    assert flooded.error["name"] == "OutOfMemory"
+    assert supervisor_pid(sandbox) == pid
+    assert ending(script(sandbox, ""))["status"] == "ok"
+    harness.wait_until(lambda: process_status(pid, "VmRSS") < 100_000, "its memory to be freed")

@@ -20,16 +20,20 @@ static const char *describe_limit(const context *ctx, buffer *text)
         buffer_printf(text, "was killed at the sandbox's memory limit of %u MB", limits->memory_mb);
         return "OutOfMemory";
     }
-    switch (resource_watch_disk_verdict(ctx->commons->watch)) {
-    case DISK_OVER_LIMIT:
+    switch (resource_watch_verdict(ctx->commons->watch)) {
+    case VERDICT_DISK_LIMIT:
         buffer_printf(text, "was killed because the sandbox wrote past its disk limit of %u MB",
                       limits->disk_mb);
         return "DiskFull";
-    case DISK_HOST_FULL:
+    case VERDICT_HOST_DISK:
         buffer_add_text(text, "was killed because the sandbox kept writing when the host's disk "
                               "was nearly full");
         return "DiskFull";
-    case DISK_BLAMELESS:
+    case VERDICT_FLOOD:
+        buffer_add_text(text,
+                        "was killed because the sandbox sent more at once than the bridge holds");
+        return "OutOfMemory";
+    case VERDICT_NONE:
         break;
     }
     return NULL;

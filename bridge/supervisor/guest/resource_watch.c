@@ -5,6 +5,8 @@
 #include "base/disk_usage.h"
 #include "base/log.h"
 
+#include <malloc.h>
+
 enum {
     TICK_MS = ENCLOSURE_POLICE_MS,
     QUIET_TICKS_BEFORE_SLEEP = 8,
@@ -14,6 +16,8 @@ enum {
     MEASURE_REST_FACTOR = 100, /* routine measuring takes a hundredth of a core */
     /* A sandbox that is over its limit may still run the cell that frees space. */
     TOLERATED_GROWTH_BYTES = 16 * 1024 * 1024,
+    /* Room for several copies of the largest message. */
+    MAX_OWN_BYTES = 1536 * 1024 * 1024,
 };
 
 /* The worker has it to itself while is_running. */
@@ -37,7 +41,7 @@ struct resource_watch {
     int quiet_ticks;
     uint64_t cpu_ns;
     size_t running_cells;
-    int64_t disk_blamed_until_ms;
+    int64_t verdict_until_ms;
 
     measurement measurement;
     bool disk_may_have_changed;
@@ -49,7 +53,7 @@ struct resource_watch {
     uint64_t headroom_bytes;   /* less what the host's disk has lost since the last measurement */
     uint64_t host_free_bytes;
     bool host_is_short;
-    disk_verdict verdict;
+    watch_verdict verdict;
 };
 
 static int64_t now_ms(const resource_watch *w)
@@ -81,16 +85,20 @@ static void measure(uv_work_t *work)
     m->took_ms = clock_monotonic_ms() - began_ms;
 }
 
+static void kill_all(resource_watch *w, watch_verdict verdict, const char *limit)
+{
+    log_warning("limit_exceeded", "limit", limit);
+    w->verdict = verdict;
+    w->verdict_until_ms = now_ms(w) + BLAME_MS;
+    guest_kill_all(w->guest);
+}
+
 static void enforce_disk_limit(resource_watch *w, uint64_t charged_bytes)
 {
     uint64_t limit = disk_limit_bytes(w);
     bool was_known = w->kill_above_bytes > 0;
-    if (was_known && charged_bytes > w->kill_above_bytes) {
-        log_warning("disk_limit_exceeded");
-        w->verdict = w->host_is_short ? DISK_HOST_FULL : DISK_OVER_LIMIT;
-        w->disk_blamed_until_ms = now_ms(w) + BLAME_MS;
-        guest_kill_all(w->guest);
-    }
+    if (was_known && charged_bytes > w->kill_above_bytes)
+        kill_all(w, w->host_is_short ? VERDICT_HOST_DISK : VERDICT_DISK_LIMIT, "disk");
     uint64_t tolerated = charged_bytes + TOLERATED_GROWTH_BYTES;
     if (charged_bytes < limit)
         w->kill_above_bytes = limit;
@@ -156,6 +164,15 @@ static bool has_run_since_last_look(resource_watch *w)
     return TAKE_VALUE(w->cpu_ns, usage.cpu_ns) != usage.cpu_ns;
 }
 
+/* libzmq bounds a frame but not a message, and lets go of one that never ends only when its sender
+ * is gone. */
+static void watch_own_memory(resource_watch *w)
+{
+    struct mallinfo2 heap = mallinfo2();
+    if (heap.uordblks + heap.hblkhd > MAX_OWN_BYTES)
+        kill_all(w, VERDICT_FLOOD, "supervisor_memory");
+}
+
 static void on_tick(void *owner)
 {
     resource_watch *w = owner;
@@ -165,6 +182,7 @@ static void on_tick(void *owner)
     w->quiet_ticks = has_run || w->running_cells > 0 ? 0 : w->quiet_ticks + 1;
     w->disk_may_have_changed = w->disk_may_have_changed || has_run;
     watch_disk(w);
+    watch_own_memory(w);
     if (w->quiet_ticks < QUIET_TICKS_BEFORE_SLEEP)
         countdown_start(&w->tick, guest_clock(w->guest), TICK_MS, on_tick, w);
 }
@@ -202,9 +220,9 @@ size_t resource_watch_running_cells(const resource_watch *w)
     return w->running_cells;
 }
 
-disk_verdict resource_watch_disk_verdict(const resource_watch *w)
+watch_verdict resource_watch_verdict(const resource_watch *w)
 {
-    return now_ms(w) < w->disk_blamed_until_ms ? w->verdict : DISK_BLAMELESS;
+    return now_ms(w) < w->verdict_until_ms ? w->verdict : VERDICT_NONE;
 }
 
 void resource_watch_disk_bytes(resource_watch *w, disk_bytes_fn *answer, void *data)

@@ -1,4 +1,5 @@
-/* Enforces the limits that the operating system does not: disk, and memory without a cgroup.
+/* Enforces the limits that the operating system does not: disk, memory without a cgroup, and
+ * what a kernel makes its supervisor hold.
  *
  * It looks while a cell runs or the sandbox uses CPU time, and goes to sleep soon after. */
 #pragma once
@@ -18,10 +19,10 @@ void resource_watch_begin_cell(resource_watch *w);
 void resource_watch_end_cell(resource_watch *w);
 size_t resource_watch_running_cells(const resource_watch *w);
 
-typedef enum { DISK_BLAMELESS, DISK_OVER_LIMIT, DISK_HOST_FULL } disk_verdict;
+typedef enum { VERDICT_NONE, VERDICT_DISK_LIMIT, VERDICT_HOST_DISK, VERDICT_FLOOD } watch_verdict;
 
-/* Whether the sandbox's processes have just been killed for what they wrote. */
-disk_verdict resource_watch_disk_verdict(const resource_watch *w);
+/* Why the sandbox's processes have just been killed, if they have. */
+watch_verdict resource_watch_verdict(const resource_watch *w);
 
 /* Gives the latest measurement: at once, or else when the first has been made. */
 typedef void disk_bytes_fn(void *data, uint64_t disk_bytes);
