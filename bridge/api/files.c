@@ -8,6 +8,8 @@
 
 #define METADATA_HEADER "X-Metadata-"
 
+enum { GATHERED_LEN = 128 * KIB };
+
 static json_t *new_call(const api_request *request, const char *op)
 {
     const char *user = http_query(request->http, "username");
@@ -74,13 +76,45 @@ static bool describe_body(const http_request *http, json_t *call, error *err)
     return read_metadata(http, json_object_get(call, "metadata"), err);
 }
 
+static void free_gathered(void *gathered)
+{
+    buffer_release(gathered);
+    free(gathered);
+}
+
+static void send_gathered(relay *r)
+{
+    buffer *gathered = relay_request(r)->state;
+    peer_send(relay_peer(r), FRAME_DATA, buffer_span(gathered));
+    buffer_clear(gathered);
+}
+
+/* The body comes in small pieces, and to wake init for each would cost more than to copy them. */
+static void on_body(relay *r, span bytes)
+{
+    buffer *gathered = relay_request(r)->state;
+    buffer_add(gathered, bytes);
+    if (gathered->len >= GATHERED_LEN)
+        send_gathered(r);
+}
+
+static void on_body_end(relay *r)
+{
+    send_gathered(r);
+    peer_send_json(relay_peer(r), FRAME_END, NULL);
+}
+
 static void upload(api_request *request)
 {
     static const relay_style style = {.service = SANDBOX_INIT,
                                       .max_frame_len = INIT_MAX_REPLY_FRAME_LEN,
                                       .timeout_ms = INIT_CALL_TIMEOUT_MS,
                                       .sends_body = true,
+                                      .on_body = on_body,
+                                      .on_body_end = on_body_end,
                                       .on_end = init_reply_finish};
+    request->state = xalloc(sizeof(buffer));
+    request->release_state = free_gathered;
     AUTO_JSON json_t *call = new_call(request, "upload");
     uint32_t disk_mb = sandbox_get_settings(request->sandbox)->limits.disk_mb;
     json_object_set_new(call, "disk_mb", json_integer(disk_mb));
