@@ -11,7 +11,8 @@
 
 #include <pthread.h>
 
-enum { STACK_SIZE = 512 * KIB };
+/* Listing and watching recurse once per folder, and a path has room for 2,048 of them. */
+enum { STACK_SIZE = MIB };
 
 typedef enum { MESSAGE_NONE, MESSAGE_BYTES, MESSAGE_JSON } message_kind;
 
