@@ -3,7 +3,8 @@
 #include "init/commands/job.h"
 #include "init/dispatch.h"
 #include "init/files/watch_service.h"
-#include "init/sudo_socket.h"
+#include "init/protocol.h"
+#include "ipc/abstract_socket.h"
 
 #include <err.h>
 #include <malloc.h>
@@ -11,6 +12,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 enum { ACCEPT_RETRY_MS = 50 };
@@ -23,15 +25,6 @@ static int open_signals(void)
     sigprocmask(SIG_SETMASK, &all, NULL);
     signal(SIGCHLD, SIG_DFL);
     return signalfd(-1, &all, SFD_CLOEXEC);
-}
-
-static int listen_for_sudo(void)
-{
-    sudo_socket_address address = sudo_socket();
-    AUTO_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || bind(fd, &address.any, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
-        return -1;
-    return TAKE_FD(fd);
 }
 
 static void accept_call(const init_state *state, int listener, init_caller caller)
@@ -52,7 +45,7 @@ int main(void)
     umask(022);
 
     int signals = open_signals();
-    int sudo_listener = listen_for_sudo();
+    int sudo_listener = abstract_socket_listen(INIT_SUDO_SOCKET, 0);
     if (signals < 0 || sudo_listener < 0)
         err(1, "start");
     child_table *children = child_table_new();

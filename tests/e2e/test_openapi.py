@@ -6,6 +6,7 @@ import subprocess
 
 import jsonschema
 import openapi_spec_validator
+
 from harness import BINARY, ROOT
 
 SPEC = json.loads((ROOT / "docs/openapi.json").read_text())

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "init/files/file_entry.h"
 #include "init/files/file_path.h"
-#include "init/files/folder.h"
+#include "init/files/folder_listing.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -94,7 +94,8 @@ static bool write_entries(init_call *call, const char *folder, const folder_list
         if (entry && !init_call_write_item(call, entry, err))
             return false;
         AUTO_LISTING folder_listing inner = {0};
-        if (depth > 1 && listing->entries[i]->d_type == DT_DIR && folder_list(path, &inner, NULL) &&
+        if (depth > 1 && listing->entries[i]->d_type == DT_DIR &&
+            folder_listing_read(path, &inner, NULL) &&
             !write_entries(call, path, &inner, depth - 1, err))
             return false;
     }
@@ -107,7 +108,7 @@ bool file_service_list_dir(init_call *call, error *err)
     AUTO_LISTING folder_listing listing = {0};
     int64_t depth = 1;
     if (!path || !json_field_integer(call->request, "depth", 0, UINT32_MAX, &depth, err) ||
-        !folder_list(path, &listing, err))
+        !folder_listing_read(path, &listing, err))
         return false;
     init_call_write(call, "{\"entries\":[");
     if (!write_entries(call, path, &listing, depth, err))

@@ -4,7 +4,7 @@
 #include "init/files/draft.h"
 #include "init/files/file_entry.h"
 #include "init/files/file_path.h"
-#include "init/files/folder.h"
+#include "init/files/folder_listing.h"
 
 #include <stdio.h>
 #include <sys/inotify.h>
@@ -77,7 +77,7 @@ static bool add_tree(watcher *w, const char *name, json_t *events, error *err)
 {
     AUTO_FREE char *path = file_path_join(w->root, name);
     AUTO_LISTING folder_listing listing = {0};
-    if (!add_watch(w, name, err) || !folder_list(path, &listing, err))
+    if (!add_watch(w, name, err) || !folder_listing_read(path, &listing, err))
         return err->code != ERR_BUSY;
     for (int i = 0; i < listing.count; i++) {
         AUTO_FREE char *inner = file_path_join(name, listing.entries[i]->d_name);

@@ -1,7 +1,8 @@
 /* sudo for a sandbox. No program there may gain privileges, so this one asks init to run the
  * command on its standard descriptors, passes signals on and exits as the command did. */
 #include "base/alloc.h"
-#include "init/sudo_socket.h"
+#include "init/protocol.h"
+#include "ipc/abstract_socket.h"
 #include "ipc/frame.h"
 
 #include <err.h>
@@ -122,9 +123,8 @@ static int call_init(const options *o, char **words)
                   command_line(o, words), "env", o->env, "cwd", cwd);
     if (!request)
         errx(1, "the user's name or the working folder is not valid UTF-8");
-    sudo_socket_address address = sudo_socket();
-    int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (connection < 0 || connect(connection, &address.any, sizeof address) < 0)
+    int connection = abstract_socket_connect(INIT_SUDO_SOCKET, 0);
+    if (connection < 0)
         err(1, "reach the sandbox's init");
     error failure;
     if (!frame_send_json(connection, FRAME_JSON, request, &(fd_list){{0, 1, 2}, 3}, &failure))

@@ -54,6 +54,7 @@ def test_a_recursive_watch_follows_folders_as_they_come_move_and_go(box, sh):
     ]
 
 
+@pytest.mark.full
 def test_a_tree_deeper_than_any_path_is_watched_as_far_as_paths_go(box):
     watch = box.files.watch_dir(".", recursive=True)
     box.run_code("import os\nfor _ in range(2100): os.mkdir('d'); os.chdir('d')\nos.chdir('/')")

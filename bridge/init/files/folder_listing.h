@@ -12,5 +12,5 @@ typedef struct {
 
 #define AUTO_LISTING AUTO(folder_listing_release)
 
-MUST_CHECK bool folder_list(const char *path, folder_listing *out, error *err);
+MUST_CHECK bool folder_listing_read(const char *path, folder_listing *out, error *err);
 void folder_listing_release(folder_listing *listing);

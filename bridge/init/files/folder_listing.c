@@ -1,4 +1,4 @@
-#include "init/files/folder.h"
+#include "init/files/folder_listing.h"
 
 #include "init/files/draft.h"
 #include "init/files/file_path.h"
@@ -11,7 +11,7 @@ static int is_shown(const struct dirent *entry)
     return strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && draft_kind_of(name) == DRAFT_NONE;
 }
 
-bool folder_list(const char *path, folder_listing *out, error *err)
+bool folder_listing_read(const char *path, folder_listing *out, error *err)
 {
     int count = scandir(path, &out->entries, is_shown, alphasort);
     if (count < 0)

@@ -1,0 +1,88 @@
+"""Init lives inside the sandbox: the server must survive its lies, and init its neighbours."""
+
+import contextlib
+import http.client
+import os
+import socket
+import struct
+import threading
+
+import pytest
+
+JSON, DATA, END, ERROR = 1, 2, 3, 4
+
+
+def frame(kind, payload=b"", length=None):
+    return struct.pack("=IHH", len(payload) if length is None else length, kind, 0) + payload
+
+
+@contextlib.contextmanager
+def impostor(sandbox, answer, fds=()):
+    """Takes init's place for one call, and stays on the line until the server hangs up."""
+    folder = os.open(sandbox.bridge.state_dir / "sandboxes" / sandbox.id, os.O_PATH)
+    os.unlink("init.sock", dir_fd=folder)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"/proc/self/fd/{folder}/init.sock")
+        listener.listen()
+        listener.settimeout(60)
+
+        def serve():
+            with listener.accept()[0] as call, contextlib.suppress(ConnectionError):
+                socket.send_fds(call, [answer], fds)
+                while call.recv(4096):
+                    pass
+
+        thread = threading.Thread(target=serve, daemon=True)
+        thread.start()
+        yield
+        thread.join()
+    os.close(folder)
+
+
+@pytest.mark.parametrize(
+    "answer", [frame(END, length=2**32 - 1), frame(99), b"\xff" * 64], ids=["huge", "kind", "noise"]
+)
+def test_a_broken_frame_fails_the_one_request(sandbox, answer):
+    with impostor(sandbox, answer):
+        sandbox.request("POST", "/process.Process/List", {}).expect(502)
+    assert sandbox.run("1 + 1").text == "2"
+
+
+def test_an_errors_code_and_text_are_made_safe(sandbox):
+    with impostor(sandbox, frame(ERROR, b'\xff"\r\n\xc3' + b"x" * 5000)):
+        error = sandbox.request("POST", "/process.Process/List", {}).expect(500).json
+    assert error["code"] == "internal"
+    assert error["message"].startswith('"\r\n\ufffdx')
+
+
+def test_a_download_cannot_pass_its_stated_size_or_fall_short_unnoticed(sandbox):
+    heading = frame(JSON, b'{"size": 4}')
+    smuggled = b"fourHTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
+    headers = "".join(f"{name}: {value}\r\n" for name, value in sandbox.headers.items() if value)
+    with (
+        impostor(sandbox, heading + frame(DATA, smuggled) + frame(END, b"{}")),
+        socket.create_connection(("127.0.0.1", sandbox.bridge.port)) as raw,
+    ):
+        raw.sendall(f"GET /files?path=f HTTP/1.0\r\n{headers}\r\n".encode())
+        assert raw.makefile("rb").read().count(b"HTTP/1.") == 1
+    short = heading + frame(DATA, b"two") + frame(END, b"{}")
+    with impostor(sandbox, short), pytest.raises(http.client.IncompleteRead):
+        sandbox.request("GET", "/files?path=f")
+
+
+def test_the_server_takes_no_descriptor(sandbox):
+    read_end, write_end = os.pipe()
+    with impostor(sandbox, struct.pack("=IHH", 2, END, 1) + b"{}", [write_end]):
+        sandbox.request("POST", "/process.Process/List", {}).expect(200)
+    os.close(write_end)
+    with open(read_end, "rb") as pipe:
+        assert pipe.read() == b""
+
+
+def test_the_socket_inside_the_sandbox_offers_only_sudo(sandbox):
+    request = frame(JSON, b'{"op": "activity"}')
+    setup = (
+        "import socket; s = socket.socket(socket.AF_UNIX); s.connect('\\0cellbridge-sudo');"
+        f"s.sendall({request!r})"
+    )
+    assert "no operation 'activity'" in sandbox.value("str(s.makefile('rb').read())", setup)
