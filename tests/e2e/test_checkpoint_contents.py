@@ -215,6 +215,33 @@ def test_cells_run_during_a_save_and_a_newer_save_answers_for_both(start):
         assert (reasons(reply), reply["execution_count"]) == ({}, 2)
 
 
+def test_the_reply_says_whether_anything_still_runs(start):
+    kernel = start()
+    for code, expected in [
+        ("import asyncio, threading", False),
+        ("task = asyncio.ensure_future(asyncio.sleep(999))", True),
+        ("task.cancel(); await asyncio.wait([task])", False),
+        ("threading.Thread(target=threading.Event().wait, daemon=True).start()", True),
+    ]:
+        kernel.run(code)
+        assert kernel.ask("checkpoint_request")["has_background"] is expected
+
+
+def test_a_thread_in_a_matrix_product_is_not_disturbed(start):
+    kernel = start()
+    kernel.run("""
+        import numpy as np, threading, threadpoolctl
+        threadpoolctl.threadpool_limits(2)
+        ones, sums, working = np.ones((400, 400)), [], True
+        def work():
+            while working: sums.append((ones @ ones).sum())
+        thread = threading.Thread(target=work); thread.start()
+    """)
+    for _ in range(10):
+        assert list(reasons(kernel.ask("checkpoint_request"))) == ["thread"]
+    kernel.run("working = False; thread.join(); assert set(sums) == {400**3}")
+
+
 def test_a_failed_write_keeps_the_previous_checkpoint(start):
     kernel = start()
     kernel.run("import resource")

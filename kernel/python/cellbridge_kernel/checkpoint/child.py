@@ -5,8 +5,10 @@ or hangs the worker, it gives that variable up and forks another.
 """
 
 import contextlib
+import dataclasses
 import functools
 import gc
+import io
 import json
 import os
 import resource
@@ -36,26 +38,31 @@ class _GaveUpError(Exception):
     """The checkpoint as a whole has failed."""
 
 
-def run(
-    take: Callable[[], Snapshot], path: Path, deadline_s: float, kernel: socket.socket
-) -> NoReturn:
-    """Write `path` and send `kernel` one line of JSON. Stops early if `kernel` hangs up."""
+@dataclasses.dataclass(frozen=True)
+class Job:
+    path: Path
+    deadline_s: float
+    kernel: socket.socket
+    fork: Callable[[], int]
+
+
+def run(job: Job, take: Callable[[], Snapshot]) -> NoReturn:
+    """Write the file and send the kernel one line of JSON. Stops early if the kernel hangs up."""
     try:
         try:
-            _detach(keep=kernel.fileno())
+            _detach(keep=job.kernel.fileno())
             state = take()
             # The originals stay anchored; a __reduce__ that prints must not reach the caller.
-            sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
-            report = _supervise(state, path, deadline_s, kernel)
+            sys.stdout = sys.stderr = io.StringIO()
+            report = _supervise(job, state)
         except (_GaveUpError, OSError) as error:
             report = {"error": str(error)}
         if "error" in report:
             with contextlib.suppress(OSError):
-                path.unlink()
-        report["cpu_s"] = time.process_time() + sum(
-            resource.getrusage(resource.RUSAGE_CHILDREN)[:2]
-        )
-        kernel.sendall(json.dumps(report).encode() + b"\n")
+                job.path.unlink()
+        workers = resource.getrusage(resource.RUSAGE_CHILDREN)
+        report["cpu_s"] = time.process_time() + workers.ru_utime + workers.ru_stime
+        job.kernel.sendall(json.dumps(report).encode() + b"\n")
     finally:
         os._exit(0)
 
@@ -84,14 +91,14 @@ def _drop_descriptors(keep: int) -> None:
         os.dup2(null if descriptor <= 2 else unusable, descriptor)
 
 
-def _supervise(state: Snapshot, path: Path, deadline_s: float, kernel: socket.socket) -> Report:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    give_up_at = time.monotonic() + deadline_s
-    variable_s = deadline_s * _VARIABLE_SHARE
+def _supervise(job: Job, state: Snapshot) -> Report:
+    job.path.parent.mkdir(parents=True, exist_ok=True)
+    give_up_at = time.monotonic() + job.deadline_s
+    variable_s = job.deadline_s * _VARIABLE_SHARE
     while True:
         with open(os.memfd_create("progress"), "r+b", buffering=0) as progress:
-            work = functools.partial(_work, state, path, variable_s, progress.fileno())
-            status = _run_worker(work, give_up_at, kernel)
+            work = functools.partial(_work, state, job.path, variable_s, progress.fileno())
+            status = _run_worker(job, work, give_up_at)
             progress.seek(0)
             last_word = json.loads(progress.read().partition(b"\n")[0] or b"null")
         if isinstance(last_word, dict):
@@ -105,24 +112,25 @@ def _supervise(state: Snapshot, path: Path, deadline_s: float, kernel: socket.so
         state.give_up(last_word, f"saving it {problem}")
 
 
-def _run_worker(work: Callable[[], None], give_up_at: float, kernel: socket.socket) -> int:
-    pid = os.fork()
+def _run_worker(job: Job, work: Callable[[], None], give_up_at: float) -> int:
+    """Return the worker's exit status, or minus the signal that ended it."""
+    pid = job.fork()
     if pid == 0:
         try:
-            kernel.close()
+            job.kernel.close()
             work()
         finally:
             os._exit(1)
     worker = os.pidfd_open(pid)
     events = select.poll()
     events.register(worker, select.POLLIN)
-    events.register(kernel, select.POLLIN)
+    events.register(job.kernel, select.POLLIN)
     ready = dict(events.poll(max(0, give_up_at - time.monotonic()) * 1000))
     os.close(worker)
     if worker not in ready:
         os.kill(pid, signal.SIGKILL)
     status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    if kernel.fileno() in ready or worker not in ready:
+    if job.kernel.fileno() in ready or worker not in ready:
         raise _GaveUpError("it was cancelled" if ready else "it was not written by its deadline")
     return status
 

@@ -7,11 +7,14 @@ overtaken or orphaned can never replace a checkpoint.
 from __future__ import annotations
 
 import _thread
+import asyncio
 import contextlib
 import dataclasses
 import json
 import os
+import signal
 import socket
+import sys
 import threading
 import time
 import warnings
@@ -19,6 +22,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .. import _native
 from . import child, snapshot
 from .losses import reason_for
 from .settings import Settings
@@ -28,6 +32,9 @@ if TYPE_CHECKING:
 
 Reply = Callable[[dict[str, Any]], None]
 
+# How long after its deadline a child that cannot even say so is killed.
+_GRACE_S = 5
+
 
 @dataclasses.dataclass
 class _Save:
@@ -36,6 +43,7 @@ class _Save:
     pid: int
     channel: socket.socket
     fork_cpu_s: float
+    has_background: bool
     replies: list[Reply]
 
 
@@ -68,23 +76,26 @@ class Saver:
     def _fork(self, path: Path, deadline_s: float, replies: list[Reply]) -> _Save:
         started = time.thread_time()
         settings = self._settings.capture()
+        has_background = self._has_background()
         draft = path.with_name(f"{path.name}.draft-{time.monotonic_ns()}")
         ours, theirs = socket.socketpair()
+        ours.settimeout(deadline_s + _GRACE_S)
         # The user may have set a default timeout for new sockets.
-        ours.setblocking(True)
-        theirs.setblocking(True)
-        with theirs, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            pid = os.fork()
+        theirs.settimeout(None)
+        job = child.Job(draft, deadline_s, theirs, _choose_fork())
+        with theirs:
+            pid = job.fork()
             if pid == 0:
-                child.run(lambda: snapshot.take(self._shell, settings), draft, deadline_s, theirs)
-        return _Save(path, draft, pid, ours, time.thread_time() - started, replies)
+                child.run(job, lambda: snapshot.take(self._shell, settings))
+        return _Save(path, draft, pid, ours, time.thread_time() - started, has_background, replies)
+
+    def _has_background(self) -> bool:
+        """Whether a thread or a task could change variables with no cell running."""
+        loop = getattr(self._shell, "loop", None)
+        return threading.active_count() > 1 or bool(loop and asyncio.all_tasks(loop))
 
     def _await_child(self, save: _Save) -> None:
-        with save.channel.makefile("rb") as lines:
-            line = lines.readline()
-        report: child.Report = {"error": "its process was killed"}
-        if line.endswith(b"\n"):
-            report = json.loads(line)
+        report = _read_report(save)
         report["cpu_s"] = report.get("cpu_s", 0) + save.fork_cpu_s
         with self._lock:
             save.channel.close()
@@ -98,13 +109,40 @@ class Saver:
             os.waitpid(save.pid, 0)
 
 
+def _choose_fork() -> Callable[[], int]:
+    """OpenBLAS's fork handler hangs the caller if another thread is computing.
+
+    So with threads about we skip the C libraries' handlers. At worst the child then finds a lock
+    held and misses its deadline, which costs a checkpoint and not the kernel.
+    """
+    return _native.fork_without_handlers if len(sys._current_frames()) > 1 else _fork_alone
+
+
+def _fork_alone() -> int:
+    # From 3.12 Python warns of the kernel's C threads, whose locks the handlers do take.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return os.fork()
+
+
+def _read_report(save: _Save) -> child.Report:
+    try:
+        with save.channel.makefile("rb") as lines:
+            report: child.Report = json.loads(lines.readline())
+            return report
+    except TimeoutError:
+        os.kill(save.pid, signal.SIGKILL)
+        return {"error": "it was not written by its deadline"}
+    except (OSError, ValueError):
+        return {"error": "its process was killed"}
+
+
 def _commit(save: _Save, report: child.Report) -> child.Report:
     try:
         save.draft.replace(save.path)
         _sync_folder(save.path.parent)
     except OSError as error:
         return {"error": str(error), "cpu_s": report["cpu_s"]}
-    return report
+    return {**report, "has_background": save.has_background}
 
 
 def _sync_folder(folder: Path) -> None:
