@@ -147,3 +147,9 @@ def test_formats_set_for_plain_types_are_used(sandbox):
         text.for_type(str, lambda value, printer, cycle: printer.text(value.upper()))
     """)
     assert sandbox.run("'loud'").text == "LOUD"
+
+
+def test_results_need_no_data_library(bridge):
+    with bridge.create(templateID="base") as sandbox:
+        sandbox.run("open('pandas.py', 'w').write('mine = 1'); import pandas")
+        assert sandbox.run("[pandas.mine, 2**70]").main["json"] == [1, 2**70]

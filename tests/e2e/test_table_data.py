@@ -44,7 +44,7 @@ COLUMNS = {
     "category": (["b", None, "a", "b"], "category", ["b", None, "a", "b"]),
     "category of ints": ([7, None, 9], "category", [7, None, 9]),
     "cut": (pd.cut([1, 9], [0, 5, 10]), None, ["(0, 5]", "(5, 10]"]),
-    "interval": (pd.interval_range(0, 1), None, ["(0, 1]"]),
+    "interval": ([pd.Interval(0.5, 1, "left"), None], "interval", ["[0.5, 1.0)", None]),
     "sparse": ([0, 1.5, np.nan], "Sparse[float]", [0, 1.5, None]),
     "dates": ([DAY, None], None, ["2020-02-29", None]),
     "times": (TIMES, None, ["2020-01-01T10:00:00", None, "2020-07-01T10:00:00"]),

@@ -4,10 +4,10 @@ import importlib
 import mmap
 import os
 import pickle
-import sys
 from collections.abc import Callable
 from typing import Any
 
+from ..loaded import loaded_class
 from .container import Mapping
 from .losses import NotKeptError
 
@@ -16,21 +16,17 @@ _MAPPED_BYTES = 64 * 1024
 
 
 def reducer_for(kind: type) -> Callable[[Any], Any] | None:
-    if _derives(kind, "numpy.ma", "MaskedArray"):
+    if issubclass(kind, loaded_class("numpy.ma", "MaskedArray")):
         return _reduce_masked_array if kind.__name__ == "MaskedArray" else None
-    if _derives(kind, "numpy", "ndarray"):
+    if issubclass(kind, loaded_class("numpy", "ndarray")):
         return _reduce_array if kind.__reduce__ is _numpy().ndarray.__reduce__ else None
-    if _derives(kind, "pandas.core.internals.managers", "BaseBlockManager"):
+    if issubclass(kind, loaded_class("pandas.core.internals.managers", "BaseBlockManager")):
         return _reduce_block_manager
-    if _derives(kind, "pandas", "Index"):
+    if issubclass(kind, loaded_class("pandas", "Index")):
         return _reduce_index
-    if _derives(kind, "pandas._libs.internals", "BlockValuesRefs"):
+    if issubclass(kind, loaded_class("pandas._libs.internals", "BlockValuesRefs")):
         return lambda _: (kind, ())
     return None
-
-
-def _derives(kind: type, module: str, name: str) -> bool:
-    return issubclass(kind, getattr(sys.modules.get(module), name, ()))
 
 
 def _numpy() -> Any:

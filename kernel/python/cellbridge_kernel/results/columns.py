@@ -26,6 +26,8 @@ def encode_column(values: Any) -> bytes:
         return _durations(values)
     if isinstance(dtype, pd.PeriodDtype):
         return _with_nulls(values.astype(str).tolist(), values.isna())
+    if isinstance(dtype, pd.IntervalDtype) and dtype.subtype.kind in "iuf":
+        return _number_intervals(values)
     if isinstance(values, pd.arrays.NumpyExtensionArray) and dtype.kind in "biuf":
         return _numbers(values.to_numpy())
     if isinstance(dtype, pd.ArrowDtype):
@@ -55,6 +57,12 @@ def _categories(values: Any) -> bytes:
     for position, label in enumerate(present, start=len(used) - len(present)):
         labels[position] = plain(label, _describe)
     return orjson.dumps(labels[positions].tolist())
+
+
+def _number_intervals(values: Any) -> bytes:
+    opening, closing = "[" if values.closed_left else "(", "]" if values.closed_right else ")"
+    ends = zip(values.left.tolist(), values.right.tolist(), strict=True)
+    return _with_nulls([f"{opening}{low}, {high}{closing}" for low, high in ends], values.isna())
 
 
 def _times(array: Any) -> bytes:

@@ -4,15 +4,17 @@ import dataclasses
 import datetime
 import decimal
 import enum
-import sys
 import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import orjson
 
+from ..loaded import loaded_class
+
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
 _NATIVE_INTEGERS = range(-(2**63), 2**64)
+_PANDAS_MISSING_TYPES = ("NAType", "NaTType")
 
 Fallback = Callable[[Any], object]
 
@@ -54,7 +56,7 @@ def key_text(key: object) -> str:
 
 def plain(value: Any, unknown: Fallback) -> object:
     """Rewrite `value`, at every depth, in the types that orjson always accepts."""
-    if value is None or _is_missing(value):
+    if value is None or type(value).__name__ in _PANDAS_MISSING_TYPES:
         return None
     if isinstance(value, bool):
         return value
@@ -79,11 +81,6 @@ def duration_text(days: int, seconds: int, nanoseconds: int) -> str:
     return f"P{days}DT{seconds // 3600}H{seconds // 60 % 60}M{seconds % 60}{fraction}S"
 
 
-def _is_missing(value: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and (value is pandas.NA or value is pandas.NaT)
-
-
 def _plain_object(value: Any, unknown: Fallback) -> object:
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
@@ -97,8 +94,7 @@ def _plain_object(value: Any, unknown: Fallback) -> object:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = dataclasses.fields(value)
         return {field.name: plain(getattr(value, field.name), unknown) for field in fields}
-    numpy = sys.modules.get("numpy")
-    if numpy is not None and isinstance(value, numpy.ndarray | numpy.generic):
+    if isinstance(value, (loaded_class("numpy", "ndarray"), loaded_class("numpy", "generic"))):
         return _plain_numpy(value, unknown)
     return plain(unknown(value), unknown)
 

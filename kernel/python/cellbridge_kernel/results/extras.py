@@ -4,6 +4,7 @@ import re
 import sys
 from typing import Any
 
+from ..loaded import loaded_class
 from .encoding import RawJson, encode
 
 
@@ -18,17 +19,13 @@ def for_value(value: object) -> dict[str, RawJson]:
 
 
 def is_figure(value: object) -> bool:
-    return _is_instance(value, "matplotlib.figure", "Figure")
-
-
-def _is_instance(value: object, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+    return isinstance(value, loaded_class("matplotlib.figure", "Figure"))
 
 
 def _extras(value: Any) -> dict[str, RawJson]:
     if isinstance(value, list | dict):
         return _json(value)
-    if _is_instance(value, "pandas", "DataFrame") or _is_instance(value, "pandas", "Series"):
+    if isinstance(value, (loaded_class("pandas", "DataFrame"), loaded_class("pandas", "Series"))):
         from . import tables
 
         return tables.bundle(value)
@@ -36,7 +33,7 @@ def _extras(value: Any) -> dict[str, RawJson]:
         from . import charts
 
         return charts.bundle(value)
-    if _is_instance(value, "altair", "TopLevelMixin"):
+    if isinstance(value, loaded_class("altair", "TopLevelMixin")):
         return _vega_lite(value.to_dict())
     return {}
 

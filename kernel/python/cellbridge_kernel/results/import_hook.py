@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.abc
 import sys
 from collections.abc import Callable, Sequence
@@ -24,7 +25,9 @@ class _NotifyingLoader(importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         module.__loader__ = self._spec.loader = self._loader
         self._loader.exec_module(module)
-        self._callback(module)
+        # It may be the user's own file of that name, or a version that has changed inside.
+        with contextlib.suppress(AttributeError, LookupError):
+            self._callback(module)
 
 
 class _Finder(importlib.abc.MetaPathFinder):
