@@ -112,6 +112,8 @@ def test_whole_numbers_stay_floats(ax):
         (lambda ax: (ax.barh([0, 1], [1, 2]), ax.set_yticks([0, 1], "pq")), "p q", [1, 2]),
         (lambda ax: (ax.bar(["u"], [2]), ax.axhline(1), ax.axvspan(0, 1)), "u", [2]),
         (lambda ax: sns.barplot(SALES, x="shop", y="sold", capsize=0.2), "a b", [2.5, 4.5]),
+        (lambda ax: ax.bar(["u", "v"], [1, 2], 1, align="edge"), "u v", [1, 2]),
+        (lambda ax: ax.hist([[1, 3], [3, 3]], bins=2), "1.5 2.5 1.5 2.5", [1, 1, 0, 2]),
         (lambda ax: sns.countplot(SALES, y="shop"), "a b", [4, 4]),
     ],
 )
@@ -141,6 +143,28 @@ def test_histograms_are_labelled_by_bin(ax, histtype, orientation):
     ax.hist([0.05, 0.3, 0.4], bins, label="n", histtype=histtype, orientation=orientation)
     expected = [("n", "0 to 0.1", 1), ("n", "0.1 to 0.2", 0), ("n", "0.2 to 0.5", 2)]
     assert bars_of(chart_of(ax)) == expected
+
+
+def test_a_stacked_histogram_has_each_layers_own_counts(ax):
+    ax.hist([[1, 3], [1, 1, 3]], 2, stacked=True, histtype="stepfilled", label=["a", "b"])
+    values = {(group, label): value for group, label, value in bars_of(chart_of(ax))}
+    assert values == {
+        ("a", "1 to 2"): 1,
+        ("a", "2 to 3"): 1,
+        ("b", "1 to 2"): 2,
+        ("b", "2 to 3"): 1,
+    }
+
+
+@pytest.mark.parametrize("draw", [lambda ax: ax.axhline(1), lambda ax: sns.violinplot(SAMPLES)])
+def test_guides_and_violins_are_not_taken_for_lines(ax, draw):
+    draw(ax)
+    assert chart_of(ax)["type"] == "unknown"
+
+
+def test_a_line_over_named_rows_is_categorical(ax):
+    SALES.groupby("shop")["sold"].sum().plot(ax=ax)
+    assert chart_of(ax)["x_scale"] == "categorical"
 
 
 def test_a_curve_over_a_histogram_is_an_overlay(ax):
@@ -206,7 +230,7 @@ def test_a_flat_line_of_two_points_is_data_and_a_gap_is_null(ax):
         lambda ax, days: ax.plot(days, [1, 2, 3]),
     ],
 )
-@pytest.mark.parametrize("frequency", ["D", "MS", "h"])
+@pytest.mark.parametrize("frequency", ["D", "W", "MS", "h"])
 def test_dates_arrive_as_dates(ax, draw, frequency):
     days = pd.date_range("2020-02-01", periods=3, freq=frequency)
     draw(ax, days)

@@ -1,6 +1,8 @@
 """A DataFrame or Series as E2B's `data`, with its labels and any omission beside it."""
 
+import importlib
 import itertools
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -61,6 +63,8 @@ def warm_up() -> None:
     repr(table)
     table._repr_html_()
     bundle(table)
+    if "matplotlib.pyplot" in sys.modules:
+        importlib.import_module("pandas.plotting._matplotlib")
 
 
 def _encode(table: Any) -> tuple[bytes, dict[str, object]]:

@@ -12,6 +12,9 @@ from matplotlib.patches import Polygon, StepPatch
 from .plot import Chart, Plot, own_label
 from .scales import Scale, number_text
 
+# A gap this small a part of a bar's width is rounding error.
+_NOISE = 1e-6
+
 
 class _Group(NamedTuple):
     name: str | None
@@ -26,12 +29,12 @@ def read(plot: Plot) -> Chart | None:
     if not groups:
         return None
     _claim_error_lines(plot, groups)
+    scale = plot.y if groups[0].horizontal else plot.x
+    cluster = _cluster(groups)
     elements = [
         {"label": label, "group": group.name or f"Group {number}", "value": float(value)}
         for number, group in enumerate(groups)
-        for label, value in zip(
-            _labels(plot.y if group.horizontal else plot.x, group), group.values, strict=True
-        )
+        for label, value in zip(_labels(scale, cluster or group), group.values, strict=True)
     ]
     return plot.chart_2d("bar", elements, horizontal=groups[0].horizontal)
 
@@ -60,7 +63,7 @@ def _outlines(plot: Plot) -> Iterator[_Group]:
             values, edges, _ = patch.get_data()
             horizontal = patch.orientation == "horizontal"
             yield _Group(plot.name_of(patch), horizontal, edges[:-1], edges[1:], values)
-        elif isinstance(patch, Polygon) and patch.get_data_transform() == plot.axes.transData:
+        elif isinstance(patch, Polygon) and patch.get_data_transform() is plot.axes.transData:
             for horizontal in (False, True):
                 if steps := _steps(*patch.get_xy().T[:: -1 if horizontal else 1]):
                     yield _Group(plot.name_of(patch), horizontal, *steps)
@@ -68,26 +71,48 @@ def _outlines(plot: Plot) -> Iterator[_Group]:
 
 
 def _steps(along: Any, up: Any) -> tuple[Any, Any, Any] | None:
-    """The starts, ends and heights of a staircase of several steps that rises from zero."""
+    """The starts, ends and heights of a staircase of several steps, as hist() draws one."""
     count = int(np.argmax(along)) // 2
     starts, ends = along[1 : 2 * count : 2], along[2 : 2 * count + 1 : 2]
     heights = up[1 : 2 * count : 2]
     is_staircase = (
         count > 1
-        and up[0] == 0
         and np.array_equal(along[0 : 2 * count : 2], starts)
         and np.array_equal(up[2 : 2 * count + 1 : 2], heights)
         and (starts < ends).all()
     )
-    return (starts, ends, heights) if is_staircase else None
+    if not is_staircase:
+        return None
+    # A filled outline comes back along its base, which in a stack is the one beneath.
+    bases = up[2 * count + 1 : 4 * count + 1 : 2][::-1]
+    return starts, ends, heights - bases if len(bases) == count else heights
+
+
+def _cluster(groups: list[_Group]) -> _Group | None:
+    """If the groups' bars stand side by side, the extent of each cluster: they share its label."""
+    pairs = list(itertools.pairwise(groups))
+    side_by_side = all(
+        len(left.ends) == len(right.starts) > 1
+        and _touch(left.ends, right.starts, right.ends - right.starts)
+        for left, right in pairs
+    )
+    if not pairs or not side_by_side:
+        return None
+    first, last = groups[0], groups[-1]
+    # With no gap between clusters, these may as well be single bars of alternating colours.
+    is_spaced = (first.starts[1:] - last.ends[:-1] > _NOISE * (last.ends - last.starts)[1:]).all()
+    return first._replace(ends=last.ends) if is_spaced else None
+
+
+def _touch(ends: Any, starts: Any, widths: Any) -> bool:
+    return bool((np.abs(starts - ends) <= _NOISE * np.abs(widths)).all())
 
 
 def _labels(scale: Scale, group: _Group) -> list[str]:
     centres = np.round((group.starts + group.ends) / 2, 12)
     widths = group.ends - group.starts
-    gaps = np.abs(group.starts[1:] - group.ends[:-1])
-    touching = len(centres) > 1 and (gaps <= 1e-6 * np.abs(widths[1:])).all()
-    on_ticks = scale.has_chosen_ticks and np.isin(centres, scale.ticks).all()
+    touching = len(centres) > 1 and _touch(group.ends[:-1], group.starts[1:], widths[1:])
+    on_ticks = scale.has_tick_for_each(centres.tolist())
     on_integers = np.allclose(widths, 1) and (centres == np.round(centres)).all()
     if not touching or on_ticks or on_integers:
         return scale.names_at(np.nan_to_num(centres).tolist())

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.collections import PathCollection
+from matplotlib.collections import PathCollection, PolyCollection
 from matplotlib.colors import to_hex
 from matplotlib.container import ErrorbarContainer, StemContainer
 from matplotlib.lines import Line2D
@@ -25,7 +25,7 @@ def read(plot: Plot) -> Chart | None:
     """Lines and scattered points together, under the type of whichever came first."""
     container_labels = _claim_decorations(plot)
     artists = [artist for artist in plot.unclaimed() if _holds_points(plot, artist)]
-    if not artists:
+    if not artists or _are_inside_violins(plot, artists):
         return None
     series: list[_Series] = []
     for artist in artists:
@@ -67,11 +67,20 @@ def _claim_decorations(plot: Plot) -> dict[Line2D, str | None]:
 def _holds_points(plot: Plot, artist: Any) -> bool:
     """False for guides such as axhline, and for the empty stand-ins behind seaborn's legends."""
     if isinstance(artist, Line2D):
-        return artist.get_transform() == plot.axes.transData and np.size(artist.get_xydata()) > 0
+        in_data = artist.get_transform() is plot.axes.transData
+        return in_data and bool(np.isfinite(artist.get_xydata()).all(axis=1).any())
     if isinstance(artist, PathCollection):
-        in_data = artist.get_offset_transform() == plot.axes.transData
+        in_data = artist.get_offset_transform() is plot.axes.transData
         return in_data and np.size(artist.get_offsets()) > 0
     return False
+
+
+def _are_inside_violins(plot: Plot, artists: list[Any]) -> bool:
+    """seaborn draws a violin's quartiles as short strokes, and its median as a single point."""
+    if not any(isinstance(each, PolyCollection) for each in plot.axes.collections):
+        return False
+    lengths = {len(each.get_xydata()) if isinstance(each, Line2D) else 0 for each in artists}
+    return lengths == {1, 2}
 
 
 def _scattered(plot: Plot, collection: Any) -> Iterator[_Series]:

@@ -72,15 +72,27 @@ class Scale:
         """What to call the bars or boxes of one series that stand at `positions`."""
         if self.is_dates:
             return [str(text).removesuffix("T00:00:00") for text in self.values(positions)]
-        if self._categories:
+        if self._categories and not self.has_tick_for_each(positions):
             return [self._category_at(round(position)) for position in positions]
         if not self.has_chosen_ticks:
             return [number_text(position) for position in positions]
+        if self.has_tick_for_each(positions):
+            ticks = dict(zip(sorted(positions), self._sorted_ticks, strict=True))
+            return [self._labels[ticks[position]] for position in positions]
         nearest = [self._nearest_tick(position) for position in positions]
         if len(set(nearest)) == len(set(positions)):
             return [self._labels[tick] for tick in nearest]
         # Ticks were thinned out, so most positions have none of their own.
         return [self._labels.get(position) or number_text(position) for position in positions]
+
+    def has_tick_for_each(self, positions: Sequence[float]) -> bool:
+        """Whether chosen ticks pair off with `positions`, even if those are shifted aside."""
+        if not self.has_chosen_ticks or not 1 < len(self.ticks) == len(set(positions)) == len(
+            positions
+        ):
+            return False
+        shifts = np.abs(np.sort(positions) - self._sorted_ticks)
+        return bool(shifts.max() < np.diff(self._sorted_ticks).min())
 
     @property
     def has_chosen_ticks(self) -> bool:
@@ -109,16 +121,26 @@ class Scale:
     def _kind(self) -> str:
         if self.is_dates:
             return "datetime"
-        counts_from_zero = bool(self.ticks) and self.ticks == list(range(len(self.ticks)))
-        renamed = counts_from_zero and not any(map(_spells, self.tick_labels, self.ticks))
         scale = self._axis.get_scale()
-        return "categorical" if scale == "linear" and (self._categories or renamed) else scale
+        is_named = self._categories or self._has_named_positions()
+        return "categorical" if scale == "linear" and is_named else scale
+
+    def _has_named_positions(self) -> bool:
+        named = {tick: label for tick, label in self._labels.items() if label}
+        # pandas keeps the automatic ticks, and leaves blank those that fall on no row.
+        on_rows = len(named) < len(self.ticks) and all(tick.is_integer() for tick in named)
+        is_count = on_rows or list(named) == list(range(len(self.ticks)))
+        return bool(named) and is_count and not any(map(_spells, named.values(), named))
 
     def _times(self, positions: Any) -> Any:
         known = np.nan_to_num(positions, posinf=0, neginf=0)
         if self._period is not None:
-            periods = sys.modules["pandas"].PeriodIndex.from_ordinals
-            return periods(known.astype(np.int64), freq=self._period).to_timestamp().to_numpy()
+            from_ordinals = sys.modules["pandas"].PeriodIndex.from_ordinals
+            periods = from_ordinals(known.astype(np.int64), freq=self._period)
+            if periods.freqstr.startswith("W"):
+                # A weekly series is dated by each week's last day.
+                periods = periods.asfreq("D", "end")
+            return periods.to_timestamp().to_numpy()
         # A float count of days is good to some microseconds only.
         milliseconds = np.round(known * dates.SEC_PER_DAY * 1000).astype("timedelta64[ms]")
         return np.datetime64(dates.get_epoch()) + milliseconds
