@@ -52,6 +52,7 @@ class Saver:
         self._shell = shell
         self._settings = settings
         self._lock = threading.Lock()
+        self._oldest_child = threading.Lock()
         self._current: _Save | None = None
 
     def start(self, path: Path, deadline_s: float, reply: Reply) -> None:
@@ -95,7 +96,12 @@ class Saver:
         return threading.active_count() > 1 or bool(loop and asyncio.all_tasks(loop))
 
     def _await_child(self, save: _Save) -> None:
-        report = _read_report(save)
+        # Once we have answered, no process of ours is left to be taken for the user's.
+        with self._oldest_child:
+            report = _read_report(save)
+            # The user's own os.wait() may have got there first.
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(save.pid, 0)
         report["cpu_s"] = report.get("cpu_s", 0) + save.fork_cpu_s
         with self._lock:
             save.channel.close()
@@ -104,9 +110,6 @@ class Saver:
                 _answer(save.replies, report if "error" in report else _commit(save, report))
         with contextlib.suppress(OSError):
             save.draft.unlink()
-        # The user's own os.wait() may have got there first.
-        with contextlib.suppress(ChildProcessError):
-            os.waitpid(save.pid, 0)
 
 
 def _choose_fork() -> Callable[[], int]:

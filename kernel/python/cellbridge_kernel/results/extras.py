@@ -34,7 +34,7 @@ def _extras(value: Any) -> dict[str, RawJson]:
 
         return charts.bundle(value)
     if isinstance(value, loaded_class("altair", "TopLevelMixin")):
-        return _vega_lite(value.to_dict())
+        return _vega_lite(value)
     return {}
 
 
@@ -46,6 +46,7 @@ def _json(value: object) -> dict[str, RawJson]:
         return {}
 
 
-def _vega_lite(spec: dict[str, Any]) -> dict[str, RawJson]:
+def _vega_lite(chart: Any) -> dict[str, RawJson]:
+    spec = chart.to_dict()
     major_version = re.findall(r"/v(\d+)", spec["$schema"])[0]
     return {f"application/vnd.vegalite.v{major_version}+json": RawJson(encode(spec, str))}

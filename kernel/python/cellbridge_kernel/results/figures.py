@@ -84,7 +84,7 @@ def wants_default_png(figure: Figure, png_formatter: Any) -> bool:
 
 
 def png_base64(figure: Figure) -> str:
-    width, height = map(int, figure.bbox.size + _PIXEL_TOLERANCE)
+    width, height = (int(length + _PIXEL_TOLERANCE) for length in figure.bbox.size)
     renderer = _WatchfulRenderer(width, height, figure.dpi)
     with ticks_placed_once(figure):
         figure.draw(renderer)
@@ -142,14 +142,14 @@ def _redraw_larger(figure: Figure, renderer: RendererAgg) -> bytes:
     output = io.BytesIO()
     # A layout engine runs again, and may move what this draw has measured.
     is_settled = figure.get_layout_engine() is None
-    bounds = figure.get_tightbbox(renderer).padded(_margin_inches()) if is_settled else "tight"
+    bounds = figure.get_tightbbox(renderer).padded(_margin_inches()) if is_settled else None
     figure.canvas.print_figure(
         output,
         format="png",
         dpi=figure.dpi,
         facecolor=figure.get_facecolor(),
         edgecolor=figure.get_edgecolor(),
-        bbox_inches=bounds,
+        bbox_inches=bounds or "tight",
         pil_kwargs={"compress_level": 1},
     )
     return output.getvalue()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
@@ -69,7 +68,7 @@ class ResultFormatter(DisplayFormatter):
             formats = super().format(obj, include, exclude or None)
         except AssertionError:
             # The one failure that IPython lets cost every format: _repr_json_ gave a string.
-            self._shell.showtraceback(sys.exc_info())
+            self._shell.showtraceback()
             formats = super().format(obj, include, {*exclude, "application/json"})
         return formats
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.display import display
 
-from . import audience
+from . import audience, font_fallback
 from .import_hook import when_imported
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def adapt(shell: InteractiveShell) -> None:
     # First in line, so that figures are gone before pyplot's own hook would draw them again.
     shell.events.register("post_execute", _show_new_figures)
     when_imported("matplotlib", _choose_inline_backend)
+    when_imported("matplotlib.text", font_fallback.install)
     when_imported("pandas", _widen_tables_for_agents)
     when_imported("PIL.Image", _show_saved_images)
     when_imported("PIL.ImageShow", _prefer_inline_viewer)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_SCALARS = frozenset({int, float, bool, str, type(None)})
+_SCALARS: frozenset[type] = frozenset({int, float, bool, str, type(None)})
 _LONG_LIST = 1000
 
 

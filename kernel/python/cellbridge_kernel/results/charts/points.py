@@ -79,7 +79,7 @@ def _are_inside_violins(plot: Plot, artists: list[Any]) -> bool:
     """seaborn draws a violin's quartiles as short strokes, and its median as a single point."""
     if not any(isinstance(each, PolyCollection) for each in plot.axes.collections):
         return False
-    lengths = {len(each.get_xydata()) if isinstance(each, Line2D) else 0 for each in artists}
+    lengths = {np.size(each.get_xydata(), 0) if isinstance(each, Line2D) else 0 for each in artists}
     return lengths == {1, 2}
 
 
