@@ -115,8 +115,8 @@ class Saver:
 def _choose_fork() -> Callable[[], int]:
     """OpenBLAS's fork handler hangs the caller if another thread is computing.
 
-    So with threads about we skip the C libraries' handlers. At worst the child then finds a lock
-    held and misses its deadline, which costs a checkpoint and not the kernel.
+    So with threads about we skip the C libraries' handlers. At worst the child then finds some
+    library's lock held and misses its deadline, which costs a checkpoint and not the kernel.
     """
     return _native.fork_without_handlers if len(sys._current_frames()) > 1 else _fork_alone
 
