@@ -4,11 +4,6 @@
 
 #include <inttypes.h>
 
-int64_t kernel_execution_count(const kernel *k)
-{
-    return k->execution_count;
-}
-
 void kernel_set_execution_count(kernel *k, int64_t count)
 {
     k->execution_count = count;

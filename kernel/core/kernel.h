@@ -2,7 +2,7 @@
  *
  * It takes over descriptors 1 and 2: whatever this process or its children write there becomes
  * stream output of the current cell, in order with all that is published here. One thread calls
- * kernel_step or kernel_serve; a thread of the kernel's own answers control requests and drains
+ * kernel_step; a thread of the kernel's own answers control requests and drains
  * the pipes. There is one kernel per process. */
 #pragma once
 
@@ -68,14 +68,10 @@ typedef enum {
 /* Waits for one request and handles it. wake_fd and timeout_ms may be -1. */
 kernel_event kernel_step(kernel *k, int wake_fd, int timeout_ms);
 
-/* Steps until shutdown. */
-void kernel_serve(kernel *k);
-
 /* Whether a client has interrupted the request being handled. */
 bool kernel_interrupted(const kernel *k);
 
-/* The count of the last cell; the next one gets one more. */
-int64_t kernel_execution_count(const kernel *k);
+/* Sets the count of the last cell; the next one gets one more. */
 void kernel_set_execution_count(kernel *k, int64_t count);
 
 /* Publishes `error` and makes it the reply of the cell. `traceback` is a JSON array of strings. */

@@ -180,9 +180,3 @@ kernel_event kernel_step(kernel *k, int wake_fd, int timeout_ms)
     }
     return KERNEL_SHUTDOWN;
 }
-
-void kernel_serve(kernel *k)
-{
-    while (kernel_step(k, -1, -1) != KERNEL_SHUTDOWN)
-        continue;
-}

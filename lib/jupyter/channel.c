@@ -150,14 +150,6 @@ void channel_free(channel *ch)
     free(ch);
 }
 
-int channel_port(const channel *ch)
-{
-    char endpoint[CONNECTION_ENDPOINT_SIZE] = "";
-    zmq_getsockopt(ch->socket, ZMQ_LAST_ENDPOINT, endpoint, &(size_t){sizeof endpoint});
-    const char *colon = strrchr(endpoint, ':');
-    return colon ? (int)strtol(colon + 1, NULL, 10) : 0;
-}
-
 void channel_set_lossy(channel *ch, bool lossy)
 {
     set_option(ch, ZMQ_XPUB_NODROP, !lossy);

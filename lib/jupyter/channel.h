@@ -28,8 +28,8 @@ typedef struct {
     bool lossy;
 } channel_options;
 
-/* The kernel's end (ROUTER; XPUB for iopub). It refuses replayed messages. For TCP, a port of 0
- * picks a free one: see channel_port. The session must outlive the channel. */
+/* The kernel's end (ROUTER; XPUB for iopub). It refuses replayed messages. The session must outlive
+ * the channel. */
 channel *channel_bind(transport *t, session *s, const connection_info *info, channel_kind kind,
                       const channel_options *options, error *err);
 
@@ -38,8 +38,6 @@ channel *channel_connect(transport *t, session *s, const connection_info *info, 
                          const channel_options *options, error *err);
 
 void channel_free(channel *ch);
-
-int channel_port(const channel *ch);
 
 /* Signs the parts and queues them. Fails with ERR_BUSY when the peer's queue is full, and with
  * ERR_NOT_FOUND when the peer that the route names is gone. To relay a message, pass on its parts
