@@ -4,6 +4,14 @@
 #include "base/json.h"
 #include "zygote/zygote.h"
 
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+
+enum { FIRST_PATIENCE_MS = 10, LAST_PATIENCE_MS = 5000 };
+
 static PyObject *serve_forks(PyObject *module, PyObject *unused)
 {
     (void)module;
@@ -18,13 +26,57 @@ static PyObject *serve_forks(PyObject *module, PyObject *unused)
     return bytes_from_span(buffer_span(&text));
 }
 
+/* Dies if one of malloc's locks was held at the fork, since nothing would ever release it. */
+static void check_allocator(unsigned patience_ms)
+{
+    sigset_t alarm_only;
+    sigemptyset(&alarm_only);
+    sigaddset(&alarm_only, SIGALRM);
+    sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    struct timeval patience = {patience_ms / 1000, (suseconds_t)(patience_ms % 1000) * 1000};
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = patience}, NULL);
+    /* It takes the lock of every arena in turn. */
+    mallinfo2();
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+}
+
+/* _Fork, tried again until the child can allocate. */
+static pid_t fork_with_sound_allocator(void)
+{
+    for (unsigned patience_ms = FIRST_PATIENCE_MS; patience_ms <= LAST_PATIENCE_MS;
+         patience_ms *= 2) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return -1;
+        AUTO_FD int reader = ends[0];
+        AUTO_FD int writer = ends[1];
+        char sound = 1;
+        pid_t pid = _Fork();
+        if (pid < 0)
+            return -1;
+        if (pid == 0) {
+            check_allocator(patience_ms);
+            if (write(writer, &sound, 1) != 1)
+                _exit(EXIT_FAILURE);
+            return 0;
+        }
+        fd_close(&writer);
+        if (TEMP_FAILURE_RETRY(read(reader, &sound, 1)) == 1)
+            return pid;
+        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    }
+    errno = EAGAIN;
+    return -1;
+}
+
 /* OpenBLAS's fork handler waits for ever if another thread is in the middle of a product. */
 static PyObject *fork_without_handlers(PyObject *module, PyObject *unused)
 {
     (void)module;
     (void)unused;
     PyOS_BeforeFork();
-    pid_t pid = _Fork();
+    pid_t pid = fork_with_sound_allocator();
     int failure = errno;
     if (pid == 0) {
         kernel_note_fork();
