@@ -6,23 +6,21 @@ LOCK = $(VENV)/bin/uv pip compile --quiet --upgrade --universal --python-version
 DRIVER_FILES := $(patsubst kernel/%,$(RUNTIME)/%,$(filter-out %/biome.json, \
 	$(wildcard kernel/drivers/*/*.*)))
 
-.PHONY: template base-template all-templates template-lock lint-drivers
+.PHONY: template all-templates template-lock lint-drivers
 
 programs: $(DRIVER_FILES)
-test-setup: base-template
 lint-extra: lint-drivers
 
 $(RUNTIME)/drivers/%: kernel/drivers/%
 	@install -D -m 644 $< $@
 
-# The builder knows what is up to date, and then takes milliseconds.
+# The builder knows what is up to date. `base` is what E2B's SDKs ask for unless told otherwise, and
+# costs little: its first layer is the default template's first.
 template: programs
+	@$(BUILD_TEMPLATE) base
 	@$(BUILD_TEMPLATE) data-analysis
 
-base-template: programs
-	@$(BUILD_TEMPLATE) base
-
-all-templates: template base-template
+all-templates: template
 	@scripts/install-packages polyglot
 	@$(BUILD_TEMPLATE) polyglot
 
@@ -34,3 +32,5 @@ lint-drivers: $(BIOME_DIR)/.installed $(VENV)/.installed
 	cd kernel/drivers/node && $(abspath $(BIOME_DIR))/node_modules/.bin/biome check --error-on-warnings
 	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy kernel/drivers/cpp
 	clang-format --dry-run --Werror kernel/drivers/cpp/*.cpp
+
+$(BUILD)/host/libtested.a: $(call host_objects,kernel/drivers/event_reader.c)

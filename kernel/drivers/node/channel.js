@@ -38,9 +38,10 @@ function readFields(fd, onField) {
   let pieces = [];
   const callback = (length, buffer) => {
     let rest = buffer.subarray(0, length);
-    for (let end; (end = rest.indexOf(0)) >= 0; rest = rest.subarray(end + 1)) {
+    for (let end = rest.indexOf(0); end >= 0; end = rest.indexOf(0)) {
       const field = Buffer.concat([...pieces, rest.subarray(0, end)]).toString();
       pieces = [];
+      rest = rest.subarray(end + 1);
       onField(field);
     }
     if (rest.length > 0) pieces.push(Buffer.from(rest));
@@ -66,7 +67,10 @@ function onCell(run) {
 // Node's own streams queue what a pipe cannot take, which would then arrive after the cell's end.
 function replaceStandardStreams() {
   let lastFd = 1;
-  for (const [name, fd] of [["stdout", 1], ["stderr", 2]]) {
+  for (const [name, fd] of [
+    ["stdout", 1],
+    ["stderr", 2],
+  ]) {
     const stream = new Writable();
     stream.fd = fd;
     // Not _write: an interrupt may stop this at any point, and must leave no state behind.
@@ -74,7 +78,10 @@ function replaceStandardStreams() {
       if (fd !== lastFd) sendAndWait("flush");
       lastFd = fd;
       const isText = typeof chunk === "string";
-      writeAll(fd, isText ? Buffer.from(chunk, typeof encoding === "string" ? encoding : "utf8") : chunk);
+      writeAll(
+        fd,
+        isText ? Buffer.from(chunk, typeof encoding === "string" ? encoding : "utf8") : chunk,
+      );
       if (typeof callback === "function") process.nextTick(callback);
       return true;
     };

@@ -32,10 +32,17 @@ function describeError(thrown, sourceLine) {
   const [name, message] = [`${thrown.name}`, `${thrown.message}`];
   const frames = `${thrown.stack}`
     .split("\n")
-    .filter((line) => /^\s+at /.test(line) && !/node:|\/opt\/node\/lib\/node_modules\/acorn\//.test(line))
+    .filter(
+      (line) => /^\s+at /.test(line) && !/node:|\/opt\/node\/lib\/node_modules\/acorn\//.test(line),
+    )
     .filter((line) => !line.includes(__dirname))
     // Columns are those of the rewritten cell, and would mislead.
-    .map((line) => line.replace(/(cell-\d+\.\w+):(\d+):\d+/, (_, file, number) => `${file}:${sourceLine(file, Number(number))}`));
+    .map((line) =>
+      line.replace(
+        /(cell-\d+\.\w+):(\d+):\d+/,
+        (_, file, number) => `${file}:${sourceLine(file, Number(number))}`,
+      ),
+    );
   return [name, message, [`${name}: ${message}`, ...frames].join("\n")];
 }
 

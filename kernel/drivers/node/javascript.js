@@ -5,5 +5,5 @@ module.exports = {
   extension: "js",
   checksImports: true,
   compile: (code) => code,
-  sourceLine: (fileName, line) => line,
+  sourceLine: (_fileName, line) => line,
 };

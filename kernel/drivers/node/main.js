@@ -61,7 +61,12 @@ function declareGlobal(name) {
   // Some of Node's globals, such as `crypto`, have only a getter.
   if (Object.getOwnPropertyDescriptor(globalThis, name)?.configurable === false) return;
   const value = globalThis[name];
-  Object.defineProperty(globalThis, name, { value, writable: true, enumerable: true, configurable: true });
+  Object.defineProperty(globalThis, name, {
+    value,
+    writable: true,
+    enumerable: true,
+    configurable: true,
+  });
 }
 
 async function evaluate(cell) {
@@ -72,7 +77,8 @@ async function evaluate(cell) {
   names.forEach(declareGlobal);
   if (functions) vm.runInThisContext(functions, options);
   const value = await run(helpersFor(cell));
-  if (value !== undefined && current === cell) channel.send("result", JSON.stringify(bundleOf(value)));
+  if (value !== undefined && current === cell)
+    channel.send("result", JSON.stringify(bundleOf(value)));
 }
 
 function runCell(cell) {
@@ -93,7 +99,10 @@ function runCell(cell) {
 // display(value), or display(data, mimeType) with a string, bytes or JSON.
 function display(data, mimeType) {
   const encoded = data instanceof Uint8Array ? Buffer.from(data).toString("base64") : data;
-  channel.sendAndWait("display", JSON.stringify(mimeType ? { [mimeType]: encoded } : bundleOf(data)));
+  channel.sendAndWait(
+    "display",
+    JSON.stringify(mimeType ? { [mimeType]: encoded } : bundleOf(data)),
+  );
 }
 
 function reportUncaught(thrown) {

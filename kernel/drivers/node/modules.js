@@ -23,24 +23,23 @@ function importerFor(folder) {
 const packageOf = (name) => /^(@[^/]+\/)?[^./#][^/]*/.exec(name)?.[0];
 const localRequire = () => Module.createRequire(path.join(process.cwd(), "cell.js"));
 
-// The node_modules folder that has the package, or undefined.
-function findPackage(name) {
-  const folders = localRequire().resolve.paths(name) ?? [];
-  return folders.find((folder) => fs.existsSync(path.join(folder, packageOf(name))));
+// The node_modules folder that has the package, or null if the name is not a package's. Node must
+// not search in vain: it would remember that, and miss the package once it has been installed.
+function locate(name, errorCode) {
+  if (name.includes(":") || Module.isBuiltin(name) || !packageOf(name)) return null;
+  const folders = localRequire().resolve.paths(name);
+  const found = folders.find((folder) => fs.existsSync(path.join(folder, packageOf(name))));
+  if (found) return found;
+  throw Object.assign(new Error(`Cannot find module '${name}'`), { code: errorCode });
 }
 
-const isPackage = (name) => !name.includes(":") && !Module.isBuiltin(name) && packageOf(name);
-
 async function importModule(name, options) {
-  const isTemplates = isPackage(`${name}`) && findPackage(`${name}`) === PACKAGES;
+  const isTemplates = locate(`${name}`, "ERR_MODULE_NOT_FOUND") === PACKAGES;
   return importerFor(isTemplates ? path.dirname(PACKAGES) : process.cwd())(name, options);
 }
 
 function requireModule(name) {
-  // Node remembers that a package.json was missing, and would ignore it once it is installed.
-  if (isPackage(name) && !findPackage(name)) {
-    throw Object.assign(new Error(`Cannot find module '${name}'`), { code: "MODULE_NOT_FOUND" });
-  }
+  locate(name, "MODULE_NOT_FOUND");
   return localRequire()(name);
 }
 

@@ -89,13 +89,24 @@ function declarationToAssignment(node, parent, edits, names) {
 }
 
 function importToAssignment(node, edits, names) {
-  const attributes = (node.attributes ?? []).map(({ key, value }) => [key.name ?? key.value, value.value]);
+  const attributes = (node.attributes ?? []).map(({ key, value }) => [
+    key.name ?? key.value,
+    value.value,
+  ]);
   const exportOf = ({ type, imported }) =>
     type === "ImportDefaultSpecifier" ? "default" : (imported?.name ?? imported?.value ?? null);
   const locals = node.specifiers.map((specifier) => specifier.local.name);
-  const request = [node.source.value, Object.fromEntries(attributes), node.specifiers.map(exportOf)];
+  const request = [
+    node.source.value,
+    Object.fromEntries(attributes),
+    node.specifiers.map(exportOf),
+  ];
   names.push(...locals);
-  edits.replace(node.start, node.end, `;[${locals}] = await __cell.importNames(...${JSON.stringify(request)});`);
+  edits.replace(
+    node.start,
+    node.end,
+    `;[${locals}] = await __cell.importNames(...${JSON.stringify(request)});`,
+  );
 }
 
 // Removes `export`, which means nothing in a cell, and returns what is left of the statement.
@@ -113,7 +124,8 @@ function unwrapExport(node, edits) {
 }
 
 function rewriteExpressions(statement, edits, names) {
-  const isTopLevel = (ancestors) => !ancestors.some(({ type }) => /Function|StaticBlock/.test(type));
+  const isTopLevel = (ancestors) =>
+    !ancestors.some(({ type }) => /Function|StaticBlock/.test(type));
   // Children are visited before their parents, so that brackets close from the inside out.
   walk.ancestor(statement, {
     ImportExpression(node) {
@@ -137,7 +149,8 @@ function rewriteExpressions(statement, edits, names) {
 // Function declarations move to a script of their own, where they are hoisted and global.
 function separateFunctions(marked) {
   const parts = marked.split(FUNCTION_MARK);
-  const keep = (side) => parts.map((part, i) => (i % 2 === side ? part : `;${lineBreaks(part)}`)).join("");
+  const keep = (side) =>
+    parts.map((part, i) => (i % 2 === side ? part : `;${lineBreaks(part)}`)).join("");
   return { body: keep(0), functions: parts.length > 1 ? keep(1) : null };
 }
 

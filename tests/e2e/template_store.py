@@ -1,0 +1,64 @@
+"""A template store of a test's own, and recipes to build into it."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import textwrap
+from pathlib import Path
+
+import harness
+
+
+class Store:
+    """Starts with the layers of `base`, so that a build takes a second and downloads nothing."""
+
+    def __init__(self):
+        # Beside the real store, for hard links to reach it.
+        self.home = Path(tempfile.mkdtemp(prefix="test-store-", dir=harness.TEMPLATES.parent))
+        self.home.chmod(0o755)
+        self.path = self.home / "store"
+        base = (harness.TEMPLATES / "base" / "current").resolve()
+        layers = json.loads((base / "template.json").read_text())["layers"]
+        for key in layers:
+            self.link(harness.TEMPLATES / ".layers" / key, self.path / ".layers")
+        self.link(base, self.path / "base")
+        shutil.rmtree(self.path / "base" / base.name / "holders", ignore_errors=True)
+        (self.path / "base" / "current").symlink_to(base.name)
+
+    @staticmethod
+    def link(source, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["cp", "--archive", "--link", source, folder], check=True)
+
+    def recipe(self, name, text):
+        folder = self.home / name
+        folder.mkdir(exist_ok=True)
+        (folder / "template.yaml").write_text(textwrap.dedent(text).lstrip("\n"))
+        return folder
+
+    def cli(self, *arguments, env=None):
+        env = os.environ | {"CELLBRIDGE_TEMPLATE_DIR": str(self.path)} | (env or {})
+        command = [harness.BINARY, "template", *arguments]
+        return subprocess.run(command, env=env, capture_output=True, text=True)
+
+    def build(self, source, *options, env=None):
+        """Returns the build's progress report."""
+        done = self.cli("build", source, *options, env=env)
+        assert done.returncode == 0, done.stderr
+        return done.stderr
+
+    def refusal(self, source, *options):
+        done = self.cli("build", source, *options)
+        assert done.returncode == 1, done.stderr
+        return done.stderr
+
+    def current(self, name):
+        return (self.path / name / "current").resolve(strict=True)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        shutil.rmtree(self.home)

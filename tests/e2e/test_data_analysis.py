@@ -1,0 +1,97 @@
+"""The default template has what an analyst needs, and a sandbox can add to it."""
+
+import harness
+import local_packages
+import pytest
+
+EXAMPLE = harness.ROOT / "examples" / "untidy_spreadsheet"
+
+
+def upload(sandbox, path):
+    headers = {"Content-Type": "application/octet-stream"}
+    sandbox.request("POST", f"/files?path={path.name}", path.read_bytes(), headers).expect(200)
+
+
+def bash(sandbox, command):
+    return sandbox.run(command, language="bash").stdout
+
+
+def test_the_untidy_spreadsheet_becomes_a_table_and_two_charts(sandbox):
+    upload(sandbox, EXAMPLE / "export.csv")
+    execution = sandbox.run((EXAMPLE / "clean.py").read_text())
+    table, bars, lines = execution.results
+    assert table["data"] == {
+        "city": ["東京", "दिल्ली", "서울", "القاهرة", "Αθήνα", "Zürich"],
+        "orders": [3, 2, 2, 2, 2, 3],
+        "euros": [3503.0, 3397.0, 2564.0, 2164.5, 2057.0, 1492.0],
+    }
+    assert [bar["value"] for bar in bars["chart"]["elements"]] == table["data"]["euros"]
+    assert [line["label"] for line in lines["chart"]["elements"]] == ["Kettle", "Teapot"]
+    assert bars["png"] and lines["png"]
+    assert execution.stderr == ""
+
+
+def test_labels_in_other_scripts_have_glyphs_under_any_theme(sandbox):
+    draw = """
+        import matplotlib.pyplot as plt, seaborn
+        seaborn.set_theme()
+        plt.title({!r}, weight="bold")
+        plt.savefig("chart.pdf"); plt.savefig("chart.svg"); plt.show()
+    """
+    assert (
+        sandbox.run(draw.format("销售 うり 매출 बिक्री مبيعات מכירות ขาย বিক্রয় விற்பனை")).stderr == ""
+    )
+    assert "missing from" in sandbox.run(draw.format("\U0010fffd")).stderr
+
+
+def test_tables_go_through_excel_parquet_and_sql_into_a_model(sandbox):
+    setup = """
+import duckdb, pandas as pd, scipy.stats, sklearn.linear_model, statsmodels.formula.api as smf
+pd.DataFrame({"x": [1, 2, 3], "y": [3, 5, 7]}).to_excel("t.xlsx", index=False)
+pd.read_excel("t.xlsx").to_parquet("t.parquet")
+table = duckdb.sql("select * from 't.parquet'").df()
+slopes = [
+    smf.ols("y ~ x", table).fit().params["x"],
+    scipy.stats.linregress(table.x, table.y).slope,
+    sklearn.linear_model.LinearRegression().fit(table[["x"]], table.y).coef_[0],
+]"""
+    assert sandbox.value("slopes", setup) == pytest.approx([2, 2, 2])
+
+
+def test_pip_installs_into_one_sandbox_for_as_long_as_it_lasts(bridge, sandbox, tmp_path):
+    wheel = local_packages.wheel(tmp_path, "greeting", "1.0", "WORD = 'hello'")
+    assert sandbox.execute("import greeting").error["name"] == "ModuleNotFoundError"
+    upload(sandbox, wheel)
+    bash(sandbox, f"pip install --no-index {wheel.name}")
+    assert sandbox.value("greeting.WORD", "import greeting") == "hello"
+
+    bridge.request("POST", f"{sandbox.path}/hibernate", {}).expect(200, 204)
+    bridge.request("POST", f"{sandbox.path}/connect", {}).expect(200, 201)
+    assert sandbox.shell("python -c 'import greeting; print(greeting.WORD)'") == (0, "hello")
+    with bridge.create() as other:
+        assert other.execute("import greeting").error["name"] == "ModuleNotFoundError"
+
+
+def test_an_upgrade_of_a_preloaded_package_shows_after_a_restart(bridge, sandbox, tmp_path):
+    wheel = local_packages.wheel(tmp_path, "cycler", "99.0", "__version__ = '99.0'")
+    context = sandbox.new_context()
+    assert sandbox.value("'cycler' in sys.modules", "import sys", context_id=context)
+    before = sandbox.value("cycler.__version__", "import cycler", context_id=context)
+    upload(sandbox, wheel)
+    bash(sandbox, f"pip install --no-index --no-deps {wheel.name}")
+    sandbox.request("POST", f"/contexts/{context}/restart").expect(200, 204)
+    assert sandbox.value("cycler.__version__", "import cycler", context_id=context) == "99.0"
+    with bridge.create() as other:
+        assert other.value("cycler.__version__", "import cycler") == before
+
+
+@pytest.mark.parametrize("where", ["", "--global"], ids=["here", "global"])
+def test_npm_installs_into_one_sandbox(bridge, sandbox, tmp_path, where):
+    package = local_packages.npm_package(tmp_path, "greeting", "exports.word = 'hello'")
+    uses = ["require('greeting').word", "import {word} from 'greeting'; word"]
+    assert all(sandbox.execute(use, language="js").error for use in uses)
+    upload(sandbox, package)
+    bash(sandbox, f"npm install --offline {where} ./{package.name}")
+    assert [sandbox.run(use, language="js").text for use in uses] == ["hello", "hello"]
+    with bridge.create() as other:
+        assert other.execute(uses[0], language="js").error
