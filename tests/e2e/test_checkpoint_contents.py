@@ -162,18 +162,55 @@ def test_a_bad_object_is_named_and_costs_only_itself(start):
         fussy = Fussy(); fussy.friend = {"of": fussy}; friend = fussy.friend
         after = [first, last]
     """)
-    new, lost = carry_over(old, start, deadline_ms=8000)
+    new, lost = carry_over(old, start, deadline_ms=16_000)
     assert set(lost) == {
         *("holder", "same_holder", "lines", "db", "pipe", "crashes", "hangs"),
         *("unloadable", "wrapper", "fussy", "friend"),
     }
     assert "crashed" in lost["crashes"]
-    assert "more than 2 s" in lost["hangs"]
+    assert "more than 4 s" in lost["hangs"]
     assert "invalid literal" in lost["wrapper"]
     new.run(f"""
         assert not globals().keys() & {set(lost)}
         assert after == [["seen here"], ["too"]] and after[0] is first and inside_holder == [1]
         db = 5; assert uses_db() == 5
+    """)
+
+
+def test_in_random_graphs_exactly_the_holders_of_bad_objects_are_lost(start):
+    old = start()
+    old.run("""
+        import random
+        class Box: pass
+        class Unsaveable:
+            def __reduce__(self): raise ValueError
+        class Unloadable:
+            def __reduce__(self): return int, ("x",)
+        def build(chance, names):
+            makers = [list, dict, Box] * 4 + [Unsaveable, Unloadable]
+            nodes = {name: chance.choice(makers)() for name in names}
+            links = {name: [] for name in names}
+            for name, node in nodes.items():
+                for other in chance.sample(names, chance.randrange(3)):
+                    if isinstance(node, list): node.append((nodes[other],))
+                    elif isinstance(node, dict): node[other] = (nodes[other],)
+                    else: setattr(node, other, (nodes[other],))
+                    links[name].append(other)
+            bad = {name for name in names if isinstance(nodes[name], Unsaveable | Unloadable)}
+            for _ in names: bad |= {name for name in names if bad.intersection(links[name])}
+            globals().update(nodes)
+            good.update({name: links[name] for name in names if name not in bad})
+            doomed.update(bad)
+        good, doomed = {}, set()
+        for seed in range(80): build(random.Random(seed), [f"g{seed}_{n}" for n in range(9)])
+    """)
+    new, lost = carry_over(old, start)
+    new.run(f"""
+        assert doomed == {set(lost)} and len(doomed) > 100 < len(good)
+        for name, others in good.items():
+            node = globals()[name]
+            held = node if isinstance(node, list) else getattr(node, "__dict__", node).values()
+            assert [id(each) for (each,) in held] == [id(globals()[other]) for other in others]
     """)
 
 

@@ -6,6 +6,8 @@ import io
 import pytest
 from PIL import Image
 
+from lone_kernel import LoneKernel
+
 
 @pytest.fixture(scope="module")
 def shared(bridge):
@@ -153,3 +155,18 @@ def test_results_need_no_data_library(bridge):
     with bridge.create(templateID="base") as sandbox:
         sandbox.run("open('pandas.py', 'w').write('mine = 1'); import pandas")
         assert sandbox.run("[pandas.mine, 2**70]").main["json"] == [1, 2**70]
+
+
+def test_a_notebook_gets_no_extras_even_between_an_agents_cells(tmp_path):
+    code = (
+        "import pandas as pd; wide = pd.DataFrame([range(60)]); wide[0].plot(); display([1], wide)"
+    )
+    with LoneKernel(tmp_path) as kernel:
+        for agent in (True, False, True):
+            bundles = [
+                each["data"] for each in kernel.run(code, agent=agent).of_type("display_data")
+            ]
+            types = {mime_type for bundle in bundles for mime_type in bundle}
+            assert types >= {"text/plain", "text/html", "image/png"}
+            assert len(types) == (7 if agent else 3)
+            assert ("..." in bundles[1]["text/plain"]) is not agent

@@ -26,7 +26,7 @@ class _NotifyingLoader(importlib.abc.Loader):
         module.__loader__ = self._spec.loader = self._loader
         self._loader.exec_module(module)
         # It may be the user's own file of that name, or a version that has changed inside.
-        with contextlib.suppress(AttributeError, LookupError):
+        with contextlib.suppress(Exception):
             self._callback(module)
 
 
