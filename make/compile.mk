@@ -17,11 +17,10 @@ HOST_FLAGS := $(if $(SANITIZE),$(SANITIZERS))
 LIBRARIES = -lzmq -lsodium -ljansson -luuid -luv -lmicrohttpd -lwslay -lseccomp -lsqlite3 -lyaml \
 	-lcurl -lnettle -lhttp_parser -lz -lm $(EXTRA_LIBRARIES)
 
-sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+sources = $(sort $(shell find $(1) -name '*.c'))
 host_objects = $(patsubst %.c,$(BUILD)/host/%.o,$(1))
 guest_objects = $(patsubst %.c,$(BUILD)/guest/%.o,$(1))
 
-KEEPER_MAIN := bridge/supervisor/supervisor.c
 LIB_SOURCES := $(call sources,lib)
 SHARED_SOURCES := $(call sources,bridge/sandbox bridge/store bridge/http)
 SERVER_SOURCES := $(call sources,bridge/cli bridge/api bridge/mcp)
@@ -36,15 +35,13 @@ HOST_ARCHIVE := $(BUILD)/host/libcellbridge.a
 GUEST_ARCHIVE := $(BUILD)/guest/libcellbridge.a
 KERNEL_MODULE := $(RUNTIME)/python/cellbridge_kernel/_native.abi3.so
 KERNEL_FILES := $(patsubst kernel/%,$(RUNTIME)/%, \
-	$(shell find kernel/python -name '*.py' 2>/dev/null))
+	$(shell find kernel/python -name '*.py'))
 
-PROGRAMS := $(if $(SERVER_SOURCES),$(BUILD)/cellbridge) \
-	$(if $(wildcard $(KEEPER_MAIN)),$(LIBDIR)/cellbridge-supervisor) \
-	$(if $(INIT_SOURCES),$(RUNTIME)/bin/init) $(if $(SUDO_SOURCES),$(RUNTIME)/bin/sudo) \
-	$(if $(DRIVER_SOURCES),$(RUNTIME)/bin/driver) $(if $(PYTHON_SOURCES),$(KERNEL_MODULE))
+PROGRAMS := $(BUILD)/cellbridge $(LIBDIR)/cellbridge-supervisor $(KERNEL_MODULE) \
+	$(addprefix $(RUNTIME)/bin/,init sudo driver)
 
 .PHONY: programs
-programs: $(PROGRAMS) $(KERNEL_FILES) $(LIBDIR)/recipes $(HOST_ARCHIVE)
+programs: $(PROGRAMS) $(KERNEL_FILES) $(LIBDIR)/recipes
 
 $(BUILD)/host/%.o: %.c
 	@mkdir -p $(@D)

@@ -1,7 +1,7 @@
 # Formatters and linters. `make format FILES=...` and `make tidy FILES=...` take chosen C files.
 
-FILES ?= $(shell find $(wildcard lib bridge kernel tests) -name node_modules -prune -o -name '*.[ch]' -print)
-TYPED_PYTHON = $(wildcard kernel/python clients/python examples)
+FILES ?= $(shell find lib bridge kernel tests -name node_modules -prune -o -name '*.[ch]' -print)
+TYPED_PYTHON := kernel/python clients/python/src examples
 
 .PHONY: lint lint-extra format tidy
 
@@ -13,7 +13,7 @@ lint: setup
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	set -e; for folder in $(TYPED_PYTHON); do \
-		MYPYPATH=clients/python:clients/python/src $(VENV)/bin/mypy --cache-dir $(BUILD)/mypy $$folder; \
+		MYPYPATH=clients/python/src $(VENV)/bin/mypy --cache-dir $(BUILD)/mypy $$folder; \
 	done
 	@$(SUBMAKE) programs
 	@$(MAKE) --no-print-directory tidy lint-extra

@@ -28,15 +28,17 @@ def caller(bridge, **fields):
             yield http
 
 
-def namespace(process, kind):
+def link(process, name):
+    """Where a link in the process's /proc folder leads; nowhere, if the process has gone."""
     with contextlib.suppress(OSError):
-        return os.readlink(f"/proc/{process.pid}/ns/{kind}")
+        return os.readlink(f"/proc/{process.pid}/{name}")
+    return ""
 
 
 def sandbox_processes(http):
     """All that exists for this one sandbox: what is in it, and its supervisor."""
     network = http.sandbox.value("__import__('os').readlink('/proc/self/ns/net')")
-    return lambda: [each for each in psutil.process_iter() if namespace(each, "net") == network]
+    return lambda: [each for each in psutil.process_iter() if link(each, "ns/net") == network]
 
 
 def realm_processes(bridge):
@@ -45,6 +47,6 @@ def realm_processes(bridge):
     keepers = [
         each
         for each in psutil.process_iter(["name"])
-        if each.info["name"] == "cb-keeper" and marker in os.readlink(f"/proc/{each.pid}/fd/2")
+        if each.info["name"] == "cb-keeper" and marker in link(each, "fd/2")
     ]
     return keepers + [child for each in keepers for child in each.children(recursive=True)]

@@ -99,6 +99,8 @@ def test_dev_proc_and_sys_are_minimal(sandbox):
     assert sandbox.value("sorted(os.listdir('/dev'))", "import os") == devices.split()
     assert sandbox.value("os.listdir('/sys')") == ["devices"]
     assert sandbox.value("open('/proc/cmdline').read() + open('/proc/kallsyms').read()") == ""
+    boot_id = Path("/proc/sys/kernel/random/boot_id")
+    assert sandbox.value(f"open('{boot_id}').read()") != boot_id.read_text()
     assert sandbox.shell("cat /proc/[0-9]*/comm | grep -c -e cellbridge -e cb-")[1] == "0"
 
 

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/id.h"
 #include "base/paths.h"
 #include "sandbox/isolation/layers.h"
 
@@ -95,6 +96,16 @@ static bool make_dev(uint32_t shared_memory_mb, error *err)
     return mount_new("devpts", "/dev/pts", MS_NOEXEC, "ptmxmode=666,mode=620,max=128", err);
 }
 
+/* Each start of a sandbox is a boot to the programs in it. */
+static bool renew_boot_id(error *err)
+{
+    char id[ID_UUID_SIZE];
+    id_uuid(id)[ID_UUID_SIZE - 1] = '\n';
+    return file_write(AT_FDCWD, "dev/boot_id", (span){id, sizeof id}, 0444, err) &&
+           attach_read_only("dev/boot_id", "/proc/sys/kernel/random/boot_id", err) &&
+           unlink("dev/boot_id") == 0;
+}
+
 static bool make_proc(bool shares_pids, error *err)
 {
     static const char *const hidden[] = {
@@ -108,7 +119,7 @@ static bool make_proc(bool shares_pids, error *err)
         if (mount("/dev/null", hidden[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
             return error_errno(err, errno, "hide /%s", hidden[i]);
     }
-    return attach_read_only("proc/sys", "/proc/sys", err);
+    return attach_read_only("proc/sys", "/proc/sys", err) && renew_boot_id(err);
 }
 
 /* All that /sys holds is the lists from which C libraries count processors. */
