@@ -39,22 +39,19 @@ def test_a_death_is_named_after_the_last_output_and_the_next_cell_runs(sandbox, 
     assert sandbox.run("'x' in dir()").text == "False"
 
 
-def test_running_out_of_memory_names_the_limit_and_goes_back_to_the_checkpoint(bridge):
-    with bridge.create(memoryMB=256) as sandbox:
-        sandbox.run("x = 5")
-        wait_for_checkpoint(sandbox)
-        died = sandbox.execute("hoard = [b'x' * 10_000_000 + bytes([n]) for n in range(250)]")
-        assert died.error["name"] == "OutOfMemory"
-        assert "256 MB" in died.error["value"]
-        assert ending(died)["variables"] == "restored"
-        assert sandbox.run("x").text == "5"
-        assert sandbox.execute(CRASH).error["name"] == "KernelDied"
+def test_memory_is_blamed_for_the_death_that_it_caused_and_no_other(start_bridge):
+    hog = "import time; hoard = b'x' * 400_000_000; time.sleep(60)"
+    bridge = start_bridge("--default-memory-mb", 256, "--preload", "none")
+    sandbox = bridge.create(templateID="base")
+    sandbox.run("x = 5")
+    wait_for_checkpoint(sandbox)
+    died = sandbox.execute(hog)
+    assert (died.error["name"], ending(died)["variables"]) == ("OutOfMemory", "restored")
+    assert "256 MB" in died.error["value"]
+    assert sandbox.run("x").text == "5"
 
-
-def test_a_childs_death_for_memory_is_not_blamed_for_a_later_crash(bridge):
-    with bridge.create(memoryMB=128) as sandbox:
-        assert sandbox.shell("exec tail /dev/zero")[0] == -9
-        assert sandbox.execute(CRASH).error["name"] == "KernelDied"
+    assert sandbox.shell(f'exec python -c "{hog}"')[0] == -9
+    assert sandbox.execute(CRASH).error["name"] == "KernelDied"
 
 
 def test_writing_past_the_disk_limit_is_stopped_and_space_can_be_freed(bridge):

@@ -81,14 +81,14 @@ def test_callers_who_share_a_context_each_get_their_own_output(sandbox):
 
 
 @pytest.mark.parametrize("count", [8, pytest.param(200, marks=pytest.mark.full)])
-def test_many_contexts_are_made_and_restarted_at_once(bridge, count):
+def test_many_contexts_are_made_and_restarted_at_once(sandbox, count):
     def make_and_restart(number):
         context_id = sandbox.new_context()
         sandbox.run(f"x = {number}", context_id=context_id)
         sandbox.request("POST", f"/contexts/{context_id}/restart").expect(200)
         return sandbox.run("'x' in dir()", context_id=context_id).text
 
-    with bridge.create(memoryMB=4096) as sandbox, ThreadPoolExecutor(count) as pool:
+    with ThreadPoolExecutor(count) as pool:
         assert list(pool.map(make_and_restart, range(count))) == ["False"] * count
 
 

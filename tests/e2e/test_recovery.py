@@ -226,3 +226,19 @@ def test_under_random_disruption_every_cell_ends_and_no_rollback_goes_untold(san
 def test_a_report_too_long_to_send_says_how_much_it_leaves_out(sandbox):
     sandbox.run("for n in range(900): globals()['x' * 380 + str(n)] = (_ for _ in ())")
     assert "more are not listed" in str(hibernate(sandbox))
+
+
+def test_what_a_thread_does_after_a_checkpoint_survives_hibernation(sandbox):
+    work = (
+        wait_for("/tmp/gate") + "x = 2; print('between'); time.sleep(0.2); open('/tmp/done', 'w')"
+    )
+    save(
+        sandbox, f"import threading; x = 1\nthreading.Timer(0, exec, [{work!r}, globals()]).start()"
+    )
+    open_gate(sandbox, "/tmp/gate")
+    wait_until(lambda: sandbox.request("GET", "/files?path=/tmp/done").status == 200)
+    hibernate(sandbox)
+    wake(sandbox)
+    after = sandbox.run("x")
+    assert after.text == "2"
+    assert after.of_type("omitted")[0]["bytes"] == len("between\n")
