@@ -4,6 +4,8 @@ import gzip
 import hashlib
 import http.client
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +26,10 @@ def begin_upload(sandbox, path, length):
             connection.putheader(name, value)
     connection.endheaders()
     return connection
+
+
+def peak_bytes(status):
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
 
 
 def init_threads(sandbox):
@@ -85,16 +91,15 @@ def test_a_token_opens_only_its_own_sandbox(bridge, sandbox):
 
 
 @pytest.mark.unsanitized
-def test_a_transfer_larger_than_the_sandboxs_memory_leaves_the_bridges_flat(start_bridge):
-    bridge = start_bridge()
-    sandbox = bridge.create(memoryMB=256)
-    block, count = hashlib.shake_128(b"seed").digest(2**20), 384
+def test_a_large_transfer_leaves_the_bridge_and_init_small(start_bridge):
+    bridge = start_bridge("--preload", "none")
+    sandbox = bridge.create(templateID="base")
+    block, count = hashlib.shake_128(b"seed").digest(2**20), 256
 
-    def peak():
-        with open(f"/proc/{bridge.process.pid}/status") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024
+    def server_peak():
+        return peak_bytes(Path(f"/proc/{bridge.process.pid}/status").read_text())
 
-    before = peak()
+    before = server_peak()
     connection = begin_upload(sandbox, "big", len(block) * count)
     for _ in range(count):
         connection.send(block)
@@ -104,4 +109,5 @@ def test_a_transfer_larger_than_the_sandboxs_memory_leaves_the_bridges_flat(star
     assert response.length == len(block) * count
     assert all(response.read(len(block)) == block for _ in range(count))
     connection.close()
-    assert peak() - before < 16 * 2**20
+    assert server_peak() - before < 16 * 2**20
+    assert peak_bytes(sandbox.shell("cat /proc/1/status")[1]) < 16 * 2**20

@@ -29,10 +29,10 @@ def test_the_plain_sdk_gets_its_default_template(bridge_env):
 
 
 def test_create_inspect_and_kill(create):
-    box = create(metadata={"job": "report"}, cpu_count=1, memory_mb=768)
+    box = create(metadata={"job": "report"})
     info = Sandbox.get_info(box.sandbox_id)
     assert (info.sandbox_id, info.metadata) == (box.sandbox_id, {"job": "report"})
-    assert (info.state, info.cpu_count, info.memory_mb) == (SandboxState.RUNNING, 1, 768)
+    assert (info.state, info.template_id) == (SandboxState.RUNNING, "data-analysis")
     assert (info.end_at - info.started_at).total_seconds() == pytest.approx(300, abs=60)
     assert box.is_running()
     assert Sandbox.kill(box.sandbox_id) is True

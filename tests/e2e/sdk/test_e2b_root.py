@@ -3,9 +3,10 @@
 import pytest
 from e2b import CommandExitException, SandboxException
 
-from harness import IS_ROOT, wait_until
+from harness import wait_until
 
-needs_root = pytest.mark.skipif(not IS_ROOT, reason="only root has user ids to give to a sandbox")
+# Only root has user ids to give to a sandbox.
+needs_root = pytest.mark.full
 
 
 @needs_root
