@@ -1,8 +1,9 @@
 """The default template has what an analyst needs, and a sandbox can add to it."""
 
+import pytest
+
 import harness
 import local_packages
-import pytest
 
 EXAMPLE = harness.ROOT / "examples" / "untidy_spreadsheet"
 

@@ -3,8 +3,9 @@
 import platform
 import subprocess
 
-import harness
 import pytest
+
+import harness
 from template_store import Store
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]

@@ -7,9 +7,10 @@ import signal
 import stat
 import subprocess
 
+import pytest
+
 import harness
 import local_packages
-import pytest
 from template_store import Store
 
 
@@ -81,6 +82,7 @@ def test_a_rebuild_repeats_only_what_has_changed(store, everything):
     assert (first / interpreter).samefile(store.current("everything") / interpreter)
 
 
+@pytest.mark.full
 def test_a_child_adds_to_its_parent_and_leaves_it_alone(store, served, everything):
     recipe = """
         extends: ../Everything
@@ -149,6 +151,7 @@ def test_a_failed_or_killed_build_leaves_the_old_version_working(store, served):
     assert "up to date" in store.build(store.recipe("fragile", ""))
 
 
+@pytest.mark.full
 def test_fresh_runs_the_set_up_again(store):
     folder = store.recipe("random", "setup: head -c 16 /dev/urandom > /etc/random")
     made = []
@@ -198,7 +201,7 @@ def test_a_build_cannot_touch_the_host_and_keeps_no_settings(store, tmp_path):
         ("kernels:\n  mine: {kernelspec: absent}", ":2: kernels: mine: there is no kernelspec"),
         ("kernels:\n  mine: {argv: [python]}", ":2: kernels: mine: its argv lacks"),
         ("kernels:\n  mine: {argv: [absent, '{connection_file}']}", "its program absent is not"),
-        ("preload: [absent]", "No module named 'absent'"),
+        pytest.param("preload: [absent]", "No module named 'absent'", marks=pytest.mark.full),
         ("rootfs: .", "has no /bin/sh"),
         ("rootfs: template.yaml", ":1: rootfs: unpack"),
     ],

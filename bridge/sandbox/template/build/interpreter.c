@@ -37,7 +37,8 @@ static const char MAKE_VENV[] = LAYOUT_PYTHON
     "echo " PATHS_RUNTIME_MOUNT "/python > cellbridge.pth";
 
 static const char *const NOT_STANDARD_LIBRARY[] = {
-    "/site-packages", "/dist-packages", "/test", "/sitecustomize.py", "/EXTERNALLY-MANAGED", NULL,
+    "/site-packages",      "/dist-packages",       "/test", "/sitecustomize.py",
+    "/EXTERNALLY-MANAGED", "/config-*/libpython*", NULL,
 };
 
 bool interpreter_describe(const plan *p, fingerprint *inputs, error *err)

@@ -33,7 +33,7 @@ typedef struct {
     bool follow_links;       /* copy what links lead to */
     bool public_only;        /* leave out what not everyone may read */
     bool share_files;        /* hard links, for trees that will never change */
-    const char *const *skip; /* paths from `source`, as "/proc"; NULL, or ended by NULL */
+    const char *const *skip; /* patterns for paths, as "/proc"; NULL, or ended by NULL */
 } tree_copy_options;
 
 MUST_CHECK bool tree_copy(const char *source, int root_fd, const char *path,

@@ -1,5 +1,6 @@
 #include "sandbox/template/build/walk.h"
 
+#include <fnmatch.h>
 #include <fts.h>
 #include <string.h>
 
@@ -16,7 +17,7 @@ static void walker_close(FTS **walker)
 
 static bool is_listed(const char *const *list, const char *path)
 {
-    while (list && *list && strcmp(*list, path) != 0)
+    while (list && *list && fnmatch(*list, path, FNM_PATHNAME) != 0)
         list++;
     return list && *list;
 }

@@ -19,7 +19,7 @@ typedef walk_verdict walk_visitor(void *context, const walk_entry *entry, error 
 typedef struct {
     bool follow_links; /* the top is followed in any case; a link to nowhere is then left out */
     bool skip_unreadable;
-    const char *const *skip; /* relative paths; NULL, or ended by NULL */
+    const char *const *skip; /* patterns for relative paths; NULL, or ended by NULL */
 } walk_options;
 
 MUST_CHECK bool walk_tree(const char *top, const walk_options *options, walk_visitor *visit,

@@ -6,6 +6,7 @@ So a font is looked for when a label first needs one, and then stands behind eve
 
 import functools
 import sys
+import unicodedata
 from typing import Any
 
 _DEFAULT_FAMILY = "DejaVu Sans"
@@ -51,18 +52,19 @@ def _provide(character: str) -> None:
         return
     # Opened one by one: matplotlib's cache holds fewer fonts than a system has.
     open_font = sys.modules["matplotlib.ft2font"].FT2Font
-    for path in _candidates(font_manager.fontManager.ttflist):
+    for path in _candidates(font_manager.fontManager.ttflist, character):
         if open_font(path).get_char_index(ord(character)):
             _fallbacks.append(path)
             return
 
 
-def _candidates(entries: list[Any]) -> list[str]:
-    """The files of upright fonts of ordinary weight, sans-serif ones first."""
+def _candidates(entries: list[Any], character: str) -> list[str]:
+    """The files of upright fonts of ordinary weight: those named for the script come first."""
+    script = unicodedata.name(character, "?").split()[0].title()
     usable = [
         entry
         for entry in entries
         if (entry.style, entry.weight) == ("normal", _REGULAR) and _LAST_RESORT not in entry.name
     ]
-    usable.sort(key=lambda entry: ("Serif" in entry.name, "Mono" in entry.name, entry.name))
+    usable.sort(key=lambda entry: (script not in entry.name, "Sans" not in entry.name, entry.name))
     return list(dict.fromkeys(entry.fname for entry in usable))
