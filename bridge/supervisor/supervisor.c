@@ -107,7 +107,11 @@ int supervisor_main(const realm_seat *seat, int connection_fd)
         frame_send_error(connection, &err);
         return EXIT_FAILURE;
     }
-    frame_send_json(connection, FRAME_END, NULL, NULL, NULL);
+    /* If the server has died, the next one may have looked for us before we listened. */
+    if (!frame_send_json(connection, FRAME_END, NULL, NULL, NULL)) {
+        guest_stop(roster_guest(r));
+        return EXIT_FAILURE;
+    }
     fd_close(&connection);
     serve(r, listener);
     return EXIT_FAILURE;

@@ -33,6 +33,8 @@ from lifetime_helpers import (
 )
 
 SEED = int(os.environ.get("CELLBRIDGE_SEED", "7"))
+# A crash may cut one attempt off, and the next may be the one that is told of it.
+MAX_ATTEMPTS = 5
 CUT_OFF = (ConnectionError, http.client.HTTPException, json.JSONDecodeError)
 
 
@@ -48,6 +50,7 @@ class Ledger:
         self.cells_sent = self.cells_seen = self.cells_saved = 0
         self.version_sent = self.version_acknowledged = 0
         self.told_of_loss = False
+        self.last_answer = None
         self.crashing = threading.Event()
         sandbox.run("count, tally = 0, []")
         self.upload()
@@ -62,6 +65,7 @@ class Ledger:
             body = response.read()
         finally:
             connection.close()
+        self.last_answer = body
         if response.status != 200:
             assert self.crashing.is_set(), body
             return None
@@ -96,7 +100,9 @@ class Ledger:
         self.wake()
 
     def wake(self):
-        return post(self.sandbox, "connect", timeout=0).status in (200, 201)
+        reply = post(self.sandbox, "connect", timeout=0)
+        self.last_answer = reply.body
+        return reply.status in (200, 201)
 
     def work(self, dice, forks):
         actions = [self.cell] * 4 + [self.upload] * 2
@@ -111,7 +117,7 @@ class Ledger:
             with suppress(*CUT_OFF):
                 return self.wake() and self.count_after("pass") is not None
 
-        wait_until(opens, "the sandbox to open")
+        assert any(opens() for _ in range(MAX_ATTEMPTS)), self.last_answer
         self.cells_sent = self.cells_seen
         found = download(self.sandbox, "file").expect(200).body
         version = int(found[:7])

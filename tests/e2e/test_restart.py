@@ -123,6 +123,23 @@ def test_a_sandbox_outlives_its_supervisor_and_its_keeper(bridge):
     assert (running.value("x"), paused.value("x")) == (1, 1)
 
 
+def test_a_launch_that_outlasts_its_server_gives_way(bridge):
+    sandbox = new(bridge)
+    sandbox.run("x = 1")
+    keeper = status_of(supervisor_pid(sandbox))[1]
+    post(sandbox, "hibernate").expect(200)
+    os.kill(keeper, signal.SIGSTOP)
+    with closing(http.client.HTTPConnection("127.0.0.1", bridge.port)) as waking:
+        waking.request("POST", f"{sandbox.path}/connect", None, {"X-API-Key": bridge.api_key})
+        wait_until(lambda: b"places_taken 1" in bridge.request("GET", "/metrics").body)
+        bridge.signal(signal.SIGKILL)
+    bridge.start()
+    os.kill(keeper, signal.SIGCONT)
+    wait_until(lambda: not status_of(keeper), "the old keeper's last supervisor to end")
+    connect(sandbox).expect(201)
+    assert sandbox.value("x") == 1
+
+
 def test_a_supervisor_that_hangs_does_not_hold_up_other_sandboxes(bridge):
     stuck, other = new(bridge), new(bridge)
     pid = supervisor_pid(stuck)
