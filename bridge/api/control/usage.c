@@ -13,9 +13,9 @@ static json_t *view_sample(const sandbox *s, const usage_sample *sample)
         "{so sI si sf sI sI sI sI sI sI}", "timestamp", view_time(sample->epoch_ms * 1000),
         "timestampUnix", (json_int_t)(sample->epoch_ms / 1000), "cpuCount", limits->cpu_count,
         "cpuUsedPct", sample->cpu_percent, "memUsed", (json_int_t)sample->memory_bytes, "memCache",
-        (json_int_t)sample->cache_bytes, "memTotal", (json_int_t)(limits->memory_mb * MIB),
-        "diskUsed", (json_int_t)sample->disk_bytes, "diskTotal",
-        (json_int_t)(limits->disk_mb * MIB), "runningCells", (json_int_t)sample->running_cells);
+        (json_int_t)sample->cache_bytes, "memTotal", limits->memory_mb * (json_int_t)MIB,
+        "diskUsed", (json_int_t)sample->disk_bytes, "diskTotal", limits->disk_mb * (json_int_t)MIB,
+        "runningCells", (json_int_t)sample->running_cells);
 }
 
 static void reply_with_history(void *data, json_t *result, const error *unused)
