@@ -108,10 +108,8 @@ int supervisor_main(const realm_seat *seat, int connection_fd)
         return EXIT_FAILURE;
     }
     /* If the server has died, the next one may have looked for us before we listened. */
-    if (!frame_send_json(connection, FRAME_END, NULL, NULL, NULL)) {
-        guest_stop(roster_guest(r));
-        return EXIT_FAILURE;
-    }
+    if (!frame_send_json(connection, FRAME_END, NULL, NULL, NULL))
+        shutdown_now(r, NULL, NULL, NULL);
     fd_close(&connection);
     serve(r, listener);
     return EXIT_FAILURE;
