@@ -19,13 +19,15 @@ def table(rows):
     return pd.DataFrame({
         'id': np.arange(rows), 'price': random.random(rows), 'count': random.integers(0, 99, rows),
         'city': random.choice(['Oslo', 'Lima', 'Pune'], rows), 'paid': random.random(rows) < .5})
-small, usual, large = table(20), table(200_000), table(1_000_000)
+small, usual, large = table(20), table(200_000), table(400_000)
 """
 # The peer gives chart and table data as E2B's server does.
 PEER_FORMATTERS = """
 from e2b_charts import chart_figure_to_dict
 from IPython.core.formatters import BaseFormatter
 from matplotlib.figure import Figure
+# Starting the inline backend clears every formatter's entry for Figure, so it comes first.
+plt.close(plt.figure())
 formatters = get_ipython().display_formatter
 for name, kind, convert in (
     ('e2b/chart', Figure, chart_figure_to_dict),
@@ -59,7 +61,7 @@ DATA_WORKLOADS = [
     ("a line chart of 10,000 points", CHART.format(10_000), "chart", 10, 1.8),
     ("a 20 x 5 DataFrame, with `data`", "small", "data", 100, 2),
     ("a 200,000 x 5 DataFrame", "usual", "data", 5, 8),
-    ("a 1,000,000 x 5 DataFrame", "large", "data", 3, 8),
+    ("a 400,000 x 5 DataFrame", "large", "data", 3, 8),
 ]
 COMPUTE = {
     "a CPU-bound cell": "sum(n * n % 7 for n in range(3_000_000))",

@@ -61,7 +61,7 @@ def bridge_env(bridge, monkeypatch):
 def pytest_runtest_makereport(item):
     report = yield
     shared = item.funcargs.get("bridge")
-    if report.failed and shared:
+    if report.failed and report.when == "call" and shared:
         report.sections.append(("the bridge's log", shared.log[-3000:]))
     return report
 
