@@ -23,7 +23,7 @@ format-console: $(BIOME_DIR)/.installed
 	cd bridge/console && $(abspath $(BIOME_DIR))/node_modules/.bin/biome check --write
 
 $(BIOME_DIR)/.installed:
-	@command -v npm >/dev/null || scripts/install-packages javascript
+	@scripts/install-packages javascript
 	@npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund --loglevel=error \
 		@biomejs/biome@$(BIOME_VERSION)
 	@touch $@

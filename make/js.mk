@@ -6,7 +6,7 @@ JS_TESTS := tests/e2e/js
 test-setup: $(JS_TESTS)/node_modules/.installed
 
 $(JS_TESTS)/node_modules/.installed: $(JS_TESTS)/package-lock.json
-	@command -v npm >/dev/null || scripts/install-packages javascript
+	@scripts/install-packages javascript
 	@echo "Installing the JavaScript clients into $(@D)"
 	@cd $(JS_TESTS) && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
 	@touch $@

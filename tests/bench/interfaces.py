@@ -57,7 +57,7 @@ def over_http(bridge, peer):
     with cellbridge.CodeInterpreter() as sandbox:
         yield from compare("our client", sdk_caller(sandbox.notebook.exec_cell), PEER, peer, (2, 2))
     with asyncio.Runner() as loop:
-        sandbox = loop.run(cellbridge.AsyncCodeInterpreter.create())
+        sandbox = loop.run(cellbridge.AsyncCodeInterpreter().__aenter__())
         call = sdk_caller(lambda code: loop.run(sandbox.notebook.exec_cell(code)))
         yield from compare("our async client", call, PEER, peer, (2, 2))
         loop.run(sandbox.kill())
