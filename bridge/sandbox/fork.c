@@ -27,11 +27,13 @@ static void reserve_copies(operation *op)
     fork_job *job = op->input.job;
     const sandbox *parent = op->sandbox;
     registry *r = parent->registry;
+    sandbox_settings settings = parent->settings;
+    settings.is_fork = true;
     for (size_t i = 0; i < job->count; i++) {
         fork_outcome *o = &job->outcomes[i];
         pooled_realm *realm = realm_pool_get_version(r->realms, parent->template_dir, &o->failure);
         if (realm)
-            o->copy = creation_reserve(r, realm, parent->origin, &parent->settings, &o->failure);
+            o->copy = creation_reserve(r, realm, parent->origin, &settings, &o->failure);
     }
     if (!job->outcomes[0].copy)
         op->failure = job->outcomes[0].failure;

@@ -11,11 +11,12 @@ json_t *record_from_limits(const sandbox_limits *limits)
 
 json_t *record_from_settings(const sandbox_settings *settings)
 {
-    return json_pack("{so si sb sb sI sO* sO* sO*}", "limits",
+    return json_pack("{so si sb sb sb sI sO* sO* sO*}", "limits",
                      record_from_limits(&settings->limits), "expiry", settings->expiry,
                      "auto_resume", settings->auto_resume, "checkpoints", !settings->no_checkpoints,
-                     "retention_s", (json_int_t)settings->retention_s, "metadata",
-                     settings->metadata, "env", settings->env, "network", settings->network);
+                     "is_fork", settings->is_fork, "retention_s", (json_int_t)settings->retention_s,
+                     "metadata", settings->metadata, "env", settings->env, "network",
+                     settings->network);
 }
 
 bool record_to_settings(json_t *record, sandbox_settings *settings, error *err)
@@ -29,6 +30,7 @@ bool record_to_settings(json_t *record, sandbox_settings *settings, error *err)
         .expiry = (sandbox_expiry)json_get_integer(record, "expiry", SANDBOX_EXPIRY_PARK),
         .auto_resume = json_is_true(json_object_get(record, "auto_resume")),
         .no_checkpoints = json_is_false(json_object_get(record, "checkpoints")),
+        .is_fork = json_is_true(json_object_get(record, "is_fork")),
         .retention_s = json_get_integer(record, "retention_s", 0),
         .metadata = json_incref(json_object_get(record, "metadata")),
         .env = json_incref(json_object_get(record, "env")),
