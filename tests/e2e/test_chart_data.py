@@ -162,6 +162,32 @@ def test_guides_and_violins_are_not_taken_for_lines(ax, draw):
     assert chart_of(ax)["type"] == "unknown"
 
 
+def test_stacked_areas_have_each_layers_own_heights(ax):
+    ax.stackplot([1, 2], [1, 2], [3, 5], labels=["a", "b"])
+    assert series_of(chart_of(ax)) == {"a": [[1, 1], [2, 2]], "b": [[1, 3], [2, 5]]}
+
+
+def test_a_filled_area_is_data_and_a_band_is_not(ax):
+    ax.fill_between([1, 2], [3, 4], label="area")
+    ax.fill_between([1, 2], [7, 8], [9, 9], label="band")
+    assert series_of(chart_of(ax)) == {"area": [[1, 3], [2, 4]]}
+
+
+def test_a_histogram_of_filled_steps_has_bars(ax):
+    sns.histplot([0, 1, 1, 2], bins=2, element="step")
+    assert bars_of(chart_of(ax)) == [("Group 0", "0 to 1", 1), ("Group 0", "1 to 2", 3)]
+
+
+def test_a_point_plots_error_bars_are_not_series(ax):
+    sns.pointplot(SALES, x="shop", y="sold", hue="year", errorbar="sd")
+    assert series_of(chart_of(ax)) == {"old": [[0, 2], [1, 4]], "new": [[0, 3], [1, 5]]}
+
+
+def test_seaborn_styles_become_series(ax):
+    sns.lineplot(SALES, x="day", y="sold", style="year")
+    assert list(series_of(chart_of(ax))) == ["old", "new"]
+
+
 def test_a_line_over_named_rows_is_categorical(ax):
     SALES.groupby("shop")["sold"].sum().plot(ax=ax)
     assert chart_of(ax)["x_scale"] == "categorical"

@@ -170,3 +170,19 @@ def test_a_notebook_gets_no_extras_even_between_an_agents_cells(tmp_path):
             assert types >= {"text/plain", "text/html", "image/png"}
             assert len(types) == (7 if agent else 3)
             assert ("..." in bundles[1]["text/plain"]) is not agent
+
+
+def test_a_script_that_chooses_agg_still_shows_each_figure_once(sandbox):
+    sandbox.run("import matplotlib; matplotlib.use('Agg'); import matplotlib.pyplot as plt")
+    for title in "ab":
+        (shown,) = sandbox.run(
+            f"plt.figure(); plt.plot([1]); plt.title({title!r}); plt.show()"
+        ).results
+        assert shown["png"]
+        assert shown["chart"]["title"] == title
+
+
+def test_a_figure_that_fails_at_the_end_of_its_cell_says_so_once(sandbox):
+    ended = sandbox.execute("import matplotlib.pyplot as plt; plt.title(r'$\\nosuch$');")
+    assert "Unknown symbol" in ended.stderr
+    assert sandbox.run("pass").stderr == ""

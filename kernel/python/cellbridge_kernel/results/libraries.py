@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import weakref
 from typing import TYPE_CHECKING, Any
 
 from IPython.display import display
 
+from ..import_hook import when_imported
 from . import audience, font_fallback
-from .import_hook import when_imported
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -30,6 +31,7 @@ def adapt(shell: InteractiveShell) -> None:
     # First in line, so that figures are gone before pyplot's own hook would draw them again.
     shell.events.register("post_execute", _show_new_figures)
     when_imported("matplotlib", _choose_inline_backend)
+    when_imported("matplotlib.backend_bases", _show_without_a_screen)
     when_imported("matplotlib.text", font_fallback.install)
     when_imported("pandas", _widen_tables_for_agents)
     when_imported("PIL.Image", _show_saved_images)
@@ -46,6 +48,26 @@ def _choose_inline_backend(matplotlib: Any) -> None:
     # Setting MPLBACKEND instead would reach child processes, which cannot draw inline.
     if not os.environ.get("MPLBACKEND"):
         matplotlib.rcParams["backend"] = f"module://{INLINE_MODULE}"
+
+
+def _show_without_a_screen(backend_bases: Any) -> None:
+    """Scripts choose the Agg backend, whose show() would lose an agent every later chart."""
+    original_show = backend_bases.FigureManagerBase.show
+    shown = weakref.WeakSet[Any]()
+
+    @functools.wraps(original_show)
+    def show(manager: Any) -> None:
+        pyplot = sys.modules.get("matplotlib.pyplot")
+        if not (pyplot and audience.is_agent() and pyplot.get_backend().lower() == "agg"):
+            original_show(manager)
+            return
+        # As in a script, figures stay open, and show() comes to each of them every time.
+        figure = manager.canvas.figure
+        if figure not in shown or figure is pyplot.gcf():
+            shown.add(figure)
+            display(figure)
+
+    backend_bases.FigureManagerBase.show = show
 
 
 def _widen_tables_for_agents(pandas: Any) -> None:

@@ -9,6 +9,7 @@ from matplotlib.container import BarContainer
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon, StepPatch
 
+from . import areas
 from .plot import Chart, Plot, own_label
 from .scales import Scale, number_text
 
@@ -25,7 +26,7 @@ class _Group(NamedTuple):
 
 
 def read(plot: Plot) -> Chart | None:
-    groups = [*_rectangles(plot), *_outlines(plot)]
+    groups = [*_rectangles(plot), *_outlines(plot), *_stepped_areas(plot)]
     if not groups:
         return None
     _claim_error_lines(plot, groups)
@@ -68,6 +69,15 @@ def _outlines(plot: Plot) -> Iterator[_Group]:
                 if steps := _steps(*patch.get_xy().T[:: -1 if horizontal else 1]):
                     yield _Group(plot.name_of(patch), horizontal, *steps)
                     break
+
+
+def _stepped_areas(plot: Plot) -> Iterator[_Group]:
+    """Histograms that seaborn has drawn as filled steps."""
+    for artist, xs, heights in areas.find(plot):
+        starts, ends, values = xs[:-1:2], xs[1::2], heights[:-1:2]
+        if np.array_equal(ends, xs[2::2]) and np.array_equal(values, heights[1::2]):
+            yield _Group(plot.name_of(artist), False, starts, ends, values)
+            plot.claim([artist])
 
 
 def _steps(along: Any, up: Any) -> tuple[Any, Any, Any] | None:

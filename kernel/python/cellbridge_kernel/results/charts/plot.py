@@ -51,24 +51,32 @@ class Plot:
         return chart
 
     def name_of(self, artist: Artist) -> str | None:
-        """The artist's own label, or else that of the legend entry with its colour."""
-        return own_label(artist) or self.legend.get(_colour(artist))
+        """The artist's own label, or else that of the legend entry that looks like it."""
+        names = self.legend
+        return own_label(artist) or names.get(_colour(artist)) or names.get(_stroke(artist))
 
     @cached_property
     def legend(self) -> dict[str | None, str | None]:
-        """Legend texts by colour; None for a colour that several entries share."""
+        """Legend texts by colour and by stroke; None for one that several entries share."""
         entries: dict[str | None, str | None] = {}
         legend = self.axes.get_legend() or next(iter(self.axes.figure.legends), None)
         if legend is not None:
             for handle, text in zip(legend.legend_handles, legend.get_texts(), strict=False):
-                if colour := _colour(handle):
-                    entries[colour] = None if colour in entries else valid_text(text.get_text())
+                for look in filter(None, (_colour(handle), _stroke(handle))):
+                    entries[look] = None if look in entries else valid_text(text.get_text())
         return entries
 
 
 def own_label(artist: Any) -> str | None:
     label = str(artist.get_label() or "")
     return valid_text(label) if label and not label.startswith("_") else None
+
+
+def _stroke(artist: Any) -> str | None:
+    if not isinstance(artist, Line2D):
+        return None
+    dashes = artist._unscaled_dash_pattern  # type: ignore[attr-defined]
+    return f"{_colour(artist)} {dashes} {artist.get_marker()}"
 
 
 def _colour(artist: Artist | None) -> str | None:

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.collections import PathCollection, PolyCollection
-from matplotlib.colors import to_hex
+from matplotlib.colors import same_color, to_hex
 from matplotlib.container import ErrorbarContainer, StemContainer
 from matplotlib.lines import Line2D
 
+from . import areas
 from .plot import Chart, Plot, own_label
 
 MAX_POINTS = 1_000_000
@@ -24,10 +25,10 @@ class _Series(NamedTuple):
 def read(plot: Plot) -> Chart | None:
     """Lines and scattered points together, under the type of whichever came first."""
     container_labels = _claim_decorations(plot)
-    artists = [artist for artist in plot.unclaimed() if _holds_points(plot, artist)]
-    if not artists or _are_inside_violins(plot, artists):
+    artists = _without_error_lines([each for each in plot.unclaimed() if _holds_points(plot, each)])
+    if _are_inside_violins(plot, artists):
         return None
-    series: list[_Series] = []
+    series = _areas(plot, artists)
     for artist in artists:
         if isinstance(artist, Line2D):
             default = str(artist.get_label()).replace("_child", "Line ")
@@ -38,7 +39,9 @@ def read(plot: Plot) -> Chart | None:
         else:
             series.extend(_scattered(plot, artist))
 
-    kind = "line" if isinstance(artists[0], Line2D) else "scatter"
+    if not series:
+        return None
+    kind = "scatter" if artists and isinstance(artists[0], PathCollection) else "line"
     count = sum(len(each.positions) for each in series)
     if count > MAX_POINTS:
         reason = f"points were left out: {count:,} are over the limit of {MAX_POINTS:,}"
@@ -73,6 +76,35 @@ def _holds_points(plot: Plot, artist: Any) -> bool:
         in_data = artist.get_offset_transform() is plot.axes.transData
         return in_data and np.size(artist.get_offsets()) > 0
     return False
+
+
+def _without_error_lines(artists: list[Any]) -> list[Any]:
+    """seaborn's pointplot follows its line with a bare stroke through each point."""
+    kept: list[Any] = []
+    for artist in artists:
+        if not (kept and _is_stroke_through(artist, kept[-1])):
+            kept.append(artist)
+    return kept
+
+
+def _is_stroke_through(stroke: Any, line: Any) -> bool:
+    if not (isinstance(stroke, Line2D) and isinstance(line, Line2D)) or own_label(stroke):
+        return False
+    ends, points = np.asarray(stroke.get_xydata()), np.asarray(line.get_xydata())
+    is_bare = stroke.get_marker() == "None" != line.get_marker()
+    if not is_bare or len(ends) != 2 or not (ends[0] == ends[1]).any():
+        return False
+    on_it = ((ends.min(axis=0) <= points) & (points <= ends.max(axis=0))).all(axis=1)
+    return bool(on_it.sum() == 1 and same_color(stroke.get_color(), line.get_color()))
+
+
+def _areas(plot: Plot, artists: list[Any]) -> list[_Series]:
+    """Beside lines or points, an area only adorns them."""
+    found = () if artists else areas.find(plot)
+    return [
+        _Series(plot.name_of(artist) or f"Area {number}", np.column_stack((xs, heights)))
+        for number, (artist, xs, heights) in enumerate(found)
+    ]
 
 
 def _are_inside_violins(plot: Plot, artists: list[Any]) -> bool:
