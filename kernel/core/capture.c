@@ -82,6 +82,18 @@ void capture_free(capture *c)
     free(c);
 }
 
+void capture_repair(const capture *c)
+{
+    for (int stream = 0; stream < STREAM_COUNT; stream++) {
+        int write_fd = c->streams[stream].write_fd;
+        int flags = fcntl(stream_fd(stream), F_GETFL);
+        if (flags < 0)
+            dup2(write_fd, stream_fd(stream));
+        if (flags < 0 || flags & O_NONBLOCK)
+            fcntl(write_fd, F_SETFL, 0);
+    }
+}
+
 int capture_ready_fd(const capture *c)
 {
     return c->epoll_fd;

@@ -13,6 +13,10 @@ capture *capture_new(bool bridged, error *err);
 /* Gives descriptors 1 and 2 back. */
 void capture_free(capture *c);
 
+/* Undoes what a cell may have done that would cost later ones their output: reopens a closed
+ * descriptor, and makes the pipe block again. One that was redirected stays so. */
+void capture_repair(const capture *c);
+
 /* Readable while either pipe is. */
 int capture_ready_fd(const capture *c);
 

@@ -8,10 +8,10 @@
 /* How long the interpreter has to end by itself after a shutdown request. */
 enum { SHUTDOWN_GRACE_S = 3 };
 
-static void signal_own_processes(void)
+void kernel_signal_cell(const kernel *k)
 {
-    /* The whole group, since a cell that waits in system() ignores the signal itself. */
-    kill(getpgrp() == getpid() ? 0 : getpid(), SIGINT);
+    kill(getpid(), SIGINT);
+    cell_processes_signal(&k->processes, SIGINT);
 }
 
 void control_interrupt(kernel *k)
@@ -19,10 +19,7 @@ void control_interrupt(kernel *k)
     pthread_mutex_lock(&k->interrupt_lock);
     if (k->handling) {
         k->interrupt_count++;
-        if (k->language.interrupt)
-            k->language.interrupt(k->self);
-        else
-            signal_own_processes();
+        k->language.interrupt(k->self);
         eventfd_write(k->main_wake_fd, 1);
     }
     pthread_mutex_unlock(&k->interrupt_lock);

@@ -3,6 +3,7 @@
 #include "core/kernel_private.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 void kernel_set_execution_count(kernel *k, int64_t count)
 {
@@ -45,8 +46,12 @@ static bool run(kernel *k, const message *request, const cell *c, buffer *fields
     k->cell_request = request;
     k->cell_allows_stdin = c->allow_stdin;
     bool succeeded = k->language.execute(k->self, k, c, fields);
+    /* A native library may have turned buffering back on. */
+    fflush(stdout);
+    fflush(stderr);
     if (kernel_in_forked_child())
         _exit(succeeded ? EXIT_SUCCESS : EXIT_FAILURE);
+    capture_repair(k->pipes);
     k->cell_request = NULL;
     if (!succeeded && k->failure.len == 0)
         kernel_fail(k, SPAN("Error"), SPAN("the cell failed"), SPAN("[]"));

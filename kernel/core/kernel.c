@@ -84,6 +84,7 @@ kernel *kernel_new(const kernel_options *options, const interpreter *language, v
         .service_stop_fd = -1,
         .launcher_fd = -1,
     };
+    cell_processes_init(&k->processes);
     pthread_mutex_init(&k->shell_lock, NULL);
     pthread_mutex_init(&k->interrupt_lock, NULL);
     buffer_add_text(&k->info_reply, "{\"status\":\"ok\",\"debugger\":false,"
@@ -111,6 +112,7 @@ void kernel_free(kernel *k)
     endpoints_close(&k->endpoints);
     capture_free(k->pipes);
     changed_files_free(k->files);
+    cell_processes_release(&k->processes);
     fd_close(&k->main_wake_fd);
     fd_close(&k->service_stop_fd);
     buffer_release(&k->info_reply);

@@ -22,7 +22,7 @@ typedef struct {
     bool agent; /* the caller wants plain tracebacks, and results as data */
 } cell;
 
-/* What a language supplies. Only `info` and `execute` are required. */
+/* What a language supplies. Only `request` is optional. */
 typedef struct {
     /* A JSON object with the language's part of kernel_info_reply: implementation,
      * implementation_version, language_info, banner. It is copied. */
@@ -38,8 +38,7 @@ typedef struct {
      * empty answer. */
     bool (*request)(void *self, kernel *k, const message *request);
 
-    /* Called on the kernel's own thread, only while a request is being handled; must not block.
-     * The default sends SIGINT to our process group, or to this process if it leads none. */
+    /* Called on the kernel's own thread, only while a request is being handled; must not block. */
     void (*interrupt)(void *self);
 } interpreter;
 
@@ -70,6 +69,10 @@ kernel_event kernel_step(kernel *k, int wake_fd, int timeout_ms);
 
 /* Whether a client has interrupted the request being handled. */
 bool kernel_interrupted(const kernel *k);
+
+/* For `interrupt`: sends SIGINT to this process and to those that the request has started. What
+ * earlier cells left running is spared. */
+void kernel_signal_cell(const kernel *k);
 
 /* Sets the count of the last cell; the next one gets one more. */
 void kernel_set_execution_count(kernel *k, int64_t count);

@@ -4,6 +4,7 @@
  * `output` guards iopub. Fields without a note belong to the main thread or never change. */
 #pragma once
 
+#include "core/cell_processes.h"
 #include "core/endpoints.h"
 #include "core/files/changed_files.h"
 #include "core/output.h"
@@ -33,6 +34,7 @@ struct kernel {
 
     /* Held while interrupting, so that an interrupt never reaches the request after. */
     pthread_mutex_t interrupt_lock;
+    cell_processes processes;
     bool handling;
     atomic_uint interrupt_count; /* of the request being handled */
 

@@ -215,7 +215,7 @@ static void mark_omission(output *o, const char *type, const message_parts *part
 {
     AUTO_BUFFER buffer marker = {0};
     buffer_printf(&marker,
-                  "[cellbridge: a %s message of %zu bytes and %zu buffers was left out; the "
+                  "[cellbridge: one %s message of %zu bytes and %zu buffers was left out; the "
                   "limits are %zu MiB and %d buffers]\n",
                   type, message_parts_len(parts), parts->buffer_count, MESSAGE_MAX_BYTES / MIB,
                   MESSAGE_MAX_BUFFERS);

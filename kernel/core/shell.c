@@ -132,6 +132,8 @@ static void set_handling(kernel *k, bool handling)
     pthread_mutex_lock(&k->interrupt_lock);
     k->handling = handling;
     k->interrupt_count = 0;
+    if (handling)
+        cell_processes_begin(&k->processes);
     pthread_mutex_unlock(&k->interrupt_lock);
 }
 

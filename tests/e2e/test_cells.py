@@ -1,5 +1,7 @@
 """Code that works in a script or in a notebook works in a cell."""
 
+import signal
+
 import pytest
 
 from harness import wait_until
@@ -24,11 +26,12 @@ def interrupt_at_first_print(sandbox, code):
         ("asyncio.get_event_loop().run_until_complete(asyncio.sleep(0, 4))", "4"),
         ("loop = asyncio.get_running_loop()\nawait loop.run_in_executor(None, int, '5')", "5"),
         ("asyncio.get_event_loop().close(); 6", "6"),
+        ("await asyncio.get_event_loop().shutdown_default_executor(); 8", "8"),
     ],
 )
 def test_every_way_to_run_a_coroutine_works_and_leaves_await_working(sandbox, code, text):
     assert sandbox.run(f"import asyncio\n{code}").text == text
-    assert sandbox.run("await asyncio.sleep(0.001, 7)").text == "7"
+    assert sandbox.run("await asyncio.to_thread(int, await asyncio.sleep(0.001, 7))").text == "7"
 
 
 @pytest.mark.parametrize(
@@ -82,6 +85,82 @@ def test_a_cell_that_ignored_sigint_does_not_shield_the_next(sandbox):
     sandbox.run("import signal, time; signal.signal(signal.SIGINT, signal.SIG_IGN)")
     error = interrupt_at_first_print(sandbox, "print(); time.sleep(600)")
     assert error["name"] == "KeyboardInterrupt"
+
+
+def test_a_cell_that_blocked_sigint_does_not_shield_the_next(sandbox):
+    sandbox.run("import signal, time; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])")
+    error = interrupt_at_first_print(sandbox, "print(); time.sleep(600)")
+    assert error["name"] == "KeyboardInterrupt"
+
+
+def test_an_interrupt_ends_a_loop_of_system_calls(sandbox):
+    code = "import os\nwhile True: os.system('echo on; exec sleep 600')"
+    assert interrupt_at_first_print(sandbox, code)["name"] == "KeyboardInterrupt"
+
+
+def test_an_interrupt_spares_what_earlier_cells_left_running(sandbox):
+    sandbox.run(
+        "import concurrent.futures, subprocess, time\n"
+        "pool = concurrent.futures.ProcessPoolExecutor(1); pool.submit(int).result()\n"
+        "earlier = subprocess.Popen(['sleep', '600'])"
+    )
+    code = "own = subprocess.Popen(['sleep', '600']); print(); time.sleep(600)"
+    assert interrupt_at_first_print(sandbox, code)["name"] == "KeyboardInterrupt"
+    after = "[own.wait(), earlier.terminate() or earlier.wait(), pool.submit(abs, -1).result()]"
+    assert sandbox.value(after) == [-signal.SIGINT, -signal.SIGTERM, 1]
+
+
+def test_context_variables_outlast_a_cell_that_awaits(sandbox):
+    sandbox.run("import asyncio, contextvars; v = contextvars.ContextVar('v')")
+    sandbox.run("await asyncio.sleep(0); v.set(4)")
+    assert sandbox.run("v.get()").text == "4"
+
+
+def test_results_still_show_after_a_cell_deletes_every_name(sandbox):
+    sandbox.run("globals().clear()")
+    assert sandbox.run("1 + 1").text == "2"
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_fresh_workers_run_a_cells_functions(sandbox, method):
+    sandbox.run(
+        "import dataclasses, multiprocessing, threading, xml.dom.minidom\n"
+        "factor, lock = 3, threading.Lock()\n"
+        "@dataclasses.dataclass\n"
+        "class Box: n: int\n"
+        "def begin(n):\n"
+        "    global offset; offset = n\n"
+        "def work(box):\n"
+        "    if not xml.dom.minidom: lock.acquire()\n"
+        "    return Box(sum(box.n for _ in range(factor)) + offset)"
+    )
+    code = (
+        f"with multiprocessing.get_context({method!r}).Pool(1, begin, [1]) as pool:\n"
+        "    print(pool.map_async(work, [Box(1), Box(2)]).get(60) == [Box(4), Box(7)])"
+    )
+    assert sandbox.run(code).stdout == "True\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("x = (1,", "'(' was never closed"),
+        ("!: \\\n  a\n1 / 0", "  Cell In[1], line 3, in <module>\n    1 / 0\n"),
+        ("%%capture kept\n1 / 0", "  Cell In[1], line 2, in <module>\n    1 / 0\n"),
+        ("pass\nreturn 1", "  Cell In[1], line 2\n    return 1\n"),
+        ("\n%%time\nx = 1\nx / 0", "  Cell In[1], line 4, in <module>\n    x / 0\n"),
+    ],
+)
+def test_an_error_reads_as_it_would_in_a_script(sandbox, code, expected):
+    traceback = sandbox.execute(code).error["traceback"]
+    assert expected in traceback
+    assert "File" not in traceback
+
+
+def test_a_script_that_fails_under_run_fails_the_cell(sandbox):
+    sandbox.run("%%writefile job.py\nimport sys\nsys.exit({'a': 0}[sys.argv[1]])")
+    assert sandbox.execute("%run job.py a").error is None
+    assert sandbox.execute("%run job.py b").error["name"] == "KeyError"
 
 
 def test_interrupts_never_tear_a_message(sandbox):

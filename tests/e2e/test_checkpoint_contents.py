@@ -106,6 +106,41 @@ def test_definitions_settings_and_sharing_come_back(start):
     assert reply["execution_count"] == 2
 
 
+def test_objects_that_plain_pickling_refuses_or_changes_come_back(start):
+    old = start()
+    old.run("""
+        import functools, json, re, weakref
+        class Late(OSError):
+            def __init__(self, days, *, who):
+                super().__init__(5, f"{days} days"); self.who = who
+        class Bad(Exception):
+            def __init__(self, what): super().__init__(f"bad {what}")
+        late, bad = Late(3, who="me"), Bad("luck")
+        tags = []
+        class Plugin:
+            def __init_subclass__(cls, tag): tags.append(tag); cls.tag = tag
+        class Csv(Plugin, tag="csv"): pass
+        @functools.singledispatch
+        def kind(value): return "other"
+        kind.register(int, lambda value: "int")
+        plugin = Csv()
+        alive, dead = weakref.ref(plugin), weakref.ref(Csv())
+        cache = weakref.WeakValueDictionary(a=plugin)
+        matches = [*re.finditer(r"(?<=-)(?P<n>\\d)", "-1-2"), re.fullmatch("a|ab", "ab")]
+    """)
+    new, lost = carry_over(old, start)
+    assert lost == {}
+    new.run("""
+        assert (str(late), late.errno, late.who) == ("[Errno 5] 3 days", 5, "me")
+        assert str(bad) == "bad luck"
+        class Tsv(Plugin, tag="tsv"): pass
+        assert tags == ["csv", "tsv"] and Csv.tag == "csv"
+        assert (kind(1), kind("")) == ("int", "other")
+        assert alive() is plugin is cache["a"] and dead() is None
+        assert [match.span() for match in matches] == [(1, 2), (3, 4), (0, 2)]
+    """)
+
+
 def test_arrays_and_tables_share_memory_as_before_through_two_restores(start):
     kernel = start()
     kernel.run("""

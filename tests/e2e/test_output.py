@@ -187,6 +187,23 @@ def test_printing_outlives_what_scripts_do_to_stdout(sandbox, abuse):
     assert sandbox.run("print('two')").stdout == "two\n"
 
 
+@pytest.mark.parametrize(
+    "abuse",
+    [
+        "os.close(1)",
+        "with open(1, 'w'): pass",
+        "os.set_blocking(1, False)",
+        "sys.stdout = None",
+        "c.setvbuf(ctypes.c_void_p.in_dll(c, 'stdout'), room, 0, 64)",
+    ],
+)
+def test_what_one_cell_does_to_its_output_costs_the_next_nothing(sandbox, abuse):
+    sandbox.run("import ctypes, os, sys; c = ctypes.CDLL(None); room = ctypes.c_buffer(64)")
+    sandbox.run(abuse)
+    later = sandbox.run("print('a'); os.system('head -c 1000000 /dev/zero'); c.printf(b'b')")
+    assert later.stdout == "a\n" + "\0" * 1_000_000 + "b"
+
+
 @pytest.mark.parametrize("flood", ["while True: print('x' * 50)", "!yes"])
 def test_endless_output_keeps_memory_flat_and_can_be_interrupted(sandbox, flood):
     peak_kib = "__import__('resource').getrusage(0).ru_maxrss"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from . import _native, results, streams, tracebacks, wire
+from . import _native, results, source, streams, tracebacks, wire
 from .imports import SecondLook
 from .shell import Shell, is_clean_exit
 
@@ -25,6 +25,7 @@ class Interrupts:
         # The `signal` module's wrapper spends microseconds on each call looking for an enum.
         if _signal.getsignal(_signal.SIGINT) is not self._handler:
             _signal.signal(_signal.SIGINT, self._handler)
+        _signal.pthread_sigmask(_signal.SIG_UNBLOCK, (_signal.SIGINT,))
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         loop = self._shell.loop
@@ -39,7 +40,7 @@ class Interrupts:
             return function(*args)
         finally:
             self._armed = False
-            # The user's code may have put in a handler of its own.
+            # The user's code may have put in a handler of its own, or blocked the signal.
             self.install()
 
 
@@ -73,7 +74,7 @@ class CellRunner:
         # asyncio.run leaves the thread without a loop.
         asyncio.set_event_loop(shell.loop)
         # IPython holds the count of the next cell, and adds one when it stores this one.
-        shell.execution_count = count if store_history else count + 1
+        shell.execution_count = shell.compile.cell_number = count if store_history else count + 1
         fields: dict[str, Any] = {}
         try:
             error = self._interrupts.call(self._run, code, env_vars, store_history, silent)
@@ -99,6 +100,8 @@ class CellRunner:
             result = self._shell.run_cell(code, store_history, silent)
         finally:
             _set_variables(before)
+        if result.success and self._shell.reported and source.wraps_python(code):
+            return self._shell.reported
         return (
             result.error_in_exec if result.error_before_exec is None else result.error_before_exec
         )

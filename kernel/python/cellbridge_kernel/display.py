@@ -32,6 +32,8 @@ class ResultHook(DisplayHook):
             return
         shell = self.shell
         data, metadata = shell.display_formatter.format(result)
+        # A cell may have deleted it along with its own variables.
+        shell.user_ns.setdefault("_oh", shell.history_manager.output_hist)
         self.update_user_ns(result)
         self.fill_exec_result(result)
         if data:

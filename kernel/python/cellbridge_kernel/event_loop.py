@@ -5,6 +5,7 @@ that asyncio.run and run_until_complete work there as they do in a script.
 """
 
 import asyncio
+import contextvars
 import functools
 import math
 import selectors
@@ -51,6 +52,15 @@ class EventLoop(asyncio.SelectorEventLoop):
     def close(self) -> None:
         """Scripts end with this call, but later cells need the loop."""
 
+    async def shutdown_default_executor(self, timeout: float | None = None) -> None:
+        """Scripts end with this call too. The next cell that needs threads gets new ones."""
+        await super().shutdown_default_executor()
+        self._default_executor, self._executor_shutdown_called = None, False
+
+    async def shutdown_asyncgens(self) -> None:
+        await super().shutdown_asyncgens()
+        self._asyncgens_shutdown_called = False
+
     def dispose(self) -> None:
         super().close()
 
@@ -58,7 +68,8 @@ class EventLoop(asyncio.SelectorEventLoop):
         if self.is_running():
             cell.close()
             raise RuntimeError("a cell that awaits cannot start another that does")
-        task = self.create_task(cell)
+        context = contextvars.copy_context()
+        task = self.create_task(cell, context=context)
         self._cell = task
         task.add_done_callback(self._stop_after_cell)
         try:
@@ -70,6 +81,9 @@ class EventLoop(asyncio.SelectorEventLoop):
             return task.result()
         finally:
             self._cell = self._ending = None
+            # numpy's print options and decimal's context are such variables.
+            for variable, value in context.items():
+                variable.set(value)
 
     def _stop_after_cell(self, task: asyncio.Task[Any]) -> None:
         if task is self._cell:

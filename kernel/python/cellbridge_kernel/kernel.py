@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import json
-import multiprocessing
 import os
 import platform
 import sys
@@ -13,7 +12,18 @@ from typing import Any
 
 import IPython
 
-from . import _native, checkpoint, comms, imports, queries, results, streams, tracebacks, wire
+from . import (
+    _native,
+    checkpoint,
+    comms,
+    imports,
+    queries,
+    results,
+    streams,
+    tracebacks,
+    wire,
+    workers,
+)
 from .cells import CellRunner, Interrupts
 from .event_loop import EventLoop, adapt_asyncio
 from .shell import Shell
@@ -44,20 +54,13 @@ def _info() -> bytes:
     return wire.dumps(info)
 
 
-def _prefer_forked_workers() -> None:
-    """From Python 3.14 workers start afresh by default, and so cannot see a cell's functions."""
-    contexts: Any = multiprocessing.context
-    # set_start_method would make the cell's own call to it fail.
-    contexts._default_context._default_context = multiprocessing.get_context("fork")
-
-
 class Kernel:
     """Making one opens nothing and starts no thread, so a zygote can do that before it forks."""
 
     def __init__(self) -> None:
         self.shell: Shell = Shell.instance()
         results.install(self.shell)
-        _prefer_forked_workers()
+        workers.install()
         self.loop = self.shell.loop = EventLoop()
         self.shell.loop_runner = self.loop.run_cell
         adapt_asyncio(self.loop)

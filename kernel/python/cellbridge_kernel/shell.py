@@ -49,6 +49,7 @@ class Shell(InteractiveShell):
     last_execution_result: Any = None
 
     configurables: list[Any]
+    compile: source.Compiler
     SyntaxTB: Any
     loop: EventLoop | None = None
     reported: BaseException | None = None
@@ -59,6 +60,7 @@ class Shell(InteractiveShell):
             compiler_class=source.Compiler,
             displayhook_class=ResultHook,
             display_pub_class=Publisher,
+            input_transformer_manager=source.Transformer(),
             exiter=_Exit(self),
         )
         self._standard_transformers = self._count_transformers()
@@ -125,8 +127,7 @@ class Shell(InteractiveShell):
             or self._may_be_called_implicitly(cell)
             or self._count_transformers() != self._standard_transformers
         ):
-            transformed: str = super().transform_cell(cell)
-            return source.leading_blank_lines(cell) + transformed
+            cell = super().transform_cell(cell)
         return cell
 
     def should_run_async(self, raw_cell: str, **options: Any) -> bool:
@@ -175,6 +176,11 @@ class Shell(InteractiveShell):
                 self.showtraceback(details, running_compiled_code=True)
             return True
         return False
+
+    def safe_execfile(self, fname: str, *where: Any, **options: Any) -> None:
+        """%run only prints a script's error, and an agent would take the cell for a success."""
+        options.setdefault("raise_exceptions", audience.is_agent())
+        super().safe_execfile(fname, *where, **options)
 
     def showtraceback(self, exc_tuple: Any = None, *args: Any, **options: Any) -> None:
         try:

@@ -1,16 +1,19 @@
 """A cell's source: making it Python without moving a line, and keeping it while it is needed."""
 
 import ast
+import codeop
 import linecache
 import re
 import warnings
 import weakref
 from collections import deque
-from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
 from IPython.core.compilerop import CachingCompiler
+from IPython.core.inputtransformer2 import TransformerManager
+
+from .code_objects import nested_code
 
 RECENT_CELLS = 20
 
@@ -20,6 +23,7 @@ _MAY_BE_IPYTHON = re.compile(
     re.MULTILINE,
 )
 _FIRST_CODE_LINE = re.compile(r"^([ \t]*)[^\s#]", re.MULTILINE)
+_WRAPPER = re.compile(r"\s*%%(?:time|capture)\b.*\n")
 _BLANK_LINES = re.compile(r"(?:[ \t\f]*\n)*")
 
 
@@ -34,6 +38,27 @@ def normalize(cell: str) -> str:
     return cell if cell.endswith("\n") else cell + "\n"
 
 
+def wraps_python(cell: str) -> bool:
+    """Whether it is a cell magic that compiles and runs its body by itself."""
+    return bool(_WRAPPER.match(cell))
+
+
+class Transformer(TransformerManager):
+    """IPython's rewriting of magics, with every line left at its number."""
+
+    def transform_cell(self, cell: str) -> str:
+        if header := _WRAPPER.match(cell):
+            cell = header[0] + "\n" * header[0].count("\n") + cell[header.end() :]
+        return _leading_blank_lines(cell) + super().transform_cell(cell)
+
+    def do_one_token_transform(self, lines: list[str]) -> tuple[bool, list[str]]:
+        changed, rewritten = super().do_one_token_transform(lines)
+        if joined := len(lines) - len(rewritten):
+            after = next(n for n, line in enumerate(rewritten) if line != lines[n]) + 1
+            rewritten[after:after] = ["\n"] * joined
+        return changed, rewritten
+
+
 def may_be_ipython(cell: str) -> bool:
     """Valid Python never is. IPython would rewrite it all the same, even inside its strings."""
     if not _MAY_BE_IPYTHON.search(cell):
@@ -46,7 +71,7 @@ def may_be_ipython(cell: str) -> bool:
     return False
 
 
-def leading_blank_lines(cell: str) -> str:
+def _leading_blank_lines(cell: str) -> str:
     blank = _BLANK_LINES.match(cell)
     return "\n" * blank[0].count("\n") if blank else ""
 
@@ -65,13 +90,6 @@ class _Source:
         self._cache.pop(self._name, None)
 
 
-def _nested_code(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            yield constant
-            yield from _nested_code(constant)
-
-
 def _release(source: _Source) -> None:
     """A finalizer whose only work was to hold `source`."""
 
@@ -81,14 +99,23 @@ class Compiler(CachingCompiler):
 
     def __init__(self) -> None:
         super().__init__()
+        # A cell is whole. As a console's input, an open bracket would be "incomplete input".
+        self.flags &= ~codeop.PyCF_ALLOW_INCOMPLETE_INPUT  # type: ignore[attr-defined]
+        # IPython would give code that a cell runs the number of the next one.
+        self.cell_number = 0
+        self._timed_cell: str | None = None
         self._sources = weakref.WeakValueDictionary[str, _Source]()
         self._recent = deque[_Source](maxlen=RECENT_CELLS)
 
     def cache(self, transformed_code: str, number: int = 0, raw_code: str | None = None) -> str:
+        number = self.cell_number
         name = self.get_code_name(raw_code or transformed_code, transformed_code, number)
+        text, self._timed_cell = transformed_code, None
+        if raw_code and wraps_python(raw_code):
+            text, self._timed_cell = normalize(raw_code), name
         source = self._sources.get(name)
         if source is None:
-            source = self._sources[name] = _Source(name, transformed_code, number)
+            source = self._sources[name] = _Source(name, text, number)
         self._recent.append(source)
         return name
 
@@ -97,8 +124,10 @@ class Compiler(CachingCompiler):
         return ("Cell", f"In[{source.number}]") if source else None
 
     def __call__(self, source: Any, filename: str, symbol: str, **options: Any) -> CodeType:
+        if self._timed_cell and filename in ("<timed exec>", "<timed eval>"):
+            filename = self._timed_cell
         code: CodeType = super().__call__(source, filename, symbol, **options)
-        for function_code in _nested_code(code):
+        for function_code in nested_code(code):
             if kept := self._sources.get(filename):
                 weakref.finalize(function_code, _release, kept).atexit = False
         return code

@@ -83,8 +83,11 @@ def end_cell() -> None:
     """Flush the streams, which a cell may have wrapped, and replace one that it left unusable."""
     for name in _STREAMS:
         stream = getattr(sys, name, None)
+        if stream is None:
+            _open(name)
+            continue
         try:
-            stream.flush()  # type: ignore[union-attr]
+            stream.flush()
         except ValueError:
             _open(name)
         except Exception:

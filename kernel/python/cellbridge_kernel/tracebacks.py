@@ -1,5 +1,7 @@
 """Errors as a caller reads them: the cell's own lines, and none of the kernel's frames."""
 
+import codeop
+import linecache
 import os
 import re
 import sys
@@ -13,7 +15,7 @@ from . import _native, wire
 from .streams import to_utf8
 
 _OUR_FOLDER = os.path.dirname(__file__) + os.sep
-_IPYTHON_FOLDER = os.path.dirname(IPython.core.__path__[0]) + os.sep
+_SHELL_FILES = (os.path.dirname(IPython.core.__path__[0]) + os.sep, codeop.__file__)
 _CELL_FILE = re.compile(r'File "<ipython-input-(\d+)-[0-9a-f]+>"')
 _CELL_NAME = re.compile(r"<ipython-input-(\d+)-[0-9a-f]+>")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -28,7 +30,7 @@ def user_frames(start: TracebackType | None) -> TracebackType | None:
     kept: list[TracebackType] = []
     while start:
         file = start.tb_frame.f_code.co_filename
-        if not file.startswith(_OUR_FOLDER) and (kept or not file.startswith(_IPYTHON_FOLDER)):
+        if not file.startswith(_OUR_FOLDER) and (kept or not file.startswith(_SHELL_FILES)):
             kept.append(start)
         start = start.tb_next
     copy = None
@@ -42,6 +44,9 @@ def stack(frames: TracebackType | None) -> traceback.StackSummary:
 
 
 def plain(error: BaseException, frames: TracebackType | None) -> str:
+    if isinstance(error, SyntaxError) and not error.text and error.filename and error.lineno:
+        # The compiler, unlike the parser, looks for the line only in a real file.
+        error.text = linecache.getline(error.filename, error.lineno) or None
     summary = traceback.TracebackException(type(error), error, frames, compact=True)
     pending = [summary]
     while pending:
@@ -49,7 +54,7 @@ def plain(error: BaseException, frames: TracebackType | None) -> str:
         current.stack[:] = [
             frame
             for frame in current.stack
-            if not frame.filename.startswith((_OUR_FOLDER, _IPYTHON_FOLDER))
+            if not frame.filename.startswith((_OUR_FOLDER, *_SHELL_FILES))
         ]
         related = (current.__cause__, current.__context__, *(current.exceptions or ()))
         pending += filter(None, related)

@@ -3,6 +3,8 @@
 
 #include "base/alloc.h"
 
+#include <signal.h>
+
 #define REQUEST_CAPSULE "cellbridge_kernel.request"
 
 static PyObject *call_execute(const binding *b, const cell *c)
@@ -82,6 +84,16 @@ static bool on_request(void *self, kernel *k, const message *request)
     return taken;
 }
 
+static void on_interrupt(void *self)
+{
+    /* system() ignores the signal while it waits, and a loop of such calls would never end.
+     * This does nothing if it was the cell's Python code that chose to ignore it. */
+    struct sigaction action;
+    if (sigaction(SIGINT, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+        PyErr_SetInterrupt();
+    kernel_signal_cell(((const binding *)self)->kernel);
+}
+
 static bool read_options(PyObject *arguments, kernel_options *options)
 {
     Py_ssize_t count = PyList_Size(arguments);
@@ -103,7 +115,7 @@ static PyObject *start(PyObject *module, PyObject *args)
     PyObject *arguments;
     PyObject *execute;
     PyObject *request;
-    interpreter python = {.execute = on_execute, .request = on_request};
+    interpreter python = {.execute = on_execute, .request = on_request, .interrupt = on_interrupt};
     kernel_options options;
     if (!PyArg_ParseTuple(args, "O!yOO", &PyList_Type, &arguments, &python.info, &execute,
                           &request) ||

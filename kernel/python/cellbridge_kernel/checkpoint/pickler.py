@@ -15,7 +15,8 @@ from typing import Any
 
 import cloudpickle
 
-from . import anchors, arrays
+from ..code_objects import nested_code
+from . import anchors, arrays, stdlib
 from .losses import NotKeptError
 
 Reducer = Callable[[Any], Any]
@@ -37,7 +38,7 @@ class Pickler(cloudpickle.Pickler):
 
     def __init__(self, file: Any, anchored: dict[str, object]) -> None:
         self.buffers: list[pickle.PickleBuffer] = []
-        self.source_files: set[str] = set()
+        self._cell_code: list[types.CodeType] = []
         super().__init__(file, protocol=5, buffer_callback=self.buffers.append)
         self.memo = anchors.memo(anchored)
         self._namespace = anchored["namespace"]
@@ -46,18 +47,37 @@ class Pickler(cloudpickle.Pickler):
             **_REDUCERS,
         }
 
+    def source_files(self) -> set[str]:
+        """The cells that defined the functions dumped so far."""
+        return {code.co_filename for code in self._cell_code}
+
+    def global_names(self) -> set[str]:
+        """Every name that those functions might look up in the namespace."""
+        codes = (each for code in self._cell_code for each in (code, *nested_code(code)))
+        return {name for code in codes for name in code.co_names}
+
     def reducer_override(self, obj: Any) -> Any:
         kind = type(obj)
         if kind not in self._reducers:
-            self._reducers[kind] = _reducer_for(kind)
+            is_class = issubclass(kind, type)
+            self._reducers[kind] = self._reduce_class if is_class else _reducer_for(kind)
         reducer = self._reducers[kind]
         return reducer(obj) if reducer else super().reducer_override(obj)
+
+    def _reduce_class(self, kind: type) -> Any:
+        """The bases' __init_subclass__ has run once, and what it did is saved with the rest."""
+        reduced = super().reducer_override(kind)
+        hooked = [base for base in kind.__mro__[1:] if _has_subclass_hook(base)]
+        if reduced is NotImplemented or not hooked:
+            return reduced
+        make, arguments, *rest = reduced
+        return _make_class_quietly, (hooked, make, arguments), *rest
 
     def _reduce_function(self, function: types.FunctionType) -> Any:
         """A cell's function keeps the live namespace as its globals, and shares its closure."""
         if function.__globals__ is not self._namespace:
             return super().reducer_override(function)
-        self.source_files.add(function.__code__.co_filename)
+        self._cell_code.append(function.__code__)
         arguments = (function.__code__, self._namespace, function.__name__, function.__closure__)
         state = {name: getattr(function, name) for name in _FUNCTION_ATTRIBUTES}
         return _make_function, arguments, state, None, None, _set_attributes
@@ -68,7 +88,11 @@ def _reducer_for(kind: type) -> Reducer | None:
         return _reduce_file
     if hasattr(kind, "fileno") and not issubclass(kind, io.StringIO | io.BytesIO):
         return _refuse_descriptor
-    return arrays.reducer_for(kind)
+    return stdlib.reducer_for(kind) or arrays.reducer_for(kind)
+
+
+def _has_subclass_hook(kind: type) -> bool:
+    return kind.__module__ == "__main__" and "__init_subclass__" in vars(kind)
 
 
 def _reduce_file(file: Any) -> Any:
@@ -116,6 +140,18 @@ def _reduce_cached_property(descriptor: Any) -> Any:
 
 def _make_function(code: Any, namespace: Any, name: str, closure: Any) -> types.FunctionType:
     return types.FunctionType(code, namespace, name, None, closure)
+
+
+def _make_class_quietly(hooked: list[Any], make: Any, arguments: tuple[object, ...]) -> Any:
+    # A base that holds this class among its attributes has none of them yet.
+    hooks = {base: vars(base)["__init_subclass__"] for base in hooked if _has_subclass_hook(base)}
+    for base in hooks:
+        del base.__init_subclass__
+    try:
+        return make(*arguments)
+    finally:
+        for base, hook in hooks.items():
+            base.__init_subclass__ = hook
 
 
 def _make_cell() -> types.CellType:

@@ -39,7 +39,7 @@ def restore(shell: InteractiveShell, settings: Settings, path: Path) -> dict[str
     losses: Losses = manifest["not_kept"]
     with _collector_paused():
         losses |= settings.apply(manifest["settings"])
-        _import_submodules(manifest["submodules"])
+        import_submodules(manifest["submodules"])
         losses |= _load_variables(shell, reader)
     for file, lines in manifest["sources"].items():
         linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
@@ -68,7 +68,7 @@ def _collector_paused() -> Iterator[None]:
         gc.enable()
 
 
-def _import_submodules(names: list[str]) -> None:
+def import_submodules(names: list[str]) -> None:
     for name in names:
         if name not in sys.modules:
             # A package that has gone is reported by the variable that held it.

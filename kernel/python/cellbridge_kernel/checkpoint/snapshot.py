@@ -38,21 +38,19 @@ class Snapshot:
         return {name: value for name, value in self.variables.items() if name not in self.losses}
 
 
-class _Nowhere:
+class Nowhere:
     def write(self, data: object) -> None:
         pass
 
 
 def take(shell: InteractiveShell, settings: State) -> Snapshot:
     hidden, absent = shell.user_ns_hidden, object()
-    variables = [
+    variables = in_load_order(
         (name, value)
         for name, value in shell.user_ns.items()
         if isinstance(name, str) and hidden.get(name, absent) is not value
-    ]
-    # Loading an instance may run its methods, which use the modules and functions around them.
-    variables.sort(key=lambda variable: _load_order(type(variable[1])))
-    return Snapshot(shell.execution_count - 1, settings, anchors.find(shell), dict(variables))
+    )
+    return Snapshot(shell.execution_count - 1, settings, anchors.find(shell), variables)
 
 
 def write(snapshot: Snapshot, path: Path, progress: Progress) -> dict[str, Any]:
@@ -65,8 +63,8 @@ def write(snapshot: Snapshot, path: Path, progress: Progress) -> dict[str, Any]:
         manifest = {
             "execution_count": snapshot.execution_count,
             "settings": snapshot.settings,
-            "submodules": _submodules(kept.values()),
-            "sources": {file: linecache.getlines(file) for file in pickler.source_files},
+            "submodules": submodules(kept.values()),
+            "sources": {file: linecache.getlines(file) for file in pickler.source_files()},
             "names": list(kept),
             "not_kept": snapshot.losses,
         }
@@ -76,6 +74,11 @@ def write(snapshot: Snapshot, path: Path, progress: Progress) -> dict[str, Any]:
         "not_kept": rows(snapshot.losses),
         "bytes": size,
     }
+
+
+def in_load_order(variables: Iterable[tuple[str, object]]) -> dict[str, object]:
+    """Loading an instance may run its methods, which use the modules and functions around them."""
+    return dict(sorted(variables, key=lambda variable: _load_order(type(variable[1]))))
 
 
 def _load_order(kind: type) -> int:
@@ -97,12 +100,12 @@ def _dump_variables(snapshot: Snapshot, writer: Writer, progress: Progress) -> P
         except BaseException as error:
             snapshot.give_up(name, reason_for(error))
             # The memo now lists objects that were never finished, so the stream is of no use.
-            pickler = Pickler(_Nowhere(), snapshot.anchored)
+            pickler = Pickler(Nowhere(), snapshot.anchored)
     progress(None)
     return pickler if pickler is first_pickler else None
 
 
-def _submodules(values: Iterable[object]) -> list[str]:
+def submodules(values: Iterable[object]) -> list[str]:
     """After `import a.b` the variable holds only `a`, and importing that may not bring `b`."""
     modules = (value for value in values if type(value) is types.ModuleType)
     prefixes = tuple(f"{module.__name__}." for module in modules)
