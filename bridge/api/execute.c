@@ -24,6 +24,7 @@ static void execute(api_request *request)
                                          "timeout_ms", "detach",     "execution_id", NULL};
     static const relay_style style = {.service = SANDBOX_SUPERVISOR,
                                       .content_type = EVENT_STREAM_TYPE,
+                                      .keeps_connection = true,
                                       .on_data = write_events,
                                       .on_disconnect = abandon};
     error err;

@@ -140,6 +140,8 @@ static void on_frame(void *owner, frame *f)
         (r->style->on_data ?: relay_write)(r, f->payload);
         break;
     case FRAME_END:
+        if (r->style->keeps_connection)
+            sandbox_keep_spare(r->request->sandbox, &r->peer);
         (r->style->on_end ?: end_by_default)(r, f);
         close_relay(r);
         break;
@@ -207,13 +209,23 @@ static void on_caller_gone(void *data)
     close_relay(r);
 }
 
+/* It has no handlers yet. */
+static peer *open_connection(const api_request *request, const relay_style *style, error *err)
+{
+    peer *spare = style->keeps_connection ? sandbox_take_spare(request->sandbox) : NULL;
+    if (spare)
+        return spare;
+    int socket = sandbox_connect(request->sandbox, style->service, err);
+    return socket < 0 ? NULL : peer_new(request->api->loop, socket, NULL, NULL);
+}
+
 relay *relay_start(api_request *request, const relay_style *style, json_t *call)
 {
     static const http_events events = {on_body, on_body_end, on_caller_drain, on_caller_gone};
     AUTO_JSON json_t *opening = call;
     error err;
-    int socket = sandbox_connect(request->sandbox, style->service, &err);
-    if (socket < 0) {
+    peer *connection = open_connection(request, style, &err);
+    if (!connection) {
         api_fail(request, &err);
         return NULL;
     }
@@ -222,7 +234,8 @@ relay *relay_start(api_request *request, const relay_style *style, json_t *call)
     r->style = style;
     r->handlers = (peer_handlers){on_frame, on_sandbox_drain, on_sandbox_close,
                                   .max_frame_len = style->max_frame_len ?: 16 * MIB};
-    r->peer = peer_new(request->api->loop, socket, &r->handlers, r);
+    r->peer = connection;
+    peer_set_handlers(r->peer, &r->handlers, r);
     uv_timer_init(request->api->loop, &r->timer);
     r->timer.data = r;
     peer_send_json(r->peer, FRAME_JSON, opening);

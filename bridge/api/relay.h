@@ -19,7 +19,8 @@ typedef struct {
     size_t max_frame_len;     /* 0 means 16 MiB */
     uint64_t
         timeout_ms; /* for the first frame, once all is sent; 0 means SANDBOX_CALL_TIMEOUT_MS */
-    bool waits_for_ever; /* no such limit */
+    bool waits_for_ever;   /* no such limit */
+    bool keeps_connection; /* the supervisor takes another call after this one's FRAME_END */
 
     /* The body of a BODY_STREAM route follows the call as FRAME_DATA, then FRAME_END. on_body and
      * on_body_end replace those sends: use relay_peer, and relay_fail if the body is bad. */

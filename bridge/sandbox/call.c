@@ -26,6 +26,34 @@ int sandbox_connect(sandbox *s, sandbox_service service, error *err)
     return socket;
 }
 
+peer *sandbox_take_spare(sandbox *s)
+{
+    return TAKE(s->spare);
+}
+
+static void on_spare_frame(void *owner, frame *unasked)
+{
+    (void)unasked;
+    peer_free(sandbox_take_spare(owner));
+}
+
+static void on_spare_close(void *owner, const error *why)
+{
+    (void)why;
+    peer_free(sandbox_take_spare(owner));
+}
+
+void sandbox_keep_spare(sandbox *s, peer **p)
+{
+    static const peer_handlers handlers = {.on_frame = on_spare_frame, .on_close = on_spare_close};
+    if (s->spare || !s->watch) {
+        peer_free(TAKE(*p));
+        return;
+    }
+    s->spare = TAKE(*p);
+    peer_set_handlers(s->spare, &handlers, s);
+}
+
 static void release(uv_handle_t *timer)
 {
     free(timer->data);

@@ -2,6 +2,7 @@
  * sandbox: lifecycle_ensure_running does. */
 #pragma once
 
+#include "ipc/peer.h"
 #include "sandbox/sandbox.h"
 
 typedef enum { SANDBOX_SUPERVISOR, SANDBOX_INIT } sandbox_service;
@@ -10,6 +11,12 @@ enum { SANDBOX_CALL_TIMEOUT_MS = 60 * 1000 };
 
 /* A non-blocking connection for peer_new, or -1. ERR_UNAVAILABLE: it has no processes. */
 int sandbox_connect(sandbox *s, sandbox_service service, error *err);
+
+/* A connection to the supervisor on which it takes another call is kept, one for each sandbox,
+ * since making it costs as much as a short cell. The first consumes *p. The second gives it back
+ * for peer_set_handlers, or gives NULL. */
+void sandbox_keep_spare(sandbox *s, peer **p);
+peer *sandbox_take_spare(sandbox *s);
 
 /* The end of something asked of a sandbox. It fires exactly once, possibly before the asking
  * function returns. err is NULL on success, and result on failure; both are borrowed. */

@@ -39,6 +39,7 @@ struct sandbox {
 
     pooled_realm *realm; /* NULL if the template version is gone */
     peer *watch;         /* open for as long as there is a supervisor */
+    peer *spare;         /* a connection to it that waits for another call */
     pid_t supervisor_pid;
     bool holds_place;   /* counts against max_sandboxes */
     bool has_leftovers; /* a supervisor may have died without cleaning up */
@@ -65,6 +66,7 @@ struct registry {
     int64_t next_expiry_ms; /* what the timer is set for; 0 if it is not */
     uv_timer_t disk_timer;
     uint64_t noted_free_bytes;
+    uint64_t noted_free_memory_bytes;
 };
 
 /* With one reference, and nothing set but its id and folder. */

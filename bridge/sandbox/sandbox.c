@@ -32,6 +32,7 @@ void sandbox_unref(sandbox *s)
         return;
     assert(!s->listed && STAILQ_EMPTY(&s->operations));
     peer_free(s->watch);
+    peer_free(s->spare);
     capacity_leave(s);
     capacity_release_slot(s);
     pooled_realm_release(s->realm);

@@ -15,6 +15,7 @@ enum { STOP_TIMEOUT_MS = 20 * 1000, EXIT_TIMEOUT_MS = 5 * 1000 };
 static void detach(sandbox *s)
 {
     peer_free(TAKE(s->watch));
+    peer_free(TAKE(s->spare));
     s->has_leftovers = true;
     capacity_leave(s);
 }

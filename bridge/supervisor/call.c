@@ -133,6 +133,16 @@ static void on_close(void *owner, const error *why)
     peer_free(TAKE(c->peer));
 }
 
+static const peer_handlers call_handlers = {
+    .on_frame = on_frame, .on_close = on_close, .max_frame_len = SUPERVISOR_MAX_REQUEST_BYTES};
+
+void call_await_next(roster *contexts, peer *p)
+{
+    call *c = xalloc(sizeof *c);
+    *c = (call){.roster = contexts, .peer = p};
+    peer_set_handlers(p, &call_handlers, c);
+}
+
 static void on_connection(uv_poll_t *poll, int status, int events);
 
 static void resume_accepting(uv_timer_t *timer)
@@ -143,16 +153,12 @@ static void resume_accepting(uv_timer_t *timer)
 
 static void on_connection(uv_poll_t *poll, int status, int events)
 {
-    static const peer_handlers handlers = {
-        .on_frame = on_frame, .on_close = on_close, .max_frame_len = SUPERVISOR_MAX_REQUEST_BYTES};
     (void)status;
     (void)events;
     call_listener *l = poll->data;
     int connection = accept4(l->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (connection >= 0) {
-        call *c = xalloc(sizeof *c);
-        c->roster = l->roster;
-        c->peer = peer_new(poll->loop, connection, &handlers, c);
+        call_await_next(l->roster, peer_new(poll->loop, connection, &call_handlers, NULL));
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         log_warning("call_not_accepted", "cause", strerror(errno));
         uv_poll_stop(poll);

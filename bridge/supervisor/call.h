@@ -22,6 +22,9 @@ typedef struct {
 /* Serves the listening socket, which it owns, for the life of the process. */
 void call_listen(int listener, roster *contexts);
 
+/* Waits for another call on a connection that call_take_peer gave out. */
+void call_await_next(roster *contexts, peer *p);
+
 const json_t *call_request(const call *c);
 bool call_is_connected(const call *c);
 uv_loop_t *call_loop(const call *c);

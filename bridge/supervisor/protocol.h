@@ -56,8 +56,8 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 /* {} -> {busy: bool, connections, last_activity, running: [EXECUTION]} */
 #define OP_ACTIVITY "activity"
 
-/* {} -> {cpu_ns, memory_bytes, cache_bytes, disk_bytes, running_cells}. It also wakes the watch on
- * the disk and memory limits, which sleeps while the sandbox is idle. */
+/* {} -> {cpu_ns, memory_bytes, cache_bytes, disk_bytes, running_cells}. It also alerts the watch on
+ * the disk and memory limits, which seldom looks while the sandbox is idle. */
 #define OP_USAGE "usage"
 
 /* {network} -> {}: replaces the network policy. */
@@ -67,8 +67,9 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 #define OP_DIAL "dial"
 
 /* Contexts. ERR_NOT_FOUND for an unknown context_id.
- * CONTEXT = {id, language, cwd, state: "dormant" | "starting" | "idle" | "busy", execution_count,
- * connections, last_activity}. A dormant context has no kernel yet; its first use starts one. */
+ * CONTEXT = {id, language, cwd, default, state: "dormant" | "starting" | "idle" | "busy",
+ * execution_count, connections, last_activity}. A dormant context has no kernel yet; its first use
+ * starts one. */
 
 /* {} -> {contexts: [CONTEXT]}, in order of creation. */
 #define OP_CONTEXT_LIST "context_list"
@@ -98,7 +99,8 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
  * code_truncated, execution_count?, submitted_at, duration_ms?, error_name?}. */
 
 /* {code, context_id?, language?, env_vars?, timeout_ms?, detach?, execution_id?} -> FRAME_DATA...;
- * then {}. An execution_id that is known is followed, and not run again.
+ * then {}. An execution_id that is known is followed, and not run again. After the {}, the
+ * connection takes another call.
  * Closing the connection leaves the cell running, for the server may have been killed. To say
  * that the caller has left, send FRAME_JSON {"op": OP_ABANDON} and then close; that interrupts
  * the cell unless it is detached. */

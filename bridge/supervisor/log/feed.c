@@ -22,10 +22,10 @@ static void end(feed *f, bool complete)
 {
     if (complete)
         peer_send_last(f->peer, buffer_span(&f->ready));
-    peer_finish(f->peer);
     buffer_release(&f->ready);
     uv_close((uv_handle_t *)&f->next_turn, on_handle_closed);
-    f->source->on_end(f->owner, complete);
+    f->source->on_end(f->owner, complete, &f->peer);
+    peer_finish(f->peer);
 }
 
 static feed_step fill(feed *f)

@@ -17,8 +17,9 @@ typedef struct {
     feed_step (*produce)(void *owner, buffer *out);
     /* Optional. */
     void (*on_frame)(void *owner, frame *f);
-    /* The feed is gone. `complete` is false if the peer left first. */
-    void (*on_end)(void *owner, bool complete);
+    /* The feed is gone. `complete` is false if the peer left first. The peer is finished unless
+     * this takes it. */
+    void (*on_end)(void *owner, bool complete, peer **p);
 } feed_source;
 
 /* Takes the peer. Nothing is produced before the first feed_wake. */

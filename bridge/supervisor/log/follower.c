@@ -92,11 +92,13 @@ static void on_frame(void *owner, frame *received)
         f->request.on_abandon(f->request.data, f->request.begin);
 }
 
-static void on_end(void *owner, bool complete)
+static void on_end(void *owner, bool complete, peer **p)
 {
     follower *f = owner;
     if (complete && !f->has_left)
         history_mark_told(f->history, f->request.begin);
+    if (complete && f->request.on_ended)
+        f->request.on_ended(f->request.data, TAKE(*p));
     log_cursor_close(&f->cursor);
     events_free(f->events);
     free(f);

@@ -9,6 +9,8 @@ typedef struct {
     uint64_t after; /* how many events to leave out */
     /* Optional: the caller has said that it is leaving. It is sent nothing more. */
     void (*on_abandon)(void *data, log_position begin);
+    /* Optional: takes the peer back, once the ending is on its way. */
+    void (*on_ended)(void *data, peer *p);
     void *data;
 } follow_request;
 

@@ -241,9 +241,10 @@ static feed_step produce(void *owner, buffer *out)
     return FEED_MORE;
 }
 
-static void on_end(void *owner, bool complete)
+static void on_end(void *owner, bool complete, peer **p)
 {
     (void)complete;
+    (void)p;
     export *x = owner;
     log_cursor_close(&x->cells);
     log_cursor_close(&x->outputs);

@@ -49,6 +49,11 @@ static void abandon(void *data, log_position begin)
         context_abandon(ctx, begin);
 }
 
+static void await_next_call(void *data, peer *p)
+{
+    call_await_next(data, p);
+}
+
 static void stream_events(call *c, const follow_request *request)
 {
     uv_loop_t *loop = call_loop(c);
@@ -63,7 +68,8 @@ static bool submit(const call *c, follow_request *request, error *err)
     if (!read_cell(call_request(c), &submitted, err) ||
         !json_field_bool(call_request(c), "detach", &detach, err))
         return false;
-    *request = (follow_request){.on_abandon = detach ? NULL : abandon, .data = call_roster(c)};
+    *request = (follow_request){
+        .on_abandon = detach ? NULL : abandon, .on_ended = await_next_call, .data = call_roster(c)};
     /* A caller that lost its connection may send the same cell again, and it runs only once. */
     if (submitted.execution_id)
         request->begin = history_find(roster_history(call_roster(c)), submitted.execution_id);
