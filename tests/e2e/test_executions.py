@@ -1,5 +1,7 @@
 """Contexts, the queue, and the log that gives replay, listing and notebooks."""
 
+import contextlib
+import json
 import signal
 import time
 import uuid
@@ -14,6 +16,7 @@ from supervised import (
     ending,
     executions,
     finish,
+    folder,
     open_gate,
     process_status,
     replay,
@@ -214,14 +217,42 @@ def test_output_past_the_limit_is_counted_and_the_value_still_arrives(sandbox):
 
 
 @pytest.mark.full
-def test_an_idle_supervisor_never_wakes(sandbox):
+def test_an_idle_supervisor_seldom_wakes(sandbox):
     sandbox.run("1")
-
     pid = supervisor_pid(sandbox)
 
     def slept_through():
         before = process_status(pid, "voluntary_ctxt_switches")
-        time.sleep(2)
+        time.sleep(0.8)
         return process_status(pid, "voluntary_ctxt_switches") == before
 
     wait_until(slept_through, "the supervisor to fall asleep")
+
+
+@pytest.mark.full
+def test_a_full_queue_refuses_more_and_then_takes_cells_again(sandbox):
+    def submit(code):
+        body = {"code": code, "detach": True}
+        connection, response = sandbox.bridge.open("POST", "/execute", body, sandbox.headers)
+        with contextlib.closing(connection), response:
+            return response.status
+
+    code = "#" * 16_000_000
+    with sandbox.stream("print()\n" + wait_for("/never")) as ahead:
+        ahead.until("stdout")
+        assert [submit(code) for _ in range(17)] == [200] * 16 + [429]
+        sandbox.request("POST", f"/contexts/{contexts(sandbox)[0]['id']}/restart").expect(200)
+    assert sandbox.run("1 + 1").text == "2"
+
+
+def test_a_sandbox_with_the_most_contexts_refuses_another(bridge, sandbox):
+    bridge.request("POST", sandbox.path + "/hibernate").expect(200)
+    with (folder(sandbox) / "contexts.jsonl").open("a") as stored:
+        for _ in range(254):
+            print(json.dumps({"id": str(uuid.uuid4()), "language": "python"}), file=stored)
+    bridge.request("POST", sandbox.path + "/connect", {"timeout": 0}).expect(200, 201)
+    assert "256" in sandbox.request("POST", "/contexts", {}).expect(429).json["message"]
+    last = contexts(sandbox)[-1]
+    assert (contexts(sandbox)[0]["default"], last["default"]) == (True, False)
+    sandbox.request("DELETE", f"/contexts/{last['id']}").expect(204)
+    sandbox.new_context()

@@ -241,4 +241,50 @@ def test_what_a_thread_does_after_a_checkpoint_survives_hibernation(sandbox):
     wake(sandbox)
     after = sandbox.run("x")
     assert after.text == "2"
-    assert after.of_type("omitted")[0]["bytes"] == len("between\n")
+    assert (after.stdout, after.of_type("omitted")) == ("between\n", [])
+
+
+def test_output_from_between_cells_outlives_its_supervisor_and_arrives_once(sandbox):
+    work = wait_for("/tmp/gate") + "print('be' + 'tween'); print('x' * 3_000_000)"
+    save(sandbox, f"import threading; threading.Timer(0, exec, [{work!r}, {{}}]).start()")
+    open_gate(sandbox, "/tmp/gate")
+    (log,) = (folder(sandbox) / "executions.v1").iterdir()
+    wait_until(lambda: log.stat().st_size > 900_000, "the output to be logged")
+    kill_supervisor(sandbox)
+    assert sandbox.execute("").error["name"] == "ContextRestored"
+    assert sandbox.run("", context_id=sandbox.new_context()).stdout == ""
+    assert sandbox.run("").stdout.startswith("between\nxxx")
+    hibernate(sandbox)
+    wake(sandbox)
+    assert sandbox.run("").stdout == ""
+
+
+def test_a_rollback_of_what_a_thread_did_after_the_checkpoint_is_told(sandbox):
+    work = wait_for("/tmp/gate") + "x = 2; " + CRASH
+    save(
+        sandbox, f"import threading; x = 1\nthreading.Timer(0, exec, [{work!r}, globals()]).start()"
+    )
+    open_gate(sandbox, "/tmp/gate")
+    wait_until(lambda: contexts(sandbox)[0]["state"] == "dormant", "the death to be noticed")
+    assert "after cell 1" in assert_told_once(sandbox)["value"]
+
+
+def test_a_cell_that_hibernation_left_unrun_is_not_told_of_a_loss(sandbox):
+    with sandbox.stream("x = 1; print(x)\n" + wait_for("/never")) as running:
+        running.until("stdout")
+        with sandbox.stream("x = 2", detach=True) as waiting:
+            execution_id = waiting.until("execution")["id"]
+        hibernate(sandbox)
+    wake(sandbox)
+    unrun = replay(sandbox, execution_id).error
+    assert (unrun["name"], unrun["variables"]) == ("SandboxStopped", "kept")
+    assert sandbox.run("x").text == "1"
+
+
+@pytest.mark.full
+def test_hibernation_never_takes_the_saver_for_a_background_process(sandbox):
+    for rest in (0, 0, 0, 195, 205, 215):
+        sandbox.run("x = bytes(5_000_000)")
+        time.sleep(rest / 1000)
+        assert hibernate(sandbox)["notKept"] == []
+        wake(sandbox)

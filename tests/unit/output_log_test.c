@@ -244,7 +244,7 @@ static void text_is_cut_into_bounded_events_between_characters(void **state)
     static const char *const characters[] = {"a", "\xC3\xA9", "\xE2\x82\xAC", "\xF0\x9F\x98\x80"};
     while (text.len < 2 * MIB)
         buffer_add_text(&text, rand_r(&seed) % 50000 ? characters[rand_r(&seed) % 4] : "\n");
-    recorder *r = recorder_new(f->log, GIB);
+    recorder *r = recorder_new(f->log, "context", GIB);
     recorder_open(r, execution);
     recorder_add_text(r, RECORD_STDOUT, buffer_span(&text));
     recorder_close(r);
@@ -267,7 +267,7 @@ static void assert_omission(fixture *f, size_t limit, size_t total, bool between
     char piece[1000];
     memset(piece, 'x', sizeof piece);
     log_position execution = begin(f, id);
-    recorder *r = recorder_new(f->log, limit);
+    recorder *r = recorder_new(f->log, "context", limit);
     recorder_open(r, between_cells ? 0 : execution);
     for (size_t sent = 0; sent < total; sent += sizeof piece)
         recorder_add_text(r, RECORD_STDOUT, (span){piece, sizeof piece});

@@ -13,6 +13,7 @@ static context_memory read_memory(const json_t *stored)
     context_memory memory = {.generation = json_get_integer(stored, "generation", 0),
                              .saved_count = json_get_integer(stored, "saved_count", 0),
                              .names_reported = json_get_integer(stored, "names_reported", 0),
+                             .may_have_drifted = json_is_true(json_object_get(stored, "drifts")),
                              .notice = json_incref(json_object_get(stored, "notice"))};
     const char *coverage = json_get_string(stored, "variables");
     for (size_t i = 0; coverage && i < ARRAY_LEN(coverage_names); i++) {
@@ -37,7 +38,6 @@ context *context_new(context_commons *commons, const json_t *stored, error *err)
         .cwd = xstrdup(cwd ? cwd : GUEST_HOME),
         .is_default = json_is_true(json_object_get(stored, "default")),
         .last_activity_ms = clock_epoch_ms(),
-        .recorder = recorder_new(history_log(commons->history), RECORDER_MAX_EXECUTION_BYTES),
         .memory = read_memory(stored),
     };
     if (id)
@@ -45,7 +45,8 @@ context *context_new(context_commons *commons, const json_t *stored, error *err)
     else
         id_uuid(ctx->id);
     ctx->execution_count = ctx->memory.saved_count;
-    recorder_note_hibernated(ctx->recorder, (uint64_t)json_get_integer(stored, "output_lost", 0));
+    ctx->recorder =
+        recorder_new(history_log(commons->history), ctx->id, RECORDER_MAX_EXECUTION_BYTES);
     queue_init(&ctx->queue);
     return ctx;
 }
@@ -53,11 +54,12 @@ context *context_new(context_commons *commons, const json_t *stored, error *err)
 static json_t *stored_entry(const context *ctx)
 {
     const context_memory *m = &ctx->memory;
-    return json_pack("{ss ss ss sb ss sI sI sI sO*}", "id", ctx->id, "language",
+    return json_pack("{ss ss ss sb ss sI sI sI sb sO*}", "id", ctx->id, "language",
                      ctx->spec->language, "cwd", ctx->cwd, "default", ctx->is_default, "variables",
                      coverage_names[m->coverage], "generation", (json_int_t)m->generation,
                      "saved_count", (json_int_t)m->saved_count, "names_reported",
-                     (json_int_t)m->names_reported, "notice", m->notice);
+                     (json_int_t)m->names_reported, "drifts", m->may_have_drifted, "notice",
+                     m->notice);
 }
 
 void context_store(const context *ctx)
@@ -69,10 +71,8 @@ void context_store_for_hibernation(context *ctx)
 {
     if (json_array_size(ctx->saver.not_kept) > 0)
         ctx->memory.names_reported = (int64_t)json_array_size(ctx->saver.not_kept);
-    json_t *entry = stored_entry(ctx);
-    json_object_set_new(entry, "output_lost",
-                        json_integer((json_int_t)recorder_held_bytes(ctx->recorder)));
-    context_file_put(ctx->commons->file, entry);
+    context_store(ctx);
+    recorder_log_held_anew(ctx->recorder);
 }
 
 static json_t *generation_folder(const context *ctx)
@@ -169,9 +169,9 @@ json_t *context_describe(const context *ctx)
                                               [CONTEXT_STARTING] = "starting",
                                               [CONTEXT_IDLE] = "idle",
                                               [CONTEXT_BUSY] = "busy"};
-    return json_pack("{ss ss ss ss sI sI sI}", "id", ctx->id, "language", ctx->spec->language,
-                     "cwd", ctx->cwd, "state", state_names[context_get_state(ctx)],
-                     "execution_count", (json_int_t)ctx->execution_count, "connections",
-                     (json_int_t)attachments_count(ctx), "last_activity",
-                     (json_int_t)ctx->last_activity_ms);
+    return json_pack(
+        "{ss ss ss sb ss sI sI sI}", "id", ctx->id, "language", ctx->spec->language, "cwd",
+        ctx->cwd, "default", ctx->is_default, "state", state_names[context_get_state(ctx)],
+        "execution_count", (json_int_t)ctx->execution_count, "connections",
+        (json_int_t)attachments_count(ctx), "last_activity", (json_int_t)ctx->last_activity_ms);
 }

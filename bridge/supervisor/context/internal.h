@@ -69,6 +69,7 @@ typedef struct {
     int64_t generation;     /* names the checkpoint's folder; an older one is never loaded */
     int64_t saved_count;    /* the execution count in the last checkpoint */
     int64_t names_reported; /* how many of the names that it lacks a caller already knows of */
+    bool may_have_drifted;  /* threads or tasks have run on since the checkpoint */
     json_t *notice;         /* an account that no caller has had yet */
 } context_memory;
 
@@ -76,6 +77,7 @@ typedef struct {
     uint64_t cells_started;
     uint64_t cells_covered; /* by the save that is under way */
     int64_t behind_since_ms;
+    int64_t began_ms;
     countdown timer;
     char request_id[SESSION_ID_SIZE]; /* empty unless a save is under way */
     countdown reply_deadline;

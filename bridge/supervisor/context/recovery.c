@@ -119,8 +119,9 @@ static void note_restored(context *ctx, span content)
     int64_t count = json_slice_integer(json_scan_member(content, "execution_count"), 0);
     count = count > 0 ? count : 0;
     int64_t names = (int64_t)json_array_size(not_kept);
-    bool is_loss =
-        m->coverage == COVERAGE_BEHIND || count != m->saved_count || names > m->names_reported;
+    bool has_drifted = TAKE_VALUE(m->may_have_drifted, false);
+    bool is_loss = m->coverage == COVERAGE_BEHIND || has_drifted || count != m->saved_count ||
+                   names > m->names_reported;
     m->coverage = COVERAGE_ALL;
     m->saved_count = ctx->execution_count = count;
     m->names_reported = names;
@@ -248,6 +249,7 @@ static void on_exit_while_ready(context *ctx, const process_end *end)
     free(ctx->cause_of_death);
     ctx->cause_of_death = buffer_take_string(&cause);
     log_warning("kernel_ended", "context", ctx->id, "cause", ctx->cause_of_death);
+    ctx->memory.may_have_drifted = ctx->saver.may_drift;
     recovery_drop_kernel(ctx);
     if (!ctx->queue.running)
         stand_in_status(ctx, NULL, "restarting");

@@ -117,6 +117,21 @@ static void enrol_stored(roster *r)
     }
 }
 
+static void recall_held_output(roster *r)
+{
+    const history *h = r->commons.history;
+    AUTO_LOG_CURSOR log_cursor cursor;
+    log_cursor_open(&cursor, history_log(h), history_first_held(h));
+    for (log_record record; log_cursor_next(&cursor, &record);) {
+        if (record.kind != RECORD_HELD)
+            continue;
+        span payload = log_cursor_payload(&cursor, &record, record.len);
+        context *ctx;
+        TAILQ_FOREACH (ctx, &r->contexts, link)
+            recorder_recall(ctx->recorder, &record, payload);
+    }
+}
+
 void roster_start(roster *r)
 {
     context_commons *c = &r->commons;
@@ -126,6 +141,7 @@ void roster_start(roster *r)
     c->history =
         history_new(output_log_open(guest_loop(c->guest), guest_dir_fd(c->guest), output_limits));
     enrol_stored(r);
+    recall_held_output(r);
 
     const template *t = guest_template(c->guest);
     context *python = roster_default(r, NULL, NULL);
@@ -312,9 +328,13 @@ bool roster_sync(roster *r, error *err)
 
 void roster_end_executions(roster *r, const char *cause)
 {
-    ending end = {
+    ending cut_off = {
         .error_name = "SandboxStopped", .error_value = span_of(cause), .variables = VARIABLES_LOST};
+    ending unrun = {.error_name = "SandboxStopped",
+                    .error_value = SPAN("This cell did not run, because the sandbox stopped first. "
+                                        "The variables were kept, as far as they can be saved.")};
     context *ctx;
     TAILQ_FOREACH (ctx, &r->contexts, link)
-        queue_fail_all(ctx, &end);
+        queue_fail_all(ctx, ctx->memory.coverage == COVERAGE_BEHIND || ctx->queue.running ? &cut_off
+                                                                                          : &unrun);
 }

@@ -58,7 +58,7 @@ static void begin_save(context *ctx, bool is_background)
     context_saver *s = &ctx->saver;
     countdown_stop(&s->timer);
     s->cells_covered = s->cells_started;
-    s->behind_since_ms = now_ms(ctx);
+    s->began_ms = s->behind_since_ms = now_ms(ctx);
     s->is_background = is_background;
     AUTO_FREE char *path = context_checkpoint_path(ctx);
     AUTO_JSON json_t *content = json_pack("{ss si}", "path", path, "deadline_ms", SAVE_DEADLINE_MS);
@@ -128,9 +128,11 @@ void saver_prepare(context *ctx)
         saver_note_change(ctx);
 }
 
-static void charge_budget(context *ctx, span content)
+/* A saver that was killed could not say what it had used, so a failure costs all its time. */
+static void charge_budget(context *ctx, span content, bool has_failed)
 {
-    int64_t cpu_ms = json_slice_integer(json_scan_member(content, "cpu_ms"), 0);
+    int64_t cpu_ms = has_failed ? now_ms(ctx) - ctx->saver.began_ms
+                                : json_slice_integer(json_scan_member(content, "cpu_ms"), 0);
     cpu_ms = cpu_ms < 0 ? 0 : cpu_ms > SAVE_DEADLINE_MS ? SAVE_DEADLINE_MS : cpu_ms;
     int64_t *next_ms = &ctx->commons->next_save_ms;
     *next_ms = (*next_ms > now_ms(ctx) ? *next_ms : now_ms(ctx)) + cpu_ms * REST_FACTOR;
@@ -142,9 +144,10 @@ void saver_take_reply(context *ctx, const message *reply)
     if (!is_saving(ctx) || strcmp(message_parent_id(reply), s->request_id) != 0)
         return;
     span content = message_get_parts(reply)->content;
+    bool has_failed = !json_slice_is(json_scan_member(content, "status"), "ok");
     if (s->is_background)
-        charge_budget(ctx, content);
-    if (!json_slice_is(json_scan_member(content, "status"), "ok")) {
+        charge_budget(ctx, content, has_failed);
+    if (has_failed) {
         end_save(ctx, account_read_text(content, "evalue"));
         return;
     }
@@ -154,6 +157,8 @@ void saver_take_reply(context *ctx, const message *reply)
     context_memory *m = &ctx->memory;
     m->saved_count = json_slice_integer(json_scan_member(content, "execution_count"), 0);
     m->names_reported = 0;
+    /* A fork or a hibernation goes on from this very moment, and so loses nothing to drift. */
+    m->may_have_drifted = s->may_drift && ctx->commons->holds == 0;
     m->coverage = s->cells_covered == s->cells_started ? COVERAGE_ALL : COVERAGE_BEHIND;
     context_store(ctx);
     end_save(ctx, NULL);

@@ -223,6 +223,8 @@ void events_add(events *e, const log_record *record, span payload, buffer *out)
     case RECORD_OMITTED:
         add_omission(out, record, payload);
         break;
+    case RECORD_HELD:
+        break;
     case RECORD_ERROR:
     case RECORD_END:
         release_updates(e, out);

@@ -29,6 +29,7 @@ struct history {
     output_log *log;
     buffer index; /* entries, in order of `begin` */
     size_t forget_at;
+    log_position first_held;
     log_cursor oldest_open; /* keeps the log from being trimmed under a running cell */
 };
 
@@ -104,6 +105,8 @@ static void index_log(history *h)
         execution_head head;
         span code;
         entry *ended = record.kind == RECORD_END ? entry_at(h, record.execution) : NULL;
+        if (record.kind == RECORD_HELD && record.position < h->first_held)
+            h->first_held = record.position;
         if (ended)
             ended->end = record.position;
         if (record.kind == RECORD_BEGIN &&
@@ -130,6 +133,7 @@ history *history_new(output_log *log)
 {
     history *h = xalloc(sizeof *h);
     h->log = log;
+    h->first_held = UINT64_MAX;
     h->forget_at = HISTORY_INDEXED_EXECUTIONS + FORGOTTEN_AT_ONCE;
     log_cursor_open(&h->oldest_open, log, NOTHING_OPEN);
     index_log(h);
@@ -149,6 +153,11 @@ void history_free(history *h)
 output_log *history_log(const history *h)
 {
     return h->log;
+}
+
+log_position history_first_held(const history *h)
+{
+    return h->first_held;
 }
 
 bool history_begin(history *h, const execution_head *head, span code, log_position *begin,

@@ -39,6 +39,9 @@ void history_free(history *h);
 
 output_log *history_log(const history *h);
 
+/* Where the RECORD_HELD records of earlier processes begin: past the end if there are none. */
+log_position history_first_held(const history *h);
+
 /* head->id must be a UUID. Fails if the disk has been full for so long that memory is too. */
 MUST_CHECK bool history_begin(history *h, const execution_head *head, span code,
                               log_position *begin, error *err);

@@ -30,6 +30,7 @@ typedef enum {
     RECORD_OMITTED = 9, /* {bytes, reason} */
     RECORD_ERROR = 10,  /* the `error` event less its type; RECORD_END follows */
     RECORD_END = 11,    /* the `end_of_execution` event less its type */
+    RECORD_HELD = 12,   /* of no execution: output from between cells, as recorder.c lays it out */
 } record_kind;
 
 typedef struct {

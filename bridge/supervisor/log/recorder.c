@@ -2,10 +2,12 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/id.h"
 #include "base/json_scan.h"
 #include "base/utf8.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 enum {
     /* Charged for each record, so that endless empty ones meet the limits too. */
@@ -17,23 +19,31 @@ enum {
 
 typedef enum { OMIT_NOTHING, OMIT_OVER_LIMIT, OMIT_BETWEEN_CELLS, OMIT_DISK_FULL } omission;
 
+/* Stored at the start of a RECORD_HELD. */
+typedef struct {
+    char context_id[ID_UUID_SIZE];
+    /* Of the output that follows. RECORD_OMITTED has a uint64_t: all the bytes left out so far.
+     * RECORD_END has nothing, and cancels the context's earlier records. */
+    uint8_t kind;
+} held_head;
+
 struct recorder {
     output_log *log;
+    char context_id[ID_UUID_SIZE];
     size_t max_execution_bytes;
     log_position execution; /* 0 between cells */
     size_t charged_bytes;
     buffer held; /* each a log_record, then its payload */
-    uint64_t held_payload_bytes;
     omission omitting;
     uint64_t omitted_bytes;
-    uint64_t hibernated_bytes;
     buffer decoded;
 };
 
-recorder *recorder_new(output_log *log, size_t max_execution_bytes)
+recorder *recorder_new(output_log *log, const char *context_id, size_t max_execution_bytes)
 {
     recorder *r = xalloc(sizeof *r);
     *r = (recorder){.log = log, .max_execution_bytes = max_execution_bytes};
+    snprintf(r->context_id, sizeof r->context_id, "%s", context_id);
     return r;
 }
 
@@ -73,21 +83,61 @@ static void mark_omission(recorder *r)
     r->omitting = OMIT_NOTHING;
 }
 
+static void log_held(recorder *r, record_kind kind, int64_t time_ns, span payload)
+{
+    held_head head = {.kind = (uint8_t)kind};
+    memcpy(head.context_id, r->context_id, sizeof head.context_id);
+    output_log_append(r->log, &(log_record){.kind = RECORD_HELD, .time_ns = time_ns},
+                      (span){(const char *)&head, sizeof head}, payload);
+}
+
+static void log_held_omission(recorder *r)
+{
+    log_held(r, RECORD_OMITTED, clock_epoch_ns(),
+             (span){(const char *)&r->omitted_bytes, sizeof r->omitted_bytes});
+}
+
+static void hold(recorder *r, record_kind kind, int64_t time_ns, span payload)
+{
+    log_record record = {.kind = kind, .time_ns = time_ns, .len = payload.len};
+    buffer_append(&r->held, &record, sizeof record);
+    buffer_add(&r->held, payload);
+}
+
+static bool holds_anything(const recorder *r)
+{
+    return r->held.len > 0 || r->omitting == OMIT_BETWEEN_CELLS;
+}
+
+static void write_held(recorder *r, void (*write_one)(recorder *, record_kind, int64_t, span))
+{
+    for (span rest = buffer_span(&r->held); rest.len > 0;) {
+        log_record record;
+        memcpy(&record, rest.data, sizeof record);
+        write_one(r, record.kind, record.time_ns, (span){rest.data + sizeof record, record.len});
+        rest = span_after(rest, sizeof record + record.len);
+    }
+}
+
 static void release_held(recorder *r)
 {
-    if (r->hibernated_bytes > 0)
-        append_marker(r, TAKE_VALUE(r->hibernated_bytes, 0),
-                      "they were written between cells, and then the sandbox hibernated");
-    r->held_payload_bytes = 0;
-    while (r->held.len > 0) {
-        log_record record;
-        memcpy(&record, r->held.data, sizeof record);
-        append(r, record.kind, record.time_ns, (span){r->held.data + sizeof record, record.len});
-        buffer_consume(&r->held, sizeof record + record.len);
-    }
+    if (!holds_anything(r))
+        return;
+    write_held(r, append);
     buffer_release(&r->held);
     if (r->omitting == OMIT_BETWEEN_CELLS)
         mark_omission(r);
+    log_held(r, RECORD_END, clock_epoch_ns(), SPAN(""));
+}
+
+static void omit(recorder *r, omission reason, size_t len)
+{
+    uint64_t before = TAKE_VALUE(r->omitted_bytes, r->omitted_bytes + len);
+    bool is_first = TAKE_VALUE(r->omitting, reason) != reason;
+    /* Only as the count passes a power of two, or an endless flood would fill the log after all. */
+    bool has_doubled = (before ^ r->omitted_bytes) > before;
+    if (reason == OMIT_BETWEEN_CELLS && (is_first || has_doubled))
+        log_held_omission(r);
 }
 
 static omission reason_to_omit(recorder *r, record_kind kind, size_t len)
@@ -116,16 +166,14 @@ static void add(recorder *r, record_kind kind, span payload)
         release_held(r);
     omission reason = reason_to_omit(r, kind, payload.len);
     if (reason != OMIT_NOTHING) {
-        r->omitting = reason;
-        r->omitted_bytes += payload.len;
+        omit(r, reason, payload.len);
     } else if (r->execution) {
         mark_omission(r);
         append(r, kind, clock_epoch_ns(), payload);
     } else {
-        log_record record = {.kind = kind, .time_ns = clock_epoch_ns(), .len = payload.len};
-        buffer_append(&r->held, &record, sizeof record);
-        buffer_add(&r->held, payload);
-        r->held_payload_bytes += payload.len;
+        int64_t time_ns = clock_epoch_ns();
+        hold(r, kind, time_ns, payload);
+        log_held(r, kind, time_ns, payload);
     }
 }
 
@@ -144,14 +192,35 @@ void recorder_close(recorder *r)
     r->execution = 0;
 }
 
-uint64_t recorder_held_bytes(const recorder *r)
+void recorder_log_held_anew(recorder *r)
 {
-    return r->execution ? 0 : r->hibernated_bytes + r->held_payload_bytes + r->omitted_bytes;
+    if (!holds_anything(r))
+        return;
+    log_held(r, RECORD_END, clock_epoch_ns(), SPAN(""));
+    write_held(r, log_held);
+    if (r->omitting == OMIT_BETWEEN_CELLS)
+        log_held_omission(r);
 }
 
-void recorder_note_hibernated(recorder *r, uint64_t lost_bytes)
+void recorder_recall(recorder *r, const log_record *record, span payload)
 {
-    r->hibernated_bytes = lost_bytes;
+    held_head head;
+    if (payload.len < sizeof head)
+        return;
+    memcpy(&head, payload.data, sizeof head);
+    if (memcmp(head.context_id, r->context_id, sizeof head.context_id) != 0)
+        return;
+    span body = span_after(payload, sizeof head);
+    if (head.kind == RECORD_END) {
+        buffer_release(&r->held);
+        r->omitting = OMIT_NOTHING;
+        r->omitted_bytes = 0;
+    } else if (head.kind == RECORD_OMITTED && body.len == sizeof r->omitted_bytes) {
+        r->omitting = OMIT_BETWEEN_CELLS;
+        memcpy(&r->omitted_bytes, body.data, body.len);
+    } else if (head.kind >= RECORD_STDOUT && head.kind <= RECORD_CLEAR) {
+        hold(r, head.kind, record->time_ns, body);
+    }
 }
 
 void recorder_add_count(recorder *r, int64_t execution_count)

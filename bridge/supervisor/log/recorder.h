@@ -1,6 +1,7 @@
 /* Writes one context's output to the log, within the limits, marking what it leaves out.
  *
- * Output that comes while no execution is open is held for the next one. */
+ * Output that comes while no execution is open is held for the next one. It is logged
+ * meanwhile as RECORD_HELD, from which a later process can recall it. */
 #pragma once
 
 #include "supervisor/log/failure.h"
@@ -14,7 +15,7 @@ enum {
     RECORDER_MAX_TEXT_BYTES = 64 * 1024, /* of one record, and so of one event */
 };
 
-recorder *recorder_new(output_log *log, size_t max_execution_bytes);
+recorder *recorder_new(output_log *log, const char *context_id, size_t max_execution_bytes);
 void recorder_free(recorder *r);
 
 /* With an execution of 0, nothing is open. */
@@ -22,9 +23,12 @@ void recorder_open(recorder *r, log_position execution);
 /* Call before the execution's ending is written. */
 void recorder_close(recorder *r);
 
-/* How much output waits for the next execution. A later recorder can be told that it was lost. */
-uint64_t recorder_held_bytes(const recorder *r);
-void recorder_note_hibernated(recorder *r, uint64_t lost_bytes);
+/* Logs all that is held once more: with an exact count of what was left out, and clear of trimming.
+ */
+void recorder_log_held_anew(recorder *r);
+
+/* Takes the RECORD_HELD records of earlier processes in order, and ignores other contexts'. */
+void recorder_recall(recorder *r, const log_record *record, span payload);
 
 void recorder_add_count(recorder *r, int64_t execution_count);
 
