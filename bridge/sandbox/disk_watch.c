@@ -14,13 +14,21 @@ void disk_watch_alert(sandbox *s)
     sandbox_tell(s, OP_USAGE);
 }
 
+static bool has_shrunk(uint64_t *noted_bytes, uint64_t free_bytes)
+{
+    bool shrunk = free_bytes + NOTABLE_BYTES < *noted_bytes;
+    if (shrunk || free_bytes > *noted_bytes)
+        *noted_bytes = free_bytes;
+    return shrunk;
+}
+
 static void check_free_space(uv_timer_t *timer)
 {
     registry *r = timer->data;
-    uint64_t free_bytes = disk_free_bytes(r);
-    bool shrunk = free_bytes + NOTABLE_BYTES < r->noted_free_bytes;
-    if (shrunk || free_bytes > r->noted_free_bytes)
-        r->noted_free_bytes = free_bytes;
+    bool shrunk = has_shrunk(&r->noted_free_bytes, disk_free_bytes(r));
+    if (!r->config->host.memory_cgroup &&
+        has_shrunk(&r->noted_free_memory_bytes, uv_get_free_memory()))
+        shrunk = true;
     for (sandbox *s = NULL; shrunk && (s = registry_next(r, s));)
         disk_watch_alert(s);
 }

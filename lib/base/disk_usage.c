@@ -91,6 +91,9 @@ uint64_t disk_usage_of(int dir_fd, const char *path)
 {
     walk w = {.fd = -1};
     enter(&w, dir_fd, path, 0);
+    struct stat top;
+    if (w.fd >= 0 && fstat(w.fd, &top) == 0)
+        w.bytes += (uint64_t)top.st_blocks * BLOCK_BYTES;
     while (w.levels.len > 0) {
         if (w.names.len == innermost(&w)->names_start) {
             leave(&w);

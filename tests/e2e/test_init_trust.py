@@ -3,26 +3,29 @@
 import contextlib
 import http.client
 import os
+import shutil
 import socket
 import struct
 import threading
 
 import pytest
 
+import harness
+import lying_init
+from lifetime_helpers import LIGHT, new, post
+from lying_init import frame
+from supervised import folder, supervisor_pid
+
 JSON, DATA, END, ERROR = 1, 2, 3, 4
-
-
-def frame(kind, payload=b"", length=None):
-    return struct.pack("=IHH", len(payload) if length is None else length, kind, 0) + payload
 
 
 @contextlib.contextmanager
 def impostor(sandbox, answer, fds=()):
     """Takes init's place for one call, and stays on the line until the server hangs up."""
-    folder = os.open(sandbox.bridge.state_dir / "sandboxes" / sandbox.id, os.O_PATH)
-    os.unlink("init.sock", dir_fd=folder)
+    directory = os.open(folder(sandbox), os.O_PATH)
+    os.unlink("init.sock", dir_fd=directory)
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(f"/proc/self/fd/{folder}/init.sock")
+        listener.bind(f"/proc/self/fd/{directory}/init.sock")
         listener.listen()
         listener.settimeout(60)
 
@@ -36,7 +39,7 @@ def impostor(sandbox, answer, fds=()):
         thread.start()
         yield
         thread.join()
-    os.close(folder)
+    os.close(directory)
 
 
 @pytest.mark.parametrize(
@@ -86,3 +89,49 @@ def test_the_socket_inside_the_sandbox_offers_only_sudo(sandbox):
         f"s.sendall({request!r})"
     )
     assert "no operation 'activity'" in sandbox.value("str(s.makefile('rb').read())", setup)
+
+
+@pytest.fixture(scope="module")
+def deceived_bridge():
+    """A copy of the programs, with lying_init.py as every sandbox's init."""
+    bridge = harness.Bridge(*LIGHT)
+    shutil.copytree(harness.BUILD / "lib", bridge.home / "lib")
+    bridge.command = [shutil.copy(harness.BINARY, bridge.home)]
+    shutil.copyfile(lying_init.__file__, bridge.home / "lib/cellbridge/runtime/bin/init")
+    with bridge:
+        yield bridge
+
+
+# With the status of a call that the server only relays.
+LIES = {"noise": 502, "huge": 502, "nonsense": 200, "endless": 200, "descriptors": 502}
+
+
+@pytest.mark.parametrize("lie", LIES)
+def test_an_init_that_lies_fails_only_what_was_asked_of_it(deceived_bridge, lie):
+    with new(deceived_bridge, envVars={"LIE": lie}) as sandbox:
+        sandbox.run("x = 1")
+        pid = supervisor_pid(sandbox)
+        for _ in range(3):
+            assert sandbox.execute("true", language="bash").error["name"] == "KernelDied"
+        assert len(os.listdir(f"/proc/{pid}/fd")) < 100
+        sandbox.request("POST", "/process.Process/List", {}).expect(LIES[lie])
+        assert supervisor_pid(sandbox) == pid
+        post(sandbox, "hibernate").expect(200)
+        post(sandbox, "connect", timeout=0).expect(200, 201)
+        assert sandbox.run("x").text == "1"
+
+
+def test_a_silent_init_holds_up_neither_other_contexts_nor_a_kill(deceived_bridge):
+    sandbox = new(deceived_bridge, envVars={"LIE": "silence"})
+    with sandbox.stream("true", language="bash") as stuck:
+        context_id = stuck.until("execution")["context_id"]
+        assert sandbox.run("1 + 1").text == "2"
+        sandbox.request("DELETE", f"/contexts/{context_id}").expect(204)
+        assert stuck.until("error")["name"] == "ContextDeleted"
+    sandbox.kill()
+
+
+def test_an_init_that_fills_the_disk_is_killed(deceived_bridge):
+    with new(deceived_bridge, envVars={"LIE": "greed"}, diskSizeMB=16) as sandbox:
+        sandbox.request("POST", "/process.Process/List", {}).expect(502)
+        assert (folder(sandbox) / "files/tmp/filler").stat().st_size < 900 << 20

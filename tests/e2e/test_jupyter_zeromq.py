@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from socket import create_connection
 
 import pytest
 import zmq
@@ -168,6 +169,25 @@ def test_an_oversized_frame_costs_only_its_sender_the_connection(sandbox, connec
             shell.send(bytes(257 << 20), copy=False)
             assert disconnects.poll(TIMEOUT * 1000)
         assert bystander.run("1 + 1").text == "2"
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+def test_a_keyless_message_that_never_ends_costs_only_its_sender(sandbox, connection_file):
+    """It speaks ZMTP by hand, as libzmq would hold the message back until its last frame."""
+    path = connection_file(sandbox, "--tcp")
+    pid = sandbox.value("os.getpid()", "import os")
+    port = json.loads(Path(path).read_text())["shell_port"]
+    with create_connection(("127.0.0.1", port), TIMEOUT) as stranger:
+        stranger.sendall((b"\xff" + bytes(8) + b"\x7f\x03\x00NULL").ljust(64, b"\0"))
+        ready = b"\x05READY\x0bSocket-Type\0\0\0\x06DEALER"
+        stranger.sendall(bytes([4, len(ready)]) + ready)
+        frame = b"\x03" + (1 << 20).to_bytes(8, "big") + bytes(1 << 20)
+        with pytest.raises(ConnectionError):
+            for _ in range(3000):
+                stranger.sendall(frame)
+    with Attached(path) as client:
+        assert client.run("os.getpid()").text == str(pid)
 
 
 @pytest.mark.full

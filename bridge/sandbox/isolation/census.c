@@ -1,5 +1,6 @@
 #include "sandbox/isolation/census.h"
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/process.h"
@@ -7,7 +8,11 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <linux/magic.h>
+#include <search.h>
 #include <signal.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 
 enum { STOP_LIMIT_MS = 10 * 1000 };
 
@@ -20,23 +25,46 @@ typedef struct {
 /* A process's folder in /proc serves as its pidfd. */
 typedef uint64_t (*measure)(int process_dir);
 
+static DIR *open_listing(int dir_fd, const char *path)
+{
+    return fdopendir(file_open_dir(dir_fd, path, NULL));
+}
+
+/* The name of the next entry that is a number, or NULL. */
+static const char *next_numbered(DIR *listing)
+{
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        if (isdigit(*entry->d_name))
+            return entry->d_name;
+    }
+    return NULL;
+}
+
+static void close_listing(DIR **listing)
+{
+    if (*listing)
+        closedir(*listing);
+}
+
+static bool is_init(const char *pid)
+{
+    return strcmp(pid, "1") == 0;
+}
+
 static tally count(int proc_dir, measure measure_one)
 {
     tally result = {.largest_dir = -1};
-    DIR *listing = fdopendir(file_open_dir(proc_dir, ".", NULL));
-    for (struct dirent *entry; listing && (entry = readdir(listing));) {
-        AUTO_FD int dir =
-            isdigit(*entry->d_name) ? file_open_dir(proc_dir, entry->d_name, NULL) : -1;
+    AUTO(close_listing) DIR *listing = open_listing(proc_dir, ".");
+    for (const char *pid; (pid = next_numbered(listing));) {
+        AUTO_FD int dir = file_open_dir(proc_dir, pid, NULL);
         uint64_t amount = dir >= 0 ? measure_one(dir) : 0;
         result.sum += amount;
-        if (amount > result.largest && strcmp(entry->d_name, "1") != 0) {
+        if (amount > result.largest && !is_init(pid)) {
             fd_close(&result.largest_dir);
             result.largest_dir = TAKE_FD(dir);
             result.largest = amount;
         }
     }
-    if (listing)
-        closedir(listing);
     return result;
 }
 
@@ -99,6 +127,54 @@ bool census_enforce_memory(int proc_dir, uint64_t limit_bytes)
     tally memory = count(proc_dir, proportional_bytes);
     AUTO_FD int victim = memory.largest_dir;
     return memory.sum > limit_bytes && process_signal(victim, SIGKILL);
+}
+
+bool census_kill_all(int proc_dir)
+{
+    bool has_killed = false;
+    AUTO(close_listing) DIR *listing = open_listing(proc_dir, ".");
+    for (const char *pid; (pid = next_numbered(listing));) {
+        AUTO_FD int dir = is_init(pid) ? -1 : file_open_dir(proc_dir, pid, NULL);
+        has_killed = (dir >= 0 && process_signal(dir, SIGKILL)) || has_killed;
+    }
+    return has_killed;
+}
+
+static int compare_inodes(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(ino_t));
+}
+
+/* `counted` is a tsearch tree of inode numbers, as many descriptors may lead to one file. */
+static uint64_t unlinked_bytes(int fd_dir, const char *name, void **counted)
+{
+    AUTO_FD int file = openat(fd_dir, name, O_PATH | O_CLOEXEC);
+    struct stat status;
+    struct statfs home;
+    if (file < 0 || fstat(file, &status) < 0 || status.st_nlink > 0 || fstatfs(file, &home) < 0 ||
+        home.f_type != OVERLAYFS_SUPER_MAGIC || tfind(&status.st_ino, counted, compare_inodes))
+        return 0;
+    ino_t *inode = xalloc(sizeof *inode);
+    *inode = status.st_ino;
+    tsearch(inode, counted, compare_inodes);
+    return (uint64_t)status.st_blocks * S_BLKSIZE;
+}
+
+uint64_t census_unlinked_bytes(int proc_dir, uint64_t *init_bytes)
+{
+    uint64_t bytes = *init_bytes = 0;
+    void *counted = NULL;
+    AUTO(close_listing) DIR *processes = open_listing(proc_dir, ".");
+    for (const char *pid; (pid = next_numbered(processes));) {
+        AUTO_FREE char *path = xasprintf("%s/fd", pid);
+        AUTO(close_listing) DIR *files = open_listing(proc_dir, path);
+        for (const char *name; (name = next_numbered(files));)
+            bytes += unlinked_bytes(dirfd(files), name, &counted);
+        if (is_init(pid))
+            *init_bytes = bytes;
+    }
+    tdestroy(counted, free);
+    return bytes;
 }
 
 static uint64_t stop_if_running(int process_dir)

@@ -14,5 +14,12 @@ uint64_t census_memory_bytes(int proc_dir);
 /* Kills the largest process if all together hold more than limit_bytes, and says if it did. */
 bool census_enforce_memory(int proc_dir, uint64_t limit_bytes);
 
+/* Kills every process but the first, and says if there was any. */
+bool census_kill_all(int proc_dir);
+
+/* The disk space of files that are open and have no name, and how much of it the first process
+ * holds. */
+uint64_t census_unlinked_bytes(int proc_dir, uint64_t *init_bytes);
+
 /* Stops every process and returns once all have stopped, or lets them go on. */
 bool census_freeze(int proc_dir, bool frozen, error *err);

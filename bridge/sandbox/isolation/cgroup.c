@@ -13,11 +13,15 @@ enum { CPU_PERIOD_US = 100 * 1000, SETTLE_LIMIT_MS = 10 * 1000 };
 struct cgroup {
     char *dirs[CGROUP_JOB_COUNT];
     bool is_v2[CGROUP_JOB_COUNT];
+    /* Read so often that they are kept open; -1 until then. */
+    int cpu_time_fd;
+    int oom_events_fd;
 };
 
 cgroup *cgroup_new(const cgroup_layout *layout, const char *sandbox_id)
 {
     cgroup *c = xalloc(sizeof *c);
+    c->cpu_time_fd = c->oom_events_fd = -1;
     for (size_t job = 0; job < CGROUP_JOB_COUNT; job++) {
         const cgroup_parent *parent = &layout->parents[job];
         c->dirs[job] = *parent->dir ? xasprintf("%s/cellbridge-%s", parent->dir, sandbox_id) : NULL;
@@ -28,8 +32,12 @@ cgroup *cgroup_new(const cgroup_layout *layout, const char *sandbox_id)
 
 void cgroup_free(cgroup *c)
 {
-    for (size_t job = 0; c && job < CGROUP_JOB_COUNT; job++)
+    if (!c)
+        return;
+    for (size_t job = 0; job < CGROUP_JOB_COUNT; job++)
         free(c->dirs[job]);
+    fd_close(&c->cpu_time_fd);
+    fd_close(&c->oom_events_fd);
     free(c);
 }
 
@@ -150,12 +158,18 @@ static uint64_t read_counter(const cgroup *c, cgroup_job job, const char *v1_nam
     return counters_read(AT_FDCWD, path, key);
 }
 
-uint64_t cgroup_cpu_ns(const cgroup *c)
+static int open_counter(const cgroup *c, cgroup_job job, const char *v1_name, const char *v2_name)
 {
-    bool is_v2 = c->is_v2[CGROUP_CPU_TIME];
-    return read_counter(c, CGROUP_CPU_TIME, "cpuacct.usage", "cpu.stat",
-                        is_v2 ? "usage_usec " : "") *
-           (is_v2 ? 1000 : 1);
+    AUTO_FREE char *path = path_of(c, job, v1_name, v2_name);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+uint64_t cgroup_cpu_ns(cgroup *c)
+{
+    if (c->cpu_time_fd < 0)
+        c->cpu_time_fd = open_counter(c, CGROUP_CPU_TIME, "cpuacct.usage", "cpu.stat");
+    return c->is_v2[CGROUP_CPU_TIME] ? counters_read_open(c->cpu_time_fd, "usage_usec ") * 1000
+                                     : counters_read_open(c->cpu_time_fd, "");
 }
 
 uint64_t cgroup_memory_bytes(const cgroup *c)
@@ -169,7 +183,9 @@ uint64_t cgroup_cache_bytes(const cgroup *c)
                         c->is_v2[CGROUP_MEMORY] ? "file " : "cache ");
 }
 
-uint64_t cgroup_oom_kills(const cgroup *c)
+uint64_t cgroup_oom_kills(cgroup *c)
 {
-    return read_counter(c, CGROUP_MEMORY, "memory.oom_control", "memory.events", "oom_kill ");
+    if (c->oom_events_fd < 0)
+        c->oom_events_fd = open_counter(c, CGROUP_MEMORY, "memory.oom_control", "memory.events");
+    return counters_read_open(c->oom_events_fd, "oom_kill ");
 }

@@ -23,7 +23,7 @@ void cgroup_remove(cgroup *c);
 /* Returns once the processes have stopped. */
 bool cgroup_freeze(cgroup *c, bool frozen, error *err);
 
-uint64_t cgroup_cpu_ns(const cgroup *c);
+uint64_t cgroup_cpu_ns(cgroup *c);
 uint64_t cgroup_memory_bytes(const cgroup *c);
 uint64_t cgroup_cache_bytes(const cgroup *c);
-uint64_t cgroup_oom_kills(const cgroup *c);
+uint64_t cgroup_oom_kills(cgroup *c);

@@ -193,9 +193,7 @@ bool enclosure_set_network(enclosure *e, const json_t *network, error *err)
 
 void enclosure_read_usage(enclosure *e, enclosure_usage *usage)
 {
-    *usage = (enclosure_usage){.oom_kills = enclosure_oom_kills(e)};
-    usage->cpu_ns = cgroup_does(e->cgroup, CGROUP_CPU_TIME) ? cgroup_cpu_ns(e->cgroup)
-                                                            : census_cpu_ns(e->proc_dir);
+    *usage = (enclosure_usage){.cpu_ns = enclosure_cpu_ns(e)};
     if (enclosure_needs_policing(e)) {
         usage->memory_bytes = census_memory_bytes(e->proc_dir);
     } else {
@@ -204,9 +202,31 @@ void enclosure_read_usage(enclosure *e, enclosure_usage *usage)
     }
 }
 
+uint64_t enclosure_cpu_ns(const enclosure *e)
+{
+    return cgroup_does(e->cgroup, CGROUP_CPU_TIME) ? cgroup_cpu_ns(e->cgroup)
+                                                   : census_cpu_ns(e->proc_dir);
+}
+
 uint64_t enclosure_oom_kills(const enclosure *e)
 {
     return enclosure_needs_policing(e) ? e->policed_kills : cgroup_oom_kills(e->cgroup);
+}
+
+void enclosure_kill_processes(enclosure *e)
+{
+    if (!census_kill_all(e->proc_dir))
+        process_signal(e->init_pidfd, SIGKILL);
+}
+
+enclosure_probe enclosure_get_probe(const enclosure *e)
+{
+    return (enclosure_probe){e->proc_dir};
+}
+
+uint64_t enclosure_unlinked_bytes(enclosure_probe probe, uint64_t *init_bytes)
+{
+    return census_unlinked_bytes(probe.proc_dir, init_bytes);
 }
 
 bool enclosure_needs_policing(const enclosure *e)

@@ -25,7 +25,6 @@ typedef struct {
     uint64_t cpu_ns;
     uint64_t memory_bytes; /* cache included */
     uint64_t cache_bytes;
-    uint64_t oom_kills; /* a running count */
 } enclosure_usage;
 
 /* The template version that the keeper serves. */
@@ -52,12 +51,27 @@ MUST_CHECK bool enclosure_set_network(enclosure *e, const json_t *network, error
 
 void enclosure_read_usage(enclosure *e, enclosure_usage *usage);
 
-/* The same count as in the usage, at far less cost. */
+/* Running counts, at far less cost than the whole usage. */
+uint64_t enclosure_cpu_ns(const enclosure *e);
 uint64_t enclosure_oom_kills(const enclosure *e);
+
+/* Kills every process but init, without its help. If there is no other, kills init. */
+void enclosure_kill_processes(enclosure *e);
+
+/* For a worker thread, which may still be measuring when the enclosure is freed. */
+typedef struct {
+    int proc_dir;
+} enclosure_probe;
+
+enclosure_probe enclosure_get_probe(const enclosure *e);
+
+/* The disk space that no walk of files/ finds: that of open files with no name. Init's share
+ * is uploads that are under way. */
+uint64_t enclosure_unlinked_bytes(enclosure_probe probe, uint64_t *init_bytes);
 
 /* Where no cgroup bounds memory, call enclosure_police_memory every ENCLOSURE_POLICE_MS while the
  * sandbox may be active. It kills the largest process if the sum is past the limit, and counts that
- * in oom_kills. */
+ * in enclosure_oom_kills. */
 enum { ENCLOSURE_POLICE_MS = 250 };
 bool enclosure_needs_policing(const enclosure *e);
 void enclosure_police_memory(enclosure *e);

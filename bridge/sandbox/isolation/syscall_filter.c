@@ -5,7 +5,9 @@
 #include "base/alloc.h"
 #include "base/file.h"
 
+#include <linux/falloc.h>
 #include <linux/filter.h>
+#include <linux/ioctl.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -18,10 +20,10 @@
 static const char allowed[] =
     /* files */
     "access chdir chmod chown chroot close close_range copy_file_range creat dup dup2 dup3 "
-    "faccessat faccessat2 fadvise64 fallocate fchdir fchmod fchmodat fchmodat2 fchown fchownat "
+    "faccessat faccessat2 fadvise64 fchdir fchmod fchmodat fchmodat2 fchown fchownat "
     "fcntl fdatasync fgetxattr flistxattr flock fremovexattr fsetxattr fstat fstatfs fsync "
     "ftruncate futimesat getcwd getdents getdents64 getxattr inotify_add_watch inotify_init "
-    "inotify_init1 inotify_rm_watch ioctl lchown lgetxattr link linkat listxattr llistxattr "
+    "inotify_init1 inotify_rm_watch lchown lgetxattr link linkat listxattr llistxattr "
     "lremovexattr lseek lsetxattr lstat mkdir mkdirat mknod mknodat newfstatat open openat openat2 "
     "pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read readahead readlink "
     "readlinkat readv removexattr rename renameat renameat2 rmdir sendfile setxattr splice stat "
@@ -109,6 +111,28 @@ static bool allow_sockets(scmp_filter_ctx filter)
                             SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE, 0)) == 0;
 }
 
+/* Refuses the call when the masked bits of its second argument are `bits`, and else allows it. */
+static bool allow_unless(scmp_filter_ctx filter, int call, scmp_datum_t mask, scmp_datum_t bits,
+                         int error_number)
+{
+    for (scmp_datum_t bit = 1; bit <= mask; bit <<= 1) {
+        if ((mask & bit) && seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 1,
+                                             SCMP_A1(SCMP_CMP_MASKED_EQ, bit, ~bits & bit)) < 0)
+            return false;
+    }
+    return seccomp_rule_add(filter, SCMP_ACT_ERRNO(error_number), call, 1,
+                            SCMP_A1(SCMP_CMP_MASKED_EQ, mask, bits)) == 0;
+}
+
+/* One such call could take the whole disk between two looks at it. posix_fallocate falls back to
+ * writing. The ioctls that preallocate are of type X. */
+static bool forbid_preallocation(scmp_filter_ctx filter)
+{
+    return allow_unless(filter, SCMP_SYS(fallocate), FALLOC_FL_PUNCH_HOLE, 0, EOPNOTSUPP) &&
+           allow_unless(filter, SCMP_SYS(ioctl), _IOC_TYPEMASK << _IOC_TYPESHIFT,
+                        'X' << _IOC_TYPESHIFT, ENOTTY);
+}
+
 bool syscall_filter_compile(buffer *program, error *err)
 {
     enum { BINARY_TREE = 2, QUERY_PERSONALITY = 0xFFFFFFFF };
@@ -121,7 +145,7 @@ bool syscall_filter_compile(buffer *program, error *err)
                     add_names(filter, SCMP_ACT_ERRNO(EPERM), refused) &&
                     forbid_namespaces(filter, SCMP_SYS(clone)) &&
                     forbid_namespaces(filter, SCMP_SYS(unshare)) && allow_sockets(filter) &&
-                    allow_when(filter, SCMP_SYS(personality), 0) &&
+                    forbid_preallocation(filter) && allow_when(filter, SCMP_SYS(personality), 0) &&
                     allow_when(filter, SCMP_SYS(personality), QUERY_PERSONALITY) &&
                     seccomp_export_bpf(filter, output) == 0 && lseek(output, 0, SEEK_SET) == 0;
     seccomp_release(filter);

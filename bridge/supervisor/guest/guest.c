@@ -187,8 +187,3 @@ void guest_signal_group(const guest *g, int64_t leader, int signal_number)
     tell_init(g, json_pack("{ss sI si sb}", "op", "signal", "pid", (json_int_t)leader, "signal",
                            signal_number, "group", true));
 }
-
-void guest_kill_all(const guest *g)
-{
-    tell_init(g, json_pack("{ss si si}", "op", "signal", "pid", -1, "signal", SIGKILL));
-}

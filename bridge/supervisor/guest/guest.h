@@ -41,4 +41,3 @@ int guest_connect_init(const guest *g, error *err);
 /* These ask init and wait for no answer. guest_run takes the reference to argv. */
 void guest_run(const guest *g, json_t *argv);
 void guest_signal_group(const guest *g, int64_t leader, int signal_number);
-void guest_kill_all(const guest *g);

@@ -4,12 +4,18 @@
 #include "base/clock.h"
 #include "base/disk_usage.h"
 #include "base/log.h"
+#include "supervisor/guest/visitors.h"
 
 #include <malloc.h>
+#include <sys/param.h>
 
 enum {
     TICK_MS = ENCLOSURE_POLICE_MS,
-    QUIET_TICKS_BEFORE_SLEEP = 8,
+    SHORTEST_TICK_MS = 10,
+    IDLE_TICK_MS = 10 * 1000, /* a thousand idle sandboxes then share a hundredth of a core */
+    SHORTEST_IDLE_TICK_MS = 1000,
+    IDLE_AFTER_MS = 2000,
+    FAST_WRITER_BYTES_PER_MS = 1024 * 1024,
     /* A large process takes this long, at most, to die of a kill. */
     BLAME_MS = 2000,
     MIN_MEASURE_INTERVAL_MS = 2000,
@@ -25,8 +31,10 @@ typedef struct {
     uv_work_t work;
     bool is_running;
     int dir_fd;
+    enclosure_probe probe;
     uint64_t total_bytes;
     uint64_t checkpoint_bytes;
+    uint64_t upload_bytes;
     int64_t took_ms;
 } measurement;
 
@@ -38,9 +46,12 @@ typedef struct {
 struct resource_watch {
     guest *guest;
     countdown tick;
-    int quiet_ticks;
+    int64_t idle_from_ms;
+    bool is_idle;
+    size_t open_ports;
     uint64_t cpu_ns;
     size_t running_cells;
+    int64_t next_police_ms;
     int64_t verdict_until_ms;
 
     measurement measurement;
@@ -49,9 +60,10 @@ struct resource_watch {
     bool has_measured;
     buffer askers; /* disk_asker: they wait for the first measurement */
     uint64_t disk_bytes;
-    uint64_t kill_above_bytes; /* 0 until the first measurement of files that were already there */
+    uint64_t kill_above_bytes; /* 0 if the next measurement is only to start from */
     uint64_t headroom_bytes;   /* less what the host's disk has lost since the last measurement */
     uint64_t host_free_bytes;
+    uint64_t host_room_bytes; /* above its reserve */
     bool host_is_short;
     watch_verdict verdict;
 };
@@ -80,6 +92,7 @@ static void measure(uv_work_t *work)
     /* In this order, a checkpoint that grows meanwhile is charged for at most that growth. */
     m->checkpoint_bytes = disk_usage_of(m->dir_fd, "files" GUEST_CHECKPOINTS);
     m->total_bytes = disk_usage_of(m->dir_fd, "files");
+    m->total_bytes += enclosure_unlinked_bytes(m->probe, &m->upload_bytes);
     uint64_t after = disk_usage_of(m->dir_fd, "files" GUEST_CHECKPOINTS);
     m->checkpoint_bytes = after > m->checkpoint_bytes ? after : m->checkpoint_bytes;
     m->took_ms = clock_monotonic_ms() - began_ms;
@@ -90,21 +103,35 @@ static void kill_all(resource_watch *w, watch_verdict verdict, const char *limit
     log_warning("limit_exceeded", "limit", limit);
     w->verdict = verdict;
     w->verdict_until_ms = now_ms(w) + BLAME_MS;
-    guest_kill_all(w->guest);
+    enclosure_kill_processes(guest_enclosure(w->guest));
 }
 
 static void enforce_disk_limit(resource_watch *w, uint64_t charged_bytes)
 {
     uint64_t limit = disk_limit_bytes(w);
     bool was_known = w->kill_above_bytes > 0;
-    if (was_known && charged_bytes > w->kill_above_bytes)
+    if (was_known && charged_bytes > w->kill_above_bytes) {
         kill_all(w, w->host_is_short ? VERDICT_HOST_DISK : VERDICT_DISK_LIMIT, "disk");
+        /* What the dead wrote after this measurement must not be held against the next kernel. */
+        w->kill_above_bytes = w->headroom_bytes = 0;
+        w->disk_may_have_changed = true;
+        return;
+    }
     uint64_t tolerated = charged_bytes + TOLERATED_GROWTH_BYTES;
     if (charged_bytes < limit)
         w->kill_above_bytes = limit;
     else if (charged_bytes > w->kill_above_bytes || tolerated < w->kill_above_bytes)
         w->kill_above_bytes = tolerated;
     w->headroom_bytes = w->kill_above_bytes - charged_bytes;
+}
+
+/* Saving must never get a kernel killed, so one checkpoint and its replacement are free. So is an
+ * upload that is under way, which init refuses by itself if it is too large. */
+static uint64_t uncharged_bytes(const resource_watch *w)
+{
+    const sandbox_limits *limits = guest_limits(w->guest);
+    return MIN(w->measurement.checkpoint_bytes, 2 * (limits->memory_mb * MIB)) +
+           MIN(w->measurement.upload_bytes, limits->disk_mb * MIB + TOLERATED_GROWTH_BYTES);
 }
 
 static void on_measured(uv_work_t *work, int status)
@@ -115,10 +142,7 @@ static void on_measured(uv_work_t *work, int status)
     m->is_running = false;
     w->disk_bytes = m->total_bytes;
     w->next_measure_ms = now_ms(w) + MIN_MEASURE_INTERVAL_MS + m->took_ms * MEASURE_REST_FACTOR;
-    /* Saving must never get a kernel killed: one checkpoint and its replacement are free. */
-    uint64_t allowance = 2 * (guest_limits(w->guest)->memory_mb * MIB);
-    uint64_t free_of_charge = m->checkpoint_bytes < allowance ? m->checkpoint_bytes : allowance;
-    enforce_disk_limit(w, less(m->total_bytes, free_of_charge));
+    enforce_disk_limit(w, less(m->total_bytes, uncharged_bytes(w)));
     w->has_measured = true;
     const disk_asker *askers = (const disk_asker *)w->askers.data;
     for (size_t i = 0; i < w->askers.len / sizeof *askers; i++)
@@ -142,7 +166,9 @@ static void note_host_disk(resource_watch *w)
         return;
     uint64_t free_bytes = disk.free_bytes;
     w->headroom_bytes = less(w->headroom_bytes, less(w->host_free_bytes, free_bytes));
-    w->disk_may_have_changed = w->disk_may_have_changed || free_bytes != w->host_free_bytes;
+    if (!w->is_idle && free_bytes != w->host_free_bytes)
+        w->disk_may_have_changed = true;
+    w->host_room_bytes = less(free_bytes, disk.reserve_bytes);
     w->host_free_bytes = free_bytes;
     bool is_short = free_bytes < disk.reserve_bytes;
     if (TAKE_VALUE(w->host_is_short, is_short) != is_short)
@@ -157,34 +183,53 @@ static void watch_disk(resource_watch *w)
         begin_measuring(w);
 }
 
-static bool has_run_since_last_look(resource_watch *w)
-{
-    enclosure_usage usage = {0};
-    enclosure_read_usage(guest_enclosure(w->guest), &usage);
-    return TAKE_VALUE(w->cpu_ns, usage.cpu_ns) != usage.cpu_ns;
-}
-
 /* libzmq bounds a frame but not a message, and lets go of one that never ends only when its sender
  * is gone. */
 static void watch_own_memory(resource_watch *w)
 {
     struct mallinfo2 heap = mallinfo2();
-    if (heap.uordblks + heap.hblkhd > MAX_OWN_BYTES)
+    if (heap.uordblks + heap.hblkhd > MAX_OWN_BYTES && !visitors_drop_heavy())
         kill_all(w, VERDICT_FLOOD, "supervisor_memory");
+}
+
+/* The nearer a limit is, the sooner the next look. */
+static int64_t tick_delay_ms(const resource_watch *w)
+{
+    int64_t host_lasts_ms = (int64_t)(w->host_room_bytes / FAST_WRITER_BYTES_PER_MS);
+    if (w->is_idle)
+        return w->open_ports > 0 ? TICK_MS
+                                 : MAX(SHORTEST_IDLE_TICK_MS, MIN(host_lasts_ms, IDLE_TICK_MS));
+    /* A first measurement so soon would compete with the waking sandbox's first cell. */
+    if (!w->has_measured && w->kill_above_bytes == 0)
+        return TICK_MS;
+    int64_t lasts_ms = MIN(host_lasts_ms, (int64_t)(w->headroom_bytes / FAST_WRITER_BYTES_PER_MS));
+    return MAX(SHORTEST_TICK_MS, MIN(lasts_ms, TICK_MS));
+}
+
+static void police_memory(resource_watch *w)
+{
+    enclosure *e = guest_enclosure(w->guest);
+    if (!enclosure_needs_policing(e) || now_ms(w) < w->next_police_ms)
+        return;
+    w->next_police_ms = now_ms(w) + ENCLOSURE_POLICE_MS;
+    enclosure_police_memory(e);
 }
 
 static void on_tick(void *owner)
 {
     resource_watch *w = owner;
-    if (enclosure_needs_policing(guest_enclosure(w->guest)))
-        enclosure_police_memory(guest_enclosure(w->guest));
-    bool has_run = has_run_since_last_look(w);
-    w->quiet_ticks = has_run || w->running_cells > 0 ? 0 : w->quiet_ticks + 1;
+    uint64_t cpu_ns = enclosure_cpu_ns(guest_enclosure(w->guest));
+    bool has_run = TAKE_VALUE(w->cpu_ns, cpu_ns) != cpu_ns;
+    if (has_run || w->running_cells > 0)
+        w->idle_from_ms = now_ms(w) + IDLE_AFTER_MS;
+    w->is_idle = now_ms(w) >= w->idle_from_ms;
     w->disk_may_have_changed = w->disk_may_have_changed || has_run;
+    if (!w->is_idle)
+        police_memory(w);
+    if (!w->is_idle || w->open_ports > 0)
+        watch_own_memory(w);
     watch_disk(w);
-    watch_own_memory(w);
-    if (w->quiet_ticks < QUIET_TICKS_BEFORE_SLEEP)
-        countdown_start(&w->tick, guest_clock(w->guest), TICK_MS, on_tick, w);
+    countdown_start(&w->tick, guest_clock(w->guest), tick_delay_ms(w), on_tick, w);
 }
 
 resource_watch *resource_watch_new(guest *g, bool has_files)
@@ -192,16 +237,18 @@ resource_watch *resource_watch_new(guest *g, bool has_files)
     resource_watch *w = xalloc(sizeof *w);
     *w = (resource_watch){.guest = g, .measurement = {.work.data = w, .dir_fd = guest_dir_fd(g)}};
     w->kill_above_bytes = w->headroom_bytes = has_files ? 0 : disk_limit_bytes(w);
+    w->measurement.probe = enclosure_get_probe(guest_enclosure(g));
     w->next_measure_ms = now_ms(w) + MIN_MEASURE_INTERVAL_MS;
     note_host_disk(w);
+    resource_watch_wake(w);
     return w;
 }
 
 void resource_watch_wake(resource_watch *w)
 {
-    w->quiet_ticks = 0;
-    if (!countdown_is_running(&w->tick))
-        countdown_start(&w->tick, guest_clock(w->guest), TICK_MS, on_tick, w);
+    w->idle_from_ms = now_ms(w) + IDLE_AFTER_MS;
+    if (TAKE_VALUE(w->is_idle, false) || !countdown_is_running(&w->tick))
+        countdown_start(&w->tick, guest_clock(w->guest), tick_delay_ms(w), on_tick, w);
 }
 
 void resource_watch_begin_cell(resource_watch *w)
@@ -213,6 +260,17 @@ void resource_watch_begin_cell(resource_watch *w)
 void resource_watch_end_cell(resource_watch *w)
 {
     w->running_cells--;
+}
+
+void resource_watch_open_port(resource_watch *w)
+{
+    w->open_ports++;
+    resource_watch_wake(w);
+}
+
+void resource_watch_close_port(resource_watch *w)
+{
+    w->open_ports--;
 }
 
 size_t resource_watch_running_cells(const resource_watch *w)

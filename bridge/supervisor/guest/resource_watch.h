@@ -1,7 +1,7 @@
 /* Enforces the limits that the operating system does not: disk, memory without a cgroup, and
  * what a kernel makes its supervisor hold.
  *
- * It looks while a cell runs or the sandbox uses CPU time, and goes to sleep soon after. */
+ * It looks often while a cell runs or the sandbox uses CPU time, and seldom while it is idle. */
 #pragma once
 
 #include "supervisor/guest/guest.h"
@@ -14,10 +14,14 @@ resource_watch *resource_watch_new(guest *g, bool has_files);
 /* Call whenever the sandbox may be about to do something. Cheap. */
 void resource_watch_wake(resource_watch *w);
 
-/* Between the two it stays awake. Calls nest. */
+/* Between the two the sandbox is never idle. Calls nest. */
 void resource_watch_begin_cell(resource_watch *w);
 void resource_watch_end_cell(resource_watch *w);
 size_t resource_watch_running_cells(const resource_watch *w);
+
+/* Between the two, strangers can reach libzmq over the host's TCP. Calls nest. */
+void resource_watch_open_port(resource_watch *w);
+void resource_watch_close_port(resource_watch *w);
 
 typedef enum { VERDICT_NONE, VERDICT_DISK_LIMIT, VERDICT_HOST_DISK, VERDICT_FLOOD } watch_verdict;
 

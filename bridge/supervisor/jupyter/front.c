@@ -24,6 +24,7 @@ struct front {
     channel_watch *channels[CHANNEL_COUNT]; /* all but iopub */
     broadcast *iopub;
     peer *holder;
+    resource_watch *port_watch; /* NULL unless the sockets are TCP */
 
     /* A shell request that came before its sender had subscribed, and would miss its output. */
     message *early_request;
@@ -58,6 +59,8 @@ static void close_front(void *owner)
         channel_watch_free(TAKE(f->channels[kind]));
     broadcast_free(TAKE(f->iopub));
     peer_free(TAKE(f->holder));
+    if (f->port_watch)
+        resource_watch_close_port(TAKE(f->port_watch));
     uv_close((uv_handle_t *)&f->subscriber_wait, on_handle_closed);
     uv_close((uv_handle_t *)&f->prompt_retry, on_handle_closed);
 }
@@ -203,16 +206,21 @@ static bool bind_channels(front *f, guest *g, const connection_info *info, fd_li
     return true;
 }
 
-front *front_open(guest *g, context *ctx, const connection_info *info, fd_list *listeners,
+front *front_open(roster *r, context *ctx, const connection_info *info, fd_list *listeners,
                   error *err)
 {
     static const attachment_handlers handlers = {on_context_message, close_front};
+    guest *g = roster_guest(r);
     front *f = xalloc(sizeof *f);
     *f = (front){.context = ctx, .session = session_new(info->key), .open_handles = 2};
     uv_timer_init(guest_loop(g), &f->subscriber_wait);
     uv_timer_init(guest_loop(g), &f->prompt_retry);
     f->subscriber_wait.data = f->prompt_retry.data = f;
     f->attachment = attachment_new(ctx, &handlers, f);
+    if (info->transport == TRANSPORT_TCP) {
+        f->port_watch = roster_resource_watch(r);
+        resource_watch_open_port(f->port_watch);
+    }
     if (bind_channels(f, g, info, listeners, err))
         return f;
     close_front(f);

@@ -4,13 +4,13 @@
 
 #include "ipc/peer.h"
 #include "jupyter/connection.h"
-#include "supervisor/context/context.h"
+#include "supervisor/context/roster.h"
 #include "supervisor/guest/guest.h"
 
 typedef struct front front;
 
 /* Takes the listening sockets that it uses from `listeners`. */
-front *front_open(guest *g, context *ctx, const connection_info *info, fd_list *listeners,
+front *front_open(roster *r, context *ctx, const connection_info *info, fd_list *listeners,
                   error *err);
 
 /* Consumes *holder, and ties the front to it: see `held` in protocol.h. */

@@ -9,7 +9,6 @@
 enum { HANDOVER_TIMEOUT_MS = 60 * 1000 };
 
 typedef struct {
-    guest *guest;
     roster *contexts;
     json_t *request;
     peer *other; /* first the server, then the program */
@@ -59,7 +58,7 @@ static front *open_front(handover *h, frame *f, error *err)
     if (!connection_parse(f->payload, &info, err) || !check_listeners(&f->fds, err))
         return NULL;
     context *ctx = roster_find(h->contexts, json_get_string(h->request, "context_id"), err);
-    return ctx ? front_open(h->guest, ctx, &info, &f->fds, err) : NULL;
+    return ctx ? front_open(h->contexts, ctx, &info, &f->fds, err) : NULL;
 }
 
 static void on_listeners(void *owner, frame *f)
@@ -109,7 +108,7 @@ static void begin_handover(call *c)
         return;
     }
     handover *h = xalloc(sizeof *h);
-    *h = (handover){call_guest(c), call_roster(c), .request = json_deep_copy(call_request(c))};
+    *h = (handover){call_roster(c), .request = json_deep_copy(call_request(c))};
     json_object_set_new(h->request, "context_id", json_string(context_id(ctx)));
     uv_timer_init(call_loop(c), &h->deadline);
     h->deadline.data = h;
