@@ -1,5 +1,6 @@
 #include "drivers/driver.h"
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/json_scan.h"
 #include "base/json_text.h"
@@ -15,7 +16,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-enum { READ_LEN = 64 * 1024 };
+enum { READ_LEN = 64 * 1024, REPEAT_INTERRUPT_MS = 1000 };
 
 typedef enum { CELL_SENT, CELL_RUNNING, CELL_SUCCEEDED, CELL_FAILED } cell_state;
 
@@ -23,7 +24,8 @@ typedef struct {
     kernel *kernel;
     child child;
     event_reader events;
-    int interrupt_fd; /* counts the interrupts that have not been passed on */
+    int interrupt_fd;     /* counts the interrupts that have not been passed on */
+    int64_t repeat_at_ms; /* when the last interrupt is sent once more; 0 for never */
     unsigned long cell_number;
     cell_state state;
     bool is_silent;
@@ -152,8 +154,10 @@ static void exchange(driver *d, buffer *unsent, int timeout_ms)
     if (poll(fds, ARRAY_LEN(fds), timeout_ms) <= 0)
         return;
     eventfd_t count;
-    if (fds[INTERRUPT].revents && eventfd_read(d->interrupt_fd, &count) == 0)
+    if (fds[INTERRUPT].revents && eventfd_read(d->interrupt_fd, &count) == 0) {
         child_interrupt(&d->child, d->cell_number);
+        d->repeat_at_ms = clock_monotonic_ms() + REPEAT_INTERRUPT_MS;
+    }
     if (fds[EVENTS].revents) {
         receive_events(d);
     } else if (fds[ENDED].revents) {
@@ -189,6 +193,20 @@ static bool write_request(buffer *request, unsigned long number, const cell *c)
     return add_field(request, c->code.len ? c->code : SPAN(""));
 }
 
+/* A command that was just being started misses the signal, and its interpreter then waits for it.
+ * Returns how long to wait before asking again. */
+static int repeat_interrupt_when_due(driver *d)
+{
+    if (d->repeat_at_ms == 0)
+        return -1;
+    int64_t left_ms = d->repeat_at_ms - clock_monotonic_ms();
+    if (left_ms > 0)
+        return (int)left_ms;
+    child_interrupt(&d->child, d->cell_number);
+    d->repeat_at_ms = 0;
+    return -1;
+}
+
 static bool execute(void *self, kernel *k, const cell *c, buffer *reply)
 {
     (void)reply;
@@ -207,8 +225,9 @@ static bool execute(void *self, kernel *k, const cell *c, buffer *reply)
 
     d->state = CELL_SENT;
     d->is_silent = c->silent;
+    d->repeat_at_ms = 0;
     while (has_open_cell(d))
-        exchange(d, &request, -1);
+        exchange(d, &request, repeat_interrupt_when_due(d));
     return d->state == CELL_SUCCEEDED;
 }
 

@@ -35,7 +35,7 @@ bool event_reader_next(event_reader *reader, event *next, error *err)
         buffer_consume(&reader->input, reader->scanned);
         *reader = (event_reader){.input = reader->input};
     }
-    *next = (event){EVENT_NONE};
+    *next = (event){.kind = EVENT_NONE};
     while (!reader->is_whole) {
         span unseen = span_after(buffer_span(&reader->input), reader->scanned);
         const char *end = memchr(unseen.data, '\0', unseen.len);

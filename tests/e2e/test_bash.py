@@ -75,6 +75,15 @@ def test_a_deadline_stops_a_command_and_what_follows_it(shell):
     assert bash(shell, "echo $kept").stdout == "yes\n"
 
 
+def test_a_command_that_misses_an_interrupt_gets_another(shell):
+    deaf_at_first = "(trap 'trap - INT' INT; echo ready; while :; do :; done); echo after"
+    context = shell.new_context(language="bash")
+    with shell.stream(deaf_at_first, context_id=context) as stream:
+        stream.until("stdout")
+        shell.request("POST", f"/contexts/{context}/interrupt").expect(200, 204)
+        assert stream.until("error")["name"] == "KeyboardInterrupt"
+
+
 def test_all_of_a_long_output_arrives(shell):
     assert bash(shell, "seq 200000").stdout.split() == [str(n + 1) for n in range(200_000)]
 

@@ -60,7 +60,8 @@ _cell_begin() {
     _cell_set_variables "$_cell_count"
     IFS= builtin read -r -d '' -u 250 _cell_code
     _cell_status=interrupted
-    builtin trap - INT
+    # With no trap, the cell would go on after a command that handles the signal itself.
+    builtin trap '_cell_leave interrupted' INT
     builtin printf 'running\0' >&251
 }
 
