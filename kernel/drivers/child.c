@@ -53,6 +53,7 @@ void child_interrupt(const child *c, unsigned long cell_number)
     char notice[32];
     int len = snprintf(notice, sizeof notice, "%lu", cell_number);
     send(c->interrupts_fd, notice, (size_t)len + 1, MSG_NOSIGNAL);
+    process_signal(c->pidfd, SIGURG);
     /* A group that we do not lead holds whoever started us. */
     kill(getpgrp() == getpid() ? 0 : c->pid, SIGINT);
 }

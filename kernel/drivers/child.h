@@ -16,7 +16,7 @@ typedef struct {
 /* argv[0] is looked for on PATH. The child is killed if we die. */
 MUST_CHECK bool child_start(child *c, char *const *argv, error *err);
 
-/* Sends SIGINT to it and all that it has started, and tells it which cell is meant. */
+/* Sends SIGINT to it and all that it has started, with the notices of protocol.h. */
 void child_interrupt(const child *c, unsigned long cell_number);
 
 /* Lets it end by itself if it will, kills it if not, and returns its wait status. */

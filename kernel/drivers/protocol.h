@@ -18,6 +18,8 @@
  *
  *   DRIVER_FD_INTERRUPTS, to the child, who need not read it:
  *     NUMBER                        with each SIGINT, for a child that signals cannot stop
+ *
+ * Just before each SIGINT the child alone gets SIGURG, which does nothing unless it is handled.
  */
 #pragma once
 

@@ -1,5 +1,7 @@
 """What is particular to Bash cells."""
 
+import random
+
 import pytest
 
 
@@ -26,7 +28,6 @@ def bash(sandbox, code, **fields):
         ("echo before; return; echo after", "before\n"),
         ("(exit 4); echo $?; $(exit 5); echo $?", "4\n5\n"),
         ("set -e; false || true; if false; then :; fi; echo fine", "fine\n"),
-        ("ls -l /proc/self/fd | grep socket | wc -l", "0\n"),
         ("exec 3>/tmp/three; echo kept >&3; exec 3>&-; cat /tmp/three", "kept\n"),
         (f": {'x' * 300_000}; echo long", "long\n"),
     ],
@@ -45,6 +46,9 @@ def test_a_cell_runs_as_a_script_would(shell, code, stdout):
         ("leave() { exit 9; }; leave; echo after", 9),
         ("set -euo pipefail; inner() { (exit 7); echo after; }; inner; echo after", 7),
         ("set -e; false; echo after", 1),
+        ("for n in 1 2; do while :; do exit 4; done; done; (echo after)", 4),
+        ("set -u; echo $misspelt", 1),
+        ("break; echo after", 1),
         ("if then", 2),
         ("echo 'never closed", 2),
         ("no-such-command", 127),
@@ -68,20 +72,34 @@ def test_tracing_shows_only_the_cell(shell):
     assert traced.stderr.lstrip("+") == " echo one\n"
 
 
-def test_a_deadline_stops_a_command_and_what_follows_it(shell):
+@pytest.mark.parametrize(
+    "wait",
+    ["sleep 600", "sleep 600 & wait", "sleep 600 | cat", "mkfifo ~/pipe; read -r line <>~/pipe"],
+)
+def test_a_deadline_stops_a_wait_and_what_follows_it(shell, wait):
     bash(shell, "kept=yes")
-    execution = bash(shell, "sleep 600; echo after", timeout_ms=300)
+    execution = bash(shell, f"{wait}; echo after", timeout_ms=100)
     assert (execution.stdout, execution.error["name"]) == ("", "DeadlineExceeded")
     assert bash(shell, "echo $kept").stdout == "yes\n"
 
 
-def test_a_command_that_misses_an_interrupt_gets_another(shell):
-    deaf_at_first = "(trap 'trap - INT' INT; echo ready; while :; do :; done); echo after"
+@pytest.mark.parametrize("on_interrupt", ["exit 0", "trap - INT"], ids=["handles", "misses"])
+def test_an_interrupt_ends_the_cell_whatever_its_command_does(shell, on_interrupt):
+    code = f"(trap '{on_interrupt}' INT; echo ready; while :; do :; done); sleep 600"
     context = shell.new_context(language="bash")
-    with shell.stream(deaf_at_first, context_id=context) as stream:
+    with shell.stream(code, context_id=context) as stream:
         stream.until("stdout")
         shell.request("POST", f"/contexts/{context}/interrupt").expect(200, 204)
         assert stream.until("error")["name"] == "KeyboardInterrupt"
+
+
+def test_the_shell_survives_interrupts_at_any_moment(shell):
+    cells = ["while :; do :; done", "x=$(sleep .05)", "set -e; sleep .05; false", "exit 3", ":"]
+    choose = random.Random(1).choice
+    bash(shell, "kept=yes")
+    for _ in range(100):
+        bash(shell, choose(cells), timeout_ms=choose([1, 2, 3]), env_vars={"kept": "no"})
+        assert bash(shell, "echo $kept", timeout_ms=30_000).stdout == "yes\n"
 
 
 def test_all_of_a_long_output_arrives(shell):

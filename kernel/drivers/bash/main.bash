@@ -1,12 +1,12 @@
-# Runs Bash cells, speaking drivers/protocol.h. The loop is the prompt command, so that it starts
-# again whenever a cell is cut short and the shell goes back to its prompt.
+# Runs Bash cells, speaking drivers/protocol.h.
 
-set +o history -o errtrace
+set +o history
 unset HISTFILE MAILCHECK TMOUT PS1
 # Out of the way of the low descriptors, which scripts use.
 exec 250<&3 251>&4 252>&5 3<&- 4>&- 5>&-
 
-_cell_status=       # empty between cells, and "interrupted" until a running cell has another
+_cell_status= # of the cell that has yet to be reported
+_cell_is_leaving=
 declare -A _cell_old_values
 _cell_variables=()
 
@@ -51,7 +51,12 @@ _cell_report() {
 # Ends the cell before, if there was one, and waits for the next.
 _cell_begin() {
     builtin trap '' INT
-    builtin set +e
+    # SIGINT can leave the trap for SIGURG pending, which would cut every later `wait` short.
+    [[ ! $_cell_is_leaving ]] || builtin kill -URG $$
+    builtin trap '' URG
+    builtin trap - DEBUG
+    builtin shopt -u extdebug
+    builtin set +o errexit -o errtrace
     _cell_restore_variables
     _cell_report
     local _cell_count
@@ -59,32 +64,49 @@ _cell_begin() {
     IFS= builtin read -r -d '' -u 250 _cell_count
     _cell_set_variables "$_cell_count"
     IFS= builtin read -r -d '' -u 250 _cell_code
-    _cell_status=interrupted
-    # With no trap, the cell would go on after a command that handles the signal itself.
-    builtin trap '_cell_leave interrupted' INT
+    _cell_status=1 _cell_is_leaving=
+    # Bash forgets a SIGINT that the running command handles, but not the SIGURG before it.
+    builtin trap '{ _cell_leave interrupted; } 2>/dev/null' INT URG
     builtin printf 'running\0' >&251
 }
 
-# Leaves the cell from any depth, with this status.
+# Leaves the cell from any depth, with this status: a debugger's trap that gives 2 makes a `return`
+# of the next command. Bash's own way out on SIGINT damages the shell if a second signal meets it.
 _cell_leave() {
-    _cell_status=$1
-    builtin trap - INT
-    builtin kill -INT $$
-    while :; do :; done
-} 2>/dev/null
+    [[ ! $_cell_is_leaving ]] || builtin return 0
+    _cell_status=$1 _cell_is_leaving=yes
+    builtin set +o errexit
+    builtin shopt -s extdebug
+    builtin trap '{ _cell_unwind; } 2>/dev/null' DEBUG
+}
+
+_cell_unwind() {
+    [[ ${BASH_SOURCE[-1]} != /dev/fd/253 ]] || builtin return 2
+}
 
 # `exit` and `set -e` end the cell, and the shell lives on. In a subshell they are themselves.
 exit() {
     local _cell_exit_status=${1-$?}
     ((BASHPID == $$)) || builtin exit "$_cell_exit_status"
     _cell_leave "$_cell_exit_status"
-}
-trap '{ _cell_failure=$?; [[ $- != *e* || $BASHPID != "$$" ]] || { set +e; _cell_leave $_cell_failure; }; } 2>/dev/null' ERR
+} 2>/dev/null
 
-# At the top level and not in a function, where `declare` would make locals.
+_cell_on_failure() {
+    [[ $- != *e* || $BASHPID != "$$" ]] || _cell_leave "$1"
+}
+trap '{ _cell_on_failure $?; } 2>/dev/null' ERR
+
+_cell_end() {
+    [[ $_cell_is_leaving ]] || _cell_status=$1
+}
+
+# The loop is the prompt command, so that it starts again whenever the shell gives up and goes back
+# to its prompt, as it is made to after a stray `break`. In a function, `declare` would make locals.
 readonly PROMPT_COMMAND='while :; do
     _cell_begin
-    builtin source /dev/fd/253 253<<<"$_cell_code" 2>&252 250<&- 251>&- 252>&-
-    _cell_status=$?
+    builtin source /dev/fd/253 253<<<"$_cell_code" 2>&252
+    _cell_end $?
 done
-_cell_leave 0'
+builtin trap - INT
+builtin kill -INT $$
+:'
