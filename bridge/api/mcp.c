@@ -12,11 +12,13 @@
 /* A call that takes longer than this becomes an event stream, to keep proxies from giving up. */
 enum { HEARTBEAT_MS = 5000, SESSION_ID_SIZE = 33 };
 
-/* A tools/call that has not been answered yet. */
+/* A tools/call, or a batch, that has not been answered yet. A batch is served in order. */
 struct mcp_pending {
     struct mcp_pending *next;
     api_request *request;
-    mcp_message message;
+    json_t *batch;       /* the messages not yet begun; NULL for a lone call */
+    json_t *responses;   /* the batch's, so far */
+    mcp_message message; /* the one being served */
     tool_call *call;
     uv_timer_t heartbeat;
     int64_t heartbeats;
@@ -59,6 +61,8 @@ static void free_pending(uv_handle_t *heartbeat)
 {
     pending *p = heartbeat->data;
     mcp_message_release(&p->message);
+    json_decref(p->batch);
+    json_decref(p->responses);
     free(p);
 }
 
@@ -83,13 +87,26 @@ static void finish(pending *p, json_t *response)
     http_stream_end(http);
 }
 
+static void serve_batch(pending *p);
+
+/* Takes the response to the present call, or NULL if that was cancelled. */
+static void end_call(pending *p, json_t *response)
+{
+    if (!p->batch) {
+        finish(p, response);
+        return;
+    }
+    json_array_append_new(p->responses, response);
+    serve_batch(p);
+}
+
 static void on_result(void *data, json_t *result)
 {
     pending *p = data;
-    finish(p, mcp_success(&p->message, result));
+    end_call(p, mcp_success(&p->message, result));
 }
 
-static void cancel(void *data)
+static void on_disconnect(void *data)
 {
     pending *p = data;
     tool_call_cancel(p->call);
@@ -112,21 +129,25 @@ static void on_heartbeat(uv_timer_t *timer)
         http_stream_write(http, SPAN(": running\n\n"));
 }
 
-/* Takes the message. */
-static void call_tool(api_request *request, mcp_message *message, const tool *t)
+static pending *pending_new(api_request *request)
 {
-    static const http_events events = {.on_disconnect = cancel};
+    static const http_events events = {.on_disconnect = on_disconnect};
     pending *p = xalloc(sizeof *p);
-    *p = (pending){request->api->mcp_calls, request,
-                   .message = TAKE_VALUE(*message, (mcp_message){0})};
+    *p = (pending){request->api->mcp_calls, .request = request};
     request->api->mcp_calls = p;
-    p->call = tool_call_new(request->api->loop, t, json_object_get(p->message.params, "arguments"),
-                            on_result, p);
     uv_timer_init(request->api->loop, &p->heartbeat);
     p->heartbeat.data = p;
     if (http_header_has(request->http, "Accept", EVENT_STREAM))
         uv_timer_start(&p->heartbeat, on_heartbeat, HEARTBEAT_MS, HEARTBEAT_MS);
     http_watch(request->http, &events, p);
+    return p;
+}
+
+static void call_tool(pending *p)
+{
+    const api_request *request = p->request;
+    p->call = tool_call_new(request->api->loop, tools_find(mcp_message_tool_name(&p->message)),
+                            json_object_get(p->message.params, "arguments"), on_result, p);
     workspace where = {scope_of(request->http), .template = http_query(request->http, "template")};
     tool_call_start(p->call, request->api->sandboxes, where);
 }
@@ -138,7 +159,8 @@ static void cancel_by_id(const api_request *request, const json_t *id)
     for (pending *p = request->api->mcp_calls; session && p; p = p->next) {
         const char *its_session = http_header(p->request->http, SESSION_HEADER);
         if (json_equal(p->message.id, id) && its_session && strcmp(its_session, session) == 0) {
-            cancel(p);
+            tool_call_cancel(p->call);
+            end_call(p, NULL);
             return;
         }
     }
@@ -166,6 +188,17 @@ static json_t *check_headers(const http_request *http, const mcp_message *messag
     return mcp_message_check_version(message, message->version);
 }
 
+/* The response to a request; NULL if it takes a tool to make it. */
+static json_t *answer_at_once(const mcp_message *message)
+{
+    const char *tool_name = mcp_message_tool_name(message);
+    if (strcmp(message->method, "tools/call") != 0)
+        return mcp_answer(message);
+    return tools_find(tool_name) ? NULL
+                                 : mcp_failure(message, MCP_INVALID_PARAMS, "there is no tool '%s'",
+                                               tool_name ? tool_name : "");
+}
+
 static void serve_request(api_request *request, mcp_message *message)
 {
     json_t *refusal = check_headers(request->http, message);
@@ -173,20 +206,37 @@ static void serve_request(api_request *request, mcp_message *message)
         api_reply(request, 400, refusal);
         return;
     }
-    const char *tool_name = mcp_message_tool_name(message);
-    const tool *t = tools_find(tool_name);
-    if (t) {
-        call_tool(request, message, t);
-        return;
-    }
     char session[SESSION_ID_SIZE];
     if (!message->version && strcmp(message->method, "initialize") == 0)
         http_add_header(request->http, SESSION_HEADER, id_random_hex(session, sizeof session));
-    json_t *response = strcmp(message->method, "tools/call") == 0
-                           ? mcp_failure(message, MCP_INVALID_PARAMS, "there is no tool '%s'",
-                                         tool_name ? tool_name : "")
-                           : mcp_answer(message);
-    api_reply(request, status_of(message, response), response);
+    json_t *response = answer_at_once(message);
+    if (response) {
+        api_reply(request, status_of(message, response), response);
+        return;
+    }
+    pending *p = pending_new(request);
+    p->message = TAKE_VALUE(*message, (mcp_message){0});
+    call_tool(p);
+}
+
+/* Goes on until a tool is called, whose end comes back here. */
+static void serve_batch(pending *p)
+{
+    while (json_array_size(p->batch) > 0) {
+        mcp_message_release(&p->message);
+        json_t *response = mcp_message_read(json_array_get(p->batch, 0), &p->message);
+        json_array_remove(p->batch, 0);
+        if (!response && !mcp_message_is_request(&p->message))
+            continue;
+        if (!response)
+            response = check_headers(p->request->http, &p->message) ?: answer_at_once(&p->message);
+        if (!response) {
+            call_tool(p);
+            return;
+        }
+        json_array_append_new(p->responses, response);
+    }
+    finish(p, json_array_size(p->responses) > 0 ? TAKE(p->responses) : NULL);
 }
 
 static void mcp_post(api_request *request)
@@ -195,11 +245,16 @@ static void mcp_post(api_request *request)
     json_t *refusal = mcp_message_parse(request->bytes, &message);
     if (refusal) {
         api_reply(request, 400, refusal);
-    } else if (message.id && message.method) {
-        serve_request(request, &message);
-    } else {
+    } else if (!mcp_message_is_request(&message)) {
         cancel_by_id(request, mcp_message_cancels(&message));
         http_reply_empty(request->http, 202);
+    } else if (mcp_message_is_batch(&message)) {
+        pending *p = pending_new(request);
+        p->batch = json_incref(message.root);
+        p->responses = json_array();
+        serve_batch(p);
+    } else {
+        serve_request(request, &message);
     }
 }
 

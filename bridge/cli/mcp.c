@@ -21,17 +21,17 @@ static void take_line(stdio_server *server, span line)
     AUTO_MCP_MESSAGE mcp_message message = {0};
     json_t *refusal = mcp_message_parse(line, &message);
 
-    /* A first build takes longer than a host waits for `initialize`, so it waits for a tool call.
-     */
+    /* A first build outlasts a host's patience with `initialize`, so it waits for a tool call. */
     error err;
-    if (!refusal && mcp_message_tool_name(&message) && !server->template_is_ready &&
+    bool may_call_tool = mcp_message_tool_name(&message) || mcp_message_is_batch(&message);
+    if (!refusal && may_call_tool && !server->template_is_ready &&
         !(server->template_is_ready =
               new_sandbox_prepare(server->bridge, server->template_name, &err)))
         refusal = mcp_failure(&message, MCP_INTERNAL_ERROR, "%s", err.message);
 
     if (refusal)
         mcp_relay_print(refusal);
-    else if (message.id && message.method)
+    else if (mcp_message_is_request(&message))
         mcp_relay_send(server->relay, &message);
     else
         mcp_relay_cancel(server->relay, mcp_message_cancels(&message));

@@ -77,8 +77,9 @@ static bool take_reply(void *data, span bytes, error *err)
     for (span line; lines_next(&l->reply, &line);) {
         span message = span_starts_with(line, "data: ") ? span_after(line, strlen("data: ")) : line;
         AUTO_BUFFER buffer refusal = {0};
-        if (json_scan_member(message, "jsonrpc").text.data) {
-            l->is_answered |= json_scan_member(message, "id").text.data != NULL;
+        bool is_batch = span_starts_with(message, "[");
+        if (is_batch || json_scan_member(message, "jsonrpc").text.data) {
+            l->is_answered |= is_batch || json_scan_member(message, "id").text.data != NULL;
             print_line(message);
         } else if (event_string(message, "message", &refusal)) {
             return error_set(err, ERR_INTERNAL, "%s", buffer_string(&refusal));

@@ -21,14 +21,23 @@ static json_t *refuse_unreadable(span text, const char *problem)
 json_t *mcp_message_parse(span text, mcp_message *out)
 {
     json_error_t problem;
-    *out = (mcp_message){
-        .root = json_loadb(text.data, text.len, JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem),
-    };
+    AUTO_JSON json_t *root =
+        json_loadb(text.data, text.len, JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
+    if (root && !json_is_array(root))
+        return mcp_message_read(root, out);
+    *out = (mcp_message){.root = TAKE(root)};
     if (!out->root)
         return refuse_unreadable(text, problem.text);
-    if (json_is_array(out->root))
-        return mcp_failure(out, MCP_INVALID_REQUEST, "send one message at a time, not a batch");
+    size_t count = json_array_size(out->root);
+    if (count == 0 || count > MCP_MAX_BATCH)
+        return mcp_failure(out, MCP_INVALID_REQUEST, "a batch holds 1 to %d messages",
+                           MCP_MAX_BATCH);
+    return NULL;
+}
 
+json_t *mcp_message_read(json_t *value, mcp_message *out)
+{
+    *out = (mcp_message){.root = json_incref(value)};
     json_t *id = json_object_get(out->root, "id");
     out->id = json_is_string(id) || json_is_number(id) ? id : NULL;
     out->method = json_get_string(out->root, "method");
@@ -90,6 +99,24 @@ json_t *mcp_message_check_version(const mcp_message *request, const char *versio
 json_t *mcp_server_info(void)
 {
     return json_pack("{s:s, s:s}", "name", "cellbridge", "version", CELLBRIDGE_VERSION);
+}
+
+bool mcp_message_is_batch(const mcp_message *message)
+{
+    return json_is_array(message->root);
+}
+
+bool mcp_message_is_request(const mcp_message *message)
+{
+    size_t index;
+    json_t *value;
+    json_array_foreach (message->root, index, value) {
+        AUTO_MCP_MESSAGE mcp_message part = {0};
+        AUTO_JSON json_t *refusal = mcp_message_read(value, &part);
+        if (refusal || (part.id && part.method))
+            return true;
+    }
+    return message->id && message->method;
 }
 
 const char *mcp_message_tool_name(const mcp_message *message)

@@ -6,6 +6,8 @@
 #define MCP_STATELESS_VERSION "2026-07-28"
 #define MCP_MAX_MESSAGE_BYTES (8 * MIB)
 
+enum { MCP_MAX_BATCH = 64 };
+
 typedef enum {
     MCP_PARSE_ERROR = -32700,
     MCP_INVALID_REQUEST = -32600,
@@ -28,8 +30,10 @@ typedef struct {
 
 #define AUTO_MCP_MESSAGE AUTO(mcp_message_release)
 
-/* Returns NULL, or the error response for text that is not a message. */
+/* Returns NULL, or the error response for text that is not a message. A batch has only a root. */
 json_t *mcp_message_parse(span text, mcp_message *out);
+/* The same for one value of a batch. */
+json_t *mcp_message_read(json_t *value, mcp_message *out);
 void mcp_message_release(mcp_message *message);
 
 /* Returns NULL, or the error response for a request that names a version which we do not speak. */
@@ -39,6 +43,10 @@ json_t *mcp_message_check_version(const mcp_message *request, const char *versio
 const char *mcp_handshake_version(const char *wanted);
 json_t *mcp_supported_versions(void);
 json_t *mcp_server_info(void);
+
+bool mcp_message_is_batch(const mcp_message *message);
+/* Whether it is owed a response. For a batch: whether any message in it is. */
+bool mcp_message_is_request(const mcp_message *message);
 
 /* The tool that a tools/call names; NULL for any other message. */
 const char *mcp_message_tool_name(const mcp_message *message);

@@ -54,8 +54,21 @@ json_t *tools_describe(void)
     return all;
 }
 
-static bool check_argument(const tool_parameter *parameter, const json_t *arguments, error *err)
+/* Models write "" for an argument that they leave out, and 30.0 for 30. */
+static void tidy_argument(const tool_parameter *parameter, json_t *arguments)
 {
+    const json_t *value = json_object_get(arguments, parameter->name);
+    double number = json_real_value(value);
+    if (!parameter->is_required && json_is_string(value) && json_string_length(value) == 0)
+        json_object_del(arguments, parameter->name);
+    else if (json_is_real(value) && number >= 0 && number <= (double)parameter->maximum &&
+             number == (double)(json_int_t)number)
+        json_object_set_new(arguments, parameter->name, json_integer((json_int_t)number));
+}
+
+static bool check_argument(const tool_parameter *parameter, json_t *arguments, error *err)
+{
+    tidy_argument(parameter, arguments);
     const json_t *value = json_object_get(arguments, parameter->name);
     if (!value || json_is_null(value))
         return !parameter->is_required ||

@@ -40,5 +40,5 @@ const tool *tools_find(const char *name);
 /* The "tools" of a tools/list result. */
 json_t *tools_describe(void);
 
-/* arguments may be NULL. A null argument counts as absent. */
+/* arguments may be NULL, and is tidied. A null or empty optional one counts as absent. */
 MUST_CHECK bool tool_check_arguments(const tool *t, json_t *arguments, error *err);

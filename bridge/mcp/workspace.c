@@ -18,21 +18,21 @@ typedef struct {
     void *data;
 } opening;
 
+/* A fork has its parent's labels, but belongs to whoever made it. */
 static bool has_label(const sandbox *s, const char *label, const char *wanted)
 {
-    const char *value = json_get_string(sandbox_get_settings(s)->metadata, label);
-    return value && wanted ? strcmp(value, wanted) == 0 : value == wanted;
+    const sandbox_settings *settings = sandbox_get_settings(s);
+    const char *value = json_get_string(settings->metadata, label);
+    return !settings->is_fork && (value && wanted ? strcmp(value, wanted) == 0 : value == wanted);
 }
 
 static sandbox *find_by_labels(const registry *r, const workspace *w)
 {
-    sandbox *oldest = NULL;
-    /* A fork has its parent's labels, so it is the oldest that counts. */
     for (sandbox *s = registry_next(r, NULL); s; s = registry_next(r, s)) {
         if (has_label(s, SCOPE_LABEL, w->scope) && has_label(s, NAME_LABEL, w->name))
-            oldest = s;
+            return s;
     }
-    return oldest;
+    return NULL;
 }
 
 static bool is_sandbox_id(const char *text)

@@ -151,16 +151,19 @@ def test_an_existing_sandbox_is_used_by_its_id_and_woken(bridge, talk, sandbox):
     assert "not found" in talk.text("exec_cell", fails=True, code="x", sandbox=sandbox.id)
 
 
-def test_state_outlives_the_bridge_and_a_killed_sandbox_is_replaced_with_a_word(start_bridge):
-    bridge = start_bridge()
+def test_state_outlives_the_bridge_and_a_killed_sandbox_is_replaced_but_not_by_a_fork(start_bridge):
+    bridge = start_bridge("--preload", "none")
     talk = Conversation(bridge)
+    talk.path += "&template=base"
     talk.text("exec_cell", code="x = 5")
     bridge.signal(signal.SIGKILL)
     bridge.start()
     assert talk.text("exec_cell", code="x") == "5\n"
 
     for _ in range(2):
-        bridge.cli("kill", bridge.cli("list", "-q").stdout.strip())
+        newest = bridge.cli("list", "-q").stdout.split()[0]
+        bridge.cli("fork", newest)
+        bridge.cli("kill", newest)
         failure = talk.text("exec_cell", fails=True, code="x")
         assert "NameError" in failure
         assert "new sandbox" in failure
@@ -181,6 +184,7 @@ def test_files_commands_and_restart(talk):
     assert failed == "π\n[exit status 3]\n"
     assert talk.text("exec_cell", code="echo $((6 * 7))", language="bash") == "42\n"
 
+    assert talk.text("exec_cell", code="1", language="", timeout_seconds=30.0) == "1\n"
     talk.text("restart")
     assert "NameError" in talk.text("exec_cell", fails=True, code="plt")
 
@@ -245,6 +249,7 @@ def test_a_slow_call_reports_progress(bridge):
         ({"code": 1}, "must be a string"),
         ({"code": "1", "timeout": 5}, "no argument 'timeout'"),
         ({"code": "1", "timeout_seconds": 0}, "timeout_seconds"),
+        ({"code": "1", "timeout_seconds": 1.5}, "whole number"),
         ({"code": "1", "language": "cobol"}, "python"),
         ({"code": "1", "sandbox": "x" * 500}, "128 bytes"),
     ],
@@ -261,7 +266,8 @@ def stateless_headers(method, version=STATELESS):
     ("body", "headers", "status", "code"),
     [
         (b"{", {}, 400, -32700),
-        ([request("ping")], {}, 400, -32600),
+        ([], {}, 400, -32600),
+        ([request("ping")] * 65, {}, 400, -32600),
         ({"id": 1, "method": "ping"}, {}, 400, -32600),
         (request("nonesuch"), {}, 200, -32601),
         (request("tools/call", name="nonesuch"), {}, 200, -32602),
@@ -326,6 +332,29 @@ def test_cells_sent_together_on_stdio_run_in_order(bridge):
         bridge.env, "seen = []", *(f"seen.append({n})" for n in range(20)), "print(seen)"
     )
     assert replies[21]["result"]["content"][0]["text"] == f"{list(range(20))}\n"
+
+
+@pytest.mark.parametrize("transport", ["http", "stdio"])
+def test_a_batch_is_served_in_order_and_answered_as_one(bridge, talk, transport):
+    def send(batch):
+        if transport == "http":
+            reply = bridge.request("POST", talk.path, batch)
+            return reply.expect(200 if reply.body else 202).body
+        return bridge.cli("mcp", input=json.dumps(batch)).stdout
+
+    notice = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    asked = [
+        request("tools/call", name="write_file", arguments={"path": "a", "content": "b"}),
+        request("ping"),
+        request("tools/call", name="exec_cell", arguments={}),
+        request("tools/call", name="exec_cell", arguments={"code": "open('a').read()"}),
+    ]
+    replies = json.loads(send([notice, *(one | {"id": n} for n, one in enumerate(asked)), []]))
+    assert [reply["id"] for reply in replies] == [0, 1, 2, 3, None]
+    assert replies[2]["result"]["isError"]
+    assert replies[3]["result"]["content"][0]["text"] == "b\n"
+    assert replies[4]["error"]["code"] == -32600
+    assert not send([notice])
 
 
 def test_stdio_passes_on_a_refusal(bridge):
