@@ -73,7 +73,6 @@ bool http_check_origin(const http_request *request, const char *const *allowed, 
 /* Ties an object to the request. `release` runs on a turn after the request has been finished,
  * with http_status still answering. One object per request; it is the dispatcher's. */
 void http_attach(http_request *request, void *object, void (*release)(void *object));
-void *http_attachment(const http_request *request);
 /* The status of the reply, or 0 if none was begun. */
 int http_status(const http_request *request);
 

@@ -116,11 +116,6 @@ void http_attach(http_request *request, void *object, void (*release)(void *obje
     request->release_attachment = release;
 }
 
-void *http_attachment(const http_request *request)
-{
-    return request->attachment;
-}
-
 int http_status(const http_request *request)
 {
     return request->reply.status;

@@ -86,6 +86,16 @@ def test_a_fork_is_reached_by_naming_its_sandbox(bridge, sandbox):
         assert bridge.request("GET", f"{path}?sandbox={fork.id}").json["sandbox_id"] == fork.id
 
 
+def test_deleting_a_kernel_never_deletes_a_fork_of_its_sandbox(bridge):
+    model = bridge.request("POST", "/api/kernels", {}).expect(201).json
+    forks = bridge.request("POST", f"/sandboxes/{model['sandbox_id']}/fork", {}).expect(201).json
+    with harness.Sandbox(bridge, forks[0]["sandbox"]) as fork:
+        for _ in range(2):
+            bridge.request("DELETE", f"/api/kernels/{model['id']}").expect(204)
+        bridge.request("GET", f"/sandboxes/{model['sandbox_id']}").expect(404)
+        bridge.request("GET", fork.path).expect(200)
+
+
 @both_framings
 def test_clients_and_agents_share_a_context(sandbox, open_channels, protocol):
     sandbox.run("by_agent = 2")

@@ -43,6 +43,7 @@ def installed(bridge, tmp_path_factory):
         yield specs
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("installed")
 class TestConformance(alone.Samples, alone.jupyter_kernel_test.KernelTests):
     kernel_name = "cellbridge-python"
@@ -211,6 +212,7 @@ def comparable(output):
     return output.output_type, output.get("execution_count"), data
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("installed")
 class TestNotebookRunners:
     @pytest.fixture(autouse=True)
@@ -240,20 +242,15 @@ class TestNotebookRunners:
         ]
         book = nbformat.v4.new_notebook(cells=cells, metadata={"language_info": {"name": "python"}})
         nbformat.write(book, tmp_path / "in.ipynb")
-        command = [
-            "-m",
-            "papermill",
-            "in.ipynb",
-            "out.ipynb",
-            "-k",
-            "cellbridge-python",
-            "-p",
-            "factor",
-            "10",
-        ]
-        subprocess.run([sys.executable, *command], cwd=tmp_path, check=True, capture_output=True)
+        command = "-m papermill in.ipynb out.ipynb -k cellbridge-python -p factor 10"
+        subprocess.run([sys.executable, *command.split()], cwd=tmp_path, check=True)
         done = nbformat.read(tmp_path / "out.ipynb", as_version=4)
         assert done.cells[-1].outputs[0].data["text/plain"] == "40"
+
+    def test_jupyter_run_may_append_its_own_arguments(self, tmp_path):
+        (tmp_path / "cell.py").write_text("print(6 * 7)")
+        command = "-m jupyter_client.runapp --kernel cellbridge-python cell.py"
+        assert subprocess.check_output([sys.executable, *command.split()], cwd=tmp_path) == b"42\n"
 
 
 def test_install_refuses_a_name_that_is_a_path(tmp_path):

@@ -27,10 +27,15 @@ struct census {
     response responses[]; /* newest sandbox first */
 };
 
+const json_t *census_owner(const sandbox *s)
+{
+    const sandbox_settings *settings = sandbox_get_settings(s);
+    return settings->is_fork ? NULL : json_object_get(settings->metadata, CENSUS_OWNER_KEY);
+}
+
 static void add_kernels(json_t *kernels, const response *r)
 {
-    const json_t *metadata = sandbox_get_settings(r->sandbox)->metadata;
-    const json_t *own_language = json_object_get(metadata, CENSUS_OWNER_KEY);
+    const json_t *own_language = census_owner(r->sandbox);
     for (size_t i = 0; i < json_array_size(r->contexts); i++) {
         json_t *kernel = json_array_get(r->contexts, i);
         bool owns_sandbox = json_equal(json_object_get(kernel, "language"), own_language);

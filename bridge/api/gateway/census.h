@@ -11,6 +11,9 @@
 /* The metadata key that marks a sandbox as made by the gateway. Its value is the language. */
 #define CENSUS_OWNER_KEY "jupyter_kernel"
 
+/* That value; NULL if the gateway did not make the sandbox. A fork has only inherited the mark. */
+const json_t *census_owner(const sandbox *s);
+
 /* What it is given is borrowed. */
 typedef void (*census_done)(api_request *request, const json_t *result);
 

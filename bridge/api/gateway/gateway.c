@@ -26,8 +26,7 @@ static bool is_worth_listing(const api *a, const json_t *kernel)
         return true;
     const char *state = json_get_string(kernel, "state");
     const sandbox *s = registry_find(a->sandboxes, json_get_string(kernel, "sandbox_id"), NULL);
-    return s && state && strcmp(state, "dormant") != 0 &&
-           !json_object_get(sandbox_get_settings(s)->metadata, CENSUS_OWNER_KEY);
+    return s && state && strcmp(state, "dormant") != 0 && !census_owner(s);
 }
 
 static void reply_with_list(api_request *request, const json_t *kernels)

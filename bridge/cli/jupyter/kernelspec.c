@@ -87,6 +87,8 @@ static json_t *launcher_argv(const cli_args *args, const char *language, const j
     const char *state_dir = cli_value(args, "state-dir");
     AUTO_FREE char *absolute = state_dir ? realpath(state_dir, NULL) : NULL;
     add_option(argv, "state-dir", absolute ?: state_dir);
+    /* Clients append arguments of their own, meant for ipykernel. */
+    json_array_append_new(argv, json_string("--"));
     json_array_append_new(argv, json_string("{connection_file}"));
     return argv;
 }

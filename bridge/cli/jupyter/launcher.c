@@ -69,8 +69,6 @@ static int run_launcher(const cli_args *args, error *err)
 
 static const cli_option options[] = {
     {"language", "NAME", .help = "the kernel's language [python]"},
-    /* nbclient adds this to the command line of every Python kernel. */
-    {"HistoryManager.hist_file", "FILE", .help = "ignored: the kernel keeps no history file"},
     TENANCY_OPTIONS,
     {0},
 };
@@ -81,7 +79,7 @@ static const cli_example examples[] = {
 };
 
 CLI_COMMAND(
-    kernel_command, .name = "kernel", .operands = "CONNECTION_FILE",
+    kernel_command, .name = "kernel", .operands = "CONNECTION_FILE [IGNORED...]",
     .summary = "Be a Jupyter kernel that runs in a sandbox",
     .description = "This is the command in the kernelspecs that `kernelspec install` writes.",
     .group = CLI_GROUP_CONNECT, .options = options, .examples = examples, .calls_bridge = true,
