@@ -14,6 +14,7 @@ typedef struct {
     cell_outcome *outcome;
     lines events;
     size_t event_count;
+    bool has_begun;
     bool has_ended;
 } follower;
 
@@ -27,6 +28,8 @@ static bool take_event(follower *f, span event, error *err)
         AUTO_BUFFER buffer id = {0};
         event_string(event, "context_id", &id);
         snprintf(f->outcome->context_id, sizeof f->outcome->context_id, "%s", buffer_string(&id));
+    } else if (json_slice_is(type, "number_of_executions")) {
+        f->has_begun = true;
     } else if (json_slice_is(type, "end_of_execution")) {
         f->has_ended = true;
         f->outcome->succeeded = json_slice_is(json_scan_member(event, "status"), "ok");
@@ -86,6 +89,16 @@ static json_t *build_submission(const cell_runner *runner, span code, const char
     return submission;
 }
 
+/* The bridge interrupts a cell by itself only when the cell's first connection is left. */
+static void interrupt_cell(const follower *f)
+{
+    AUTO_FREE char *path = xasprintf("/contexts/%s/interrupt", f->outcome->context_id);
+    error ignored = {0};
+    if (f->has_begun && !f->has_ended)
+        json_decref(
+            client_call(f->runner->bridge, f->runner->sandbox, "POST", path, NULL, &ignored));
+}
+
 bool cell_run(const cell_runner *runner, span code, cell_outcome *outcome, error *err)
 {
     *outcome = (cell_outcome){0};
@@ -96,7 +109,7 @@ bool cell_run(const cell_runner *runner, span code, cell_outcome *outcome, error
 
     follower f = {.runner = runner, .outcome = outcome};
     int64_t give_up_ms = 0;
-    for (;;) {
+    for (bool is_first = true;; is_first = false) {
         error failure = {0};
         size_t events_before = f.event_count;
         if (read_events(&f, submission, &failure))
@@ -105,6 +118,8 @@ bool cell_run(const cell_runner *runner, span code, cell_outcome *outcome, error
             give_up_ms = clock_monotonic_ms() + RECONNECT_MS;
         if (failure.code != ERR_UNAVAILABLE || client_is_private(runner->bridge) ||
             clock_monotonic_ms() > give_up_ms || interrupt_is_pending(NULL)) {
+            if (!is_first)
+                interrupt_cell(&f);
             *err = failure;
             return false;
         }

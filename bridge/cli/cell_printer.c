@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "cli/terminal.h"
 #include "ipc/event.h"
 
 #include <stdio.h>
@@ -19,17 +20,9 @@ static const struct {
     {"pdf", event_bytes},
 };
 
-static void print_text(FILE *out, span text)
-{
-    /* The two outputs may share a terminal, where order matters. */
-    if (out == stderr)
-        fflush(stdout);
-    fwrite(text.data, 1, text.len, out);
-}
-
 static void print_line(FILE *out, span text)
 {
-    print_text(out, text);
+    terminal_write(out, text);
     if (text.len == 0 || text.data[text.len - 1] != '\n')
         fputc('\n', out);
 }
@@ -49,8 +42,7 @@ static bool save_image(cell_printer *printer, const char *extension, span conten
             return error_errno(err, errno, "create %s", path);
         if (!file_write_all(fd, content, err))
             return error_wrap(err, "save %s", path);
-        fflush(stdout);
-        fprintf(stderr, "Saved %s\n", path);
+        terminal_say("Saved %s", path);
         return true;
     }
 }
@@ -78,15 +70,13 @@ bool cell_printer_show(void *data, span event, error *err)
         print_line(stdout, event);
     } else if (json_slice_is(type, "stdout") || json_slice_is(type, "stderr")) {
         event_string(event, "text", &text);
-        print_text(json_slice_is(type, "stdout") ? stdout : stderr, buffer_span(&text));
+        terminal_write(json_slice_is(type, "stdout") ? stdout : stderr, buffer_span(&text));
     } else if (json_slice_is(type, "result")) {
         return show_result(printer, event, err);
     } else if (json_slice_is(type, "error") && event_error_text(event, &text)) {
         print_line(stderr, buffer_span(&text));
     } else if (printer->warns_of_files && event_changed_files(event, MAX_FILES_NAMED, &text)) {
-        fflush(stdout);
-        fprintf(stderr, "The cell wrote %s. To keep a file, use --download.\n",
-                buffer_string(&text));
+        terminal_say("The cell wrote %s. To keep a file, use --download.", buffer_string(&text));
     }
     return true;
 }

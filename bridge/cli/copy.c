@@ -2,19 +2,29 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "ipc/file_name.h"
 
 #include <libgen.h>
 
+static char *travelling_form(const char *remote)
+{
+    AUTO_BUFFER buffer text = {0};
+    file_name_escape(&text, span_of(remote));
+    return buffer_take_string(&text);
+}
+
 json_t *copy_call(const copier *c, const char *method, const char *remote, error *err)
 {
-    AUTO_JSON json_t *request = json_pack("{s:o}", "path", json_from_text(span_of(remote)));
+    AUTO_FREE char *path = travelling_form(remote);
+    AUTO_JSON json_t *request = json_pack("{s:s}", "path", path);
     AUTO_FREE char *route = xasprintf("/filesystem.Filesystem/%s", method);
     return client_call(c->bridge, c->sandbox, "POST", route, request, err);
 }
 
 char *copy_content_route(const char *remote)
 {
-    AUTO_FREE char *escaped = client_escape(remote);
+    AUTO_FREE char *path = travelling_form(remote);
+    AUTO_FREE char *escaped = client_escape(path);
     return xasprintf("/files?path=%s", escaped);
 }
 

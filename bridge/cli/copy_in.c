@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "cli/interrupt.h"
 #include "cli/progress.h"
+#include "cli/terminal.h"
 
 #include <fcntl.h>
 #include <fts.h>
@@ -72,7 +73,7 @@ static bool send_entry(const copier *c, const FTSENT *entry, const char *remote,
         return error_errno(err, entry->fts_errno, "read %s", entry->fts_path);
     if (stat(entry->fts_path, &target) == 0 && S_ISREG(target.st_mode))
         return send_file(c, entry->fts_path, remote, err);
-    fprintf(stderr, "Left out %s: it is not a file or a real folder\n", entry->fts_path);
+    terminal_say("Left out %s: it is not a file or a real folder", entry->fts_path);
     return true;
 }
 

@@ -8,6 +8,8 @@
 #include "base/json.h"
 #include "cli/interrupt.h"
 #include "cli/progress.h"
+#include "cli/terminal.h"
+#include "ipc/file_name.h"
 
 #include <sys/stat.h>
 
@@ -44,6 +46,18 @@ static bool fetch_into(const copier *c, const char *remote, const json_t *entry,
     return fetched;
 }
 
+/* A file that is replaced keeps its mode. Of a new one's, the sandbox chooses only "executable". */
+static int create_draft(const char *temporary, const char *local, const json_t *entry)
+{
+    struct stat old;
+    bool replaces = lstat(local, &old) == 0 && S_ISREG(old.st_mode);
+    mode_t mode = json_get_integer(entry, "mode", 0) & S_IXUSR ? 0777 : 0666;
+    int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : mode);
+    if (fd >= 0 && replaces)
+        fchmod(fd, old.st_mode & ACCESSPERMS);
+    return fd;
+}
+
 static bool fetch_file(const copier *c, const char *remote, const json_t *entry, const char *local,
                        error *err)
 {
@@ -53,7 +67,7 @@ static bool fetch_file(const copier *c, const char *remote, const json_t *entry,
                                           id_random_hex(suffix, sizeof suffix));
     if (!file_make_parents(AT_FDCWD, local, 0777, err))
         return false;
-    AUTO_FD int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    AUTO_FD int fd = create_draft(temporary, local, entry);
     if (fd < 0)
         return error_errno(err, errno, "create %s", local);
     if (fetch_into(c, remote, entry, fd, name, err) &&
@@ -65,7 +79,7 @@ static bool fetch_file(const copier *c, const char *remote, const json_t *entry,
 
 static bool is_plain_name(const char *name)
 {
-    return name && *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+    return *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
 }
 
 static bool make_folder(const char *local, bool may_be_link, error *err)
@@ -97,13 +111,15 @@ static bool fetch_folder(const copier *c, const char *remote, const char *local,
     size_t index;
     json_t *entry;
     json_array_foreach (json_object_get(listing, "entries"), index, entry) {
-        const char *name = json_get_string(entry, "name");
+        AUTO_BUFFER buffer unescaped = {0};
+        file_name_unescape(&unescaped, span_of(json_get_string(entry, "name") ?: ""));
+        const char *name = buffer_string(&unescaped);
         if (!is_plain_name(name))
             return error_set(err, ERR_INVALID, "the sandbox listed a name that no file can have");
         AUTO_FREE char *source = copy_path_within(remote, name);
         AUTO_FREE char *target = copy_path_within(local, name);
         if (!is_copyable(entry))
-            fprintf(stderr, "Left out %s: it is not a file or a real folder\n", source);
+            terminal_say("Left out %s: it is not a file or a real folder", source);
         else if (!(copy_entry_is_folder(entry) ? fetch_folder(c, source, target, depth + 1, err)
                                                : fetch_file(c, source, entry, target, err)))
             return false;

@@ -1,6 +1,7 @@
 /* `cellbridge create` and `fork`: the two ways to get a sandbox that lasts. */
 #include "base/json.h"
 #include "cli/new_sandbox.h"
+#include "cli/terminal.h"
 #include "cli/units.h"
 
 enum { MAX_FORKS = 1000 };
@@ -84,8 +85,8 @@ static int run_fork(const cli_args *args, error *err)
     json_array_foreach (forks, index, outcome) {
         const char *id = json_get_string(json_object_get(outcome, "sandbox"), "sandboxID");
         if (!id) {
-            fprintf(stderr, "cellbridge fork: copy %zu failed: %s\n", index + 1,
-                    json_get_string(json_object_get(outcome, "error"), "message"));
+            terminal_say("cellbridge fork: copy %zu failed: %s", index + 1,
+                         json_get_string(json_object_get(outcome, "error"), "message"));
             status = CLI_FAILED;
         } else if (!cli_flag(args, "json")) {
             puts(id);

@@ -26,20 +26,24 @@ static void print_holders(const json_t *report)
         table_print(table);
 }
 
-static int run_disk(const cli_args *args, error *err)
+/* Prints the bridge's report, but for its totals, and returns it. */
+static json_t *show_report(const cli_args *args, const char *method, const char *path,
+                           const json_t *request, error *err)
 {
     AUTO_CLIENT client *c = client_open(args, err);
-    AUTO_JSON json_t *report = c ? client_call(c, NULL, "GET", "/disk", NULL, err) : NULL;
-    if (!report)
-        return CLI_FAILED;
-    if (cli_flag(args, "json")) {
-        cli_print_json(report);
-        return CLI_OK;
-    }
-    print_holders(report);
-    printf("%s used, %s free\n", size_at(report, "usedBytes").text,
-           size_at(report, "freeBytes").text);
-    return CLI_OK;
+    json_t *report = c ? client_call(c, NULL, method, path, request, err) : NULL;
+    if (report)
+        (cli_flag(args, "json") ? cli_print_json : print_holders)(report);
+    return report;
+}
+
+static int run_disk(const cli_args *args, error *err)
+{
+    AUTO_JSON json_t *report = show_report(args, "GET", "/disk", NULL, err);
+    if (report && !cli_flag(args, "json"))
+        printf("%s used, %s free\n", size_at(report, "usedBytes").text,
+               size_at(report, "freeBytes").text);
+    return report ? CLI_OK : CLI_FAILED;
 }
 
 static const cli_example disk_examples[] = {{"See what fills the disk", "cellbridge disk"}, {0}};
@@ -61,17 +65,10 @@ static int run_prune(const cli_args *args, error *err)
     bool dry_run = cli_flag(args, "dry-run");
     AUTO_JSON json_t *request =
         json_pack("{s:I, s:b}", "olderThanSeconds", (json_int_t)seconds, "dryRun", dry_run);
-    AUTO_CLIENT client *c = client_open(args, err);
-    AUTO_JSON json_t *report = c ? client_call(c, NULL, "POST", "/disk/prune", request, err) : NULL;
-    if (!report)
-        return CLI_FAILED;
-    if (cli_flag(args, "json")) {
-        cli_print_json(report);
-        return CLI_OK;
-    }
-    print_holders(report);
-    printf("%s %s\n", size_at(report, "freedBytes").text, dry_run ? "would be freed" : "freed");
-    return CLI_OK;
+    AUTO_JSON json_t *report = show_report(args, "POST", "/disk/prune", request, err);
+    if (report && !cli_flag(args, "json"))
+        printf("%s %s\n", size_at(report, "freedBytes").text, dry_run ? "would be freed" : "freed");
+    return report ? CLI_OK : CLI_FAILED;
 }
 
 static const cli_option prune_options[] = {

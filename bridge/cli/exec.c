@@ -7,7 +7,9 @@
 #include "cli/interrupt.h"
 #include "cli/new_sandbox.h"
 #include "cli/notebook.h"
+#include "cli/terminal.h"
 #include "cli/units.h"
+#include "sandbox/template/languages.h"
 
 #define MAX_INPUT_BYTES GIB
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
@@ -70,6 +72,10 @@ static bool read_options(job *j, error *err)
     if (!*j->output_dir)
         return error_set(err, ERR_INVALID, "--output-dir is empty");
 
+    for (const char *const *path = cli_values(args, "download"); *path; path++) {
+        if (!**path)
+            return error_set(err, ERR_INVALID, "--download is empty");
+    }
     j->create_request = new_sandbox_request(args, err);
     return j->create_request != NULL;
 }
@@ -95,6 +101,20 @@ static bool read_code(job *j, error *err)
     return true;
 }
 
+/* Without --template, a language that the default one lacks gets a built template that has it. */
+static void choose_template(job *j)
+{
+    if (!j->runner.language || cli_flag(j->args, "template"))
+        return;
+    AUTO_JSON json_t *languages = template_languages();
+    const char *language;
+    json_t *offer;
+    json_object_foreach (languages, language, offer) {
+        if (strcasecmp(language, j->runner.language) == 0)
+            json_object_set(j->create_request, "templateID", json_object_get(offer, "template"));
+    }
+}
+
 /* Drops the CR of each CRLF, which Python ignores but a shell would take as part of a word. */
 static void use_unix_line_ends(buffer *code)
 {
@@ -118,7 +138,7 @@ static bool run_notebook(job *j, bool *succeeded, error *err)
     if (!file_make_parents(AT_FDCWD, path, 0777, err) ||
         !file_write(AT_FDCWD, path, buffer_span(&text), 0666, err))
         return false;
-    fprintf(stderr, "Saved %s\n", path);
+    terminal_say("Saved %s", path);
     return true;
 }
 
@@ -144,8 +164,13 @@ static bool run_in_sandbox(job *j, error *err)
 
     /* What a failed cell did write is worth having, and one missing file costs no other. */
     AUTO_FREE char *target = xasprintf("%s/", j->output_dir);
-    for (const char *const *path = cli_values(j->args, "download"); *path; path++)
-        succeeded &= copy_out(&between, *path, target, err);
+    for (const char *const *path = cli_values(j->args, "download"); *path; path++) {
+        error failure = {0};
+        if (!copy_out(&between, *path, target, &failure)) {
+            terminal_say("cellbridge exec: %s", failure.message);
+            succeeded = false;
+        }
+    }
     return succeeded;
 }
 
@@ -156,6 +181,7 @@ static int run_exec(const cli_args *args, error *err)
         return CLI_USAGE;
     if (!read_code(&j, err))
         return CLI_FAILED;
+    choose_template(&j);
 
     const char *given_id = cli_value(args, "sandbox");
     AUTO_CLIENT client *c = given_id ? client_open(args, err) : client_open_or_start(args, err);

@@ -1,6 +1,7 @@
 /* `cellbridge kill`, `pause`, `resume` and `hibernate`: one request for each sandbox named. */
 #include "base/json.h"
 #include "cli/client.h"
+#include "cli/terminal.h"
 
 typedef struct {
     const char *command;
@@ -15,8 +16,8 @@ static void report_losses(const char *id, const json_t *reply)
     json_t *loss;
     json_array_foreach (json_object_get(reply, "notKept"), index, loss) {
         const char *name = json_get_string(loss, "name");
-        fprintf(stderr, "%s: not kept: %s%s%s\n", id, name ? name : "", name ? ": " : "",
-                json_get_string(loss, "reason"));
+        terminal_say("%s: not kept: %s%s%s", id, name ? name : "", name ? ": " : "",
+                     json_get_string(loss, "reason"));
     }
 }
 
@@ -41,7 +42,7 @@ static int change_each(const cli_args *args, change how, json_t *replies, error 
             report_losses(id, reply);
             json_object_set(replies, id, reply);
         } else {
-            fprintf(stderr, "cellbridge %s: %s\n", how.command, failure.message);
+            terminal_say("cellbridge %s: %s", how.command, failure.message);
             status = CLI_FAILED;
         }
     }

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/interrupt.h"
+#include "cli/terminal.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -41,7 +42,7 @@ static int run_command(const cli_command *command, int argc, char **argv, bool o
     }
     interrupt_deliver();
     if (status != CLI_OK && err.code != ERR_NONE)
-        fprintf(stderr, "cellbridge %s: %s\n", command->name, err.message);
+        terminal_say("cellbridge %s: %s", command->name, err.message);
     if (status == CLI_USAGE && err.code != ERR_NONE)
         fprintf(stderr, "Try `cellbridge %s --help`.\n", command->name);
     return status;

@@ -1,6 +1,8 @@
 #include "cli/progress.h"
 
 #include "base/clock.h"
+#include "base/utf8.h"
+#include "cli/terminal.h"
 #include "cli/units.h"
 
 #include <stdio.h>
@@ -25,7 +27,10 @@ static void draw(progress *p)
     int percent =
         p->done_bytes < p->total_bytes ? (int)(100 * p->done_bytes / p->total_bytes) : 100;
     int64_t bytes_per_s = 1000 * p->done_bytes / (p->drawn_ms - p->started_ms + 1);
-    fprintf(stderr, "\r%-*.*s [%-*.*s] %3d%% %9s %9s/s", LABEL_COLUMNS, LABEL_COLUMNS, p->label,
+    AUTO_BUFFER buffer label = {0};
+    terminal_plain(&label, span_of(p->label));
+    label.len = utf8_whole_len(span_head(buffer_span(&label), LABEL_COLUMNS));
+    fprintf(stderr, "\r%-*s [%-*.*s] %3d%% %9s %9s/s", LABEL_COLUMNS, buffer_string(&label),
             BAR_COLUMNS, percent * BAR_COLUMNS / 100, full_bar, percent,
             units_size(p->done_bytes).text, units_size(bytes_per_s).text);
 }

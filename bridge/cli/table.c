@@ -1,23 +1,17 @@
 #include "cli/table.h"
 
 #include "base/json.h"
-#include "base/utf8.h"
+#include "cli/terminal.h"
 
 #include <assert.h>
 #include <stdarg.h>
 
-enum { MAX_COLUMNS = 12, GAP_COLUMNS = 2, FIRST_AFTER_C1 = 0xA0, DELETE_CHARACTER = 0x7F };
+enum { MAX_COLUMNS = 12, GAP_COLUMNS = 2 };
 
 static json_t *printable_cell(const char *text)
 {
     AUTO_BUFFER buffer cell = {0};
-    for (span rest = span_of(text); rest.len > 0;) {
-        uint32_t character;
-        rest = span_after(rest, utf8_decode(rest, &character));
-        bool is_control =
-            character < ' ' || (character >= DELETE_CHARACTER && character < FIRST_AFTER_C1);
-        utf8_append(&cell, is_control ? '?' : character);
-    }
+    terminal_plain(&cell, span_of(text));
     return json_string(buffer_string(&cell));
 }
 

@@ -51,6 +51,8 @@ def test_every_command_has_help_with_an_example_and_is_in_the_manual_and_the_doc
         ("exec -c 1 -c 2", 2, "only once"),
         ("exec -c 1 file.py", 2, "not both"),
         ("exec -c 1 -s x --memory 9", 2, "--memory is for a new sandbox"),
+        ("exec -c 1 --download=", 2, "--download is empty"),
+        ("exec -c 1 -d first -d second", 1, "first"),
         ("exec absent.py", 1, "absent.py"),
         ("exec -c 1 -u absent.csv", 1, "absent.csv"),
         ("exec -c 1 -t nonesuch", 1, "nonesuch"),
@@ -121,6 +123,12 @@ def test_exec_takes_a_file_as_windows_saves_it(bridge, tmp_path):
     assert "not UTF-8" in bridge.cli("exec", tmp_path / "wide.py", check=False).stderr
 
 
+@pytest.mark.full
+def test_exec_picks_a_template_that_has_the_language(bridge, tmp_path):
+    (tmp_path / "sum.R").write_text("cat(1 + 1)")
+    assert bridge.cli("exec", tmp_path / "sum.R").stdout == "2"
+
+
 def test_exec_uploads_and_downloads(bridge, tmp_path):
     (tmp_path / "in.txt").write_text("abc")
     code = "_ = open('out.txt', 'w').write(open('in.txt').read().upper())"
@@ -183,22 +191,26 @@ def test_exec_ends_when_its_output_is_closed(bridge):
         assert run.wait(30) == 1
 
 
-def test_exec_rides_out_a_restart_of_the_bridge(start_bridge):
-    bridge = start_bridge()
-    sandbox = bridge.create()
+def test_exec_rides_out_a_restart_of_the_bridge_and_can_still_be_interrupted(start_bridge):
+    bridge = start_bridge("--preload", "none")
+    sandbox = bridge.create(templateID="base")
     code = "import os, time\nprint(1)\nwhile not os.path.exists('go'): time.sleep(0.01)\nprint(2)"
+    code += "\ntime.sleep(600)"
     with start("exec", "-s", sandbox.id, "-c", code, env=bridge.env) as run:
         assert run.stdout.readline() == "1\n"
         bridge.signal(signal.SIGKILL)
         bridge.start()
         bridge.cli("cp", "-", f"{sandbox.id}:go", input="")
-        assert (run.stdout.read(), run.wait()) == ("2\n", 0)
+        assert run.stdout.readline() == "2\n"
+        run.terminate()
+        assert (run.stdout.read(), run.wait()) == ("", -signal.SIGTERM)
+    assert sandbox.run("time.__name__", timeout_ms=20_000).text == "time"
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_a_private_bridge_leaves_nothing_behind(no_bridge, is_killed):
     code = f"import time; print('go'); time.sleep({600 if is_killed else 0})"
-    with start("exec", "-c", code, env=no_bridge.env) as run:
+    with start("exec", "-t", "base", "-c", code, env=no_bridge.env) as run:
         assert run.stdout.readline() == "go\n"
         if is_killed:
             assert no_bridge.processes()

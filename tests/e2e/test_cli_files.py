@@ -46,10 +46,23 @@ def test_a_folder_goes_in_and_comes_back_the_same(bridge, sandbox, tmp_path):
     source = tmp_path / "source"
     (source / "deep/empty").mkdir(parents=True)
     (source / "deep/a b+é&%41\n.bin").write_bytes(random.Random(1).randbytes(3_000_000))
-    (source / ".nothing").touch()
+    for name in (b".nothing", b"~", b"-", b"caf\xe9", "\uef80".encode(), b"n" * 255):
+        (source / os.fsdecode(name)).touch()
+    (source / os.fsdecode(b"\xff/empty")).mkdir(parents=True)
+    (source / "run").write_text("#!/bin/sh\necho ran")
     bridge.cli("cp", source, f"{sandbox.id}:")
+    sandbox.shell("chmod +x source/run")
     bridge.cli("cp", f"{sandbox.id}:source", tmp_path / "back")
     assert tree(tmp_path / "back") == tree(source)
+    assert [os.access(tmp_path / "back" / name, os.X_OK) for name in ("run", "~")] == [True, False]
+
+
+def test_a_file_that_is_replaced_stays_private(bridge, sandbox, tmp_path):
+    sandbox.shell("echo new > secret; chmod 4777 secret")
+    (tmp_path / "secret").touch(0o600)
+    bridge.cli("cp", f"{sandbox.id}:secret", tmp_path)
+    assert (tmp_path / "secret").read_text() == "new\n"
+    assert (tmp_path / "secret").stat().st_mode & 0o7777 == 0o600
 
 
 def test_targets_are_names_or_folders_as_with_cp(bridge, sandbox, tmp_path):
@@ -87,6 +100,30 @@ def test_cp_shows_progress_only_on_a_terminal(bridge, sandbox, tmp_path):
         terminal.read_until(b"100%    5.0 MB")
         assert terminal.process.wait() == 0
     assert bridge.cli(*arguments).stderr == ""
+
+
+def test_a_sandbox_can_colour_a_terminal_but_not_command_it(bridge, sandbox, tmp_path):
+    orders = "\x1b]52;c;eA==\x07\x1b[6n\x9b6n"
+    code = f"""
+import os; os.mkdir('out'); open({"out/" + orders!r}, 'w').close(); os.mkfifo({"out/p" + orders!r})
+globals()[{orders!r}] = (n for n in 'a'); print({orders!r}, '\\x1b[31mred')
+raise OSError({orders!r})
+"""
+    for arguments in [
+        ("exec", "-s", sandbox.id, "-c", code),
+        ("exec", "-c", code),
+        ("cp", f"{sandbox.id}:out", tmp_path),
+        ("cp", f"{sandbox.id}:absent{orders}", tmp_path),
+        ("hibernate", sandbox.id),
+    ]:
+        with contextlib.closing(Terminal(bridge, *arguments)) as terminal:
+            terminal.process.wait(60)
+            os.write(terminal.far_end, b"the end")
+            terminal.read_until(b"the end")
+        assert b"?]52;c;eA==?" in terminal.shown
+        assert (b"\x1b[31mred" in terminal.shown) == (arguments[0] == "exec")
+        assert not set(terminal.shown.decode().replace("\x1b[31m", "")) & set("\x1b\x07\x9b")
+    assert bridge.cli("exec", "-c", f"print({orders!r})").stdout == orders + "\n"
 
 
 def test_shell_runs_a_command_with_pipes(bridge, sandbox):
