@@ -15,7 +15,7 @@ import pytest
 
 import cellbridge
 from cellbridge import AsyncCodeInterpreter, CodeInterpreter
-from harness import ROOT, free_port, wait_until
+from harness import IS_ROOT, ROOT, free_port, wait_until
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 BAR_CHART = """
@@ -154,6 +154,29 @@ def test_kernels_are_made_listed_restarted_and_shut_down(shared):
         notebook.exec_cell("1", kernel)
 
 
+def test_no_id_never_means_a_kernel_that_the_caller_made(bridge_env):
+    with CodeInterpreter() as sandbox:
+        notebook = sandbox.notebook
+        own = notebook.create_kernel()
+        notebook.exec_cell("kept = 1", own)
+        notebook.shutdown_kernel()
+        with pytest.raises(cellbridge.NotFoundError, match="default Python kernel"):
+            notebook.restart_kernel()
+        notebook.exec_cell("cleared = 1")
+        notebook.restart_kernel()
+        assert notebook.exec_cell("cleared").error.name == "NameError"
+        assert notebook.exec_cell("kept", own).text == "1"
+
+
+def test_root_owns_what_it_writes_and_runs(shared):
+    if not IS_ROOT:
+        with pytest.raises(cellbridge.CellbridgeError, match="root"):
+            shared.commands.run("id -un", user="root")
+        return
+    assert shared.commands.run("id -un", user="root").stdout == "root\n"
+    assert shared.filesystem.stat(shared.filesystem.write("/r", "", user="root")).owner == "root"
+
+
 def test_files(shared, tmp_path):
     files = shared.filesystem
     name = "/data/a b+c&d=é%20#?.txt"
@@ -173,6 +196,13 @@ def test_files(shared, tmp_path):
     with pytest.raises(cellbridge.NotFoundError, match="absent"):
         files.download("absent", tmp_path)
     assert not list(tmp_path.iterdir())
+    fetched = files.download(name, f"{tmp_path}/new/folder/")
+    assert fetched == tmp_path / "new/folder" / entry.name
+    fetched.chmod(0o600)
+    assert files.download(name, fetched).stat().st_mode & 0o777 == 0o600
+    assert files.upload(fetched, "/data/in/") == f"/data/in/{entry.name}"
+    with pytest.raises(TypeError, match="upload"):
+        files.write("x", fetched)
     with pytest.raises(cellbridge.InvalidRequestError, match="line break"):
         files.write("x", "", metadata={"a": "b\r\nX-Other: c"})
 
@@ -277,6 +307,8 @@ def test_mistakes_name_their_cause(bridge_env):
         CodeInterpreter("nonesuch")
     with pytest.raises(cellbridge.NotFoundError, match="nonesuch"):
         CodeInterpreter.reconnect("nonesuch")
+    with pytest.raises(cellbridge.InvalidRequestError, match="not an address"):
+        CodeInterpreter(url="http://127.0.0.1:port")
     with pytest.raises(TypeError, match="memory"):
         CodeInterpreter(memory=5)
     with pytest.raises(cellbridge.BridgeUnavailableError, match="cannot reach"):

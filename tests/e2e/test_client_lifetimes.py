@@ -11,6 +11,7 @@ from datetime import timedelta
 import pytest
 
 import cellbridge
+import harness
 from cellbridge import AsyncCodeInterpreter, Bridge, CodeInterpreter
 from harness import ROOT, wait_until
 
@@ -22,6 +23,13 @@ for n in range(3000):
 runs = globals().get('runs', 0) + 1
 runs
 """
+
+
+@pytest.fixture(scope="module")
+def own_bridge():
+    """For the tests that kill it, or count its sandboxes. Each leaves it running and empty."""
+    with harness.Bridge("--preload", "none") as own:
+        yield own
 
 
 def test_a_with_block_kills_only_what_it_made_and_an_exception_parks(bridge_env):
@@ -67,11 +75,32 @@ def test_pause_hibernate_fork_and_snapshot(bridge_env):
     assert not Bridge().delete_snapshot(snapshot.id)
 
 
-def test_listing_and_pruning(start_bridge):
-    own = start_bridge()
-    where = {"url": own.url, "api_key": own.api_key}
+def test_the_options_for_the_deadline_and_checkpoints(bridge_env):
+    with (
+        CodeInterpreter(auto_pause=False) as killed,
+        CodeInterpreter(auto_pause=True, auto_resume=True, auto_checkpoint=False) as paused,
+        Bridge() as bridge,
+    ):
+        paused.notebook.exec_cell("x = 1; import os, time; time.sleep(0.5)")
+        assert paused.notebook.exec_cell("time.sleep(0.3); os._exit(1)").variables == "lost"
+        for sandbox in (killed, paused):
+            sandbox.set_timeout(1)
+        wait_until(lambda: paused.get_info().state == "paused")
+        wait_until(lambda: killed.id not in [info.id for info in bridge.list_sandboxes()])
+        assert paused.notebook.exec_cell("2").text == "2"
+
+
+def test_the_network_lists_reach_the_bridge(bridge_env):
+    lists = {"allowOut": ["203.0.113.7"], "denyOut": ["0.0.0.0/0"]}
+    with CodeInterpreter(allow_out=lists["allowOut"], deny_out=lists["denyOut"]) as sandbox:
+        info = bridge_env.request("GET", f"/sandboxes/{sandbox.id}").json
+    assert {name: info["network"][name] for name in lists} == lists
+
+
+def test_listing_and_pruning(own_bridge):
+    where = {"url": own_bridge.url, "api_key": own_bridge.api_key}
     label = {"a&b=%41": "c d&e=+"}
-    asleep, awake = CodeInterpreter(metadata=label, **where), CodeInterpreter(**where)
+    asleep, awake = (CodeInterpreter("base", metadata=m, **where) for m in (label, None))
     asleep.filesystem.write("big", b"x" * 2_000_000)
     asleep.hibernate()
 
@@ -86,9 +115,9 @@ def test_listing_and_pruning(start_bridge):
 
 
 @pytest.mark.parametrize("is_async", [False, True])
-def test_a_cell_loses_and_repeats_nothing_when_the_bridge_is_killed(start_bridge, is_async):
-    bridge = start_bridge()
-    sandbox = bridge.create()
+def test_a_cell_loses_and_repeats_nothing_when_the_bridge_is_killed(own_bridge, is_async):
+    bridge = own_bridge
+    sandbox = bridge.create(templateID="base")
     where = {"url": bridge.url, "api_key": bridge.api_key}
     lines = []
 
@@ -116,6 +145,7 @@ def test_a_cell_loses_and_repeats_nothing_when_the_bridge_is_killed(start_bridge
     restart.join()
     assert "".join(lines) == execution.stdout == "".join(f"{n}\n" for n in range(3000))
     assert (execution.text, execution.error) == ("1", None)
+    sandbox.kill()
 
 
 def test_a_cell_whose_reply_is_lost_runs_once(bridge, sandbox):
@@ -148,9 +178,9 @@ def test_a_cell_whose_reply_is_lost_runs_once(bridge, sandbox):
     assert sandbox.value("n") == 1
 
 
-def test_calls_and_commands_carry_on_after_a_restart_and_give_up_without_one(start_bridge):
-    bridge = start_bridge()
-    sandbox = CodeInterpreter(url=bridge.url, api_key=bridge.api_key)
+def test_calls_and_commands_carry_on_after_a_restart_and_give_up_without_one(own_bridge):
+    bridge = own_bridge
+    sandbox = CodeInterpreter("base", url=bridge.url, api_key=bridge.api_key)
     process = sandbox.commands.start("while [ ! -e go ]; do sleep 0.02; done; exit 5")
     impatient = CodeInterpreter.reconnect(
         sandbox.id, url=bridge.url, api_key=bridge.api_key, reconnect_timeout=0.05
@@ -161,6 +191,7 @@ def test_calls_and_commands_carry_on_after_a_restart_and_give_up_without_one(sta
     bridge.start()
     assert sandbox.commands.run("touch go").exit_code == 0
     assert (process.wait().exit_code, process.wait().output_is_complete) == (5, False)
+    sandbox.kill()
 
 
 def test_the_long_running_agent_carries_on_after_an_error(bridge):

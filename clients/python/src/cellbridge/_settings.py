@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from .errors import AuthenticationError, BridgeUnavailableError, InvalidRequestError
 
 _THIS_MACHINE = ("127.0.0.1", "::1", "localhost")
+_USUAL_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,14 @@ def find_address(url: str | None, key: str | None) -> Address:
             "or set CELLBRIDGE_URL and CELLBRIDGE_API_KEY"
         )
     url = url.strip().rstrip("/")
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise InvalidRequestError(f"{url!r} is not an address like http://127.0.0.1:49980")
+    malformed = InvalidRequestError(f"{url!r} is not an address like http://127.0.0.1:49980")
+    try:
+        parts = urlsplit(url)
+        port = parts.port or _USUAL_PORTS[parts.scheme]
+    except (ValueError, KeyError):
+        raise malformed from None
+    if parts.scheme not in _USUAL_PORTS or not parts.hostname:
+        raise malformed
 
     key = key or os.environ.get("CELLBRIDGE_API_KEY")
     # The key of this machine's bridge is never sent to another machine.
@@ -57,5 +63,4 @@ def find_address(url: str | None, key: str | None) -> Address:
         raise AuthenticationError(f"no API key for {url}; pass api_key or set CELLBRIDGE_API_KEY")
 
     uses_tls = parts.scheme == "https"
-    port = parts.port or (443 if uses_tls else 80)
     return Address(url, parts.hostname, port, uses_tls, parts.netloc, parts.path, key.strip())

@@ -115,6 +115,12 @@ class Bridge(_Blocking[AsyncBridge]):
         super().__init__(AsyncBridge(BlockingIo(), **options))
         self.close = self._twin.close
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     list_sandboxes = _blocking(AsyncBridge.list_sandboxes)
     kill = _blocking(AsyncBridge.kill)
     list_snapshots = _blocking(AsyncBridge.list_snapshots)

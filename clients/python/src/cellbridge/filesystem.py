@@ -5,6 +5,7 @@ import builtins
 import hashlib
 import os
 import secrets
+import shutil
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -123,9 +124,11 @@ class AsyncFilesystem:
         request.headers = {**request.headers, **labels}
         if isinstance(content, str | bytes | bytearray | memoryview):
             request.body = content.encode() if isinstance(content, str) else bytes(content)
-        else:
+        elif hasattr(content, "read"):
             request.body = _chunks(content)
             request.repeatable = False
+        else:
+            raise TypeError("write takes text, bytes or an open file; upload takes a local path")
         (written,) = await self._session.api.fetch(request)
         return str(written["path"])
 
@@ -137,23 +140,29 @@ class AsyncFilesystem:
     async def upload(
         self, local: LocalPath, remote: RemotePath | None = None, *, user: str | None = None
     ) -> str:
-        """Streams a local file in, by default under its own name."""
+        """Streams a local file in. It keeps its name if `remote` is absent or ends with "/"."""
+        target = str(remote or "./")
+        if target.endswith("/"):
+            target += Path(local).name
         with open(local, "rb") as file:
-            return await self.write(remote or Path(local).name, file, user=user)
+            return await self.write(target, file, user=user)
 
     async def download(
         self, remote: RemotePath, local: LocalPath | None = None, *, user: str | None = None
     ) -> Path:
         """Streams a file out, by default under its own name. It appears only once it is whole."""
         target = Path(local or ".")
-        if target.is_dir():
+        if target.is_dir() or str(local).endswith(("/", os.sep)):
             target /= PurePosixPath(remote).name
+        target.parent.mkdir(parents=True, exist_ok=True)
         unfinished = target.with_name(f".cellbridge-{secrets.token_hex(6)}")
         try:
             with (
                 await self._session.api.send(self._request("GET", remote, user)) as response,
                 unfinished.open("xb") as file,
             ):
+                if target.exists():
+                    shutil.copymode(target, unfinished)
                 while data := await response.read_some():
                     file.write(data)
             return unfinished.replace(target)

@@ -10,7 +10,7 @@ from ._api import Json, Patience, encode_json, milliseconds, segment, with_query
 from ._events import Callbacks, Collector, EventReader
 from ._http import Request
 from ._session import Session
-from .errors import BridgeUnavailableError, CellbridgeError
+from .errors import BridgeUnavailableError, CellbridgeError, NotFoundError
 from .execution import Execution
 
 
@@ -22,6 +22,8 @@ class Kernel:
     language: str
     cwd: str
     state: Literal["dormant", "starting", "idle", "busy"]
+    # Whether its language's cells run here when they name no kernel.
+    is_default: bool
 
 
 @dataclass(slots=True)
@@ -166,13 +168,19 @@ class AsyncNotebook:
 
     async def list_kernels(self) -> list[Kernel]:
         return [
-            Kernel(row["id"], row["language"], row["cwd"], row["state"])
+            Kernel(row["id"], row["language"], row["cwd"], row["state"], row["default"])
             for row in await self._session.call("GET", "/contexts")
         ]
 
+    async def _default_kernel(self) -> str:
+        for kernel in await self.list_kernels():
+            if kernel.is_default and kernel.language == "python":
+                return kernel.id
+        raise NotFoundError("the default Python kernel was shut down; the next cell starts one")
+
     async def _call_kernel(self, method: str, kernel_id: str | None, action: str) -> Json:
         if kernel_id is None:
-            kernel_id = next(k.id for k in await self.list_kernels() if k.language == "python")
+            kernel_id = await self._default_kernel()
         return await self._session.call(method, f"/contexts/{segment(kernel_id)}{action}")
 
     async def interrupt(self, kernel_id: str | None = None) -> None:
