@@ -5,8 +5,10 @@
 
 import { el } from "./dom.js";
 import { terminalText } from "./format.js";
+import { renderMarkdown } from "./markdown.js";
 
 const MOST_TEXT = 200_000;
+const MOST_MARKDOWN = 50_000;
 const MOST_FRAME_HEIGHT_PX = 640;
 const NEEDS_SCRIPTS = /^application\/vnd\.(plotly|vega|jupyter\.widget)/;
 
@@ -24,6 +26,9 @@ export function renderResult(result) {
     return el("p.muted", {}, "An interactive output. Export the notebook to see it in Jupyter.");
   }
   if (text("html")) return htmlFrame(text("html"));
+  if (text("markdown") && text("markdown").length <= MOST_MARKDOWN) {
+    return renderMarkdown(text("markdown"));
+  }
   const json = result.json === undefined ? "" : JSON.stringify(result.json, null, 2);
   const isDisplayObject = text("text").startsWith("<IPython.");
   const shown = text("markdown") || (isDisplayObject && (text("latex") || json)) || text("text");

@@ -125,6 +125,21 @@ def test_an_agents_cells_stream_in(page, bridge, sandbox):
     assert len(json.loads(download.value.path().read_text())["cells"]) == 4
 
 
+def test_markdown_is_set_and_its_markup_stays_text(page, bridge, sandbox):
+    lines = ["## Top", "a **b** `c_*d*` e_f_g, 2 * 3 * 4", MARKUP, "- one", "- *two*", "3. three"]
+    lines += ["|k|v|", "|-|-:|", "|x|1|", "```py", "# code", "```", "[site](javascript:1)"]
+    sandbox.run(f"display({{'text/markdown': {chr(10).join(lines)!r}}}, raw=True)")
+    sign_in(page, bridge, sandbox)
+    shown = page.locator(".markdown")
+    expect(shown.get_by_role("heading")).to_have_text("Top")
+    expect(shown.locator("p").first).to_have_text(f"a b c_*d* e_f_g, 2 * 3 * 4 {MARKUP}")
+    expect(shown.locator("strong, em")).to_have_text(["b", "two"])
+    expect(shown.locator("ol[start='3'] li")).to_have_text("three")
+    expect(shown.locator("td")).to_have_text(["x", "1"])
+    expect(shown.locator("pre")).to_have_text("# code")
+    assert shown.locator("img, b, a").count() == 0
+
+
 def test_a_running_cell_is_followed_across_a_restart_of_the_bridge(page, own_bridge):
     sandbox = own_bridge.create()
     sign_in(page, own_bridge, sandbox)
