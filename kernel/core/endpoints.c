@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "jupyter/spool.h"
 
+#include <sched.h>
 #include <sodium.h>
 
 enum { MAX_FILE_LEN = 64 * 1024, LINGER_MS = 1000 };
@@ -33,6 +34,21 @@ static bool bind_channels(endpoints *e, const connection_info *info, bool bridge
     return true;
 }
 
+/* ZeroMQ starts its threads with the first socket, and they inherit our scheduling policy. Under
+ * SCHED_BATCH they do not cut in at each message, so a busy processor sends several in one turn.
+ * ZeroMQ's own option for this aborts where the call is refused. */
+static bool bind_with_batch_threads(endpoints *e, const connection_info *info, bool bridged,
+                                    error *err)
+{
+    const struct sched_param none = {0};
+    bool switched =
+        sched_getscheduler(0) == SCHED_OTHER && sched_setscheduler(0, SCHED_BATCH, &none) == 0;
+    bool bound = bind_channels(e, info, bridged, err);
+    if (switched)
+        sched_setscheduler(0, SCHED_OTHER, &none);
+    return bound;
+}
+
 bool endpoints_open(endpoints *e, const kernel_options *options, int log_fd, error *err)
 {
     connection_info info;
@@ -42,7 +58,7 @@ bool endpoints_open(endpoints *e, const kernel_options *options, int log_fd, err
     e->session = session_new(info.key);
     sodium_memzero(info.key, sizeof info.key);
     e->transport = transport_new(err);
-    return e->transport && bind_channels(e, &info, options->bridged, err);
+    return e->transport && bind_with_batch_threads(e, &info, options->bridged, err);
 }
 
 void endpoints_close(endpoints *e)

@@ -122,12 +122,22 @@ void kernel_free(kernel *k)
     free(k);
 }
 
-void kernel_write(kernel *k, stream_kind stream, span text)
+static void write_text(kernel *k, stream_kind stream, span text, bool ends_print)
 {
     if (in_forked_child)
         file_write_all(stream_fd(stream), text, NULL);
     else
-        output_write(k->output, stream, text);
+        output_write(k->output, stream, text, ends_print);
+}
+
+void kernel_write(kernel *k, stream_kind stream, span text)
+{
+    write_text(k, stream, text, text.len == 1 && text.data[0] == '\n');
+}
+
+void kernel_print(kernel *k, span line)
+{
+    write_text(k, STREAM_STDOUT, line, true);
 }
 
 void kernel_flush(kernel *k)

@@ -93,6 +93,9 @@ typedef enum { STREAM_STDOUT, STREAM_STDERR } stream_kind;
 void kernel_write(kernel *k, stream_kind stream, span text);
 void kernel_flush(kernel *k);
 
+/* A whole print to stdout, with its line end. */
+void kernel_print(kernel *k, span line);
+
 /* Publishes display_data, execute_result, clear_output, a comm message and so on, for the current
  * cell. Only metadata, content and buffers of `parts` are read. */
 void kernel_publish(kernel *k, const char *type, const message_parts *parts);

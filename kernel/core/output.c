@@ -164,14 +164,14 @@ static void settle(output *o)
     }
 }
 
-void output_write(output *o, stream_kind stream, span text)
+void output_write(output *o, stream_kind stream, span text, bool ends_print)
 {
     if (text.len == 0)
         return;
     pthread_mutex_lock(&o->lock);
     drain_pipes(o);
     add_text(o, stream, text);
-    if (text.len == 1 && text.data[0] == '\n')
+    if (ends_print)
         send_text_if_eager(o);
     if (o->text.open && spool_writer_text(o->spool).len >= PREFERRED_TEXT_LEN && text_ends_line(o))
         send_text(o);
@@ -219,7 +219,7 @@ static void mark_omission(output *o, const char *type, const message_parts *part
                   "limits are %zu MiB and %d buffers]\n",
                   type, message_parts_len(parts), parts->buffer_count, MESSAGE_MAX_BYTES / MIB,
                   MESSAGE_MAX_BUFFERS);
-    output_write(o, STREAM_STDERR, buffer_span(&marker));
+    output_write(o, STREAM_STDERR, buffer_span(&marker), true);
 }
 
 void output_publish(output *o, const char *type, const message_parts *parts)

@@ -19,7 +19,8 @@ void output_set_parent(output *o, span header);
 /* Appends the header that output answers now. */
 void output_get_parent(output *o, buffer *header);
 
-void output_write(output *o, stream_kind stream, span text);
+/* The first few of a cell's writes that end a print are sent at once. */
+void output_write(output *o, stream_kind stream, span text, bool ends_print);
 
 /* A wish: after the first few of a cell, text waits for the timer. */
 void output_flush(output *o);

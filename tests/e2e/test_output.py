@@ -204,6 +204,19 @@ def test_what_one_cell_does_to_its_output_costs_the_next_nothing(sandbox, abuse)
     assert later.stdout == "a\n" + "\0" * 1_000_000 + "b"
 
 
+def test_print_is_still_the_built_in_one(sandbox):
+    code = """
+import contextlib, inspect, io, pickle, sys, unittest.mock
+def show(): print(); print(1, 'é', -0.5, '', 10**30); print('a' * 2000, True, None)
+with contextlib.redirect_stdout(io.StringIO()) as redirected: show()
+with unittest.mock.patch.object(sys.stdout, 'write') as write: print(1)
+assert write.call_count == 2 and inspect.isbuiltin(print) and pickle.loads(pickle.dumps(print)) is print
+show(); sys.stdout.write(redirected.getvalue());
+"""
+    assert sandbox.run(code).stdout == f"\n1 é -0.5  {10**30}\n{'a' * 2000} True None\n" * 2
+    assert sandbox.execute("print(10**5000)").error["name"] == "ValueError"
+
+
 @pytest.mark.parametrize("flood", ["while True: print('x' * 50)", "!yes"])
 def test_endless_output_keeps_memory_flat_and_can_be_interrupted(sandbox, flood):
     peak_kib = "__import__('resource').getrusage(0).ru_maxrss"

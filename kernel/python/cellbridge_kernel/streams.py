@@ -75,6 +75,7 @@ def _open(name: str) -> None:
 def install() -> None:
     for name in _STREAMS:
         _open(name)
+    builtins.print = _native.wrap_print(print)
     builtins.input = _input
     getpass.getpass = _getpass
 

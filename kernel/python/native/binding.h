@@ -13,10 +13,22 @@
 /* The error handler that streams.py registers. */
 #define ENCODING_ERRORS "cellbridge-replace"
 
+/* A string keeps the UTF-8 that it is asked for, which for a long one would double its size. */
+enum { SHORT_TEXT_LEN = 1024 };
+
+typedef struct {
+    PyObject *original;
+    PyObject *our_write;
+    PyObject *sys_names;
+    PyObject *stdout_name;
+    PyObject *write_name;
+} print_state;
+
 typedef struct {
     kernel *kernel; /* NULL before start and after stop */
     PyObject *execute;
     PyObject *request;
+    print_state printing;
     buffer unsent[STREAM_COUNT]; /* unfinished lines, when writing straight to descriptors */
 } binding;
 
@@ -41,6 +53,9 @@ static inline void object_release(PyObject **object)
 /* A converter for PyArg_ParseTuple's "O&", from bytes to a span. */
 int span_from_bytes(PyObject *bytes, void *out);
 
+/* Fails on a lone surrogate. The span lasts as long as the string. */
+bool span_from_text(PyObject *text, span *out);
+
 PyObject *bytes_from_span(span bytes);
 
 /* Raises `type` with the error's message, and returns NULL. */
@@ -48,4 +63,5 @@ PyObject *raise_error(PyObject *type, const error *err);
 
 extern PyMethodDef request_methods[];
 extern PyMethodDef output_methods[];
+extern PyMethodDef print_methods[];
 extern PyMethodDef fork_methods[];

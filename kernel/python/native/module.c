@@ -10,6 +10,14 @@ int span_from_bytes(PyObject *bytes, void *out)
     return 1;
 }
 
+bool span_from_text(PyObject *text, span *out)
+{
+    Py_ssize_t len = 0;
+    const char *utf8 = PyUnicode_AsUTF8AndSize(text, &len);
+    *out = (span){utf8, (size_t)len};
+    return utf8 != NULL;
+}
+
 PyObject *bytes_from_span(span bytes)
 {
     return PyBytes_FromStringAndSize(bytes.data, (Py_ssize_t)bytes.len);
@@ -30,6 +38,7 @@ PyMODINIT_FUNC PyInit__native(void)
     AUTO_OBJECT PyObject *module = PyModule_Create(&definition);
     if (!module || PyModule_AddFunctions(module, request_methods) < 0 ||
         PyModule_AddFunctions(module, output_methods) < 0 ||
+        PyModule_AddFunctions(module, print_methods) < 0 ||
         PyModule_AddFunctions(module, fork_methods) < 0 ||
         PyModule_AddStringConstant(module, "VERSION", CELLBRIDGE_VERSION) < 0 ||
         PyModule_AddStringMacro(module, ENCODING_ERRORS) < 0 ||

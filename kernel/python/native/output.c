@@ -7,9 +7,6 @@
 
 #include <limits.h>
 
-/* A string keeps the UTF-8 that it is asked for, which for a long one would double its size. */
-enum { SHORT_TEXT_LEN = 1024 };
-
 static void send_unsent(binding *b, stream_kind stream)
 {
     file_write_all(stream_fd(stream), buffer_span(&b->unsent[stream]), NULL);
@@ -44,15 +41,21 @@ static PyObject *write_bytes(PyObject *module, stream_kind stream, PyObject *dat
     return PyLong_FromSsize_t(len);
 }
 
+/* Such a string is its own UTF-8. */
+static bool is_ascii(PyObject *text)
+{
+    AUTO_OBJECT PyObject *answer = PyObject_CallMethod(text, "isascii", NULL);
+    return answer == Py_True;
+}
+
 static PyObject *write_text(PyObject *module, stream_kind stream, PyObject *text)
 {
     Py_ssize_t characters = PyUnicode_GetLength(text);
     if (characters < 0)
         return PyErr_Format(PyExc_TypeError, "write() argument must be str, not %R", Py_TYPE(text));
-    Py_ssize_t len;
-    const char *utf8 = characters <= SHORT_TEXT_LEN ? PyUnicode_AsUTF8AndSize(text, &len) : NULL;
-    if (utf8) {
-        write_stream(module, stream, (span){utf8, (size_t)len});
+    span utf8;
+    if ((characters <= SHORT_TEXT_LEN || is_ascii(text)) && span_from_text(text, &utf8)) {
+        write_stream(module, stream, utf8);
         return PyLong_FromSsize_t(characters);
     }
     PyErr_Clear();

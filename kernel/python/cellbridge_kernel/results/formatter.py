@@ -9,6 +9,7 @@ from IPython.core.formatters import DisplayFormatter
 
 from . import audience, extras
 from .plain_text import PlainText
+from .printers import Printers
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -23,7 +24,8 @@ class ResultFormatter(DisplayFormatter):
         self._shell = shell
         self._text = self.formatters["text/plain"]
         self._notebook_seq_length = self._text.max_seq_length
-        self._plain_text = PlainText(self)
+        self._printers = Printers(self)
+        self._plain_text = PlainText(self._text, self._printers)
         audience.follow(self._abbreviate_for_notebooks)
 
     def format(
@@ -63,6 +65,7 @@ class ResultFormatter(DisplayFormatter):
     def _ipython_formats(
         self, obj: Any, include: Filter, exclude: set[str]
     ) -> tuple[Bundle, Bundle]:
+        include = include or self._printers.possible_formats(obj)
         formats: tuple[Bundle, Bundle]
         try:
             formats = super().format(obj, include, exclude or None)
