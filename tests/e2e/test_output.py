@@ -210,7 +210,8 @@ import contextlib, inspect, io, pickle, sys, unittest.mock
 def show(): print(); print(1, 'é', -0.5, '', 10**30); print('a' * 2000, True, None)
 with contextlib.redirect_stdout(io.StringIO()) as redirected: show()
 with unittest.mock.patch.object(sys.stdout, 'write') as write: print(1)
-assert write.call_count == 2 and inspect.isbuiltin(print) and pickle.loads(pickle.dumps(print)) is print
+assert write.call_count == 2 and inspect.isbuiltin(print)
+assert pickle.loads(pickle.dumps(print)) is print
 show(); sys.stdout.write(redirected.getvalue());
 """
     assert sandbox.run(code).stdout == f"\n1 é -0.5  {10**30}\n{'a' * 2000} True None\n" * 2

@@ -70,7 +70,7 @@ def run(job: Job, take: Callable[[], Snapshot]) -> NoReturn:
 def _detach(keep: int) -> None:
     # Collecting would run finalizers that remove the kernel's temporary files.
     gc.disable()
-    # An interrupt goes to the kernel's process group.
+    # An interrupt goes to members of the kernel's process group.
     os.setsid()
     signal.set_wakeup_fd(-1)
     for number in signal.valid_signals():
