@@ -72,6 +72,10 @@ static bool describe_body(const http_request *http, json_t *call, error *err)
     const char *type = http_header(http, "Content-Type");
     if (type && strncasecmp(type, "multipart/", strlen("multipart/")) == 0)
         json_object_set_new(call, "form_type", json_from_text(span_of(type)));
+    const char *executable = http_query(http, "executable") ?: "false";
+    if (strcmp(executable, "true") != 0 && strcmp(executable, "false") != 0)
+        return error_set(err, ERR_INVALID, "executable must be true or false");
+    json_object_set_new(call, "executable", json_boolean(strcmp(executable, "true") == 0));
     json_object_set_new(call, "metadata", json_object());
     return read_metadata(http, json_object_get(call, "metadata"), err);
 }

@@ -37,7 +37,9 @@ static bool send_file(const copier *c, const char *local, const char *remote, er
         return error_errno(err, errno, "open %s", local);
 
     upload u = {local, fd, progress_begin(basename(local), status.st_size, c->shows_progress)};
-    AUTO_FREE char *route = copy_content_route(remote);
+    bool is_program = S_ISREG(status.st_mode) && (status.st_mode & S_IXUSR);
+    AUTO_FREE char *content = copy_content_route(remote);
+    AUTO_FREE char *route = xasprintf("%s%s", content, is_program ? "&executable=true" : "");
     client_request request = {
         .method = "POST",
         .path = route,

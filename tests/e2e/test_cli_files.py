@@ -50,10 +50,11 @@ def test_a_folder_goes_in_and_comes_back_the_same(bridge, sandbox, tmp_path):
         (source / os.fsdecode(name)).touch()
     (source / os.fsdecode(b"\xff/empty")).mkdir(parents=True)
     (source / "run").write_text("#!/bin/sh\necho ran")
+    (source / "run").chmod(0o755)
     bridge.cli("cp", source, f"{sandbox.id}:")
-    sandbox.shell("chmod +x source/run")
     bridge.cli("cp", f"{sandbox.id}:source", tmp_path / "back")
     assert tree(tmp_path / "back") == tree(source)
+    assert sandbox.shell("source/run") == (0, "ran")
     assert [os.access(tmp_path / "back" / name, os.X_OK) for name in ("run", "~")] == [True, False]
 
 

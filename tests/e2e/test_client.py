@@ -288,9 +288,9 @@ def test_it_finds_the_bridge_and_its_key_with_no_settings(bridge, monkeypatch, t
     monkeypatch.delenv("CELLBRIDGE_URL", raising=False)
     monkeypatch.delenv("CELLBRIDGE_API_KEY", raising=False)
     monkeypatch.setenv("CELLBRIDGE_STATE_DIR", str(bridge.state_dir))
-    with CodeInterpreter(env_vars={"A": "b"}, memory_mb=700) as sandbox:
+    with CodeInterpreter(env_vars={"A": "b"}) as sandbox:
         assert sandbox.notebook.exec_cell("import os; os.environ['A']").text == "b"
-        assert (sandbox.get_info().memory_mb, sandbox.get_info().deadline) == (700, None)
+        assert sandbox.get_info().deadline is None
         assert sandbox.get_host(8000) == f"8000-{sandbox.id}.sandbox.localhost:{bridge.port}"
 
     with pytest.raises(cellbridge.AuthenticationError, match="no API key"):
@@ -298,6 +298,12 @@ def test_it_finds_the_bridge_and_its_key_with_no_settings(bridge, monkeypatch, t
     monkeypatch.setenv("CELLBRIDGE_STATE_DIR", str(tmp_path))
     with pytest.raises(cellbridge.BridgeUnavailableError, match="cellbridge serve"):
         CodeInterpreter()
+
+
+@pytest.mark.full
+def test_limits_are_passed_on(bridge_env):
+    with CodeInterpreter(cpu_count=1, memory_mb=700) as sandbox:
+        assert (sandbox.get_info().cpu_count, sandbox.get_info().memory_mb) == (1, 700)
 
 
 def test_mistakes_name_their_cause(bridge_env):

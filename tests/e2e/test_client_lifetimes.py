@@ -90,6 +90,7 @@ def test_the_options_for_the_deadline_and_checkpoints(bridge_env):
         assert paused.notebook.exec_cell("2").text == "2"
 
 
+@pytest.mark.full
 def test_the_network_lists_reach_the_bridge(bridge_env):
     lists = {"allowOut": ["203.0.113.7"], "denyOut": ["0.0.0.0/0"]}
     with CodeInterpreter(allow_out=lists["allowOut"], deny_out=lists["denyOut"]) as sandbox:

@@ -114,6 +114,15 @@ static void write_behind(draft *d)
     d->unflushed_len = 0;
 }
 
+bool draft_make_executable(draft *d, error *err)
+{
+    struct stat status;
+    const mode_t readers = S_IRUSR | S_IRGRP | S_IROTH;
+    return (fstat(d->fd, &status) == 0 &&
+            fchmod(d->fd, status.st_mode | (status.st_mode & readers) >> 2) == 0) ||
+           error_errno(err, errno, "make %s executable", d->path);
+}
+
 bool draft_write(draft *d, span bytes, error *err)
 {
     if (!file_write_all(d->fd, bytes, err))

@@ -15,6 +15,9 @@ draft_kind draft_kind_of(const char *file_name);
 draft *draft_open(const char *path, const account *owner, json_t *metadata, error *err);
 void draft_free(draft *d);
 
+/* Lets whoever may read it run it. */
+MUST_CHECK bool draft_make_executable(draft *d, error *err);
+
 MUST_CHECK bool draft_write(draft *d, span bytes, error *err);
 
 /* Puts drafts in place, in order. Done together, they share their waits for the disk. */

@@ -2,46 +2,16 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "base/utf8.h"
+#include "ipc/file_name.h"
 
 #include <libgen.h>
 #include <limits.h>
 #include <sys/stat.h>
 
-enum { ESCAPE_BASE = 0xEF00, FIRST_ESCAPE = 0xEF80, LAST_ESCAPE = 0xEFFF };
-
-static bool is_escape(uint32_t character)
-{
-    return character >= FIRST_ESCAPE && character <= LAST_ESCAPE;
-}
-
-static void unescape(buffer *out, span text)
-{
-    while (text.len > 0) {
-        uint32_t character;
-        size_t len = utf8_decode(text, &character);
-        if (is_escape(character))
-            buffer_append(out, &(uint8_t){(uint8_t)(character - ESCAPE_BASE)}, 1);
-        else
-            buffer_add(out, span_head(text, len));
-        text = span_after(text, len);
-    }
-}
-
 json_t *file_path_to_json(const char *path)
 {
     AUTO_BUFFER buffer out = {0};
-    for (span rest = span_of(path); rest.len > 0;) {
-        uint32_t character;
-        span bytes = span_head(rest, utf8_decode(rest, &character));
-        if (is_escape(character) || (character == UTF8_REPLACEMENT && !span_is(bytes, "\uFFFD"))) {
-            for (size_t i = 0; i < bytes.len; i++)
-                utf8_append(&out, ESCAPE_BASE + (uint8_t)bytes.data[i]);
-        } else {
-            buffer_add(&out, bytes);
-        }
-        rest = span_after(rest, bytes.len);
-    }
+    file_name_escape(&out, span_of(path));
     return json_string_nocheck(buffer_string(&out));
 }
 
@@ -67,7 +37,7 @@ char *file_path_resolve(const account *user, span given, error *err)
     if (!span_starts_with(given, "/"))
         buffer_printf(&whole, "%s/", user->home);
     bool names_home = span_is(given, "~") || span_starts_with(given, "~/");
-    unescape(&whole, span_after(given, names_home ? 1 : 0));
+    file_name_unescape(&whole, span_after(given, names_home ? 1 : 0));
     if (whole.len >= PATH_MAX) {
         error_set(err, ERR_INVALID, "a path must be shorter than %d bytes", PATH_MAX);
         return NULL;

@@ -1,7 +1,4 @@
-/* Paths as callers write them, and as they are told of them.
- *
- * A file name is any bytes, but JSON holds only Unicode. So a byte 0x80 to 0xFF that is not part of
- * well-formed UTF-8 travels as the private-use character U+EF80 to U+EFFF, in both directions. */
+/* Paths as callers write them, and as they are told of them: in the form of ipc/file_name.h. */
 #pragma once
 
 #include "init/account.h"
