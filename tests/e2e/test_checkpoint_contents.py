@@ -109,7 +109,7 @@ def test_definitions_settings_and_sharing_come_back(start):
 def test_objects_that_plain_pickling_refuses_or_changes_come_back(start):
     old = start()
     old.run("""
-        import functools, json, re, weakref
+        import enum, functools, re, weakref
         class Late(OSError):
             def __init__(self, days, *, who):
                 super().__init__(5, f"{days} days"); self.who = who
@@ -123,7 +123,17 @@ def test_objects_that_plain_pickling_refuses_or_changes_come_back(start):
         @functools.singledispatch
         def kind(value): return "other"
         kind.register(int, lambda value: "int")
-        plugin = Csv()
+        class Registering(type):
+            def __new__(meta, name, bases, body):
+                tags.append(body["tag"]); return super().__new__(meta, name, bases, body)
+        class Xml(metaclass=Registering): tag = "xml"
+        class Coin(enum.Enum):
+            DIME = 10, "silver"
+            def __init__(self, cents, metal): self.metal = metal
+        class Proxy:
+            def __init__(self, inner): self.inner = inner
+            def __getattr__(self, name): return getattr(self.inner, name)
+        plugin, proxy, nothing = Csv(), Proxy("a"), type(None)
         alive, dead = weakref.ref(plugin), weakref.ref(Csv())
         cache = weakref.WeakValueDictionary(a=plugin)
         matches = [*re.finditer(r"(?<=-)(?P<n>\\d)", "-1-2"), re.fullmatch("a|ab", "ab")]
@@ -134,7 +144,9 @@ def test_objects_that_plain_pickling_refuses_or_changes_come_back(start):
         assert (str(late), late.errno, late.who) == ("[Errno 5] 3 days", 5, "me")
         assert str(bad) == "bad luck"
         class Tsv(Plugin, tag="tsv"): pass
-        assert tags == ["csv", "tsv"] and Csv.tag == "csv"
+        class Svg(Xml): tag = "svg"
+        assert tags == ["csv", "xml", "tsv", "svg"] and Csv.tag == "csv"
+        assert Coin.DIME.metal == "silver" and proxy.upper() == "A" and nothing() is None
         assert (kind(1), kind("")) == ("int", "other")
         assert alive() is plugin is cache["a"] and dead() is None
         assert [match.span() for match in matches] == [(1, 2), (3, 4), (0, 2)]

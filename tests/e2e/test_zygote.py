@@ -40,6 +40,7 @@ def test_random_state_and_secrets_differ_between_sandboxes(bridge):
     assert [len(set(column)) for column in zip(*rows, strict=True)] == [20] * 4
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("cpu_count", [1, min(2, len(os.sched_getaffinity(0)))])
 def test_blas_has_as_many_threads_as_the_sandbox_has_processors(bridge, cpu_count):
     with bridge.create(cpuCount=cpu_count) as sandbox:

@@ -16,7 +16,7 @@ from typing import Any
 import cloudpickle
 
 from ..code_objects import nested_code
-from . import anchors, arrays, stdlib
+from . import anchors, arrays, classes, stdlib
 from .losses import NotKeptError
 
 Reducer = Callable[[Any], Any]
@@ -65,13 +65,8 @@ class Pickler(cloudpickle.Pickler):
         return reducer(obj) if reducer else super().reducer_override(obj)
 
     def _reduce_class(self, kind: type) -> Any:
-        """The bases' __init_subclass__ has run once, and what it did is saved with the rest."""
         reduced = super().reducer_override(kind)
-        hooked = [base for base in kind.__mro__[1:] if _has_subclass_hook(base)]
-        if reduced is NotImplemented or not hooked:
-            return reduced
-        make, arguments, *rest = reduced
-        return _make_class_quietly, (hooked, make, arguments), *rest
+        return reduced if reduced is NotImplemented else classes.amend(kind, reduced)
 
     def _reduce_function(self, function: types.FunctionType) -> Any:
         """A cell's function keeps the live namespace as its globals, and shares its closure."""
@@ -88,11 +83,8 @@ def _reducer_for(kind: type) -> Reducer | None:
         return _reduce_file
     if hasattr(kind, "fileno") and not issubclass(kind, io.StringIO | io.BytesIO):
         return _refuse_descriptor
-    return stdlib.reducer_for(kind) or arrays.reducer_for(kind)
-
-
-def _has_subclass_hook(kind: type) -> bool:
-    return kind.__module__ == "__main__" and "__init_subclass__" in vars(kind)
+    reducer = stdlib.reducer_for(kind) or arrays.reducer_for(kind)
+    return reducer or (classes.reduce_delegating if classes.delegates(kind) else None)
 
 
 def _reduce_file(file: Any) -> Any:
@@ -140,18 +132,6 @@ def _reduce_cached_property(descriptor: Any) -> Any:
 
 def _make_function(code: Any, namespace: Any, name: str, closure: Any) -> types.FunctionType:
     return types.FunctionType(code, namespace, name, None, closure)
-
-
-def _make_class_quietly(hooked: list[Any], make: Any, arguments: tuple[object, ...]) -> Any:
-    # A base that holds this class among its attributes has none of them yet.
-    hooks = {base: vars(base)["__init_subclass__"] for base in hooked if _has_subclass_hook(base)}
-    for base in hooks:
-        del base.__init_subclass__
-    try:
-        return make(*arguments)
-    finally:
-        for base, hook in hooks.items():
-            base.__init_subclass__ = hook
 
 
 def _make_cell() -> types.CellType:
