@@ -1,5 +1,6 @@
 #include "sandbox/disk_watch.h"
 
+#include "base/shrinkage.h"
 #include "sandbox/disk.h"
 #include "supervisor/protocol.h"
 
@@ -14,23 +15,17 @@ void disk_watch_alert(sandbox *s)
     sandbox_tell(s, OP_USAGE);
 }
 
-static bool has_shrunk(uint64_t *noted_bytes, uint64_t free_bytes)
-{
-    bool shrunk = free_bytes + NOTABLE_BYTES < *noted_bytes;
-    if (shrunk || free_bytes > *noted_bytes)
-        *noted_bytes = free_bytes;
-    return shrunk;
-}
-
 static void check_free_space(uv_timer_t *timer)
 {
     registry *r = timer->data;
-    bool shrunk = has_shrunk(&r->noted_free_bytes, disk_free_bytes(r));
+    bool shrunk = shrinkage_note(&r->noted_free_bytes, disk_free_bytes(r), NOTABLE_BYTES);
     if (!r->config->host.memory_cgroup &&
-        has_shrunk(&r->noted_free_memory_bytes, uv_get_free_memory()))
+        shrinkage_note(&r->noted_free_memory_bytes, uv_get_free_memory(), NOTABLE_BYTES))
         shrunk = true;
-    for (sandbox *s = NULL; shrunk && (s = registry_next(r, s));)
-        disk_watch_alert(s);
+    for (sandbox *s = NULL; shrunk && (s = registry_next(r, s));) {
+        if (s->watch && s->state == SANDBOX_RUNNING)
+            sandbox_tell(s, OP_CHECK_LIMITS);
+    }
 }
 
 void disk_watch_start(registry *r)

@@ -60,6 +60,9 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
  * the disk and memory limits, which seldom looks while the sandbox is idle. */
 #define OP_USAGE "usage"
 
+/* {} -> {}: checks those limits once, as the host has lost disk or memory to somebody. */
+#define OP_CHECK_LIMITS "check_limits"
+
 /* {network} -> {}: replaces the network policy. */
 #define OP_NETWORK "network"
 

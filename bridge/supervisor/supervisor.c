@@ -94,6 +94,7 @@ int supervisor_main(const realm_seat *seat, int connection_fd)
     /* One worker syncs while the other measures the disk. The default is four. */
     setenv("UV_THREADPOOL_SIZE", "2", 1);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     process_raise_file_limit();
 
     error err;

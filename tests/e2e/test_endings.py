@@ -1,11 +1,10 @@
 """Every cell gets one ending, which names the true cause and says what became of the variables."""
 
-import subprocess
 import time
 
 import pytest
 
-from harness import Bridge, wait_until
+from harness import wait_until
 from supervised import (
     CRASH,
     contexts,
@@ -65,28 +64,6 @@ def test_writing_past_the_disk_limit_is_stopped_and_space_can_be_freed(bridge):
         assert "64 MB" in died.error["value"]
         assert sandbox.value("os.path.getsize('big') >> 20", "import os") >= 63
         sandbox.run("os.remove('big'); open('small', 'wb').write(bytes(1 << 20))")
-
-
-@pytest.mark.full
-def test_at_the_hosts_reserve_only_a_sandbox_that_keeps_growing_is_stopped(tmp_path):
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=600m", "small", tmp_path], check=True)
-    try:
-        bridge = Bridge("--preload", "none")
-        bridge.state_dir = tmp_path / "state"
-        with bridge:
-            idle, writer = (bridge.create(templateID="base") for _ in range(2))
-            idle.run("x = 1")
-            subprocess.run(["fallocate", "-l", "571m", tmp_path / "ballast"], check=True)
-            died = writer.execute(
-                "import time; time.sleep(1)\n"
-                "with open('big', 'wb', 0) as file:\n"
-                "    for _ in range(27): file.write(bytes(1 << 20)); time.sleep(0.08)\n"
-                "time.sleep(30)"
-            )
-            assert (died.error["name"], "host" in died.error["value"]) == ("DiskFull", True)
-            assert idle.run("x").text == "1"
-    finally:
-        subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
 def test_a_deadline_interrupts_and_keeps_the_variables(sandbox):

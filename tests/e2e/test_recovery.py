@@ -1,6 +1,7 @@
 """No cell runs on rolled-back variables before a caller has been told of the rollback."""
 
 import random
+import resource
 import time
 
 import pytest
@@ -16,6 +17,7 @@ from supervised import (
     kill_supervisor,
     open_gate,
     replay,
+    supervisor_pid,
     wait_for,
     wait_for_checkpoint,
 )
@@ -288,3 +290,12 @@ def test_hibernation_never_takes_the_saver_for_a_background_process(sandbox):
         time.sleep(rest / 1000)
         assert hibernate(sandbox)["notKept"] == []
         wake(sandbox)
+
+
+def test_a_rollback_is_told_even_if_the_disk_had_no_room_to_note_the_cell(sandbox):
+    save(sandbox, "x = 1")
+    resource.prlimit(supervisor_pid(sandbox), resource.RLIMIT_FSIZE, (0, 0))
+    with sandbox.stream("x = 2; print(x)\n" + wait_for("/never"), detach=True) as stream:
+        stream.until("stdout")
+    kill_supervisor(sandbox)
+    assert "after cell 1" in assert_told_once(sandbox)["value"]

@@ -1,6 +1,7 @@
 """The limits that a supervisor enforces by looking, and what checkpoints may cost."""
 
 import signal
+import subprocess
 import time
 
 import pytest
@@ -25,6 +26,19 @@ def bridge(request):
 def sandbox(bridge):
     with new(bridge) as made:
         yield made
+
+
+@pytest.fixture
+def small_host(tmp_path):
+    """A bridge whose state folder is on a file system of 600 MB at tmp_path."""
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=600m", "small", tmp_path], check=True)
+    try:
+        bridge = harness.Bridge(*LIGHT)
+        bridge.state_dir = tmp_path / "state"
+        with bridge:
+            yield bridge
+    finally:
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
 def supervisor_log(sandbox):
@@ -56,7 +70,8 @@ def test_a_file_counts_once_however_often_it_is_open_and_memory_is_not_disk(sand
         rows = sandbox.bridge.request("GET", sandbox.path + "/metrics").expect(200).json
         return rows[-1]["diskUsed"] >> 20
 
-    assert wait_until(measured_mb, "a measurement") == 10
+    wait_until(lambda: measured_mb() >= 10, "a measurement")
+    assert measured_mb() == 10
 
 
 def test_no_single_call_takes_disk_space_faster_than_it_can_be_watched(sandbox):
@@ -90,16 +105,41 @@ def test_an_upload_that_is_too_large_is_refused_and_kills_nothing(sandbox):
 
 
 @pytest.mark.full
-def test_a_process_that_starts_late_is_caught_with_no_server_and_no_init(start_bridge):
-    bridge = start_bridge(*LIGHT, "--default-disk-mb", LIMIT_MB)
-    sandbox = new(bridge)
+def test_a_process_that_starts_late_is_caught_with_no_server_and_no_init(small_host):
+    sandbox = new(small_host, diskSizeMB=LIMIT_MB)
     late = f"import time; time.sleep(3.5); file = open('big', 'wb')\n{FILL}"
     sandbox.run(f"import subprocess; subprocess.Popen(['python', '-c', {late!r}]);")
     (folder(sandbox) / "init.sock").unlink()
     supervisor = supervisor_pid(sandbox)
-    bridge.signal(signal.SIGKILL)
+    small_host.signal(signal.SIGKILL)
     wait_until(lambda: "limit_exceeded" in supervisor_log(sandbox), "the watch", timeout=25)
     wait_until(lambda: len(descendants(supervisor)) <= 2, "its processes to be killed")
+
+
+@pytest.mark.full
+def test_a_process_that_starts_late_is_held_to_the_memory_limit(sandbox):
+    late = "import time; time.sleep(3); hoard = b'x' * 900_000_000; time.sleep(600)"
+    work = f"status = subprocess.call(['python', '-c', {late!r}]); open('/tmp/status', 'w')"
+    sandbox.run(
+        f"import subprocess, threading; threading.Timer(0, exec, [{work!r}, globals()]).start()"
+    )
+    wait_until((folder(sandbox) / "files/tmp/status").exists, "the kill")
+    assert sandbox.value("status") == -9
+
+
+@pytest.mark.full
+def test_at_the_hosts_reserve_only_a_sandbox_that_keeps_growing_is_stopped(small_host, tmp_path):
+    idle, writer = new(small_host), new(small_host)
+    idle.run("x = 1")
+    subprocess.run(["fallocate", "-l", "571m", tmp_path / "ballast"], check=True)
+    died = writer.execute(
+        "import time; time.sleep(1)\n"
+        "with open('big', 'wb', 0) as file:\n"
+        "    for _ in range(27): file.write(bytes(1 << 20)); time.sleep(0.08)\n"
+        "time.sleep(30)"
+    )
+    assert (died.error["name"], "host" in died.error["value"]) == ("DiskFull", True)
+    assert idle.run("x").text == "1"
 
 
 def test_when_memory_runs_short_the_saver_dies_and_the_kernel_lives(start_bridge):

@@ -75,6 +75,11 @@ const json_t *context_file_entries(const context_file *f)
     return f->entries;
 }
 
+bool context_file_lacks_changes(const context_file *f)
+{
+    return f->is_stale;
+}
+
 /* This blocks for a sync, once in about a thousand changes. */
 static bool rewrite(context_file *f, error *err)
 {
@@ -130,6 +135,17 @@ static bool append(context_file *f, const json_t *change, error *err)
     return file_write_all(f->fd, buffer_span(&text), err);
 }
 
+/* Taking the last newline away needs no space, and tells the next reader that something is missing.
+ */
+static void mark_as_torn(const context_file *f)
+{
+    AUTO_FD int fd = openat(f->dir_fd, SUPERVISOR_CONTEXTS_FILE, O_RDWR | O_CLOEXEC);
+    off_t last = lseek(fd, -1, SEEK_END);
+    char byte = '\0';
+    if (last > 0 && read(fd, &byte, 1) == 1 && byte == '\n' && ftruncate(fd, last) < 0)
+        log_warning("contexts_not_written", "cause", strerror(errno));
+}
+
 void context_file_put(context_file *f, json_t *entry)
 {
     AUTO_JSON json_t *change = entry;
@@ -138,8 +154,10 @@ void context_file_put(context_file *f, json_t *entry)
     bool must_rewrite = f->is_stale || f->file_bytes > f->rewrite_at_bytes;
     if (must_rewrite ? rewrite(f, &err) : append(f, change, &err))
         return;
-    if (!TAKE_VALUE(f->is_stale, true))
-        log_warning("contexts_not_written", "cause", err.message);
+    if (TAKE_VALUE(f->is_stale, true))
+        return;
+    log_warning("contexts_not_written", "cause", err.message);
+    mark_as_torn(f);
 }
 
 void context_file_remove(context_file *f, const char *id)

@@ -16,6 +16,9 @@ void context_file_free(context_file *f);
 /* The entries by id, in order of creation. */
 const json_t *context_file_entries(const context_file *f);
 
+/* Whether a full disk or a power cut has kept some change out of the file. */
+bool context_file_lacks_changes(const context_file *f);
+
 /* Takes the reference to an object that has an "id". If the disk refuses a change, it is tried
  * again with the next change or sync. */
 void context_file_put(context_file *f, json_t *entry);

@@ -115,6 +115,14 @@ static void enrol_stored(roster *r)
         if (!enrol(r, stored, &err))
             log_warning("context_not_loaded", "context", id, "cause", err.message);
     }
+    if (!context_file_lacks_changes(r->commons.file))
+        return;
+    /* The missing change may have been that a cell ran, in any of them. */
+    context *ctx;
+    TAILQ_FOREACH (ctx, &r->contexts, link) {
+        ctx->memory.coverage = COVERAGE_BEHIND;
+        context_store(ctx);
+    }
 }
 
 static void recall_held_output(roster *r)

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/disk_usage.h"
 #include "base/log.h"
+#include "base/shrinkage.h"
 #include "supervisor/guest/visitors.h"
 
 #include <malloc.h>
@@ -12,7 +13,8 @@
 enum {
     TICK_MS = ENCLOSURE_POLICE_MS,
     SHORTEST_TICK_MS = 10,
-    IDLE_TICK_MS = 10 * 1000, /* a thousand idle sandboxes then share a hundredth of a core */
+    IDLE_TICK_MS = 30 * 1000, /* a thousand idle sandboxes then take under a hundredth of a core */
+    NOTABLE_FALL_BYTES = 64 * 1024 * 1024,
     SHORTEST_IDLE_TICK_MS = 1000,
     IDLE_AFTER_MS = 2000,
     FAST_WRITER_BYTES_PER_MS = 1024 * 1024,
@@ -64,6 +66,8 @@ struct resource_watch {
     uint64_t headroom_bytes;   /* less what the host's disk has lost since the last measurement */
     uint64_t host_free_bytes;
     uint64_t host_room_bytes; /* above its reserve */
+    uint64_t host_peak_free_bytes;
+    uint64_t host_peak_free_memory_bytes;
     bool host_is_short;
     watch_verdict verdict;
 };
@@ -177,7 +181,6 @@ static void note_host_disk(resource_watch *w)
 
 static void watch_disk(resource_watch *w)
 {
-    note_host_disk(w);
     bool may_be_over = w->headroom_bytes == 0;
     if (w->disk_may_have_changed && (may_be_over || now_ms(w) >= w->next_measure_ms))
         begin_measuring(w);
@@ -215,9 +218,18 @@ static void police_memory(resource_watch *w)
     enclosure_police_memory(e);
 }
 
-static void on_tick(void *owner)
+/* Until the host has lost something, an idle sandbox cannot have taken it. */
+static bool host_has_lost_much(resource_watch *w)
 {
-    resource_watch *w = owner;
+    if (shrinkage_note(&w->host_peak_free_bytes, w->host_free_bytes, NOTABLE_FALL_BYTES))
+        return true;
+    return enclosure_needs_policing(guest_enclosure(w->guest)) &&
+           shrinkage_note(&w->host_peak_free_memory_bytes, uv_get_free_memory(),
+                          NOTABLE_FALL_BYTES);
+}
+
+static void look(resource_watch *w)
+{
     uint64_t cpu_ns = enclosure_cpu_ns(guest_enclosure(w->guest));
     bool has_run = TAKE_VALUE(w->cpu_ns, cpu_ns) != cpu_ns;
     if (has_run || w->running_cells > 0)
@@ -226,10 +238,26 @@ static void on_tick(void *owner)
     w->disk_may_have_changed = w->disk_may_have_changed || has_run;
     if (!w->is_idle)
         police_memory(w);
-    if (!w->is_idle || w->open_ports > 0)
-        watch_own_memory(w);
+    watch_own_memory(w);
     watch_disk(w);
+}
+
+static void on_tick(void *owner);
+
+static void schedule_tick(resource_watch *w)
+{
     countdown_start(&w->tick, guest_clock(w->guest), tick_delay_ms(w), on_tick, w);
+}
+
+static void on_tick(void *owner)
+{
+    resource_watch *w = owner;
+    note_host_disk(w);
+    if (host_has_lost_much(w) || !w->is_idle || w->host_is_short)
+        look(w);
+    else if (w->open_ports > 0)
+        watch_own_memory(w);
+    schedule_tick(w);
 }
 
 resource_watch *resource_watch_new(guest *g, bool has_files)
@@ -248,7 +276,16 @@ void resource_watch_wake(resource_watch *w)
 {
     w->idle_from_ms = now_ms(w) + IDLE_AFTER_MS;
     if (TAKE_VALUE(w->is_idle, false) || !countdown_is_running(&w->tick))
-        countdown_start(&w->tick, guest_clock(w->guest), tick_delay_ms(w), on_tick, w);
+        schedule_tick(w);
+}
+
+void resource_watch_check(resource_watch *w)
+{
+    if (!w->is_idle)
+        return;
+    note_host_disk(w);
+    look(w);
+    schedule_tick(w);
 }
 
 void resource_watch_begin_cell(resource_watch *w)

@@ -14,6 +14,9 @@ resource_watch *resource_watch_new(guest *g, bool has_files);
 /* Call whenever the sandbox may be about to do something. Cheap. */
 void resource_watch_wake(resource_watch *w);
 
+/* Looks once, and goes on looking only if the sandbox has run. */
+void resource_watch_check(resource_watch *w);
+
 /* Between the two the sandbox is never idle. Calls nest. */
 void resource_watch_begin_cell(resource_watch *w);
 void resource_watch_end_cell(resource_watch *w);

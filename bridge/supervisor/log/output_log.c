@@ -6,6 +6,9 @@
 
 enum {
     PUBLISH_DELAY_MS = 2,
+    /* For the records of a cell that prints nothing, whose ending usually comes first. A timer
+     * shorter than the system's tick makes every wait reprogram the hardware. */
+    UNHURRIED_DELAY_MS = 10,
     PUBLISH_AT_BYTES = 128 * 1024,
     WINDOW_BYTES = 16 * 1024,
     RECORD_MARK = 0xCB01,
@@ -120,12 +123,19 @@ static void on_publish_due(uv_timer_t *timer)
     output_log_publish(timer->data);
 }
 
+static void schedule_publishing(output_log *log, record_kind kind)
+{
+    bool can_wait = kind == RECORD_BEGIN || kind == RECORD_COUNT || kind == RECORD_RESULT;
+    uint64_t delay_ms = can_wait ? UNHURRIED_DELAY_MS : PUBLISH_DELAY_MS;
+    if (log->unpublished_bytes == 0 || uv_timer_get_due_in(&log->publish_timer) > delay_ms)
+        uv_timer_start(&log->publish_timer, on_publish_due, delay_ms, 0);
+}
+
 void output_log_append(output_log *log, const log_record *record, span head, span body)
 {
     record_header header = {(uint32_t)(head.len + body.len), record->kind, RECORD_MARK,
                             record->execution, record->time_ns};
-    if (log->unpublished_bytes == 0)
-        uv_timer_start(&log->publish_timer, on_publish_due, PUBLISH_DELAY_MS, 0);
+    schedule_publishing(log, record->kind);
     buffer_append(&log->tail, &header, sizeof header);
     buffer_add(&log->tail, head);
     buffer_add(&log->tail, body);

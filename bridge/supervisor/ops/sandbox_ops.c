@@ -81,6 +81,13 @@ static void usage(call *c)
 }
 SUPERVISOR_OP(OP_USAGE, usage);
 
+static void check_limits(call *c)
+{
+    resource_watch_check(roster_resource_watch(call_roster(c)));
+    call_reply(c, NULL);
+}
+SUPERVISOR_OP(OP_CHECK_LIMITS, check_limits);
+
 static void network(call *c)
 {
     error err;
