@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/utf8.h"
+#include "core/outbox.h"
 #include "jupyter/spool_writer.h"
 #include "jupyter/stream_content.h"
 
@@ -32,7 +33,7 @@ typedef struct {
 
 struct output {
     pthread_mutex_t lock;
-    publisher iopub;
+    outbox outbox;
     const capture *pipes;
     spool_writer *spool;
     buffer parent;
@@ -42,6 +43,11 @@ struct output {
     int timer_fd;
     bool timer_armed;
 };
+
+static void flush_outbox(void *box)
+{
+    outbox_flush(box);
+}
 
 output *output_new(const publisher *iopub, const capture *pipes, int spool_fd, error *err)
 {
@@ -55,7 +61,8 @@ output *output_new(const publisher *iopub, const capture *pipes, int spool_fd, e
         return NULL;
     }
     output *o = xalloc(sizeof *o);
-    *o = (output){.iopub = *iopub, .pipes = pipes, .spool = spool, .timer_fd = timer_fd};
+    *o = (output){.outbox.iopub = *iopub, .pipes = pipes, .spool = spool, .timer_fd = timer_fd};
+    spool_writer_before_waiting(spool, flush_outbox, &o->outbox);
     pthread_mutex_init(&o->lock, NULL);
     return o;
 }
@@ -66,6 +73,7 @@ void output_free(output *o)
         return;
     spool_writer_free(o->spool);
     buffer_release(&o->parent);
+    buffer_release(&o->outbox.held);
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         buffer_release(&o->split_character[stream]);
     fd_close(&o->timer_fd);
@@ -82,6 +90,12 @@ static void arm_timer(output *o)
                     &(struct itimerspec){.it_value.tv_nsec = COALESCE_MS * NS_PER_MS}, NULL);
 }
 
+static void send_message(output *o, const char *type, uint64_t sequence, const message_parts *parts)
+{
+    if (outbox_send(&o->outbox, type, sequence, parts))
+        arm_timer(o);
+}
+
 static void send_text_prefix(output *o, size_t len)
 {
     span text = spool_writer_text(o->spool);
@@ -94,7 +108,7 @@ static void send_text_prefix(output *o, size_t len)
     buffer_reserve(&content, 2 * len);
     stream_content_write(&content, stream_names[o->text.stream], span_head(text, len));
     message_parts parts = {.parent = buffer_span(&o->parent), .content = buffer_span(&content)};
-    publisher_send(&o->iopub, "stream", sequence, &parts);
+    send_message(o, "stream", sequence, &parts);
 }
 
 static void send_text(output *o)
@@ -190,6 +204,14 @@ void output_settle(output *o)
 {
     pthread_mutex_lock(&o->lock);
     settle(o);
+    outbox_flush(&o->outbox);
+    pthread_mutex_unlock(&o->lock);
+}
+
+void output_hold(output *o, bool holding)
+{
+    pthread_mutex_lock(&o->lock);
+    o->outbox.holding = holding;
     pthread_mutex_unlock(&o->lock);
 }
 
@@ -235,7 +257,7 @@ void output_publish(output *o, const char *type, const message_parts *parts)
     child.parent = buffer_span(&o->parent);
     bool stored;
     uint64_t sequence = spool_writer_add(o->spool, type, &child, &stored);
-    publisher_send(&o->iopub, type, sequence, &child);
+    send_message(o, type, sequence, &child);
     if (!stored)
         spool_writer_await(o->spool);
     pthread_mutex_unlock(&o->lock);
@@ -246,8 +268,8 @@ void output_status(output *o, span parent, const char *state)
     AUTO_BUFFER buffer content = {0};
     buffer_printf(&content, "{\"execution_state\":\"%s\"}", state);
     pthread_mutex_lock(&o->lock);
-    publisher_send(&o->iopub, "status", 0,
-                   &(message_parts){.parent = parent, .content = buffer_span(&content)});
+    send_message(o, "status", 0,
+                 &(message_parts){.parent = parent, .content = buffer_span(&content)});
     pthread_mutex_unlock(&o->lock);
 }
 
@@ -255,7 +277,7 @@ void output_get_fds(const output *o, int fds[OUTPUT_FD_COUNT])
 {
     fds[0] = capture_ready_fd(o->pipes);
     fds[1] = o->timer_fd;
-    fds[2] = channel_fd(o->iopub.iopub);
+    fds[2] = channel_fd(o->outbox.iopub.iopub);
 }
 
 static void on_timer(output *o)
@@ -275,8 +297,10 @@ void output_service(output *o)
     pthread_mutex_lock(&o->lock);
     drain_pipes(o);
     uint64_t expirations;
-    if (read(o->timer_fd, &expirations, sizeof expirations) > 0)
+    if (read(o->timer_fd, &expirations, sizeof expirations) > 0) {
         on_timer(o);
-    channel_serve(o->iopub.iopub);
+        outbox_flush(&o->outbox);
+    }
+    channel_serve(o->outbox.iopub.iopub);
     pthread_mutex_unlock(&o->lock);
 }

@@ -28,6 +28,10 @@ void output_flush(output *o);
 /* Sends everything written so far, even half a character. */
 void output_settle(output *o);
 
+/* While holding, small messages wait for the timer or output_settle. Only for a bridged kernel,
+ * whose spool keeps them through a crash. */
+void output_hold(output *o, bool holding);
+
 void output_publish(output *o, const char *type, const message_parts *parts);
 
 /* Not ordered against text: settle first where that matters. */

@@ -142,8 +142,10 @@ static void handle(kernel *k, const message *request, bool overtaken)
     span header = message_get_parts(request)->header;
     /* A client that has seen `busy` can interrupt. */
     set_handling(k, true);
+    output_hold(k->output, k->bridged && message_is(request, "execute_request"));
     output_status(k->output, header, "busy");
     dispatch(k, request, overtaken);
+    output_hold(k->output, false);
     set_handling(k, false);
     output_status(k->output, header, "idle");
     if (message_is(request, "shutdown_request"))

@@ -20,6 +20,8 @@ struct spool_writer {
     uint64_t sequence; /* of the last message */
     size_t record_start;
     size_t body_start;
+    void (*send_all)(void *data);
+    void *data;
 };
 
 static int make_unread_spool(error *err)
@@ -65,6 +67,12 @@ void spool_writer_free(spool_writer *w)
     free(w);
 }
 
+void spool_writer_before_waiting(spool_writer *w, void (*send_all)(void *data), void *data)
+{
+    w->send_all = send_all;
+    w->data = data;
+}
+
 static bool all_acknowledged(const spool_writer *w)
 {
     return w->shared->acknowledged >= w->sequence;
@@ -72,6 +80,8 @@ static bool all_acknowledged(const spool_writer *w)
 
 void spool_writer_await(spool_writer *w)
 {
+    if (w->send_all)
+        w->send_all(w->data);
     while (!all_acknowledged(w)) {
         w->shared->writer_waits = 1;
         if (!all_acknowledged(w))

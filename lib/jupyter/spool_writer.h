@@ -15,6 +15,9 @@ typedef struct spool_writer spool_writer;
 spool_writer *spool_writer_new(int fd, error *err);
 void spool_writer_free(spool_writer *w);
 
+/* For an owner that holds numbered messages back: it must send them before any wait. */
+void spool_writer_before_waiting(spool_writer *w, void (*send_all)(void *data), void *data);
+
 /* Stores a message and returns its sequence number. One that is large, or has buffers, is only
  * numbered, and *stored is false: once it is sent, call spool_writer_await. */
 uint64_t spool_writer_add(spool_writer *w, const char *type, const message_parts *parts,

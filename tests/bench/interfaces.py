@@ -7,14 +7,14 @@ import subprocess
 import sys
 
 import e2b_code_interpreter
+
+import cellbridge
 import harness
 import ours
 import peers
 from callers import HttpCaller, WebSocketCaller
 from cells import PEER, checked
 from measure import Row, medians_in_turns
-
-import cellbridge
 
 SMALL = ("`1+1`", "1+1", "2", 1000)
 LARGE = ("100,000 lines", "for n in range(100_000): print(n)", "99999", 5)

@@ -4,8 +4,9 @@ import contextlib
 import json
 import os
 
-import harness
 import psutil
+
+import harness
 from callers import HttpCaller
 
 

@@ -10,11 +10,12 @@ import urllib.request
 import uuid
 from pathlib import Path
 
-import harness
 import psutil
-from callers import ClientCaller, WebSocketCaller, ZmqCaller
 from jupyter_client import BlockingKernelClient
 from jupyter_client.connect import write_connection_file
+
+import harness
+from callers import ClientCaller, WebSocketCaller, ZmqCaller
 
 IPYKERNEL = [sys.executable, "-m", "ipykernel_launcher", "--HistoryManager.enabled=False"]
 XEUS_PYTHON = [sys.executable, "-m", "xpython_launcher"]

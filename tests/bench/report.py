@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib.figure
 import psutil
+
 from measure import Row
 
 HEAD = "| Work | cellbridge | Peer | Ratio | Target |\n|---|--:|---|--:|---|"

@@ -7,10 +7,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
+
 import harness
 import ours
 import peers
-import psutil
 from callers import HttpCaller
 from cells import PEER, checked
 from measure import Bound, Row, p99, private_mb, samples_ms, settle, timed_ms

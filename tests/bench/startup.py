@@ -3,10 +3,11 @@
 import statistics
 import time
 
+import psutil
+
 import harness
 import ours
 import peers
-import psutil
 from measure import Bound, Row, private_mb, settle
 
 IMPORTS = "import pandas as pd, matplotlib.pyplot as plt\n"

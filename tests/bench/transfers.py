@@ -5,9 +5,10 @@ import os
 import struct
 import subprocess
 
+import psutil
+
 import ours
 import peers
-import psutil
 from measure import Bound, Row, medians_in_turns
 
 GIB = 2**30

@@ -6,8 +6,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import harness
 import pytest
+
+import harness
 
 # E2B's SDKs fall back to the public service. A test that forgets to name a bridge fails here.
 os.environ["E2B_API_URL"] = os.environ["E2B_SANDBOX_URL"] = "http://127.0.0.1:1"

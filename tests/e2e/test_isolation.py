@@ -6,8 +6,9 @@ import platform
 import socket
 from pathlib import Path
 
-import harness
 import pytest
+
+import harness
 
 SECRET = "canary-3f9a1c"
 STATUS = "dict(line.rstrip().partition(':\\t')[::2] for line in open('/proc/self/status'))"

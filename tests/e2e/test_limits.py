@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-import harness
 import pytest
+
+import harness
 
 MEMORY_MB = 256
 

@@ -10,8 +10,9 @@ import socket
 import subprocess
 import threading
 
-import harness
 import pytest
+
+import harness
 
 pytestmark = pytest.mark.full
 
