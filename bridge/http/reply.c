@@ -132,8 +132,10 @@ bool reply_advance(http_request *r)
         return true;
     case REPLY_WHOLE:
         return queue_whole(r);
-    case REPLY_STREAM:
     case REPLY_STREAM_ENDED:
+        /* It ended before any of it left, as a short cell's does: one send will do, not three. */
+        return r->reply.declared_len == HTTP_UNKNOWN_LENGTH ? queue_whole(r) : queue_stream(r);
+    case REPLY_STREAM:
     case REPLY_STREAM_ABORTED:
         return queue_stream(r);
     case REPLY_SOCKET:

@@ -31,9 +31,8 @@ def open_without_nagle(self, *arguments, **options):
     return opened(self, *arguments, **options)
 Handler.open = open_without_nagle
 c.ZMQChannelsWebsocketConnection.limit_rate = False
-c.ServerApp.jpserver_extensions = {
-    name: False for name in ("jupyterlab", "jupyter_lsp", "notebook_shim", "jupyter_server_terminals")
-}
+unused = ("jupyterlab", "jupyter_lsp", "notebook_shim", "jupyter_server_terminals")
+c.ServerApp.jpserver_extensions = dict.fromkeys(unused, False)
 c.ServerApp.tornado_settings = {"websocket_max_message_size": 2**30, "websocket_ping_interval": 0}
 c.ServerApp.allow_root = True
 c.IdentityProvider.token = "bench"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import struct
 import subprocess
 
@@ -9,7 +10,7 @@ import psutil
 
 import ours
 import peers
-from measure import Bound, Row, medians_in_turns
+from measure import Bound, Row, medians_in_turns, timed_ms
 
 GIB = 2**30
 
@@ -45,7 +46,17 @@ def files(bridge, http):
     server = psutil.Process(bridge.process.pid)
     before = server.memory_info().rss
     actions = [lambda: upload(http, source), lambda: download(http.sandbox, target), copy]
-    up, down, copied = medians_in_turns(actions, 3)
+    samples = [[], [], []]
+    for _ in range(5):
+        http("!rm -f big")
+        for action, taken in zip(actions, samples, strict=True):
+            # Each starts with no old file to free, and with memory that was just in use: a
+            # virtual machine's other pages cost far more to touch.
+            copy()
+            target.unlink()
+            os.sync()
+            taken.append(timed_ms(action))
+    up, down, copied = map(statistics.median, samples)
     yield Row("upload 1 GiB", up, "`cp` and `sync`", copied, 0.5)
     yield Row("download 1 GiB", down, "`cp` and `sync`", copied, 0.5)
     grown = max(0, server.memory_info().rss - before) / 2**20

@@ -194,7 +194,8 @@ class Bridge:
         os.chown(self.home, ORDINARY_UID, ORDINARY_UID)
         script = (
             'mount --bind "$1" "$3/build" && mount --bind "$2" "$3/templates" && cd "$3" && '
-            f'shift 3 && exec setpriv --reuid {ORDINARY_UID} --regid {ORDINARY_UID} --clear-groups "$@"'
+            f"shift 3 && exec setpriv --reuid {ORDINARY_UID} --regid {ORDINARY_UID} "
+            '--clear-groups "$@"'
         )
         self.command = [*wrapper, "unshare", "--mount", "sh", "-c", script, "sh"]
         self.command += map(str, (BINARY.parent, templates, self.home))

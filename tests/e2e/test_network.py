@@ -80,8 +80,9 @@ def world(tmp_path_factory):
     with new_network(), contextlib.ExitStack() as stack:
         host = stack.enter_context(open("/proc/thread-self/ns/net"))
         with new_network():
+            host_path = f"/proc/{os.getpid()}/fd/{host.fileno()}"
             ip(
-                f"link add outside type veth peer host netns /proc/{os.getpid()}/fd/{host.fileno()}",
+                f"link add outside type veth peer host netns {host_path}",
                 *(f"address add {each}/24 dev outside" for each in (PUBLIC, OTHER_PUBLIC, PRIVATE)),
                 f"address add {IPV6}/64 dev outside nodad",
                 "link set outside up",
