@@ -9,7 +9,7 @@ TYPED_PYTHON := kernel/python clients/python/src examples
 lint: setup
 	@scripts/install-packages lint test
 	@$(MAKE) --no-print-directory $(VENV)/.installed
-	clang-format --dry-run --Werror $(FILES)
+	@clang-format --dry-run --Werror $(FILES)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	set -e; for folder in $(TYPED_PYTHON); do \
