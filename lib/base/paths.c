@@ -51,6 +51,11 @@ char *paths_state_dir(void)
     return chosen ? xstrdup(chosen) : own_dir("XDG_STATE_HOME", ".local/state", "");
 }
 
+char *paths_installed_template_dir(void)
+{
+    return own_dir("XDG_DATA_HOME", ".local/share", "/templates");
+}
+
 char *paths_template_dir(void)
 {
     const char *chosen = setting("CELLBRIDGE_TEMPLATE_DIR");
@@ -58,6 +63,5 @@ char *paths_template_dir(void)
         return xstrdup(chosen);
     bool is_checkout;
     AUTO_FREE char *prefix = prefix_dir(&is_checkout);
-    return is_checkout ? xasprintf("%s/templates", prefix)
-                       : own_dir("XDG_DATA_HOME", ".local/share", "/templates");
+    return is_checkout ? xasprintf("%s/templates", prefix) : paths_installed_template_dir();
 }

@@ -25,22 +25,22 @@ def make(*arguments):
     return run("make", f"BUILD={os.path.relpath(BUILD, ROOT)}", *arguments, cwd=ROOT, umask=0o077)
 
 
-def run_without_checkout(no_bridge, templates, *command):
+def run_without_checkout(no_bridge, *command):
     """In a mount namespace where an empty folder lies over the checkout."""
     store = no_bridge.folder / "templates"
-    store.mkdir()
+    store.mkdir(exist_ok=True)
     as_self = [] if IS_ROOT else ["--map-current-user", "--keep-caps"]
     script = (
         'mount --bind "$1" "$2" && mount -t tmpfs none "$3" && shift 3 && '
         'exec setpriv --ambient-caps=-all --inh-caps=-all "$@"'
     )
-    hidden = ["unshare", *as_self, "--mount", "sh", "-c", script, "sh", templates, store, ROOT]
+    hidden = ["unshare", *as_self, "--mount", "sh", "-c", script, "sh", TEMPLATES, store, ROOT]
     env = no_bridge.env | {"CELLBRIDGE_TEMPLATE_DIR": str(store)}
     return run(*hidden, *command, env=env, cwd=no_bridge.folder)
 
 
 def assert_it_draws_a_chart(no_bridge, program):
-    run_without_checkout(no_bridge, TEMPLATES, program, "exec", "-c", CHART)
+    run_without_checkout(no_bridge, program, "exec", "-c", CHART)
     assert Image.open(no_bridge.folder / "figure-1.png").width > 300
 
 
@@ -64,17 +64,27 @@ def test_make_install_honours_prefix_and_destdir(no_bridge):
 
 
 @pytest.mark.timeout(600)
-def test_an_installation_has_a_valid_unit_and_builds_a_template_on_first_use(no_bridge):
-    prefix, empty = no_bridge.folder / "prefix", no_bridge.folder / "empty"
-    empty.mkdir()
+def test_an_installation_has_a_valid_unit_and_builds_a_private_store_on_first_use(no_bridge):
+    prefix, data = no_bridge.folder / "prefix", no_bridge.folder / "data"
+    data.mkdir()
     make("install", f"PREFIX={prefix}")
     unit = prefix / "lib/systemd/system/cellbridge.service"
     assert "cellbridge.service" not in run("systemd-analyze", "verify", "--man=no", unit).stderr
 
-    command = [prefix / "bin/cellbridge", "exec", "-t", "base", "-c", "6 * 7"]
-    done = run_without_checkout(no_bridge, empty, *command)
+    # The default place is beneath /var/lib for root, and beneath $XDG_DATA_HOME for others.
+    in_data = ["sh", "-c", 'mount --bind "$0" /var/lib && exec "$@"', data] if IS_ROOT else []
+    by_default = [*in_data, "env", "-u", "CELLBRIDGE_TEMPLATE_DIR", f"XDG_DATA_HOME={data}"]
+    program = [*by_default, prefix / "bin/cellbridge"]
+    done = run_without_checkout(no_bridge, *program, "exec", "-t", "base", "-c", "6 * 7")
     assert done.stdout == "42\n"
     assert "Building the template" in done.stderr
+    store = data / "cellbridge/templates"
+    assert (store / "base/current").exists()
+    assert store.stat().st_mode & 0o077 == 0
+
+    store.chmod(0o755)
+    run_without_checkout(no_bridge, *program, "template", "build", "base")
+    assert store.stat().st_mode & 0o077 == 0
 
 
 def test_the_debian_package(no_bridge):

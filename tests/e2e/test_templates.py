@@ -68,6 +68,20 @@ def test_each_key_reaches_the_sandbox(served, everything):
         harness.wait_until(lambda: sandbox.shell("cat /tmp/started") == (0, "started"))
 
 
+def test_a_build_shows_pips_progress_without_its_noise(store):
+    recipe = """
+        requirements: requirements.txt
+        packages: [./greeting-1.0-py3-none-any.whl]
+        setup: echo Ignoring my own advice
+    """
+    folder = store.recipe("quiet", recipe)
+    (folder / "requirements.txt").write_text("ipython\ncolorama ; sys_platform == 'win32'\n")
+    local_packages.wheel(folder, "greeting", "1.0", "")
+    report = store.build(folder)
+    assert "Successfully installed greeting-1.0" in report and "Ignoring my own advice" in report
+    assert "colorama" not in report and "already satisfied" not in report
+
+
 def test_a_rebuild_repeats_only_what_has_changed(store, everything):
     first = store.current("everything")
     os.utime(everything / "note.txt")
@@ -144,6 +158,8 @@ def test_a_failed_or_killed_build_leaves_the_old_version_working(store, served):
     with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as build:
         assert any("waiting" in line for line in build.stderr)
         build.kill()
+    # What lies in it has not lost its set-id bits yet.
+    assert stat.S_IMODE((store.path / ".draft").stat().st_mode) == 0o700
 
     assert store.current("fragile") == good
     with served.create(templateID="fragile") as sandbox:
@@ -170,12 +186,14 @@ def test_a_build_cannot_touch_the_host_and_keeps_no_settings(store, tmp_path):
           test ! -e {canary} && test -z "$OTHER_SECRET" || exit 1
           grep -q password-1 "$PIP_CONFIG_FILE" && test "$ftp_proxy" = password-2 || exit 2
           cp /bin/true /opt/program && chmod 6755 /opt/program
+          mkdir /opt/shut && cp -p /opt/program /opt/shut && chmod 2000 /opt/shut
           ln -s {tmp_path} /opt/way-out
     """
     settings = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf"), "ftp_proxy": "password-2"}
     store.build(store.recipe("prying", recipe), env=settings | {"OTHER_SECRET": "x"})
     version = store.current("prying")
     assert stat.S_IMODE((version / "root/opt/program").stat().st_mode) == 0o755
+    assert subprocess.check_output(["find", store.path, "-perm", "/6000"]) == b""
     assert subprocess.run(["grep", "-rqF", "password-", version / "template.json"]).returncode == 1
     assert not (version / "root/.build").exists()
 

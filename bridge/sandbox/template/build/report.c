@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,6 +14,14 @@ enum { STATUS_COLUMNS = 74, TAIL_LEN = 4096 };
 
 static const char ERASE_LINE[] = "\r\033[K";
 
+/* What pip says of work that it does not do. Its --quiet would hide the progress as well. */
+static const char *const NOISE[] = {
+    "Ignoring *: markers * don't match your environment",
+    "Requirement already satisfied: *",
+    "Looking in indexes: *",
+    "  Downloading *.metadata*",
+};
+
 void report_line(const char *format, ...)
 {
     va_list arguments;
@@ -22,12 +31,22 @@ void report_line(const char *format, ...)
     fputc('\n', stderr);
 }
 
+static bool is_noise(const char *line)
+{
+    for (size_t i = 0; i < ARRAY_LEN(NOISE); i++)
+        if (fnmatch(NOISE[i], line, 0) == 0)
+            return true;
+    return false;
+}
+
 static void relay_lines(FILE *input, int log_fd)
 {
     bool on_terminal = isatty(STDERR_FILENO);
     char line[TAIL_LEN];
     while (input && fgets(line, sizeof line, input)) {
         line[strcspn(line, "\n")] = '\0';
+        if (is_noise(line))
+            continue;
         for (char *c = line; *c; c++)
             if (iscntrl((unsigned char)*c))
                 *c = ' ';

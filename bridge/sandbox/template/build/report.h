@@ -7,8 +7,8 @@
 
 void report_line(const char *format, ...) PRINTF_LIKE(1);
 
-/* Passes a step's output on, less its control characters. A terminal shows only the latest line,
- * and the end of the output if the step fails. */
+/* Passes a step's output on, less its control characters and pip's noise. A terminal shows only the
+ * latest line, and the end of the output if the step fails. */
 typedef struct {
     int input_fd; /* for the step to write to */
     int log_fd;

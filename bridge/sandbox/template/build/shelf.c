@@ -18,6 +18,17 @@
 static const char DRAFT[] = ".draft";
 static const char TRASH[] = ".trash";
 
+/* A template has folders that anyone may write and, if root built it, files that belong to the
+ * host's uid 1000. A store in any other place may be meant for another user to serve. */
+static bool make_private_if_installed(const shelf *s, error *err)
+{
+    AUTO_FREE char *installed = paths_installed_template_dir();
+    AUTO_FREE char *resolved = realpath(installed, NULL);
+    if (!resolved || strcmp(resolved, s->dir) != 0)
+        return true;
+    return fchmod(s->fd, 0700) == 0 || error_errno(err, errno, "make %s private", s->dir);
+}
+
 bool shelf_open(shelf *s, error *err)
 {
     AUTO_FREE char *dir = paths_template_dir();
@@ -27,6 +38,8 @@ bool shelf_open(shelf *s, error *err)
     s->fd = s->dir ? open(s->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (s->fd < 0)
         return error_errno(err, errno, "open %s", dir);
+    if (!make_private_if_installed(s, err))
+        return false;
     if (flock(s->fd, LOCK_EX | LOCK_NB) == 0)
         return true;
     report_line("Waiting for another build in %s", s->dir);
