@@ -1,6 +1,7 @@
 #include "api/api.h"
 
 #include "base/log.h"
+#include "base/number.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -82,14 +83,8 @@ bool api_query_integer(const api_request *request, const char *name, int64_t min
                        int64_t *out, error *err)
 {
     const char *text = http_query(request->http, name);
-    if (!text)
-        return true;
-    char *end;
-    errno = 0;
-    int64_t value = strtoll(text, &end, 10);
-    if (errno || end == text || *end || value < min || value > max)
+    if (text && !number_parse(text, min, max, out))
         return error_set(err, ERR_INVALID, "%s must be a whole number from %" PRId64 " to %" PRId64,
                          name, min, max);
-    *out = value;
     return true;
 }

@@ -5,6 +5,8 @@
 #include "init/protocol.h"
 #include "ipc/envelope.h"
 
+#include "base/number.h"
+
 #include <strings.h>
 
 #define UNARY_TYPE "application/json"
@@ -81,11 +83,7 @@ static void on_stream_error(relay *r, const error *why)
 static bool header_number(const http_request *http, const char *name, int64_t *out, error *err)
 {
     const char *text = http_header(http, name);
-    if (!text)
-        return true;
-    char *end;
-    *out = strtoll(text, &end, 10);
-    return (end != text && !*end && *out >= 0 && *out <= INIT_MAX_TIMEOUT_MS) ||
+    return !text || number_parse(text, 0, INIT_MAX_TIMEOUT_MS, out) ||
            error_set(err, ERR_INVALID, "%s must be a whole number of up to ten digits", name);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/number.h"
 #include "cli/commands.h"
 
 #include <assert.h>
@@ -139,16 +140,10 @@ bool cli_integer(const cli_args *args, const char *name, int64_t min, int64_t ma
                  error *err)
 {
     const char *text = cli_value(args, name);
-    if (!text)
-        return true;
-    char *end;
-    errno = 0;
-    int64_t number = strtoll(text, &end, 10);
-    if (errno || end == text || *end || number < min || number > max)
+    if (text && !number_parse(text, min, max, out))
         return error_set(err, ERR_INVALID,
                          "--%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'",
                          name, min, max, text);
-    *out = number;
     return true;
 }
 

@@ -82,11 +82,6 @@ void client_release(client **c)
     free(TAKE(*c));
 }
 
-const char *client_url(const client *c)
-{
-    return c->address.url;
-}
-
 bool client_is_private(const client *c)
 {
     return c->own_bridge != NULL;
@@ -95,11 +90,6 @@ bool client_is_private(const client *c)
 bool client_send(client *c, const client_request *request, error *err)
 {
     return connection_send(c->connection, request, err);
-}
-
-const char *client_reply_header(const client *c, const char *name)
-{
-    return connection_reply_header(c->connection, name);
 }
 
 bool client_collect(void *into_buffer, span bytes, error *err)
@@ -122,14 +112,15 @@ json_t *client_call(client *c, const json_t *sandbox, const char *method, const 
         reply.len ? json_loadb(reply.data, reply.len, JSON_ALLOW_NUL, NULL) : json_null();
     if (!value)
         error_format(err, ERR_INTERNAL, "%s did not answer with JSON; is it a cellbridge?",
-                     client_url(c));
+                     c->address.url);
     return value;
 }
 
 json_t *client_get_pages(client *c, const char *path, error *err)
 {
     AUTO_JSON json_t *all = client_call(c, NULL, "GET", path, NULL, err);
-    for (const char *next; all && (next = client_reply_header(c, "X-Next-Token")) && *next;) {
+    for (const char *next;
+         all && (next = connection_reply_header(c->connection, "X-Next-Token")) && *next;) {
         AUTO_FREE char *token = client_escape(next);
         AUTO_FREE char *next_path = xasprintf("%s&nextToken=%s", path, token);
         AUTO_JSON json_t *page = client_call(c, NULL, "GET", next_path, NULL, err);

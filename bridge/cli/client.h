@@ -22,7 +22,6 @@ client *client_clone(const client *c);
 
 void client_release(client **c);
 
-const char *client_url(const client *c);
 bool client_is_private(const client *c);
 
 typedef struct {
@@ -49,9 +48,6 @@ MUST_CHECK bool client_send(client *c, const client_request *request, error *err
 
 /* An on_data for a request whose `data` is a buffer. */
 bool client_collect(void *into_buffer, span bytes, error *err);
-
-/* A header of the reply now arriving or last received, or NULL. Valid until the next call. */
-const char *client_reply_header(const client *c, const char *name);
 
 /* Calls with a JSON body, or none for NULL. Returns the reply; an empty one is JSON null.
  * `sandbox` is as in client_request, and NULL on the routes that take the API key. */

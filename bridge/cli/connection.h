@@ -10,6 +10,8 @@ typedef struct connection connection;
 connection *connection_new(const bridge_address *address);
 void connection_free(connection *c);
 
-/* As client_send and client_reply_header. */
+/* As client_send. */
 MUST_CHECK bool connection_send(connection *c, const client_request *request, error *err);
+
+/* A header of the reply now arriving or last received, or NULL. Valid until the next call. */
 const char *connection_reply_header(const connection *c, const char *name);

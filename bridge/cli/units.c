@@ -23,7 +23,7 @@ units_text units_size(int64_t bytes)
     return out;
 }
 
-units_text units_duration(int64_t seconds)
+static units_text units_duration(int64_t seconds)
 {
     size_t unit = 0;
     while (seconds < time_units[unit].seconds && unit + 1 < ARRAY_LEN(time_units))

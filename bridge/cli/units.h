@@ -12,10 +12,8 @@ typedef struct {
 /* "912 B", "1.5 MB". */
 units_text units_size(int64_t bytes);
 
-/* In the largest unit that fits: "45s", "3h", "12d". */
-units_text units_duration(int64_t seconds);
-
-/* The time since an RFC 3339 moment in UTC; "-" if it is NULL or not one. */
+/* The time since an RFC 3339 moment in UTC, as "45s", "3h" or "12d"; "-" if it is NULL or not
+ * one. */
 units_text units_age(const char *moment);
 
 /* A whole number of seconds, or one that ends in s, m, h or d. */

@@ -1,12 +1,12 @@
 #include "init/processes.h"
 
 #include "base/alloc.h"
+#include "base/dir.h"
 #include "base/file.h"
 #include "init/commands/job.h"
 #include "init/protocol.h"
 #include "ipc/spawn.h"
 
-#include <dirent.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -105,16 +105,15 @@ static json_t *describe(long pid)
 
 bool processes_activity(init_call *call, error *err)
 {
-    DIR *proc = opendir("/proc");
+    AUTO_DIR DIR *proc = opendir("/proc");
     if (!proc)
         return error_errno(err, errno, "open /proc");
     json_t *found = json_array();
-    for (struct dirent *entry; (entry = readdir(proc));) {
-        long pid = strtol(entry->d_name, NULL, 10);
+    for (const char *name; (name = dir_next(proc));) {
+        long pid = strtol(name, NULL, 10);
         if (pid > 1 && json_array_size(found) < INIT_MAX_LISTED_PROCESSES)
             json_array_append_new(found, describe(pid));
     }
-    closedir(proc);
     AUTO_JSON json_t *commands = job_table_describe(call->state->jobs);
     call->result =
         json_pack("{s:i,s:o}", "commands", (int)json_array_size(commands), "processes", found);

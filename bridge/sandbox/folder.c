@@ -1,6 +1,7 @@
 #include "sandbox/folder.h"
 
 #include "base/alloc.h"
+#include "base/dir.h"
 #include "base/file.h"
 #include "sandbox/as_owner.h"
 #include "sandbox/disk.h"
@@ -10,32 +11,27 @@
 #include "sandbox/sandbox.h"
 #include "supervisor/protocol.h"
 
-#include <dirent.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #define FILES "files"
-#define CHECKPOINTS_PARENT FILES "/var/lib/cellbridge"
-#define CHECKPOINTS "checkpoints"
+#define CHECKPOINTS FILES "/var/lib/cellbridge/checkpoints"
 
 json_t *folder_list(const char *state_dir, const char *group, error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", state_dir, group);
     if (!file_make_dirs(AT_FDCWD, path, 0700, err))
         return NULL;
-    DIR *dir = opendir(path);
+    AUTO_DIR DIR *dir = opendir(path);
     if (!dir) {
         error_errno(err, errno, "open %s", path);
         return NULL;
     }
     json_t *names = json_array();
-    for (const struct dirent *entry; (entry = readdir(dir));) {
-        size_t digits = strspn(entry->d_name, "0123456789abcdef");
-        if (digits == SANDBOX_ID_SIZE - 1 && !entry->d_name[digits])
-            json_array_append_new(names, json_string(entry->d_name));
+    for (const char *name; (name = dir_next(dir));) {
+        size_t digits = strspn(name, "0123456789abcdef");
+        if (digits == SANDBOX_ID_SIZE - 1 && !name[digits])
+            json_array_append_new(names, json_string(name));
     }
-    closedir(dir);
     return names;
 }
 
@@ -82,23 +78,14 @@ static bool remove_contexts(const void *dir, error *err)
     AUTO_FD int fd = file_open_dir(AT_FDCWD, dir, err);
     if (fd < 0 || !file_remove_tree(fd, SUPERVISOR_CONTEXTS_FILE, err))
         return false;
-    struct open_how how = {.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-    AUTO_FD int parent = (int)syscall(SYS_openat2, fd, CHECKPOINTS_PARENT, &how, sizeof how);
-    AUTO_FD int old =
-        parent < 0 ? -1 : (int)syscall(SYS_openat2, parent, CHECKPOINTS, &how, sizeof how);
-    DIR *checkpoints = old < 0 ? NULL : fdopendir(old);
-    if (!checkpoints)
-        return true;
-    old = -1;
+    AUTO_DIR DIR *checkpoints = dir_adopt(file_open_resolving(
+        fd, CHECKPOINTS, O_RDONLY | O_DIRECTORY, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS));
     /* The folder itself stays, for the sandbox's user may have no right to make it again. */
-    bool ok = true;
-    for (const struct dirent *entry; ok && (entry = readdir(checkpoints));) {
-        if (entry->d_name[0] != '.')
-            ok = file_remove_tree(dirfd(checkpoints), entry->d_name, err);
+    for (const char *name; checkpoints && (name = dir_next(checkpoints));) {
+        if (*name != '.' && !file_remove_tree(dirfd(checkpoints), name, err))
+            return false;
     }
-    closedir(checkpoints);
-    return ok;
+    return true;
 }
 
 bool folder_forget_variables(const char *dir, error *err)

@@ -1,10 +1,10 @@
 #include "sandbox/layer_copy.h"
 
 #include "base/alloc.h"
+#include "base/dir.h"
 #include "base/file.h"
 #include "sandbox/disk.h"
 
-#include <dirent.h>
 #include <endian.h>
 #include <linux/capability.h>
 #include <linux/limits.h>
@@ -126,15 +126,12 @@ static bool copy_file(copier *c, const entry *e, error *err)
 
 static bool copy_children(copier *c, DIR *from, int to, error *err)
 {
-    for (;;) {
-        errno = 0;
-        const struct dirent *child = readdir(from);
-        if (!child)
-            return errno == 0 || error_errno(err, errno, "read a folder");
-        entry e = {.from_dir = dirfd(from), .to_dir = to, .name = child->d_name};
-        if (strcmp(e.name, ".") != 0 && strcmp(e.name, "..") != 0 && !copy_entry(c, &e, err))
+    for (const char *name; (name = dir_next(from));) {
+        entry e = {.from_dir = dirfd(from), .to_dir = to, .name = name};
+        if (!copy_entry(c, &e, err))
             return false;
     }
+    return errno == 0 || error_errno(err, errno, "read a folder");
 }
 
 static bool copy_folder(copier *c, const entry *e, error *err)
@@ -144,15 +141,12 @@ static bool copy_folder(copier *c, const entry *e, error *err)
                          LAYER_COPY_MAX_DEPTH, e->name);
     int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
     AUTO_FD int to = mkdirat(e->to_dir, e->name, 0700) < 0 ? -1 : openat(e->to_dir, e->name, flags);
-    AUTO_FD int from = to < 0 ? -1 : openat(e->from_dir, e->name, flags);
-    DIR *children = from < 0 ? NULL : fdopendir(from);
+    AUTO_DIR DIR *children = to < 0 ? NULL : dir_adopt(openat(e->from_dir, e->name, flags));
     if (!children)
         return error_errno(err, errno, "copy folder %s", e->name);
-    from = -1;
     c->depth++;
     bool ok = copy_children(c, children, to, err) && copy_metadata(c, e, dirfd(children), to, err);
     c->depth--;
-    closedir(children);
     return ok;
 }
 

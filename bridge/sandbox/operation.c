@@ -79,7 +79,8 @@ void operation_settle(void *data, const error *err)
     run(op->sandbox);
 }
 
-void operation_settle_call(void *data, json_t *result, const error *err)
+/* Adds the call's result to the operation's. */
+static void settle_call(void *data, json_t *result, const error *err)
 {
     operation *op = data;
     if (result)
@@ -89,7 +90,7 @@ void operation_settle_call(void *data, json_t *result, const error *err)
 
 void operation_call(operation *op, json_t *request, uint64_t timeout_ms)
 {
-    sandbox_call(op->sandbox, SANDBOX_SUPERVISOR, request, timeout_ms, operation_settle_call,
+    sandbox_call(op->sandbox, SANDBOX_SUPERVISOR, request, timeout_ms, settle_call,
                  operation_await(op));
     json_decref(request);
 }

@@ -60,9 +60,6 @@ static inline bool operation_failed(const operation *op)
 operation *operation_await(operation *op);
 void operation_settle(void *data, const error *err);
 
-/* A sandbox_done that settles, and adds the call's result to the operation's. */
-void operation_settle_call(void *data, json_t *result, const error *err);
-
 /* Calls the supervisor with request, which this consumes. */
 void operation_call(operation *op, json_t *request, uint64_t timeout_ms);
 

@@ -3,14 +3,12 @@
 #include "base/disk_usage.h"
 
 #include "base/buffer.h"
+#include "base/dir.h"
+#include "base/file.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/syscall.h>
 
 enum { BLOCK_BYTES = 512, MAX_RESERVE_BYTES = 256 * 1024 * 1024, RESERVE_SHARE = 20 };
 
@@ -29,18 +27,14 @@ typedef struct {
 
 static int open_folder(int dir_fd, const char *path)
 {
-    struct open_how how = {.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_NO_SYMLINKS};
-    return (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof how);
+    return file_open_resolving(dir_fd, path, O_RDONLY | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
 }
 
 static void count_entries(walk *w, DIR *dir)
 {
-    for (const struct dirent *entry; (entry = readdir(dir));) {
-        const char *name = entry->d_name;
+    for (const char *name; (name = dir_next(dir));) {
         struct stat status;
-        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
-            fstatat(w->fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        if (fstatat(w->fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
         uint64_t shares = S_ISDIR(status.st_mode) || status.st_nlink == 0 ? 1 : status.st_nlink;
         w->bytes += (uint64_t)status.st_blocks * BLOCK_BYTES / shares;
@@ -57,16 +51,13 @@ static void enter(walk *w, int dir_fd, const char *path, size_t names_start)
     w->names.len = names_start;
     struct stat status;
     /* Going through "." proves that the folder may be searched, and so left again. */
-    AUTO_FD int listing_fd = fd < 0 || fstat(fd, &status) < 0 ? -1 : open_folder(fd, ".");
-    DIR *dir = listing_fd < 0 ? NULL : fdopendir(listing_fd);
+    AUTO_DIR DIR *dir = fd < 0 || fstat(fd, &status) < 0 ? NULL : dir_adopt(open_folder(fd, "."));
     if (!dir)
         return;
-    listing_fd = -1;
     fd_close(&w->fd);
     w->fd = TAKE_FD(fd);
     buffer_append(&w->levels, &(level){status.st_ino, names_start}, sizeof(level));
     count_entries(w, dir);
-    closedir(dir);
 }
 
 static const level *innermost(const walk *w)

@@ -1,11 +1,12 @@
 #include "base/file.h"
 
 #include "base/alloc.h"
+#include "base/dir.h"
 
-#include <dirent.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 bool file_write_all(int fd, span bytes, error *err)
 {
@@ -97,10 +98,10 @@ int file_open_dir(int dir_fd, const char *path, error *err)
     return fd;
 }
 
-static void dir_close(DIR **dir)
+int file_open_resolving(int dir_fd, const char *path, int flags, uint64_t resolve)
 {
-    if (*dir)
-        closedir(TAKE(*dir));
+    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = resolve};
+    return (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof how);
 }
 
 static DIR *open_for_removal(int dir_fd, const char *name)
@@ -113,7 +114,7 @@ static DIR *open_for_removal(int dir_fd, const char *name)
         return NULL;
     /* Entries can be removed only from a folder that its owner may write. */
     fchmod(fd, 0700);
-    return fdopendir(fd);
+    return dir_adopt(fd);
 }
 
 static bool remove_leaf(int dir_fd, const char *name)
@@ -125,9 +126,8 @@ static bool remove_leaf(int dir_fd, const char *name)
 /* Removes what it can of dir, and adds the names of folders that are not empty to pending. */
 static bool remove_leaves(DIR *dir, buffer *pending)
 {
-    for (struct dirent *entry; (entry = readdir(dir));) {
-        const char *name = entry->d_name;
-        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || remove_leaf(dirfd(dir), name))
+    for (const char *name; (name = dir_next(dir));) {
+        if (remove_leaf(dirfd(dir), name))
             continue;
         if (errno != ENOTEMPTY)
             return false;
@@ -171,7 +171,7 @@ bool file_remove_tree(int dir_fd, const char *path, error *err)
 {
     if (remove_leaf(dir_fd, path))
         return true;
-    AUTO(dir_close) DIR *dir = errno == ENOTEMPTY ? open_for_removal(dir_fd, path) : NULL;
+    AUTO_DIR DIR *dir = errno == ENOTEMPTY ? open_for_removal(dir_fd, path) : NULL;
     return (dir && empty_tree(&dir) && remove_leaf(dir_fd, path)) ||
            error_errno(err, errno, "remove %s", path);
 }

@@ -5,6 +5,8 @@
 #include "base/error.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 bool file_write_all(int fd, span bytes, error *err);
@@ -26,6 +28,9 @@ MUST_CHECK bool file_make_parents(int dir_fd, const char *path, mode_t mode, err
 
 /* A descriptor for a folder, or -1. */
 int file_open_dir(int dir_fd, const char *path, error *err);
+
+/* openat, with the RESOLVE_ flags of openat2 to say where path may lead. Sets errno. */
+int file_open_resolving(int dir_fd, const char *path, int flags, uint64_t resolve);
 
 /* rm -rf, of any depth, never following a link or stopping at a mode. A missing path is fine. */
 bool file_remove_tree(int dir_fd, const char *path, error *err);

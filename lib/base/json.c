@@ -113,6 +113,19 @@ bool json_field_string_map(const json_t *object, const char *key, json_t **out, 
     return true;
 }
 
+bool json_field_env(const json_t *object, const char *key, json_t **out, error *err)
+{
+    const char *name;
+    size_t len;
+    const json_t *value;
+    json_object_keylen_foreach (given(object, key), name, len, value) {
+        if (len == 0 || strcspn(name, "=") != len)
+            return error_set(err, ERR_INVALID, "%s: '%.100s' cannot be a variable's name", key,
+                             name);
+    }
+    return json_field_string_map(object, key, out, err);
+}
+
 bool json_field_string_list(const json_t *object, const char *key, json_t **out, error *err)
 {
     json_t *list = given(object, key);

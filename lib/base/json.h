@@ -34,6 +34,8 @@ MUST_CHECK bool json_field_integer(const json_t *object, const char *key, int64_
 /* An object whose values are all strings. */
 MUST_CHECK bool json_field_string_map(const json_t *object, const char *key, json_t **out,
                                       error *err);
+/* The same, with keys that can name environment variables. */
+MUST_CHECK bool json_field_env(const json_t *object, const char *key, json_t **out, error *err);
 /* An array of strings. */
 MUST_CHECK bool json_field_string_list(const json_t *object, const char *key, json_t **out,
                                        error *err);

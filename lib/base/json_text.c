@@ -33,16 +33,6 @@ size_t json_text_plain_len(span text)
     return len;
 }
 
-static size_t ascii_len(span text)
-{
-    size_t len = 0;
-    while (text.len - len >= sizeof(lanes) && !any_lane(load(text.data + len) < 0))
-        len += sizeof(lanes);
-    while (len < text.len && (signed char)text.data[len] >= 0)
-        len++;
-    return len;
-}
-
 static void add_unit(buffer *out, uint32_t unit)
 {
     static const char hex[] = "0123456789abcdef";
@@ -65,10 +55,10 @@ static void add_escaped(buffer *out, uint32_t character)
     }
 }
 
-static inline void escape_between_runs(buffer *out, span text, size_t (*run_len)(span))
+void json_text_escape(buffer *out, span text)
 {
     while (text.len > 0) {
-        size_t taken = run_len(text);
+        size_t taken = json_text_plain_len(text);
         buffer_append(out, text.data, taken);
         if (taken < text.len) {
             uint32_t character;
@@ -77,16 +67,6 @@ static inline void escape_between_runs(buffer *out, span text, size_t (*run_len)
         }
         text = span_after(text, taken);
     }
-}
-
-void json_text_escape(buffer *out, span text)
-{
-    escape_between_runs(out, text, json_text_plain_len);
-}
-
-void json_text_to_ascii(buffer *out, span json)
-{
-    escape_between_runs(out, json, ascii_len);
 }
 
 void json_text_quote(buffer *out, span text)

@@ -9,8 +9,5 @@ void json_text_quote(buffer *out, span text);
 /* The same without the quotes. */
 void json_text_escape(buffer *out, span text);
 
-/* Appends JSON that is already valid, escaping what is not ASCII in its strings. */
-void json_text_to_ascii(buffer *out, span json);
-
 /* How many bytes at the start of text are ASCII that a JSON string holds as it is. */
 size_t json_text_plain_len(span text);

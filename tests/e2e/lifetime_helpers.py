@@ -68,9 +68,8 @@ def supervisor_pid(sandbox):
     try:
         with socket.socket(socket.AF_UNIX) as probe:
             probe.connect(f"/proc/self/fd/{directory}/supervisor.sock")
-            return struct.unpack("3i", probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[
-                0
-            ]
+            credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            return struct.unpack("3i", credentials)[0]
     except (ConnectionError, FileNotFoundError):
         return None
     finally:

@@ -1,32 +1,12 @@
 """What tests need to know of a sandbox's supervisor and its stored contexts."""
 
 import json
-import os
-import select
-import signal
-import socket
-import struct
 from pathlib import Path
 
 from harness import Execution, wait_until
+from lifetime_helpers import folder, kill_and_wait, supervisor_pid, upload
 
 CRASH = "import os; os.kill(os.getpid(), 9)"
-
-
-def folder(sandbox):
-    return sandbox.bridge.state_dir / "sandboxes" / sandbox.id
-
-
-def supervisor_pid(sandbox):
-    with socket.socket(socket.AF_UNIX) as connection:
-        directory = os.open(folder(sandbox), os.O_PATH)
-        try:
-            connection.connect(f"/proc/self/fd/{directory}/supervisor.sock")
-        finally:
-            os.close(directory)
-        return struct.unpack(
-            "3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        )[0]
 
 
 def process_status(pid, field):
@@ -36,10 +16,7 @@ def process_status(pid, field):
 
 def kill_supervisor(sandbox):
     """As a power cut would. Returns once the sandbox answers again."""
-    process = os.pidfd_open(supervisor_pid(sandbox))
-    signal.pidfd_send_signal(process, signal.SIGKILL)
-    select.select([process], [], [], 60)
-    os.close(process)
+    kill_and_wait(supervisor_pid(sandbox))
     wait_until(lambda: sandbox.request("GET", "/contexts").status == 200, "the sandbox to wake")
 
 
@@ -89,5 +66,4 @@ def wait_for(path):
 
 
 def open_gate(sandbox, path):
-    headers = {"Content-Type": "application/octet-stream"}
-    sandbox.request("POST", f"/files?path={path}", b"open", headers).expect(200)
+    upload(sandbox, path, b"open").expect(200)

@@ -3,14 +3,14 @@
 import pytest
 
 import harness
+import lifetime_helpers
 import local_packages
 
 EXAMPLE = harness.ROOT / "examples" / "untidy_spreadsheet"
 
 
 def upload(sandbox, path):
-    headers = {"Content-Type": "application/octet-stream"}
-    sandbox.request("POST", f"/files?path={path.name}", path.read_bytes(), headers).expect(200)
+    lifetime_helpers.upload(sandbox, path.name, path.read_bytes()).expect(200)
 
 
 def bash(sandbox, command):

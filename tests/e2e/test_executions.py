@@ -11,16 +11,15 @@ import nbformat
 import pytest
 
 from harness import wait_until
+from lifetime_helpers import folder, supervisor_pid
 from supervised import (
     contexts,
     ending,
     executions,
     finish,
-    folder,
     open_gate,
     process_status,
     replay,
-    supervisor_pid,
     wait_for,
 )
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from supervised import ending, finish, process_status, supervisor_pid
+from lifetime_helpers import supervisor_pid
+from supervised import ending, finish, process_status
 
 SCRIPT = (Path(__file__).parent / "scripted_kernel.py").read_text()
 KERNELS = {

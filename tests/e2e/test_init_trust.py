@@ -12,9 +12,8 @@ import pytest
 
 import harness
 import lying_init
-from lifetime_helpers import LIGHT, new, post
+from lifetime_helpers import LIGHT, folder, new, post, supervisor_pid
 from lying_init import frame
-from supervised import folder, supervisor_pid
 
 JSON, DATA, END, ERROR = 1, 2, 3, 4
 

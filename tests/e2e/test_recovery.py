@@ -7,17 +7,16 @@ import time
 import pytest
 
 from harness import wait_until
+from lifetime_helpers import connect, folder, supervisor_pid
 from supervised import (
     CRASH,
     contexts,
     ending,
     executions,
     finish,
-    folder,
     kill_supervisor,
     open_gate,
     replay,
-    supervisor_pid,
     wait_for,
     wait_for_checkpoint,
 )
@@ -33,10 +32,6 @@ def save(sandbox, code):
 
 def hibernate(sandbox):
     return sandbox.bridge.request("POST", sandbox.path + "/hibernate").expect(200).json
-
-
-def wake(sandbox):
-    sandbox.bridge.request("POST", sandbox.path + "/connect", {"timeout": 0}).expect(200, 201)
 
 
 def kill_idle_kernel(sandbox, pid):
@@ -82,7 +77,7 @@ def test_a_detached_death_counts_as_told_only_once_somebody_has_read_it(sandbox,
         assert replay(sandbox, execution_id).error["name"] == "KernelDied"
     else:
         hibernate(sandbox)
-        wake(sandbox)
+        connect(sandbox)
         assert "after cell 1" in assert_told_once(sandbox)["value"]
     assert sandbox.run("x").text == "1"
 
@@ -118,7 +113,7 @@ def test_after_a_power_cut_contexts_and_logs_come_back(sandbox):
 def test_what_hibernation_reported_is_not_reported_again(sandbox):
     execution_id = sandbox.run(f"x = 1; {GENERATOR}; print('logged')").events[0]["id"]
     assert "numbers" in str(hibernate(sandbox))
-    wake(sandbox)
+    connect(sandbox)
     assert sandbox.run("x").text == "1"
     assert replay(sandbox, execution_id).stdout == "logged\n"
 
@@ -128,7 +123,7 @@ def test_hibernation_interrupts_a_running_cell_and_saves_its_work(sandbox):
         execution_id = stream.until("execution")["id"]
         stream.until("stdout")
     hibernate(sandbox)
-    wake(sandbox)
+    connect(sandbox)
     assert replay(sandbox, execution_id).error["name"] == "SandboxStopped"
     assert sandbox.run("x").text == "1"
 
@@ -139,14 +134,14 @@ def test_a_failed_save_refuses_hibernation_and_loses_nothing(sandbox):
     assert "could not be saved" in refusal.json["message"]
     sandbox.run(f"x += 1\n!chmod -R u+w {CHECKPOINTS}")
     hibernate(sandbox)
-    wake(sandbox)
+    connect(sandbox)
     assert sandbox.run("x").text == "2"
 
 
 def test_another_language_comes_back_empty_and_says_so(sandbox):
     sandbox.run("x=1", language="bash")
     assert "bash" in str(hibernate(sandbox))
-    wake(sandbox)
+    connect(sandbox)
     assert assert_told_once(sandbox, language="bash")["variables"] == "lost"
     assert sandbox.run("echo ${x-unset}", language="bash").stdout == "unset\n"
 
@@ -156,7 +151,7 @@ def test_a_damaged_checkpoint_is_reported(sandbox):
     hibernate(sandbox)
     (checkpoint,) = (folder(sandbox) / "files" / CHECKPOINTS[1:]).glob("*/*/variables")
     checkpoint.write_bytes(checkpoint.read_bytes()[:-20])
-    wake(sandbox)
+    connect(sandbox)
     told = assert_told_once(sandbox)
     assert ("damaged" in told["value"], told["variables"]) == (True, "lost")
 
@@ -216,7 +211,7 @@ def test_under_random_disruption_every_cell_ends_and_no_rollback_goes_untold(san
                 sandbox.request("POST", f"{context}/{action}").expect(200, 204)
             elif action == "sleep":
                 hibernate(sandbox)
-                wake(sandbox)
+                connect(sandbox)
         if ending(replay(sandbox, execution_id))["variables"] != "kept":
             expected = None
         if action == "restart":
@@ -240,7 +235,7 @@ def test_what_a_thread_does_after_a_checkpoint_survives_hibernation(sandbox):
     open_gate(sandbox, "/tmp/gate")
     wait_until(lambda: sandbox.request("GET", "/files?path=/tmp/done").status == 200)
     hibernate(sandbox)
-    wake(sandbox)
+    connect(sandbox)
     after = sandbox.run("x")
     assert after.text == "2"
     assert (after.stdout, after.of_type("omitted")) == ("between\n", [])
@@ -257,7 +252,7 @@ def test_output_from_between_cells_outlives_its_supervisor_and_arrives_once(sand
     assert sandbox.run("", context_id=sandbox.new_context()).stdout == ""
     assert sandbox.run("").stdout.startswith("between\nxxx")
     hibernate(sandbox)
-    wake(sandbox)
+    connect(sandbox)
     assert sandbox.run("").stdout == ""
 
 
@@ -277,7 +272,7 @@ def test_a_cell_that_hibernation_left_unrun_is_not_told_of_a_loss(sandbox):
         with sandbox.stream("x = 2", detach=True) as waiting:
             execution_id = waiting.until("execution")["id"]
         hibernate(sandbox)
-    wake(sandbox)
+    connect(sandbox)
     unrun = replay(sandbox, execution_id).error
     assert (unrun["name"], unrun["variables"]) == ("SandboxStopped", "kept")
     assert sandbox.run("x").text == "1"
@@ -289,7 +284,7 @@ def test_hibernation_never_takes_the_saver_for_a_background_process(sandbox):
         sandbox.run("x = bytes(5_000_000)")
         time.sleep(rest / 1000)
         assert hibernate(sandbox)["notKept"] == []
-        wake(sandbox)
+        connect(sandbox)
 
 
 def test_a_rollback_is_told_even_if_the_disk_had_no_room_to_note_the_cell(sandbox):

@@ -8,8 +8,8 @@ import pytest
 
 import harness
 from harness import wait_until
-from lifetime_helpers import LIGHT, descendants, new, upload
-from supervised import contexts, folder, supervisor_pid, wait_for_checkpoint
+from lifetime_helpers import LIGHT, descendants, folder, new, supervisor_pid, upload
+from supervised import contexts, wait_for_checkpoint
 
 LIMIT_MB = 32
 FILL = "for _ in range(400): file.write(bytes(1 << 20)); time.sleep(0.002)\ntime.sleep(30)"

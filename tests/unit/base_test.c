@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/json_text.h"
+#include "base/number.h"
 #include "base/utf8.h"
 
 #include <setjmp.h>
@@ -81,6 +82,34 @@ static void a_tree_is_removed_at_any_depth_without_following_links(void **state)
     assert_true(file_remove_tree(AT_FDCWD, top, NULL));
 }
 
+static void a_number_is_the_whole_text_and_in_range(void **state)
+{
+    (void)state;
+    int64_t number = 0;
+    assert_true(number_parse("-5", -5, 5, &number));
+    static const char *const refused[] = {"", "x", "1x", "1.0", "-6", "9223372036854775808"};
+    for (size_t i = 0; i < ARRAY_LEN(refused); i++)
+        assert_false(number_parse(refused[i], -5, INT64_MAX, &number));
+    assert_false(number_parse("6", -5, 5, &number));
+    assert_int_equal(number, -5);
+}
+
+static void an_environment_holds_only_what_exec_can_pass(void **state)
+{
+    (void)state;
+    AUTO_JSON json_t *fields =
+        json_pack("{s:{ss}, s:{ss}, s:{ss}, s:{si}, s:[]}", "good", "A", "b=c", "empty", "", "x",
+                  "equals", "A=B", "x", "number", "A", 1, "list");
+    json_t *env = NULL;
+    static const char *const refused[] = {"empty", "equals", "number", "list"};
+    for (size_t i = 0; i < ARRAY_LEN(refused); i++)
+        assert_false(json_field_env(fields, refused[i], &env, NULL));
+    assert_true(json_field_env(fields, "absent", &env, NULL));
+    assert_null(env);
+    assert_true(json_field_env(fields, "good", &env, NULL));
+    assert_string_equal(json_get_string(env, "A"), "b=c");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -88,6 +117,8 @@ int main(void)
         cmocka_unit_test(any_bytes_are_quoted_as_ascii_json_of_the_repaired_text),
         cmocka_unit_test(damaged_text_is_repaired_as_python_does),
         cmocka_unit_test(a_tree_is_removed_at_any_depth_without_following_links),
+        cmocka_unit_test(a_number_is_the_whole_text_and_in_range),
+        cmocka_unit_test(an_environment_holds_only_what_exec_can_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -113,13 +113,11 @@ static bool read_limit(const json_t *body, const char *name, int64_t min, uint32
 
 static bool read_env(const json_t *body, json_t **env, error *err)
 {
-    if (!json_field_string_map(body, "envVars", env, err))
+    if (!json_field_env(body, "envVars", env, err))
         return false;
     const char *name;
     json_t *value;
     json_object_foreach (*env, name, value) {
-        if (!*name || strchr(name, '='))
-            return error_set(err, ERR_INVALID, "envVars: \"%.100s\" cannot be a name", name);
         if (strlen(name) + json_string_length(value) + sizeof "=" > MAX_VARIABLE_LEN)
             return error_set(err, ERR_INVALID, "envVars: %.100s is over the limit of %d bytes",
                              name, MAX_VARIABLE_LEN);

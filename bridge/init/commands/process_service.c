@@ -32,17 +32,6 @@ static char *working_folder(const account *user, const char *cwd, error *err)
     return NULL;
 }
 
-static bool check_variable_names(json_t *envs, error *err)
-{
-    const char *name;
-    json_t *value;
-    json_object_foreach (envs, name, value) {
-        if (!*name || strchr(name, '='))
-            return error_set(err, ERR_INVALID, "'%s' cannot be the name of a variable", name);
-    }
-    return true;
-}
-
 /* From E2B's ProcessConfig to what child_start takes. */
 static json_t *parse_launch(const account *user, json_t *config, error *err)
 {
@@ -52,7 +41,7 @@ static json_t *parse_launch(const account *user, json_t *config, error *err)
         !json_field_string(config, "cmd", &cmd, err) ||
         !json_field_string(config, "cwd", &cwd, err) ||
         !json_field_string_list(config, "args", &args, err) ||
-        !json_field_string_map(config, "envs", &envs, err) || !check_variable_names(envs, err))
+        !json_field_env(config, "envs", &envs, err))
         return NULL;
     if (!*cmd) {
         error_set(err, ERR_INVALID, "process.cmd must name a program");

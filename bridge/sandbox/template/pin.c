@@ -3,10 +3,10 @@
 #include "sandbox/template/pin.h"
 
 #include "base/alloc.h"
+#include "base/dir.h"
 #include "base/file.h"
 #include "sandbox/template/template.h"
 
-#include <dirent.h>
 #include <libgen.h>
 #include <sodium.h>
 #include <sys/stat.h>
@@ -41,16 +41,15 @@ typedef bool entry_test(const char *path, const struct stat *version);
 
 static bool any_entry(const char *path, entry_test *passes, const struct stat *version)
 {
-    DIR *dir = opendir(path);
+    AUTO_DIR DIR *dir = opendir(path);
     if (!dir)
         return errno != ENOENT;
-    bool found = false;
-    for (struct dirent *entry; !found && (entry = readdir(dir));) {
-        AUTO_FREE char *child = xasprintf("%s/%s", path, entry->d_name);
-        found = entry->d_name[0] != '.' && passes(child, version);
+    for (const char *name; (name = dir_next(dir));) {
+        AUTO_FREE char *child = xasprintf("%s/%s", path, name);
+        if (*name != '.' && passes(child, version))
+            return true;
     }
-    closedir(dir);
-    return found;
+    return false;
 }
 
 static bool is_holder(const char *path, const struct stat *version)

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/number.h"
 
 #include <stdarg.h>
 #include <strings.h>
@@ -107,9 +108,8 @@ static json_t *read_flag(reader *r, const char *path)
 
 static json_t *read_count(reader *r, const char *path)
 {
-    char *end = NULL;
-    long long count = scalar(r) ? strtoll(scalar(r), &end, 10) : 0;
-    if (!end || *end || count < 1 || count > INT32_MAX)
+    int64_t count;
+    if (!scalar(r) || !number_parse(scalar(r), 1, INT32_MAX, &count))
         return refuse(r, "%s: expected a whole number from 1 to %d", path, INT32_MAX);
     return json_integer(count);
 }

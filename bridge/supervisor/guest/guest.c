@@ -123,11 +123,6 @@ const sandbox_limits *guest_limits(const guest *g)
     return &g->limits;
 }
 
-const char *guest_dir(const guest *g)
-{
-    return g->dir;
-}
-
 int guest_dir_fd(const guest *g)
 {
     return g->dir_fd;

@@ -24,7 +24,6 @@ const template *guest_template(const guest *g);
 const sandbox_limits *guest_limits(const guest *g);
 
 /* The sandbox's folder on the host. */
-const char *guest_dir(const guest *g);
 int guest_dir_fd(const guest *g);
 
 /* The process's one ZeroMQ context, made on first use. */

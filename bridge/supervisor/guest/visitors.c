@@ -1,10 +1,9 @@
 #include "supervisor/guest/visitors.h"
 
 #include "base/cleanup.h"
+#include "base/dir.h"
 #include "base/log.h"
 
-#include <ctype.h>
-#include <dirent.h>
 #include <fcntl.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
@@ -34,15 +33,13 @@ static bool drop_if_heavy(int number, uint64_t own_network)
 bool visitors_drop_heavy(void)
 {
     AUTO_FD int own = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    DIR *listing = opendir("/proc/self/fd");
+    AUTO_DIR DIR *listing = opendir("/proc/self/fd");
     if (!listing)
         return false;
     bool has_dropped = false;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        if (isdigit(*entry->d_name) &&
-            drop_if_heavy((int)strtol(entry->d_name, NULL, 10), network_of(own)))
+    for (const char *name; (name = dir_next(listing));) {
+        if (drop_if_heavy((int)strtol(name, NULL, 10), network_of(own)))
             has_dropped = true;
     }
-    closedir(listing);
     return has_dropped;
 }

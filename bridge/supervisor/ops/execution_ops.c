@@ -9,20 +9,6 @@
 
 enum { MAX_LISTED_CODE_BYTES = 2 * 1024 * 1024 };
 
-static bool check_variable_names(json_t *env_vars, error *err)
-{
-    const char *name;
-    size_t len;
-    const json_t *value;
-    json_object_keylen_foreach(env_vars, name, len, value)
-    {
-        if (len == 0 || strcspn(name, "=") != len)
-            return error_set(err, ERR_INVALID, "env_vars: \"%.64s\" cannot be a variable's name",
-                             name);
-    }
-    return true;
-}
-
 static bool read_cell(const json_t *request, cell *out, error *err)
 {
     const json_t *code = json_object_get(request, "code");
@@ -30,8 +16,7 @@ static bool read_cell(const json_t *request, cell *out, error *err)
         return error_set(err, ERR_INVALID, "code must be a string");
     json_t *env_vars = NULL;
     *out = (cell){.code = {json_string_value(code), json_string_length(code)}};
-    if (!json_field_string_map(request, "env_vars", &env_vars, err) ||
-        !check_variable_names(env_vars, err) ||
+    if (!json_field_env(request, "env_vars", &env_vars, err) ||
         !json_field_integer(request, "timeout_ms", 0, MAX_TIMEOUT_MS, &out->timeout_ms, err) ||
         !json_field_string(request, "execution_id", &out->execution_id, err))
         return false;

@@ -7,19 +7,16 @@
 
 #include <libgen.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <sys/sendfile.h>
-#include <sys/syscall.h>
 
 static const size_t MAX_READ_LEN = 4 * MIB;
 
 static int open_in_root(int root_fd, const char *path, int flags)
 {
-    struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
     int fd;
     /* EAGAIN: a rename or mount elsewhere on the host coincided with a "..". */
     do
-        fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof how);
+        fd = file_open_resolving(root_fd, path, flags, RESOLVE_IN_ROOT);
     while (fd < 0 && errno == EAGAIN);
     return fd;
 }
