@@ -14,12 +14,13 @@ enum { STATUS_COLUMNS = 74, TAIL_LEN = 4096 };
 
 static const char ERASE_LINE[] = "\r\033[K";
 
-/* What pip says of work that it does not do. Its --quiet would hide the progress as well. */
+/* Lines of pip's that tell of no progress. Its --quiet would hide the progress as well. */
 static const char *const NOISE[] = {
     "Ignoring *: markers * don't match your environment",
     "Requirement already satisfied: *",
     "Looking in indexes: *",
-    "  Downloading *.metadata*",
+    "Looking in links: *",
+    "  Downloading *.whl*", /* follows a "Collecting" line that names the same package */
 };
 
 void report_line(const char *format, ...)
