@@ -26,7 +26,7 @@ def upload(http, source):
 
 def download(sandbox, target):
     connection, response = sandbox.bridge.open("GET", "/files?path=big", None, sandbox.headers)
-    block = memoryview(bytearray(2**20))
+    block = memoryview(bytearray(2**16))
     with target.open("wb") as file:
         while size := response.readinto(block):
             file.write(block[:size])
