@@ -8,7 +8,7 @@
 
 #define METADATA_HEADER "X-Metadata-"
 
-enum { GATHERED_LEN = 128 * KIB };
+enum { GATHERED_LEN = 256 * KIB };
 
 static json_t *new_call(const api_request *request, const char *op)
 {
@@ -93,13 +93,19 @@ static void send_gathered(relay *r)
     buffer_clear(gathered);
 }
 
-/* The body comes in small pieces, and to wake init for each would cost more than to copy them. */
+/* The body comes in small pieces, and to wake init for each would cost more than to copy them.
+ * Pieces of one size also keep its writes on page boundaries. */
 static void on_body(relay *r, span bytes)
 {
     buffer *gathered = relay_request(r)->state;
-    buffer_add(gathered, bytes);
-    if (gathered->len >= GATHERED_LEN)
+    while (gathered->len + bytes.len >= GATHERED_LEN) {
+        size_t fits = GATHERED_LEN - gathered->len;
+        buffer_add(gathered, span_head(bytes, fits));
+        bytes = span_after(bytes, fits);
+        peer_widen(relay_peer(r));
         send_gathered(r);
+    }
+    buffer_add(gathered, bytes);
 }
 
 static void on_body_end(relay *r)

@@ -5,6 +5,8 @@
 
 enum { FIRST_READ = 4 * 1024, LARGEST_READ = 256 * 1024, LINGER_MS = 30 * 1000 };
 
+enum { WIDE_BUFFER_LEN = 2 * 1024 * 1024 };
+
 typedef enum { PEER_OPEN, PEER_BROKEN, PEER_FINISHING, PEER_FREED } peer_state;
 
 struct peer {
@@ -246,6 +248,11 @@ bool peer_send_fds(peer *p, frame_kind kind, const json_t *value, const fd_list 
         return error_errno(err, errno, "send descriptors");
     queue_rest(p, head, buffer_span(&text), (size_t)sent);
     return true;
+}
+
+void peer_widen(peer *p)
+{
+    setsockopt(p->socket, SOL_SOCKET, SO_SNDBUF, &(int){WIDE_BUFFER_LEN}, sizeof(int));
 }
 
 size_t peer_pending(const peer *p)

@@ -45,6 +45,9 @@ void peer_send_last(peer *p, span data);
 MUST_CHECK bool peer_send_fds(peer *p, frame_kind kind, const json_t *value, const fd_list *fds,
                               error *err);
 
+/* For bulk data: a larger socket buffer lets the two sides work at the same time. */
+void peer_widen(peer *p);
+
 size_t peer_pending(const peer *p);
 
 /* While paused no frame is delivered or read, which pushes back on the sender. */
