@@ -18,6 +18,7 @@ enum { MAX_EARLY_DEATHS = 3, EARLY_DEATH_MS = 60 * 1000 };
 
 typedef struct {
     realm_seat *seat;
+    save_turns *save_turns;
     int launches;
     int signals;
     int zygote_control; /* held here, so that calls wait for a zygote that is being replaced */
@@ -89,7 +90,7 @@ static void launch(keeper *k)
         sigemptyset(&none);
         sigprocmask(SIG_SETMASK, &none, NULL);
         prctl(PR_SET_NAME, "cb-supervisor");
-        exit(supervisor_main(k->seat, TAKE_FD(connection)));
+        exit(supervisor_main(k->seat, k->save_turns, TAKE_FD(connection)));
     }
     if (pid > 0) {
         json_object_setn_new_nocheck(k->supervisors, (const char *)&pid, sizeof pid, json_true());
@@ -123,8 +124,10 @@ static bool open_sources(keeper *k, error *err)
     sigaddset(&child_ended, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child_ended, NULL);
     k->signals = signalfd(-1, &child_ended, SFD_CLOEXEC | SFD_NONBLOCK);
+    k->save_turns = save_turns_new((unsigned)CPU_COUNT(&k->seat->cpus));
     int ends[2];
-    if (k->signals < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+    if (!k->save_turns || k->signals < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, errno, "start a keeper");
     k->seat->zygote = ends[0];
     k->zygote_control = ends[1];

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "sandbox/isolation/sandbox_limits.h"
+#include "sandbox/template/sandbox_limits.h"
 #include "sandbox/template/template.h"
 
 typedef struct sandbox sandbox;

@@ -72,8 +72,8 @@ static void serve(roster *r, int listener)
     uv_run(guest_loop(g), UV_RUN_DEFAULT);
 }
 
-static roster *start(const realm_seat *seat, int connection, uv_loop_t *loop, int *listener,
-                     error *err)
+static roster *start(const realm_seat *seat, save_turns *turns, int connection, uv_loop_t *loop,
+                     int *listener, error *err)
 {
     AUTO_JSON json_t *request =
         frame_receive_json(connection, SUPERVISOR_MAX_REQUEST_BYTES, NULL, err);
@@ -82,13 +82,13 @@ static roster *start(const realm_seat *seat, int connection, uv_loop_t *loop, in
         return NULL;
     bool saves_in_background = !json_is_false(json_object_get(request, "checkpoints"));
     *listener = unix_socket_listen(guest_dir_fd(g), SUPERVISOR_SOCKET, err);
-    roster *r = *listener >= 0 ? roster_new(g, saves_in_background, err) : NULL;
+    roster *r = *listener >= 0 ? roster_new(g, saves_in_background ? turns : NULL, err) : NULL;
     if (!r)
         guest_stop(g);
     return r;
 }
 
-int supervisor_main(const realm_seat *seat, int connection_fd)
+int supervisor_main(const realm_seat *seat, save_turns *turns, int connection_fd)
 {
     AUTO_FD int connection = connection_fd;
     /* One worker syncs while the other measures the disk. The default is four. */
@@ -103,7 +103,7 @@ int supervisor_main(const realm_seat *seat, int connection_fd)
     int failed = uv_loop_init(&loop);
     if (failed)
         error_format_errno(&err, -failed, "make an event loop");
-    roster *r = failed ? NULL : start(seat, connection, &loop, &listener, &err);
+    roster *r = failed ? NULL : start(seat, turns, connection, &loop, &listener, &err);
     if (!r) {
         frame_send_error(connection, &err);
         return EXIT_FAILURE;

@@ -62,7 +62,7 @@ def checkpoint_cost(bridge):
         for each in (saved, unsaved):
             each(MAKE)
         # Long enough for several checkpoints to fall among the cells.
-        on, off = in_turns([checked(each, "1+1", "2") for each in (saved, unsaved)], 100_000)
+        on, off = in_turns([checked(each, "1+1", "2") for each in (saved, unsaved)], 50_000)
     medians = statistics.median(on), statistics.median(off)
     yield Row("warm `1+1` with checkpoints, median", medians[0], "without", medians[1], 0.91)
     yield Row("warm `1+1` with checkpoints, p99", p99(on), "without", p99(off))

@@ -5,6 +5,7 @@ import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -91,7 +92,7 @@ def holdings(bridge):
     }
 
 
-def idle_percent(bridge, seconds=20):
+def idle_percent(bridge, seconds=30):
     everyone = [psutil.Process(bridge.process.pid), *ours.realm_processes(bridge)]
 
     def cpu_ns():
@@ -118,7 +119,11 @@ def crowd(bridge):
 
     available = psutil.virtual_memory().available
     sandboxes = in_parallel(make, range(SANDBOXES), 4)
-    settle(120)
+    folders = [bridge.state_dir / "sandboxes" / each.id / "files" for each in sandboxes]
+    for folder in folders:
+        saved = partial(folder.glob, "var/lib/cellbridge/checkpoints/*/*/variables")
+        harness.wait_until(lambda: any(saved()), "a checkpoint", 600)  # noqa: B023
+    time.sleep(5)
     used = (available - psutil.virtual_memory().available) / 2**30
     yield Bound("memory of 1,000 sandboxes, each with a DataFrame", used, 16, "GB")
     yield Bound("their use of one core while idle", idle_percent(bridge), 1, "%")

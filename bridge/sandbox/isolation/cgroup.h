@@ -3,7 +3,7 @@
 
 #include "ipc/frame.h"
 #include "sandbox/isolation/cgroup_layout.h"
-#include "sandbox/isolation/sandbox_limits.h"
+#include "sandbox/template/sandbox_limits.h"
 
 typedef struct cgroup cgroup;
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "sandbox/isolation/sandbox_limits.h"
+#include "sandbox/template/sandbox_limits.h"
 #include "sandbox/template/template.h"
 
 /* What a supervisor inherits from its keeper. */

@@ -4,6 +4,7 @@
 #include "supervisor/context/attachment.h"
 #include "supervisor/context/context_file.h"
 #include "supervisor/context/roster.h"
+#include "supervisor/context/save_turns.h"
 #include "supervisor/kernel/kernel_client.h"
 #include "supervisor/log/failure.h"
 #include "supervisor/log/recorder.h"
@@ -14,8 +15,9 @@ typedef struct {
     resource_watch *watch;
     history *history;
     context_file *file;
-    session *session; /* for the headers of our own messages */
-    bool saves_in_background;
+    session *session;       /* for the headers of our own messages */
+    save_turns *save_turns; /* NULL if there are no background saves */
+    bool has_save_turn;
     int64_t next_save_ms; /* background saves share one budget */
     int holds;            /* while above 0, no cell starts */
     void (*on_change)(void *owner);

@@ -88,18 +88,15 @@ static context *create(roster *r, const char *language, const char *cwd, bool is
     return ctx;
 }
 
-roster *roster_new(guest *g, bool saves_in_background, error *err)
+roster *roster_new(guest *g, save_turns *turns, error *err)
 {
     uv_loop_t *loop = guest_loop(g);
     context_file *file = context_file_open(loop, guest_dir_fd(g), err);
     if (!file)
         return NULL;
     roster *r = xalloc(sizeof *r);
-    r->commons = (context_commons){.guest = g,
-                                   .file = file,
-                                   .saves_in_background = saves_in_background,
-                                   .on_change = on_change,
-                                   .owner = r};
+    r->commons = (context_commons){
+        .guest = g, .file = file, .save_turns = turns, .on_change = on_change, .owner = r};
     TAILQ_INIT(&r->contexts);
     uv_idle_init(loop, &r->after_change);
     r->after_change.data = r;

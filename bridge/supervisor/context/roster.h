@@ -2,6 +2,7 @@
 #pragma once
 
 #include "supervisor/context/context.h"
+#include "supervisor/context/save_turns.h"
 #include "supervisor/guest/resource_watch.h"
 #include "supervisor/log/history.h"
 
@@ -9,8 +10,9 @@ typedef struct roster roster;
 
 enum { ROSTER_MAX_CONTEXTS = 256 };
 
-/* Reads the stored contexts, and does nothing else until roster_start. */
-roster *roster_new(guest *g, bool saves_in_background, error *err);
+/* Reads the stored contexts, and does nothing else until roster_start.
+ * With no turns, there are no background saves. */
+roster *roster_new(guest *g, save_turns *turns, error *err);
 
 /* Starts Python's default kernel, so that the first cell finds it ready. */
 void roster_start(roster *r);

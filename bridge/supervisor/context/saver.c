@@ -1,5 +1,6 @@
 /* Decides when a context is checkpointed. The kernel saves from a fork, so no cell waits for it. */
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "supervisor/context/account.h"
 #include "supervisor/context/internal.h"
@@ -77,14 +78,22 @@ static void on_quiet(void *owner)
 
 static void schedule(context *ctx, bool is_urgent)
 {
-    if (!ctx->commons->saves_in_background || !can_save(ctx) || is_saving(ctx))
+    context_commons *commons = ctx->commons;
+    if (!commons->save_turns || !can_save(ctx) || is_saving(ctx))
         return;
-    int64_t rest_ms = ctx->commons->next_save_ms - now_ms(ctx);
-    if (is_urgent && rest_ms <= 0)
+    int64_t rest_ms = commons->next_save_ms - now_ms(ctx);
+    if (is_urgent && rest_ms <= 0 && !commons->has_save_turn) {
+        commons->has_save_turn = true;
+        rest_ms = save_turns_take(commons->save_turns, clock_monotonic_ms());
+        commons->next_save_ms = now_ms(ctx) + rest_ms;
+    }
+    if (is_urgent && rest_ms <= 0) {
+        commons->has_save_turn = false;
         begin_save(ctx, true);
-    else
+    } else {
         countdown_start(&ctx->saver.timer, context_clock(ctx),
                         rest_ms > QUIET_MS ? rest_ms : QUIET_MS, on_quiet, ctx);
+    }
 }
 
 void saver_note_cell_start(context *ctx)
