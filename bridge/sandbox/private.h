@@ -58,7 +58,8 @@ struct registry {
     char node_id[SANDBOX_NODE_ID_LEN + 1];
     TAILQ_HEAD(sandbox_list, sandbox) sandboxes; /* newest first */
     void *sandboxes_by_id;                       /* a tsearch tree */
-    TAILQ_HEAD(, snapshot) snapshots;            /* newest first */
+    uint64_t removal_count;
+    TAILQ_HEAD(, snapshot) snapshots; /* newest first */
     int64_t last_created_us;
     bool slot_taken[IDENTITY_SLOT_COUNT];
     registry_counts counts;

@@ -5,7 +5,10 @@
 #include "sandbox/disk_watch.h"
 #include "sandbox/expiry.h"
 
+#include <malloc.h>
 #include <search.h>
+
+enum { REMOVALS_PER_TRIM = 64 };
 
 static int compare_ids(const void *a, const void *b)
 {
@@ -31,6 +34,9 @@ void registry_remove(sandbox *s)
     TAILQ_REMOVE(&r->sandboxes, s, link);
     s->listed = false;
     sandbox_unref(s);
+    /* The allocator keeps what a crowd of sandboxes once needed, unless it is asked. */
+    if (++r->removal_count % REMOVALS_PER_TRIM == 0)
+        malloc_trim(0);
 }
 
 sandbox *registry_find(const registry *r, const char *id, error *err)

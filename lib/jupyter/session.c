@@ -13,12 +13,9 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-enum { DIGEST_LEN = crypto_auth_hmacsha256_BYTES, SIGNED_PART_COUNT = 4, BULK_LEN = 16 * 1024 };
-
 struct session {
     bool signs;
-    crypto_auth_hmacsha256_state keyed; /* the state after the key, copied for each message */
-    struct hmac_sha256_ctx keyed_for_bulk;
+    struct hmac_sha256_ctx keyed; /* the state after the key, copied for each message */
     char id[ID_UUID_SIZE];
     atomic_uint_fast64_t message_count;
     pthread_mutex_t seen_lock;
@@ -29,8 +26,7 @@ session *session_new(const char *key)
 {
     session *s = xalloc(sizeof *s);
     s->signs = key[0] != '\0';
-    crypto_auth_hmacsha256_init(&s->keyed, (const unsigned char *)key, strlen(key));
-    hmac_sha256_set_key(&s->keyed_for_bulk, strlen(key), (const uint8_t *)key);
+    hmac_sha256_set_key(&s->keyed, strlen(key), (const uint8_t *)key);
     id_uuid(s->id);
     pthread_mutex_init(&s->seen_lock, NULL);
     return s;
@@ -64,26 +60,8 @@ void session_write_header(session *s, const char *type, uint64_t sequence, buffe
     buffer_add_text(out, "}");
 }
 
-static void digest_with_sodium(const session *s, const span parts[SIGNED_PART_COUNT],
-                               unsigned char digest[DIGEST_LEN])
-{
-    crypto_auth_hmacsha256_state state = s->keyed;
-    for (size_t i = 0; i < SIGNED_PART_COUNT; i++)
-        crypto_auth_hmacsha256_update(&state, (const unsigned char *)parts[i].data, parts[i].len);
-    crypto_auth_hmacsha256_final(&state, digest);
-}
-
-/* Nettle uses the processor's SHA instructions. On a large table or image, libsodium's portable
- * code would take longer than all else that happens to the message. */
-static void digest_with_nettle(const session *s, const span parts[SIGNED_PART_COUNT],
-                               unsigned char digest[DIGEST_LEN])
-{
-    struct hmac_sha256_ctx state = s->keyed_for_bulk;
-    for (size_t i = 0; i < SIGNED_PART_COUNT; i++)
-        hmac_sha256_update(&state, parts[i].len, (const uint8_t *)parts[i].data);
-    hmac_sha256_digest(&state, DIGEST_LEN, digest);
-}
-
+/* Nettle uses the processor's SHA instructions. libsodium's portable code takes five times as long,
+ * which on a large table or image is more than all else that happens to the message. */
 void session_sign(const session *s, const message_parts *parts,
                   char signature[SESSION_SIGNATURE_SIZE])
 {
@@ -91,9 +69,13 @@ void session_sign(const session *s, const message_parts *parts,
     if (!s->signs)
         return;
     const span signed_parts[] = {parts->header, parts->parent, parts->metadata, parts->content};
-    unsigned char digest[DIGEST_LEN];
-    (parts->content.len < BULK_LEN ? digest_with_sodium : digest_with_nettle)(s, signed_parts,
-                                                                              digest);
+    struct hmac_sha256_ctx state = s->keyed;
+    for (size_t i = 0; i < ARRAY_LEN(signed_parts); i++) {
+        if (signed_parts[i].len > 0)
+            hmac_sha256_update(&state, signed_parts[i].len, (const uint8_t *)signed_parts[i].data);
+    }
+    uint8_t digest[SHA256_DIGEST_SIZE];
+    hmac_sha256_digest(&state, sizeof digest, digest);
     sodium_bin2hex(signature, SESSION_SIGNATURE_SIZE, digest, sizeof digest);
 }
 
