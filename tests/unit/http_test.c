@@ -333,6 +333,7 @@ static void only_an_ended_stream_has_a_final_chunk(void **state)
     hold(f, "\r\n");
     http_stream_begin(f->held, 200, NULL, HTTP_UNKNOWN_LENGTH);
     http_stream_write(f->held, SPAN("whole"));
+    expect(f, "whole\r\n");
     http_stream_end(f->held);
     expect(f, "whole\r\n0\r\n\r\n");
 
@@ -347,6 +348,17 @@ static void only_an_ended_stream_has_a_final_chunk(void **state)
     assert_true(has_received(f, "part\r\n"));
     assert_false(has_received(f, "part\r\n0"));
     RUN_UNTIL(f, http_server_connections(f->server) == 1);
+}
+
+static void a_stream_that_ends_before_it_leaves_is_sent_whole(void **state)
+{
+    fixture *f = *state;
+    hold(f, "\r\n");
+    http_stream_begin(f->held, 200, NULL, HTTP_UNKNOWN_LENGTH);
+    http_stream_write(f->held, SPAN("short"));
+    http_stream_end(f->held);
+    expect(f, "\r\n\r\nshort");
+    assert_true(has_received(f, "Content-Length: 5\r\n"));
 }
 
 static void a_full_stream_drains_as_the_client_reads(void **state)
@@ -468,6 +480,7 @@ int main(void)
         TEST(an_upload_that_breaks_off_with_its_last_data_is_noticed),
         TEST(a_disconnect_is_noticed_while_a_stream_is_silent),
         TEST(only_an_ended_stream_has_a_final_chunk),
+        TEST(a_stream_that_ends_before_it_leaves_is_sent_whole),
         TEST(a_full_stream_drains_as_the_client_reads),
         TEST(freeing_the_server_tells_unfinished_requests),
         TEST(a_crowded_server_evicts_the_idle_and_refuses_past_the_busy),
