@@ -90,7 +90,7 @@ static void launch(keeper *k)
         sigemptyset(&none);
         sigprocmask(SIG_SETMASK, &none, NULL);
         prctl(PR_SET_NAME, "cb-supervisor");
-        exit(supervisor_main(k->seat, k->save_turns, TAKE_FD(connection)));
+        _exit(supervisor_main(k->seat, k->save_turns, TAKE_FD(connection)));
     }
     if (pid > 0) {
         json_object_setn_new_nocheck(k->supervisors, (const char *)&pid, sizeof pid, json_true());

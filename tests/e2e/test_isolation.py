@@ -130,6 +130,7 @@ def test_no_variable_or_descriptor_of_the_bridge_gets_in(bridge, env):
     assert SECRET not in environments and bridge.api_key not in environments
     assert "pipe:" in targets
     harmless = ("pipe:", "socket:", "anon_inode:", "/dev/", "/memfd:", "/home/user", "/opt/")
+    harmless += ("/proc/loadavg",)  # the kernel reads the sandbox's newest pid there
     assert [line for line in targets.split("\n") if not line.startswith(harmless)] == []
 
 
