@@ -45,6 +45,9 @@ $(BUILD)/tests/unit/%: $(BUILD)/host/tests/unit/%.o $(BUILD)/host/libtested.a
 $(BUILD)/tests/fuzz/%: $(BUILD)/host/tests/fuzz/%.o $(BUILD)/host/libtested.a
 	$(call link,$(HOST_FLAGS) -fsanitize=fuzzer $(LIBRARIES))
 
+# It draws in the table of commands, which the linker makes only if it has a row.
+$(BUILD)/tests/fuzz/notebook_file_fuzz: $(BUILD)/host/bridge/cli/manual.o
+
 # `make test-unit UNIT_TESTS=tests/unit/buffer_test` runs one; FUZZERS does the same for `fuzz`.
 test-unit:
 	@$(SUBMAKE) BUILD=$(SANITIZED) SANITIZE=1 CFLAGS='-O1 -g' $(UNIT_TESTS:%=$(SANITIZED)/%)
