@@ -2,12 +2,12 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/process.h"
 #include "sandbox/isolation/counters.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <linux/magic.h>
 #include <search.h>
 #include <signal.h>
@@ -27,7 +27,7 @@ typedef uint64_t (*measure)(int process_dir);
 
 static DIR *open_listing(int dir_fd, const char *path)
 {
-    return fdopendir(file_open_dir(dir_fd, path, NULL));
+    return dir_adopt(file_open_dir(dir_fd, path, NULL));
 }
 
 /* The name of the next entry that is a number, or NULL. */
@@ -40,12 +40,6 @@ static const char *next_numbered(DIR *listing)
     return NULL;
 }
 
-static void close_listing(DIR **listing)
-{
-    if (*listing)
-        closedir(*listing);
-}
-
 static bool is_init(const char *pid)
 {
     return strcmp(pid, "1") == 0;
@@ -54,7 +48,7 @@ static bool is_init(const char *pid)
 static tally count(int proc_dir, measure measure_one)
 {
     tally result = {.largest_dir = -1};
-    AUTO(close_listing) DIR *listing = open_listing(proc_dir, ".");
+    AUTO_DIR DIR *listing = open_listing(proc_dir, ".");
     for (const char *pid; (pid = next_numbered(listing));) {
         AUTO_FD int dir = file_open_dir(proc_dir, pid, NULL);
         uint64_t amount = dir >= 0 ? measure_one(dir) : 0;
@@ -132,7 +126,7 @@ bool census_enforce_memory(int proc_dir, uint64_t limit_bytes)
 bool census_kill_all(int proc_dir)
 {
     bool has_killed = false;
-    AUTO(close_listing) DIR *listing = open_listing(proc_dir, ".");
+    AUTO_DIR DIR *listing = open_listing(proc_dir, ".");
     for (const char *pid; (pid = next_numbered(listing));) {
         AUTO_FD int dir = is_init(pid) ? -1 : file_open_dir(proc_dir, pid, NULL);
         has_killed = (dir >= 0 && process_signal(dir, SIGKILL)) || has_killed;
@@ -164,10 +158,10 @@ uint64_t census_unlinked_bytes(int proc_dir, uint64_t *init_bytes)
 {
     uint64_t bytes = *init_bytes = 0;
     void *counted = NULL;
-    AUTO(close_listing) DIR *processes = open_listing(proc_dir, ".");
+    AUTO_DIR DIR *processes = open_listing(proc_dir, ".");
     for (const char *pid; (pid = next_numbered(processes));) {
         AUTO_FREE char *path = xasprintf("%s/fd", pid);
-        AUTO(close_listing) DIR *files = open_listing(proc_dir, path);
+        AUTO_DIR DIR *files = open_listing(proc_dir, path);
         for (const char *name; (name = next_numbered(files));)
             bytes += unlinked_bytes(dirfd(files), name, &counted);
         if (is_init(pid))

@@ -8,7 +8,6 @@
 #include "base/paths.h"
 #include "sandbox/isolation/layers.h"
 
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -33,9 +32,8 @@ bool view_shows(const char *host_path)
 /* The current folder is the new root throughout. */
 static int open_mount_point(const char *path)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
-    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    return file_open_resolving(AT_FDCWD, path, O_PATH | O_CLOEXEC,
+                               RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
 }
 
 static bool attach(int tree, const char *path, error *err)
