@@ -22,8 +22,12 @@ host_objects = $(patsubst %.c,$(BUILD)/host/%.o,$(1))
 guest_objects = $(patsubst %.c,$(BUILD)/guest/%.o,$(1))
 
 LIB_SOURCES := $(call sources,lib)
-SHARED_SOURCES := $(call sources,bridge/sandbox bridge/store bridge/http)
-SERVER_SOURCES := $(call sources,bridge/cli bridge/api bridge/mcp)
+SHARED_SOURCES := $(call sources,bridge/sandbox bridge/store bridge/http bridge/mcp)
+SERVER_SOURCES := $(call sources,bridge/cli/server bridge/api)
+CLI_SOURCES := $(filter-out $(SERVER_SOURCES),$(call sources,bridge/cli))
+# The part of the command line that the server has too.
+PARSER_SOURCES := $(patsubst %,bridge/cli/%.c,main args commands help interrupt terminal \
+	server_options)
 SUPERVISOR_SOURCES := $(call sources,bridge/keeper bridge/supervisor)
 SUDO_SOURCES := $(call sources,bridge/init/sudo)
 INIT_SOURCES := $(filter-out $(SUDO_SOURCES),$(call sources,bridge/init))
@@ -37,8 +41,8 @@ KERNEL_MODULE := $(RUNTIME)/python/cellbridge_kernel/_native.abi3.so
 KERNEL_FILES := $(patsubst kernel/%,$(RUNTIME)/%, \
 	$(shell find kernel/python -name '*.py'))
 
-PROGRAMS := $(BUILD)/cellbridge $(LIBDIR)/cellbridge-supervisor $(KERNEL_MODULE) \
-	$(addprefix $(RUNTIME)/bin/,init sudo driver)
+PROGRAMS := $(BUILD)/cellbridge $(LIBDIR)/cellbridge-server $(LIBDIR)/cellbridge-supervisor \
+	$(KERNEL_MODULE) $(addprefix $(RUNTIME)/bin/,init sudo driver)
 
 .PHONY: programs
 programs: $(PROGRAMS) $(KERNEL_FILES) $(LIBDIR)/recipes
@@ -61,10 +65,10 @@ define link
 @$(CC) $(LINK_FLAGS) $(filter %.o,$^) $(filter %.a,$^) $(1) -o $@
 endef
 
-$(BUILD)/cellbridge: $(call host_objects,$(SERVER_SOURCES)) $(HOST_ARCHIVE)
-	$(call link,$(HOST_FLAGS) $(LIBRARIES))
-
-$(LIBDIR)/cellbridge-supervisor: $(call host_objects,$(SUPERVISOR_SOURCES)) $(HOST_ARCHIVE)
+$(BUILD)/cellbridge: $(call host_objects,$(CLI_SOURCES))
+$(LIBDIR)/cellbridge-server: $(call host_objects,$(SERVER_SOURCES) $(PARSER_SOURCES))
+$(LIBDIR)/cellbridge-supervisor: $(call host_objects,$(SUPERVISOR_SOURCES))
+$(BUILD)/cellbridge $(LIBDIR)/cellbridge-server $(LIBDIR)/cellbridge-supervisor: $(HOST_ARCHIVE)
 	$(call link,$(HOST_FLAGS) $(LIBRARIES))
 
 # Static, so that they start at once and in any root file system.

@@ -1,13 +1,10 @@
 #include "api/auth.h"
 
-#include "base/alloc.h"
+#include "api/signed_url.h"
 #include "base/clock.h"
 
 #include <sodium.h>
 #include <strings.h>
-
-#define SIGNATURE_PREFIX "v1_"
-#define SIGNATURE_BASE64 sodium_base64_VARIANT_ORIGINAL_NO_PADDING
 
 bool auth_secret_matches(const char *given, const char *secret)
 {
@@ -76,58 +73,26 @@ static sandbox *open_by_token(const api_request *request, error *err)
     return s && check_tokens(request, s, err) ? s : NULL;
 }
 
-/* SHA-256 of PATH:OPERATION:USER:TOKEN[:EXPIRY]. `head` has taken in all before the token. */
-static bool signed_by(const sandbox *s, crypto_hash_sha256_state head, const char *expiry,
-                      const unsigned char signature[crypto_hash_sha256_BYTES])
-{
-    AUTO_FREE char *tail =
-        xasprintf("%s%s%s", sandbox_access_token(s), expiry ? ":" : "", expiry ? expiry : "");
-    unsigned char expected[crypto_hash_sha256_BYTES];
-    crypto_hash_sha256_update(&head, (unsigned char *)tail, strlen(tail));
-    crypto_hash_sha256_final(&head, expected);
-    sodium_memzero(tail, strlen(tail));
-    return sodium_memcmp(expected, signature, sizeof expected) == 0;
-}
-
-static bool decode_signature(const char *text, unsigned char signature[crypto_hash_sha256_BYTES])
-{
-    span encoded = span_after(span_of(text), strlen(SIGNATURE_PREFIX));
-    size_t len = 0;
-    return span_starts_with(span_of(text), SIGNATURE_PREFIX) &&
-           sodium_base642bin(signature, crypto_hash_sha256_BYTES, encoded.data, encoded.len, NULL,
-                             &len, NULL, SIGNATURE_BASE64) == 0 &&
-           len == crypto_hash_sha256_BYTES;
-}
-
 /* A signed URL names no sandbox, so each one's token is tried. */
-static sandbox *find_signer(const api_request *request, const char *expiry)
-{
-    const http_request *http = request->http;
-    unsigned char signature[crypto_hash_sha256_BYTES];
-    if (!decode_signature(http_query(http, "signature"), signature))
-        return NULL;
-    AUTO_FREE char *head = xasprintf("%s:%s:%s:", http_query(http, "path") ?: "",
-                                     strcmp(http_method(http), "GET") == 0 ? "read" : "write",
-                                     http_query(http, "username") ?: "");
-    crypto_hash_sha256_state state;
-    crypto_hash_sha256_init(&state);
-    crypto_hash_sha256_update(&state, (unsigned char *)head, strlen(head));
-    sandbox *s = NULL;
-    while ((s = registry_next(request->api->sandboxes, s)) &&
-           !signed_by(s, state, expiry, signature))
-        ;
-    return s;
-}
-
 static sandbox *open_by_signature(const api_request *request, error *err)
 {
+    const http_request *http = request->http;
     int64_t expiry_s = INT64_MAX;
     if (!api_query_integer(request, "signature_expiration", INT64_MIN, INT64_MAX, &expiry_s, err))
         return NULL;
-    /* With a colon in it, the signature for one path could be passed off as another's. */
-    bool ambiguous = strchr(http_query(request->http, "username") ?: "", ':');
-    const char *expiry = http_query(request->http, "signature_expiration");
-    sandbox *s = ambiguous ? NULL : find_signer(request, expiry);
+    signed_url_grant grant = {
+        .path = http_query(http, "path") ?: "",
+        .writes = strcmp(http_method(http), "GET") != 0,
+        .user = http_query(http, "username") ?: "",
+        .expiry = http_query(http, "signature_expiration"),
+    };
+    signed_url url;
+    sandbox *s = NULL;
+    if (signed_url_parse(&url, &grant, http_query(http, "signature"))) {
+        while ((s = registry_next(request->api->sandboxes, s)) &&
+               !signed_url_is_by(&url, sandbox_access_token(s)))
+            ;
+    }
     if (s && expiry_s >= clock_epoch_ms() / 1000)
         return s;
     error_format(err, ERR_UNAUTHENTICATED,

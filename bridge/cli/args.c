@@ -13,6 +13,7 @@
 enum { LONG_OPTION_BASE = 256 };
 
 struct cli_args {
+    char **words;
     const cli_option *options[COMMAND_MAX_OPTIONS];
     const char **values[COMMAND_MAX_OPTIONS]; /* each ended by NULL; a flag's value is "" */
     size_t option_count;
@@ -98,6 +99,7 @@ static bool check_operands(const cli_args *args, const char *pattern, error *err
 cli_args *args_parse(const cli_command *command, int argc, char **argv, error *err)
 {
     cli_args *args = xalloc(sizeof *args);
+    args->words = argv;
     args->option_count = command_options(command, args->options);
     for (size_t i = 0; i < args->option_count; i++)
         args->values[i] = xalloc((argc + 1) * sizeof(char *));
@@ -115,6 +117,11 @@ void args_free(cli_args *args)
     for (size_t i = 0; args && i < args->option_count; i++)
         free(args->values[i]);
     free(args);
+}
+
+const char *const *args_words(const cli_args *args)
+{
+    return (const char *const *)args->words;
 }
 
 const char *const *cli_values(const cli_args *args, const char *name)

@@ -1,4 +1,5 @@
-/* The cellbridge program: finds the command, parses its arguments, and reports its failure. */
+/* Of cellbridge and cellbridge-server, which differ in the commands that are linked in: finds the
+ * command, parses its arguments, and reports its failure. */
 #include "cli/args.h"
 #include "cli/commands.h"
 #include "cli/help.h"

@@ -179,7 +179,7 @@ static bool start_thread(lane *l)
 
 static char *kernel_of(const mcp_message *request)
 {
-    if (tools_find(mcp_message_tool_name(request)) != &exec_cell_tool)
+    if (strcmp(mcp_message_tool_name(request) ?: "", TOOL_EXEC_CELL) != 0)
         return NULL;
     const json_t *arguments = json_object_get(request->params, "arguments");
     const char *language = json_get_string(arguments, "language");

@@ -57,7 +57,8 @@ bool new_sandbox_prepare(const client *c, const char *template_name, error *err)
     if (!recipe)
         return true;
     fprintf(stderr, "Building the template '%s'. This happens once.\n", template_name);
-    return self_run((const char *[]){"template", "build", recipe, NULL}, STDERR_FILENO, err);
+    const char *words[] = {"template", "build", recipe, NULL};
+    return self_run(SELF_COMMAND_LINE, words, STDERR_FILENO, err);
 }
 
 json_t *new_sandbox_create(client *c, const json_t *request, error *err)

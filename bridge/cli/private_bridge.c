@@ -54,7 +54,7 @@ static pid_t start_server(const char *state_dir, error *err)
     }
     const char *words[] = {"serve",     "--listen", "127.0.0.1:0", "--state-dir", state_dir,
                            "--preload", "none",     "--quiet",     NULL};
-    pid_t server = self_start(words, log_fd, err);
+    pid_t server = self_start(SELF_SERVER, words, log_fd, err);
     if (server > 0)
         await_listening(server, state_dir, log_fd, err);
     return server;
@@ -71,7 +71,8 @@ static void guard(const char *state_dir)
     while (recv(OWNER_FD, &unused, 1, 0) < 0 && errno == EINTR)
         ;
     if (server > 0) {
-        self_run((const char *[]){"stop", "--kill", "--state-dir", state_dir, NULL}, -1, NULL);
+        const char *words[] = {"stop", "--kill", "--state-dir", state_dir, NULL};
+        self_run(SELF_SERVER, words, -1, NULL);
         kill(server, SIGKILL);
         waitpid(server, NULL, 0);
     }

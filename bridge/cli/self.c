@@ -1,26 +1,39 @@
 #include "cli/self.h"
 
+#include "base/alloc.h"
 #include "base/paths.h"
 #include "base/process.h"
 
-#include <assert.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/wait.h>
 
-enum { MAX_WORDS = 15, EXIT_NOT_STARTED = 127 };
+enum { EXIT_NOT_STARTED = 127 };
 
-pid_t self_start(const char *const *words, int output_fd, error *err)
+void self_become(self_program program, const char *const *words, error *err)
 {
-    AUTO_FREE char *program = paths_executable();
-    const char *argv[MAX_WORDS + 2] = {program};
-    for (size_t i = 0; words[i]; i++) {
-        assert(i < MAX_WORDS);
-        argv[i + 1] = words[i];
-    }
+    size_t count = 0;
+    while (words[count])
+        count++;
+    AUTO_FREE const char **argv = xalloc((count + 2) * sizeof *argv);
+    argv[0] = program_invocation_name;
+    memcpy(argv + 1, words, count * sizeof *argv);
+    AUTO_FREE char *path =
+        program == SELF_SERVER ? paths_lib("cellbridge-server") : paths_executable();
+    execv(path, (char *const *)argv);
+    error_format_errno(err, errno, "run %s", path);
+}
+
+pid_t self_start(self_program program, const char *const *words, int output_fd, error *err)
+{
     pid_t child = fork();
     if (child == 0) {
+        error why;
         process_reset_signals();
-        if (process_place_fds((int[]){-1, output_fd, output_fd}, 3))
-            execv(program, (char *const *)argv);
+        if (process_place_fds((int[]){-1, output_fd, output_fd}, 3)) {
+            self_become(program, words, &why);
+            dprintf(STDERR_FILENO, "%s\n", why.message);
+        }
         _exit(EXIT_NOT_STARTED);
     }
     if (child < 0)
@@ -28,9 +41,9 @@ pid_t self_start(const char *const *words, int output_fd, error *err)
     return child;
 }
 
-bool self_run(const char *const *words, int output_fd, error *err)
+bool self_run(self_program program, const char *const *words, int output_fd, error *err)
 {
-    pid_t child = self_start(words, output_fd, err);
+    pid_t child = self_start(program, words, output_fd, err);
     if (child < 0)
         return false;
     int status = -1;

@@ -1,210 +1,16 @@
-/* `cellbridge serve`. The server has no orderly shutdown of its own: it is built to be killed at
- * any moment, so a signal only makes it exit, and its sandboxes go on. */
-#include "api/dispatch.h"
-#include "base/alloc.h"
-#include "base/log.h"
-#include "base/process.h"
-#include "cli/state_dir.h"
-#include "sandbox/isolation/network_policy.h"
+/* `cellbridge serve` and `stop`. The process becomes cellbridge-server, which is built from
+ * cli/server, so that a bridge does not hold the memory of libcurl and its many libraries. */
+#include "cli/args.h"
+#include "cli/self.h"
+#include "cli/server_options.h"
 
-#include <fcntl.h>
-#include <malloc.h>
-#include <signal.h>
-#include <sys/stat.h>
-
-#define DEFAULT_ADDRESS "127.0.0.1:49980"
-
-typedef struct {
-    state_dir state;
-    registry_config config;
-    http_server *http;
-    api api;
-    uv_signal_t signals[2];
-} server;
-
-static bool read_count(const cli_args *args, const char *name, int64_t min, uint32_t *out,
-                       error *err)
+static int become_server(const cli_args *args, error *err)
 {
-    int64_t value = 0;
-    bool ok = cli_integer(args, name, min, INT32_MAX, &value, err);
-    *out = (uint32_t)value;
-    return ok;
+    self_become(SELF_SERVER, args_words(args), err);
+    return CLI_FAILED;
 }
 
-static bool read_network(const cli_args *args, registry_config *config, error *err)
-{
-    config->no_network = cli_flag(args, "no-network");
-    config->opened_ranges = json_array();
-    for (const char *const *range = cli_values(args, "open-network"); *range; range++)
-        json_array_append_new(config->opened_ranges, json_from_text(span_of(*range)));
-    if (config->no_network && json_array_size(config->opened_ranges) > 0)
-        return error_set(err, ERR_INVALID, "give --no-network or --open-network, not both");
-    AUTO_JSON json_t *policy = json_pack("{sO}", "opened", config->opened_ranges);
-    return network_policy_check(policy, err) || error_wrap(err, "--open-network");
-}
-
-static bool read_config(const cli_args *args, registry_config *config, error *err)
-{
-    sandbox_limits *limits = &config->default_limits;
-    return read_count(args, "max-sandboxes", 1, &config->max_sandboxes, err) &&
-           read_count(args, "default-cpu-count", 1, &limits->cpu_count, err) &&
-           read_count(args, "default-memory-mb", 64, &limits->memory_mb, err) &&
-           read_count(args, "default-disk-mb", 1, &limits->disk_mb, err) &&
-           read_count(args, "max-processes", 16, &limits->max_processes, err) &&
-           read_network(args, config, err);
-}
-
-/* A log that nobody reads must not stop the server, so a full pipe loses lines instead. The pipe is
- * opened anew, because the flag would otherwise reach whoever shares it. */
-static void never_wait_for_log(void)
-{
-    struct stat status;
-    if (fstat(STDERR_FILENO, &status) < 0 || !S_ISFIFO(status.st_mode))
-        return;
-    AUTO_FD int own = open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    if (own >= 0)
-        dup2(own, STDERR_FILENO);
-}
-
-static void prepare_process(void)
-{
-    never_wait_for_log();
-    signal(SIGPIPE, SIG_IGN);
-    process_raise_file_limit();
-    /* So that a few long copies or removals do not hold up the short jobs of a creation. */
-    setenv("UV_THREADPOOL_SIZE", "16", 0);
-    mallopt(M_ARENA_MAX, 2);
-}
-
-static void on_signal(uv_signal_t *handle, int number)
-{
-    const server *s = handle->data;
-    state_dir_publish_url(&s->state, NULL, NULL);
-    log_info("server_stopped", "signal", sigabbrev_np(number));
-    exit(CLI_OK);
-}
-
-static void watch_signals(server *s)
-{
-    static const int numbers[ARRAY_LEN(s->signals)] = {SIGINT, SIGTERM};
-    for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
-        uv_signal_init(s->api.loop, &s->signals[i]);
-        s->signals[i].data = s;
-        uv_signal_start(&s->signals[i], on_signal, numbers[i]);
-    }
-}
-
-static bool listen_on_port(server *s, const cli_args *args, error *err)
-{
-    api *a = &s->api;
-    const char *address = cli_value(args, "listen") ?: DEFAULT_ADDRESS;
-    s->http = http_server_new(a->loop, address, dispatch_request, a, err);
-    if (!s->http)
-        return false;
-    const char *domain = cli_value(args, "domain");
-    a->url = http_server_url(s->http);
-    a->domain = domain ?: xasprintf("sandbox.localhost:%u", http_server_port(s->http));
-    a->domain_is_local = !domain;
-    a->kernel_homes = json_object();
-    a->allowed_origins = cli_values(args, "allow-origin");
-    return true;
-}
-
-static bool start(server *s, const cli_args *args, error *err)
-{
-    pid_t holder;
-    prepare_process();
-    if (!state_dir_open(&s->state, args, true, err) || !state_dir_lock(&s->state, &holder, err) ||
-        !(s->api.key = state_dir_api_key(&s->state, err)))
-        return false;
-    unsetenv("CELLBRIDGE_API_KEY");
-    state_dir_publish_url(&s->state, NULL, NULL);
-    s->config.state_dir = s->state.path;
-    host_prepare(&s->config.host);
-    s->api.loop = uv_default_loop();
-    watch_signals(s);
-    return listen_on_port(s, args, err) &&
-           (s->api.sandboxes = registry_open(s->api.loop, &s->config, err));
-}
-
-static void preload(registry *r, const char *const *names)
-{
-    static const char *const usual[] = {TEMPLATE_DEFAULT, NULL};
-    for (names = *names ? names : usual; *names; names++) {
-        error err;
-        if (strcmp(*names, "none") != 0 && !registry_preload(r, *names, &err))
-            log_warning("template_not_preloaded", "template", *names, "cause", err.message);
-    }
-}
-
-static void warn_of_lack(const char *sentence)
-{
-    log_warning("host_lacks", "advice", sentence);
-}
-
-/* It names the file that holds the key, since standard output often ends up in a log. */
-static void print_banner(const server *s)
-{
-    const char *url = s->api.url;
-    printf("cellbridge is listening on %s; its console is at %s/console\n\n"
-           "Clients on this machine find it by themselves. For E2B's SDKs:\n\n"
-           "  export E2B_API_URL=%s E2B_SANDBOX_URL=%s\n"
-           "  export E2B_API_KEY=$(cat '%s/api-key')\n\n"
-           "Sandboxes go on when this process ends; `cellbridge stop` ends everything.\n",
-           url, url, url, url, s->state.path);
-    fflush(stdout);
-}
-
-static int serve(const cli_args *args, error *err)
-{
-    /* Static, for it lasts until the process exits. */
-    static server s;
-    if (cli_flag(args, "list-routes")) {
-        AUTO_JSON json_t *routes = dispatch_list_routes();
-        cli_print_json(routes);
-        return CLI_OK;
-    }
-    if (!read_config(args, &s.config, err))
-        return CLI_USAGE;
-    if (!start(&s, args, err))
-        return CLI_FAILED;
-    preload(s.api.sandboxes, cli_values(args, "preload"));
-    registry_enforce_limits(s.api.sandboxes);
-    host_explain(&s.config.host, warn_of_lack);
-    /* A full disk must not keep the server from starting, for it takes the server to free it. */
-    error why;
-    if (!state_dir_publish_url(&s.state, s.api.url, &why))
-        log_warning("url_not_written", "cause", why.message);
-    log_info("server_started", "version", CELLBRIDGE_VERSION, "url", s.api.url, "state_dir",
-             s.state.path);
-    if (!cli_flag(args, "quiet"))
-        print_banner(&s);
-    uv_run(s.api.loop, UV_RUN_DEFAULT);
-    return CLI_OK;
-}
-
-static const cli_option options[] = {
-    {"listen", "ADDRESS", .help = "the address and port; port 0 picks one [" DEFAULT_ADDRESS "]"},
-    STATE_DIR_OPTION,
-    {"max-sandboxes", "N",
-     .help = "how many may be running or paused at once [one for each 8 MiB of memory]"},
-    {"default-cpu-count", "N", .help = "processors for a sandbox [the host's, up to 4]"},
-    {"default-memory-mb", "N", .help = "memory for a sandbox [half the host's, up to 4096]"},
-    {"default-disk-mb", "N", .help = "disk for a sandbox [10240]"},
-    {"max-processes", "N", .help = "processes and threads in a sandbox [2048]"},
-    {"open-network", "CIDR", .help = "let sandboxes reach this private range", .repeats = true},
-    {"no-network", .help = "give sandboxes no outbound network"},
-    {"domain", "NAME", .help = "a sandbox's ports are at PORT-ID.NAME [sandbox.localhost:PORT]"},
-    {"allow-origin", "URL", .help = "accept requests from web pages at this origin",
-     .repeats = true},
-    {"preload", "TEMPLATE", .help = "warm this template up at once, or none [" TEMPLATE_DEFAULT "]",
-     .repeats = true},
-    {"quiet", .help = "write nothing but log lines"},
-    {"list-routes", .help = "print the API's routes as JSON, and exit"},
-    {0},
-};
-
-static const cli_example examples[] = {
+static const cli_example serve_examples[] = {
     {"Serve this machine", "cellbridge serve"},
     {"Let sandboxes reach a database on the local network",
      "cellbridge serve --open-network 10.1.2.3/32"},
@@ -216,4 +22,18 @@ CLI_COMMAND(serve_command, .name = "serve", .summary = "Run the bridge",
                            "it, and the next bridge on the same state folder takes them over.\n"
                            "The API key is $CELLBRIDGE_API_KEY, or one that is made once and kept "
                            "in the state folder. Log lines go to standard error, as JSON.",
-            .group = CLI_GROUP_BRIDGE, .options = options, .examples = examples, .run = serve);
+            .group = CLI_GROUP_BRIDGE, .options = serve_options, .examples = serve_examples,
+            .run = become_server);
+
+static const cli_example stop_examples[] = {
+    {"Stop everything, and keep files and variables", "cellbridge stop"},
+    {0},
+};
+
+CLI_COMMAND(stop_command, .name = "stop", .summary = "Stop the bridge and all its sandboxes",
+            .description = "Ends the server, if one is running, hibernates every sandbox and waits "
+                           "until no process is left. Files and Python variables are kept, and "
+                           "what could not be is named. After the next `cellbridge serve`, "
+                           "connecting to a sandbox wakes it.",
+            .group = CLI_GROUP_BRIDGE, .options = stop_options, .examples = stop_examples,
+            .run = become_server);

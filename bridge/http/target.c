@@ -15,21 +15,26 @@ static size_t count_pieces(const char *text, char separator)
     return count;
 }
 
+size_t target_unescape(char *text)
+{
+    return MHD_http_unescape(text);
+}
+
 static void split_path(target *t, char *path)
 {
     t->segments = xalloc((count_pieces(path, '/') + 1) * sizeof *t->segments);
     size_t count = 0;
     for (char *segment; (segment = strsep(&path, "/"));) {
-        if (MHD_http_unescape(segment) > 0)
+        if (target_unescape(segment) > 0)
             t->segments[count++] = segment;
     }
 }
 
-static char *decode_form(char *text)
+char *target_decode_form(char *text)
 {
     for (char *plus = text; (plus = strchr(plus, '+'));)
         *plus = ' ';
-    MHD_http_unescape(text);
+    target_unescape(text);
     return text;
 }
 
@@ -40,7 +45,8 @@ static void split_query(target *t, char *query)
     for (char *value; (value = strsep(&query, "&"));) {
         char *name = strsep(&value, "=");
         if (*name)
-            t->queries[count++] = (http_field){decode_form(name), value ? decode_form(value) : ""};
+            t->queries[count++] =
+                (http_field){target_decode_form(name), value ? target_decode_form(value) : ""};
     }
 }
 

@@ -23,6 +23,11 @@ typedef struct {
 MUST_CHECK bool target_parse(target *t, const char *text, error *err);
 void target_release(target *t);
 
+/* Decodes each %XX in place, and returns the length that is left. */
+size_t target_unescape(char *text);
+/* The same for a form's field, where "+" is a space. Returns text. */
+char *target_decode_form(char *text);
+
 /* As http_match and http_param. */
 bool target_match(target *t, const char *pattern);
 const char *target_param(const target *t, const char *name);

@@ -92,7 +92,7 @@ static void start_cell(tool_call *call)
     }
 
 const tool exec_cell_tool = {
-    .name = "exec_cell",
+    .name = TOOL_EXEC_CELL,
     .description =
         "Run code as a Jupyter notebook cell, in an isolated sandbox. Variables, imports and files "
         "last from call to call. Returns what the cell prints, the value of its last expression, "

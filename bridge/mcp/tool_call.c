@@ -8,8 +8,7 @@
 #define UPLOAD_FRAME_BYTES (256 * KIB)
 #define MAX_FRAME_BYTES (16 * MIB)
 
-/* The sandbox enforces a tool's timeout. Ours is for one that is paused, or has stopped answering.
- */
+/* The sandbox enforces a tool's timeout. Ours is for one that is paused, or does not answer. */
 enum { DEADLINE_MARGIN_MS = 2 * 60 * 1000, FILE_STEM_SIZE = 9 };
 
 tool_call *tool_call_new(uv_loop_t *loop, const tool *t, json_t *arguments, tool_call_done done,

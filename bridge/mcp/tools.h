@@ -14,6 +14,8 @@ typedef struct {
     int64_t maximum;
 } tool_parameter;
 
+#define TOOL_EXEC_CELL "exec_cell"
+
 enum { TOOL_DEFAULT_TIMEOUT_S = 300 };
 
 /* For a tool that runs the caller's code. */

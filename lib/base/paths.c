@@ -4,6 +4,10 @@
 
 #include <libgen.h>
 #include <stdbool.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define LIB_DIR "/lib/cellbridge"
 
 static const char *setting(const char *name)
 {
@@ -17,21 +21,31 @@ char *paths_executable(void)
     return path ? path : xstrdup(program_invocation_name);
 }
 
-/* A checkout has build/cellbridge beside build/lib; an installation has bin beside lib. */
-static char *prefix_dir(bool *is_checkout)
+/* The folder that holds lib/cellbridge. This program is in either of those two, or in bin. */
+static char *prefix_dir(void)
 {
     AUTO_FREE char *executable = paths_executable();
     char *dir = dirname(executable);
-    AUTO_FREE char *beside = xasprintf("%s/lib/cellbridge", dir);
-    *is_checkout = access(beside, F_OK) == 0;
-    return xstrdup(*is_checkout ? dir : dirname(dir));
+    AUTO_FREE char *beside = xasprintf("%s" LIB_DIR, dir);
+    if (access(beside, F_OK) == 0)
+        return xstrdup(dir);
+    size_t len = strlen(dir);
+    bool is_in_lib = len >= strlen(LIB_DIR) && strcmp(dir + len - strlen(LIB_DIR), LIB_DIR) == 0;
+    return is_in_lib ? xstrndup(dir, len - strlen(LIB_DIR)) : xstrdup(dirname(dir));
+}
+
+/* A checkout has build/cellbridge beside build/lib; an installation has it in bin. */
+static bool is_checkout(const char *prefix)
+{
+    AUTO_FREE char *program = xasprintf("%s/cellbridge", prefix);
+    struct stat status;
+    return lstat(program, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 char *paths_lib(const char *name)
 {
-    bool is_checkout;
-    AUTO_FREE char *prefix = prefix_dir(&is_checkout);
-    return xasprintf("%s/lib/cellbridge/%s", prefix, name);
+    AUTO_FREE char *prefix = prefix_dir();
+    return xasprintf("%s" LIB_DIR "/%s", prefix, name);
 }
 
 static char *own_dir(const char *xdg_name, const char *under_home, const char *suffix)
@@ -61,7 +75,6 @@ char *paths_template_dir(void)
     const char *chosen = setting("CELLBRIDGE_TEMPLATE_DIR");
     if (chosen)
         return xstrdup(chosen);
-    bool is_checkout;
-    AUTO_FREE char *prefix = prefix_dir(&is_checkout);
-    return is_checkout ? xasprintf("%s/templates", prefix) : paths_installed_template_dir();
+    AUTO_FREE char *prefix = prefix_dir();
+    return is_checkout(prefix) ? xasprintf("%s/templates", prefix) : paths_installed_template_dir();
 }

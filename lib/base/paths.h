@@ -7,8 +7,8 @@
 /* This program's own file. */
 char *paths_executable(void);
 
-/* A path beneath lib/cellbridge: "cellbridge-supervisor", "runtime", or "recipes" for the sources
- * of the shipped templates. */
+/* A path beneath lib/cellbridge: "cellbridge-server", "cellbridge-supervisor", "runtime", or
+ * "recipes" for the sources of the shipped templates. */
 char *paths_lib(const char *name);
 
 /* $CELLBRIDGE_STATE_DIR; else /var/lib/cellbridge for root, else cellbridge in $XDG_STATE_HOME. */

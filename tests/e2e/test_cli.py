@@ -8,6 +8,7 @@ import signal
 import subprocess
 
 import nbformat
+import psutil
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from PIL import Image
@@ -71,6 +72,12 @@ def test_every_command_has_help_with_an_example_and_is_in_the_manual_and_the_doc
 def test_a_mistake_names_its_cause(bridge, arguments, status, message):
     done = bridge.cli(*arguments.split(), check=False)
     assert (done.returncode, message in done.stderr) == (status, True), done.stderr
+
+
+def test_serve_keeps_its_process_and_none_of_the_command_lines_libraries(bridge):
+    server = psutil.Process(bridge.process.pid)
+    assert server.cmdline()[:2] == [str(BINARY), "serve"]
+    assert not [each.path for each in server.memory_maps() if "libcurl" in each.path]
 
 
 def test_a_wrong_key_or_address_is_reported(bridge):

@@ -199,6 +199,9 @@ def test_metrics_show_what_a_sandbox_uses(bridge):
         assert bridge.request("GET", f"{sandbox.path}/metrics?end=1").json == []
         several = bridge.request("GET", f"/sandboxes/metrics?sandbox_ids={sandbox.id}").json
         assert list(several["sandboxes"]) == [sandbox.id]
+        history = bridge.request("GET", f"{sandbox.path}/metrics").body
+        written = [row["cpuUsedPct"] for row in json.loads(history, parse_float=str)]
+        assert written == [str(round(float(figure), 2)) for figure in written]
 
 
 def test_a_full_host_answers_429_until_a_place_is_free(start_bridge):

@@ -1,4 +1,4 @@
-#include "cli/state_dir.h"
+#include "cli/server/state_dir.h"
 
 #include "base/alloc.h"
 #include "base/file.h"

@@ -5,13 +5,6 @@
 
 #include <sys/types.h>
 
-#define STATE_DIR_OPTION                                                                           \
-    {                                                                                              \
-        "state-dir", "DIR",                                                                        \
-            .help = "where sandboxes are kept [$CELLBRIDGE_STATE_DIR; else /var/lib/cellbridge "   \
-                    "for root, else ~/.local/state/cellbridge]"                                    \
-    }
-
 typedef struct {
     char *path; /* absolute */
     int fd;

@@ -2,7 +2,8 @@
  * same whether or not a server was running. */
 #include "base/alloc.h"
 #include "base/process.h"
-#include "cli/state_dir.h"
+#include "cli/server/state_dir.h"
+#include "cli/server_options.h"
 #include "sandbox/batch.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/registry.h"
@@ -112,20 +113,5 @@ static int stop(const cli_args *args, error *err)
     return CLI_FAILED;
 }
 
-static const cli_option options[] = {
-    STATE_DIR_OPTION,
-    {"kill", .help = "delete the sandboxes and their files instead; snapshots stay"},
-    {0},
-};
-
-static const cli_example examples[] = {
-    {"Stop everything, and keep files and variables", "cellbridge stop"},
-    {0},
-};
-
-CLI_COMMAND(stop_command, .name = "stop", .summary = "Stop the bridge and all its sandboxes",
-            .description = "Ends the server, if one is running, hibernates every sandbox and waits "
-                           "until no process is left. Files and Python variables are kept, and "
-                           "what could not be is named. After the next `cellbridge serve`, "
-                           "connecting to a sandbox wakes it.",
-            .group = CLI_GROUP_BRIDGE, .options = options, .examples = examples, .run = stop);
+CLI_COMMAND(stop_command, .name = "stop", .summary = "See `cellbridge stop --help`",
+            .options = stop_options, .run = stop);
