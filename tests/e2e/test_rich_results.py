@@ -37,11 +37,16 @@ def test_the_text_of_a_wide_table_hides_no_column(shared):
     assert execution.stdout == execution.text + "\n"
 
 
+def test_a_million_rows_of_five_columns_have_data(shared):
+    data = shared.run("pd.DataFrame(np.ones((1_000_000, 5), int))").main["data"]
+    assert [sum(column) for column in data.values()] == [1_000_000] * 5
+
+
 def test_a_huge_table_keeps_its_preview_and_says_that_data_is_missing(shared):
-    table = shared.run("pd.DataFrame(np.zeros((1_000_000, 5)))").main
+    table = shared.run("pd.DataFrame(np.zeros((5_000_000, 5), bool))").main
     assert "data" not in table
     assert "over the limit" in table["table"]["omitted"]
-    assert "[1000000 rows x 5 columns]" in table["text"]
+    assert "[5000000 rows x 5 columns]" in table["text"]
 
 
 def test_lists_and_dicts_are_json_and_are_not_abbreviated(shared):

@@ -10,12 +10,17 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from cellbridge_kernel.results import extras, tables
+from cellbridge_kernel.results import audience, extras, tables
 
 pytestmark = pytest.mark.unsanitized
 
 DAY = datetime.date(2020, 2, 29)
 TIMES = pd.Series(pd.to_datetime(["2020-01-01 10:00", None, "2020-07-01 10:00"]))
+
+
+@pytest.fixture(autouse=True)
+def new_cell():
+    audience.begin_cell(audience.is_agent())
 
 
 def strict(raw):
@@ -70,15 +75,58 @@ COLUMNS = {
         object,
         [None, "2020-02-29T00:00:00", 3, str(uuid.UUID(int=0)), "range(0, 2)", "01:00:00"],
     ),
+    "lowest int": ([-(2**63), None], "Int64", [-(2**63), None]),
+    "small ints": ([-128, None], "Int8", [-128, None]),
+    "nullable uint64": ([2**64 - 1, None], "UInt64", [2**64 - 1, None]),
+    "plain strings": (["", "é,", None, "null"], "str", ["", "é,", None, "null"]),
+    "strings like a gap": (["\0", None], "str", ["\0", None]),
+    "strings like two": (['a","b'], "str", ['a","b']),
+    "backslash": (["a\\"], "str", ["a\\"]),
+    "no strings": ([None], "str", [None]),
+    "no categories": ([None], "category", [None]),
+    "no zoned times": ([None], "datetime64[us, UTC]", [None]),
+    "arrow strings": (["a", None], pd.ArrowDtype(pa.string()), ["a", None]),
+    "arrow bools": ([False, None], "bool[pyarrow]", [False, None]),
+    "arrow floats": ([0.1, None], "double[pyarrow]", [0.1, None]),
+    "arrow times": (
+        [datetime.datetime(2020, 7, 1, 10, 0, 0, 5, datetime.UTC), None],
+        pd.ArrowDtype(pa.timestamp("us", "Europe/Oslo")),
+        ["2020-07-01T12:00:00.000005+02:00", None],
+    ),
     "empty": ([], float, []),
 }
 
 
 @pytest.mark.parametrize("name", COLUMNS)
-def test_every_dtype(name):
+@pytest.mark.parametrize("repeats", [1, 4500])
+def test_every_dtype(name, repeats):
     values, dtype, expected = COLUMNS[name]
-    data, _ = encoded(pd.Series(values, dtype=dtype, name="x").to_frame())
-    assert data == {"x": expected}
+    column = pd.Series(values, dtype=dtype, name="x")
+    repeated = column.array[np.tile(np.arange(len(column)), repeats)]
+    data, _ = encoded(pd.Series(repeated, dtype=column.dtype, name="x"))
+    assert data == {"x": expected * repeats}
+
+
+def test_strings_in_several_arrow_chunks_arrive_in_order():
+    words = pd.Series([f"w{n}" for n in range(1000)], dtype="str")
+    column = pd.concat([words[300:], words[:0], words[:300]], ignore_index=True)
+    assert encoded(column)[0] == {"value": column.tolist()}
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float64", "float32", "Float64", "double[pyarrow]", "Sparse", "category", object]
+)
+def test_infinity_is_told_from_a_missing_value(dtype):
+    column = pd.Series([np.inf, 1.5, np.nan, -np.inf, np.inf]).astype(dtype)
+    data, about = encoded(pd.DataFrame({"x": column, "finite": 0.5}))
+    assert data["x"] == [None, 1.5, None, None, None]
+    assert about["infinities"] == {"x": {"positive": [0, 4], "negative": [3]}}
+
+
+def test_infinite_row_labels_are_told_too():
+    _, about = encoded(pd.Series([1, 2], [0.5, -np.inf]))
+    assert "infinities" not in about
+    assert about["index"][0]["infinities"] == {"positive": [], "negative": [1]}
 
 
 def test_row_labels_travel_beside_the_data():
@@ -107,26 +155,38 @@ def test_a_series_is_a_table_of_one_column():
     assert (data, about["index"][0]["values"]) == ({"value": [1, 2]}, ["x", "y"])
 
 
-def test_a_table_at_the_limit_is_whole_and_exact():
-    values = np.random.default_rng(1).standard_normal((tables.MAX_CELLS // 2, 2))
-    data, _ = encoded(pd.DataFrame(values, columns=["a", "b"], copy=False))
-    assert np.array_equal([data["a"], data["b"]], values.T)
+def test_a_million_rows_are_whole_and_exact():
+    values = np.random.default_rng(1).integers(0, 99, (1_000_000, 5)) / [1, 1, 1, 1, 7]
+    data, _ = encoded(pd.DataFrame(values, copy=False))
+    assert np.array_equal(list(data.values()), values.T)
 
 
 @pytest.mark.parametrize(
-    ("make", "limit"),
+    ("make", "memory_mb", "limit"),
     [
-        (lambda: pd.DataFrame(np.zeros(tables.MAX_CELLS + 1)), "2,000,000"),
-        (lambda: pd.DataFrame(["x" * 100] * 1_000_000, dtype=object), "64 MiB"),
-        (lambda: pd.DataFrame(["x" * 1_000_000] * 10_000, dtype=object), "64 MiB"),
+        (lambda: pd.DataFrame(np.zeros(tables.MAX_CELLS + 1, bool)), 4096, "20,000,000"),
+        (lambda: pd.DataFrame(["x" * 1_000_000] * 10_000, dtype=object), 4096, "224 MiB"),
+        (lambda: pd.DataFrame(["x" * 150] * 1_000_000, dtype=object), 1024, "128 MiB"),
+        (lambda: pd.DataFrame(["x" * 100] * 1_000_000, dtype=object), 256, "64 MiB"),
     ],
 )
-def test_a_table_past_a_limit_leaves_a_marker(make, limit):
+def test_a_table_past_a_limit_leaves_a_marker(make, memory_mb, limit, monkeypatch):
+    monkeypatch.setenv("CELLBRIDGE_MEMORY_MB", str(memory_mb))
     table = make()
     data, about = encoded(table)
     assert data is None
     assert about["shape"] == list(table.shape)
     assert limit in about["omitted"]
+
+
+def test_the_tables_of_one_cell_share_the_limit(monkeypatch):
+    monkeypatch.setattr(tables, "MAX_MIB", 1)
+    large = pd.Series(["x" * 600_000])
+    assert encoded(large)[0]
+    assert "earlier tables" in encoded(large)[1]["omitted"]
+    assert encoded(pd.Series([1]))[0] == {"value": [1]}
+    audience.begin_cell(audience.is_agent())
+    assert encoded(large)[0]
 
 
 def test_json_is_exact():

@@ -21,7 +21,7 @@ def dumps(value: object) -> bytes:
 
 def with_bundle(data: Mapping[str, Any], **fields: object) -> bytes:
     """An object of `fields` and "data". A format with no JSON form costs only itself."""
-    pieces = [dumps(fields)[:-1], b',"data":{']
+    pieces: list[bytes | RawJson] = [dumps(fields)[:-1], b',"data":{']
     separator = b""
     for mime_type, value in data.items():
         try:

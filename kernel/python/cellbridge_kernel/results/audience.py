@@ -11,9 +11,18 @@ def is_agent() -> bool:
     return _agent
 
 
-def cell_number() -> int:
-    """A number that changes with every cell, silent ones included."""
-    return _cell_number
+class CellTally:
+    """A count that starts from zero in every cell, silent ones included."""
+
+    def __init__(self) -> None:
+        self._cell = self._count = 0
+
+    @property
+    def count(self) -> int:
+        return self._count if self._cell == _cell_number else 0
+
+    def add(self, amount: int) -> None:
+        self._cell, self._count = _cell_number, self.count + amount
 
 
 def follow(listener: Callable[[bool], None]) -> None:

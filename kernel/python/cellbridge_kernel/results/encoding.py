@@ -19,7 +19,7 @@ _PANDAS_MISSING_TYPES = ("NAType", "NaTType")
 Fallback = Callable[[Any], object]
 
 
-class RawJson(bytes):
+class RawJson(bytearray):
     """A bundle value that is JSON text already, and goes into the message unchanged."""
 
     __slots__ = ()

@@ -96,7 +96,7 @@ def _prefer_inline_viewer(image_show: Any) -> None:
 def _show_saved_images(image_module: Any) -> None:
     """Show an agent the images that its own code saves by name, as E2B does."""
     original_save = image_module.Image.save
-    shown_in_cell: dict[int, int] = {}
+    saved = audience.CellTally()
 
     @functools.wraps(original_save)
     def save(image: Any, fp: Any, *args: Any, **kwargs: Any) -> None:
@@ -104,9 +104,8 @@ def _show_saved_images(image_module: Any) -> None:
         called_by_cell = sys._getframe(1).f_globals.get("__name__") == "__main__"
         if not (called_by_cell and audience.is_agent() and isinstance(fp, str | os.PathLike)):
             return
-        shown = shown_in_cell.get(audience.cell_number(), 0)
-        shown_in_cell.clear()
-        shown_in_cell[audience.cell_number()] = shown + 1
+        shown = saved.count
+        saved.add(1)
         if shown < MAX_SAVED_IMAGES_SHOWN:
             display(image)
         elif shown == MAX_SAVED_IMAGES_SHOWN:

@@ -1,0 +1,32 @@
+"""Where a pandas array holds infinity, for which JSON has only the null of a missing value.
+
+`1e999` would do for Python and JavaScript, but other parsers refuse the whole event for it.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def find(values: Any) -> dict[str, Any] | None:
+    """The positions, by sign; None if there are none."""
+    numbers = _floats(values)
+    if numbers is None or not (rows := np.flatnonzero(np.isinf(numbers))).size:
+        return None
+    return {"positive": rows[numbers[rows] > 0], "negative": rows[numbers[rows] < 0]}
+
+
+def _floats(values: Any) -> Any:
+    """A numpy array with each float of `values` in its place; None if there can be none."""
+    if isinstance(values, pd.Categorical):
+        labels = _floats(values.categories.array)
+        return None if labels is None else np.append(labels, np.nan)[values.codes]
+    if not isinstance(values, pd.arrays.NumpyExtensionArray):
+        return values.to_numpy(float, na_value=np.nan) if values.dtype.kind == "f" else None
+    array = np.asarray(values)
+    if array.dtype.kind == "f":
+        return array
+    if array.dtype.kind != "O" or pd.api.types.infer_dtype(array) in ("string", "date", "boolean"):
+        return None
+    return np.array([each if isinstance(each, float | np.floating) else 0 for each in array], float)
