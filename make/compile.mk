@@ -75,7 +75,7 @@ $(BUILD)/cellbridge $(LIBDIR)/cellbridge-server $(LIBDIR)/cellbridge-supervisor:
 $(RUNTIME)/bin/init: $(call guest_objects,$(INIT_SOURCES)) $(GUEST_ARCHIVE)
 $(RUNTIME)/bin/sudo: $(call guest_objects,$(SUDO_SOURCES)) $(GUEST_ARCHIVE)
 $(RUNTIME)/bin/init $(RUNTIME)/bin/sudo:
-	$(call link,-static -ljansson -lsodium -luuid -lz -lm)
+	$(call link,-static -ljansson -lnettle -lsodium -luuid -lz -lm)
 
 $(RUNTIME)/bin/driver: $(call guest_objects,$(DRIVER_SOURCES)) $(GUEST_ARCHIVE)
 	$(call link,$(LIBRARIES))

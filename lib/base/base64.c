@@ -1,15 +1,16 @@
 #include "base/base64.h"
 
+#include <nettle/base64.h>
 #include <sodium.h>
 
 enum { VARIANT = sodium_base64_VARIANT_ORIGINAL };
 
+/* libsodium's encoder runs in constant time, and is several times slower for it. */
 void base64_encode(buffer *out, span bytes)
 {
-    size_t size = sodium_base64_encoded_len(bytes.len, VARIANT);
-    sodium_bin2base64(buffer_reserve(out, size), size, (const unsigned char *)bytes.data, bytes.len,
-                      VARIANT);
-    out->len += size - 1;
+    size_t len = BASE64_ENCODE_RAW_LENGTH(bytes.len);
+    base64_encode_raw(buffer_reserve(out, len), bytes.len, (const uint8_t *)bytes.data);
+    out->len += len;
 }
 
 bool base64_decode(buffer *out, span text)
