@@ -24,7 +24,8 @@ struct draft {
     int fd;
     char *temporary_name;
     bool has_temporary_name;
-    size_t unflushed_len;
+    off_t len;
+    off_t flushed_len;
 };
 
 draft_kind draft_kind_of(const char *file_name)
@@ -107,11 +108,13 @@ void draft_free(draft *d)
     free(d);
 }
 
-/* Sets the disk to work without waiting for it, so that little is left for the final sync. */
+/* Sets the disk to work without waiting for it, so that little is left for the final sync. An
+ * overlay ignores sync_file_range. This advice it passes on, and pages on their way to the disk
+ * stay in the cache in spite of it. */
 static void write_behind(draft *d)
 {
-    sync_file_range(d->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
-    d->unflushed_len = 0;
+    posix_fadvise(d->fd, d->flushed_len, 0, POSIX_FADV_DONTNEED);
+    d->flushed_len = d->len;
 }
 
 bool draft_make_executable(draft *d, error *err)
@@ -127,8 +130,8 @@ bool draft_write(draft *d, span bytes, error *err)
 {
     if (!file_write_all(d->fd, bytes, err))
         return error_wrap(err, "%s", d->path);
-    d->unflushed_len += bytes.len;
-    if (d->unflushed_len < WRITE_BEHIND_LEN)
+    d->len += (off_t)bytes.len;
+    if (d->len - d->flushed_len < WRITE_BEHIND_LEN)
         return true;
     write_behind(d);
     disk_space disk;
@@ -148,6 +151,14 @@ static bool put_in_place(draft *d)
     return !d->has_temporary_name;
 }
 
+/* Neighbours in a form mostly share a folder, and each sync is a wait for the disk. */
+static bool is_in_same_folder(const draft *a, const draft *b)
+{
+    AUTO_FREE char *first = file_path_parent(a->path);
+    AUTO_FREE char *second = file_path_parent(b->path);
+    return strcmp(first, second) == 0;
+}
+
 bool draft_commit(draft *const *drafts, size_t count, error *err)
 {
     for (size_t i = 0; i < count; i++)
@@ -161,7 +172,8 @@ bool draft_commit(draft *const *drafts, size_t count, error *err)
             return error_errno(err, errno, "save %s", drafts[i]->path);
     }
     for (size_t i = 0; i < count; i++) {
-        if (fsync(drafts[i]->folder) < 0)
+        bool is_synced = i > 0 && is_in_same_folder(drafts[i - 1], drafts[i]);
+        if (!is_synced && fsync(drafts[i]->folder) < 0)
             return error_errno(err, errno, "sync the folder of %s", drafts[i]->path);
     }
     return true;
