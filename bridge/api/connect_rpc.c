@@ -2,10 +2,9 @@
  * This file deals in envelopes and error codes. The messages themselves are init's business. */
 #include "api/init_reply.h"
 #include "base/base64.h"
+#include "base/number.h"
 #include "init/protocol.h"
 #include "ipc/envelope.h"
-
-#include "base/number.h"
 
 #include <strings.h>
 

@@ -50,4 +50,4 @@ static const api_route context_routes[] = {
     {"GET", "/contexts/{id}/notebook", act, .access = ACCESS_SANDBOX_TRAFFIC, .takes_sleeper = true,
      .detail = &export},
 };
-API_SURFACE(context_routes, .refuse = NULL);
+API_SURFACE(context_routes);

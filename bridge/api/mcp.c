@@ -282,4 +282,4 @@ static const api_route routes[] = {
     {"DELETE", "/mcp", .handler = mcp_delete},
 };
 
-API_SURFACE(routes, .refuse = NULL);
+API_SURFACE(routes);

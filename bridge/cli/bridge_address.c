@@ -13,7 +13,8 @@ static char *read_setting(const char *state_dir, const char *name, error *err)
     AUTO_BUFFER buffer text = {0};
     if (!file_read(AT_FDCWD, path, MAX_SETTING_BYTES, &text, err))
         return NULL;
-    return xstrndup(buffer_span(&text).data, strcspn(buffer_string(&text), "\r\n"));
+    const char *line = buffer_string(&text);
+    return xstrndup(line, strcspn(line, "\r\n"));
 }
 
 static bool check_url(const char *url, bool *is_local, error *err)

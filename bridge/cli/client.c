@@ -143,6 +143,13 @@ json_t *client_call_sandbox(client *c, const char *method, const char *id, const
     return client_call(c, NULL, method, path, body, err);
 }
 
+bool client_kill(client *c, const json_t *sandbox, error *err)
+{
+    const char *id = json_get_string(sandbox, "sandboxID");
+    AUTO_JSON json_t *reply = client_call_sandbox(c, "DELETE", id, "", NULL, err);
+    return reply != NULL;
+}
+
 json_t *client_connect(client *c, const char *id, error *err)
 {
     AUTO_JSON json_t *body = json_pack("{s:b}", "keepDeadline", true);

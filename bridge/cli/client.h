@@ -64,6 +64,9 @@ char *client_escape(const char *text);
 json_t *client_call_sandbox(client *c, const char *method, const char *id, const char *suffix,
                             const json_t *body, error *err);
 
+/* Deletes the sandbox that create or connect returned. */
+bool client_kill(client *c, const json_t *sandbox, error *err);
+
 /* Wakes the sandbox if it sleeps, and returns its id and tokens for the `sandbox` arguments.
  * Its timeout stays what it was. */
 json_t *client_connect(client *c, const char *id, error *err);

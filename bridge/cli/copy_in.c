@@ -3,56 +3,11 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "cli/interrupt.h"
-#include "cli/progress.h"
 #include "cli/terminal.h"
+#include "cli/upload.h"
 
-#include <fcntl.h>
 #include <fts.h>
 #include <sys/stat.h>
-
-typedef struct {
-    const char *path;
-    int fd;
-    progress bar;
-} upload;
-
-static ssize_t read_content(void *data, char *out, size_t capacity, error *err)
-{
-    upload *u = data;
-    ssize_t len = read(u->fd, out, capacity);
-    if (len < 0)
-        error_format_errno(err, errno, "read %s", u->path);
-    else
-        progress_advance(&u->bar, len);
-    return len;
-}
-
-static bool send_file(const copier *c, const char *local, const char *remote, error *err)
-{
-    AUTO_FD int fd = strcmp(local, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                             : open(local, O_RDONLY | O_CLOEXEC);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0)
-        return error_errno(err, errno, "open %s", local);
-
-    upload u = {local, fd, progress_begin(basename(local), status.st_size, c->shows_progress)};
-    bool is_program = S_ISREG(status.st_mode) && (status.st_mode & S_IXUSR);
-    AUTO_FREE char *content = copy_content_route(remote);
-    AUTO_FREE char *route = xasprintf("%s%s", content, is_program ? "&executable=true" : "");
-    client_request request = {
-        .method = "POST",
-        .path = route,
-        .sandbox = c->sandbox,
-        .headers = (const char *[]){"Content-Type: application/octet-stream", NULL},
-        .read_body = read_content,
-        .is_cancelled = interrupt_is_pending,
-        .data = &u,
-    };
-    bool sent = client_send(c->bridge, &request, err);
-    progress_end(&u.bar);
-    return sent;
-}
 
 static bool make_folder(const copier *c, const char *remote, error *err)
 {
@@ -64,7 +19,8 @@ static bool make_folder(const copier *c, const char *remote, error *err)
     return false;
 }
 
-static bool send_entry(const copier *c, const FTSENT *entry, const char *remote, error *err)
+static bool send_entry(upload_batch *batch, const copier *c, const FTSENT *entry,
+                       const char *remote, error *err)
 {
     struct stat target;
     if (entry->fts_info == FTS_DP)
@@ -74,7 +30,7 @@ static bool send_entry(const copier *c, const FTSENT *entry, const char *remote,
     if (entry->fts_errno)
         return error_errno(err, entry->fts_errno, "read %s", entry->fts_path);
     if (stat(entry->fts_path, &target) == 0 && S_ISREG(target.st_mode))
-        return send_file(c, entry->fts_path, remote, err);
+        return upload_batch_add(batch, c, entry->fts_path, remote, err);
     terminal_say("Left out %s: it is not a file or a real folder", entry->fts_path);
     return true;
 }
@@ -85,13 +41,14 @@ static bool send_folder(const copier *c, const char *local, const char *remote, 
     FTS *walk = fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
     if (!walk)
         return error_errno(err, errno, "open %s", local);
+    AUTO_UPLOAD_BATCH upload_batch batch = {0};
     bool sent = true;
     for (const FTSENT *entry; sent && (entry = fts_read(walk));) {
         AUTO_FREE char *target = xasprintf("%s%s", remote, entry->fts_path + strlen(root));
-        sent = send_entry(c, entry, target, err);
+        sent = send_entry(&batch, c, entry, target, err);
     }
     fts_close(walk);
-    return sent;
+    return sent && upload_batch_flush(&batch, c, err);
 }
 
 static bool names_folder(const copier *c, const char *remote)
@@ -106,12 +63,12 @@ static bool names_folder(const copier *c, const char *remote)
 bool copy_in(const copier *c, const char *local, const char *remote, error *err)
 {
     if (strcmp(local, "-") == 0)
-        return send_file(c, local, remote, err);
+        return upload_file(c, local, remote, err);
     struct stat status;
     if (stat(local, &status) != 0)
         return error_errno(err, errno, "open %s", local);
     AUTO_FREE char *target =
         names_folder(c, remote) ? copy_path_within(remote, local) : xstrdup(remote);
     return S_ISDIR(status.st_mode) ? send_folder(c, local, target, err)
-                                   : send_file(c, local, target, err);
+                                   : upload_file(c, local, target, err);
 }

@@ -13,36 +13,52 @@
 
 #include <sys/stat.h>
 
-enum { MAX_DEPTH = 256, TEMPORARY_SUFFIX_SIZE = 13 };
+enum { MAX_DEPTH = 256, TEMPORARY_SUFFIX_SIZE = 13, WRITE_BYTES = 256 * KIB };
 
 typedef struct {
     int fd;
     progress bar;
+    buffer unwritten;
 } download;
 
-static bool write_content(void *data, span bytes, error *err)
+static bool write_out(download *d, error *err)
+{
+    bool written = file_write_all(d->fd, buffer_span(&d->unwritten), err);
+    d->unwritten.len = 0;
+    return written;
+}
+
+/* libcurl hands over 16 KiB at a time, and a file system takes larger writes faster. */
+static bool take_content(void *data, span bytes, error *err)
 {
     download *d = data;
     progress_advance(&d->bar, (int64_t)bytes.len);
-    return file_write_all(d->fd, bytes, err);
+    span fitting = span_head(bytes, WRITE_BYTES - d->unwritten.len);
+    buffer_add(&d->unwritten, fitting);
+    if (d->unwritten.len == WRITE_BYTES && !write_out(d, err))
+        return false;
+    buffer_add(&d->unwritten, span_after(bytes, fitting.len));
+    return true;
 }
 
 static bool fetch_into(const copier *c, const char *remote, const json_t *entry, int fd,
                        const char *label, error *err)
 {
     const char *size = json_get_string(entry, "size");
-    download d = {fd, progress_begin(label, size ? strtoll(size, NULL, 10) : 0, c->shows_progress)};
+    int64_t total_bytes = size ? strtoll(size, NULL, 10) : 0;
+    download d = {fd, .bar = progress_begin(label, total_bytes, c->shows_progress)};
     AUTO_FREE char *route = copy_content_route(remote);
     client_request request = {
         .method = "GET",
         .path = route,
         .sandbox = c->sandbox,
-        .on_data = write_content,
+        .on_data = take_content,
         .is_cancelled = interrupt_is_pending,
         .data = &d,
     };
-    bool fetched = client_send(c->bridge, &request, err);
+    bool fetched = client_send(c->bridge, &request, err) && write_out(&d, err);
     progress_end(&d.bar);
+    buffer_release(&d.unwritten);
     return fetched;
 }
 

@@ -38,6 +38,12 @@ static int run_cp(const cli_args *args, error *err)
     size_t source_count = 1;
     while (cli_operand(args, source_count + 1))
         source_count++;
+    for (size_t i = 0; i <= source_count; i++) {
+        if (!*cli_operand(args, i)) {
+            error_format(err, ERR_INVALID, "a path is empty");
+            return CLI_USAGE;
+        }
+    }
     span named;
     if (!find_sandbox(args, source_count, &named, err))
         return CLI_USAGE;

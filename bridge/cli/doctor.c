@@ -30,12 +30,6 @@ static int listen_on_loopback(int *port, error *err)
     return TAKE_FD(fd);
 }
 
-static void kill_sandbox(client *bridge, const json_t *sandbox)
-{
-    json_decref(client_call_sandbox(bridge, "DELETE", json_get_string(sandbox, "sandboxID"), "",
-                                    NULL, NULL));
-}
-
 /* A bridge accepts a chosen memory limit only where a cgroup enforces it. */
 static bool learn_limits(examination *exam, error *err)
 {
@@ -50,7 +44,7 @@ static bool learn_limits(examination *exam, error *err)
         return false;
     AUTO_JSON json_t *info = client_call_sandbox(
         exam->bridge, "GET", json_get_string(created, "sandboxID"), "", NULL, err);
-    kill_sandbox(exam->bridge, created);
+    client_kill(exam->bridge, created, NULL);
     json_object_set_new(exam->variables, "MEMORY_MB",
                         json_sprintf("%d", (int)json_get_integer(info, "memoryMB", 0)));
     return info != NULL;
@@ -77,7 +71,7 @@ static bool try_probe(const examination *exam, const doctor_probe *probe, bool *
                           .on_event = note_error_name, .data = &error_name};
     cell_outcome outcome;
     bool ran = cell_run(&runner, span_of(code), &outcome, err);
-    kill_sandbox(exam->bridge, sandbox);
+    client_kill(exam->bridge, sandbox, NULL);
     *holds = span_is(buffer_span(&error_name), probe->expected_error ? probe->expected_error : "");
     return ran;
 }

@@ -204,10 +204,11 @@ static int run_exec(const cli_args *args, error *err)
     j.runner.data = &printer;
     bool succeeded = run_in_sandbox(&j, err);
 
-    error ignored = {0};
-    if (!given_id)
-        json_decref(client_call_sandbox(c, "DELETE", json_get_string(sandbox, "sandboxID"), "",
-                                        NULL, &ignored));
+    error left = {0};
+    if (!given_id && !client_kill(c, sandbox, &left) && left.code != ERR_NOT_FOUND &&
+        !client_is_private(c))
+        terminal_say("cellbridge exec: sandbox %s was not deleted: %s",
+                     json_get_string(sandbox, "sandboxID"), left.message);
     return succeeded ? CLI_OK : CLI_FAILED;
 }
 

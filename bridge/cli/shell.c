@@ -5,6 +5,7 @@
 #include "cli/interrupt.h"
 #include "cli/shell_input.h"
 #include "ipc/envelope.h"
+#include "ipc/event.h"
 
 #define MAX_MESSAGE_BYTES (16 * MIB)
 
@@ -19,40 +20,50 @@ typedef struct {
     int status;
 } session;
 
-static bool print_output(const json_t *data, const char *field, int fd, error *err)
+/* Steps into the one member of an object, as each level of the service's messages has. */
+static bool enter_member(json_scan *scan, json_slice *name)
 {
-    const char *text = json_get_string(data, field);
-    AUTO_BUFFER buffer bytes = {0};
-    if (text && !base64_decode(&bytes, span_of(text)))
-        return error_set(err, ERR_INVALID, "the sandbox sent output that is not base64");
-    return file_write_all(fd, buffer_span(&bytes), err);
+    return json_scan_enter(scan, '{') && json_scan_next_member(scan, name);
 }
 
+static bool print_output(json_scan *data, error *err)
+{
+    json_slice stream, value;
+    if (!enter_member(data, &stream) || !json_scan_value(data, &value))
+        return true;
+    AUTO_BUFFER buffer text = {0};
+    AUTO_BUFFER buffer bytes = {0};
+    json_slice_decode(value, &text);
+    if (!base64_decode(&bytes, buffer_span(&text)))
+        return error_set(err, ERR_INVALID, "the sandbox sent output that is not base64");
+    return file_write_all(json_slice_is(stream, "stderr") ? STDERR_FILENO : STDOUT_FILENO,
+                          buffer_span(&bytes), err);
+}
+
+/* Output is the bulk of a stream, so no tree is built. */
 static bool take_message(session *s, span text, error *err)
 {
-    AUTO_JSON json_t *message = json_parse_object(text, err);
-    if (!message)
-        return false;
-    const char *failure = json_get_string(json_object_get(message, "error"), "message");
-    if (failure)
-        return error_set(err, ERR_INTERNAL, "%s", failure);
-
-    const json_t *event = json_object_get(message, "event");
-    const json_t *start = json_object_get(event, "start");
-    if (start && !s->input) {
-        s->pid = json_get_integer(start, "pid", 0);
+    json_scan scan = json_scan_begin(text);
+    json_slice name;
+    if (!enter_member(&scan, &name))
+        return true;
+    if (json_slice_is(name, "error")) {
+        AUTO_BUFFER buffer failure = {0};
+        event_string(scan.rest, "message", &failure);
+        return error_set(err, ERR_INTERNAL, "%s", buffer_string(&failure));
+    }
+    if (!enter_member(&scan, &name))
+        return true;
+    if (json_slice_is(name, "start") && !s->input) {
+        s->pid = json_slice_integer(json_scan_member(scan.rest, "pid"), 0);
         s->input = shell_input_start(s->bridge, s->sandbox, s->pid, s->is_terminal, err);
         return s->input != NULL;
     }
-    const json_t *end = json_object_get(event, "end");
-    if (end) {
+    if (json_slice_is(name, "end")) {
         s->has_ended = true;
-        s->status = (uint8_t)json_get_integer(end, "exitCode", 0);
+        s->status = (uint8_t)json_slice_integer(json_scan_member(scan.rest, "exitCode"), 0);
     }
-    const json_t *data = json_object_get(event, "data");
-    return print_output(data, "pty", STDOUT_FILENO, err) &&
-           print_output(data, "stdout", STDOUT_FILENO, err) &&
-           print_output(data, "stderr", STDERR_FILENO, err);
+    return !json_slice_is(name, "data") || print_output(&scan, err);
 }
 
 static bool on_data(void *data, span bytes, error *err)

@@ -5,5 +5,5 @@
 
 void base64_encode(buffer *out, span bytes);
 
-/* Appends the bytes, skipping line breaks. False, with nothing appended, if text is not base64. */
+/* Appends the bytes, skipping white space. False, with nothing appended, if text is not base64. */
 MUST_CHECK bool base64_decode(buffer *out, span text);

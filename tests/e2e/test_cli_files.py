@@ -49,6 +49,8 @@ def test_a_folder_goes_in_and_comes_back_the_same(bridge, sandbox, tmp_path):
     for name in (b".nothing", b"~", b"-", b"caf\xe9", "\uef80".encode(), b"n" * 255):
         (source / os.fsdecode(name)).touch()
     (source / os.fsdecode(b"\xff/empty")).mkdir(parents=True)
+    for name in ('"', "%22", "\\\\", "\r", " a;b=c ", *map(str, range(30))):
+        (source / name).write_bytes(f"\r\n--{name}".encode() * 30_000)
     (source / "run").write_text("#!/bin/sh\necho ran")
     (source / "run").chmod(0o755)
     bridge.cli("cp", source, f"{sandbox.id}:")
@@ -78,6 +80,13 @@ def test_targets_are_names_or_folders_as_with_cp(bridge, sandbox, tmp_path):
     missing = bridge.cli("cp", f"{sandbox.id}:absent", "a", cwd=tmp_path, check=False)
     assert (missing.returncode, "absent" in missing.stderr) == (1, True)
     assert tree(tmp_path) == {"a": b"a", "b": b"b"}
+
+
+def test_an_empty_path_is_not_the_current_folder(bridge, sandbox, tmp_path):
+    (tmp_path / "private").touch()
+    done = bridge.cli("cp", "", f"{sandbox.id}:", cwd=tmp_path, check=False)
+    assert (done.returncode, "empty" in done.stderr) == (2, True)
+    assert sandbox.shell("ls") == (0, "")
 
 
 def test_a_fetched_folder_brings_no_link_and_writes_through_none(bridge, sandbox, tmp_path):

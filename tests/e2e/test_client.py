@@ -188,7 +188,11 @@ def test_files(shared, tmp_path):
     (entry,) = files.list("/data")
     assert (entry.path, entry.size, entry.metadata) == (name, 4, {"origin": "test"})
 
-    files.write_files({"many/a": b"\0", "many/b": io.BytesIO(b"b")})
+    many = {f"many/{n}": f"\r\n--é{n}" * 20_000 for n in range(30)}
+    many |= {f"many/{odd}": odd for odd in ('"', "%22", "\\\\", "\r\n", " é;x=1 ")} | {"many/0": ""}
+    written = files.write_files({"many/a": b"\0", "many/b": io.BytesIO(b"b"), **many})
+    assert written == [f"/home/user/{path}" for path in ("many/a", "many/b", *many)]
+    assert {path: files.read(path) for path in many} == many
     assert files.move("many", "/output/moved").is_dir
     assert files.read_bytes("/output/moved/a") == b"\0"
     files.remove("/output")

@@ -175,6 +175,7 @@ def test_bad_requests_get_jupyters_error_shape(bridge, sandbox):
         ("GET", "/api/kernelspecs/cobol", None, {}, 404, "cobol"),
         ("POST", "/api/kernels", {"name": "cobol"}, {}, 404, "cobol"),
         ("POST", "/api/kernels", {"env": {"A": 1}}, {}, 400, "env"),
+        ("POST", "/api/kernels", {"env": {"A=B": "1"}}, {}, 400, "name"),
         ("POST", "/api/kernels", {"env": {"KERNEL_SANDBOX": "nope"}}, {}, 404, "nope"),
     ]
     for method, path, body, headers, status, cause in cases:

@@ -5,8 +5,6 @@
 #include "sandbox/fork.h"
 #include "sandbox/snapshot.h"
 
-enum { DEFAULT_PAGE_LEN = 100 };
-
 static json_t *view_outcome(const api *a, const fork_outcome *outcome, const json_t *not_kept)
 {
     if (outcome->copy)
@@ -89,7 +87,7 @@ static void list_snapshots(api_request *request)
     const char *name = http_query(request->http, "name");
     page p;
     error err;
-    if (!page_open(&p, request, DEFAULT_PAGE_LEN, &err)) {
+    if (!page_open(&p, request, PAGE_DEFAULT_LIMIT, &err)) {
         api_fail(request, &err);
         return;
     }

@@ -5,8 +5,6 @@
 #include "base/alloc.h"
 #include "sandbox/snapshot.h"
 
-enum { DEFAULT_PAGE_LEN = 100 };
-
 /* A sandbox knows its origin by its full name, and the caller may have used an alias. */
 static char *full_origin(const registry *r, const char *name)
 {
@@ -59,7 +57,7 @@ static void list_running(api_request *request)
 
 static void list_all(api_request *request)
 {
-    list(request, ~0U, DEFAULT_PAGE_LEN);
+    list(request, ~0U, PAGE_DEFAULT_LIMIT);
 }
 
 static const api_route routes[] = {

@@ -4,6 +4,8 @@
 
 #include "api/api.h"
 
+enum { PAGE_DEFAULT_LIMIT = 100 };
+
 typedef struct {
     int64_t limit;
     int64_t after_us; /* 0 on the first page */

@@ -112,21 +112,11 @@ static void restart_context(api_request *request)
     call_context(request, &style, OP_CONTEXT_RESTART);
 }
 
-static void on_killed(void *data, json_t *result, const error *err)
-{
-    (void)result;
-    api_request *request = data;
-    if (err)
-        api_fail(request, err);
-    else
-        http_reply_empty(request->http, 204);
-}
-
 static void shut_down(api_request *request, const json_t *kernel)
 {
     json_object_del(request->api->kernel_homes, json_get_string(kernel, "id"));
     if (json_is_true(json_object_get(kernel, "owns_sandbox")))
-        lifecycle_kill(request->sandbox, on_killed, request);
+        lifecycle_kill(request->sandbox, api_reply_when_done, request);
     else
         wake(request, kernel);
 }

@@ -84,7 +84,7 @@ void gateway_start_kernel(api_request *request)
     json_t *env = NULL;
     error err;
     if (!json_field_string(request->body, "name", &name, &err) ||
-        !json_field_string_map(request->body, "env", &env, &err)) {
+        !json_field_env(request->body, "env", &env, &err)) {
         api_fail(request, &err);
         return;
     }

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/file.h"
+#include "cli/upload.h"
 
 #include <fts.h>
 #include <glob.h>
@@ -21,6 +21,7 @@ static bool upload_trees(const copier *c, char *const *roots, int64_t since_ns, 
     FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
     if (!walk)
         return error_errno(err, errno, "open %s", roots[0]);
+    AUTO_UPLOAD_BATCH upload_batch batch = {0};
     bool sent = true;
     for (FTSENT *entry; sent && (entry = fts_read(walk));) {
         if (entry->fts_level > FTS_ROOTLEVEL && entry->fts_name[0] == '.')
@@ -28,10 +29,10 @@ static bool upload_trees(const copier *c, char *const *roots, int64_t since_ns, 
         else if (entry->fts_info == FTS_DNR)
             sent = error_errno(err, entry->fts_errno, "read %s", entry->fts_path);
         else if (is_file_changed_since(entry->fts_path, since_ns))
-            sent = copy_in(c, entry->fts_path, entry->fts_path, err);
+            sent = upload_batch_add(&batch, c, entry->fts_path, entry->fts_path, err);
     }
     fts_close(walk);
-    return sent;
+    return sent && upload_batch_flush(&batch, c, err);
 }
 
 /* One kernelspec serves many notebooks, so a pattern may well match nothing. */

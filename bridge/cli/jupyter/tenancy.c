@@ -97,10 +97,8 @@ static bool vacate(const tenancy *t, error *err)
     const char *id = json_get_string(t->sandbox, "sandboxID");
     if (!download(t, id, err))
         return client_is_private(t->bridge) ? false : error_wrap(err, "sandbox %s is kept", id);
-    if (!tenancy_is_owner(t))
-        return true;
-    AUTO_JSON json_t *deleted = client_call_sandbox(t->bridge, "DELETE", id, "", NULL, err);
-    return deleted || error_wrap(err, "delete sandbox %s", id);
+    return !tenancy_is_owner(t) || client_kill(t->bridge, t->sandbox, err) ||
+           error_wrap(err, "delete sandbox %s", id);
 }
 
 void tenancy_end(tenancy *t)

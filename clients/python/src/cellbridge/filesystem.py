@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Literal
 
 from ._api import Json, with_query
+from ._form import Form
 from ._http import Request
 from ._session import Session
 from .errors import ConflictError, NotFoundError
@@ -135,7 +136,24 @@ class AsyncFilesystem:
     async def write_files(
         self, files: Mapping[str, Content], *, user: str | None = None
     ) -> list[str]:
-        return [await self.write(path, content, user=user) for path, content in files.items()]
+        """Writes them in order. Small ones travel together, and share their waits for the disk."""
+        written: builtins.list[str] = []
+        form = Form()
+        for path, content in files.items():
+            is_in_form = form.add(path, content)
+            if form.is_full or not is_in_form:
+                written += await self._send_form(form, user)
+                form = Form()
+            if not is_in_form:
+                written.append(await self.write(path, content, user=user))
+        return written + await self._send_form(form, user)
+
+    async def _send_form(self, form: Form, user: str | None) -> builtins.list[str]:
+        if form.is_empty:
+            return []
+        headers = self._session.headers(content_type=form.content_type)
+        request = Request("POST", with_query("/files", username=user), form.body(), headers)
+        return [entry["path"] for entry in await self._session.api.fetch(request)]
 
     async def upload(
         self, local: LocalPath, remote: RemotePath | None = None, *, user: str | None = None
