@@ -65,16 +65,12 @@ char *paths_state_dir(void)
     return chosen ? xstrdup(chosen) : own_dir("XDG_STATE_HOME", ".local/state", "");
 }
 
-char *paths_installed_template_dir(void)
-{
-    return own_dir("XDG_DATA_HOME", ".local/share", "/templates");
-}
-
 char *paths_template_dir(void)
 {
     const char *chosen = setting("CELLBRIDGE_TEMPLATE_DIR");
     if (chosen)
         return xstrdup(chosen);
     AUTO_FREE char *prefix = prefix_dir();
-    return is_checkout(prefix) ? xasprintf("%s/templates", prefix) : paths_installed_template_dir();
+    return is_checkout(prefix) ? xasprintf("%s/templates", prefix)
+                               : own_dir("XDG_DATA_HOME", ".local/share", "/templates");
 }

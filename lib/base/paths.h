@@ -14,9 +14,6 @@ char *paths_lib(const char *name);
 /* $CELLBRIDGE_STATE_DIR; else /var/lib/cellbridge for root, else cellbridge in $XDG_STATE_HOME. */
 char *paths_state_dir(void);
 
-/* /var/lib/cellbridge/templates for root, else cellbridge/templates in $XDG_DATA_HOME. */
-char *paths_installed_template_dir(void);
-
-/* The built templates: $CELLBRIDGE_TEMPLATE_DIR; else build/templates in a checkout; else the
- * folder above. */
+/* The built templates: $CELLBRIDGE_TEMPLATE_DIR; else build/templates in a checkout; else
+ * /var/lib/cellbridge/templates for root, else cellbridge/templates in $XDG_DATA_HOME. */
 char *paths_template_dir(void);

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import secrets
+import shlex
 import shutil
 import socket
 import subprocess
@@ -188,17 +189,20 @@ class Bridge:
             self.become_ordinary(wrapper, templates)
 
     def become_ordinary(self, wrapper, templates):
-        # The checkout may lie in root's home, so the user gets its own view of it.
-        for name in ("build", "templates"):
-            (self.home / name).mkdir()
+        # The checkout may lie in root's home, and a template is shut to all but its builder, so the
+        # user gets its own view of each. A store with none is one for the user to build in.
+        versions = [path.relative_to(templates) for path in templates.glob("*/current")] or ["."]
+        views = {BINARY.parent: self.home / "build"}
+        views |= {templates / version: self.home / "templates" / version for version in versions}
+        for view in views.values():
+            view.mkdir(parents=True)
         os.chown(self.home, ORDINARY_UID, ORDINARY_UID)
-        script = (
-            'mount --bind "$1" "$3/build" && mount --bind "$2" "$3/templates" && cd "$3" && '
-            f"shift 3 && exec setpriv --reuid {ORDINARY_UID} --regid {ORDINARY_UID} "
-            '--clear-groups "$@"'
+        steps = [["mount", "--bind", str(source), str(view)] for source, view in views.items()]
+        script = " && ".join(map(shlex.join, [*steps, ["cd", str(self.home)]]))
+        script += (
+            f' && exec setpriv --reuid {ORDINARY_UID} --regid {ORDINARY_UID} --clear-groups "$@"'
         )
         self.command = [*wrapper, "unshare", "--mount", "sh", "-c", script, "sh"]
-        self.command += map(str, (BINARY.parent, templates, self.home))
         self.command.append(str(self.home / "build" / "cellbridge"))
         self.own_env |= {"CELLBRIDGE_TEMPLATE_DIR": str(self.home / "templates")}
         self.own_env |= {"HOME": str(self.home)}

@@ -80,11 +80,7 @@ def test_an_installation_has_a_valid_unit_and_builds_a_private_store_on_first_us
     assert "Building the template" in done.stderr
     store = data / "cellbridge/templates"
     assert (store / "base/current").exists()
-    assert store.stat().st_mode & 0o077 == 0
-
-    store.chmod(0o755)
-    run_without_checkout(no_bridge, *program, "template", "build", "base")
-    assert store.stat().st_mode & 0o077 == 0
+    assert {folder.stat().st_mode & 0o077 for folder in store.iterdir()} == {0}
 
 
 def test_the_debian_package(no_bridge):

@@ -277,6 +277,15 @@ def test_stock_ipykernel_runs_from_its_kernelspec(store, served):
         assert run("x").error["name"] == "NameError"
 
 
+def test_a_build_shuts_every_template_to_the_hosts_other_users(store):
+    for folder in store.path.iterdir():
+        folder.chmod(0o755)
+    store.build(store.recipe("private", ""))
+    modes = {folder.name: stat.S_IMODE(folder.stat().st_mode) for folder in store.path.iterdir()}
+    assert {".layers", "base", "private"} <= modes.keys()
+    assert set(modes.values()) == {0o700}
+
+
 @pytest.mark.full
 def test_an_ordinary_user_builds_and_owns_a_template(start_bridge, tmp_path):
     tmp_path.chmod(0o777)

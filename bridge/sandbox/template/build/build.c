@@ -119,9 +119,9 @@ template *build_template(const char *source, const build_options *options, error
     AUTO_RECIPE recipe *loaded = load_source(source, err);
     AUTO(shelf_close) shelf s = {.fd = -1};
     mode_t old_mask = umask(022);
-    template *built = loaded &&shelf_open(&s, err)
-                          ? build_recipe(&s, &(lineage){loaded, NULL}, options, err)
-                          : NULL;
+    template *built = NULL;
+    if (loaded && shelf_open(&s, err))
+        built = build_recipe(&s, &(lineage){loaded, NULL}, options, err);
     if (built)
         shelf_prune(&s);
     umask(old_mask);

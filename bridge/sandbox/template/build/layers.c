@@ -56,7 +56,7 @@ static bool add_layer(layers *result, const shelf *s, const plan *p, const stage
     char key[FINGERPRINT_TEXT_SIZE];
     fingerprint_finish(&inputs, key);
 
-    AUTO_FREE char *path = xasprintf(".layers/%s", key);
+    AUTO_FREE char *path = xasprintf(SHELF_LAYERS "/%s", key);
     AUTO_FREE char *id_path = xasprintf("%s/id", path);
     bool is_there = !fresh && faccessat(s->fd, id_path, F_OK, 0) == 0;
     AUTO_BUFFER buffer id = {0};

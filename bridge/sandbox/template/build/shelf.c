@@ -16,17 +16,24 @@
 #include <sys/stat.h>
 
 static const char DRAFT[] = ".draft";
-static const char TRASH[] = ".trash";
+static const char TRASH[] = SHELF_LAYERS "/.trash";
 
 /* A template has folders that anyone may write and, if root built it, files that belong to the
- * host's uid 1000. A store in any other place may be meant for another user to serve. */
-static bool make_private_if_installed(const shelf *s, error *err)
+ * host's uid 1000. Hard links lead to those from every version and layer, so all are shut. The
+ * store itself may be a folder with other uses, and is left alone. */
+static bool make_private(const shelf *s, error *err)
 {
-    AUTO_FREE char *installed = paths_installed_template_dir();
-    AUTO_FREE char *resolved = realpath(installed, NULL);
-    if (!resolved || strcmp(resolved, s->dir) != 0)
-        return true;
-    return fchmod(s->fd, 0700) == 0 || error_errno(err, errno, "make %s private", s->dir);
+    if (!file_make_dirs(s->fd, SHELF_LAYERS, 0700, err))
+        return false;
+    AUTO_JSON json_t *names = template_names();
+    json_array_append_new(names, json_string(SHELF_LAYERS));
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        /* Another user's template is theirs to shut. */
+        if (fchmodat(s->fd, name, 0700, 0) < 0 && errno != EPERM)
+            return error_errno(err, errno, "make %s/%s private", s->dir, name);
+    }
+    return true;
 }
 
 bool shelf_open(shelf *s, error *err)
@@ -38,7 +45,7 @@ bool shelf_open(shelf *s, error *err)
     s->fd = s->dir ? open(s->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (s->fd < 0)
         return error_errno(err, errno, "open %s", dir);
-    if (!make_private_if_installed(s, err))
+    if (!make_private(s, err))
         return false;
     if (flock(s->fd, LOCK_EX | LOCK_NB) == 0)
         return true;
@@ -73,7 +80,7 @@ static bool discard(const shelf *s, const char *path, error *err)
 
 bool shelf_keep_draft(const shelf *s, const char *path, error *err)
 {
-    if (!discard(s, path, err) || !file_make_parents(s->fd, path, 0755, err))
+    if (!discard(s, path, err) || !file_make_parents(s->fd, path, 0700, err))
         return false;
     return (fchmodat(s->fd, DRAFT, 0755, 0) == 0 && syncfs(s->fd) == 0 &&
             renameat(s->fd, DRAFT, s->fd, path) == 0) ||
@@ -159,5 +166,5 @@ void shelf_prune(const shelf *s)
         AUTO_JSON json_t *versions = json_pack("{s:n, s:n}", template_version(current), previous);
         prune_folder(s, name, versions);
     }
-    prune_folder(s, ".layers", layers);
+    prune_folder(s, SHELF_LAYERS, layers);
 }

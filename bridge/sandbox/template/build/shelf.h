@@ -6,6 +6,8 @@
 
 #include <jansson.h>
 
+#define SHELF_LAYERS ".layers"
+
 typedef struct {
     char *dir;
     int fd; /* locked: one build at a time */
