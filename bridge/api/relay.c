@@ -1,6 +1,7 @@
 #include "api/relay.h"
 
 #include "base/alloc.h"
+#include "sandbox/disk_watch.h"
 
 enum { BODY_HIGH_WATER = 256 * 1024 };
 
@@ -224,7 +225,9 @@ relay *relay_start(api_request *request, const relay_style *style, json_t *call)
     static const http_events events = {on_body, on_body_end, on_caller_drain, on_caller_gone};
     AUTO_JSON json_t *opening = call;
     error err;
-    peer *connection = open_connection(request, style, &err);
+    peer *connection = disk_watch_admit(request->sandbox, opening, &err)
+                           ? open_connection(request, style, &err)
+                           : NULL;
     if (!connection) {
         api_fail(request, &err);
         return NULL;

@@ -5,6 +5,7 @@
 #include "init/protocol.h"
 #include "ipc/unix_socket.h"
 #include "sandbox/disk_watch.h"
+#include "sandbox/private.h"
 #include "supervisor/protocol.h"
 
 typedef struct {

@@ -1,7 +1,10 @@
 #include "sandbox/disk_watch.h"
 
+#include "base/file.h"
 #include "base/shrinkage.h"
 #include "sandbox/disk.h"
+#include "sandbox/disk_bar.h"
+#include "sandbox/private.h"
 #include "supervisor/protocol.h"
 
 enum { INTERVAL_MS = 1000, NOTABLE_BYTES = 256 * 1024 * 1024 };
@@ -13,6 +16,27 @@ void disk_watch_alert(sandbox *s)
         return;
     s->alerted_ms = now_ms;
     sandbox_tell(s, OP_USAGE);
+}
+
+static bool may_take_space(const char *op)
+{
+    static const char *const takers[] = {"upload", "process.Process/Start",
+                                         "filesystem.Filesystem/MakeDir",
+                                         "filesystem.Filesystem/Move"};
+    for (size_t i = 0; op && i < ARRAY_LEN(takers); i++) {
+        if (strcmp(op, takers[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool disk_watch_admit(sandbox *s, const json_t *call, error *err)
+{
+    if (!may_take_space(json_get_string(call, "op")))
+        return true;
+    disk_watch_alert(s);
+    AUTO_FD int dir = file_open_dir(AT_FDCWD, s->dir, NULL);
+    return dir < 0 || disk_bar_check(dir, err);
 }
 
 static void check_free_space(uv_timer_t *timer)

@@ -2,17 +2,10 @@
 
 #include "base/alloc.h"
 
-json_t *record_from_limits(const sandbox_limits *limits)
-{
-    return json_pack("{si si si si}", "cpu_count", limits->cpu_count, "memory_mb",
-                     limits->memory_mb, "max_processes", limits->max_processes, "disk_mb",
-                     limits->disk_mb);
-}
-
 json_t *record_from_settings(const sandbox_settings *settings)
 {
     return json_pack("{so si sb sb sb sI sO* sO* sO*}", "limits",
-                     record_from_limits(&settings->limits), "expiry", settings->expiry,
+                     sandbox_limits_to_json(&settings->limits), "expiry", settings->expiry,
                      "auto_resume", settings->auto_resume, "checkpoints", !settings->no_checkpoints,
                      "is_fork", settings->is_fork, "retention_s", (json_int_t)settings->retention_s,
                      "metadata", settings->metadata, "env", settings->env, "network",
@@ -23,10 +16,7 @@ bool record_to_settings(json_t *record, sandbox_settings *settings, error *err)
 {
     json_t *limits = json_object_get(record, "limits");
     *settings = (sandbox_settings){
-        .limits.cpu_count = (uint32_t)json_get_integer(limits, "cpu_count", 0),
-        .limits.memory_mb = (uint32_t)json_get_integer(limits, "memory_mb", 0),
-        .limits.max_processes = (uint32_t)json_get_integer(limits, "max_processes", 0),
-        .limits.disk_mb = (uint32_t)json_get_integer(limits, "disk_mb", 0),
+        .limits = sandbox_limits_from_json(limits),
         .expiry = (sandbox_expiry)json_get_integer(record, "expiry", SANDBOX_EXPIRY_PARK),
         .auto_resume = json_is_true(json_object_get(record, "auto_resume")),
         .no_checkpoints = json_is_false(json_object_get(record, "checkpoints")),

@@ -8,7 +8,6 @@ json_t *record_from_sandbox(const sandbox *s);
 /* A new sandbox that is not yet in the registry. */
 sandbox *record_to_sandbox(registry *r, const char *id, json_t *record, error *err);
 
-json_t *record_from_limits(const sandbox_limits *limits);
 json_t *record_from_settings(const sandbox_settings *settings);
 
 /* The settings then hold references, which record_release_settings drops. */

@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "sandbox/capacity.h"
 #include "sandbox/isolation/realm.h"
-#include "sandbox/record.h"
 #include "sandbox/worker.h"
 #include "supervisor/protocol.h"
 
@@ -90,7 +89,7 @@ static json_t *start_request(const sandbox *s)
 {
     const sandbox_settings *settings = &s->settings;
     return json_pack("{ss ss ss si so sO so sb}", "op", OP_START, "id", s->id, "dir", s->dir,
-                     "uid_slot", s->uid_slot, "limits", record_from_limits(&settings->limits),
+                     "uid_slot", s->uid_slot, "limits", sandbox_limits_to_json(&settings->limits),
                      "env", settings->env, "network",
                      supervision_network_policy(s->registry->config, settings->network),
                      "checkpoints", !settings->no_checkpoints);

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "ipc/unix_socket.h"
+#include "sandbox/disk_bar.h"
 #include "supervisor/protocol.h"
 #include "supervisor/shutdown.h"
 
@@ -50,7 +51,7 @@ static void on_terminate(uv_signal_t *handle, int signal_number)
 static void run_start_command(const guest *g)
 {
     const char *command = template_start_command(guest_template(g));
-    if (command)
+    if (command && disk_bar_check(guest_dir_fd(g), NULL))
         guest_run(g, json_pack("[ssss]", "/bin/bash", "-l", "-c", command));
 }
 

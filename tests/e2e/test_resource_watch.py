@@ -8,7 +8,17 @@ import pytest
 
 import harness
 from harness import wait_until
-from lifetime_helpers import LIGHT, descendants, folder, new, supervisor_pid, upload
+from lifetime_helpers import (
+    LIGHT,
+    connect,
+    descendants,
+    download,
+    folder,
+    new,
+    post,
+    supervisor_pid,
+    upload,
+)
 from supervised import contexts, wait_for_checkpoint
 
 LIMIT_MB = 32
@@ -102,6 +112,30 @@ def test_an_upload_that_is_too_large_is_refused_and_kills_nothing(sandbox):
 
     upload(sandbox, "large", chunks()).expect(507)
     assert sandbox.value("os.getpid()") == pid
+
+
+def test_a_sandbox_that_keeps_sending_writers_runs_nothing_until_files_are_removed(sandbox):
+    sandbox.run("import os; os.mkdir('heap'); open('kept', 'w').write('mine')")
+    writer = "import time, uuid; file = open(f'heap/{uuid.uuid4()}', 'wb')\n" + FILL
+    endings = (sandbox.execute(writer).error for _ in range(40))
+    assert next(end for end in endings if "files.remove" in end["value"])["name"] == "DiskFull"
+
+    def check_barred():
+        assert sandbox.execute("1").error["name"] == "DiskFull"
+        assert "files.remove" in upload(sandbox, "more", b"x").expect(507).json["message"]
+        command = b'{"process":{"cmd":"true"}}'
+        envelope = len(command).to_bytes(5, "big") + command
+        sandbox.request("POST", "/process.Process/Start", envelope).expect(429)
+        assert download(sandbox, "kept").body == b"mine"
+
+    check_barred()
+    post(sandbox, "hibernate").expect(200)
+    connect(sandbox)
+    check_barred()
+
+    sandbox.request("POST", "/filesystem.Filesystem/Remove", {"path": "heap"}).expect(200)
+    wait_until(lambda: upload(sandbox, "more", b"x").status == 200, "the bar to be lifted")
+    wait_until(lambda: sandbox.execute("1 + 1").text == "2", "a cell to run")
 
 
 @pytest.mark.full

@@ -153,9 +153,16 @@ static template *open_by_alias(const char *alias, error *err)
 template *template_open(const char *name, error *err)
 {
     char dir[PATH_MAX];
-    if (template_current_dir(name, dir, sizeof dir, NULL))
+    error why;
+    if (template_current_dir(name, dir, sizeof dir, &why))
         return template_open_dir(dir, err);
-    return open_by_alias(name, err);
+    if (why.code != ERR_DENIED)
+        return open_by_alias(name, err);
+    error_format(err, ERR_NOT_FOUND,
+                 "template '%s' was built by another user, and only they can read it; build it as "
+                 "this user, in a store of your own (CELLBRIDGE_TEMPLATE_DIR)",
+                 name);
+    return NULL;
 }
 
 const json_t *template_manifest(const template *t)
@@ -211,13 +218,7 @@ const json_t *template_zygote_argv(const template *t)
 
 sandbox_limits template_default_limits(const template *t)
 {
-    const json_t *limits = json_object_get(t->manifest, "limits");
-    return (sandbox_limits){
-        .cpu_count = (uint32_t)json_get_integer(limits, "cpu_count", 0),
-        .memory_mb = (uint32_t)json_get_integer(limits, "memory_mb", 0),
-        .max_processes = (uint32_t)json_get_integer(limits, "max_processes", 0),
-        .disk_mb = (uint32_t)json_get_integer(limits, "disk_mb", 0),
-    };
+    return sandbox_limits_from_json(json_object_get(t->manifest, "limits"));
 }
 
 const char *template_start_command(const template *t)

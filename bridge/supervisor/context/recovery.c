@@ -4,6 +4,7 @@
  * that its one ending can give both the cause and the account. */
 #include "base/alloc.h"
 #include "base/log.h"
+#include "sandbox/disk_bar.h"
 #include "supervisor/context/account.h"
 #include "supervisor/context/internal.h"
 
@@ -154,15 +155,19 @@ static void fail_start(context *ctx, const error *why)
     recovery_drop_kernel(ctx);
     /* The cause's own code would be read as the state of the context, or of the sandbox. */
     bool is_bad_path = why->code == ERR_NOT_FOUND || why->code == ERR_DENIED;
+    bool is_full = why->code == ERR_NO_SPACE;
     free(ctx->start_failure);
     ctx->start_failure = xalloc(sizeof(error));
-    error_format(ctx->start_failure, is_bad_path ? ERR_INVALID : ERR_INTERNAL,
+    error_format(ctx->start_failure,
+                 is_full       ? ERR_NO_SPACE
+                 : is_bad_path ? ERR_INVALID
+                               : ERR_INTERNAL,
                  "the %s kernel could not start: %s", ctx->spec->language, why->message);
     const char *cause = ctx->start_failure->message;
     log_warning("kernel_not_started", "context", ctx->id, "cause", cause);
 
     AUTO_BUFFER buffer text = {0};
-    ending end = {.error_name = "KernelDied", .variables = VARIABLES_LOST};
+    ending end = {.error_name = is_full ? "DiskFull" : "KernelDied", .variables = VARIABLES_LOST};
     if (ctx->queue.running) {
         buffer_printf(&text, "%s The variables are lost unless a later kernel can restore them: %s",
                       ctx->cause_of_death, cause);
@@ -285,7 +290,8 @@ void context_start(context *ctx)
     resource_watch_wake(ctx->commons->watch);
     error err;
     kernel_client_options options = {.spec = ctx->spec, .name = ctx->id, .cwd = ctx->cwd};
-    ctx->kernel = kernel_client_new(ctx->commons->guest, &options, &handlers, ctx, &err);
+    if (disk_bar_check(guest_dir_fd(ctx->commons->guest), &err))
+        ctx->kernel = kernel_client_new(ctx->commons->guest, &options, &handlers, ctx, &err);
     if (!ctx->kernel) {
         fail_start(ctx, &err);
         return;

@@ -24,16 +24,6 @@ struct guest {
     transport *transport;
 };
 
-static sandbox_limits read_limits(const json_t *limits)
-{
-    return (sandbox_limits){
-        .cpu_count = (uint32_t)json_get_integer(limits, "cpu_count", 0),
-        .memory_mb = (uint32_t)json_get_integer(limits, "memory_mb", 0),
-        .max_processes = (uint32_t)json_get_integer(limits, "max_processes", 0),
-        .disk_mb = (uint32_t)json_get_integer(limits, "disk_mb", 0),
-    };
-}
-
 /* Two sandboxes on one upper layer would ruin it. The last supervisor may still be leaving. */
 static bool lock_folder(const guest *g, error *err)
 {
@@ -79,7 +69,7 @@ guest *guest_start(const realm_seat *seat, const json_t *request, uv_loop_t *loo
     guest *g = xalloc(sizeof *g);
     *g = (guest){.loop = loop,
                  .template = realm_seat_template(seat),
-                 .limits = read_limits(json_object_get(request, "limits")),
+                 .limits = sandbox_limits_from_json(json_object_get(request, "limits")),
                  .dir = xstrdup(dir),
                  .variables = json_incref(json_object_get(request, "env"))};
     if (!start_enclosure(g, seat, request, err)) {

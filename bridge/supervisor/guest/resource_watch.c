@@ -4,10 +4,13 @@
 #include "base/clock.h"
 #include "base/disk_usage.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "base/shrinkage.h"
+#include "sandbox/disk_bar.h"
 #include "supervisor/guest/visitors.h"
 
 #include <malloc.h>
+#include <signal.h>
 #include <sys/param.h>
 
 enum {
@@ -24,6 +27,8 @@ enum {
     MEASURE_REST_FACTOR = 100, /* routine measuring takes a hundredth of a core */
     /* A sandbox that is over its limit may still run the cell that frees space. */
     TOLERATED_GROWTH_BYTES = 16 * 1024 * 1024,
+    /* Once it is this far over, or half of the host's reserve is gone, the next kill bars it. */
+    TOLERATED_EXCESS_BYTES = 256 * 1024 * 1024,
     /* Room for several copies of the largest message. */
     MAX_OWN_BYTES = 1536 * 1024 * 1024,
 };
@@ -44,6 +49,8 @@ typedef struct {
     disk_bytes_fn *answer;
     void *data;
 } disk_asker;
+
+typedef enum { STANDING_GOOD, STANDING_LAST_CHANCE, STANDING_BARRED } disk_standing;
 
 struct resource_watch {
     guest *guest;
@@ -69,6 +76,8 @@ struct resource_watch {
     uint64_t host_peak_free_bytes;
     uint64_t host_peak_free_memory_bytes;
     bool host_is_short;
+    bool host_is_nearly_out;
+    disk_standing standing;
     watch_verdict verdict;
 };
 
@@ -110,17 +119,50 @@ static void kill_all(resource_watch *w, watch_verdict verdict, const char *limit
     enclosure_kill_processes(guest_enclosure(w->guest));
 }
 
+static void set_standing(resource_watch *w, disk_standing standing)
+{
+    bool is_barred = standing == STANDING_BARRED;
+    if ((TAKE_VALUE(w->standing, standing) == STANDING_BARRED) == is_barred)
+        return;
+    error err;
+    if (disk_bar_set(guest_dir_fd(w->guest), is_barred, &err))
+        log_warning("disk_bar", "state", is_barred ? "set" : "lifted");
+    else
+        log_error("disk_bar_failed", "cause", err.message);
+}
+
+static void stop_writers(resource_watch *w)
+{
+    /* What still writes has dodged a kill, or is an upload. Neither outlives init. */
+    if (w->standing == STANDING_BARRED)
+        process_signal(enclosure_pidfd(guest_enclosure(w->guest)), SIGKILL);
+    else if (w->standing == STANDING_LAST_CHANCE)
+        set_standing(w, STANDING_BARRED);
+    kill_all(w, w->host_is_short ? VERDICT_HOST_DISK : VERDICT_DISK_LIMIT, "disk");
+    /* What the dead wrote after this measurement must not be held against the next kernel. */
+    w->kill_above_bytes = w->headroom_bytes = 0;
+    w->disk_may_have_changed = true;
+}
+
+static void review_standing(resource_watch *w, uint64_t charged_bytes)
+{
+    uint64_t limit = guest_limits(w->guest)->disk_mb * MIB;
+    bool is_far_over = limit > 0 && charged_bytes > limit + TOLERATED_EXCESS_BYTES;
+    if (!is_far_over && !w->host_is_nearly_out)
+        set_standing(w, STANDING_GOOD);
+    else if (w->standing == STANDING_GOOD)
+        set_standing(w, STANDING_LAST_CHANCE);
+}
+
 static void enforce_disk_limit(resource_watch *w, uint64_t charged_bytes)
 {
     uint64_t limit = disk_limit_bytes(w);
     bool was_known = w->kill_above_bytes > 0;
     if (was_known && charged_bytes > w->kill_above_bytes) {
-        kill_all(w, w->host_is_short ? VERDICT_HOST_DISK : VERDICT_DISK_LIMIT, "disk");
-        /* What the dead wrote after this measurement must not be held against the next kernel. */
-        w->kill_above_bytes = w->headroom_bytes = 0;
-        w->disk_may_have_changed = true;
+        stop_writers(w);
         return;
     }
+    review_standing(w, charged_bytes);
     uint64_t tolerated = charged_bytes + TOLERATED_GROWTH_BYTES;
     if (charged_bytes < limit)
         w->kill_above_bytes = limit;
@@ -170,10 +212,11 @@ static void note_host_disk(resource_watch *w)
         return;
     uint64_t free_bytes = disk.free_bytes;
     w->headroom_bytes = less(w->headroom_bytes, less(w->host_free_bytes, free_bytes));
-    if (!w->is_idle && free_bytes != w->host_free_bytes)
+    if ((!w->is_idle || w->standing == STANDING_BARRED) && free_bytes != w->host_free_bytes)
         w->disk_may_have_changed = true;
     w->host_room_bytes = less(free_bytes, disk.reserve_bytes);
     w->host_free_bytes = free_bytes;
+    w->host_is_nearly_out = free_bytes < disk.reserve_bytes / 2;
     bool is_short = free_bytes < disk.reserve_bytes;
     if (TAKE_VALUE(w->host_is_short, is_short) != is_short)
         w->headroom_bytes = 0;
@@ -181,8 +224,8 @@ static void note_host_disk(resource_watch *w)
 
 static void watch_disk(resource_watch *w)
 {
-    bool may_be_over = w->headroom_bytes == 0;
-    if (w->disk_may_have_changed && (may_be_over || now_ms(w) >= w->next_measure_ms))
+    bool is_urgent = w->headroom_bytes == 0 || (w->standing == STANDING_BARRED && !w->is_idle);
+    if (w->disk_may_have_changed && (is_urgent || now_ms(w) >= w->next_measure_ms))
         begin_measuring(w);
 }
 
@@ -253,7 +296,7 @@ static void on_tick(void *owner)
 {
     resource_watch *w = owner;
     note_host_disk(w);
-    if (host_has_lost_much(w) || !w->is_idle || w->host_is_short)
+    if (host_has_lost_much(w) || !w->is_idle || w->host_is_short || w->standing == STANDING_BARRED)
         look(w);
     else if (w->open_ports > 0)
         watch_own_memory(w);
@@ -264,7 +307,10 @@ resource_watch *resource_watch_new(guest *g, bool has_files)
 {
     resource_watch *w = xalloc(sizeof *w);
     *w = (resource_watch){.guest = g, .measurement = {.work.data = w, .dir_fd = guest_dir_fd(g)}};
-    w->kill_above_bytes = w->headroom_bytes = has_files ? 0 : disk_limit_bytes(w);
+    if (!disk_bar_check(guest_dir_fd(g), NULL))
+        w->standing = STANDING_BARRED;
+    else if (!has_files)
+        w->kill_above_bytes = w->headroom_bytes = disk_limit_bytes(w);
     w->measurement.probe = enclosure_get_probe(guest_enclosure(g));
     w->next_measure_ms = now_ms(w) + MIN_MEASURE_INTERVAL_MS;
     note_host_disk(w);
