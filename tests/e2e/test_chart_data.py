@@ -342,3 +342,16 @@ def test_the_image_has_exactly_the_pixels_that_matplotlib_draws(ax, layout):
     crowded(layout).savefig(plain)
     ours = ink_of(base64.b64decode(figures.png_base64(crowded(layout))))
     assert ours.tobytes() == ink_of(plain.getvalue()).tobytes()
+
+
+def test_text_is_measured_again_in_another_font(ax):
+    def image(family):
+        with plt.rc_context({"font.sans-serif": [family]}):
+            plt.figure().add_subplot(title="Wide words").plot([1, 2])
+            plain = io.BytesIO()
+            plt.savefig(plain)
+            return ink_of(base64.b64decode(figures.png_base64(plt.gcf()))), ink_of(plain.getvalue())
+
+    for family in ("DejaVu Sans", "DejaVu Sans Mono"):
+        ours, theirs = image(family)
+        assert ours.tobytes() == theirs.tobytes()

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 
 import pytest
 from PIL import Image
@@ -191,3 +192,64 @@ def test_a_figure_that_fails_at_the_end_of_its_cell_says_so_once(sandbox):
     ended = sandbox.execute("import matplotlib.pyplot as plt; plt.title(r'$\\nosuch$');")
     assert "Unknown symbol" in ended.stderr
     assert sandbox.run("pass").stderr == ""
+
+
+def chart_from(sandbox, code):
+    setup = """
+        import seaborn as sns
+        v = [1, 2, 3]
+        zoned = pd.date_range("2020-10-25 01:00", periods=3, freq="h", tz="Europe/Oslo")
+        spans = pd.to_timedelta([0, 90, 180], "min")
+    """
+    (result,) = sandbox.run(f"{textwrap.dedent(setup)}{code}; plt.show()").results
+    return result["chart"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "pd.Series(v, zoned).plot()",
+        "pd.DataFrame({'t': zoned, 'v': v}).plot.scatter('t', 'v')",
+        "pd.Series(v, zoned.tz_convert('UTC')).plot(); pd.Series(v, zoned).plot()",
+        "plt.scatter(zoned, v)",
+        "sns.lineplot(x=zoned, y=v)",
+    ],
+)
+def test_plotted_times_keep_their_offset_through_an_hour_that_comes_twice(shared, code):
+    assert chart_from(shared, code)["elements"][-1]["points"] == [
+        ["2020-10-25T01:00:00+02:00", 1],
+        ["2020-10-25T02:00:00+02:00", 2],
+        ["2020-10-25T02:00:00+01:00", 3],
+    ]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "pd.Series(v, spans).plot()",
+        "plt.plot(spans.as_unit('ns'), v)",
+        "plt.scatter(spans.to_numpy().astype('m8[m]'), v)",
+        "sns.lineplot(x=spans, y=v)",
+    ],
+)
+def test_plotted_durations_are_seconds(shared, code):
+    chart = chart_from(shared, code)
+    assert chart["elements"][0]["points"] == [[0, 1], [5400, 2], [10800, 3]]
+    assert (chart["x_unit"], chart["y_unit"]) == ("s", None)
+    assert 10_000 <= max(chart["x_ticks"]) < 20_000
+
+
+def test_bars_and_boxes_of_durations_are_seconds(shared):
+    bars = chart_from(shared, "pd.Series(spans).plot.barh()")
+    assert ([bar["value"] for bar in bars["elements"]], bars["y_unit"]) == ([0, 5400, 10800], "s")
+    assert chart_from(shared, "sns.boxplot(y=spans)")["elements"][0]["median"] == 5400
+
+
+def test_cleared_axes_forget_zones_and_durations(shared):
+    code = "pd.Series(spans, zoned).plot(); plt.cla(); pd.Series(v, zoned.tz_localize(None)).plot()"
+    assert chart_from(shared, code)["elements"][0]["points"][0] == ["2020-10-25T01:00:00", 1]
+
+
+def test_a_polar_plot_has_its_points(shared):
+    chart = chart_from(shared, "plt.polar([0, 1], [2, 3])")
+    assert chart["elements"][0]["points"] == [[0, 2], [1, 3]]

@@ -15,14 +15,14 @@ import matplotlib
 import numpy as np
 from IPython.core.getipython import get_ipython
 from IPython.core.pylabtools import print_figure
-from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
 from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
 from . import charts, png
 from .libraries import INLINE_MODULE
+from .renderer import Renderer
 from .tick_cache import ticks_placed_once
 
 _DEFAULT_OPTIONS = {"fmt": "png", "base64": True, "bbox_inches": "tight"}
@@ -30,42 +30,14 @@ _DEFAULT_OPTIONS = {"fmt": "png", "base64": True, "bbox_inches": "tight"}
 _PIXEL_TOLERANCE = 1e-8
 
 
-class _WatchfulRenderer(RendererAgg):
-    """Notices text that lies partly or wholly off the canvas."""
+class _PixelSink(io.BytesIO):
+    """A file to save raw pixels to, which keeps their shape."""
 
-    lost_text = False
+    pixels: NDArray[np.uint8]
 
-    def draw_text(
-        self,
-        gc: Any,
-        x: float,
-        y: float,
-        s: str,
-        prop: FontProperties,
-        angle: float,
-        ismath: Any = False,
-        mtext: Any = None,
-    ) -> None:
-        super().draw_text(gc, x, y, s, prop, angle, ismath, mtext)
-        clipped_by_axes = gc.get_clip_rectangle() is not None or gc.get_clip_path()[0] is not None
-        if self.lost_text or clipped_by_axes:
-            return
-        # Measuring costs as much as drawing, and most text is plainly far from the edges.
-        size = self.points_to_pixels(prop.get_size_in_points())
-        if not self._holds(x, y, angle, size * len(s), size, size / 2):
-            width, height, descent = self.get_text_width_height_descent(s, prop, ismath)
-            self.lost_text = not self._holds(x, y, angle, width, height - descent, descent)
-
-    def _holds(
-        self, x: float, y: float, angle: float, width: float, ascent: float, descent: float
-    ) -> bool:
-        cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
-        return all(
-            0 <= x + along * cos - up * sin <= self.width
-            and 0 <= y - along * sin - up * cos <= self.height
-            for along in (0, width)
-            for up in (-descent, ascent)
-        )
+    def write(self, buffer: Any) -> int:
+        self.pixels = np.array(buffer)
+        return self.pixels.size
 
 
 def wants_default_png(figure: Figure, png_formatter: Any) -> bool:
@@ -85,18 +57,16 @@ def wants_default_png(figure: Figure, png_formatter: Any) -> bool:
 
 def png_base64(figure: Figure) -> str:
     width, height = (int(length + _PIXEL_TOLERANCE) for length in figure.bbox.size)
-    renderer = _WatchfulRenderer(width, height, figure.dpi)
+    renderer = Renderer(width, height, figure.dpi)
     with ticks_placed_once(figure):
         figure.draw(renderer)
-    pixels = np.asarray(renderer.buffer_rgba())
-    contents = None if renderer.lost_text else _contents(figure, pixels)
-    if contents is None:
-        image = _redraw_larger(figure, renderer)
-    else:
-        image = png.encode(
-            _trim(pixels, contents.padded(_margin_inches() * figure.dpi)), figure.dpi
-        )
-    return base64.b64encode(image).decode()
+        pixels = np.asarray(renderer.buffer_rgba())
+        contents = None if renderer.lost_text else _contents(figure, pixels)
+        if contents is None:
+            pixels = _redraw_larger(figure, renderer)
+        else:
+            pixels = _trim(pixels, contents.padded(_margin_inches() * figure.dpi))
+    return base64.b64encode(png.encode(pixels, figure.dpi)).decode()
 
 
 def warm_up() -> None:
@@ -138,18 +108,18 @@ def _trim(pixels: NDArray[np.uint8], box: Bbox) -> NDArray[np.uint8]:
     return pixels[top:bottom, max(0, math.floor(box.x0)) : math.ceil(box.x1)]
 
 
-def _redraw_larger(figure: Figure, renderer: RendererAgg) -> bytes:
-    output = io.BytesIO()
+def _redraw_larger(figure: Figure, renderer: Renderer) -> NDArray[np.uint8]:
+    output = _PixelSink()
     # A layout engine runs again, and may move what this draw has measured.
     is_settled = figure.get_layout_engine() is None
     bounds = figure.get_tightbbox(renderer).padded(_margin_inches()) if is_settled else None
     figure.canvas.print_figure(
         output,
-        format="png",
+        format="rgba",
+        backend="agg",
         dpi=figure.dpi,
         facecolor=figure.get_facecolor(),
         edgecolor=figure.get_edgecolor(),
         bbox_inches=bounds or "tight",
-        pil_kwargs={"compress_level": 1},
     )
-    return output.getvalue()
+    return output.pixels

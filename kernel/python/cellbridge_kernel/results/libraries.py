@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.display import display
 
 from ..import_hook import when_imported
-from . import audience, font_fallback
+from . import audience, axis_notes, font_fallback
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -32,8 +32,11 @@ def adapt(shell: InteractiveShell) -> None:
     shell.events.register("post_execute", _show_new_figures)
     when_imported("matplotlib", _choose_inline_backend)
     when_imported("matplotlib.backend_bases", _show_without_a_screen)
+    when_imported("matplotlib.axis", axis_notes.watch_matplotlib)
+    when_imported("matplotlib.markers", _copy_markers_quickly)
     when_imported("matplotlib.text", font_fallback.install)
     when_imported("pandas", _widen_tables_for_agents)
+    when_imported("pandas.plotting._matplotlib.core", axis_notes.watch_pandas)
     when_imported("PIL.Image", _show_saved_images)
     when_imported("PIL.ImageShow", _prefer_inline_viewer)
     when_imported("plotly.io._renderers", _send_plotly_figures_alone)
@@ -68,6 +71,23 @@ def _show_without_a_screen(backend_bases: Any) -> None:
             display(figure)
 
     backend_bases.FigureManagerBase.show = show
+
+
+def _copy_markers_quickly(markers: Any) -> None:
+    """Each tick copies three markers, and a deep copy is a quarter of what making it costs."""
+    set_marker = markers.MarkerStyle._set_marker
+    tick_markers = (markers.TICKLEFT, markers.TICKRIGHT, markers.TICKUP, markers.TICKDOWN, "")
+
+    @functools.wraps(set_marker)
+    def set_or_copy_marker(style: Any, marker: Any) -> None:
+        name = marker.get_marker() if type(marker) is markers.MarkerStyle else None
+        if type(name) in (int, str) and name in tick_markers and not marker.get_user_transform():
+            # Their paths are constants, which every marker of the kind shares.
+            style.__dict__ = {**vars(marker), "_transform": marker.get_transform()}
+        else:
+            set_marker(style, marker)
+
+    markers.MarkerStyle._set_marker = set_or_copy_marker
 
 
 def _widen_tables_for_agents(pandas: Any) -> None:

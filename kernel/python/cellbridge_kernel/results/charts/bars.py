@@ -30,12 +30,14 @@ def read(plot: Plot) -> Chart | None:
     if not groups:
         return None
     _claim_error_lines(plot, groups)
-    scale = plot.y if groups[0].horizontal else plot.x
+    scale, along = (plot.y, plot.x) if groups[0].horizontal else (plot.x, plot.y)
     cluster = _cluster(groups)
     elements = [
         {"label": label, "group": group.name or f"Group {number}", "value": float(value)}
         for number, group in enumerate(groups)
-        for label, value in zip(_labels(scale, cluster or group), group.values, strict=True)
+        for label, value in zip(
+            _labels(scale, cluster or group), along.amounts(group.values), strict=True
+        )
     ]
     return plot.chart_2d("bar", elements, horizontal=groups[0].horizontal)
 
@@ -131,8 +133,8 @@ def _labels(scale: Scale, group: _Group) -> list[str]:
         texts = scale.names_at(edges)
     else:
         # Enough digits to tell the narrowest bin's edges apart, and no float noise.
-        digits = 3 - int(np.log10(np.abs(widths).min() or 1))
-        texts = [number_text(round(edge, max(digits, 0))) for edge in edges]
+        digits = 3 - int(np.log10(scale.amounts(np.abs(widths).min()) or 1))
+        texts = [number_text(round(edge, max(digits, 0))) for edge in scale.amounts(edges)]
     return [f"{start} to {end}" for start, end in itertools.pairwise(texts)]
 
 

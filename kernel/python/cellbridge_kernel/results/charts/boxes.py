@@ -32,14 +32,15 @@ def read(plot: Plot) -> Chart | None:
             boxes.append(box)
     if not boxes:
         return None
-    scale = plot.y if boxes[0].horizontal else plot.x
+    scale, along = (plot.y, plot.x) if boxes[0].horizontal else (plot.x, plot.y)
     elements = []
     for box in boxes:
         plot.claim(box.artists)
         (label,) = scale.names_at([box.position])
         group = plot.name_of(box.artists[0])
         named = label if group in (None, label) else f"{label}, {group}"
-        elements.append({"label": named, **box.figures})
+        figures = {name: along.amounts(figure) for name, figure in box.figures.items()}
+        elements.append({"label": named, **figures})
     return plot.chart_2d("box_and_whisker", elements, horizontal=boxes[0].horizontal)
 
 

@@ -42,12 +42,13 @@ class Plot:
 
     def chart_2d(self, kind: str, elements: list[Any], *, horizontal: bool = False) -> Chart:
         """In a horizontal chart `x` still describes the categories, and `y` the values."""
-        labels = [self.axes.get_xlabel(), self.axes.get_ylabel()]
+        sides = [(self.axes.get_xlabel(), self.x), (self.axes.get_ylabel(), self.y)]
         chart = self.chart(kind, elements)
-        for name, label in zip("yx" if horizontal else "xy", map(valid_text, labels), strict=True):
+        for name, (text, scale) in zip("yx" if horizontal else "xy", sides, strict=True):
+            label = valid_text(text)
             unit = _UNIT.search(label)
             chart[f"{name}_label"] = label or None
-            chart[f"{name}_unit"] = (unit[1] or unit[2]) if unit else None
+            chart[f"{name}_unit"] = scale.unit or ((unit[1] or unit[2]) if unit else None)
         return chart
 
     def name_of(self, artist: Artist) -> str | None:

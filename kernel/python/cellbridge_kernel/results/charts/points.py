@@ -71,7 +71,8 @@ def _holds_points(plot: Plot, artist: Any) -> bool:
     """False for guides such as axhline, and for the empty stand-ins behind seaborn's legends."""
     if isinstance(artist, Line2D):
         in_data = artist.get_transform() is plot.axes.transData
-        return in_data and bool(np.isfinite(artist.get_xydata()).all(axis=1).any())
+        finite = np.isfinite(artist.get_xydata())
+        return in_data and bool((finite[:, 0] & finite[:, 1]).any())
     if isinstance(artist, PathCollection):
         in_data = artist.get_offset_transform() is plot.axes.transData
         return in_data and np.size(artist.get_offsets()) > 0
@@ -134,5 +135,6 @@ def _element(plot: Plot, series: _Series) -> dict[str, object]:
     xs = plot.x.values(series.positions[:, 0], series.given_x)
     ys = plot.y.values(series.positions[:, 1], series.given_y)
     if isinstance(xs, list) or isinstance(ys, list):
+        xs, ys = (each if isinstance(each, list) else each.tolist() for each in (xs, ys))
         return {"label": series.label, "points": list(zip(xs, ys, strict=True))}
     return {"label": series.label, "points": np.column_stack((xs, ys))}

@@ -2,8 +2,9 @@
 
 import bisect
 import datetime
-import sys
+import re
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +14,13 @@ from matplotlib.axis import Axis
 from matplotlib.category import UnitData
 from matplotlib.ticker import FixedLocator
 
+from .. import axis_notes
 from ..encoding import valid_text
+from . import times
 
 _DATE_CONVERTERS = ("DateConverter", "_SwitchableDateConverter")
+_MIDNIGHT = re.compile(r"T00:00:00([+-].*)?$")
+_NOT_A_TIME = float(-(2**63))
 
 
 class Scale:
@@ -28,6 +33,8 @@ class Scale:
         self._period = getattr(axis, "freq", None) if "PeriodConverter" in ancestry else None
         units = axis.get_units()
         self._categories = list(units._mapping) if isinstance(units, UnitData) else []
+        self._unit_seconds = None if self.is_dates else _unit_seconds(axis)
+        self.unit = "s" if self._unit_seconds else None
 
     @cached_property
     def ticks(self) -> list[float]:
@@ -39,7 +46,7 @@ class Scale:
         return [valid_text(str(label)) for label in labels]
 
     def describe(self, name: str) -> dict[str, object]:
-        ticks: Sequence[object] = self.ticks
+        ticks = self.amounts(self.ticks)
         if self._period is not None:
             ticks = self.values(self.ticks)
         elif self.is_dates:
@@ -49,6 +56,13 @@ class Scale:
             f"{name}_tick_labels": self.tick_labels,
             f"{name}_scale": self._kind(),
         }
+
+    def amounts(self, positions: Any) -> Any:
+        """`positions` as they are, but durations in seconds."""
+        if not self._unit_seconds:
+            return positions
+        counts = np.where(np.equal(positions, _NOT_A_TIME), np.nan, positions)
+        return (counts * self._unit_seconds.numerator / self._unit_seconds.denominator).tolist()
 
     def values(self, positions: Any, given: Any = ()) -> Any:
         """The values at `positions`: floats, or text for dates and categories.
@@ -60,22 +74,22 @@ class Scale:
         if isinstance(first, str):
             return [valid_text(str(value)) for value in given]
         if not self.is_dates:
-            return positions
+            return self.amounts(positions)
         if isinstance(first, datetime.date):
             return [
                 value.isoformat() if known else None
                 for value, known in zip(given, np.isfinite(positions), strict=True)
             ]
-        return _iso_texts(self._times(positions), np.isfinite(positions))
+        return self._time_texts(positions)
 
     def names_at(self, positions: Sequence[float]) -> list[str]:
         """What to call the bars or boxes of one series that stand at `positions`."""
         if self.is_dates:
-            return [str(text).removesuffix("T00:00:00") for text in self.values(positions)]
+            return [_MIDNIGHT.sub("", str(text)) for text in self.values(positions)]
         if self._categories and not self.has_tick_for_each(positions):
             return [self._category_at(round(position)) for position in positions]
         if not self.has_chosen_ticks:
-            return [number_text(position) for position in positions]
+            return [number_text(amount) for amount in self.amounts(positions)]
         if self.has_tick_for_each(positions):
             ticks = dict(zip(sorted(positions), self._sorted_ticks, strict=True))
             return [self._labels[ticks[position]] for position in positions]
@@ -83,13 +97,12 @@ class Scale:
         if len(set(nearest)) == len(set(positions)):
             return [self._labels[tick] for tick in nearest]
         # Ticks were thinned out, so most positions have none of their own.
-        return [self._labels.get(position) or number_text(position) for position in positions]
+        return [self._labels.get(each) or number_text(self.amounts(each)) for each in positions]
 
     def has_tick_for_each(self, positions: Sequence[float]) -> bool:
         """Whether chosen ticks pair off with `positions`, even if those are shifted aside."""
-        if not self.has_chosen_ticks or not 1 < len(self.ticks) == len(set(positions)) == len(
-            positions
-        ):
+        is_one_each = 1 < len(self.ticks) == len(set(positions)) == len(positions)
+        if not (self.has_chosen_ticks and is_one_each):
             return False
         shifts = np.abs(np.sort(positions) - self._sorted_ticks)
         return bool(shifts.max() < np.diff(self._sorted_ticks).min())
@@ -132,18 +145,24 @@ class Scale:
         is_count = on_rows or list(named) == list(range(len(self.ticks)))
         return bool(named) and is_count and not any(map(_spells, named.values(), named))
 
-    def _times(self, positions: Any) -> Any:
-        known = np.nan_to_num(positions, posinf=0, neginf=0)
-        if self._period is not None:
-            from_ordinals = sys.modules["pandas"].PeriodIndex.from_ordinals
-            periods = from_ordinals(known.astype(np.int64), freq=self._period)
-            if periods.freqstr.startswith("W"):
-                # A weekly series is dated by each week's last day.
-                periods = periods.asfreq("D", "end")
-            return periods.to_timestamp().to_numpy()
-        # A float count of days is good to some microseconds only.
-        milliseconds = np.round(known * dates.SEC_PER_DAY * 1000).astype("timedelta64[ms]")
-        return np.datetime64(dates.get_epoch()) + milliseconds
+    def _time_texts(self, positions: Any) -> list[str | None]:
+        known = np.isfinite(positions)
+        texts = np.full(len(positions), None)
+        if self._period is None:
+            texts[known] = times.of_days(self._axis, positions[known])
+        else:
+            texts[known] = times.of_periods(self._axis, positions[known], self._period)
+        return list(texts)
+
+
+def _unit_seconds(axis: Axis) -> Fraction | None:
+    """The length of one step along an axis of durations."""
+    for notes in axis_notes.of(axis):
+        # Months and years have no fixed length.
+        if notes.durations is not None and np.can_cast(notes.durations, "m8[ns]"):
+            step = np.ones((), notes.durations).astype("m8[ns]")
+            return Fraction(int(step.astype(np.int64)), 10**9)
+    return None
 
 
 def number_text(number: float) -> str:
@@ -155,9 +174,3 @@ def _spells(label: str, number: float) -> bool:
         return float(label) == number
     except ValueError:
         return False
-
-
-def _iso_texts(times: Any, known: Any) -> list[str | None]:
-    seconds = times.astype("datetime64[s]")
-    texts = np.datetime_as_string(seconds if (seconds == times).all() else times)
-    return [text if keep else None for text, keep in zip(texts.tolist(), known, strict=True)]
