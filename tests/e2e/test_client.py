@@ -83,6 +83,11 @@ def test_charts_and_tables_are_typed_and_images_are_saved(shared, tmp_path):
     (result,) = shared.notebook.exec_cell(code).results
     assert (result.data, result.table.index) == ({"v": [3, 4]}, [("k", ["a", "b"])])
 
+    code = "inf = float('inf'); pd.DataFrame({'v': [inf, None]}, index=[1.5, -inf])"
+    table = shared.notebook.exec_cell(code).results[0].table
+    assert table.infinities == {"v": {"positive": [0], "negative": []}}
+    assert table.index_infinities == {0: {"positive": [], "negative": [1]}}
+
 
 def test_an_image_is_shown_in_a_viewer_and_in_jupyter(shared, monkeypatch):
     opened = []

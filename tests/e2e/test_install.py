@@ -51,10 +51,9 @@ def test_make_install_honours_prefix_and_destdir(no_bridge):
     for path in prefix.rglob("*"):
         assert not path.is_symlink()
         assert path.stat().st_mode & 0o004, f"{path} is not for everyone to read"
-    assert (
-        "/opt/cb/bin/cellbridge serve"
-        in (prefix / "lib/systemd/system/cellbridge.service").read_text()
-    )
+    unit = (prefix / "lib/systemd/system/cellbridge.service").read_text()
+    for command in ("template build data-analysis", "template build base", "serve"):
+        assert f"/opt/cb/bin/cellbridge {command}" in unit
     manual = run("man", "--warnings", "-l", prefix / "share/man/man1/cellbridge.1")
     assert ("cellbridge exec -c 'import" in manual.stdout, manual.stderr) == (True, "")
     assert_it_draws_a_chart(no_bridge, prefix / "bin/cellbridge")

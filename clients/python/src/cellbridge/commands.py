@@ -185,7 +185,7 @@ class AsyncCommands:
         on_stdout: Callback[str] = None,
         on_stderr: Callback[str] = None,
     ) -> AsyncProcess:
-        """Follows a running command, or terminal, from now on."""
+        """Follows a running command, or terminal, from the output that nobody has read."""
         stream = ProcessStream(self._session, on_stdout, on_stderr)
         await stream.connect(pid)
         return AsyncProcess(self._session, stream, is_terminal)

@@ -39,6 +39,10 @@ class Table:
     index: list[tuple[str | None, list[Any]]]
     # Why `data` was left out, if it was.
     omitted: str | None
+    # Infinity is None in `data`. By column, its rows: {"positive": [0, 4], "negative": []}.
+    infinities: dict[str, dict[str, list[int]]] = field(default_factory=dict)
+    # The same for the index, by the position of the level.
+    index_infinities: dict[int, dict[str, list[int]]] = field(default_factory=dict)
 
 
 @dataclass(repr=False)
@@ -75,9 +79,16 @@ class Result:
     def table(self) -> Table | None:
         if not (about := self.raw.get("table")):
             return None
-        index = [(level["name"], level["values"]) for level in about.get("index") or ()]
+        levels = about.get("index") or ()
         rows, columns = about["shape"]
-        return Table((rows, columns), about.get("columns", []), index, about.get("omitted"))
+        return Table(
+            (rows, columns),
+            about.get("columns", []),
+            [(level["name"], level["values"]) for level in levels],
+            about.get("omitted"),
+            about.get("infinities", {}),
+            {n: level["infinities"] for n, level in enumerate(levels) if "infinities" in level},
+        )
 
     def formats(self) -> list[str]:
         own = [name for name in (*_FORMATS, "json", "data") if getattr(self, name) is not None]
