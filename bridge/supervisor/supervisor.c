@@ -59,6 +59,7 @@ static void serve(roster *r, int listener)
 {
     guest *g = roster_guest(r);
     roster_start(r);
+    enclosure_drop_early_fork(guest_enclosure(g));
     log_to_folder(g);
     run_start_command(g);
     limit_own_memory();

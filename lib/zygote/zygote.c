@@ -5,7 +5,7 @@
 #include "base/privilege.h"
 #include "ipc/spawn.h"
 #include "ipc/unix_socket.h"
-#include "zygote/allowance.h"
+#include "zygote/call.h"
 
 #include <sys/epoll.h>
 #include <sys/prctl.h>
@@ -24,15 +24,15 @@ enum { CHILD_CALL_FD = 0 };
 
 /* The child is in the sandbox's pid namespace from birth, but the sandbox can look into it only
  * once it is dumpable, and by then it holds no descriptor of the zygote's. */
-static bool join_sandbox(const allowance *limits, const fd_list *fds, error *err)
+static bool join_sandbox(const zygote_ticket *ticket, int call, error *err)
 {
-    if (!allowance_apply(limits, fds->fds + ZYGOTE_FD_CGROUPS, fds->count - ZYGOTE_FD_CGROUPS, err))
+    if (!allowance_apply(&ticket->allowance, ticket->cgroups.fds, ticket->cgroups.count, err))
         return false;
-    for (int which = ZYGOTE_FD_MOUNT; which <= ZYGOTE_FD_USER; which++) {
-        if (setns(fds->fds[which], 0) < 0)
+    for (size_t i = 0; i < ZYGOTE_NS_COUNT; i++) {
+        if (setns(ticket->namespaces[i], 0) < 0)
             return error_errno(err, errno, "enter the sandbox");
     }
-    if (!process_place_fds(&fds->fds[ZYGOTE_FD_CALL], 1))
+    if (!process_place_fds(&call, 1))
         return error_errno(err, errno, "close the zygote's descriptors");
     return privilege_drop(SPAWN_USER_ID, SPAWN_USER_ID, 0, err) &&
            prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) == 0;
@@ -53,13 +53,16 @@ static json_t *answer_spawn(error *err)
     return TAKE(request);
 }
 
-static json_t *become_kernel(const allowance *limits, const fd_list *fds)
+static json_t *become_kernel(int call)
 {
+    zygote_ticket ticket;
+    if (!zygote_call_await_ticket(call, &ticket))
+        _exit(0);
     error err = {0};
-    if (!join_sandbox(limits, fds, &err)) {
+    if (!join_sandbox(&ticket, call, &err)) {
         /* An unanswered call makes the supervisor start a cold kernel instead. */
         log_error("zygote_join_failed", "cause", err.message);
-        shutdown(fds->fds[ZYGOTE_FD_CALL], SHUT_RDWR);
+        shutdown(call, SHUT_RDWR);
         shutdown(CHILD_CALL_FD, SHUT_RDWR);
         _exit(1);
     }
@@ -100,17 +103,16 @@ static void report_ending(int epoll, child *c)
 }
 
 /* Returns the request in the child, and NULL in the zygote. */
-static json_t *fork_into(const zygote_hooks *hooks, int epoll, const allowance *limits,
-                         fd_list *fds)
+static json_t *fork_into(const zygote_hooks *hooks, int epoll, fd_list *fds)
 {
-    if (fds->count < ZYGOTE_FD_CGROUPS || setns(fds->fds[ZYGOTE_FD_PID], CLONE_NEWPID) < 0)
+    if (fds->count != ZYGOTE_FD_COUNT || setns(fds->fds[ZYGOTE_FD_PID_NAMESPACE], CLONE_NEWPID) < 0)
         return NULL;
     hooks->before_fork();
     pid_t pid = fork();
     if (pid == 0) {
         /* First, as a handler may close a file by a number that is about to mean another. */
         hooks->after_fork_in_child();
-        return become_kernel(limits, fds);
+        return become_kernel(fds->fds[ZYGOTE_FD_CALL]);
     }
     hooks->after_fork_in_parent();
     if (pid > 0)
@@ -129,11 +131,10 @@ json_t *zygote_serve(const zygote_hooks *hooks, error *err)
             report_ending(epoll, event.data.ptr);
             continue;
         }
-        allowance limits;
+        char byte;
         fd_list fds = {0};
-        serving = unix_socket_receive(ZYGOTE_CONTROL_FD, (char *)&limits, sizeof limits, &fds) ==
-                  sizeof limits;
-        json_t *request = serving ? fork_into(hooks, epoll, &limits, &fds) : NULL;
+        serving = unix_socket_receive(ZYGOTE_CONTROL_FD, &byte, 1, &fds) == 1;
+        json_t *request = serving ? fork_into(hooks, epoll, &fds) : NULL;
         /* In the child every old descriptor number now means something else. */
         if (request)
             return request;

@@ -1,23 +1,10 @@
-/* Forks a warmed-up process into sandboxes. The zygote itself reads only namespace descriptors;
- * the request, with its keys and variables, is read by the child. */
+/* Forks a warmed-up process into sandboxes. The zygote itself reads only a pid namespace; the
+ * request, with its keys and variables, is read by the child. call.h is the caller's side. */
 #pragma once
 
 #include "ipc/frame.h"
 
 enum { ZYGOTE_CONTROL_FD = 3 };
-
-/* A message on the control socket is an `allowance`, with these descriptors and then one for each
- * cgroup to join. */
-enum {
-    ZYGOTE_FD_CALL, /* a connection on which a `spawn` call follows */
-    ZYGOTE_FD_PID,
-    ZYGOTE_FD_MOUNT,
-    ZYGOTE_FD_NET,
-    ZYGOTE_FD_IPC,
-    ZYGOTE_FD_UTS,
-    ZYGOTE_FD_USER,
-    ZYGOTE_FD_CGROUPS,
-};
 
 /* For a language runtime's own fork handling. */
 typedef struct {

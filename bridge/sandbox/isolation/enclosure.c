@@ -5,7 +5,6 @@
 #include "base/paths.h"
 #include "base/string_list.h"
 #include "ipc/spawn.h"
-#include "ipc/unix_socket.h"
 #include "sandbox/isolation/census.h"
 #include "sandbox/isolation/cgroup.h"
 #include "sandbox/isolation/identity.h"
@@ -13,7 +12,7 @@
 #include "sandbox/isolation/quota.h"
 #include "sandbox/isolation/seat.h"
 #include "sandbox/isolation/uplink.h"
-#include "zygote/zygote.h"
+#include "zygote/call.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -23,11 +22,12 @@ struct enclosure {
     pid_t init_pid;
     int init_pidfd;
     int proc_dir; /* the sandbox's own */
-    allowance allowance;
     uint64_t memory_limit_bytes;
     uint64_t policed_kills;
     cgroup *cgroup;
-    fd_list ticket; /* a message for the zygote, less its call */
+    int pid_namespace;
+    zygote_ticket ticket;
+    int early_call; /* to a fork of the zygote that waits for the ticket, or -1 */
     uplink *uplink;
 };
 
@@ -50,54 +50,70 @@ static cpu_set_t choose_cpus(const realm_seat *seat, size_t wanted)
     return chosen;
 }
 
-static bool start_init(enclosure *e, const enclosure_spec *spec, const fd_list *cgroups, error *err)
+static bool open_jail(const enclosure *e, const enclosure_spec *spec, jail *j, error *err)
 {
     const realm_seat *seat = e->seat;
     AUTO_STRING_LIST char **env = string_list_from_env(spec->env);
-    AUTO_FD int root = layers_open_overlay(template_root(seat->template), spec->dir,
-                                           seat_host_ids(seat, spec->uid_slot), err);
     id_range slot = {0, spec->uid_slot * IDENTITY_SLOT_SIZE, IDENTITY_SLOT_SIZE};
-    jail_spec jail = {
+    jail_spec init = {
         .ids = seat->has_slots ? slot : (id_range){SPAWN_USER_ID, 0, 1},
         /* Files in memory cannot be killed, so they get only half of it. */
-        .view = {root, .shared_memory_mb = spec->limits.memory_mb / 2},
-        .allowance = e->allowance,
-        .cgroups = *cgroups,
+        .view.shared_memory_mb = spec->limits.memory_mb / 2,
+        .allowance = e->ticket.allowance,
         .user = seat->has_slots ? 0 : SPAWN_USER_ID,
         .capabilities = seat->has_slots ? jail_root_capabilities : 0,
         .argv = (char *[]){PATHS_RUNTIME_MOUNT "/bin/init", NULL},
         .env = env,
         .fds = {{-1, -1, -1, spec->init_listener}, 4},
     };
-    if (root < 0 || !seat_describe_jail(seat, &jail, err))
+    if (!seat_describe_jail(seat, &init, err))
         return false;
-    AUTO_FD int runtime = jail.view.runtime;
-    e->init_pid = jail_start(&jail, err);
-    e->init_pidfd = e->init_pid > 0 ? process_open(e->init_pid) : -1;
-    return e->init_pid > 0;
+    AUTO_FD int runtime = init.view.runtime;
+    return jail_open(j, &init, err);
 }
 
 /* No code of the sandbox has run yet, so these are the namespaces and the /proc that we made. */
-static bool make_ticket(enclosure *e, fd_list *cgroups, error *err)
+static bool open_of_init(pid_t init, const char *name, int *fd, error *err)
 {
-    static const char *const namespaces[ZYGOTE_FD_CGROUPS] = {
-        [ZYGOTE_FD_PID] = "ns/pid", [ZYGOTE_FD_MOUNT] = "ns/mnt", [ZYGOTE_FD_NET] = "ns/net",
-        [ZYGOTE_FD_IPC] = "ns/ipc", [ZYGOTE_FD_UTS] = "ns/uts",   [ZYGOTE_FD_USER] = "ns/user",
-    };
-    AUTO_FREE char *path = xasprintf("/proc/%d", e->init_pid);
-    AUTO_FD int init_dir = file_open_dir(AT_FDCWD, path, err);
-    if (init_dir < 0 || (e->proc_dir = file_open_dir(init_dir, "root/proc", err)) < 0)
+    AUTO_FREE char *path = xasprintf("/proc/%d/%s", init, name);
+    *fd = open(path, O_RDONLY | O_CLOEXEC);
+    return *fd >= 0 || error_errno(err, errno, "open init's %s", name);
+}
+
+/* All but the user namespace, which init enters last. */
+static bool open_first_namespaces(enclosure *e, pid_t init, error *err)
+{
+    int *fds = e->ticket.namespaces;
+    return open_of_init(init, "ns/pid", &e->pid_namespace, err) &&
+           open_of_init(init, "ns/mnt", &fds[ZYGOTE_NS_MOUNT], err) &&
+           open_of_init(init, "ns/net", &fds[ZYGOTE_NS_NET], err) &&
+           open_of_init(init, "ns/ipc", &fds[ZYGOTE_NS_IPC], err) &&
+           open_of_init(init, "ns/uts", &fds[ZYGOTE_NS_UTS], err);
+}
+
+/* Three processes work side by side. While the jail's namespaces are being made, this one makes the
+ * cgroups and the overlay. While the jail mounts its view, this one makes the network, and the
+ * zygote forks the first kernel. */
+static bool start_init(enclosure *e, const enclosure_spec *spec, error *err)
+{
+    const realm_seat *seat = e->seat;
+    AUTO(jail_abandon) jail j = {.line = -1};
+    if (!open_jail(e, spec, &j, err) ||
+        !cgroup_create(e->cgroup, &spec->limits, &e->ticket.cgroups, err))
         return false;
-    e->ticket = (fd_list){{-1}, 1};
-    for (size_t which = ZYGOTE_FD_PID; which < ZYGOTE_FD_CGROUPS; which++) {
-        int fd = openat(init_dir, namespaces[which], O_RDONLY | O_CLOEXEC);
-        if (fd < 0)
-            return error_errno(err, errno, "open init's %s", namespaces[which]);
-        e->ticket.fds[e->ticket.count++] = fd;
-    }
-    for (size_t i = 0; i < cgroups->count; i++)
-        e->ticket.fds[e->ticket.count++] = TAKE_FD(cgroups->fds[i]);
-    return true;
+    AUTO_FD int root = layers_open_overlay(template_root(seat->template), spec->dir,
+                                           seat_host_ids(seat, spec->uid_slot), err);
+    if (root < 0 || !jail_await_namespaces(&j, err) || !open_first_namespaces(e, j.inmate, err) ||
+        !jail_furnish(&j, root, &e->ticket.cgroups, err))
+        return false;
+    e->early_call = zygote_call_fork(seat->zygote, e->pid_namespace, NULL);
+    e->uplink = uplink_new(e->ticket.namespaces[ZYGOTE_NS_NET], spec->network, err);
+    if (!e->uplink || !jail_await_program(&j, err))
+        return false;
+    e->init_pid = j.inmate;
+    e->init_pidfd = process_open(e->init_pid);
+    return open_of_init(e->init_pid, "ns/user", &e->ticket.namespaces[ZYGOTE_NS_USER], err) &&
+           open_of_init(e->init_pid, "root/proc", &e->proc_dir, err);
 }
 
 /* The supervisor watches the disk limit itself. The quota stops what is written between two looks,
@@ -125,15 +141,15 @@ enclosure *enclosure_start(const realm_seat *seat, const enclosure_spec *spec, e
         .seat = seat,
         .init_pidfd = -1,
         .proc_dir = -1,
-        .allowance = {choose_cpus(seat, spec->limits.cpu_count), spec->limits.max_processes},
+        .pid_namespace = -1,
+        .early_call = -1,
+        .ticket = zygote_ticket_for(
+            (allowance){choose_cpus(seat, spec->limits.cpu_count), spec->limits.max_processes}),
         .memory_limit_bytes = (uint64_t)spec->limits.memory_mb * MIB,
         .cgroup = cgroup_new(&seat->cgroups, spec->id),
     };
     quota_limit(spec->dir, quota_bytes(&spec->limits));
-    AUTO_FD_LIST fd_list cgroups = {0};
-    if (check_spec(seat, spec, err) && cgroup_create(e->cgroup, &spec->limits, &cgroups, err) &&
-        start_init(e, spec, &cgroups, err) && make_ticket(e, &cgroups, err) &&
-        (e->uplink = uplink_new(e->ticket.fds[ZYGOTE_FD_NET], spec->network, err)))
+    if (check_spec(seat, spec, err) && start_init(e, spec, err))
         return e;
     error_wrap(err, "isolate the sandbox");
     enclosure_free(e);
@@ -154,7 +170,9 @@ void enclosure_free(enclosure *e)
     uplink_free(e->uplink);
     cgroup_remove(e->cgroup);
     cgroup_free(e->cgroup);
-    fd_list_close(&e->ticket);
+    zygote_ticket_release(&e->ticket);
+    fd_close(&e->early_call);
+    fd_close(&e->pid_namespace);
     fd_close(&e->proc_dir);
     fd_close(&e->init_pidfd);
     free(e);
@@ -167,17 +185,14 @@ int enclosure_pidfd(const enclosure *e)
 
 int enclosure_call_zygote(enclosure *e, error *err)
 {
-    AUTO_FD int ours = -1;
-    AUTO_FD int theirs = -1;
-    if (!unix_socket_pair(&ours, &theirs, err))
-        return -1;
-    fd_list fds = e->ticket;
-    fds.fds[ZYGOTE_FD_CALL] = theirs;
-    span message = {(const char *)&e->allowance, sizeof e->allowance};
-    if (unix_socket_send(e->seat->zygote, message, SPAN(""), &fds) >= 0)
-        return TAKE_FD(ours);
-    error_errno(err, errno, "call the zygote");
-    return -1;
+    AUTO_FD int call = e->early_call >= 0 ? TAKE_FD(e->early_call)
+                                          : zygote_call_fork(e->seat->zygote, e->pid_namespace, err);
+    return call >= 0 && zygote_call_admit(call, &e->ticket, err) ? TAKE_FD(call) : -1;
+}
+
+void enclosure_drop_early_fork(enclosure *e)
+{
+    fd_close(&e->early_call);
 }
 
 bool enclosure_freeze(enclosure *e, bool frozen, error *err)

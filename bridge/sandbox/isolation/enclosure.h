@@ -44,6 +44,9 @@ int enclosure_pidfd(const enclosure *e);
  * be had. If it closes before the pid arrives, ask init instead. */
 int enclosure_call_zygote(enclosure *e, error *err);
 
+/* The first of those calls is begun while the sandbox is being made. Ends it, if nobody took it. */
+void enclosure_drop_early_fork(enclosure *e);
+
 /* Stops or restarts every process. Returns once they have stopped. */
 MUST_CHECK bool enclosure_freeze(enclosure *e, bool frozen, error *err);
 

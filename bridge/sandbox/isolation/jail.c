@@ -16,6 +16,8 @@
 
 #define HOST_NAME "sandbox"
 
+enum { MAX_REPORT_LEN = 2 * sizeof(error) };
+
 const uint64_t jail_root_capabilities =
     PRIVILEGE(CAP_CHOWN) | PRIVILEGE(CAP_DAC_OVERRIDE) | PRIVILEGE(CAP_FOWNER) |
     PRIVILEGE(CAP_FSETID) | PRIVILEGE(CAP_KILL) | PRIVILEGE(CAP_SETGID) | PRIVILEGE(CAP_SETUID) |
@@ -27,12 +29,15 @@ static bool prepare_network(error *err)
            file_write(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", SPAN("0"), 0, err);
 }
 
-static bool confine(const jail_spec *spec, int inner_userns, error *err)
+/* `furniture` is the root, and then the cgroups. */
+static bool confine(const jail_spec *spec, const fd_list *furniture, int inner_userns, error *err)
 {
+    view furnished = spec->view;
+    furnished.root = furniture->fds[0];
     if (setsid() < 0 || sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
         return error_errno(err, errno, "set the host name");
-    if ((!spec->shares_network && !prepare_network(err)) || !view_enter(&spec->view, err) ||
-        !allowance_apply(&spec->allowance, spec->cgroups.fds, spec->cgroups.count, err))
+    if ((!spec->shares_network && !prepare_network(err)) || !view_enter(&furnished, err) ||
+        !allowance_apply(&spec->allowance, furniture->fds + 1, furniture->count - 1, err))
         return false;
     if (inner_userns >= 0 && setns(inner_userns, CLONE_NEWUSER) < 0)
         return error_errno(err, errno, "enter the inner user namespace");
@@ -87,47 +92,81 @@ __attribute__((noreturn)) static void usher(const jail_spec *spec, int report)
         frame_send(report, FRAME_DATA, (span){(const char *)&pid, sizeof pid}, NULL, NULL);
         _exit(0);
     }
-    if (pid == 0 && confine(spec, inner_userns, &err))
+    frame furniture = {0};
+    if (pid == 0 && frame_receive(report, 0, &furniture, &err) &&
+        confine(spec, &furniture.fds, inner_userns, &err))
         run_program(spec, &report, &err);
     frame_send_error(report, &err);
     _exit(1);
 }
 
-static pid_t await_exec(int report, error *err)
+bool jail_open(jail *j, const jail_spec *spec, error *err)
 {
-    pid_t pid = -1;
-    bool failed = false;
-    AUTO_FRAME frame f = {0};
-    while (frame_receive(report, 2 * sizeof(error), &f, NULL)) {
-        if (f.kind == FRAME_DATA)
-            memcpy(&pid, f.payload.data, sizeof pid);
-        else
-            failed = !frame_error(&f, err);
-    }
-    if (!failed && pid < 0)
-        error_set(err, ERR_INTERNAL, "the process that makes namespaces was killed");
-    if (failed && pid > 0)
-        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    return failed ? -1 : pid;
-}
-
-pid_t jail_start(const jail_spec *spec, error *err)
-{
+    *j = (jail){.line = -1};
     AUTO_FD int ours = -1;
     AUTO_FD int theirs = -1;
     if (!unix_socket_pair(&ours, &theirs, err))
-        return -1;
+        return false;
     pid_t usher_pid = fork();
     if (usher_pid == 0) {
         fd_close(&ours);
         usher(spec, theirs);
     }
-    if (usher_pid < 0) {
-        error_errno(err, errno, "fork");
-        return -1;
+    if (usher_pid < 0)
+        return error_errno(err, errno, "fork");
+    *j = (jail){.line = TAKE_FD(ours), .usher = usher_pid};
+    return true;
+}
+
+bool jail_await_namespaces(jail *j, error *err)
+{
+    AUTO_FRAME frame f = {0};
+    if (!frame_receive(j->line, MAX_REPORT_LEN, &f, NULL))
+        return error_set(err, ERR_INTERNAL, "the process that makes namespaces was killed");
+    if (f.kind != FRAME_DATA)
+        return frame_error(&f, err);
+    memcpy(&j->inmate, f.payload.data, sizeof j->inmate);
+    return true;
+}
+
+bool jail_furnish(jail *j, int root, const fd_list *cgroups, error *err)
+{
+    fd_list fds = {{root}, 1};
+    for (size_t i = 0; cgroups && i < cgroups->count; i++)
+        fds.fds[fds.count++] = cgroups->fds[i];
+    return frame_send(j->line, FRAME_DATA, SPAN(""), &fds, err);
+}
+
+static void hang_up(jail *j)
+{
+    fd_close(&j->line);
+    TEMP_FAILURE_RETRY(waitpid(j->usher, NULL, 0));
+}
+
+bool jail_await_program(jail *j, error *err)
+{
+    AUTO_FRAME frame f = {0};
+    if (frame_receive(j->line, MAX_REPORT_LEN, &f, NULL))
+        return frame_error(&f, err);
+    hang_up(j);
+    return true;
+}
+
+void jail_abandon(jail *j)
+{
+    if (j->line < 0)
+        return;
+    if (j->inmate > 0 || jail_await_namespaces(j, NULL)) {
+        kill(j->inmate, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(j->inmate, NULL, 0));
     }
-    fd_close(&theirs);
-    pid_t pid = await_exec(ours, err);
-    TEMP_FAILURE_RETRY(waitpid(usher_pid, NULL, 0));
-    return pid;
+    hang_up(j);
+}
+
+pid_t jail_start(const jail_spec *spec, error *err)
+{
+    AUTO(jail_abandon) jail j;
+    bool runs = jail_open(&j, spec, err) && jail_await_namespaces(&j, err) &&
+                jail_furnish(&j, spec->view.root, NULL, err) && jail_await_program(&j, err);
+    return runs ? j.inmate : -1;
 }

@@ -17,7 +17,6 @@ typedef struct {
     bool shares_network;
     view view;
     allowance allowance;
-    fd_list cgroups; /* borrowed */
     span filter;
     uint32_t user;
     uint64_t capabilities;
@@ -30,3 +29,23 @@ typedef struct {
 /* Returns the pid of a child that is running argv, and is killed if the calling thread ends; or -1
  * with no process left. The caller must have one thread. */
 pid_t jail_start(const jail_spec *spec, error *err);
+
+/* The same in steps, so that the caller can work while the jail is being made. After a failure, or
+ * to give up between two steps, call jail_abandon. */
+typedef struct {
+    int line; /* to the usher and the inmate */
+    pid_t usher;
+    pid_t inmate;
+} jail;
+
+/* Begins to make the namespaces. spec->view.root is not read. */
+MUST_CHECK bool jail_open(jail *j, const jail_spec *spec, error *err);
+/* Waits for the namespaces, and sets j->inmate: a process in them, which rests until furnished. */
+MUST_CHECK bool jail_await_namespaces(jail *j, error *err);
+/* Lends the inmate its root, and the member lists of the cgroups that it is to join. */
+MUST_CHECK bool jail_furnish(jail *j, int root, const fd_list *cgroups, error *err);
+/* Waits until the inmate is running argv. From then on it is the caller's to end. */
+MUST_CHECK bool jail_await_program(jail *j, error *err);
+
+/* Leaves no process. Does nothing once the program runs. */
+void jail_abandon(jail *j);

@@ -13,14 +13,16 @@ struct realm {
     int launches; /* each message is one byte and a connection for a new supervisor */
 };
 
-/* The keeper has no use for the server's keys. */
-static char **environment_without_keys(void)
+/* The keeper has no use for the server's keys. It binds its libraries' symbols once, so that each
+ * supervisor need not. */
+static char **keeper_environment(void)
 {
     size_t count = 0;
     while (environ[count])
         count++;
-    char **kept = xalloc((count + 1) * sizeof *kept);
-    for (size_t i = 0, next = 0; i < count; i++) {
+    char **kept = xalloc((count + 2) * sizeof *kept);
+    kept[0] = "LD_BIND_NOW=1";
+    for (size_t i = 0, next = 1; i < count; i++) {
         if (!strstr(environ[i], "_API_KEY="))
             kept[next++] = environ[i];
     }
@@ -31,7 +33,7 @@ static bool spawn_keeper(const char *template_dir, int log_fd, int launches, err
 {
     AUTO_FREE char *program = paths_lib("cellbridge-supervisor");
     AUTO_FREE char *runtime = paths_lib("runtime");
-    AUTO_FREE char **env = environment_without_keys();
+    AUTO_FREE char **env = keeper_environment();
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, log_fd, STDERR_FILENO);

@@ -12,11 +12,26 @@
 
 enum { FIRST_PATIENCE_MS = 10, LAST_PATIENCE_MS = 5000 };
 
+enum { LARGEST_FILLER = 4096, MALLOC_SIZE_STEP = 16 };
+
+/* Loading leaves free blocks all over the heap, and a child would copy a page for each one that it
+ * fills. Once they are taken, for good, its new objects lie side by side. */
+static void fill_malloc_holes(void)
+{
+    const char *top = (char *)sbrk(0) - mallinfo2().keepcost;
+    for (size_t size = LARGEST_FILLER; size > 0; size -= MALLOC_SIZE_STEP) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc) */
+        for (const char *block; (block = malloc(size)) && block < top;)
+            continue;
+    }
+}
+
 static PyObject *serve_forks(PyObject *module, PyObject *unused)
 {
     (void)module;
     (void)unused;
     const zygote_hooks hooks = {PyOS_BeforeFork, PyOS_AfterFork_Parent, PyOS_AfterFork_Child};
+    fill_malloc_holes();
     error err;
     AUTO_JSON json_t *request = zygote_serve(&hooks, &err);
     if (!request)
