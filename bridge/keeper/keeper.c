@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "ipc/unix_socket.h"
+#include "jupyter/channel.h"
 #include "supervisor/supervisor.h"
 
 #include <fcntl.h>
@@ -145,6 +146,7 @@ void keeper_run(realm_seat *seat, int launches)
         return;
     }
     start_zygote(&k);
+    transport_warm_up();
     while (k.launches >= 0 || json_object_size(supervisors) > 0) {
         struct pollfd events[] = {{k.launches, POLLIN, 0}, {k.signals, POLLIN, 0}};
         poll(events, ARRAY_LEN(events), -1);

@@ -65,6 +65,16 @@ void buffer_printf(buffer *b, const char *format, ...)
     }
 }
 
+void buffer_add_integer(buffer *b, uint64_t number)
+{
+    char digits[20];
+    size_t start = sizeof digits;
+    do
+        digits[--start] = (char)('0' + number % 10);
+    while (number /= 10);
+    buffer_append(b, digits + start, sizeof digits - start);
+}
+
 void buffer_consume(buffer *b, size_t len)
 {
     assert(len <= b->len);

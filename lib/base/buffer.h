@@ -4,6 +4,8 @@
 #include "base/cleanup.h"
 #include "base/span.h"
 
+#include <stdint.h>
+
 typedef struct {
     char *data; /* the first unconsumed byte */
     size_t len;
@@ -21,6 +23,9 @@ __attribute__((returns_nonnull)) char *buffer_reserve(buffer *b, size_t len);
 
 void buffer_append(buffer *b, const void *data, size_t len);
 void buffer_printf(buffer *b, const char *format, ...) PRINTF_LIKE(2);
+
+/* In decimal. For the path of every cell, where printf is a large part of the work. */
+void buffer_add_integer(buffer *b, uint64_t number);
 
 /* Drops len bytes from the front, in constant time. */
 void buffer_consume(buffer *b, size_t len);

@@ -1,6 +1,5 @@
 #include "base/clock.h"
 
-#include <stdio.h>
 #include <time.h>
 
 static int64_t read_ns(clockid_t clock)
@@ -24,7 +23,9 @@ char *clock_format_us(int64_t epoch_us, char text[CLOCK_TEXT_SIZE])
 {
     time_t seconds = epoch_us / 1000000;
     struct tm parts;
-    size_t len = strftime(text, CLOCK_TEXT_SIZE, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
-    snprintf(text + len, CLOCK_TEXT_SIZE - len, ".%06dZ", (int)(epoch_us % 1000000));
+    size_t len =
+        strftime(text, CLOCK_TEXT_SIZE, "%Y-%m-%dT%H:%M:%S.000000Z", gmtime_r(&seconds, &parts));
+    for (int64_t us = epoch_us % 1000000; len > 0 && us > 0; us /= 10)
+        text[--len - 1] = (char)('0' + us % 10);
     return text;
 }

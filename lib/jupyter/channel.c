@@ -64,6 +64,11 @@ void transport_free(transport *t)
     free(t);
 }
 
+void transport_warm_up(void)
+{
+    transport_free(transport_new(NULL));
+}
+
 static void set_option(channel *ch, int option, int value)
 {
     zmq_setsockopt(ch->socket, option, &value, sizeof value);

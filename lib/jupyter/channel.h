@@ -11,6 +11,9 @@ typedef struct transport transport;
 
 transport *transport_new(error *err);
 
+/* For a process that is to be forked: pays ZeroMQ's one-time costs, and leaves no thread. */
+void transport_warm_up(void);
+
 /* Free its channels first. Waits for those given a linger time. */
 void transport_free(transport *t);
 

@@ -6,12 +6,10 @@
 #include "base/json_text.h"
 #include "jupyter/replay_guard.h"
 
-#include <inttypes.h>
 #include <nettle/hmac.h>
 #include <pthread.h>
 #include <sodium.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 struct session {
     bool signs;
@@ -45,18 +43,24 @@ void session_free(session *s)
 void session_write_header(session *s, const char *type, uint64_t sequence, buffer *out,
                           char id[SESSION_ID_SIZE])
 {
-    char unwanted_id[SESSION_ID_SIZE];
+    buffer_add_text(out, "{\"msg_id\":\"");
+    size_t id_start = out->len;
+    buffer_add_text(out, s->id);
+    buffer_add_text(out, "_");
+    buffer_add_integer(out, ++s->message_count);
+    if (id)
+        memccpy(id, buffer_string(out) + id_start, '\0', SESSION_ID_SIZE);
     char date[CLOCK_TEXT_SIZE];
-    if (!id)
-        id = unwanted_id;
-    snprintf(id, SESSION_ID_SIZE, "%s_%" PRIuFAST64, s->id, ++s->message_count);
-    buffer_printf(out,
-                  "{\"msg_id\":\"%s\",\"session\":\"%s\",\"username\":\"user\",\"date\":\"%s\","
-                  "\"version\":\"" JUPYTER_PROTOCOL_VERSION "\",\"msg_type\":",
-                  id, s->id, clock_format_us(clock_epoch_ns() / 1000, date));
+    buffer_add_text(out, "\",\"session\":\"");
+    buffer_add_text(out, s->id);
+    buffer_add_text(out, "\",\"username\":\"user\",\"date\":\"");
+    buffer_add_text(out, clock_format_us(clock_epoch_ns() / 1000, date));
+    buffer_add_text(out, "\",\"version\":\"" JUPYTER_PROTOCOL_VERSION "\",\"msg_type\":");
     json_text_quote(out, span_of(type));
-    if (sequence)
-        buffer_printf(out, ",\"sequence\":%" PRIu64, sequence);
+    if (sequence) {
+        buffer_add_text(out, ",\"sequence\":");
+        buffer_add_integer(out, sequence);
+    }
     buffer_add_text(out, "}");
 }
 

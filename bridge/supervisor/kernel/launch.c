@@ -91,7 +91,11 @@ json_t *launch_request(const guest *g, const template_kernel *spec, const connec
     AUTO_FREE char *path = xasprintf("/dev/shm/.cellbridge-kernel-%s.json", name);
     AUTO_BUFFER buffer text = {0};
     connection_format(info, &text);
+    const sandbox_limits *limits = guest_limits(g);
+    json_t *env = guest_environment(g, spec->env);
+    /* A kernel cannot see its cgroup, and sizes its largest results by this. */
+    json_object_set_new(env, "CELLBRIDGE_MEMORY_MB", json_sprintf("%u", limits->memory_mb));
     return json_pack("{ss so so ss si s{ss%}}", "op", "spawn", "argv", command_line(spec, path),
-                     "env", guest_environment(g, spec->env), "cwd", cwd, "cpu_count",
-                     (int)guest_limits(g)->cpu_count, "files", path, text.data, text.len);
+                     "env", env, "cwd", cwd, "cpu_count",
+                     (int)limits->cpu_count, "files", path, text.data, text.len);
 }

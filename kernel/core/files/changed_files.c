@@ -21,7 +21,7 @@ enum {
 struct changed_files {
     char *root;
     folder_watch *watch;
-    folder_snapshot *snapshot;
+    folder_snapshot *snapshot; /* kept between cells while nothing changes */
     int64_t began_ns;
     int64_t ended_ms;
     int64_t next_watch_try_ms;
@@ -57,6 +57,9 @@ static bool start_watch(changed_files *c)
 void changed_files_begin(changed_files *c)
 {
     c->began_ns = file_time_now_ns();
+    if (c->snapshot && folder_snapshot_is_current(c->snapshot))
+        return;
+    folder_snapshot_free(TAKE(c->snapshot));
     AUTO_PATH_LIST path_list between_cells = {0};
     if (c->watch && folder_watch_collect(c->watch, &between_cells))
         return;
@@ -83,6 +86,8 @@ static void add_if_recent(void *data, const char *path, int folder_fd, const cha
 static void find_changes(changed_files *c, path_list *changed)
 {
     if (c->snapshot) {
+        if (folder_snapshot_is_current(c->snapshot))
+            return;
         folder_snapshot_compare(c->snapshot, c->root, MAX_ENTRIES, changed);
         folder_snapshot_free(TAKE(c->snapshot));
     } else if (!c->watch) {

@@ -22,8 +22,9 @@ typedef struct {
 } file_state;
 
 struct folder_snapshot {
-    buffer files; /* of file_state, sorted by path */
+    buffer files; /* of file_state, folders too, sorted by path */
     int64_t taken_ns;
+    bool is_whole;
 };
 
 typedef struct {
@@ -62,8 +63,10 @@ static void record_file(void *data, const char *path, int folder_fd, const char 
 {
     folder_snapshot *s = data;
     struct stat status;
-    if (fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+        s->is_whole = false;
         return;
+    }
     file_state file = {
         .path = xstrdup(path),
         .inode = status.st_ino,
@@ -71,20 +74,28 @@ static void record_file(void *data, const char *path, int folder_fd, const char 
         .changed_ns = file_time_changed_ns(&status),
     };
     file.sampled = file.changed_ns >= s->taken_ns;
-    if (file.sampled)
+    if (file.sampled && S_ISREG(status.st_mode))
         file.sample_hash = hash_sample(folder_fd, name);
     buffer_append(&s->files, &file, sizeof file);
+}
+
+static bool record_folder(void *data, const char *path)
+{
+    record_file(data, path, AT_FDCWD, path);
+    return true;
 }
 
 folder_snapshot *folder_snapshot_take(const char *root, size_t max_entries)
 {
     folder_snapshot *s = xalloc(sizeof *s);
-    s->taken_ns = file_time_now_ns();
-    if (folder_walk(root, max_entries, &(folder_visitor){.on_file = record_file, .data = s}) ==
-        WALK_STOPPED) {
+    *s = (folder_snapshot){.taken_ns = file_time_now_ns(), .is_whole = true};
+    walk_outcome outcome =
+        folder_walk(root, max_entries, &(folder_visitor){record_folder, record_file, s});
+    if (outcome == WALK_STOPPED) {
         folder_snapshot_free(s);
         return NULL;
     }
+    s->is_whole = s->is_whole && outcome == WALK_WHOLE && file_count(s) > 0;
     if (file_count(s) > 0)
         qsort(files(s), file_count(s), sizeof(file_state), compare_by_path);
     return s;
@@ -107,6 +118,17 @@ static bool is_unchanged(const file_state *old, int folder_fd, const char *name)
            status.st_ino == old->inode && status.st_size == old->size &&
            file_time_changed_ns(&status) == old->changed_ns &&
            (!old->sampled || hash_sample(folder_fd, name) == old->sample_hash);
+}
+
+/* A folder's time moves whenever a name in it comes or goes. */
+bool folder_snapshot_is_current(const folder_snapshot *s)
+{
+    for (size_t i = 0; i < file_count(s); i++) {
+        const file_state *old = &files(s)[i];
+        if (old->sampled || !is_unchanged(old, AT_FDCWD, old->path))
+            return false;
+    }
+    return s->is_whole;
 }
 
 static void compare_file(void *data, const char *path, int folder_fd, const char *name)

@@ -2,9 +2,10 @@
 
 import _signal
 import asyncio
+import contextlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -52,6 +53,16 @@ def _set_variables(values: dict[str, str | None]) -> None:
             os.environ[name] = value
 
 
+@contextlib.contextmanager
+def _variables(wanted: dict[str, str | None]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in wanted}
+    try:
+        _set_variables(wanted)
+        yield
+    finally:
+        _set_variables(before)
+
+
 class CellRunner:
     def __init__(self, shell: Shell, interrupts: Interrupts, imports: SecondLook) -> None:
         self._shell = shell
@@ -88,18 +99,15 @@ class CellRunner:
         if payload := shell.payload_manager.read_payload():
             fields["payload"] = payload
             shell.payload_manager.clear_payload()
-        return succeeded, wire.dumps(fields)
+        return succeeded, wire.dumps(fields) if fields else b"{}"
 
     def _run(
         self, code: str, env_vars: bytes, store_history: bool, silent: bool
     ) -> BaseException | None:
-        wanted = json.loads(env_vars) if env_vars else {}
-        before = {name: os.environ.get(name) for name in wanted}
-        try:
-            _set_variables(wanted)
-            result = self._shell.run_cell(code, store_history, silent)
-        finally:
-            _set_variables(before)
+        if env_vars:
+            with _variables(json.loads(env_vars)):
+                return self._run(code, b"", store_history, silent)
+        result = self._shell.run_cell(code, store_history, silent)
         if result.success and self._shell.reported and source.wraps_python(code):
             return self._shell.reported
         return (

@@ -44,10 +44,14 @@ class History(HistoryManager):
     shell: Any = None
     input_hist_parsed: Any = None
     input_hist_raw: Any = None
+    output_hist: Any = None
+    output_hist_reprs: Any = None
+    exceptions: Any = None
 
     def __init__(self, shell: Any) -> None:
         self.input_hist_parsed = Inputs()
         self.input_hist_raw = Inputs()
+        self.output_hist, self.output_hist_reprs, self.exceptions = {}, {}, {}
         self._sizes: dict[int, int] = {}
         self._characters = 0
         self.shell = shell
@@ -73,6 +77,9 @@ class History(HistoryManager):
         self.shell.user_ns_hidden.update(names)
         while len(self._sizes) > MAX_INPUTS or self._characters > MAX_INPUT_CHARACTERS:
             self._forget(next(iter(self._sizes)))
+
+    def store_output(self, line_num: int) -> None:
+        """There is no database to write it to."""
 
     def _forget(self, number: int) -> None:
         self._characters -= self._sizes.pop(number)

@@ -22,6 +22,7 @@ from .history import MAX_RESULTS, History
 from .results import audience
 
 _FIRST_NAME = re.compile(r"\s*([\w.]*)")
+_CALLED_BY_NAME = (Macro, IPyAutocall)
 
 
 class _Exit(ZMQExitAutocall):
@@ -37,6 +38,7 @@ def is_clean_exit(error: BaseException | None) -> bool:
 
 class Shell(InteractiveShell):
     # Every cell uses these many times over. As traits they would be a third of a short cell.
+    user_ns: Any = None
     history_manager: Any = None
     payload_manager: Any = None
     prefilter_manager: Any = None
@@ -47,6 +49,8 @@ class Shell(InteractiveShell):
     execution_count: Any = 1
     last_execution_succeeded: Any = True
     last_execution_result: Any = None
+    input_transformer_manager: Any = None
+    input_transformers_post: Any = None
 
     configurables: list[Any]
     compile: source.Compiler
@@ -55,15 +59,18 @@ class Shell(InteractiveShell):
     reported: BaseException | None = None
 
     def __init__(self) -> None:
+        self.input_transformer_manager = source.Transformer()
+        self.input_transformers_post = []
         super().__init__(
             cache_size=MAX_RESULTS,
             compiler_class=source.Compiler,
             displayhook_class=ResultHook,
             display_pub_class=Publisher,
-            input_transformer_manager=source.Transformer(),
             exiter=_Exit(self),
         )
         self._standard_transformers = self._count_transformers()
+        # Held for good: IPython would change the builtins before and after every cell.
+        self.builtin_trap.__enter__()
         self.set_hook("show_in_pager", Shell._page)
 
     # No folder is made until a magic stores something: a zygote has no home to make it in.
@@ -117,7 +124,7 @@ class Shell(InteractiveShell):
         if "\n" in cell.strip():
             return False
         name = _FIRST_NAME.match(cell)[1]  # type: ignore[index]
-        special = isinstance(self.user_ns.get(name), Macro | IPyAutocall)
+        special = isinstance(self.user_ns.get(name), _CALLED_BY_NAME)
         return bool(special or self.autocall or (name and self.find_magic(name)))
 
     def transform_cell(self, raw_cell: str) -> str:

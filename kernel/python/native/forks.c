@@ -2,6 +2,7 @@
 #include "python/native/binding.h"
 
 #include "base/json.h"
+#include "jupyter/channel.h"
 #include "zygote/zygote.h"
 
 #include <fcntl.h>
@@ -31,6 +32,7 @@ static PyObject *serve_forks(PyObject *module, PyObject *unused)
     (void)module;
     (void)unused;
     const zygote_hooks hooks = {PyOS_BeforeFork, PyOS_AfterFork_Parent, PyOS_AfterFork_Child};
+    transport_warm_up();
     fill_malloc_holes();
     error err;
     AUTO_JSON json_t *request = zygote_serve(&hooks, &err);

@@ -33,7 +33,7 @@ def main(modules: list[str]) -> None:
     if difference := next(freshness.differences(environment), None):
         # The kernel ignores the extra argument, which is there for whoever wonders why it was slow.
         os.execve(argv[0], [*argv, f"--cold-because={difference}"], environment)
-    state.renew(environment, request.get("cpu_count"))
+    state.renew(environment, request["cpu_count"])
     kernel.run(argv)
 
 

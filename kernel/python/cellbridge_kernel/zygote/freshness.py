@@ -17,7 +17,7 @@ _NATIVE_VARIABLES = (
     *("NPY_", "NUMPY_", "ARROW_", "MIMALLOC_", "JE_ARROW_"),
 )
 # Read at every use as well, so that what the zygote saw does not matter.
-_REREAD_VARIABLES = frozenset({"TMPDIR", "TEMP", "TMP", "COLUMNS", "LINES"})
+_REREAD_VARIABLES = frozenset({"TMPDIR", "TEMP", "TMP", "COLUMNS", "LINES", "CELLBRIDGE_MEMORY_MB"})
 _SETTINGS_FILES = (
     "matplotlibrc",
     "~/.config/matplotlib/matplotlibrc",

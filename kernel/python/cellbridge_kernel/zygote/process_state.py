@@ -1,15 +1,19 @@
 """What a fork inherits from the zygote, and a cold kernel would have of its own."""
 
-import array
+import ctypes
 import os
 import sys
 import tempfile
 from typing import Any
 
-# OpenBLAS loads with one thread, since each child would start as many as the zygote had. A new
-# thread then spins for 2**19 cycles, and not for 25 ms on a core that the first cell needs.
+# A child inherits the size of OpenBLAS's pool, and starts those threads when it first uses or
+# resizes it. So OpenBLAS loads with one thread, and is then given the size of the usual sandbox.
+# A new thread spins for 2**19 cycles, and not for 25 ms on a core that a cell needs.
+_USUAL_CPU_COUNT = 4
 _WHILE_LOADING = {"OPENBLAS_NUM_THREADS": "1", "OPENBLAS_THREAD_TIMEOUT": "19"}
 _THREAD_COUNTS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
+
+_TWISTER_KEY_BYTES = 624 * 4
 
 
 class ProcessState:
@@ -17,6 +21,8 @@ class ProcessState:
         self._given = dict(os.environ)
         self._sizes_pools = not any(name in self._given for name in _THREAD_COUNTS)
         self._pools: list[Any] = []
+        self._pool_size = 0
+        self._numpy_key: memoryview | None = None
         # Only C reads these, and os.environ is to stay as it was given.
         self._borrowed = [n for n in _WHILE_LOADING if self._sizes_pools and n not in self._given]
         for name in self._borrowed:
@@ -30,15 +36,23 @@ class ProcessState:
             import threadpoolctl
 
             self._pools = threadpoolctl.ThreadpoolController().lib_controllers
-        _renew_secrets()  # so that its first-use costs are paid here
+        self._size_pools(_USUAL_CPU_COUNT)
+        if numpy_random := sys.modules.get("numpy.random"):
+            self._numpy_key = _key_of(numpy_random)
+        self._renew_secrets()  # so that its first-use costs are paid here
 
-    def renew(self, environment: dict[str, str], cpu_count: int | None) -> None:
+    def renew(self, environment: dict[str, str], cpu_count: int) -> None:
         self._set_environment(environment)
-        available = len(os.sched_getaffinity(0))
-        for pool in self._pools:
-            pool.set_num_threads(min(cpu_count or available, available))
-        _renew_secrets()
+        self._size_pools(cpu_count)
+        self._renew_secrets()
         tempfile.tempdir = None
+
+    def _size_pools(self, cpu_count: int) -> None:
+        size = min(cpu_count, len(os.sched_getaffinity(0)))
+        if size != self._pool_size:
+            self._pool_size = size
+            for pool in self._pools:
+                pool.set_num_threads(size)
 
     def _set_environment(self, environment: dict[str, str]) -> None:
         """Only the differences, so that what the preloaded modules set stays."""
@@ -47,12 +61,20 @@ class ProcessState:
         for name, value in environment.items() - self._given.items():
             os.environ[name] = value
 
+    def _renew_secrets(self) -> None:
+        """The `random` module reseeds itself after a fork. These do not."""
+        if self._numpy_key:
+            self._numpy_key[:] = os.urandom(_TWISTER_KEY_BYTES)
+        if process := sys.modules.get("multiprocessing.process"):
+            process.current_process().authkey = os.urandom(32)
+        # It notices a fork by its pid, which in another pid namespace can be the same.
+        tempfile._name_sequence = None  # type: ignore[attr-defined]
 
-def _renew_secrets() -> None:
-    """The `random` module reseeds itself after a fork. These do not."""
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed(array.array("I", os.urandom(32)))
-    if process := sys.modules.get("multiprocessing.process"):
-        process.current_process().authkey = os.urandom(32)
-    # It notices a fork by its pid, which in another pid namespace can be the same.
-    tempfile._name_sequence = None  # type: ignore[attr-defined]
+
+def _key_of(numpy_random: Any) -> memoryview:
+    """The words of numpy's global generator. Its own seed() would cost a child 100 pages."""
+    twister = numpy_random.MT19937()
+    numpy_random.mtrand._rand.__init__(twister)
+    numpy_random.seed(0)  # drops the twister's own seed sequence, which children would share
+    words = (ctypes.c_char * _TWISTER_KEY_BYTES).from_address(twister.ctypes.state_address)
+    return memoryview(words).cast("B")
