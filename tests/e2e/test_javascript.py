@@ -86,6 +86,11 @@ def test_a_traceback_has_the_cells_lines_and_none_of_ours(node, language, code):
         ("await Promise.reject(new URIError('late'))", "URIError", "late"),
         ("import {nothing} from 'fs'", "SyntaxError", "no export named 'nothing'"),
         ("require('not-installed')", "Error", "not-installed"),
+        (
+            "throw new (class extends Error { get message() { return this.a.b } })()",
+            "Error",
+            "fails",
+        ),
     ],
 )
 def test_errors_are_named(node, code, name, value):
@@ -96,6 +101,7 @@ def test_errors_are_named(node, code, name, value):
 def test_plain_data_comes_as_json_too(node):
     assert node.run("[1, 0.1, {a: null}]", language="js").main["json"] == [1, 0.1, {"a": None}]
     assert "json" not in node.run("[NaN, 1n]", language="js").main
+    assert node.run("new Array(1e9)", language="js").text == "[ <1000000000 empty items> ]"
     assert "Circular" in node.run("const loop = {}; loop.a = loop.b = loop", language="js").text
 
 

@@ -41,6 +41,8 @@ def test_ruby_survives_exit_bad_syntax_and_fork(box):
     box.run("kept = 1", language="ruby")
     assert box.execute("exit 2", language="ruby").error["value"] == "exit status 2"
     assert box.execute("def (", language="ruby").error["name"] == "SyntaxError"
+    unsayable = "class Unsayable < StandardError; def message = @a.b; end; raise Unsayable"
+    assert box.execute(unsayable, language="ruby").error["name"] == "Unsayable"
     assert box.run("Process.wait if fork; kept", language="ruby").text == "1"
 
 

@@ -10,10 +10,14 @@ const IN_FULL = { depth: 8, maxArrayLength: null, maxStringLength: null };
 function isPlainData(value, ancestors = []) {
   if (value === null || typeof value === "string" || typeof value === "boolean") return true;
   if (typeof value !== "object") return Number.isFinite(value);
-  const isPlain = Array.isArray(value) || Object.getPrototypeOf(value) === Object.prototype;
+  const items = Object.values(value);
+  // JSON would fill an array's holes, and drop its named properties.
+  const isPlain = Array.isArray(value)
+    ? items.length === value.length
+    : Object.getPrototypeOf(value) === Object.prototype;
   if (!isPlain || ancestors.length >= MAX_JSON_DEPTH || ancestors.includes(value)) return false;
   const path = [...ancestors, value];
-  return Object.values(value).every((item) => isPlainData(item, path));
+  return items.every((item) => isPlainData(item, path));
 }
 
 function bundleOf(value) {

@@ -81,6 +81,17 @@ async function evaluate(cell) {
     channel.send("result", JSON.stringify(bundleOf(value)));
 }
 
+function endingFor(thrown) {
+  try {
+    // execSync throws when the interrupt ends the process that it waits for.
+    if (thrown?.signal === "SIGINT") return ["interrupted"];
+    return ["error", ...describeError(thrown, language.sourceLine)];
+  } catch {
+    // Its properties may be getters of the cell's, and the cell must end all the same.
+    return ["error", "Error", "<an error whose description fails>", ""];
+  }
+}
+
 function runCell(cell) {
   current = cell;
   cell.variablesBefore = setVariables(cell.variables);
@@ -88,11 +99,7 @@ function runCell(cell) {
   channel.send("running");
   evaluate(cell).then(
     () => finish(cell, "done"),
-    (thrown) => {
-      // execSync throws when the interrupt ends the process that it waits for.
-      if (thrown?.signal === "SIGINT") finish(cell, "interrupted");
-      else finish(cell, "error", ...describeError(thrown, language.sourceLine));
-    },
+    (thrown) => finish(cell, ...endingFor(thrown)),
   );
 }
 

@@ -128,9 +128,16 @@ module Cellbridge
     rescue SystemExit => e
       e.success? ? ["done"] : ["error", "SystemExit", "exit status #{e.status}", ""]
     rescue Exception => e
-      frames = Array(e.backtrace).reject { |frame| frame.start_with?(__FILE__) }
-      heading = "#{e.class}: #{as_text(e.message)}"
-      ["error", e.class, e.message, [heading, *frames.map { |frame| "\tfrom #{frame}" }].join("\n")]
+      ["error", e.class, *describe(e)]
+    end
+
+    # The value and the traceback. The methods that give them may be the cell's own.
+    def describe(error)
+      message = as_text(error.message)
+      frames = Array(error.backtrace).reject { |frame| frame.start_with?(__FILE__) }
+      [message, ["#{error.class}: #{message}", *frames.map { |frame| "\tfrom #{frame}" }].join("\n")]
+    rescue StandardError
+      ["<an error whose description fails>", ""]
     end
   end
 end
