@@ -123,6 +123,11 @@ def test_infinity_is_told_from_a_missing_value(dtype):
     assert about["infinities"] == {"x": {"positive": [0, 4], "negative": [3]}}
 
 
+def test_an_infinite_decimal_is_told_and_a_huge_one_is_not():
+    _, about = encoded(pd.Series(list(map(decimal.Decimal, ["1e999", "-Infinity", "NaN"]))))
+    assert about["infinities"] == {"value": {"positive": [], "negative": [1]}}
+
+
 def test_infinite_row_labels_are_told_too():
     _, about = encoded(pd.Series([1, 2], [0.5, -np.inf]))
     assert "infinities" not in about

@@ -3,6 +3,8 @@
 `1e999` would do for Python and JavaScript, but other parsers refuse the whole event for it.
 """
 
+import math
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ def find(values: Any) -> dict[str, Any] | None:
 
 
 def _floats(values: Any) -> Any:
-    """A numpy array with each float of `values` in its place; None if there can be none."""
+    """A numpy array with each infinity of `values` in its place; None if there can be none."""
     if isinstance(values, pd.Categorical):
         labels = _floats(values.categories.array)
         return None if labels is None else np.append(labels, np.nan)[values.codes]
@@ -29,4 +31,10 @@ def _floats(values: Any) -> Any:
         return array
     if array.dtype.kind != "O" or pd.api.types.infer_dtype(array) in ("string", "date", "boolean"):
         return None
-    return np.array([each if isinstance(each, float | np.floating) else 0 for each in array], float)
+    return np.array([each if _is_infinite(each) else 0 for each in array], float)
+
+
+def _is_infinite(value: object) -> bool:
+    if isinstance(value, Decimal):
+        return value.is_infinite()
+    return isinstance(value, float | np.floating) and math.isinf(value)

@@ -1,4 +1,4 @@
-"""What each data library needs so that its output reaches the caller."""
+"""What each library needs so that its output reaches the caller, and soon."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ INLINE_MODULE = "matplotlib_inline.backend_inline"
 MAX_SAVED_IMAGES_SHOWN = 20
 
 # pandas fits tables to 80 characters, which hides or wraps columns that an agent must see.
-_AGENT_TABLE_OPTIONS = {
+AGENT_TABLE_OPTIONS = {
     "display.max_columns": 200,
     "display.expand_frame_repr": False,
     "display.max_colwidth": 200,
@@ -40,6 +40,7 @@ def adapt(shell: InteractiveShell) -> None:
     when_imported("PIL.Image", _show_saved_images)
     when_imported("PIL.ImageShow", _prefer_inline_viewer)
     when_imported("plotly.io._renderers", _send_plotly_figures_alone)
+    when_imported("pygments.lexer", _remember_keyword_patterns)
 
 
 def _show_new_figures() -> None:
@@ -91,10 +92,10 @@ def _copy_markers_quickly(markers: Any) -> None:
 
 
 def _widen_tables_for_agents(pandas: Any) -> None:
-    defaults = {name: pandas.get_option(name) for name in _AGENT_TABLE_OPTIONS}
+    defaults = {name: pandas.get_option(name) for name in AGENT_TABLE_OPTIONS}
 
     def switch(agent: bool) -> None:
-        old, new = (defaults, _AGENT_TABLE_OPTIONS) if agent else (_AGENT_TABLE_OPTIONS, defaults)
+        old, new = (defaults, AGENT_TABLE_OPTIONS) if agent else (AGENT_TABLE_OPTIONS, defaults)
         for name, value in new.items():
             set_by_user = pandas.get_option(name) != old[name]
             if not set_by_user:
@@ -107,6 +108,11 @@ def _send_plotly_figures_alone(module: Any) -> None:
     # In any kernel but ipykernel, plotly would also send its own megabytes of JavaScript.
     if not os.environ.get("PLOTLY_RENDERER"):
         module.renderers.default = "plotly_mimetype"
+
+
+def _remember_keyword_patterns(lexer: Any) -> None:
+    # A coloured traceback makes a lexer class for each frame, and each works these out again.
+    lexer.words.get = functools.lru_cache(lexer.words.get)
 
 
 def _prefer_inline_viewer(image_show: Any) -> None:
