@@ -224,6 +224,73 @@ def test_a_bad_object_is_named_and_costs_only_itself(start):
     """)
 
 
+def test_an_object_that_crashes_its_loader_costs_only_its_holders(start):
+    old = start()
+    old.run("""
+        import ctypes, os, xml.dom.minidom
+        os.mkdir("fragile"); open("fragile/part.py", "w").close()
+        open("fragile/__init__.py", "w").close()
+        import fragile.part
+        with open("fragile/__init__.py", "w") as f: f.write("import os; os.abort()")
+        class Bomb:
+            def __reduce__(self): return ctypes.string_at, (0,)
+        class Fuse:
+            def __setstate__(self, state): os._exit(0)
+        mixed = [["before"], Bomb(), ["after"]]
+        before, after, holder = mixed[0], mixed[2], {"k": mixed}
+        many = [Bomb() for _ in range(5000)]
+        fuse = Fuse(); fuse.lit = True
+        last = 7
+    """)
+    assert reasons(old.ask("checkpoint_request")) == {}
+    new = start()
+    lost = reasons(new.ask("restore_request", wary=True))
+    names = ("fragile", "mixed", "holder", "many", "fuse")
+    assert lost == dict.fromkeys(names, "loading it crashed the process")
+    new.run("assert (before, after, last) == (['before'], ['after'], 7) and xml.dom.minidom")
+
+
+def test_options_that_were_set_in_modules_come_back(start):
+    old = start()
+    old.run("""
+        import decimal, logging, os, sys, time, warnings
+        import matplotlib.pyplot as plt, numpy as np, pandas as pd
+        decimal.getcontext().prec = 5
+        plt.style.use("ggplot"); plt.switch_backend("agg")
+        pd.options.display.float_format = lambda number: f"<{number:.1f}>"
+        np.set_printoptions(precision=2); np.seterr(divide="raise")
+        warnings.filterwarnings("error", "strict")
+        logging.basicConfig(filename="log", filemode="w", format="%(levelname)s", level="INFO")
+        log = logging.getLogger("mine"); log.setLevel("DEBUG"); log.debug("")
+        os.environ["TZ"] = "XYZ-9"; time.tzset(); sys.setrecursionlimit(4321)
+    """)
+    # Twice, as what was restored must count as set.
+    middle, _ = carry_over(old, start)
+    new, lost = carry_over(middle, start)
+    assert lost == {}
+    new.run("""
+        import pytest
+        assert str(decimal.Decimal(1) / 3) == "0.33333"
+        assert plt.gca().get_facecolor()[0] == 0xE5 / 255 and plt.get_backend() == "agg"
+        assert "<0.3>" in repr(pd.Series([1 / 3])) and str(np.array([1 / 3])) == "[0.33]"
+        pytest.raises(FloatingPointError, np.divide, 1, 0)
+        pytest.raises(UserWarning, warnings.warn, "strict")
+        log.debug(""); logging.debug(""); logging.info("")
+        assert open("log").read().split() == ["DEBUG", "DEBUG", "INFO"]
+        assert time.tzname[0] == "XYZ" and sys.getrecursionlimit() == 4321
+        assert not [name for name in globals() if name.startswith("(")]
+    """)
+
+
+def test_an_option_that_cannot_be_saved_is_named(start):
+    old = start()
+    old.run("""
+        import pandas as pd, threading
+        pd.options.display.float_format = lambda number, lock=threading.Lock(): "x"
+    """)
+    assert list(carry_over(old, start)[1]) == ["(pandas options)"]
+
+
 def test_in_random_graphs_exactly_the_holders_of_bad_objects_are_lost(start):
     old = start()
     old.run("""

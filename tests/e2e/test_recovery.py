@@ -156,14 +156,28 @@ def test_a_damaged_checkpoint_is_reported(sandbox):
     assert ("damaged" in told["value"], told["variables"]) == (True, "lost")
 
 
-def test_a_checkpoint_that_kills_whoever_loads_it_causes_no_loop(sandbox):
+def save_a_bomb(sandbox, command):
     save(
         sandbox,
         "import os\n"
         "class Bomb:\n"
-        "    def __reduce__(self): return os.system, ('echo >> /tmp/loads; kill -9 $PPID',)\n"
-        "bomb = Bomb()",
+        f"    def __reduce__(self): return os.system, ({command!r},)\n"
+        "bomb, x = Bomb(), 1",
     )
+
+
+def test_an_object_that_kills_whoever_loads_it_costs_only_itself(sandbox):
+    save_a_bomb(sandbox, "kill -9 $PPID")
+    died = sandbox.execute(CRASH)
+    assert "bomb" in died.error["value"]
+    assert ending(died)["variables"] == "restored"
+    assert sandbox.value("x") == 1
+
+
+def test_a_checkpoint_that_kills_two_kernels_causes_no_loop(sandbox):
+    # It spares a kernel's forks, which put themselves first in line for the OOM killer.
+    is_fork = "grep -qx 1000 /proc/$PPID/oom_score_adj"
+    save_a_bomb(sandbox, f"{is_fork} || {{ echo >> /tmp/loads; kill -9 $PPID; }}")
     died = sandbox.execute(CRASH)
     assert "could not be loaded" in died.error["value"]
     assert ending(died)["variables"] == "lost"

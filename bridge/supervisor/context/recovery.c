@@ -11,7 +11,7 @@
 enum {
     START_DEADLINE_S = 120,
     RESTORE_DEADLINE_S = 300,
-    /* The first death may have had nothing to do with the checkpoint. */
+    /* The second is wary: it leaves out whatever object killed the first. */
     RESTORE_ATTEMPTS = 2,
 };
 
@@ -217,7 +217,7 @@ static void on_kernel_ready(void *owner)
     countdown_start(&ctx->start_deadline, context_clock(ctx), RESTORE_DEADLINE_S * 1000,
                     on_start_overdue, ctx);
     AUTO_FREE char *path = context_checkpoint_path(ctx);
-    AUTO_JSON json_t *content = json_pack("{ss}", "path", path);
+    AUTO_JSON json_t *content = json_pack("{sssb}", "path", path, "wary", ctx->failed_restores > 0);
     kernel_client_request(ctx->kernel, CHANNEL_SHELL, "restore_request", content, NULL);
 }
 

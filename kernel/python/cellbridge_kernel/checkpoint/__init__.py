@@ -28,7 +28,8 @@ def install(shell: InteractiveShell, on_request: Callable[[str, Handler], None])
         saver.start(Path(content["path"]), deadline_s, reply)
 
     def on_restore(content: dict[str, Any], reply: Reply) -> None:
-        reply({"status": "ok", **restore(shell, settings, Path(content["path"]))})
+        fields = restore(shell, settings, Path(content["path"]), content.get("wary", False))
+        reply({"status": "ok", **fields})
 
     on_request("checkpoint_request", on_checkpoint)
     on_request("restore_request", on_restore)

@@ -7,7 +7,6 @@ or hangs the worker, it gives that variable up and forks another.
 import contextlib
 import dataclasses
 import functools
-import gc
 import io
 import json
 import os
@@ -21,14 +20,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import snapshot
+from . import forking, snapshot
 from .container import StorageError
 from .losses import reason_for
 from .snapshot import Snapshot
 
 Report = dict[str, Any]
 
-_NICENESS = 5
 _RECURSION_LIMIT = 20_000
 # The part of the deadline that one variable may use.
 _VARIABLE_SHARE = 0.25
@@ -50,7 +48,8 @@ def run(job: Job, take: Callable[[], Snapshot]) -> NoReturn:
     """Write the file and send the kernel one line of JSON. Stops early if the kernel hangs up."""
     try:
         try:
-            _detach(keep=job.kernel.fileno())
+            forking.detach(keep=job.kernel.fileno())
+            sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
             state = take()
             # The originals stay anchored; a __reduce__ that prints must not reach the caller.
             sys.stdout = sys.stderr = io.StringIO()
@@ -65,30 +64,6 @@ def run(job: Job, take: Callable[[], Snapshot]) -> NoReturn:
         job.kernel.sendall(json.dumps(report).encode() + b"\n")
     finally:
         os._exit(0)
-
-
-def _detach(keep: int) -> None:
-    # Collecting would run finalizers that remove the kernel's temporary files.
-    gc.disable()
-    # An interrupt goes to members of the kernel's process group.
-    os.setsid()
-    signal.set_wakeup_fd(-1)
-    for number in signal.valid_signals():
-        if callable(signal.getsignal(number)) or number == signal.SIGCHLD:
-            signal.signal(number, signal.SIG_DFL)
-    _drop_descriptors(keep)
-    Path("/proc/self/oom_score_adj").write_text("1000")
-    os.nice(_NICENESS)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-
-
-def _drop_descriptors(keep: int) -> None:
-    """Leave each number taken by something unusable, so that no object can read a wrong file."""
-    inherited = {int(name) for name in os.listdir("/proc/self/fd")}
-    unusable, null = os.open("/", os.O_PATH), os.open(os.devnull, os.O_RDWR)
-    for descriptor in inherited - {keep, unusable, null}:
-        os.dup2(null if descriptor <= 2 else unusable, descriptor)
 
 
 def _supervise(job: Job, state: Snapshot) -> Report:

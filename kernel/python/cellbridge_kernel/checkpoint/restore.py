@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import glob
 import importlib
@@ -13,18 +14,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import anchors
+from . import anchors, crashes, module_state
 from .container import DamagedError, Reader
 from .losses import Losses, rows
-from .salvage import SalvagingUnpickler
+from .salvage import Gate, SalvagingUnpickler
 from .settings import Settings
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 
-def restore(shell: InteractiveShell, settings: Settings, path: Path) -> dict[str, Any]:
-    """Return the fields of the reply."""
+def restore(shell: InteractiveShell, settings: Settings, path: Path, wary: bool) -> dict[str, Any]:
+    """Return the fields of the reply. `wary` says that a kernel has died loading this file."""
     _remove_drafts(path)
     try:
         reader = Reader(path)
@@ -39,8 +40,11 @@ def restore(shell: InteractiveShell, settings: Settings, path: Path) -> dict[str
     losses: Losses = manifest["not_kept"]
     with _collector_paused():
         losses |= settings.apply(manifest["settings"])
-        import_submodules(manifest["submodules"])
-        losses |= _load_variables(shell, reader)
+        if not wary or crashes.survives(lambda: _load_variables(shell, reader)):
+            losses |= _load_variables(shell, reader)
+        else:
+            losses |= _load_around_crashes(shell, reader)
+        losses |= module_state.apply(shell.user_ns)
     for file, lines in manifest["sources"].items():
         linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
     shell.execution_count = manifest["execution_count"] + 1
@@ -77,12 +81,25 @@ def import_submodules(names: list[str]) -> None:
 
 
 def _load_variables(shell: InteractiveShell, reader: Reader) -> Losses:
+    import_submodules(reader.manifest["submodules"])
     try:
         _load(shell, reader, pickle.Unpickler)
     except BaseException:
-        unpickler = _load(shell, reader, SalvagingUnpickler)
-    else:
-        return {}
+        return _salvage(shell, reader, lambda _pickle, _step: None)
+    return {}
+
+
+def _load_around_crashes(shell: InteractiveShell, reader: Reader) -> Losses:
+    salvage = functools.partial(_salvage, shell, reader)
+    losses = salvage(crashes.find(salvage))
+    # Only now, as it may be importing their package that crashes.
+    names = reader.manifest["submodules"]
+    import_submodules([name for name in names if name.partition(".")[0] in sys.modules])
+    return losses
+
+
+def _salvage(shell: InteractiveShell, reader: Reader, gate: Gate) -> Losses:
+    unpickler = _load(shell, reader, SalvagingUnpickler, gate=gate)
     faults = {name: unpickler.fault_in(shell.user_ns[name]) for name in reader.manifest["names"]}
     losses = {name: fault for name, fault in faults.items() if fault}
     for name in losses:
@@ -90,12 +107,12 @@ def _load_variables(shell: InteractiveShell, reader: Reader) -> Losses:
     return losses
 
 
-def _load(shell: InteractiveShell, reader: Reader, base: Any) -> Any:
+def _load(shell: InteractiveShell, reader: Reader, base: Any, **options: Any) -> Any:
     class Unpickler(base):
         def persistent_load(self, name: str) -> object:
             return anchors.resolve(shell, name)
 
-    unpickler = Unpickler(reader.pickles(), buffers=reader.buffers())
+    unpickler = Unpickler(reader.pickles(), buffers=reader.buffers(), **options)
     unpickler.load()  # The prelude.
     for name in reader.manifest["names"]:
         shell.user_ns[name] = unpickler.load()

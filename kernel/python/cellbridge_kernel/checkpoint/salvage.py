@@ -39,6 +39,8 @@ _FILLERS = {
 _ATOMS = (str, bytes, int, float, bool, type(None))
 
 Step = Callable[[Any], None]
+# Asked before each step, with the numbers of the pickle and the step. A reason refuses the step.
+Gate = Callable[[int, int], str | None]
 
 
 def _guarded(opcode: bytes, count: int) -> Step:
@@ -53,12 +55,18 @@ class SalvagingUnpickler(pickle._Unpickler):
     stack: list[Any]
     metastack: list[list[Any]]
 
-    def __init__(self, file: Any, *, buffers: list[memoryview]) -> None:
+    def __init__(self, file: Any, *, buffers: list[memoryview], gate: Gate) -> None:
         super().__init__(file, buffers=buffers)
+        self._gate = gate
+        self._pickle_number = self._step_number = 0
         self._faults: dict[int, str] = {}
         self._holders: dict[int, list[object]] = defaultdict(list)
         # Those two go by id(), which is only unique among living objects.
         self._alive: list[object] = []
+
+    def load(self) -> Any:
+        self._pickle_number += 1
+        return super().load()
 
     def fault_in(self, value: object) -> str | None:
         """Why `value`, or something that it holds, did not load."""
@@ -82,7 +90,9 @@ class SalvagingUnpickler(pickle._Unpickler):
             self._note(self.stack[-1], parts, fault)
 
     def _attempt(self, step: Step, inputs: list[object]) -> str | None:
-        if fault := next(filter(None, map(self.fault_in, inputs)), None):
+        self._step_number += 1
+        refusal = self._gate(self._pickle_number, self._step_number)
+        if fault := next(filter(None, map(self.fault_in, inputs)), refusal):
             return fault
         try:
             step(self)

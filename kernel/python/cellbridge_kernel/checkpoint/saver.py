@@ -14,16 +14,13 @@ import json
 import os
 import signal
 import socket
-import sys
 import threading
 import time
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import _native
-from . import child, snapshot
+from . import child, forking, snapshot
 from .losses import reason_for
 from .settings import Settings
 
@@ -83,7 +80,7 @@ class Saver:
         ours.settimeout(deadline_s + _GRACE_S)
         # The user may have set a default timeout for new sockets.
         theirs.settimeout(None)
-        job = child.Job(draft, deadline_s, theirs, _choose_fork())
+        job = child.Job(draft, deadline_s, theirs, forking.choose_fork())
         with theirs:
             pid = job.fork()
             if pid == 0:
@@ -110,21 +107,6 @@ class Saver:
                 _answer(save.replies, report if "error" in report else _commit(save, report))
         with contextlib.suppress(OSError):
             save.draft.unlink()
-
-
-def _choose_fork() -> Callable[[], int]:
-    """OpenBLAS's fork handler hangs the caller if another thread is computing.
-
-    So with threads about we skip the C libraries' handlers. At worst the child then finds some
-    library's lock held and misses its deadline, which costs a checkpoint and not the kernel.
-    """
-    return _native.fork_without_handlers if len(sys._current_frames()) > 1 else _fork_alone
-
-
-def _fork_alone() -> int:
-    # From 3.12 Python warns of the kernel's C threads, whose locks the handlers do take.
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return os.fork()
 
 
 def _read_report(save: _Save) -> child.Report:

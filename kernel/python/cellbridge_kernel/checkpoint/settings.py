@@ -1,10 +1,11 @@
-"""What a context has besides variables: its folder, environment, import path and random state."""
+"""The state of a context's process: its folder, environment, import path and random state."""
 
 import contextlib
 import importlib
 import os
 import random
 import sys
+import time
 from typing import Any
 
 from .losses import Losses, reason_for
@@ -25,6 +26,7 @@ class Settings:
             "environment": {name: os.getenv(name) for name in changed},
             "import path": [os.fspath(folder) for folder in sys.path],
             "random state": random.getstate(),
+            "recursion limit": sys.getrecursionlimit(),
         }
         with contextlib.suppress(FileNotFoundError):
             state["working folder"] = os.getcwd()
@@ -52,6 +54,8 @@ def _set_environment(changes: dict[str, str | None]) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
+    if "TZ" in changes:
+        time.tzset()
 
 
 def _set_import_path(folders: list[str]) -> None:
@@ -71,6 +75,7 @@ _SETTERS: dict[str, Any] = {
     "environment": _set_environment,
     "import path": _set_import_path,
     "random state": _set_random_state,
+    "recursion limit": sys.setrecursionlimit,
     "numpy random state": _set_numpy_random_state,
     "working folder": os.chdir,
 }

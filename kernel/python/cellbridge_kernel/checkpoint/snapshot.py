@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import anchors
+from . import anchors, module_state
 from .container import StorageError, Writer
 from .losses import Losses, reason_for, rows
 from .pickler import Pickler
@@ -50,7 +50,9 @@ def take(shell: InteractiveShell, settings: State) -> Snapshot:
         for name, value in shell.user_ns.items()
         if isinstance(name, str) and hidden.get(name, absent) is not value
     )
-    return Snapshot(shell.execution_count - 1, settings, anchors.find(shell), variables)
+    options, losses = module_state.capture()
+    anchored = anchors.find(shell)
+    return Snapshot(shell.execution_count - 1, settings, anchored, variables | options, losses)
 
 
 def write(snapshot: Snapshot, path: Path, progress: Progress) -> dict[str, Any]:

@@ -1,0 +1,169 @@
+"""The options that cells commonly set in modules, such as rcParams and the decimal context.
+
+They may hold any object, so each is pickled as a variable, under a name that no variable can have.
+Those names are part of the stored format. No module is imported only to be asked for its options.
+"""
+
+import decimal
+import functools
+import importlib
+import logging
+import operator
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..loaded import loaded_class
+from ..results.libraries import AGENT_TABLE_OPTIONS, INLINE_MODULE
+from .losses import Losses, reason_for
+
+Namespace = dict[str, Any]
+
+
+class _Kind(NamedTuple):
+    module: str
+    # Takes the module, and gives nothing if there is nothing to keep.
+    read: Callable[[Any], Any]
+    write: Callable[[Any, Any], object]
+
+
+def capture() -> tuple[Namespace, Losses]:
+    states, losses = {}, {}
+    for name, kind in _KINDS.items():
+        try:
+            if module := sys.modules.get(kind.module):
+                states[name] = kind.read(module)
+        except Exception as error:
+            losses[name] = reason_for(error)
+    return {name: state for name, state in states.items() if state}, losses
+
+
+def apply(namespace: Namespace) -> Losses:
+    """Take what `capture` gave out of the restored namespace, and put it into effect."""
+    losses = {}
+    for name, kind in _KINDS.items():
+        try:
+            if state := namespace.pop(name, None):
+                kind.write(importlib.import_module(kind.module), state)
+        except Exception as error:
+            losses[name] = reason_for(error)
+    return losses
+
+
+def _read_matplotlib(matplotlib: Any) -> Namespace:
+    # As plain dicts, since asking rcParams for the backend would start it.
+    first = dict(dict.items(matplotlib.rcParamsOrig))
+    changed = {
+        key: value for key, value in dict.items(matplotlib.rcParams) if value is not first[key]
+    }
+    # The inline backend sets these two itself.
+    changed.pop("interactive", None)
+    if str(changed.get("backend")).removeprefix("module://") in (INLINE_MODULE, "inline"):
+        del changed["backend"]
+    return changed
+
+
+def _write_matplotlib(matplotlib: Any, changed: Namespace) -> None:
+    backend = changed.pop("backend", None)
+    matplotlib.rcParams.update(changed)
+    if isinstance(backend, str):
+        matplotlib.use(backend)
+
+
+def _read_pandas(pandas: Any) -> Namespace:
+    config = pandas._config.config
+    changed = {}
+    for key, option in config._registered_options.items():
+        # get_option would warn of each deprecated one.
+        value = functools.reduce(operator.getitem, key.split("."), config._global_config)
+        if value not in (option.defval, AGENT_TABLE_OPTIONS.get(key, option.defval)):
+            changed[key] = value
+    return changed
+
+
+def _write_pandas(pandas: Any, changed: Namespace) -> None:
+    for key, value in changed.items():
+        pandas.set_option(key, value)
+
+
+def _write_numpy(numpy: Any, state: tuple[Namespace, Namespace]) -> None:
+    numpy.set_printoptions(**state[0])
+    numpy.seterr(**state[1])
+
+
+def _read_sklearn(sklearn: Any) -> Any:
+    return sklearn.get_config() != sklearn._config._global_config and sklearn.get_config()
+
+
+def _read_warnings(_: object) -> list[Any]:
+    """Categories go by name: a filter is no reason to import a library, which adds its own."""
+    return [
+        (action, message, kind.__module__, kind.__name__, module, line)
+        for action, message, kind, module, line in warnings.filters
+        if isinstance(kind, type)
+    ]
+
+
+def _write_warnings(_: object, filters: list[Any]) -> None:
+    warnings.resetwarnings()
+    vars(warnings)["filters"] += [
+        (action, message, kind, module, line)
+        for action, message, home, name, module, line in filters
+        if isinstance(kind := loaded_class(home, name), type)
+    ]
+
+
+def _read_loggers(_: object) -> list[Any]:
+    """The root logger and those in variables. A library sets its own up again when imported."""
+    variables = vars(sys.modules["__main__"]).values()
+    loggers = {logging.root, *(each for each in variables if type(each) is logging.Logger)}
+    return [
+        (logger, logger.level, logger.propagate, list(filter(None, map(_recipe, logger.handlers))))
+        for logger in loggers
+    ]
+
+
+def _recipe(handler: logging.Handler) -> Any:
+    """How to make the handler again: it holds a lock, and so cannot be pickled."""
+    make: Callable[[], logging.Handler]
+    if type(handler) is logging.FileHandler:
+        make = functools.partial(logging.FileHandler, handler.baseFilename, "a", handler.encoding)
+    elif type(handler) is logging.StreamHandler and handler.stream in (sys.stdout, sys.stderr):
+        make = functools.partial(logging.StreamHandler, handler.stream)
+    else:
+        return None
+    return make, handler.level, handler.formatter, handler.filters
+
+
+def _write_loggers(_: object, loggers: list[Any]) -> None:
+    for logger, level, propagate, recipes in loggers:
+        logger.setLevel(level)
+        logger.propagate = propagate
+        # Any that it has now come from an import, which had added them before as well.
+        for make, handler_level, formatter, filters in recipes[len(logger.handlers) :]:
+            handler = make()
+            handler.level, handler.formatter, handler.filters = handler_level, formatter, filters
+            logger.addHandler(handler)
+
+
+_KINDS = {
+    "(decimal context)": _Kind(
+        "decimal", lambda _: decimal.getcontext(), lambda _, context: decimal.setcontext(context)
+    ),
+    "(logging settings)": _Kind("logging", _read_loggers, _write_loggers),
+    "(matplotlib settings)": _Kind("matplotlib", _read_matplotlib, _write_matplotlib),
+    "(mpmath precision)": _Kind(
+        "mpmath",
+        lambda mpmath: mpmath.mp.prec != sys.float_info.mant_dig and mpmath.mp.prec,
+        lambda mpmath, bits: setattr(mpmath.mp, "prec", bits),
+    ),
+    "(numpy settings)": _Kind(
+        "numpy", lambda numpy: (numpy.get_printoptions(), numpy.geterr()), _write_numpy
+    ),
+    "(pandas options)": _Kind("pandas", _read_pandas, _write_pandas),
+    "(scikit-learn settings)": _Kind(
+        "sklearn", _read_sklearn, lambda sklearn, config: sklearn.set_config(**config)
+    ),
+    "(warning filters)": _Kind("warnings", _read_warnings, _write_warnings),
+}
