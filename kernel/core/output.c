@@ -257,6 +257,7 @@ void output_publish(output *o, const char *type, const message_parts *parts)
     child.parent = buffer_span(&o->parent);
     bool stored;
     uint64_t sequence = spool_writer_add(o->spool, type, &child, &stored);
+    child.content_stays = sequence > 0 && !stored;
     send_message(o, type, sequence, &child);
     if (!stored)
         spool_writer_await(o->spool);

@@ -174,16 +174,19 @@ bool channel_has_input(channel *ch)
     return events & ZMQ_POLLIN;
 }
 
+typedef struct {
+    void *socket;
+    const char *lent; /* a frame that is not copied, or NULL */
+} sending;
+
 /* Only a first frame can be refused, so a message is never torn, not even by a signal. */
 static bool send_frame(void *data, span frame, bool last)
 {
-    channel *ch = data;
-    while (zmq_send(ch->socket, frame.data, frame.len, ZMQ_DONTWAIT | (last ? 0 : ZMQ_SNDMORE)) <
-           0) {
-        if (errno != EINTR)
-            return false;
-    }
-    return true;
+    const sending *s = data;
+    int flags = ZMQ_DONTWAIT | (last ? 0 : ZMQ_SNDMORE);
+    bool lends = frame.len > 0 && frame.data == s->lent;
+    return TEMP_FAILURE_RETRY(
+               (lends ? zmq_send_const : zmq_send)(s->socket, frame.data, frame.len, flags)) >= 0;
 }
 
 bool channel_send(channel *ch, const message_parts *parts, error *err)
@@ -193,7 +196,8 @@ bool channel_send(channel *ch, const message_parts *parts, error *err)
     if (message_parts_len(parts) > MESSAGE_MAX_BYTES)
         return error_set(err, ERR_TOO_LARGE, "a message may have at most %d bytes",
                          MESSAGE_MAX_BYTES);
-    if (frames_join(ch->session, parts, send_frame, ch))
+    sending s = {ch->socket, parts->content_stays ? parts->content.data : NULL};
+    if (frames_join(ch->session, parts, send_frame, &s))
         return true;
     if (errno == EAGAIN)
         return error_set(err, ERR_BUSY, "the peer on %s is not reading", name);
@@ -337,7 +341,7 @@ static bool welcome(channel *ch, span subscription)
 static bool echo(channel *ch, const multipart *m)
 {
     for (size_t i = 0; i < m->count; i++) {
-        if (!send_frame(ch, m->frames[i], i + 1 == m->count))
+        if (!send_frame(&(sending){.socket = ch->socket}, m->frames[i], i + 1 == m->count))
             return false;
     }
     return true;

@@ -28,6 +28,8 @@ typedef struct {
     span content;
     const span *buffers;
     size_t buffer_count;
+    /* The sender keeps the content as it is until the peer has it, so it need not be copied. */
+    bool content_stays;
 } message_parts;
 
 /* The bytes of all frames. */

@@ -29,32 +29,44 @@ class HttpCaller:
         return self.post_bytes(path, json.dumps(fields).encode(), "application/json")
 
     def post_bytes(self, path, body, kind):
+        self.send(path, body, kind)
+        return self.read_reply()
+
+    def send(self, path, body, kind):
         head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\n{self.headers}"
         head += f"Content-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n"
         self.socket.sendall(head.encode() + body)
-        return self.read_reply()
 
     def read_reply(self):
+        return b"".join(self.read_pieces())
+
+    def read_pieces(self):
         status = self.reader.readline()
         length = None
         while (line := self.reader.readline()).strip():
             if line.lower().startswith(b"content-length:"):
                 length = int(line[15:])
-        reply = self.read_chunks() if length is None else self.reader.read(length)
-        assert status[9:10] == b"2", (status, reply)
-        return reply
+        pieces = self.read_chunks() if length is None else [self.reader.read(length)]
+        assert status[9:10] == b"2", (status, *pieces)
+        return pieces
 
     def read_chunks(self):
-        chunks = []
         while size := int(self.reader.readline(), 16):
-            chunks.append(self.reader.read(size))
+            yield self.reader.read(size)
             self.reader.read(2)
         self.reader.read(2)
-        return b"".join(chunks)
 
     def events(self, code, **fields):
-        reply = self.post("/execute", {"code": code, **fields})
-        return [json.loads(line) for line in reply.splitlines()]
+        """Each is decoded as it arrives, as the peer's messages are."""
+        self.send("/execute", json.dumps({"code": code, **fields}).encode(), "application/json")
+        events, unfinished = [], []
+        for piece in self.read_pieces():
+            start = 0
+            while end := piece.find(b"\n", start) + 1:
+                events.append(json.loads(b"".join([*unfinished, piece[start:end]]).decode()))
+                start, unfinished = end, []
+            unfinished.append(piece[start:])
+        return events
 
     def __call__(self, code, **fields):
         return "".join(

@@ -21,6 +21,8 @@ def dumps(value: object) -> bytes:
 
 def with_bundle(data: Mapping[str, Any], **fields: object) -> bytes:
     """An object of `fields` and "data". A format with no JSON form costs only itself."""
+    if len(data) == 1 and type(data.get("text/plain")) is str:
+        return dumps({**fields, "data": data})
     pieces: list[bytes | RawJson] = [dumps(fields)[:-1], b',"data":{']
     separator = b""
     for mime_type, value in data.items():
