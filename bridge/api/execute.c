@@ -20,8 +20,9 @@ static void abandon(relay *r)
 
 static void execute(api_request *request)
 {
-    static const char *const fields[] = {"code",       "context_id", "language",     "env_vars",
-                                         "timeout_ms", "detach",     "execution_id", NULL};
+    static const char *const fields[] = {"code",         "context_id", "language",
+                                         "env_vars",     "timeout_ms", "detach",
+                                         "execution_id", "table_data", NULL};
     static const relay_style style = {.service = SANDBOX_SUPERVISOR,
                                       .content_type = EVENT_STREAM_TYPE,
                                       .keeps_connection = true,

@@ -86,6 +86,8 @@ static json_t *build_submission(const cell_runner *runner, span code, const char
         json_object_set_new(submission, "context_id", json_from_text(span_of(runner->context_id)));
     if (runner->timeout_ms)
         json_object_set_new(submission, "timeout_ms", json_integer(runner->timeout_ms));
+    if (runner->skips_table_data)
+        json_object_set_new(submission, "table_data", json_false());
     return submission;
 }
 

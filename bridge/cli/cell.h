@@ -10,6 +10,7 @@ typedef struct {
     const char *language;   /* NULL for Python */
     const char *context_id; /* NULL for the language's default context */
     int64_t timeout_ms;     /* 0 for none */
+    bool skips_table_data;
     /* Gets each event, as its line of JSON, once and in order. */
     bool (*on_event)(void *data, span event, error *err);
     void *data;

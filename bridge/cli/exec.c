@@ -95,6 +95,7 @@ static bool read_code(job *j, error *err)
     if (has_extension(path, NOTEBOOK_EXTENSION) &&
         !(j->book = notebook_parse(buffer_span(&j->code), err)))
         return error_wrap(err, "%s", path);
+    j->runner.skips_table_data = !j->book && !cli_flag(j->args, "json");
     j->runner.language = cli_value(j->args, "language");
     if (!j->runner.language && !j->runner.context_id)
         j->runner.language = j->book ? notebook_language(j->book) : language_of_file(path);

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-/* Of a longer event only the start is read. What is shown comes before a table's bulky data. */
+/* Of a longer event only the start is read. What is shown comes before a chart's bulky data. */
 #define MAX_EVENT_BYTES (17 * MIB)
 
 enum { MAX_FILES_NAMED = 20 };
@@ -80,10 +80,10 @@ static void start_cell(tool_call *call)
 {
     static const tool_step running = {SANDBOX_SUPERVISOR, on_events, .on_cancel = abandon_cell};
     tool_call_step(call, &running,
-                   json_pack("{s:s, s:O, s:s, s:I}", "op", OP_EXECUTE, "code",
+                   json_pack("{s:s, s:O, s:s, s:I, s:b}", "op", OP_EXECUTE, "code",
                              json_object_get(call->arguments, "code"), "language",
                              tool_call_text(call, "language", "python").data, "timeout_ms",
-                             (json_int_t)tool_call_timeout_ms(call)));
+                             (json_int_t)tool_call_timeout_ms(call), "table_data", false));
 }
 
 #define LANGUAGE_PARAMETER                                                                         \

@@ -28,6 +28,7 @@ static cell read_options(const message_parts *request)
         .store_history = !silent && content_flag(request->content, "store_history", true),
         .allow_stdin = content_flag(request->content, "allow_stdin", true),
         .agent = content_flag(extras, "agent", false),
+        .table_data = content_flag(extras, "table_data", true),
     };
 }
 

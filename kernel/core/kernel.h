@@ -19,7 +19,8 @@ typedef struct {
     bool silent;
     bool store_history;
     bool allow_stdin;
-    bool agent; /* the caller wants plain tracebacks, and results as data */
+    bool agent;      /* the caller wants plain tracebacks, and results as data */
+    bool table_data; /* with `agent`: those of tables too */
 } cell;
 
 /* What a language supplies. Only `request` is optional. */

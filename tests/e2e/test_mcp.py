@@ -142,6 +142,23 @@ def test_conversations_have_separate_sandboxes(bridge):
     asyncio.run(main())
 
 
+def test_callers_that_show_only_text_do_not_have_a_tables_rows_encoded(bridge, talk, sandbox):
+    def last_result():
+        execution_id = sandbox.request("GET", "/executions?limit=1").json[0]["id"]
+        with sandbox.follow(f"/executions/{execution_id}") as stream:
+            return stream.until("result")
+
+    code = "import pandas as pd; pd.DataFrame({'sold': [49]})"
+    assert "49" in talk.text("exec_cell", code=code, sandbox=sandbox.id)
+    assert last_result().keys() & {"html", "data", "table"} == {"html"}
+    assert "49" in bridge.cli("exec", "-s", sandbox.id, "-c", code).stdout
+    assert "data" not in last_result()
+    bridge.cli("exec", "--json", "-s", sandbox.id, "-c", code)
+    assert last_result()["data"] == {"sold": [49]}
+    refusal = sandbox.request("POST", "/execute", {"code": code, "table_data": "no"}).expect(400)
+    assert "table_data" in refusal.json["message"]
+
+
 def test_an_existing_sandbox_is_used_by_its_id_and_woken(bridge, talk, sandbox):
     sandbox.run("x = 5")
     bridge.request("POST", f"{sandbox.path}/hibernate").expect(200)

@@ -16,6 +16,7 @@ typedef struct {
     const char *execution_id; /* a UUID that is not in use, or NULL for a new one */
     const json_t *env_vars;   /* an object of strings, or NULL */
     int64_t timeout_ms;       /* 0 means no deadline */
+    bool wants_table_data;
 } cell;
 
 const char *context_id(const context *ctx);

@@ -23,6 +23,8 @@ static message *request_for(context *ctx, const cell *c, error *err)
     session_write_header(ctx->commons->session, "execute_request", 0, &header, NULL);
     if (ctx->spec->native) {
         buffer_add_text(&metadata, "{\"cellbridge\":{\"agent\":true");
+        if (!c->wants_table_data)
+            buffer_add_text(&metadata, ",\"table_data\":false");
         if (json_object_size(c->env_vars) > 0) {
             buffer_add_text(&metadata, ",\"env_vars\":");
             json_write(&metadata, c->env_vars);

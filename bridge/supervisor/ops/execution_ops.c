@@ -15,9 +15,11 @@ static bool read_cell(const json_t *request, cell *out, error *err)
     if (!json_is_string(code))
         return error_set(err, ERR_INVALID, "code must be a string");
     json_t *env_vars = NULL;
-    *out = (cell){.code = {json_string_value(code), json_string_length(code)}};
+    *out = (cell){.code = {json_string_value(code), json_string_length(code)},
+                  .wants_table_data = true};
     if (!json_field_env(request, "env_vars", &env_vars, err) ||
         !json_field_integer(request, "timeout_ms", 0, MAX_TIMEOUT_MS, &out->timeout_ms, err) ||
+        !json_field_bool(request, "table_data", &out->wants_table_data, err) ||
         !json_field_string(request, "execution_id", &out->execution_id, err))
         return false;
     out->env_vars = env_vars;

@@ -11,8 +11,9 @@ SHUTDOWN: int
 def start(
     arguments: list[bytes],
     info: bytes,
-    # code, env_vars, user_expressions, count, silent, store_history, agent -> ok, reply fields
-    execute: Callable[[str, bytes, bytes, int, bool, bool, bool], tuple[bool, bytes]],
+    # code, env_vars, user_expressions, count, silent, store_history, agent, table_data
+    # -> ok, reply fields
+    execute: Callable[[str, bytes, bytes, int, bool, bool, bool, bool], tuple[bool, bytes]],
     # type, header, metadata, content, buffers, handle for reply() -> whether it was taken
     request: Callable[[str, bytes, bytes, bytes, list[bytes], object], bool],
     /,

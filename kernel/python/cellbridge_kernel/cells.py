@@ -78,9 +78,10 @@ class CellRunner:
         silent: bool,
         store_history: bool,
         agent: bool,
+        table_data: bool = True,
     ) -> tuple[bool, bytes]:
         shell = self._shell
-        results.agent_mode(agent)
+        results.agent_mode(agent, table_data)
         self._imports.begin_cell()
         # asyncio.run leaves the thread without a loop.
         asyncio.set_event_loop(shell.loop)

@@ -27,9 +27,9 @@ def install(shell: InteractiveShell) -> None:
     libraries.adapt(shell)
 
 
-def agent_mode(enabled: bool) -> None:
+def agent_mode(enabled: bool, table_data: bool = True) -> None:
     """Say, before each cell, whether a program or a notebook will read its results."""
-    audience.begin_cell(enabled)
+    audience.begin_cell(enabled, table_data)
 
 
 def warm_up() -> None:

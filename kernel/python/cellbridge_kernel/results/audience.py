@@ -3,12 +3,17 @@
 from collections.abc import Callable
 
 _agent = False
+_table_data = True
 _cell_number = 0
 _listeners: list[Callable[[bool], None]] = []
 
 
 def is_agent() -> bool:
     return _agent
+
+
+def wants_table_data() -> bool:
+    return _table_data
 
 
 class CellTally:
@@ -31,8 +36,9 @@ def follow(listener: Callable[[bool], None]) -> None:
     listener(_agent)
 
 
-def begin_cell(agent: bool) -> None:
-    global _agent, _cell_number
+def begin_cell(agent: bool, table_data: bool = True) -> None:
+    global _agent, _table_data, _cell_number
+    _table_data = table_data
     _cell_number += 1
     if agent != _agent:
         _agent = agent

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from ..loaded import loaded_class
+from . import audience
 from .encoding import RawJson, encode
 
 
@@ -28,7 +29,7 @@ def _extras(value: Any) -> dict[str, RawJson]:
     if isinstance(value, (loaded_class("pandas", "DataFrame"), loaded_class("pandas", "Series"))):
         from . import tables
 
-        return tables.bundle(value)
+        return tables.bundle(value) if audience.wants_table_data() else {}
     if is_figure(value):
         from . import charts
 
