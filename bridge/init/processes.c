@@ -103,6 +103,16 @@ static json_t *describe(long pid)
                      "name", json_from_text(name));
 }
 
+static bool has_shm_files(void)
+{
+    AUTO_DIR DIR *folder = opendir(INIT_SHM_FOLDER);
+    for (const char *name; folder && (name = dir_next(folder));) {
+        if (!span_starts_with(span_of(name), INIT_OWN_FILE_PREFIX))
+            return true;
+    }
+    return false;
+}
+
 bool processes_activity(init_call *call, error *err)
 {
     AUTO_DIR DIR *proc = opendir("/proc");
@@ -117,5 +127,7 @@ bool processes_activity(init_call *call, error *err)
     AUTO_JSON json_t *commands = job_table_describe(call->state->jobs);
     call->result =
         json_pack("{s:i,s:o}", "commands", (int)json_array_size(commands), "processes", found);
+    if (json_is_true(json_object_get(call->opening, "shm")))
+        json_object_set_new(call->result, "has_shm_files", json_boolean(has_shm_files()));
     return true;
 }

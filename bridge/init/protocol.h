@@ -7,8 +7,9 @@
  *             descriptors 0 to 2 are /dev/null. With no "env" it gets the environment of a command,
  *             and with no "cwd" the home folder.
  *   signal    {"pid", "signal", "group": bool}  ->  {}. A pid of -1 is every process but init.
- *   activity  {}  ->  {"commands": N, "processes": [{"pid", "parent", "name"}]}
+ *   activity  {"shm"?: true}  ->  {"commands": N, "processes": [{"pid", "parent", "name"}]}
  *             Every live process but init, kernels included, up to INIT_MAX_LISTED_PROCESSES.
+ *             With "shm", also "has_shm_files": whether INIT_SHM_FOLDER holds any but our own.
  *
  * For the server. Each may have "user" and "timeout_ms". A FRAME_DATA of at most
  * INIT_MAX_MESSAGE_LEN follows the opening frame: the call's *message*, which the server passes on
@@ -36,6 +37,8 @@
 
 #define INIT_SOCKET_NAME "init.sock"
 #define INIT_SUDO_SOCKET "cellbridge-sudo"
+#define INIT_SHM_FOLDER "/dev/shm"
+#define INIT_OWN_FILE_PREFIX ".cellbridge-"
 /* Connect allows a timeout ten digits. */
 #define INIT_MAX_TIMEOUT_MS 9999999999
 

@@ -1,9 +1,12 @@
 /* Hibernating and parking. The supervisor knows which variables would be lost; which processes
- * would be is worked out here, from what it and init say. */
+ * and files in memory would be is worked out here, from what it and init say. */
 #include "sandbox/lifecycle.h"
 
+#include "init/protocol.h"
 #include "sandbox/supervision.h"
 #include "supervisor/protocol.h"
+
+#include <sys/param.h>
 
 enum { SURVEY_TIMEOUT_MS = 5000 };
 
@@ -41,17 +44,25 @@ static void list_kernels(operation *op)
 
 static void list_processes(operation *op)
 {
-    ask(op, "activity", SANDBOX_INIT, json_pack("{ss}", "op", "activity"), SURVEY_TIMEOUT_MS);
+    ask(op, "activity", SANDBOX_INIT, json_pack("{ss sb}", "op", "activity", "shm", true),
+        SURVEY_TIMEOUT_MS);
 }
 
-/* How many processes are no kernel, or -1 if that is not known. */
-static int64_t count_other_processes(const operation *op)
+/* What would end with the sandbox's processes, variables apart. */
+typedef struct {
+    int64_t processes; /* that are no kernel */
+    bool has_shm_files;
+    bool is_complete; /* else there may be more */
+} casualties;
+
+static casualties count_casualties(const operation *op)
 {
     const json_t *activity = json_object_get(op->result, "activity");
     const json_t *contexts = json_object_get(json_object_get(op->result, "kernels"), "contexts");
+    casualties found = {.processes = json_get_integer(activity, "commands", 0),
+                        .has_shm_files = json_is_true(json_object_get(activity, "has_shm_files"))};
     if (!activity || !contexts || !sandbox_template(op->sandbox))
-        return -1;
-    int64_t commands = json_get_integer(activity, "commands", 0);
+        return found;
     int64_t others = (int64_t)json_array_size(json_object_get(activity, "processes"));
     for (size_t i = 0; i < json_array_size(contexts); i++) {
         const json_t *context = json_array_get(contexts, i);
@@ -61,10 +72,12 @@ static int64_t count_other_processes(const operation *op)
         const template_kernel *kernel = template_find_kernel(
             sandbox_template(op->sandbox), json_get_string(context, "language"), NULL);
         if (!kernel || !kernel->from_zygote)
-            return commands;
+            return found;
         others--;
     }
-    return others > commands ? others : commands;
+    found.processes = MAX(found.processes, others);
+    found.is_complete = true;
+    return found;
 }
 
 static void ask_to_hibernate(operation *op, bool only_if_lossless)
@@ -81,22 +94,27 @@ static void hibernate(operation *op)
     ask_to_hibernate(op, false);
 }
 
-static void report_processes(operation *op)
+static void report_loss(operation *op, json_t *reason)
 {
-    int64_t count = count_other_processes(op);
-    if (count <= 0)
-        return;
-    json_t *reason = json_sprintf("%lld background %s ended", (long long)count,
-                                  count == 1 ? "process was" : "processes were");
     json_array_append_new(json_object_get(op->result, "not_kept"),
                           json_pack("{so}", "reason", reason));
+}
+
+static void report_casualties(operation *op)
+{
+    casualties lost = count_casualties(op);
+    if (lost.processes > 0)
+        report_loss(op, json_sprintf("%lld background %s ended", (long long)lost.processes,
+                                     lost.processes == 1 ? "process was" : "processes were"));
+    if (lost.has_shm_files)
+        report_loss(op, json_string("the files in " INIT_SHM_FOLDER " were lost"));
 }
 
 void lifecycle_hibernate(sandbox *s, sandbox_done done, void *data)
 {
     static const operation_plan plan = {
         .steps = {supervision_thaw, save_variables, list_kernels, list_processes, hibernate,
-                  report_processes, supervision_clear, supervision_note_sleep},
+                  report_casualties, supervision_clear, supervision_note_sleep},
         .finally = {supervision_match_state},
     };
     operation_start(s, &plan, (operation_input){0}, done, data);
@@ -110,7 +128,9 @@ static void require_awake(operation *op)
 static void hibernate_if_lossless(operation *op)
 {
     const json_t *report = json_object_get(op->result, "checkpoint");
-    if (json_is_true(json_object_get(report, "complete")) && count_other_processes(op) == 0)
+    casualties at_stake = count_casualties(op);
+    if (json_is_true(json_object_get(report, "complete")) && at_stake.is_complete &&
+        at_stake.processes == 0 && !at_stake.has_shm_files)
         ask_to_hibernate(op, true);
 }
 

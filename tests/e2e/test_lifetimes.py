@@ -80,6 +80,7 @@ def test_hibernation_frees_everything_and_names_what_it_lost(sandbox, paused_fir
         ("x = 1", "hibernated"),
         ("x = 1; unsaveable = (n for n in range(3))", "paused"),
         (f"x = 1; {SLEEPER}", "paused"),
+        ("x = 1; open('/dev/shm/scratch', 'w').close()", "paused"),
     ],
 )
 def test_parking_hibernates_only_if_that_loses_nothing(sandbox, code, outcome):
@@ -87,6 +88,18 @@ def test_parking_hibernates_only_if_that_loses_nothing(sandbox, code, outcome):
     assert post(sandbox, "park").expect(200).json == {"state": outcome, "notKept": []}
     connect(sandbox)
     assert sandbox.value("x") == 1
+
+
+def test_a_kernel_of_another_language_does_not_hide_a_process_from_parking(sandbox):
+    sandbox.run(SLEEPER)
+    sandbox.new_context(language="bash")
+    assert post(sandbox, "park").expect(200).json["state"] == "paused"
+
+
+def test_hibernation_tells_of_the_files_that_were_only_in_memory(sandbox):
+    sandbox.run("open('/dev/shm/scratch', 'w').close()")
+    (loss,) = post(sandbox, "hibernate").expect(200).json["notKept"]
+    assert loss["reason"] == "the files in /dev/shm were lost"
 
 
 def test_each_sandbox_meets_its_deadline_as_it_asked(bridge):

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/id.h"
+#include "init/protocol.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -88,7 +89,8 @@ json_t *launch_request(const guest *g, const template_kernel *spec, const connec
                        const char *name, const char *cwd)
 {
     /* In memory, so that the key reaches neither the disk nor a fork. */
-    AUTO_FREE char *path = xasprintf("/dev/shm/.cellbridge-kernel-%s.json", name);
+    AUTO_FREE char *path =
+        xasprintf(INIT_SHM_FOLDER "/" INIT_OWN_FILE_PREFIX "kernel-%s.json", name);
     AUTO_BUFFER buffer text = {0};
     connection_format(info, &text);
     const sandbox_limits *limits = guest_limits(g);
