@@ -253,3 +253,8 @@ def test_cleared_axes_forget_zones_and_durations(shared):
 def test_a_polar_plot_has_its_points(shared):
     chart = chart_from(shared, "plt.polar([0, 1], [2, 3])")
     assert chart["elements"][0]["points"] == [[0, 2], [1, 3]]
+
+
+def test_a_pickled_figure_loads_outside_the_sandbox(shared):
+    chart_from(shared, "figure = pd.Series(spans, zoned).plot().figure")
+    assert not shared.value("b'cellbridge_kernel' in pickle.dumps(figure)", "import pickle")

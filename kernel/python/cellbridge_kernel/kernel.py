@@ -73,6 +73,7 @@ class Kernel:
         for msg_type, answer in queries.ANSWERS.items():
             self._answer_with(msg_type, functools.partial(answer, self.shell))
         self._answer_with("comm_info_request", self._widgets.describe)
+        self._settings = checkpoint.install(self.shell, self._handlers.__setitem__)
 
     def _answer_with(self, msg_type: str, answer: Callable[[Content], Content]) -> None:
         def handler(content: Content, reply: Reply) -> None:
@@ -107,7 +108,7 @@ class Kernel:
         shell = self.shell
         shell.starting_dir = os.getcwd()
         shell.history_manager.dir_hist[:] = [Path(shell.starting_dir)]
-        checkpoint.install(shell, self._handlers.__setitem__)
+        self._settings.note_environment()
         self.loop.open()
 
     def _serve(self) -> None:

@@ -18,8 +18,11 @@ Handler = Callable[[dict[str, Any], Reply], None]
 DEFAULT_DEADLINE_MS = 120_000
 
 
-def install(shell: InteractiveShell, on_request: Callable[[str, Handler], None]) -> None:
-    """Register our requests. The handlers must be run on the main thread, between cells."""
+def install(shell: InteractiveShell, on_request: Callable[[str, Handler], None]) -> Settings:
+    """Register our requests. The handlers must be run on the main thread, between cells.
+
+    A zygote may call this. Call the result's `note_environment` once the process has its own.
+    """
     settings = Settings()
     saver = Saver(shell, settings)
 
@@ -33,3 +36,4 @@ def install(shell: InteractiveShell, on_request: Callable[[str, Handler], None])
 
     on_request("checkpoint_request", on_checkpoint)
     on_request("restore_request", on_restore)
+    return settings

@@ -15,13 +15,16 @@ State = dict[str, Any]
 
 class Settings:
     def __init__(self) -> None:
-        # Only changes are saved, so that a forked sandbox keeps the variables it was given.
-        self._first_environment = dict(os.environ)
+        self._first_environment: dict[bytes, bytes] = {}
+
+    def note_environment(self) -> None:
+        """Only later changes are saved, so that a forked sandbox keeps what it was given."""
+        self._first_environment = _raw_environment().copy()
 
     def capture(self) -> State:
         """JSON-ready state. Call it before forking, which reseeds the random generators."""
-        names = {*self._first_environment, *os.environ}
-        changed = (name for name in names if os.getenv(name) != self._first_environment.get(name))
+        differences = _raw_environment().items() ^ self._first_environment.items()
+        changed = {os.fsdecode(name) for name, _ in differences}
         state: State = {
             "environment": {name: os.getenv(name) for name in changed},
             "import path": [os.fspath(folder) for folder in sys.path],
@@ -46,6 +49,12 @@ class Settings:
             except Exception as error:
                 losses[f"({name})"] = reason_for(error)
         return losses
+
+
+def _raw_environment() -> dict[bytes, bytes]:
+    # Decoding every variable would cost a new kernel a hundred pages of its zygote's.
+    raw: dict[bytes, bytes] = vars(os.environb)["_data"]
+    return raw
 
 
 def _set_environment(changes: dict[str, str | None]) -> None:

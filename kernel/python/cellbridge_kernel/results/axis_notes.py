@@ -1,21 +1,20 @@
 """What a plot forgets of its data, noted as it is made: time zones, and the unit of durations."""
 
-import dataclasses
 import functools
 from typing import Any
 
-
-@dataclasses.dataclass
-class Notes:
-    # The numpy dtype of the first durations on the axis, which matplotlib plots as bare counts.
-    durations: Any = None
-    # Each array of times that pandas has plotted. A regular one is plotted without its zone.
-    times: list[Any] = dataclasses.field(default_factory=list)
+_DURATIONS = "cellbridge_durations"
+_TIMES = "cellbridge_times"
 
 
-def of(axis: Any) -> list[Notes]:
-    """The notes of `axis`, and of those that share its limits."""
-    return [_own(each) for each in axis._get_shared_axis()]
+def duration_dtypes(axis: Any) -> list[Any]:
+    """The numpy dtypes of plotted durations, which matplotlib plots as bare counts."""
+    return [notes[_DURATIONS] for notes in _shared(axis) if _DURATIONS in notes]
+
+
+def plotted_times(axis: Any) -> list[Any]:
+    """Each array of times that pandas has plotted. It plots a regular one without its zone."""
+    return [times for notes in _shared(axis) for times in notes.get(_TIMES, ())]
 
 
 def watch_matplotlib(axis_module: Any) -> None:
@@ -34,7 +33,7 @@ def watch_pandas(plots_module: Any) -> None:
         times = plot.data[plot.x] if is_scatter else plot.data.index
         if times.ndim == 1 and times.dtype.kind == "M":
             for axes in plot.axes:
-                _own(axes.xaxis).times.append(times.array)
+                _own(axes.xaxis).setdefault(_TIMES, []).append(times.array)
 
     plots_module.MPLPlot.generate = note_times
 
@@ -43,14 +42,19 @@ def _noting_durations(method: Any) -> Any:
     @functools.wraps(method)
     def note_durations(axis: Any, data: Any) -> Any:
         dtype: Any = getattr(data, "dtype", None)
-        if getattr(dtype, "kind", None) == "m" and _own(axis).durations is None:
-            _own(axis).durations = getattr(dtype, "numpy_dtype", dtype)
+        if getattr(dtype, "kind", None) == "m":
+            _own(axis).setdefault(_DURATIONS, getattr(dtype, "numpy_dtype", dtype))
         return method(axis, data)
 
     return note_durations
 
 
-def _own(axis: Any) -> Notes:
-    # Clearing an axis replaces its callbacks, and the notes must go then too.
-    notes: Notes = vars(axis.callbacks).setdefault("cellbridge_notes", Notes())
+def _shared(axis: Any) -> list[dict[str, Any]]:
+    return [_own(each) for each in axis._get_shared_axis()]
+
+
+def _own(axis: Any) -> dict[str, Any]:
+    # Clearing an axis replaces its callbacks, and the notes must go then too. They are pickled with
+    # the figure, so they hold no type of ours.
+    notes: dict[str, Any] = vars(axis.callbacks)
     return notes

@@ -157,10 +157,10 @@ class Scale:
 
 def _unit_seconds(axis: Axis) -> Fraction | None:
     """The length of one step along an axis of durations."""
-    for notes in axis_notes.of(axis):
+    for dtype in axis_notes.duration_dtypes(axis):
         # Months and years have no fixed length.
-        if notes.durations is not None and np.can_cast(notes.durations, "m8[ns]"):
-            step = np.ones((), notes.durations).astype("m8[ns]")
+        if np.can_cast(dtype, "m8[ns]"):
+            step = np.ones((), dtype).astype("m8[ns]")
             return Fraction(int(step.astype(np.int64)), 10**9)
     return None
 

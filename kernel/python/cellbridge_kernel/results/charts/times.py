@@ -32,7 +32,7 @@ def of_periods(axis: Axis, counts: Any, period: Any) -> list[str]:
         # A weekly series is dated by each week's last day.
         periods = periods.asfreq("D", "end")
     local = periods.to_timestamp().array
-    zoned = _put_in_zone(local, [times for notes in axis_notes.of(axis) for times in notes.times])
+    zoned = _put_in_zone(local, axis_notes.plotted_times(axis))
     if zoned is None:
         return _without_zone(local.to_numpy())
 
