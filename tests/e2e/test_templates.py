@@ -286,6 +286,14 @@ def test_a_build_shuts_every_template_to_the_hosts_other_users(store):
     assert set(modes.values()) == {0o700}
 
 
+def test_a_template_that_is_shut_to_the_bridge_is_refused_with_the_cause(start_bridge, tmp_path):
+    tmp_path.chmod(0o755)
+    (tmp_path / "theirs").mkdir(0o600)
+    bridge = start_bridge("--preload", "none", templates=tmp_path, ordinary_user=True)
+    reply = bridge.request("POST", "/sandboxes", {"templateID": "theirs"}).expect(404)
+    assert "built by another user" in reply.json["message"]
+
+
 @pytest.mark.full
 def test_an_ordinary_user_builds_and_owns_a_template(start_bridge, tmp_path):
     tmp_path.chmod(0o777)

@@ -45,6 +45,9 @@ bool shelf_open(shelf *s, error *err)
     s->fd = s->dir ? open(s->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (s->fd < 0)
         return error_errno(err, errno, "open %s", dir);
+    if (access(s->dir, W_OK) < 0)
+        return error_errno(err, errno,
+                           "build in %s (CELLBRIDGE_TEMPLATE_DIR chooses another store)", s->dir);
     if (!make_private(s, err))
         return false;
     if (flock(s->fd, LOCK_EX | LOCK_NB) == 0)
