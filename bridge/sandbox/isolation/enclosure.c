@@ -80,40 +80,36 @@ static bool open_of_init(pid_t init, const char *name, int *fd, error *err)
     return *fd >= 0 || error_errno(err, errno, "open init's %s", name);
 }
 
-/* All but the user namespace, which init enters last. */
-static bool open_first_namespaces(enclosure *e, pid_t init, error *err)
-{
-    int *fds = e->ticket.namespaces;
-    return open_of_init(init, "ns/pid", &e->pid_namespace, err) &&
-           open_of_init(init, "ns/mnt", &fds[ZYGOTE_NS_MOUNT], err) &&
-           open_of_init(init, "ns/net", &fds[ZYGOTE_NS_NET], err) &&
-           open_of_init(init, "ns/ipc", &fds[ZYGOTE_NS_IPC], err) &&
-           open_of_init(init, "ns/uts", &fds[ZYGOTE_NS_UTS], err);
-}
-
-/* Three processes work side by side. While the jail's namespaces are being made, this one makes the
- * cgroups and the overlay. While the jail mounts its view, this one makes the network, and the
- * zygote forks the first kernel. */
+/* The zygote's fork takes longest, so it is asked for as soon as there is a pid namespace. */
 static bool start_init(enclosure *e, const enclosure_spec *spec, error *err)
 {
     const realm_seat *seat = e->seat;
-    AUTO(jail_abandon) jail j = {.line = -1};
-    if (!open_jail(e, spec, &j, err) ||
-        !cgroup_create(e->cgroup, &spec->limits, &e->ticket.cgroups, err))
+    AUTO_JAIL jail j = {.line = -1};
+    if (!open_jail(e, spec, &j, err) || !open_of_init(j.inmate, "ns/pid", &e->pid_namespace, err))
+        return false;
+    e->early_call = zygote_call_fork(seat->zygote, e->pid_namespace, NULL);
+    if (!cgroup_create(e->cgroup, &spec->limits, &e->ticket.cgroups, err))
         return false;
     AUTO_FD int root = layers_open_overlay(template_root(seat->template), spec->dir,
                                            seat_host_ids(seat, spec->uid_slot), err);
-    if (root < 0 || !jail_await_namespaces(&j, err) || !open_first_namespaces(e, j.inmate, err) ||
-        !jail_furnish(&j, root, &e->ticket.cgroups, err))
-        return false;
-    e->early_call = zygote_call_fork(seat->zygote, e->pid_namespace, NULL);
-    e->uplink = uplink_new(e->ticket.namespaces[ZYGOTE_NS_NET], spec->network, err);
-    if (!e->uplink || !jail_await_program(&j, err))
+    if (root < 0 || !jail_run(&j, root, &e->ticket.cgroups, err))
         return false;
     e->init_pid = j.inmate;
     e->init_pidfd = process_open(e->init_pid);
-    return open_of_init(e->init_pid, "ns/user", &e->ticket.namespaces[ZYGOTE_NS_USER], err) &&
-           open_of_init(e->init_pid, "root/proc", &e->proc_dir, err);
+    return true;
+}
+
+static bool open_namespaces(enclosure *e, error *err)
+{
+    static const char *const names[ZYGOTE_NS_COUNT] = {
+        [ZYGOTE_NS_MOUNT] = "ns/mnt", [ZYGOTE_NS_NET] = "ns/net",   [ZYGOTE_NS_IPC] = "ns/ipc",
+        [ZYGOTE_NS_UTS] = "ns/uts",   [ZYGOTE_NS_USER] = "ns/user",
+    };
+    for (size_t i = 0; i < ZYGOTE_NS_COUNT; i++) {
+        if (!open_of_init(e->init_pid, names[i], &e->ticket.namespaces[i], err))
+            return false;
+    }
+    return open_of_init(e->init_pid, "root/proc", &e->proc_dir, err);
 }
 
 /* The supervisor watches the disk limit itself. The quota stops what is written between two looks,
@@ -149,7 +145,8 @@ enclosure *enclosure_start(const realm_seat *seat, const enclosure_spec *spec, e
         .cgroup = cgroup_new(&seat->cgroups, spec->id),
     };
     quota_limit(spec->dir, quota_bytes(&spec->limits));
-    if (check_spec(seat, spec, err) && start_init(e, spec, err))
+    if (check_spec(seat, spec, err) && start_init(e, spec, err) && open_namespaces(e, err) &&
+        (e->uplink = uplink_new(e->ticket.namespaces[ZYGOTE_NS_NET], spec->network, err)))
         return e;
     error_wrap(err, "isolate the sandbox");
     enclosure_free(e);

@@ -29,14 +29,22 @@ static bool prepare_network(error *err)
            file_write(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", SPAN("0"), 0, err);
 }
 
+static bool make_namespaces(const jail_spec *spec, error *err)
+{
+    int network = spec->shares_network ? 0 : CLONE_NEWNET;
+    if (unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | network) < 0)
+        return error_errno(err, errno, "make namespaces");
+    if (setsid() < 0 || sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
+        return error_errno(err, errno, "set the host name");
+    return spec->shares_network || prepare_network(err);
+}
+
 /* `furniture` is the root, and then the cgroups. */
 static bool confine(const jail_spec *spec, const fd_list *furniture, int inner_userns, error *err)
 {
     view furnished = spec->view;
     furnished.root = furniture->fds[0];
-    if (setsid() < 0 || sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
-        return error_errno(err, errno, "set the host name");
-    if ((!spec->shares_network && !prepare_network(err)) || !view_enter(&furnished, err) ||
+    if (!view_enter(&furnished, err) ||
         !allowance_apply(&spec->allowance, furniture->fds + 1, furniture->count - 1, err))
         return false;
     if (inner_userns >= 0 && setns(inner_userns, CLONE_NEWUSER) < 0)
@@ -74,9 +82,7 @@ static pid_t clone_inmate(const jail_spec *spec, int *inner_userns, error *err)
         return -1;
     if (spec->ids.count > 0 && (*inner_userns = userns_new(spec->ids, err)) < 0)
         return -1;
-    unsigned long flags = CLONE_PARENT | SIGCHLD | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS |
-                          (spec->view.shares_pids ? 0 : CLONE_NEWPID) |
-                          (spec->shares_network ? 0 : CLONE_NEWNET);
+    unsigned long flags = CLONE_PARENT | SIGCHLD | (spec->view.shares_pids ? 0 : CLONE_NEWPID);
     pid_t pid = (pid_t)syscall(SYS_clone, flags, NULL, NULL, NULL, NULL);
     if (pid < 0)
         error_errno(err, errno, "make namespaces");
@@ -92,17 +98,31 @@ __attribute__((noreturn)) static void usher(const jail_spec *spec, int report)
         frame_send(report, FRAME_DATA, (span){(const char *)&pid, sizeof pid}, NULL, NULL);
         _exit(0);
     }
-    frame furniture = {0};
-    if (pid == 0 && frame_receive(report, 0, &furniture, &err) &&
-        confine(spec, &furniture.fds, inner_userns, &err))
-        run_program(spec, &report, &err);
+    if (pid == 0) {
+        /* It says nothing before it is furnished, so that the usher's report comes first. */
+        bool is_apart = make_namespaces(spec, &err);
+        frame furniture = {0};
+        if (frame_receive(report, 0, &furniture, NULL) && is_apart &&
+            confine(spec, &furniture.fds, inner_userns, &err))
+            run_program(spec, &report, &err);
+    }
     frame_send_error(report, &err);
     _exit(1);
 }
 
+static bool await_inmate(jail *j, error *err)
+{
+    AUTO_FRAME frame f = {0};
+    if (!frame_receive(j->line, MAX_REPORT_LEN, &f, NULL))
+        return error_set(err, ERR_INTERNAL, "the process that makes namespaces was killed");
+    if (f.kind != FRAME_DATA)
+        return frame_error(&f, err);
+    memcpy(&j->inmate, f.payload.data, sizeof j->inmate);
+    return true;
+}
+
 bool jail_open(jail *j, const jail_spec *spec, error *err)
 {
-    *j = (jail){.line = -1};
     AUTO_FD int ours = -1;
     AUTO_FD int theirs = -1;
     if (!unix_socket_pair(&ours, &theirs, err))
@@ -114,27 +134,9 @@ bool jail_open(jail *j, const jail_spec *spec, error *err)
     }
     if (usher_pid < 0)
         return error_errno(err, errno, "fork");
+    fd_close(&theirs);
     *j = (jail){.line = TAKE_FD(ours), .usher = usher_pid};
-    return true;
-}
-
-bool jail_await_namespaces(jail *j, error *err)
-{
-    AUTO_FRAME frame f = {0};
-    if (!frame_receive(j->line, MAX_REPORT_LEN, &f, NULL))
-        return error_set(err, ERR_INTERNAL, "the process that makes namespaces was killed");
-    if (f.kind != FRAME_DATA)
-        return frame_error(&f, err);
-    memcpy(&j->inmate, f.payload.data, sizeof j->inmate);
-    return true;
-}
-
-bool jail_furnish(jail *j, int root, const fd_list *cgroups, error *err)
-{
-    fd_list fds = {{root}, 1};
-    for (size_t i = 0; cgroups && i < cgroups->count; i++)
-        fds.fds[fds.count++] = cgroups->fds[i];
-    return frame_send(j->line, FRAME_DATA, SPAN(""), &fds, err);
+    return await_inmate(j, err);
 }
 
 static void hang_up(jail *j)
@@ -143,8 +145,13 @@ static void hang_up(jail *j)
     TEMP_FAILURE_RETRY(waitpid(j->usher, NULL, 0));
 }
 
-bool jail_await_program(jail *j, error *err)
+bool jail_run(jail *j, int root, const fd_list *cgroups, error *err)
 {
+    fd_list furniture = {{root}, 1};
+    for (size_t i = 0; i < cgroups->count; i++)
+        furniture.fds[furniture.count++] = cgroups->fds[i];
+    if (!frame_send(j->line, FRAME_DATA, SPAN(""), &furniture, err))
+        return false;
     AUTO_FRAME frame f = {0};
     if (frame_receive(j->line, MAX_REPORT_LEN, &f, NULL))
         return frame_error(&f, err);
@@ -156,7 +163,7 @@ void jail_abandon(jail *j)
 {
     if (j->line < 0)
         return;
-    if (j->inmate > 0 || jail_await_namespaces(j, NULL)) {
+    if (j->inmate > 0) {
         kill(j->inmate, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(j->inmate, NULL, 0));
     }
@@ -165,8 +172,7 @@ void jail_abandon(jail *j)
 
 pid_t jail_start(const jail_spec *spec, error *err)
 {
-    AUTO(jail_abandon) jail j;
-    bool runs = jail_open(&j, spec, err) && jail_await_namespaces(&j, err) &&
-                jail_furnish(&j, spec->view.root, NULL, err) && jail_await_program(&j, err);
+    AUTO_JAIL jail j = {.line = -1};
+    bool runs = jail_open(&j, spec, err) && jail_run(&j, spec->view.root, &(fd_list){0}, err);
     return runs ? j.inmate : -1;
 }

@@ -30,22 +30,20 @@ typedef struct {
  * with no process left. The caller must have one thread. */
 pid_t jail_start(const jail_spec *spec, error *err);
 
-/* The same in steps, so that the caller can work while the jail is being made. After a failure, or
- * to give up between two steps, call jail_abandon. */
+/* The same in two steps, for a caller that has a use for the pid namespace before it has a root. */
 typedef struct {
-    int line; /* to the usher and the inmate */
+    int line; /* to the usher and the inmate; -1 once the program runs */
     pid_t usher;
     pid_t inmate;
 } jail;
 
-/* Begins to make the namespaces. spec->view.root is not read. */
-MUST_CHECK bool jail_open(jail *j, const jail_spec *spec, error *err);
-/* Waits for the namespaces, and sets j->inmate: a process in them, which rests until furnished. */
-MUST_CHECK bool jail_await_namespaces(jail *j, error *err);
-/* Lends the inmate its root, and the member lists of the cgroups that it is to join. */
-MUST_CHECK bool jail_furnish(jail *j, int root, const fd_list *cgroups, error *err);
-/* Waits until the inmate is running argv. From then on it is the caller's to end. */
-MUST_CHECK bool jail_await_program(jail *j, error *err);
+#define AUTO_JAIL AUTO(jail_abandon)
 
-/* Leaves no process. Does nothing once the program runs. */
+/* Starts the inmate, which goes on to make its other namespaces. spec->view.root is not read. */
+MUST_CHECK bool jail_open(jail *j, const jail_spec *spec, error *err);
+
+/* Lends the inmate its root and the member lists of its cgroups, and waits until it runs argv. */
+MUST_CHECK bool jail_run(jail *j, int root, const fd_list *cgroups, error *err);
+
+/* Leaves no process, unless the program runs: that is the caller's to end. */
 void jail_abandon(jail *j);
