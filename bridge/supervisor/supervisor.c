@@ -58,8 +58,6 @@ static void run_start_command(const guest *g)
 static void serve(roster *r, int listener)
 {
     guest *g = roster_guest(r);
-    roster_start(r);
-    enclosure_drop_early_fork(guest_enclosure(g));
     log_to_folder(g);
     run_start_command(g);
     limit_own_memory();
@@ -110,8 +108,12 @@ int supervisor_main(const realm_seat *seat, save_turns *turns, int connection_fd
         frame_send_error(connection, &err);
         return EXIT_FAILURE;
     }
+    roster_start(r);
+    bool is_whole = enclosure_complete(guest_enclosure(roster_guest(r)), &err);
+    if (!is_whole)
+        frame_send_error(connection, &err);
     /* If the server has died, the next one may have looked for us before we listened. */
-    if (!frame_send_json(connection, FRAME_END, NULL, NULL, NULL))
+    if (!is_whole || !frame_send_json(connection, FRAME_END, NULL, NULL, NULL))
         shutdown_now(r, NULL, NULL, NULL);
     fd_close(&connection);
     serve(r, listener);

@@ -153,6 +153,12 @@ enclosure *enclosure_start(const realm_seat *seat, const enclosure_spec *spec, e
     return NULL;
 }
 
+bool enclosure_complete(enclosure *e, error *err)
+{
+    fd_close(&e->early_call);
+    return uplink_connect(e->uplink, err) || error_wrap(err, "isolate the sandbox");
+}
+
 void enclosure_free(enclosure *e)
 {
     if (!e)
@@ -185,11 +191,6 @@ int enclosure_call_zygote(enclosure *e, error *err)
     AUTO_FD int call = e->early_call >= 0 ? TAKE_FD(e->early_call)
                                           : zygote_call_fork(e->seat->zygote, e->pid_namespace, err);
     return call >= 0 && zygote_call_admit(call, &e->ticket, err) ? TAKE_FD(call) : -1;
-}
-
-void enclosure_drop_early_fork(enclosure *e)
-{
-    fd_close(&e->early_call);
 }
 
 bool enclosure_freeze(enclosure *e, bool frozen, error *err)

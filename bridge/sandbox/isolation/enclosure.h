@@ -34,6 +34,10 @@ const template *realm_seat_template(const realm_seat *seat);
  * few milliseconds, and must be called before any thread or ZeroMQ context exists. */
 enclosure *enclosure_start(const realm_seat *seat, const enclosure_spec *spec, error *err);
 
+/* Adds the network. Call it after asking for the first kernel, which meanwhile gets ready, and
+ * before any code is run. */
+MUST_CHECK bool enclosure_complete(enclosure *e, error *err);
+
 /* Kills every process, waits until they are gone and removes the cgroups. Files stay. */
 void enclosure_free(enclosure *e);
 
@@ -43,9 +47,6 @@ int enclosure_pidfd(const enclosure *e);
 /* A new connection on which to make a `spawn` call (ipc/spawn.h), or -1 if there is no zygote to
  * be had. If it closes before the pid arrives, ask init instead. */
 int enclosure_call_zygote(enclosure *e, error *err);
-
-/* The first of those calls is begun while the sandbox is being made. Ends it, if nobody took it. */
-void enclosure_drop_early_fork(enclosure *e);
 
 /* Stops or restarts every process. Returns once they have stopped. */
 MUST_CHECK bool enclosure_freeze(enclosure *e, bool frozen, error *err);

@@ -12,6 +12,7 @@
 #include <netdb.h>
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
@@ -29,6 +30,7 @@ struct uplink {
     int netns;
     int tap; /* open until the first packet */
     int stop;
+    sem_t tap_settled; /* posted once the tap exists, or never will */
     bool has_thread;
     pthread_t thread;
     pthread_mutex_t lock; /* for what follows */
@@ -174,10 +176,8 @@ static void carry_traffic(uplink *u)
 static void *serve(void *argument)
 {
     uplink *u = argument;
-    /* The caller holds the lock until the tap exists. */
-    pthread_mutex_lock(&u->lock);
+    TEMP_FAILURE_RETRY(sem_wait(&u->tap_settled));
     struct pollfd events[] = {{u->stop, POLLIN, 0}, {u->tap, POLLIN, 0}};
-    pthread_mutex_unlock(&u->lock);
     TEMP_FAILURE_RETRY(poll(events, ARRAY_LEN(events), -1));
     fd_close(&u->tap);
     while (!events[0].revents) {
@@ -222,15 +222,21 @@ uplink *uplink_new(int netns, const json_t *policy, error *err)
     *u = (uplink){netns, -1, -1, .lock = PTHREAD_MUTEX_INITIALIZER,
                   .policy = json_deep_copy(policy)};
     bool online = !json_is_true(json_object_get(policy, "offline")) && !uplink_obstacle();
-    pthread_mutex_lock(&u->lock);
+    sem_init(&u->tap_settled, 0, 0);
     bool ready =
         network_policy_check(policy, err) && (!online || start_thread(u, err)) &&
-        (setns(netns, CLONE_NEWNET) == 0 || error_errno(err, errno, "enter the network")) &&
-        (!online || make_tap(u, err));
-    pthread_mutex_unlock(&u->lock);
+        (setns(netns, CLONE_NEWNET) == 0 || error_errno(err, errno, "enter the network"));
     if (!ready)
         uplink_free(TAKE(u));
     return u;
+}
+
+bool uplink_connect(uplink *u, error *err)
+{
+    if (u->has_thread && !make_tap(u, err))
+        return false;
+    sem_post(&u->tap_settled);
+    return true;
 }
 
 void uplink_free(uplink *u)
@@ -239,6 +245,7 @@ void uplink_free(uplink *u)
         return;
     if (u->has_thread) {
         eventfd_write(u->stop, 1);
+        sem_post(&u->tap_settled);
         pthread_join(u->thread, NULL);
     }
     fd_close(&u->stop);

@@ -17,5 +17,8 @@ const char *uplink_obstacle(void);
 uplink *uplink_new(int netns, const json_t *policy, error *err);
 void uplink_free(uplink *u);
 
+/* Makes the device. Until then the sandbox has only its loopback. */
+MUST_CHECK bool uplink_connect(uplink *u, error *err);
+
 /* In force on return, for open connections too. */
 MUST_CHECK bool uplink_set_policy(uplink *u, const json_t *policy, error *err);
