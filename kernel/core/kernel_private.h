@@ -62,14 +62,3 @@ void control_shut_down(kernel *k);
 /* service.c */
 MUST_CHECK bool service_start(kernel *k, error *err);
 void service_stop(kernel *k);
-
-/* Writes "X_reply" for "X_request". Returns false if the message is not a request. */
-static inline bool reply_type(const message *request, char type[MESSAGE_ID_SIZE])
-{
-    span asked = span_of(message_type(request));
-    size_t stem_len = asked.len - strlen("_request");
-    if (stem_len > asked.len || !span_is(span_after(asked, stem_len), "_request"))
-        return false;
-    memcpy(mempcpy(type, asked.data, stem_len), "_reply", sizeof "_reply");
-    return true;
-}

@@ -105,7 +105,6 @@ static void send_text_prefix(output *o, size_t len)
     if (len == 0)
         return;
     AUTO_BUFFER buffer content = {0};
-    buffer_reserve(&content, 2 * len);
     stream_content_write(&content, stream_names[o->text.stream], span_head(text, len));
     message_parts parts = {.parent = buffer_span(&o->parent), .content = buffer_span(&content)};
     send_message(o, "stream", sequence, &parts);

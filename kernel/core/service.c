@@ -44,7 +44,7 @@ static void handle_control(kernel *k, const message *request)
     span header = message_get_parts(request)->header;
     output_status(k->output, header, "busy");
     char type[MESSAGE_ID_SIZE];
-    if (reply_type(request, type))
+    if (message_reply_type(request, type))
         endpoints_reply(&k->endpoints, CHANNEL_CONTROL, request, type, SPAN(""),
                         buffer_span(&content));
     output_status(k->output, header, "idle");

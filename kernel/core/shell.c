@@ -29,7 +29,7 @@ static channel *shell_channel(const kernel *k)
 void shell_send_reply(kernel *k, const message *request, span metadata, span content)
 {
     char type[MESSAGE_ID_SIZE];
-    if (kernel_in_forked_child() || !reply_type(request, type))
+    if (kernel_in_forked_child() || !message_reply_type(request, type))
         return;
     pthread_mutex_lock(&k->shell_lock);
     endpoints_reply(&k->endpoints, CHANNEL_SHELL, request, type, metadata, content);

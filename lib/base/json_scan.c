@@ -1,5 +1,6 @@
 #include "base/json_scan.h"
 
+#include "base/json_block.h"
 #include "base/json_text.h"
 #include "base/utf8.h"
 
@@ -113,7 +114,7 @@ static bool is_surrogate(int32_t character)
 }
 
 /* Takes the escape at the cursor, a surrogate pair as one. Gives its character, or -1. */
-static int32_t take_escape(cursor *c)
+__attribute__((always_inline)) static inline int32_t take_escape(cursor *c)
 {
     static const char meanings[256] = {['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
                                        ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t'};
@@ -136,24 +137,29 @@ static bool take_string(cursor *c)
 {
     if (!take(c, '"'))
         return false;
-    for (;;) {
-        c->at += json_text_plain_len(remaining(c));
-        uint8_t byte = (uint8_t)peek(c);
-        if (byte == '"')
-            return take(c, '"');
-        if (byte < ' ')
-            return false;
-        if (byte == '\\') {
-            int32_t character = take_escape(c);
+    /* A copy, which the compiler can keep in registers. */
+    cursor in = *c;
+    while (in.at < in.end) {
+        while (json_block_is_plain(in.at, in.end))
+            in.at += JSON_BLOCK_LEN;
+        for (const char *block_end = json_block_end(in.at, in.end); in.at < block_end;) {
+            uint8_t byte = (uint8_t)*in.at;
+            if (byte == '"') {
+                *c = in;
+                return take(c, '"');
+            }
+            if (byte >= ' ' && byte != '\\') {
+                in.is_strict &= byte < 0x80;
+                in.at++;
+                continue;
+            }
+            int32_t character = byte == '\\' ? take_escape(&in) : -1;
             if (character < 0)
                 return false;
-            c->is_strict = c->is_strict && !is_surrogate(character);
-            continue;
+            in.is_strict &= !is_surrogate(character);
         }
-        c->is_strict = false;
-        while ((uint8_t)peek(c) >= 0x7F)
-            c->at++;
     }
+    return false;
 }
 
 static inline bool take_scalar(cursor *c)
@@ -334,15 +340,24 @@ void json_slice_decode(json_slice value, buffer *out)
     if (!json_slice_is_string(value))
         return;
     cursor c = inside_quotes(value);
-    buffer_reserve(out, value.text.len);
-    for (;;) {
+    /* No escape is shorter than its character. */
+    char *to = buffer_reserve(out, value.text.len);
+    while (c.at < c.end) {
         const char *escape = memchr(c.at, '\\', remaining(&c).len);
-        buffer_append(out, c.at, (size_t)((escape ? escape : c.end) - c.at));
-        if (!escape)
-            return;
-        c.at = escape;
-        utf8_append(out, (uint32_t)take_escape(&c));
+        size_t plain_len = (size_t)((escape ? escape : c.end) - c.at);
+        to = mempcpy(to, c.at, plain_len);
+        c.at += plain_len;
+        /* Where there is one escape, more are often near. */
+        for (const char *near_end = json_block_end(c.at, c.end); c.at < near_end;) {
+            if (*c.at == '\\') {
+                to += utf8_encode(to, (uint32_t)take_escape(&c));
+                near_end = json_block_end(c.at, c.end);
+            } else {
+                *to++ = *c.at++;
+            }
+        }
     }
+    out->len = (size_t)(to - out->data);
 }
 
 void json_scan_write(buffer *out, json_slice value)

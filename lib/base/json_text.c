@@ -1,77 +1,90 @@
 #include "base/json_text.h"
 
+#include "base/json_block.h"
 #include "base/utf8.h"
 
-/* Sixteen bytes at a time. Signed, so that one comparison finds controls and non-ASCII. */
-typedef signed char lanes __attribute__((vector_size(16)));
+/* Room is made for a piece at a time, as if each of its bytes became a \uXXXX. */
+enum { PIECE_LEN = 4096, UNIT_LEN = 6 };
 
-static bool any_lane(lanes found)
-{
-    uint64_t halves[2];
-    memcpy(halves, &found, sizeof halves);
-    return (halves[0] | halves[1]) != 0;
-}
-
-static lanes load(const char *bytes)
-{
-    lanes block;
-    memcpy(&block, bytes, sizeof block);
-    return block;
-}
-
-size_t json_text_plain_len(span text)
-{
-    size_t len = 0;
-    for (; text.len - len >= sizeof(lanes); len += sizeof(lanes)) {
-        lanes block = load(text.data + len);
-        if (any_lane((block < ' ') | (block == '"') | (block == '\\')))
-            break;
-    }
-    while (len < text.len && (signed char)text.data[len] >= ' ' && text.data[len] != '"' &&
-           text.data[len] != '\\')
-        len++;
-    return len;
-}
-
-static void add_unit(buffer *out, uint32_t unit)
+static char *put_unit(char *to, uint32_t unit)
 {
     static const char hex[] = "0123456789abcdef";
-    char escape[] = {'\\',          'u', hex[unit >> 12], hex[unit >> 8 & 15], hex[unit >> 4 & 15],
-                     hex[unit & 15]};
-    buffer_append(out, escape, sizeof escape);
+    const char escape[UNIT_LEN] = {
+        '\\', 'u', hex[unit >> 12], hex[unit >> 8 & 15], hex[unit >> 4 & 15], hex[unit & 15]};
+    return mempcpy(to, escape, sizeof escape);
 }
 
-static void add_escaped(buffer *out, uint32_t character)
+static inline char *put_ascii(char *to, uint8_t byte)
 {
     static const char letters[128] = {
         ['"'] = '"', ['\\'] = '\\', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't'};
-    if (character < sizeof letters && letters[character]) {
-        buffer_append(out, (char[]){'\\', letters[character]}, 2);
-    } else if (character < 0x10000) {
-        add_unit(out, character);
-    } else {
-        add_unit(out, 0xD800 + ((character - 0x10000) >> 10));
-        add_unit(out, 0xDC00 + (character & 0x3FF));
+    char letter = letters[byte];
+    if (byte < ' ' && !letter)
+        return put_unit(to, byte);
+    /* Without a branch, which text full of quotes and line ends would keep mispredicting. */
+    to[0] = (char)(letter ? '\\' : byte);
+    to[1] = letter;
+    return to + 1 + (letter != 0);
+}
+
+static inline char *put_other(char *to, uint32_t character, bool as_utf8)
+{
+    if (as_utf8)
+        return to + utf8_encode(to, character);
+    if (character < 0x10000)
+        return put_unit(to, character);
+    to = put_unit(to, 0xD800 + ((character - 0x10000) >> 10));
+    return put_unit(to, 0xDC00 + (character & 0x3FF));
+}
+
+/* Returns the text that is left. */
+static span escape_piece(buffer *out, span text, bool as_utf8)
+{
+    const char *at = text.data;
+    const char *end = at + text.len;
+    const char *piece_end = at + span_head(text, PIECE_LEN).len;
+    char *to = buffer_reserve(out, (size_t)(piece_end - at + UTF8_MAX_LEN) * UNIT_LEN);
+    while (at < piece_end) {
+        for (; json_block_is_plain(at, piece_end); at += JSON_BLOCK_LEN)
+            to = mempcpy(to, at, JSON_BLOCK_LEN);
+        for (const char *block_end = json_block_end(at, piece_end); at < block_end;) {
+            uint32_t character = (uint8_t)*at;
+            if (character < 0x80) {
+                to = put_ascii(to, (uint8_t)*at++);
+                continue;
+            }
+            at += utf8_decode((span){at, (size_t)(end - at)}, &character);
+            to = put_other(to, character, as_utf8);
+        }
     }
+    out->len = (size_t)(to - out->data);
+    return (span){at, (size_t)(end - at)};
+}
+
+static void escape(buffer *out, span text, bool as_utf8)
+{
+    while (text.len > 0)
+        text = escape_piece(out, text, as_utf8);
+}
+
+static void quote(buffer *out, span text, bool as_utf8)
+{
+    buffer_append(out, "\"", 1);
+    escape(out, text, as_utf8);
+    buffer_append(out, "\"", 1);
 }
 
 void json_text_escape(buffer *out, span text)
 {
-    while (text.len > 0) {
-        size_t taken = json_text_plain_len(text);
-        buffer_append(out, text.data, taken);
-        if (taken < text.len) {
-            uint32_t character;
-            taken += utf8_decode(span_after(text, taken), &character);
-            add_escaped(out, character);
-        }
-        text = span_after(text, taken);
-    }
+    escape(out, text, false);
 }
 
 void json_text_quote(buffer *out, span text)
 {
-    buffer_append(out, "\"", 1);
-    json_text_escape(out, text);
-    buffer_append(out, "\"", 1);
+    quote(out, text, false);
+}
+
+void json_text_quote_utf8(buffer *out, span text)
+{
+    quote(out, text, true);
 }

@@ -4,11 +4,6 @@
 
 enum { SIGNATURE, HEADER, PARENT, METADATA, CONTENT, FIRST_BUFFER };
 
-static span or_empty_object(span json)
-{
-    return json.len ? json : SPAN("{}");
-}
-
 static bool give_all(const span *frames, size_t count, bool ends, frame_sink_fn *sink, void *data)
 {
     for (size_t i = 0; i < count; i++) {
@@ -22,9 +17,9 @@ bool frames_join(const session *s, const message_parts *parts, frame_sink_fn *si
 {
     message_parts whole = {
         .header = parts->header,
-        .parent = or_empty_object(parts->parent),
-        .metadata = or_empty_object(parts->metadata),
-        .content = or_empty_object(parts->content),
+        .parent = message_part_or_empty(parts->parent),
+        .metadata = message_part_or_empty(parts->metadata),
+        .content = message_part_or_empty(parts->content),
     };
     char signature[SESSION_SIGNATURE_SIZE];
     session_sign(s, &whole, signature);

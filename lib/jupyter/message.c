@@ -63,7 +63,7 @@ static bool decode_name(json_slice value, char name[MESSAGE_ID_SIZE])
 
 static bool decode_header(span json, const char *which, header_fields *fields, error *err)
 {
-    json_scan scan = json_scan_begin(json.len ? json : SPAN("{}"));
+    json_scan scan = json_scan_begin(message_part_or_empty(json));
     bool is_object = json_scan_enter(&scan, '{');
     json_slice key;
     json_slice value;
@@ -169,4 +169,14 @@ uint64_t message_sequence(const message *msg)
 bool message_is(const message *msg, const char *type)
 {
     return strcmp(msg->header.type, type) == 0;
+}
+
+bool message_reply_type(const message *request, char type[MESSAGE_ID_SIZE])
+{
+    span asked = span_of(message_type(request));
+    size_t stem_len = asked.len - strlen("_request");
+    if (stem_len > asked.len || !span_is(span_after(asked, stem_len), "_request"))
+        return false;
+    memcpy(mempcpy(type, asked.data, stem_len), "_reply", sizeof "_reply");
+    return true;
 }

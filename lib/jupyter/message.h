@@ -32,6 +32,11 @@ typedef struct {
     bool content_stays;
 } message_parts;
 
+static inline span message_part_or_empty(span part)
+{
+    return part.len ? part : SPAN("{}");
+}
+
 /* The bytes of all frames. */
 size_t message_parts_len(const message_parts *parts);
 
@@ -66,3 +71,6 @@ const char *message_parent_id(const message *msg);
 uint64_t message_sequence(const message *msg);
 
 bool message_is(const message *msg, const char *type);
+
+/* Writes "X_reply" for "X_request". Returns false if the message is not a request. */
+bool message_reply_type(const message *request, char type[MESSAGE_ID_SIZE]);

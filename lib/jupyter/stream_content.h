@@ -10,6 +10,6 @@ static inline void stream_content_write(buffer *out, const char *name, span text
     buffer_add_text(out, "{\"name\":");
     json_text_quote(out, span_of(name));
     buffer_add_text(out, ",\"text\":");
-    json_text_quote(out, text);
+    json_text_quote_utf8(out, text);
     buffer_add_text(out, "}");
 }

@@ -126,21 +126,24 @@ void attachments_route_reply(context *ctx, channel_kind kind, const message *rep
     }
 }
 
-static bool expects_reply(const message *msg)
+/* In the kernel's place. Takes the reference to content. */
+static void answer(attachment *a, channel_kind kind, const message *request, const char *type,
+                       json_t *content)
 {
-    span type = span_of(message_type(msg));
-    return span_is(span_after(type, type.len - strlen("_request")), "_request");
+    a->uses++;
+    stand_in_status(a->context, request, "busy");
+    stand_in_reply(a->context, a, kind, request, type, content);
+    stand_in_status(a->context, request, "idle");
+    release(a);
 }
 
 static void refuse(attachment *a, channel_kind kind, const message *msg, const error *why)
 {
     log_warning("jupyter_message_refused", "context", a->context->id, "cause", why->message);
-    if (!expects_reply(msg))
+    char reply_type[MESSAGE_ID_SIZE];
+    if (!message_reply_type(msg, reply_type))
         return;
-    const char *type = message_type(msg);
-    AUTO_FREE char *reply_type =
-        xasprintf("%.*sreply", (int)(strlen(type) - strlen("request")), type);
-    attachment_answer(a, kind, msg, reply_type,
+    answer(a, kind, msg, reply_type,
                       json_pack("{ss ss so s[]}", "status", "error", "ename", "RequestRefused",
                                 "evalue", json_from_text(span_of(why->message)), "traceback"));
 }
@@ -153,7 +156,8 @@ static void send_pending(attachment *a, pending *p)
         saver_note_change(a->context);
     if (!p->is_sent)
         refuse(a, p->kind, p->msg, &err);
-    if (!p->is_sent || !expects_reply(p->msg))
+    char reply_type[MESSAGE_ID_SIZE];
+    if (!p->is_sent || !message_reply_type(p->msg, reply_type))
         drop_pending(a, p);
 }
 
@@ -233,14 +237,13 @@ static bool forward_input(attachment *a, const message *msg, error *err)
     return kernel_client_send(ctx->kernel, CHANNEL_STDIN, msg, err);
 }
 
-void attachment_answer(attachment *a, channel_kind kind, const message *request, const char *type,
-                       json_t *content)
+json_t *attachment_confirm_shutdown(attachment *a, channel_kind kind, const message *request)
 {
-    a->uses++;
-    stand_in_status(a->context, request, "busy");
-    stand_in_reply(a->context, a, kind, request, type, content);
-    stand_in_status(a->context, request, "idle");
-    release(a);
+    json_slice restart = json_scan_member(message_get_parts(request)->content, "restart");
+    json_t *content =
+        json_pack("{ss sb}", "status", "ok", "restart", span_is(restart.text, "true"));
+    answer(a, kind, request, "shutdown_reply", json_incref(content));
+    return content;
 }
 
 static bool route(attachment *a, channel_kind kind, message **msg, error *err)
@@ -255,13 +258,10 @@ static bool route(attachment *a, channel_kind kind, message **msg, error *err)
         return submission_from_client(a->context, a, *msg, err);
     if (message_is(*msg, "interrupt_request")) {
         context_interrupt(a->context);
-        attachment_answer(a, kind, *msg, "interrupt_reply", json_pack("{ss}", "status", "ok"));
+        answer(a, kind, *msg, "interrupt_reply", json_pack("{ss}", "status", "ok"));
     } else if (message_is(*msg, "shutdown_request")) {
-        json_slice restart = json_scan_member(message_get_parts(*msg)->content, "restart");
         context_restart(a->context);
-        attachment_answer(
-            a, kind, *msg, "shutdown_reply",
-            json_pack("{ss sb}", "status", "ok", "restart", span_is(restart.text, "true")));
+        json_decref(attachment_confirm_shutdown(a, kind, *msg));
     } else {
         return forward(a, kind, msg, err);
     }

@@ -31,6 +31,5 @@ void attachment_free(attachment *a);
  * A request that is malformed, or finds too much waiting, gets a reply that says so. */
 void attachment_send(attachment *a, channel_kind kind, message **msg);
 
-/* Answers a request in the kernel's stead, between `busy` and `idle`. Takes the content. */
-void attachment_answer(attachment *a, channel_kind kind, const message *request, const char *type,
-                       json_t *content);
+/* Answers a shutdown_request in the kernel's place, and returns the reply's content. */
+json_t *attachment_confirm_shutdown(attachment *a, channel_kind kind, const message *request);

@@ -134,11 +134,6 @@ message *framing_read(framing style, bool is_binary, span bytes, channel_kind *k
                : NULL;
 }
 
-static span or_empty_object(span part)
-{
-    return part.len ? part : SPAN("{}");
-}
-
 /* Each part is checked, or a kernel could add members of its own to the whole. */
 static bool write_object(const span pieces[V1_FIXED_PIECES], const message *msg, buffer *out,
                          error *err)
@@ -164,8 +159,8 @@ bool framing_write(framing style, channel_kind kind, const message *msg, buffer 
 {
     const message_parts *parts = message_get_parts(msg);
     const span pieces[V1_FIXED_PIECES] = {
-        span_of(channel_name(kind)), parts->header, or_empty_object(parts->parent),
-        or_empty_object(parts->metadata), or_empty_object(parts->content)};
+        span_of(channel_name(kind)), parts->header, message_part_or_empty(parts->parent),
+        message_part_or_empty(parts->metadata), message_part_or_empty(parts->content)};
     *is_binary = style == FRAMING_V1 || parts->buffer_count > 0;
     if (!*is_binary)
         return write_object(pieces, msg, out, err);

@@ -1,7 +1,6 @@
 #include "supervisor/jupyter/front.h"
 
 #include "base/alloc.h"
-#include "base/json_scan.h"
 #include "base/log.h"
 #include "jupyter/channel_watch.h"
 #include "supervisor/context/attachment.h"
@@ -117,10 +116,7 @@ static void on_context_message(void *owner, channel_kind kind, const message *ms
 
 static void report_shutdown(front *f, channel_kind kind, const message *request)
 {
-    json_slice restart = json_scan_member(message_get_parts(request)->content, "restart");
-    AUTO_JSON json_t *content =
-        json_pack("{s:s, s:b}", "status", "ok", "restart", span_is(restart.text, "true"));
-    attachment_answer(f->attachment, kind, request, "shutdown_reply", json_incref(content));
+    AUTO_JSON json_t *content = attachment_confirm_shutdown(f->attachment, kind, request);
     peer_send_json(f->holder, FRAME_END, content);
 }
 

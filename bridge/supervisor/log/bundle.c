@@ -104,6 +104,19 @@ static span without_outer_quotes(span text)
     return quoted ? (span){text.data + 1, text.len - 2} : text;
 }
 
+/* Most reprs are in apostrophes, which JSON does not escape, and so need no decoding. */
+static bool add_unquoted(buffer *out, span string)
+{
+    span inside = without_outer_quotes(string);
+    span bare = without_outer_quotes(inside);
+    if (bare.len == inside.len)
+        return false;
+    buffer_add_text(out, "\"");
+    buffer_add(out, bare);
+    buffer_add_text(out, "\"");
+    return true;
+}
+
 static void add_text(buffer *out, json_slice value, field_shape shape)
 {
     bool may_be_quoted = shape == SHAPE_REPR && (span_starts_with(value.text, "\"'") ||
@@ -112,6 +125,8 @@ static void add_text(buffer *out, json_slice value, field_shape shape)
         json_scan_write(out, value);
         return;
     }
+    if (may_be_quoted && value.is_strict && add_unquoted(out, value.text))
+        return;
     AUTO_BUFFER buffer text = {0};
     json_scan scan = json_scan_begin(value.text);
     if (json_scan_enter(&scan, '[')) {

@@ -5,7 +5,6 @@ from typing import Any
 from .printers import Printers
 
 _SCALARS: frozenset[type] = frozenset({int, float, bool, str, type(None)})
-_LONG_LIST = 1000
 
 
 class PlainText:
@@ -34,17 +33,24 @@ class PlainText:
         except ValueError:
             return None
 
-    def of_long_list(self, value: Any) -> str | None:
-        """The text of a flat list, for which IPython's printer takes microseconds an item."""
-        if type(value) is not list or len(value) <= _LONG_LIST:
+    def of_long_container(self, value: Any) -> str | None:
+        """The text of a flat list or dict, for which IPython's printer takes microseconds an item.
+
+        With more items than a line has columns, each item is sure to get a line of its own.
+        """
+        if type(value) not in (list, dict) or len(value) <= self._text.max_width:
             return None
         settings = (self._text.pprint, self._text.max_seq_length, self._text.float_format)
         kinds = set(map(type, value))
+        if type(value) is dict:
+            kinds.update(map(type, value.values()))
         if settings != (True, 0, "%r") or not kinds <= _SCALARS:
             return None
-        if not all(map(self._has_first_printer, {list, *kinds})):
+        if not all(map(self._has_first_printer, {type(value), *kinds})):
             return None
         try:
+            if type(value) is dict:
+                return "{" + ",\n ".join(map("%r: %r".__mod__, value.items())) + "}"
             return "[" + ",\n ".join(map(repr, value)) + "]"
         except ValueError:
             return None
