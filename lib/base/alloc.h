@@ -12,3 +12,6 @@ __attribute__((returns_nonnull)) void *xrealloc(void *old, size_t size);
 __attribute__((returns_nonnull, malloc)) char *xstrdup(const char *text);
 __attribute__((returns_nonnull, malloc)) char *xstrndup(const char *text, size_t len);
 __attribute__((returns_nonnull, malloc)) PRINTF_LIKE(1) char *xasprintf(const char *format, ...);
+
+/* All that this process has from malloc, its libraries' share included. */
+size_t alloc_bytes_in_use(void);

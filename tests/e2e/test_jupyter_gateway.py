@@ -1,5 +1,6 @@
 """Jupyter's kernel API, over REST and WebSocket."""
 
+import contextlib
 import datetime
 import signal
 import struct
@@ -160,11 +161,22 @@ def test_an_oversized_message_is_refused_from_its_first_bytes(open_channels):
 @pytest.mark.full
 def test_a_client_that_stops_reading_is_dropped_and_stalls_nobody(open_channels):
     with open_channels(V1) as stalled, open_channels(V1) as reader:
-        for _ in range(8):
+        for _ in range(18):
             parts = reader.execute("print('x' * (20 << 20))")["stream"]
             assert sum(len(part["text"]) for part in parts) == (20 << 20) + 1
         with pytest.raises(ConnectionClosed, match="fell too far behind"):
             stalled.until("nothing")
+
+
+@pytest.mark.full
+def test_many_clients_that_stop_reading_do_not_cost_the_variables(open_channels):
+    with contextlib.ExitStack() as stack, open_channels(V1) as reader:
+        for _ in range(6):
+            stack.enter_context(open_channels(V1))
+        reader.execute("kept = 1")
+        for _ in range(18):
+            reader.execute("print('x' * (20 << 20))")
+        assert reader.execute("print(kept)")["stream"][0]["text"] == "1\n"
 
 
 def test_bad_requests_get_jupyters_error_shape(bridge, sandbox):

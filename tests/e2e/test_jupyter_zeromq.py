@@ -197,9 +197,14 @@ def test_a_subscriber_that_stops_reading_is_dropped_and_stalls_nobody(sandbox, c
     stalled = raw_socket(path, zmq.SUB, "iopub", rcvhwm=1, subscribe=b"")
     with stalled as subscriber, Attached(path) as reader:
         subscriber.recv_multipart()
-        for _ in range(7):
+        for _ in range(17):
             assert len(reader.run("print('x' * (20 << 20))").stream()) == (20 << 20) + 1
     assert log.read_text().count("jupyter_client_dropped") == 1
+
+
+def test_a_result_of_150_mb_reaches_a_client_that_reads(sandbox, connection_file):
+    with Attached(connection_file(sandbox)) as reader:
+        assert len(reader.run("'x' * 150_000_000").text) == 150_000_002
 
 
 def test_jupyter_console_attaches(sandbox, connection_file, tmp_path):

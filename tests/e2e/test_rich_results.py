@@ -58,6 +58,20 @@ def test_lists_and_dicts_are_json_and_are_not_abbreviated(shared):
         assert result["text"] == str(result["json"]).replace(", ", ",\n ")
 
 
+@pytest.mark.parametrize("length", [26, 79, 80, 400])
+def test_flat_lists_and_dicts_read_as_ipython_prints_them(shared, length):
+    shared.run(f"""
+        import random
+        from IPython.lib.pretty import pretty
+        draw = random.Random({length})
+        scalars = [None, True, '', "it's", 'a\\nb', 'é' * 90, 0.1, float('inf'), -7, 2**70]
+        items = [draw.choice(scalars) for _ in range({length})]
+        table = {{draw.choice([n, str(n), n + .5]): item for n, item in enumerate(items)}}
+    """)
+    for name in ("items", "table", f"[0] * {length}"):
+        assert shared.run(name).text == shared.value(f"pretty({name}, max_seq_length=0)")
+
+
 @pytest.mark.parametrize("ending", ["plt.show()", "pass", "plt.savefig('c.png')"])
 def test_a_figure_is_drawn_for_the_caller_once(shared, ending):
     (result,) = shared.run(f"plt.bar(['u', 'v'], [4, 9], yerr=[.3, .6]); {ending}").results

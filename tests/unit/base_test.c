@@ -1,6 +1,8 @@
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/json_scan.h"
 #include "base/json_text.h"
 #include "base/number.h"
 #include "base/utf8.h"
@@ -29,6 +31,16 @@ static void a_buffer_used_as_a_queue_keeps_order_and_stays_small(void **state)
     assert_true(queue.consumed + queue.capacity < 8 * KIB);
 }
 
+static void assert_decodes_to(span quoted, const json_t *expected)
+{
+    json_scan scan = json_scan_begin(quoted);
+    json_slice value;
+    assert_true(json_scan_value(&scan, &value) && json_scan_finish(&scan));
+    AUTO_BUFFER buffer decoded = {0};
+    json_slice_decode(value, &decoded);
+    assert_string_equal(buffer_string(&decoded), json_string_value(expected));
+}
+
 static void any_bytes_are_quoted_as_ascii_json_of_the_repaired_text(void **state)
 {
     (void)state;
@@ -39,7 +51,7 @@ static void any_bytes_are_quoted_as_ascii_json_of_the_repaired_text(void **state
     for (int round = 0; round < 2000; round++) {
         AUTO_BUFFER buffer text = {0};
         AUTO_BUFFER buffer quoted = {0};
-        for (int count = rand_r(&seed) % 20; count > 0; count--)
+        for (int count = rand_r(&seed) % (round % 100 ? 20 : 5000); count > 0; count--)
             buffer_add_text(&text, pieces[(size_t)rand_r(&seed) % ARRAY_LEN(pieces)]);
         json_text_quote(&quoted, buffer_span(&text));
         for (size_t i = 0; i < quoted.len; i++)
@@ -47,7 +59,21 @@ static void any_bytes_are_quoted_as_ascii_json_of_the_repaired_text(void **state
         AUTO_JSON json_t *parsed = json_loadb(quoted.data, quoted.len, JSON_DECODE_ANY, NULL);
         AUTO_JSON json_t *repaired = json_from_text(buffer_span(&text));
         assert_true(json_equal(parsed, repaired));
+        assert_decodes_to(buffer_span(&quoted), repaired);
+
+        buffer_clear(&quoted);
+        json_text_quote_utf8(&quoted, buffer_span(&text));
+        assert_decodes_to(buffer_span(&quoted), repaired);
     }
+}
+
+static void a_time_keeps_the_zeros_of_its_fraction(void **state)
+{
+    (void)state;
+    char text[CLOCK_TEXT_SIZE];
+    assert_string_equal(clock_format_us(0, text), "1970-01-01T00:00:00.000000Z");
+    assert_string_equal(clock_format_us(1798761601000420, text), "2027-01-01T00:00:01.000420Z");
+    assert_string_equal(clock_format_us(999999, text), "1970-01-01T00:00:00.999999Z");
 }
 
 static void damaged_text_is_repaired_as_python_does(void **state)
@@ -115,6 +141,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_buffer_used_as_a_queue_keeps_order_and_stays_small),
         cmocka_unit_test(any_bytes_are_quoted_as_ascii_json_of_the_repaired_text),
+        cmocka_unit_test(a_time_keeps_the_zeros_of_its_fraction),
         cmocka_unit_test(damaged_text_is_repaired_as_python_does),
         cmocka_unit_test(a_tree_is_removed_at_any_depth_without_following_links),
         cmocka_unit_test(a_number_is_the_whole_text_and_in_range),

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "core/files/changed_files.h"
+#include "core/files/file_time.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -191,6 +192,34 @@ static void says_when_a_folder_is_too_large_to_compare(void **state)
     expect(f, "...");
 }
 
+/* Runs quiet cells until every file's time lies in the past, after which the snapshot is kept. */
+static void let_settle(const folder *f)
+{
+    for (int64_t written_ns = clock_epoch_ns(); file_time_now_ns() <= written_ns;)
+        expect(f, "");
+    expect(f, "");
+}
+
+static void a_kept_snapshot_misses_no_change(void **state)
+{
+    folder *f = *state;
+    put(f, "deep/old", "1");
+    changed_files_begin(f->files);
+    let_settle(f);
+    put(f, "deep/old", "2");
+    expect(f, "deep/old:1 ");
+
+    let_settle(f);
+    put(f, "deep/new", "");
+    expect(f, "deep/new:0 ");
+
+    let_settle(f);
+    json_decref(end_cell(f));
+    put(f, "between cells", "");
+    changed_files_begin(f->files);
+    expect(f, "");
+}
+
 #define IN_BOTH_SIZES(test)                                                                        \
     cmocka_unit_test_setup_teardown(test, open_small, close_folder),                               \
         cmocka_unit_test_setup_teardown(test, open_large, close_folder)
@@ -203,6 +232,7 @@ int main(void)
                                         close_folder),
         cmocka_unit_test_setup_teardown(says_when_a_folder_is_too_large_to_compare,
                                         open_large_without_inotify, close_folder),
+        cmocka_unit_test_setup_teardown(a_kept_snapshot_misses_no_change, open_small, close_folder),
         IN_BOTH_SIZES(sees_a_write_through_a_memory_map),
         IN_BOTH_SIZES(says_when_the_list_is_cut),
         cmocka_unit_test_setup_teardown(a_small_folder_takes_no_inotify_instance, open_small,

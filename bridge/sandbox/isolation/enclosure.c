@@ -188,8 +188,9 @@ int enclosure_pidfd(const enclosure *e)
 
 int enclosure_call_zygote(enclosure *e, error *err)
 {
-    AUTO_FD int call = e->early_call >= 0 ? TAKE_FD(e->early_call)
-                                          : zygote_call_fork(e->seat->zygote, e->pid_namespace, err);
+    AUTO_FD int call = e->early_call >= 0
+                           ? TAKE_FD(e->early_call)
+                           : zygote_call_fork(e->seat->zygote, e->pid_namespace, err);
     return call >= 0 && zygote_call_admit(call, &e->ticket, err) ? TAKE_FD(call) : -1;
 }
 

@@ -223,9 +223,8 @@ uplink *uplink_new(int netns, const json_t *policy, error *err)
                   .policy = json_deep_copy(policy)};
     bool online = !json_is_true(json_object_get(policy, "offline")) && !uplink_obstacle();
     sem_init(&u->tap_settled, 0, 0);
-    bool ready =
-        network_policy_check(policy, err) && (!online || start_thread(u, err)) &&
-        (setns(netns, CLONE_NEWNET) == 0 || error_errno(err, errno, "enter the network"));
+    bool ready = network_policy_check(policy, err) && (!online || start_thread(u, err)) &&
+                 (setns(netns, CLONE_NEWNET) == 0 || error_errno(err, errno, "enter the network"));
     if (!ready)
         uplink_free(TAKE(u));
     return u;

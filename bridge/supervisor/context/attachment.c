@@ -128,7 +128,7 @@ void attachments_route_reply(context *ctx, channel_kind kind, const message *rep
 
 /* In the kernel's place. Takes the reference to content. */
 static void answer(attachment *a, channel_kind kind, const message *request, const char *type,
-                       json_t *content)
+                   json_t *content)
 {
     a->uses++;
     stand_in_status(a->context, request, "busy");
@@ -144,8 +144,8 @@ static void refuse(attachment *a, channel_kind kind, const message *msg, const e
     if (!message_reply_type(msg, reply_type))
         return;
     answer(a, kind, msg, reply_type,
-                      json_pack("{ss ss so s[]}", "status", "error", "ename", "RequestRefused",
-                                "evalue", json_from_text(span_of(why->message)), "traceback"));
+           json_pack("{ss ss so s[]}", "status", "error", "ename", "RequestRefused", "evalue",
+                     json_from_text(span_of(why->message)), "traceback"));
 }
 
 static void send_pending(attachment *a, pending *p)

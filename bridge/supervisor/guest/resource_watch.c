@@ -9,7 +9,6 @@
 #include "sandbox/disk_bar.h"
 #include "supervisor/guest/visitors.h"
 
-#include <malloc.h>
 #include <signal.h>
 #include <sys/param.h>
 
@@ -233,8 +232,7 @@ static void watch_disk(resource_watch *w)
  * is gone. */
 static void watch_own_memory(resource_watch *w)
 {
-    struct mallinfo2 heap = mallinfo2();
-    if (heap.uordblks + heap.hblkhd > MAX_OWN_BYTES && !visitors_drop_heavy())
+    if (alloc_bytes_in_use() > MAX_OWN_BYTES && !visitors_drop_heavy())
         kill_all(w, VERDICT_FLOOD, "supervisor_memory");
 }
 

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "ipc/unix_socket.h"
 #include "jupyter/channel_watch.h"
-#include "supervisor/jupyter/protocol.h"
+#include "supervisor/jupyter/backlog.h"
 
 #include <stdio.h>
 #include <sys/queue.h>
@@ -159,7 +159,7 @@ void broadcast_free(broadcast *b)
 
 static void charge(subscriber *s, size_t len)
 {
-    if (s->unrelayed_bytes + byte_stream_pending(s->client) > JUPYTER_CLIENT_MAX_BACKLOG_BYTES) {
+    if (backlog_is_too_long(s->unrelayed_bytes + byte_stream_pending(s->client))) {
         log_warning("jupyter_client_dropped", "cause", "it stopped reading iopub");
         subscriber_free(s);
     } else if (s->is_welcomed) {

@@ -4,6 +4,7 @@
 #include "jupyter/replay_guard.h"
 #include "supervisor/call.h"
 #include "supervisor/context/attachment.h"
+#include "supervisor/jupyter/backlog.h"
 #include "supervisor/jupyter/framing.h"
 #include "supervisor/jupyter/protocol.h"
 
@@ -42,7 +43,7 @@ static void on_message(void *owner, channel_kind kind, const message *msg, const
 {
     (void)request;
     client_link *l = owner;
-    if (peer_pending(l->server) > JUPYTER_CLIENT_MAX_BACKLOG_BYTES) {
+    if (backlog_is_too_long(peer_pending(l->server))) {
         log_warning("jupyter_client_dropped", "cause", "it stopped reading its WebSocket");
         close_link(l);
         return;

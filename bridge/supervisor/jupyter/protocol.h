@@ -3,9 +3,6 @@
 
 #include "jupyter/message.h"
 
-/* A client that has this much waiting for it has stopped reading, and is dropped. */
-enum { JUPYTER_CLIENT_MAX_BACKLOG_BYTES = 128 * 1024 * 1024 };
-
 /* {context_id, framing: "legacy" | "v1"} -> FRAME_JSON {} once attached. From then on both sides
  * send WebSocket messages, a text one as FRAME_JSON and a binary one as FRAME_DATA, until either
  * closes. FRAME_ERROR says why the supervisor did. */

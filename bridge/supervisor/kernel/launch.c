@@ -98,6 +98,6 @@ json_t *launch_request(const guest *g, const template_kernel *spec, const connec
     /* A kernel cannot see its cgroup, and sizes its largest results by this. */
     json_object_set_new(env, "CELLBRIDGE_MEMORY_MB", json_sprintf("%u", limits->memory_mb));
     return json_pack("{ss so so ss si s{ss%}}", "op", "spawn", "argv", command_line(spec, path),
-                     "env", env, "cwd", cwd, "cpu_count",
-                     (int)limits->cpu_count, "files", path, text.data, text.len);
+                     "env", env, "cwd", cwd, "cpu_count", (int)limits->cpu_count, "files", path,
+                     text.data, text.len);
 }
