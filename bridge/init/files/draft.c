@@ -13,6 +13,10 @@
 
 enum { MAX_LINK_HOPS = 40, RANDOM_SUFFIX_SIZE = 17, WRITE_BEHIND_LEN = 8 * MIB };
 
+/* For a longer write the page cache takes large blocks of memory, which a virtual machine has
+ * mostly handed back to its host and is slow to get again. */
+enum { WRITE_LEN = 32 * KIB };
+
 static const char *const prefixes[] = {
     [DRAFT_CREATES] = ".cellbridge-upload-new-",
     [DRAFT_REPLACES] = ".cellbridge-upload-over-",
@@ -128,8 +132,10 @@ bool draft_make_executable(draft *d, error *err)
 
 bool draft_write(draft *d, span bytes, error *err)
 {
-    if (!file_write_all(d->fd, bytes, err))
-        return error_wrap(err, "%s", d->path);
+    for (span rest = bytes; rest.len > 0; rest = span_after(rest, WRITE_LEN)) {
+        if (!file_write_all(d->fd, span_head(rest, WRITE_LEN), err))
+            return error_wrap(err, "%s", d->path);
+    }
     d->len += (off_t)bytes.len;
     if (d->len - d->flushed_len < WRITE_BEHIND_LEN)
         return true;
