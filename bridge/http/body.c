@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <strings.h>
 
+enum { BULK_LEN = 8 * MIB };
+
 /* Two ways to find the body's end would let a request be smuggled past a proxy. */
 bool body_init(http_request *r, error *err)
 {
@@ -98,6 +100,15 @@ void body_skip(http_request *r)
         reply_early(r);
 }
 
+/* With little room, each read reopens TCP's window and so pays for sending the next packet. Linux
+ * makes room for a low-water mark, within tcp_rmem, and keeps it when the mark is gone. SO_RCVBUF
+ * would do too, but its limit is mostly far lower and it ends the automatic tuning. */
+static void widen_window(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &(int){BULK_LEN}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &(int){1}, sizeof(int));
+}
+
 bool body_take(http_request *r, span bytes)
 {
     request_body *body = &r->body;
@@ -108,6 +119,8 @@ bool body_take(http_request *r, span bytes)
         http_connection_set_timeout(r->connection, stall_limit_ms(r));
 
     if (body->state == BODY_STREAMED) {
+        if (body->received_len >= BULK_LEN && body->received_len - bytes.len < BULK_LEN)
+            widen_window(r->connection->fd);
         if (r->events && r->events->on_body)
             r->events->on_body(r->events_data, bytes);
     } else if (body->state == BODY_COLLECTED) {
