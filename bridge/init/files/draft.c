@@ -14,7 +14,8 @@
 enum { MAX_LINK_HOPS = 40, RANDOM_SUFFIX_SIZE = 17, WRITE_BEHIND_LEN = 8 * MIB };
 
 /* For a longer write the page cache takes large blocks of memory, which a virtual machine has
- * mostly handed back to its host and is slow to get again. */
+ * mostly handed back to its host and is slow to get again. Writes that straddle a multiple of this
+ * get single pages, which are slow too. */
 enum { WRITE_LEN = 32 * KIB };
 
 static const char *const prefixes[] = {
@@ -132,11 +133,13 @@ bool draft_make_executable(draft *d, error *err)
 
 bool draft_write(draft *d, span bytes, error *err)
 {
-    for (span rest = bytes; rest.len > 0; rest = span_after(rest, WRITE_LEN)) {
-        if (!file_write_all(d->fd, span_head(rest, WRITE_LEN), err))
+    while (bytes.len > 0) {
+        span piece = span_head(bytes, WRITE_LEN - (size_t)d->len % WRITE_LEN);
+        if (!file_write_all(d->fd, piece, err))
             return error_wrap(err, "%s", d->path);
+        d->len += (off_t)piece.len;
+        bytes = span_after(bytes, piece.len);
     }
-    d->len += (off_t)bytes.len;
     if (d->len - d->flushed_len < WRITE_BEHIND_LEN)
         return true;
     write_behind(d);
