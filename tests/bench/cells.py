@@ -1,6 +1,7 @@
 """Warm cells over HTTP, beside Jupyter Server and ipykernel over WebSocket."""
 
 import contextlib
+import json
 import statistics
 import subprocess
 import sys
@@ -19,7 +20,7 @@ def table(rows):
     return pd.DataFrame({
         'id': np.arange(rows), 'price': random.random(rows), 'count': random.integers(0, 99, rows),
         'city': random.choice(['Oslo', 'Lima', 'Pune'], rows), 'paid': random.random(rows) < .5})
-small, usual, large = table(20), table(200_000), table(400_000)
+small, usual, large = table(20), table(200_000), table(2_000_000)
 """
 # The peer gives chart and table data as E2B's server does.
 PEER_FORMATTERS = """
@@ -54,6 +55,9 @@ WORKLOADS = [
     ("5,000 displays", DISPLAYS.format(5000), "HTML", 3, 5),
     ("20 MB of output", "print('row, text ' * 2_000_000 + 'end')", "text end", 10, 2),
     ("200 MB of output", "print('row, text ' * 20_000_000 + 'end')", "text end", 3, 2),
+    ("20 MB of JSON lines", """print('{"id": "a1"}\\n' * 1_500_000 + 'end')""", "end", 5, 2),
+    ("20 MB of Chinese", "print('数据分析结果，' * 1_000_000 + 'end')", "，end", 5, 2),  # noqa: RUF001
+    ("one value of 10 MB", "'x' * 10_000_000", "xxx", 10, 2),
 ]
 # The same, with the field that ours must have and the MIME type that the peer's must.
 DATA_WORKLOADS = [
@@ -61,7 +65,7 @@ DATA_WORKLOADS = [
     ("a line chart of 10,000 points", CHART.format(10_000), "chart", 10, 1.8),
     ("a 20 x 5 DataFrame, with `data`", "small", "data", 100, 2),
     ("a 200,000 x 5 DataFrame", "usual", "data", 5, 8),
-    ("a 400,000 x 5 DataFrame", "large", "data", 3, 8),
+    ("a 2,000,000 x 5 DataFrame", "large", "data", 3, 8),
 ]
 COMPUTE = {
     "a CPU-bound cell": "sum(n * n % 7 for n in range(3_000_000))",
@@ -104,6 +108,20 @@ def small_cells(http, peer):
         yield Row(f"warm `{code}`, p99", p99(mine), PEER, p99(theirs), 5)
 
 
+def empty_cell(http, peer):
+    """All that a warm cell costs apart from IPython's running it."""
+    mine, theirs = medians_in_turns([partial(http, ""), checked(peer, "1+1", "2")], 2000)
+    return Row("floor: an empty cell", mine, f"{PEER}'s `1+1`", theirs)
+
+
+def decoding_alone(http, peer):
+    """What the usual DataFrame would cost if the bridge and the kernel took no time."""
+    reply = max(http.post("/execute", {"code": "usual"}).splitlines(), key=len).decode()
+    _, whole = with_data(http, peer, "usual", "data")
+    mine, theirs = medians_in_turns([partial(json.loads, reply), whole], 5)
+    return Row("floor: the caller's decoding of 200,000 x 5", mine, f"{PEER}, in all", theirs)
+
+
 def compute(http):
     def plain(script):
         return subprocess.check_output([sys.executable, "-c", script], env=peers.ENV)
@@ -123,6 +141,7 @@ def rows():
         contextlib.closing(server.new_caller()) as peer,
     ):
         yield from small_cells(http, peer)
+        yield empty_cell(http, peer)
         for each in (http, peer):
             each("from IPython.display import HTML, display")
         for work, code, expected, count, target in WORKLOADS:
@@ -133,5 +152,6 @@ def rows():
         for work, code, field, count, target in DATA_WORKLOADS:
             mine, theirs = medians_in_turns(with_data(http, peer, code, field), count)
             yield Row(work, mine, PEER, theirs, target)
+        yield decoding_alone(http, peer)
         with ours.caller(bridge) as fresh:
             yield from compute(fresh)

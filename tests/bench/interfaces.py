@@ -15,15 +15,17 @@ import peers
 from callers import HttpCaller, WebSocketCaller
 from cells import PEER, checked
 from measure import Row, medians_in_turns
+from startup import FIRST_CELL, cold_ipykernel, first_result_ms
 
 SMALL = ("`1+1`", "1+1", "2", 1000)
 LARGE = ("100,000 lines", "for n in range(100_000): print(n)", "99999", 5)
+HUGE = ("20 MB of output", "print('row, text ' * 2_000_000 + 'end')", "text end", 5)
 OUR_KERNEL = [sys.executable, "-m", "cellbridge_kernel"]
 RUNTIME = {"PYTHONPATH": str(harness.BUILD / "lib/cellbridge/runtime/python")}
 
 
 def compare(name, caller, peer_name, peer, targets, most_samples=1000):
-    for (work, code, expected, count), target in zip((SMALL, LARGE), targets, strict=False):
+    for (work, code, expected, count), target in zip((SMALL, LARGE, HUGE), targets, strict=False):
         actions = [checked(each, code, expected) for each in (caller, peer)]
         mine, theirs = medians_in_turns(actions, min(count, most_samples))
         yield Row(f"{name}: {work}", mine, peer_name, theirs, target)
@@ -53,29 +55,48 @@ def mcp_caller(bridge):
     return call
 
 
-def over_http(bridge, peer):
+@contextlib.contextmanager
+def our_new_sandbox():
     with cellbridge.CodeInterpreter() as sandbox:
-        yield from compare("our client", sdk_caller(sandbox.notebook.exec_cell), PEER, peer, (2, 2))
+        yield sdk_caller(sandbox.notebook.exec_cell)
+
+
+@contextlib.contextmanager
+def e2b_new_sandbox():
+    with e2b_code_interpreter.Sandbox.create() as sandbox:
+        yield sdk_caller(sandbox.run_code)
+
+
+def first_results():
+    theirs = first_result_ms(cold_ipykernel, FIRST_CELL, "42", 5)
+    for name, start in (("our client", our_new_sandbox), ("E2B's Python SDK", e2b_new_sandbox)):
+        mine = first_result_ms(start, FIRST_CELL, "42", 21)
+        yield Row(f"{name}: create, to a cell with pandas", mine, "cold ipykernel", theirs, 2)
+
+
+def over_http(bridge, peer):
+    with our_new_sandbox() as call:
+        yield from compare("our client", call, PEER, peer, (2, 2, 2))
     with asyncio.Runner() as loop:
         sandbox = loop.run(cellbridge.AsyncCodeInterpreter().__aenter__())
         call = sdk_caller(lambda code: loop.run(sandbox.notebook.exec_cell(code)))
-        yield from compare("our async client", call, PEER, peer, (2, 2))
+        yield from compare("our async client", call, PEER, peer, (2, 2, 2))
         loop.run(sandbox.kill())
-    with e2b_code_interpreter.Sandbox.create() as sandbox:
-        yield from compare("E2B's Python SDK", sdk_caller(sandbox.run_code), PEER, peer, (2, 2))
+    with e2b_new_sandbox() as call:
+        yield from compare("E2B's Python SDK", call, PEER, peer, (2, 2, 2))
     yield from compare("MCP over HTTP", mcp_caller(bridge), PEER, peer, (2, 2))
     kernel = bridge.request(
         "POST", "/api/kernels", {}, {"Authorization": f"token {bridge.api_key}"}
     )
     with contextlib.closing(WebSocketCaller(bridge.port, bridge.api_key, kernel.json["id"])) as ws:
-        yield from compare("the gateway's WebSocket", ws, PEER, peer, (5, 2))
+        yield from compare("the gateway's WebSocket", ws, PEER, peer, (5, 2, 2))
 
 
 def over_zeromq(bridge):
     with bridge.create() as sandbox, peers.kernel(peers.IPYKERNEL, bare=False) as peer:
         path = bridge.cli("connection-file", sandbox.id).stdout.strip()
         with contextlib.closing(peers.attach(path)) as attached:
-            yield from compare("jupyter_client, bridged", attached, "ipykernel", peer, (3, 2))
+            yield from compare("jupyter_client, bridged", attached, "ipykernel", peer, (3, 2, 2))
     # xeus-python never reports the end of a cell that prints very many lines.
     with (
         peers.kernel(OUR_KERNEL, RUNTIME, bare=False) as alone,
@@ -98,6 +119,7 @@ def command_line(bridge):
 def rows():
     with ours.bridge() as bridge:
         os.environ.update(bridge.env)
+        yield from first_results()
         with peers.jupyter_server() as server, contextlib.closing(server.new_caller()) as peer:
             yield from over_http(bridge, peer)
         yield from over_zeromq(bridge)
