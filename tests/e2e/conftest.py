@@ -12,6 +12,14 @@ import harness
 
 # E2B's SDKs fall back to the public service. A test that forgets to name a bridge fails here.
 os.environ["E2B_API_URL"] = os.environ["E2B_SANDBOX_URL"] = "http://127.0.0.1:1"
+# Nor may it find a bridge that the developer uses, or reach its own through a proxy.
+os.environ["CELLBRIDGE_STATE_DIR"] = str(harness.BUILD / "no-bridge")
+for name in ("CELLBRIDGE_URL", "CELLBRIDGE_API_KEY"):
+    os.environ.pop(name, None)
+for name in ("no_proxy", "NO_PROXY"):
+    listed = os.environ.get(name) or os.environ.get(name.swapcase())
+    if listed != "*":
+        os.environ[name] = ",".join(filter(None, [listed, "127.0.0.1", "localhost"]))
 os.environ["CELLBRIDGE_TEMPLATE_DIR"] = str(harness.TEMPLATES)
 
 
@@ -33,6 +41,12 @@ def bridge():
     """One bridge for all tests that leave it as they found it."""
     with harness.Bridge() as shared:
         yield shared
+
+
+@pytest.fixture(scope="module", params=["own user", "ordinary user"][: 1 + harness.IS_ROOT])
+def ordinary_user(request):
+    """For harness.Bridge. A test that root runs is repeated with another user's bridge."""
+    return request.param == "ordinary user"
 
 
 @pytest.fixture

@@ -18,6 +18,9 @@ import psutil
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("CELLBRIDGE_BUILD", ROOT / "build"))
 BINARY = BUILD / "cellbridge"
+RUNTIME = BUILD / "lib/cellbridge/runtime"
+JS = ROOT / "tests/e2e/js"
+NODE = JS / "node_modules/.bin/node"
 TEMPLATES = Path(os.environ.get("CELLBRIDGE_TEMPLATE_DIR", BUILD / "templates"))
 IS_ROOT = os.geteuid() == 0
 # Belongs to no account, so it can read nothing that is not public.
@@ -33,6 +36,14 @@ def wait_until(condition, what="the condition", timeout=60):
         time.sleep(pause)
         pause = min(pause * 1.5, 0.05)
     return value
+
+
+def run(*command, check=True, **options):
+    """Runs a program to its end. Unless `check` is off, a failure shows all that it printed."""
+    options = {"capture_output": True, "text": True} | options
+    done = subprocess.run(list(map(str, command)), **options)
+    assert not check or done.returncode == 0, f"{done.stdout}\n{done.stderr}"
+    return done
 
 
 def free_port():
@@ -250,11 +261,8 @@ class Bridge:
         self.process.send_signal(number)
         return self.process.wait(60)
 
-    def cli(self, *arguments, check=True, **options):
-        options = {"env": self.env, "capture_output": True, "text": True, "timeout": 100} | options
-        done = subprocess.run([*self.command, *map(str, arguments)], **options)
-        assert not check or done.returncode == 0, f"{done.stdout}\n{done.stderr}"
-        return done
+    def cli(self, *arguments, **options):
+        return run(*self.command, *arguments, **{"env": self.env, "timeout": 100} | options)
 
     def close(self):
         try:
@@ -287,8 +295,15 @@ class Bridge:
         fields = {"templateID": "data-analysis", "timeout": 0} | fields
         return Sandbox(self, self.request("POST", "/sandboxes", fields).expect(201).json)
 
+    def sandbox_ids(self):
+        return {row["sandboxID"] for row in self.request("GET", "/v2/sandboxes").expect(200).json}
+
     def __enter__(self):
-        return self.start()
+        try:
+            return self.start()
+        except BaseException:
+            self.close()
+            raise
 
     def __exit__(self, *_):
         self.close()

@@ -3,7 +3,6 @@
 import itertools
 import json
 import struct
-import subprocess
 import uuid
 
 from jupyter_client import BlockingKernelClient, KernelManager
@@ -11,7 +10,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from websockets.sync.client import connect
 
 import harness
-from lone_kernel import TIMEOUT, LoneKernel
+from lone_kernel import TIMEOUT, Frontend
 
 V1 = "v1.kernel.websocket.jupyter.org"
 PARTS = ("header", "parent_header", "metadata", "content")
@@ -19,12 +18,11 @@ PARTS = ("header", "parent_header", "metadata", "content")
 
 def install_kernelspecs(prefix, *options):
     """Returns the folder for JUPYTER_PATH."""
-    command = [harness.BINARY, "kernelspec", "install", "--prefix", prefix, *options]
-    subprocess.run(command, check=True, capture_output=True)
+    harness.run(harness.BINARY, "kernelspec", "install", "--prefix", prefix, *options)
     return prefix / "share/jupyter"
 
 
-class Attached(LoneKernel):
+class Attached(Frontend):
     """jupyter_client on a connection file. It does not wait for the kernel to be ready."""
 
     def __init__(self, path):
@@ -32,11 +30,8 @@ class Attached(LoneKernel):
         self.client.load_connection_file(path)
         self.client.start_channels(hb=False)
 
-    def __exit__(self, *_):
-        self.client.stop_channels()
 
-
-class Launched(LoneKernel):
+class Launched(Frontend):
     """jupyter_client on a kernel that it starts from an installed kernelspec."""
 
     def __init__(self, data_folder, cwd, env, name="cellbridge-python", **options):
@@ -44,22 +39,15 @@ class Launched(LoneKernel):
         self.manager = KernelManager(kernel_name=name, kernel_spec_manager=specs, **options)
         self.manager.shutdown_wait_time = TIMEOUT
         self.manager.start_kernel(cwd=cwd, env=env)
-        self.connect()
-
-    def connect(self):
-        self.client = self.manager.client()
-        self.client.start_channels(hb=False)
-        self.client.wait_for_ready(TIMEOUT)
-        # That asks again each second, and leaves the further replies unread.
-        self.client.kernel_info(reply=True, timeout=TIMEOUT)
+        self.connect(self.manager)
 
     def restart(self, now=False):
         self.client.stop_channels()
         self.manager.restart_kernel(now=now)
-        self.connect()
+        self.connect(self.manager)
 
     def __exit__(self, *_):
-        self.client.stop_channels()
+        super().__exit__()
         self.manager.shutdown_kernel()
 
 

@@ -23,7 +23,7 @@ def install_kernelspec(data_folder):
         "language": "python",
         "interrupt_mode": "message",
         "env": {
-            "PYTHONPATH": str(harness.BUILD / "lib/cellbridge/runtime/python"),
+            "PYTHONPATH": str(harness.RUNTIME / "python"),
             "IPYTHONDIR": str(data_folder / "ipython"),
             "PYTHONDONTWRITEBYTECODE": "1",
         },
@@ -52,17 +52,12 @@ class Outcome:
         return self.of_type("execute_result")[0]["data"]["text/plain"]
 
 
-class LoneKernel:
-    def __init__(self, folder, **options):
-        self.work = folder / "work"
-        self.work.mkdir(exist_ok=True)
-        specs = KernelSpecManager(kernel_dirs=[str(install_kernelspec(folder))])
-        self.manager = KernelManager(kernel_name=NAME, kernel_spec_manager=specs, **options)
-        self.log_path = folder / "kernel.log"
-        with self.log_path.open("ab") as log:
-            self.manager.start_kernel(cwd=self.work, stderr=log)
-        self.client = self.manager.client()
-        self.client.start_channels()
+class Frontend:
+    """Sends requests through `self.client`, a jupyter_client, and gathers what each one gave."""
+
+    def connect(self, manager):
+        self.client = manager.client()
+        self.client.start_channels(hb=False)
         self.client.wait_for_ready(TIMEOUT)
         # That may have asked more than once. This passes over the spare replies.
         self.client.kernel_info(reply=True, timeout=TIMEOUT)
@@ -111,4 +106,19 @@ class LoneKernel:
 
     def __exit__(self, *_):
         self.client.stop_channels()
+
+
+class LoneKernel(Frontend):
+    def __init__(self, folder, **options):
+        self.work = folder / "work"
+        self.work.mkdir(exist_ok=True)
+        specs = KernelSpecManager(kernel_dirs=[str(install_kernelspec(folder))])
+        self.manager = KernelManager(kernel_name=NAME, kernel_spec_manager=specs, **options)
+        self.log_path = folder / "kernel.log"
+        with self.log_path.open("ab") as log:
+            self.manager.start_kernel(cwd=self.work, stderr=log)
+        self.connect(self.manager)
+
+    def __exit__(self, *_):
+        super().__exit__()
         self.manager.shutdown_kernel(now=True)

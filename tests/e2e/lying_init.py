@@ -8,7 +8,7 @@ import struct
 import threading
 import time
 
-JSON, END = 1, 3
+JSON, DATA, END, ERROR = 1, 2, 3, 4
 
 
 def frame(kind, payload=b"", length=None, fd_count=0):

@@ -8,10 +8,12 @@ import ctypes
 import hmac
 import json
 import sys
+import time
 import uuid
+from functools import partial
 from pathlib import Path
 
-PUB, ROUTER, SNDMORE, SNDHWM = 1, 6, 2, 23
+PUB, ROUTER, SNDMORE, SNDHWM, ROUTER_MANDATORY = 1, 6, 2, 23, 33
 DELIMITER = b"<IDS|MSG>"
 
 zmq = ctypes.CDLL("libzmq.so.5")
@@ -21,9 +23,22 @@ context = ctypes.c_void_p(zmq.zmq_ctx_new())
 turn = {}
 
 
+def patiently(attempt):
+    """Repeats a C call until it succeeds."""
+    for _ in range(12_000):
+        if attempt() >= 0:
+            return
+        time.sleep(0.005)
+    raise TimeoutError
+
+
+def set_option(socket, option, value):
+    zmq.zmq_setsockopt(socket, option, ctypes.byref(ctypes.c_int(value)), ctypes.c_size_t(4))
+
+
 def bind(name, kind):
     socket = ctypes.c_void_p(zmq.zmq_socket(context, kind))
-    zmq.zmq_setsockopt(socket, SNDHWM, ctypes.byref(ctypes.c_int(0)), ctypes.c_size_t(4))
+    set_option(socket, SNDHWM, 0)
     assert zmq.zmq_bind(socket, f"tcp://127.0.0.1:{config[name + '_port']}".encode()) == 0
     return socket
 
@@ -31,6 +46,8 @@ def bind(name, kind):
 sockets = {
     name: bind(name, PUB if name == "iopub" else ROUTER) for name in ("iopub", "stdin", "shell")
 }
+# A prompt then waits for the supervisor to connect, and is not dropped.
+set_option(sockets["stdin"], ROUTER_MANDATORY, 1)
 
 
 def receive(name):
@@ -51,7 +68,7 @@ def send(name, kind, content, key=config["key"], metadata=b"{}"):
     frames = [turn["route"], DELIMITER, signature, *parts]
     for index, frame in enumerate(frames, 1):
         more = SNDMORE if index < len(frames) else 0
-        zmq.zmq_send(sockets[name], frame, ctypes.c_size_t(len(frame)), more)
+        patiently(partial(zmq.zmq_send, sockets[name], frame, ctypes.c_size_t(len(frame)), more))
 
 
 def publish(kind, content, **options):

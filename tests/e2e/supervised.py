@@ -1,27 +1,28 @@
-"""What tests need to know of a sandbox's supervisor and its stored contexts."""
+"""Contexts, executions and their endings, and gates that hold a cell until a test lets it go."""
 
 import json
-from pathlib import Path
 
 from harness import Execution, wait_until
-from lifetime_helpers import folder, kill_and_wait, supervisor_pid, upload
+from host import folder
+from lifetime_helpers import upload
 
 CRASH = "import os; os.kill(os.getpid(), 9)"
 
 
-def process_status(pid, field):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field + ":"))
-
-
-def kill_supervisor(sandbox):
-    """As a power cut would. Returns once the sandbox answers again."""
-    kill_and_wait(supervisor_pid(sandbox))
-    wait_until(lambda: sandbox.request("GET", "/contexts").status == 200, "the sandbox to wake")
-
-
 def contexts(sandbox):
     return sandbox.request("GET", "/contexts").expect(200).json
+
+
+def default_context(sandbox):
+    return contexts(sandbox)[0]["id"]
+
+
+def interrupt(sandbox, context_id):
+    sandbox.request("POST", f"/contexts/{context_id}/interrupt").expect(204)
+
+
+def restart(sandbox, context_id):
+    sandbox.request("POST", f"/contexts/{context_id}/restart").expect(200)
 
 
 def executions(sandbox, query=""):
@@ -50,7 +51,7 @@ def ending(execution):
 
 def wait_for_checkpoint(sandbox):
     """Until the default Python context is saved as it now is."""
-    context_id = contexts(sandbox)[0]["id"]
+    context_id = default_context(sandbox)
 
     def is_saved():
         lines = (folder(sandbox) / "contexts.jsonl").read_text().split("\n")[:-1]

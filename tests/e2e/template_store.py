@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import tempfile
 import textwrap
 from pathlib import Path
@@ -30,7 +29,7 @@ class Store:
     @staticmethod
     def link(source, folder):
         folder.mkdir(parents=True, exist_ok=True)
-        subprocess.run(["cp", "--archive", "--link", source, folder], check=True)
+        harness.run("cp", "--archive", "--link", source, folder)
 
     def recipe(self, name, text):
         folder = self.home / name
@@ -40,8 +39,7 @@ class Store:
 
     def cli(self, *arguments, env=None):
         env = os.environ | {"CELLBRIDGE_TEMPLATE_DIR": str(self.path)} | (env or {})
-        command = [harness.BINARY, "template", *arguments]
-        return subprocess.run(command, env=env, capture_output=True, text=True)
+        return harness.run(harness.BINARY, "template", *arguments, env=env, check=False)
 
     def build(self, source, *options, env=None):
         """Returns the build's progress report."""

@@ -4,6 +4,8 @@ import random
 
 import pytest
 
+from supervised import interrupt
+
 
 @pytest.fixture(scope="module")
 def shell(bridge):
@@ -89,7 +91,7 @@ def test_an_interrupt_ends_the_cell_whatever_its_command_does(shell, on_interrup
     context = shell.new_context(language="bash")
     with shell.stream(code, context_id=context) as stream:
         stream.until("stdout")
-        shell.request("POST", f"/contexts/{context}/interrupt").expect(200, 204)
+        interrupt(shell, context)
         assert stream.until("error")["name"] == "KeyboardInterrupt"
 
 

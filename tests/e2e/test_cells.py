@@ -5,15 +5,14 @@ import signal
 import pytest
 
 from harness import wait_until
+from supervised import interrupt
 
 
 def interrupt_at_first_print(sandbox, code):
-    (context,) = (
-        c["id"] for c in sandbox.request("GET", "/contexts").json if c["language"] == "python"
-    )
     with sandbox.stream(code) as running:
+        context = running.until("execution")["context_id"]
         running.until("stdout")
-        sandbox.request("POST", f"/contexts/{context}/interrupt").expect(200, 204)
+        interrupt(sandbox, context)
         return running.until("error")
 
 

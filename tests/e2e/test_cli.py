@@ -15,16 +15,13 @@ from PIL import Image
 
 import harness
 from harness import BINARY, ROOT, free_port, wait_until
+from supervised import wait_for
 
 CHART = "import matplotlib.pyplot as plt; plt.plot([1, 4, 9]); plt.show()"
 
 
 def start(*arguments, env):
     return subprocess.Popen([BINARY, *arguments], env=env, stdout=subprocess.PIPE, text=True)
-
-
-def sandbox_ids(bridge):
-    return set(bridge.cli("list", "-q").stdout.split())
 
 
 def command_names(bridge):
@@ -103,14 +100,14 @@ def test_completion_in_bash(bridge, sandbox):
 
 
 def test_exec_prints_outputs_saves_images_and_leaves_no_sandbox(bridge, tmp_path):
-    before = sandbox_ids(bridge)
+    before = bridge.sandbox_ids()
     (tmp_path / "figure-1.png").write_text("mine")
     done = bridge.cli("exec", "-c", f"print('é'); {CHART}; 6 * 7", cwd=tmp_path)
     assert done.stdout == "é\n42\n"
     assert "figure-2.png" in done.stderr
     assert Image.open(tmp_path / "figure-2.png").width > 300
     assert (tmp_path / "figure-1.png").read_text() == "mine"
-    assert sandbox_ids(bridge) <= before
+    assert bridge.sandbox_ids() <= before
 
 
 def test_exec_fails_with_the_cell(bridge):
@@ -183,12 +180,12 @@ def test_exec_writes_an_executed_notebook(bridge, tmp_path):
 
 
 def test_ctrl_c_deletes_the_sandbox_that_exec_made(bridge):
-    before = sandbox_ids(bridge)
+    before = bridge.sandbox_ids()
     with start("exec", "-c", "import time; print('go'); time.sleep(600)", env=bridge.env) as run:
         assert run.stdout.readline() == "go\n"
         run.terminate()
         assert run.wait(60) == -signal.SIGTERM
-    assert sandbox_ids(bridge) <= before
+    assert bridge.sandbox_ids() <= before
 
 
 def test_exec_ends_when_its_output_is_closed(bridge):
@@ -201,7 +198,7 @@ def test_exec_ends_when_its_output_is_closed(bridge):
 def test_exec_rides_out_a_restart_of_the_bridge_and_can_still_be_interrupted(start_bridge):
     bridge = start_bridge("--preload", "none")
     sandbox = bridge.create(templateID="base")
-    code = "import os, time\nprint(1)\nwhile not os.path.exists('go'): time.sleep(0.01)\nprint(2)"
+    code = f"print(1)\n{wait_for('go')}print(2)"
     code += "\ntime.sleep(600)"
     with start("exec", "-s", sandbox.id, "-c", code, env=bridge.env) as run:
         assert run.stdout.readline() == "1\n"

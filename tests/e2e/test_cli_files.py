@@ -1,40 +1,12 @@
 """`cellbridge cp` and `cellbridge shell`."""
 
-import contextlib
-import fcntl
 import os
-import pty
 import random
 import signal
-import struct
-import subprocess
 import termios
 
 from harness import BINARY, wait_until
-
-
-class Terminal:
-    """A command on a terminal of its own."""
-
-    def __init__(self, bridge, *arguments):
-        self.fd, self.far_end = pty.openpty()
-        self.resize(24, 80)
-        ends = dict.fromkeys(("stdin", "stdout", "stderr"), self.far_end)
-        self.process = subprocess.Popen([BINARY, *arguments], env=bridge.env, **ends)
-        self.shown = b""
-
-    def resize(self, rows, columns):
-        fcntl.ioctl(self.fd, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-
-    def read_until(self, text):
-        while text not in self.shown:
-            self.shown += os.read(self.fd, 65536)
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-        os.close(self.fd)
-        os.close(self.far_end)
+from terminal import Terminal
 
 
 def tree(folder):
@@ -106,7 +78,7 @@ def test_a_fetched_folder_brings_no_link_and_writes_through_none(bridge, sandbox
 def test_cp_shows_progress_only_on_a_terminal(bridge, sandbox, tmp_path):
     (tmp_path / "big.bin").write_bytes(bytes(5_000_000))
     arguments = ("cp", tmp_path / "big.bin", f"{sandbox.id}:")
-    with contextlib.closing(Terminal(bridge, *arguments)) as terminal:
+    with Terminal(BINARY, *arguments, env=bridge.env) as terminal:
         terminal.read_until(b"100%    5.0 MB")
         assert terminal.process.wait() == 0
     assert bridge.cli(*arguments).stderr == ""
@@ -126,7 +98,7 @@ raise OSError({orders!r})
         ("cp", f"{sandbox.id}:absent{orders}", tmp_path),
         ("hibernate", sandbox.id),
     ]:
-        with contextlib.closing(Terminal(bridge, *arguments)) as terminal:
+        with Terminal(BINARY, *arguments, env=bridge.env) as terminal:
             terminal.process.wait(60)
             os.write(terminal.far_end, b"the end")
             terminal.read_until(b"the end")
@@ -144,7 +116,7 @@ def test_shell_runs_a_command_with_pipes(bridge, sandbox):
 
 
 def test_shell_on_a_terminal_follows_its_size_and_passes_ctrl_c(bridge, sandbox):
-    with contextlib.closing(Terminal(bridge, "shell", sandbox.id)) as terminal:
+    with Terminal(BINARY, "shell", sandbox.id, env=bridge.env) as terminal:
         os.write(terminal.fd, b"stty size\n")
         terminal.read_until(b"24 80")
         terminal.resize(31, 99)
@@ -161,9 +133,7 @@ def test_shell_on_a_terminal_follows_its_size_and_passes_ctrl_c(bridge, sandbox)
 
 
 def test_ending_shell_ends_its_command(bridge, sandbox):
-    with contextlib.closing(
-        Terminal(bridge, "shell", sandbox.id, "-c", "echo go; sleep 600")
-    ) as run:
+    with Terminal(BINARY, "shell", sandbox.id, "-c", "echo go; sleep 600", env=bridge.env) as run:
         run.read_until(b"go")
         run.process.terminate()
         assert run.process.wait(60) == -signal.SIGTERM

@@ -16,6 +16,7 @@ import pytest
 import cellbridge
 from cellbridge import AsyncCodeInterpreter, CodeInterpreter
 from harness import IS_ROOT, ROOT, free_port, wait_until
+from supervised import wait_for
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 BAR_CHART = """
@@ -50,7 +51,7 @@ def test_a_cell_gives_its_value_output_and_error(shared):
 
 
 def test_output_arrives_while_the_cell_runs(shared):
-    code = "import os, time\nprint('go')\nwhile not os.path.exists('/tmp/seen'): time.sleep(0.01)"
+    code = "print('go')\n" + wait_for("/tmp/seen")
     execution = shared.notebook.exec_cell(
         code, timeout=60, on_stdout=lambda _: shared.filesystem.write("/tmp/seen", "")
     )

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browser import browser  # noqa: F401
+from supervised import wait_for
 
 pytestmark = pytest.mark.full
 expect.set_options(timeout=60_000)
@@ -143,8 +144,7 @@ def test_markdown_is_set_and_its_markup_stays_text(page, bridge, sandbox):
 def test_a_running_cell_is_followed_across_a_restart_of_the_bridge(page, own_bridge):
     sandbox = own_bridge.create()
     sign_in(page, own_bridge, sandbox)
-    wait = "while not os.path.exists('go'): time.sleep(0.01)"
-    run_cell(page, f"import os, time\nprint('before')\n{wait}\nprint('after')")
+    run_cell(page, f"print('before')\n{wait_for('go')}print('after')")
     expect(page.locator(".stdout")).to_have_text("before")
     own_bridge.signal(9)
     expect(page.get_by_text("Reconnecting")).to_be_visible()

@@ -12,7 +12,8 @@ from urllib.parse import quote, urlencode
 import pytest
 
 from harness import wait_until
-from lifetime_helpers import LIGHT, connect, folder, info, new, post, seconds_left, upload
+from host import folder
+from lifetime_helpers import LIGHT, connect, info, new, post, seconds_left, upload
 
 NO_KEY = {"X-API-Key": None}
 

@@ -19,18 +19,8 @@ from pathlib import Path
 import pytest
 
 from harness import Execution, Sandbox, wait_until
-from lifetime_helpers import (
-    LIGHT,
-    cgroups_of,
-    descendants,
-    download,
-    kill_and_wait,
-    new,
-    post,
-    reboot,
-    supervisor_pid,
-    upload,
-)
+from host import cgroups_of, descendants, kill_and_wait, reboot, supervisor_pid
+from lifetime_helpers import LIGHT, download, new, post, upload
 
 SEED = int(os.environ.get("CELLBRIDGE_SEED", "7"))
 # A crash may cut one attempt off, and the next may be the one that is told of it.
@@ -157,7 +147,7 @@ def kill_kernels(_bridge, sandbox):
 
 def verify_and_kill_forks(bridge, before, parent, replies):
     """A fork that was acknowledged must be there, and any that is there must be whole."""
-    listed = {row["sandboxID"] for row in bridge.request("GET", "/v2/sandboxes").json}
+    listed = bridge.sandbox_ids()
     rows = [row for reply in replies if reply.status == 201 for row in reply.json]
     assert {row["sandbox"]["sandboxID"] for row in rows if "sandbox" in row} <= listed
     for fork_id in listed - {parent.sandbox.id}:

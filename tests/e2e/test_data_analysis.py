@@ -5,6 +5,8 @@ import pytest
 import harness
 import lifetime_helpers
 import local_packages
+from lifetime_helpers import post
+from supervised import restart
 
 EXAMPLE = harness.ROOT / "examples" / "untidy_spreadsheet"
 
@@ -66,8 +68,8 @@ def test_pip_installs_into_one_sandbox_for_as_long_as_it_lasts(bridge, sandbox, 
     bash(sandbox, f"pip install --no-index {wheel.name}")
     assert sandbox.value("greeting.WORD", "import greeting") == "hello"
 
-    bridge.request("POST", f"{sandbox.path}/hibernate", {}).expect(200, 204)
-    bridge.request("POST", f"{sandbox.path}/connect", {}).expect(200, 201)
+    post(sandbox, "hibernate").expect(200, 204)
+    post(sandbox, "connect").expect(200, 201)
     assert sandbox.shell("python -c 'import greeting; print(greeting.WORD)'") == (0, "hello")
     with bridge.create() as other:
         assert other.execute("import greeting").error["name"] == "ModuleNotFoundError"
@@ -80,7 +82,7 @@ def test_an_upgrade_of_a_preloaded_package_shows_after_a_restart(bridge, sandbox
     before = sandbox.value("cycler.__version__", "import cycler", context_id=context)
     upload(sandbox, wheel)
     bash(sandbox, f"pip install --no-index --no-deps {wheel.name}")
-    sandbox.request("POST", f"/contexts/{context}/restart").expect(200, 204)
+    restart(sandbox, context)
     assert sandbox.value("cycler.__version__", "import cycler", context_id=context) == "99.0"
     with bridge.create() as other:
         assert other.value("cycler.__version__", "import cycler") == before

@@ -1,3 +1,5 @@
+"""`cellbridge doctor`."""
+
 import json
 
 import pytest

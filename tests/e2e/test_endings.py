@@ -5,12 +5,14 @@ import time
 import pytest
 
 from harness import wait_until
+from lifetime_helpers import post
 from supervised import (
     CRASH,
     contexts,
     ending,
     executions,
     finish,
+    interrupt,
     open_gate,
     replay,
     wait_for,
@@ -113,9 +115,9 @@ def test_a_deadline_stands_still_while_the_sandbox_is_paused(bridge, sandbox):
     with sandbox.stream(wait_for("/tmp/gate") + "1", timeout_ms=4000, detach=True) as stream:
         execution_id = stream.until("execution")["id"]
         stream.until("number_of_executions")
-    bridge.request("POST", sandbox.path + "/pause").expect(204)
+    post(sandbox, "pause").expect(204)
     time.sleep(4.2)
-    bridge.request("POST", sandbox.path + "/connect", {"timeout": 0}).expect(201)
+    post(sandbox, "connect", timeout=0).expect(201)
     open_gate(sandbox, "/tmp/gate")
     assert ending(replay(sandbox, execution_id))["status"] == "ok"
 
@@ -177,9 +179,9 @@ def test_anybody_can_interrupt_a_context(sandbox):
         stream.until("stdout")
         context = contexts(sandbox)[0]
         assert context["state"] == "busy"
-        sandbox.request("POST", f"/contexts/{context['id']}/interrupt").expect(204)
+        interrupt(sandbox, context["id"])
         assert finish(stream).error["name"] == "KeyboardInterrupt"
-    sandbox.request("POST", f"/contexts/{context['id']}/interrupt").expect(204)
+    interrupt(sandbox, context["id"])
     assert sandbox.run("time.sleep(0.05); 1").text == "1"
 
 

@@ -11,15 +11,17 @@ import nbformat
 import pytest
 
 from harness import wait_until
-from lifetime_helpers import folder, supervisor_pid
+from host import folder, process_status, supervisor_pid
+from lifetime_helpers import post
 from supervised import (
     contexts,
+    default_context,
     ending,
     executions,
     finish,
     open_gate,
-    process_status,
     replay,
+    restart,
     wait_for,
 )
 
@@ -87,7 +89,7 @@ def test_many_contexts_are_made_and_restarted_at_once(sandbox, count):
     def make_and_restart(number):
         context_id = sandbox.new_context()
         sandbox.run(f"x = {number}", context_id=context_id)
-        sandbox.request("POST", f"/contexts/{context_id}/restart").expect(200)
+        restart(sandbox, context_id)
         return sandbox.run("'x' in dir()", context_id=context_id).text
 
     with ThreadPoolExecutor(count) as pool:
@@ -173,7 +175,7 @@ def test_a_notebook_shows_what_a_front_end_would_be_left_with(sandbox):
     sandbox.run("'elsewhere'", context_id=sandbox.new_context())
     sandbox.run("import pandas; pandas.DataFrame({'é': [1]})")
     sandbox.execute("1 / 0")
-    reply = sandbox.request("GET", f"/contexts/{contexts(sandbox)[0]['id']}/notebook").expect(200)
+    reply = sandbox.request("GET", f"/contexts/{default_context(sandbox)}/notebook").expect(200)
     nbformat.validate(reply.json)
     updated, table, failed = reply.json["cells"]
     assert updated["source"] == UPDATES
@@ -185,7 +187,7 @@ def test_a_notebook_shows_what_a_front_end_would_be_left_with(sandbox):
 
 def test_a_paused_sandbox_can_be_looked_at_and_stays_paused(bridge, sandbox):
     execution_id = sandbox.run("print('kept')").events[0]["id"]
-    bridge.request("POST", sandbox.path + "/pause").expect(204)
+    post(sandbox, "pause").expect(204)
     assert replay(sandbox, execution_id).stdout == "kept\n"
     assert len(contexts(sandbox)) == 2
     assert bridge.request("GET", sandbox.path).json["state"] == "paused"
@@ -240,16 +242,16 @@ def test_a_full_queue_refuses_more_and_then_takes_cells_again(sandbox):
     with sandbox.stream("print()\n" + wait_for("/never")) as ahead:
         ahead.until("stdout")
         assert [submit(code) for _ in range(17)] == [200] * 16 + [429]
-        sandbox.request("POST", f"/contexts/{contexts(sandbox)[0]['id']}/restart").expect(200)
+        restart(sandbox, default_context(sandbox))
     assert sandbox.run("1 + 1").text == "2"
 
 
 def test_a_sandbox_with_the_most_contexts_refuses_another(bridge, sandbox):
-    bridge.request("POST", sandbox.path + "/hibernate").expect(200)
+    post(sandbox, "hibernate").expect(200)
     with (folder(sandbox) / "contexts.jsonl").open("a") as stored:
         for _ in range(254):
             print(json.dumps({"id": str(uuid.uuid4()), "language": "python"}), file=stored)
-    bridge.request("POST", sandbox.path + "/connect", {"timeout": 0}).expect(200, 201)
+    post(sandbox, "connect", timeout=0).expect(200, 201)
     assert "256" in sandbox.request("POST", "/contexts", {}).expect(429).json["message"]
     last = contexts(sandbox)[-1]
     assert (contexts(sandbox)[0]["default"], last["default"]) == (True, False)

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from lifetime_helpers import supervisor_pid
-from supervised import ending, finish, process_status
+from host import process_status, supervisor_pid
+from supervised import ending, finish, interrupt
 
 SCRIPT = (Path(__file__).parent / "scripted_kernel.py").read_text()
 KERNELS = {
@@ -78,7 +78,7 @@ def test_a_signal_interrupts_and_an_error_known_only_to_the_reply_is_kept(sandbo
     with sandbox.stream("import time; print(1); time.sleep(600)", language="scripted") as stream:
         context_id = stream.until("execution")["context_id"]
         stream.until("stdout")
-        sandbox.request("POST", f"/contexts/{context_id}/interrupt").expect(204)
+        interrupt(sandbox, context_id)
         assert finish(stream).error["name"] == "Interrupted"
     reply = {"status": "error", "ename": "Odd", "evalue": "v", "traceback": ["\x1b[31ma", "b"]}
     failed = script(sandbox, f"turn['reply'] = {reply!r}").error
@@ -86,7 +86,6 @@ def test_a_signal_interrupts_and_an_error_known_only_to_the_reply_is_kept(sandbo
 
 
 def test_a_prompt_that_nobody_can_answer_gets_the_end_of_input(sandbox):
-    script(sandbox, "import time; time.sleep(0.3)")
     asked = script(
         sandbox, "send('stdin', 'input_request', {}); print(receive('stdin')[2]['value'])"
     )
@@ -157,8 +156,11 @@ def test_a_message_that_never_ends_costs_its_kernel_and_not_the_supervisor(sandb
     flooded = script(
         sandbox,
         "import socket, time\n"
-        "zmq.zmq_close(sockets['stdin']); time.sleep(0.5)\n"
-        "peer, _ = socket.create_server(('127.0.0.1', config['stdin_port'])).accept()\n"
+        "zmq.zmq_close(sockets['stdin'])\n"
+        "for _ in range(12_000):\n"
+        "    try: server = socket.create_server(('127.0.0.1', config['stdin_port'])); break\n"
+        "    except OSError: time.sleep(0.005)\n"
+        "peer, _ = server.accept()\n"
         "peer.sendall((b'\\xff' + bytes(8) + b'\\x7f\\x03\\x00NULL').ljust(64, b'\\0'))\n"
         "ready = b'\\x05READY\\x0bSocket-Type\\0\\0\\0\\x06ROUTER'\n"
         "peer.sendall(bytes([4, len(ready)]) + ready)\n"

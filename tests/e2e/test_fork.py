@@ -3,10 +3,9 @@
 import os
 import signal
 
-import pytest
-
 import harness
-from lifetime_helpers import LIGHT, connect, download, folder, fork, info, new, post, state, upload
+from host import folder
+from lifetime_helpers import LIGHT, connect, download, fork, info, new, post, state, upload
 
 AWKWARD_FILES = """
 import os, shutil, socket
@@ -58,7 +57,6 @@ def test_a_paused_sandbox_forks_into_sixteen_independent_copies(bridge):
         assert parent.value("[items, open('file').read()]") == [[1], "parent"]
 
 
-@pytest.mark.parametrize("ordinary_user", [False, True])
 def test_a_fork_has_the_very_same_files(start_bridge, ordinary_user):
     bridge = start_bridge(*LIGHT, ordinary_user=ordinary_user)
     outside = bridge.home / "outside"

@@ -5,17 +5,15 @@ import http.client
 import os
 import shutil
 import socket
-import struct
 import threading
 
 import pytest
 
 import harness
 import lying_init
-from lifetime_helpers import LIGHT, folder, new, post, supervisor_pid
-from lying_init import frame
-
-JSON, DATA, END, ERROR = 1, 2, 3, 4
+from host import folder, supervisor_pid
+from lifetime_helpers import LIGHT, new, post
+from lying_init import DATA, END, ERROR, JSON, frame
 
 
 @contextlib.contextmanager
@@ -74,7 +72,7 @@ def test_a_download_cannot_pass_its_stated_size_or_fall_short_unnoticed(sandbox)
 
 def test_the_server_takes_no_descriptor(sandbox):
     read_end, write_end = os.pipe()
-    with impostor(sandbox, struct.pack("=IHH", 2, END, 1) + b"{}", [write_end]):
+    with impostor(sandbox, frame(END, b"{}", fd_count=1), [write_end]):
         sandbox.request("POST", "/process.Process/List", {}).expect(200)
     os.close(write_end)
     with open(read_end, "rb") as pipe:

@@ -2,23 +2,16 @@
 
 import os
 import shutil
-import subprocess
 import sys
 
 import pytest
 from PIL import Image
 
-from harness import BUILD, IS_ROOT, ROOT, TEMPLATES
+from harness import BUILD, IS_ROOT, ROOT, TEMPLATES, run
 
 pytestmark = pytest.mark.full
 
 CHART = "import matplotlib.pyplot as plt; plt.plot([1, 4, 9]); plt.show()"
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, f"{done.stdout}\n{done.stderr}"
-    return done
 
 
 def make(*arguments):

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import harness
+from host import folder
+from lifetime_helpers import post
 
 SECRET = "canary-3f9a1c"
 STATUS = "dict(line.rstrip().partition(':\\t')[::2] for line in open('/proc/self/status'))"
@@ -16,11 +18,10 @@ STATUS = "dict(line.rstrip().partition(':\\t')[::2] for line in open('/proc/self
 COLD = {"PYTHONHASHSEED": "7"}
 
 
-@pytest.fixture(scope="module", params=["own user", "ordinary user"][: 1 + harness.IS_ROOT])
-def bridge(request):
-    ordinary = request.param == "ordinary user"
-    with harness.Bridge(env={"HOST_SECRET": SECRET}, ordinary_user=ordinary) as started:
-        started.has_uids = harness.IS_ROOT and not ordinary
+@pytest.fixture(scope="module")
+def bridge(ordinary_user):
+    with harness.Bridge(env={"HOST_SECRET": SECRET}, ordinary_user=ordinary_user) as started:
+        started.has_uids = harness.IS_ROOT and not ordinary_user
         yield started
 
 
@@ -70,7 +71,7 @@ def test_host_files_and_other_sandboxes_are_out_of_sight(bridge, sandbox):
 
 def test_the_root_is_writable_and_lies_on_disk(bridge, sandbox):
     sandbox.run("import os; os.mkdir('/data'); open('/tmp/kept', 'w').write('here')")
-    files = bridge.state_dir / "sandboxes" / sandbox.id / "files"
+    files = folder(sandbox) / "files"
     assert (files / "tmp/kept").read_text() == "here"
     assert (files / "data").is_dir()
 
@@ -87,7 +88,7 @@ def test_the_zygotes_interpreter_cannot_be_changed(sandbox):
 def test_host_uids(bridge, sandbox):
     def owner_on_host(box):
         box.run("open('/tmp/mine', 'w').close()")
-        return (bridge.state_dir / "sandboxes" / box.id / "files/tmp/mine").stat().st_uid
+        return (folder(box) / "files/tmp/mine").stat().st_uid
 
     with bridge.create() as other:
         owners = {owner_on_host(sandbox), owner_on_host(other)}
@@ -184,10 +185,10 @@ socket.create_server(('0.0.0.0', 80)).close()
 
 def test_a_link_left_at_a_mount_point_is_not_followed(bridge, sandbox):
     sandbox.run("1")
-    bridge.request("POST", f"{sandbox.path}/hibernate").expect(200)
-    planted = bridge.state_dir / "sandboxes" / sandbox.id / "files/dev"
+    post(sandbox, "hibernate").expect(200)
+    planted = folder(sandbox) / "files/dev"
     planted.symlink_to(bridge.home)
-    reply = bridge.request("POST", f"{sandbox.path}/connect", {})
+    reply = post(sandbox, "connect")
     assert reply.status >= 400 and "mount /dev" in reply.json["message"]
     assert not Path(bridge.home / "shm").exists()
 

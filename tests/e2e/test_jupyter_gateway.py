@@ -4,25 +4,22 @@ import contextlib
 import datetime
 import signal
 import struct
-import subprocess
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 import harness
+from harness import JS, NODE, run
 from jupyter_clients import V1, Channels
+from lifetime_helpers import post
+from supervised import default_context
 
-JS = harness.ROOT / "tests/e2e/js"
 both_framings = pytest.mark.parametrize("protocol", [None, V1], ids=["legacy", "v1"])
 
 
 def kernels(bridge):
     return {model["id"]: model for model in bridge.request("GET", "/api/kernels").expect(200).json}
-
-
-def default_context(sandbox):
-    return sandbox.request("GET", "/contexts").json[0]["id"]
 
 
 @pytest.fixture
@@ -32,8 +29,7 @@ def open_channels(sandbox):
 
 @pytest.mark.parametrize("framing", ["legacy", "v1"])
 def test_jupyterlab_services_drives_a_kernel(bridge, framing):
-    command = [JS / "node_modules/.bin/node", JS / "gateway.mjs", bridge.url, bridge.api_key]
-    done = subprocess.run([*command, framing], capture_output=True, text=True, timeout=100)
+    done = run(NODE, JS / "gateway.mjs", bridge.url, bridge.api_key, framing, timeout=100)
     assert done.stdout.endswith("done\n"), done.stdout + done.stderr
 
 
@@ -81,7 +77,7 @@ def test_a_hibernated_context_is_found_by_a_new_server(start_bridge):
 
 def test_a_fork_is_reached_by_naming_its_sandbox(bridge, sandbox):
     path = f"/api/kernels/{default_context(sandbox)}"
-    forked = bridge.request("POST", f"{sandbox.path}/fork", {}).expect(201).json[0]["sandbox"]
+    forked = post(sandbox, "fork").expect(201).json[0]["sandbox"]
     with harness.Sandbox(bridge, forked) as fork:
         assert bridge.request("GET", path).json["sandbox_id"] == sandbox.id
         assert bridge.request("GET", f"{path}?sandbox={fork.id}").json["sandbox_id"] == fork.id

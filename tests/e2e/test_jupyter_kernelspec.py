@@ -9,18 +9,15 @@ import sys
 import tempfile
 from unittest import mock
 
+import jupyter_kernel_test
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
 import harness
-import test_kernel_alone as alone
+from conformance import Samples
 from harness import wait_until
 from jupyter_clients import Launched, install_kernelspecs
-
-
-def sandbox_ids(bridge):
-    return {info["sandboxID"] for info in bridge.request("GET", "/v2/sandboxes").expect(200).json}
 
 
 @pytest.fixture
@@ -31,9 +28,9 @@ def launch(bridge, tmp_path):
         specs = install_kernelspecs(tmp_path / ".prefix", *options)
         return Launched(specs, tmp_path, env or bridge.env, **manager_options)
 
-    before = sandbox_ids(bridge)
+    before = bridge.sandbox_ids()
     yield start
-    wait_until(lambda: sandbox_ids(bridge) <= before, "the kernel's sandbox to go")
+    wait_until(lambda: bridge.sandbox_ids() <= before, "the kernel's sandbox to go")
 
 
 @pytest.fixture(scope="module")
@@ -45,12 +42,12 @@ def installed(bridge, tmp_path_factory):
 
 @pytest.mark.full
 @pytest.mark.usefixtures("installed")
-class TestConformance(alone.Samples, alone.jupyter_kernel_test.KernelTests):
+class TestConformance(Samples, jupyter_kernel_test.KernelTests):
     kernel_name = "cellbridge-python"
 
 
 @pytest.mark.usefixtures("installed")
-class TestWelcome(alone.jupyter_kernel_test.IopubWelcomeTests):
+class TestWelcome(jupyter_kernel_test.IopubWelcomeTests):
     kernel_name = "cellbridge-python"
     support_iopub_welcome = True
 
@@ -89,24 +86,24 @@ def test_restart_clears_variables_and_keeps_files(launch, now, transport):
 
 
 def test_shutdown_deletes_the_sandbox_before_it_returns(launch, bridge):
-    before = sandbox_ids(bridge)
+    before = bridge.sandbox_ids()
     with launch():
-        (made,) = sandbox_ids(bridge) - before
-    assert made not in sandbox_ids(bridge)
+        (made,) = bridge.sandbox_ids() - before
+    assert made not in bridge.sandbox_ids()
 
 
 @pytest.mark.full
 def test_a_killed_launcher_leaves_no_sandbox(launch, bridge):
-    before = sandbox_ids(bridge)
+    before = bridge.sandbox_ids()
     kernel = launch()
-    (made,) = sandbox_ids(bridge) - before
+    (made,) = bridge.sandbox_ids() - before
     kernel.client.stop_channels()
     kernel.manager.shutdown_kernel(now=True)
-    wait_until(lambda: made not in sandbox_ids(bridge))
+    wait_until(lambda: made not in bridge.sandbox_ids())
 
 
 def test_the_kernel_ends_with_the_jupyter_that_started_it(installed, bridge, tmp_path):
-    before = sandbox_ids(bridge)
+    before = bridge.sandbox_ids()
     script = (
         "import jupyter_client.manager as m, os\n"
         "kept = m.start_new_kernel(kernel_name='cellbridge-python')\n"
@@ -115,36 +112,33 @@ def test_the_kernel_ends_with_the_jupyter_that_started_it(installed, bridge, tmp
     # The output ends only once the launcher and its guardian have gone too.
     env = os.environ | {"TMPDIR": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=100, env=env)
-    assert done.stdout == b"started\n" and sandbox_ids(bridge) <= before
+    assert done.stdout == b"started\n" and bridge.sandbox_ids() <= before
 
 
 def test_a_failed_download_keeps_the_sandbox(launch, bridge, tmp_path):
     (tmp_path / "out").write_text("a file, where a folder is to go")
-    before = sandbox_ids(bridge)
+    before = bridge.sandbox_ids()
     with launch("--download", "out") as kernel:
         kernel.run("!mkdir out; echo result > out/r.txt")
-    (kept,) = sandbox_ids(bridge) - before
+    (kept,) = bridge.sandbox_ids() - before
     bridge.request("DELETE", f"/sandboxes/{kept}").expect(204)
 
 
 def test_a_killed_sandbox_ends_the_kernel_and_a_restart_begins_afresh(launch, bridge):
-    before = sandbox_ids(bridge)
+    before = bridge.sandbox_ids()
     with launch() as kernel:
-        (made,) = sandbox_ids(bridge) - before
+        (made,) = bridge.sandbox_ids() - before
         bridge.request("DELETE", f"/sandboxes/{made}").expect(204)
         wait_until(lambda: not kernel.manager.is_alive())
         kernel.restart(now=True)
         assert kernel.run("1 + 1").text == "2"
 
 
-def test_with_no_bridge_a_private_one_comes_and_goes(launch, tmp_path):
-    env = {name: value for name, value in os.environ.items() if name != "CELLBRIDGE_URL"}
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        env |= {"CELLBRIDGE_STATE_DIR": str(tmp_path / "none"), "TMPDIR": folder}
-        with launch(env=env) as kernel:
-            assert kernel.run("import os; os.getcwd()").text == "'/home/user'"
-            assert os.listdir(folder)
-        assert os.listdir(folder) == []
+def test_with_no_bridge_a_private_one_comes_and_goes(launch, no_bridge):
+    with launch(env=no_bridge.env) as kernel:
+        assert kernel.run("import os; os.getcwd()").text == "'/home/user'"
+        assert os.listdir(no_bridge.folder)
+    assert os.listdir(no_bridge.folder) == []
 
 
 def test_named_files_go_in_and_come_out_under_their_own_paths(launch, bridge, tmp_path):

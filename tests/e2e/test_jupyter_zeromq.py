@@ -3,8 +3,6 @@
 import contextlib
 import json
 import os
-import pty
-import select
 import signal
 import stat
 import subprocess
@@ -18,8 +16,10 @@ import zmq
 from jupyter_client.session import Session
 
 from harness import BINARY, wait_until
+from host import folder
 from jupyter_clients import Attached
 from lone_kernel import TIMEOUT
+from terminal import Terminal
 
 
 @pytest.fixture
@@ -193,7 +193,7 @@ def test_a_keyless_message_that_never_ends_costs_only_its_sender(sandbox, connec
 @pytest.mark.full
 def test_a_subscriber_that_stops_reading_is_dropped_and_stalls_nobody(sandbox, connection_file):
     path = connection_file(sandbox)
-    log = sandbox.bridge.state_dir / "sandboxes" / sandbox.id / "supervisor.log"
+    log = folder(sandbox) / "supervisor.log"
     stalled = raw_socket(path, zmq.SUB, "iopub", rcvhwm=1, subscribe=b"")
     with stalled as subscriber, Attached(path) as reader:
         subscriber.recv_multipart()
@@ -210,23 +210,8 @@ def test_a_result_of_150_mb_reaches_a_client_that_reads(sandbox, connection_file
 def test_jupyter_console_attaches(sandbox, connection_file, tmp_path):
     sandbox.run("by_agent = 1234")
     command = [sys.executable, "-m", "jupyter_console", "--simple-prompt", "--existing"]
-    terminal, its_end = pty.openpty()
-    console = subprocess.Popen(
-        [*command, connection_file(sandbox)],
-        stdin=its_end,
-        stdout=its_end,
-        stderr=its_end,
-        env=os.environ | {"HOME": str(tmp_path)},
-    )
-    try:
-        os.write(terminal, b"by_console = by_agent * 2; by_console\n")
-        shown = b""
-        while b"2468" not in shown:
-            assert select.select([terminal], [], [], TIMEOUT)[0], shown
-            shown += os.read(terminal, 4096)
-    finally:
-        console.kill()
-        console.wait()
-        os.close(terminal)
-        os.close(its_end)
+    env = os.environ | {"HOME": str(tmp_path)}
+    with Terminal(*command, connection_file(sandbox), env=env) as console:
+        os.write(console.fd, b"by_console = by_agent * 2; by_console\n")
+        console.read_until(b"2468")
     assert sandbox.run("by_console").text == "2468"

@@ -15,6 +15,7 @@ from jupyter_client.session import Session
 
 import harness
 import lone_kernel
+from conformance import Samples
 from lone_kernel import TIMEOUT, LoneKernel
 
 pytestmark = pytest.mark.unsanitized
@@ -29,30 +30,6 @@ class FindsTheKernel:
         lone_kernel.install_kernelspec(Path(folder))
         cls.enterClassContext(mock.patch.dict(os.environ, JUPYTER_PATH=folder))
         super().setUpClass()
-
-
-class Samples:
-    language_name = "python"
-    file_extension = ".py"
-    code_hello_world = "print('hello, world')"
-    code_stderr = "import sys; print('trouble', file=sys.stderr)"
-    completion_samples = [{"text": "zi", "matches": {"zip"}}]
-    complete_code_samples = ["1", "def f(x):\n    return x\n\n"]
-    incomplete_code_samples = ["print('''open", "for n in range(3):"]
-    invalid_code_samples = ["import = 7q"]
-    code_page_something = "sorted?"
-    code_generate_error = "raise ValueError('no')"
-    code_execute_result = [
-        {"code": "40 + 2", "result": "42"},
-        {"code": "[1] * 2", "result": "[1, 1]"},
-    ]
-    code_display_data = [
-        {"code": "from IPython.display import HTML; display(HTML('<i>a</i>'))", "mime": "text/html"}
-    ]
-    code_history_pattern = "40 + ?"
-    supported_history_operations = ("tail", "range", "search")
-    code_inspect_sample = "sorted"
-    code_clear_output = "from IPython.display import clear_output; clear_output()"
 
 
 class TestConformance(Samples, FindsTheKernel, jupyter_kernel_test.KernelTests):
@@ -270,7 +247,7 @@ def test_a_bad_connection_file_is_named(tmp_path):
     (tmp_path / "k.json").write_text('{"ip": "127.0.0.1"}')
     done = subprocess.run(
         [sys.executable, "-B", "-m", "cellbridge_kernel", "-f", tmp_path / "k.json"],
-        env=os.environ | {"PYTHONPATH": str(harness.BUILD / "lib/cellbridge/runtime/python")},
+        env=os.environ | {"PYTHONPATH": str(harness.RUNTIME / "python")},
         capture_output=True,
         text=True,
     )

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import pytest
 from jupyter_client import BlockingKernelClient
 
+from supervised import interrupt, restart
+
 AWKWARD = "a'b\"\n\\$(x) `y` #{z} é€"
 
 
@@ -158,7 +160,7 @@ def test_an_interrupt_ends_the_cell_and_keeps_the_state(box, language, context):
     for _ in range(2):
         with box.stream(language.spin, context_id=context) as stream:
             stream.until("stdout")
-            box.request("POST", f"/contexts/{context}/interrupt").expect(200, 204)
+            interrupt(box, context)
             stream.until("error")
     assert box.run(language.print_next, context_id=context).stdout == "42\n"
 
@@ -186,7 +188,7 @@ def test_a_jupyter_client_shares_the_context(box, language, context):
 
 def test_a_restart_clears_the_state(box, language, context):
     box.run(language.assign, context_id=context)
-    box.request("POST", f"/contexts/{context}/restart").expect(200, 204)
+    restart(box, context)
     assert box.execute(language.print_next, context_id=context).error
     assert box.run(language.print_cwd, context_id=context).stdout == "/tmp\n"
 

@@ -5,18 +5,8 @@ import http.client
 import pytest
 
 from harness import Execution, wait_until
-from lifetime_helpers import (
-    await_state,
-    connect,
-    download,
-    folder,
-    info,
-    new,
-    post,
-    seconds_left,
-    state,
-    supervisor_pid,
-)
+from host import folder, supervisor_pid
+from lifetime_helpers import await_state, connect, download, info, new, post, seconds_left, state
 
 SLEEPER = "import os; os.system('sleep 1000 >/dev/null 2>&1 &')"
 

@@ -5,14 +5,16 @@ from pathlib import Path
 import pytest
 
 import harness
+from host import folder
+from lifetime_helpers import post
 
 MEMORY_MB = 256
 
 
-@pytest.fixture(scope="module", params=["own user", "ordinary user"][: 1 + harness.IS_ROOT])
-def bridge(request):
+@pytest.fixture(scope="module")
+def bridge(ordinary_user):
     limits = ["--default-memory-mb", MEMORY_MB, "--default-cpu-count", 1, "--max-processes", 64]
-    with harness.Bridge(*limits, ordinary_user=request.param == "ordinary user") as started:
+    with harness.Bridge(*limits, ordinary_user=ordinary_user) as started:
         yield started
 
 
@@ -55,16 +57,16 @@ except BlockingIOError:
 
 
 def test_pausing_stops_every_process(bridge, sandbox):
-    log = bridge.state_dir / "sandboxes" / sandbox.id / "files/tmp/ticks"
+    log = folder(sandbox) / "files/tmp/ticks"
     ticker = "while :; do echo >> /tmp/ticks; sleep 0.01; done"
     sandbox.run(f"import subprocess; subprocess.Popen({ticker!r}, shell=True);")
     harness.wait_until(log.exists, "the ticker")
-    bridge.request("POST", f"{sandbox.path}/pause", {}).expect(204)
+    post(sandbox, "pause").expect(204)
     ticks = log.stat().st_size
     with bridge.create() as other:
         other.run("import time; time.sleep(0.1)")
     assert log.stat().st_size == ticks
-    bridge.request("POST", f"{sandbox.path}/connect", {}).expect(201)
+    post(sandbox, "connect").expect(201)
     harness.wait_until(lambda: log.stat().st_size > ticks, "the ticker to go on")
 
 

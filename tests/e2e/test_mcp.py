@@ -18,12 +18,12 @@ from mcp.client.streamable_http import streamable_http_client
 from PIL import Image
 
 import harness
-from harness import BINARY, ROOT, wait_until
+from harness import BINARY, JS, NODE, wait_until
+from lifetime_helpers import post
 
 STATELESS = "2026-07-28"
 TOOLS = {"exec_cell", "run_command", "read_file", "write_file", "list_files", "restart"}
 CHART = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.savefig('a.png'); plt.show()"
-JS = ROOT / "tests/e2e/js"
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +116,7 @@ def test_the_python_sdk(bridge, transport, mode, version):
 @pytest.mark.parametrize("transport", ["http", "stdio"])
 @pytest.mark.parametrize("revision", ["stateless", "handshake"])
 def test_the_typescript_sdk(bridge, revision, transport):
-    command = [JS / "node_modules/.bin/node", JS / "mcp_client.mjs", revision, transport, BINARY]
+    command = [NODE, JS / "mcp_client.mjs", revision, transport, BINARY]
     seen = json.loads(subprocess.check_output(command, env=bridge.env, timeout=100))
     assert seen["version"] == (STATELESS if revision == "stateless" else None)
     assert set(seen["tools"]) == TOOLS
@@ -161,7 +161,7 @@ def test_callers_that_show_only_text_do_not_have_a_tables_rows_encoded(bridge, t
 
 def test_an_existing_sandbox_is_used_by_its_id_and_woken(bridge, talk, sandbox):
     sandbox.run("x = 5")
-    bridge.request("POST", f"{sandbox.path}/hibernate").expect(200)
+    post(sandbox, "hibernate").expect(200)
     assert talk.text("exec_cell", code="x", sandbox=sandbox.id) == "5\n"
     assert not bridge.request("GET", sandbox.path).json["hasDeadline"]
     sandbox.kill()

@@ -13,6 +13,7 @@ import threading
 import pytest
 
 import harness
+from lifetime_helpers import post
 
 pytestmark = pytest.mark.full
 
@@ -175,8 +176,8 @@ def test_a_new_policy_takes_effect_at_once_and_outlasts_hibernation(bridge, sand
     assert reached(sandbox, PUBLIC) == [PUBLIC]
     bridge.request("PUT", f"{sandbox.path}/network", {"denyOut": [PUBLIC]}).expect(204)
     assert reached(sandbox, PUBLIC, OTHER_PUBLIC) == [OTHER_PUBLIC]
-    bridge.request("POST", f"{sandbox.path}/hibernate").expect(200)
-    bridge.request("POST", f"{sandbox.path}/connect", {}).expect(201)
+    post(sandbox, "hibernate").expect(200)
+    post(sandbox, "connect").expect(201)
     sandbox.execute("pass")
     assert reached(sandbox, PUBLIC, OTHER_PUBLIC) == [OTHER_PUBLIC]
 

@@ -17,6 +17,7 @@ from websockets.sync.client import connect
 import harness
 from cellbridge import AsyncCodeInterpreter, CodeInterpreter
 from harness import ROOT, free_port, wait_until
+from supervised import wait_for
 
 pytestmark = pytest.mark.full
 
@@ -76,7 +77,7 @@ def front(tmp_path_factory):
 
 
 def test_output_streams_and_outlasts_a_restart_of_the_bridge(front):
-    code = "import os, time\nprint(1)\nwhile not os.path.exists('go'): time.sleep(0.01)\nprint(2)"
+    code = f"print(1)\n{wait_for('go')}print(2)"
     with CodeInterpreter() as sandbox:
 
         def come_back():

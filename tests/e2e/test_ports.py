@@ -10,6 +10,7 @@ from e2b import Sandbox
 from websockets.sync.client import connect
 
 from browser import browser  # noqa: F401
+from lifetime_helpers import post
 
 PORT = 8123
 TRAFFIC = "E2B-Traffic-Access-Token"
@@ -196,7 +197,7 @@ def test_a_closed_port_and_a_gone_sandbox_are_told_apart(site, bridge):
 def test_a_paused_sandbox_wakes_for_a_visit_only_if_it_may(bridge, auto_resume):
     with bridge.create(autoPause=True, autoResume={"enabled": auto_resume}) as sandbox:
         sandbox.run(SERVER)
-        bridge.request("POST", f"{sandbox.path}/pause", {}).expect(204)
+        post(sandbox, "pause").expect(204)
         visit(sandbox).expect(200 if auto_resume else 502)
 
 

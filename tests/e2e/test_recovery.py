@@ -7,16 +7,18 @@ import time
 import pytest
 
 from harness import wait_until
-from lifetime_helpers import connect, folder, supervisor_pid
+from host import folder, kill_supervisor, supervisor_pid
+from lifetime_helpers import connect, hibernate, post
 from supervised import (
     CRASH,
     contexts,
+    default_context,
     ending,
     executions,
     finish,
-    kill_supervisor,
     open_gate,
     replay,
+    restart,
     wait_for,
     wait_for_checkpoint,
 )
@@ -28,10 +30,6 @@ CHECKPOINTS = "/var/lib/cellbridge/checkpoints"
 def save(sandbox, code):
     sandbox.run(code)
     wait_for_checkpoint(sandbox)
-
-
-def hibernate(sandbox):
-    return sandbox.bridge.request("POST", sandbox.path + "/hibernate").expect(200).json
 
 
 def kill_idle_kernel(sandbox, pid):
@@ -130,7 +128,7 @@ def test_hibernation_interrupts_a_running_cell_and_saves_its_work(sandbox):
 
 def test_a_failed_save_refuses_hibernation_and_loses_nothing(sandbox):
     sandbox.run(f"x = 1\n!mkdir -p {CHECKPOINTS} && chmod -R a-w {CHECKPOINTS}")
-    refusal = sandbox.bridge.request("POST", sandbox.path + "/hibernate").expect(409)
+    refusal = post(sandbox, "hibernate").expect(409)
     assert "could not be saved" in refusal.json["message"]
     sandbox.run(f"x += 1\n!chmod -R u+w {CHECKPOINTS}")
     hibernate(sandbox)
@@ -186,7 +184,7 @@ def test_a_checkpoint_that_kills_two_kernels_causes_no_loop(sandbox):
 
 def test_a_restart_clears_the_checkpoint_too(sandbox):
     save(sandbox, "x = 1")
-    sandbox.request("POST", f"/contexts/{contexts(sandbox)[0]['id']}/restart").expect(200)
+    restart(sandbox, default_context(sandbox))
     assert ending(sandbox.execute(CRASH))["variables"] == "lost"
     assert sandbox.run("'x' in dir()").text == "False"
     stored = folder(sandbox) / "files" / CHECKPOINTS[1:]
@@ -207,7 +205,7 @@ def test_a_long_cell_is_saved_even_if_the_next_follows_at_once(sandbox):
 def test_under_random_disruption_every_cell_ends_and_no_rollback_goes_untold(sandbox):
     """Each cell adds one to a counter, so any value out of turn shows an untold rollback."""
     chance = random.Random(7)
-    context = f"/contexts/{contexts(sandbox)[0]['id']}"
+    context = f"/contexts/{default_context(sandbox)}"
     helper = sandbox.new_context()
     count = "import os, time; n = globals().get('n', 0) + 1; print(n, os.getpid()); time.sleep(%s)"
     expected = 1
@@ -240,14 +238,13 @@ def test_a_report_too_long_to_send_says_how_much_it_leaves_out(sandbox):
 
 
 def test_what_a_thread_does_after_a_checkpoint_survives_hibernation(sandbox):
-    work = (
-        wait_for("/tmp/gate") + "x = 2; print('between'); time.sleep(0.2); open('/tmp/done', 'w')"
-    )
+    work = wait_for("/tmp/gate") + "x = 2; print('be' + 'tween')"
     save(
         sandbox, f"import threading; x = 1\nthreading.Timer(0, exec, [{work!r}, globals()]).start()"
     )
     open_gate(sandbox, "/tmp/gate")
-    wait_until(lambda: sandbox.request("GET", "/files?path=/tmp/done").status == 200)
+    (log,) = (folder(sandbox) / "executions.v1").iterdir()
+    wait_until(lambda: b"between\n" in log.read_bytes(), "the output to be logged")
     hibernate(sandbox)
     connect(sandbox)
     after = sandbox.run("x")

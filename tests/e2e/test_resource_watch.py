@@ -8,27 +8,18 @@ import pytest
 
 import harness
 from harness import wait_until
-from lifetime_helpers import (
-    LIGHT,
-    connect,
-    descendants,
-    download,
-    folder,
-    new,
-    post,
-    supervisor_pid,
-    upload,
-)
+from host import bridge_on_small_disk, descendants, folder, supervisor_pid
+from lifetime_helpers import LIGHT, connect, download, new, post, upload
 from supervised import contexts, wait_for_checkpoint
 
 LIMIT_MB = 32
 FILL = "for _ in range(400): file.write(bytes(1 << 20)); time.sleep(0.002)\ntime.sleep(30)"
 
 
-@pytest.fixture(scope="module", params=["own user", "ordinary user"][: 1 + harness.IS_ROOT])
-def bridge(request):
+@pytest.fixture(scope="module")
+def bridge(ordinary_user):
     limits = ["--default-disk-mb", LIMIT_MB, "--default-memory-mb", 256]
-    with harness.Bridge(*LIGHT, *limits, ordinary_user=request.param == "ordinary user") as started:
+    with harness.Bridge(*LIGHT, *limits, ordinary_user=ordinary_user) as started:
         yield started
 
 
@@ -40,15 +31,8 @@ def sandbox(bridge):
 
 @pytest.fixture
 def small_host(tmp_path):
-    """A bridge whose state folder is on a file system of 600 MB at tmp_path."""
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=600m", "small", tmp_path], check=True)
-    try:
-        bridge = harness.Bridge(*LIGHT)
-        bridge.state_dir = tmp_path / "state"
-        with bridge:
-            yield bridge
-    finally:
-        subprocess.run(["umount", "--lazy", tmp_path], check=True)
+    with bridge_on_small_disk(tmp_path, 600, *LIGHT) as started:
+        yield started
 
 
 def supervisor_log(sandbox):
@@ -185,9 +169,9 @@ def test_when_memory_runs_short_the_saver_dies_and_the_kernel_lives(start_bridge
         "    def __reduce__(self): hoard = b'x' * 400_000_000; time.sleep(60)\n"
         "greedy, x = Greedy(), 1"
     )
-    reply = bridge.request("POST", sandbox.path + "/hibernate").expect(200, 409)
+    reply = post(sandbox, "hibernate").expect(200, 409)
     assert "greedy" in str(reply.json) or "was killed" in reply.json["message"]
-    bridge.request("POST", sandbox.path + "/connect", {"timeout": 0}).expect(200, 201)
+    post(sandbox, "connect", timeout=0).expect(200, 201)
     assert sandbox.run("x").text == "1"
 
 

@@ -13,26 +13,19 @@ from contextlib import closing
 
 import pytest
 
-import harness
 from harness import Execution, wait_until
-from lifetime_helpers import (
-    LIGHT,
-    await_state,
+from host import (
+    bridge_on_small_disk,
     cgroups_of,
-    connect,
     descendants,
-    download,
     folder,
-    info,
     kill_and_wait,
-    new,
-    post,
     reboot,
-    state,
     status_of,
     supervisor_pid,
-    upload,
+    suspended,
 )
+from lifetime_helpers import LIGHT, await_state, connect, download, info, new, post, state, upload
 
 
 @pytest.fixture
@@ -81,7 +74,6 @@ def test_a_new_server_finds_everything_as_it_was(bridge, ending):
         assert sandbox.value("x") == 1
 
 
-@pytest.mark.parametrize("ordinary_user", [False, True])
 def test_a_reboot_keeps_files_and_checkpointed_variables(start_bridge, ordinary_user):
     bridge = start_bridge(*LIGHT, ordinary_user=ordinary_user)
     running, paused = new(bridge, autoCheckpoint=False), new(bridge)
@@ -128,13 +120,11 @@ def test_a_launch_that_outlasts_its_server_gives_way(bridge):
     sandbox.run("x = 1")
     keeper = status_of(supervisor_pid(sandbox))[1]
     post(sandbox, "hibernate").expect(200)
-    os.kill(keeper, signal.SIGSTOP)
-    with closing(http.client.HTTPConnection("127.0.0.1", bridge.port)) as waking:
+    with suspended(keeper), closing(http.client.HTTPConnection("127.0.0.1", bridge.port)) as waking:
         waking.request("POST", f"{sandbox.path}/connect", None, {"X-API-Key": bridge.api_key})
         wait_until(lambda: b"places_taken 1" in bridge.request("GET", "/metrics").body)
         bridge.signal(signal.SIGKILL)
-    bridge.start()
-    os.kill(keeper, signal.SIGCONT)
+        bridge.start()
     wait_until(lambda: not status_of(keeper), "the old keeper's last supervisor to end")
     connect(sandbox).expect(201)
     assert sandbox.value("x") == 1
@@ -142,13 +132,10 @@ def test_a_launch_that_outlasts_its_server_gives_way(bridge):
 
 def test_a_supervisor_that_hangs_does_not_hold_up_other_sandboxes(bridge):
     stuck, other = new(bridge), new(bridge)
-    pid = supervisor_pid(stuck)
-    os.kill(pid, signal.SIGSTOP)
-    connection = http.client.HTTPConnection("127.0.0.1", bridge.port)
-    with closing(connection):
-        connection.request("POST", f"{stuck.path}/pause", None, {"X-API-Key": bridge.api_key})
-        assert other.value("1") == 1
-        os.kill(pid, signal.SIGCONT)
+    with closing(http.client.HTTPConnection("127.0.0.1", bridge.port)) as connection:
+        with suspended(supervisor_pid(stuck)):
+            connection.request("POST", f"{stuck.path}/pause", None, {"X-API-Key": bridge.api_key})
+            assert other.value("1") == 1
         assert connection.getresponse().status == 204
 
 
@@ -236,19 +223,9 @@ def test_a_store_that_is_lost_or_newer_costs_no_files(bridge):
 
 
 @pytest.fixture
-def small_disk():
-    """A bridge whose state folder is a file system of 64 MB."""
-    bridge = harness.Bridge(*LIGHT)
-    bridge.state_dir = bridge.home / "disk" / "state"
-    disk = bridge.state_dir.parent
-    disk.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "small", disk], check=True)
-    try:
-        yield bridge.start()
-    finally:
-        bridge.cli("stop", "--kill", "--state-dir", bridge.state_dir, check=False)
-        subprocess.run(["umount", "--lazy", disk], check=True)
-        bridge.close()
+def small_disk(tmp_path):
+    with bridge_on_small_disk(tmp_path, 64, *LIGHT) as started:
+        yield started
 
 
 @pytest.mark.full

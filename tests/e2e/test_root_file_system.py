@@ -1,11 +1,11 @@
 """Templates on a real Debian or Ubuntu root, in place of the host's system folders."""
 
 import platform
-import subprocess
 
 import pytest
 
 import harness
+from harness import run
 from template_store import Store
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
@@ -19,10 +19,6 @@ dpkg-deb --root-owner-group --build hello >/dev/null
 """
 
 
-def output_of(*command):
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
 @pytest.fixture(scope="module")
 def rootfs():
     """The host's own release, from the mirror that its apt uses. Kept for the next run."""
@@ -31,10 +27,10 @@ def rootfs():
     root = harness.BUILD / f"debootstrap-{release}"
     if not root.exists():
         where = ["--format", "$(REPO_URI)", f"Release: {release}", "Component: main"]
-        mirror = output_of("apt-get", "indextargets", "--no-release-info", *where).split()[0]
+        mirror = run("apt-get", "indextargets", "--no-release-info", *where).stdout.split()[0]
         draft = root.with_suffix(".draft")
-        subprocess.run(["rm", "-rf", "--one-file-system", draft], check=True)
-        output_of("unshare", "--mount", "debootstrap", "--variant=minbase", release, draft, mirror)
+        run("rm", "-rf", "--one-file-system", draft)
+        run("unshare", "--mount", "debootstrap", "--variant=minbase", release, draft, mirror)
         draft.rename(root)
     return root
 
@@ -44,7 +40,7 @@ def test_cells_run_and_root_installs_system_packages(rootfs, form):
     with Store() as store:
         source = rootfs if form == "folder" else store.home / "root.tar.gz"
         if form == "tar":
-            output_of("tar", "-c", "-I", "gzip -1", "-f", source, "-C", rootfs, ".")
+            run("tar", "-c", "-I", "gzip -1", "-f", source, "-C", rootfs, ".")
         recipe = f"""
             rootfs: {source}
             files: {{template.yaml: /usr/share/recipe}}

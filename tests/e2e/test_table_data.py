@@ -2,7 +2,6 @@
 
 import datetime
 import decimal
-import json
 import uuid
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from cellbridge_kernel.results import audience, extras, tables
+from harness import strict_json
 
 pytestmark = pytest.mark.unsanitized
 
@@ -23,12 +23,8 @@ def new_cell():
     audience.begin_cell(audience.is_agent())
 
 
-def strict(raw):
-    return json.loads(raw.decode(), parse_constant=pytest.fail)
-
-
 def encoded(table):
-    bundle = {name: strict(raw) for name, raw in tables.bundle(table).items()}
+    bundle = {name: strict_json(raw.decode()) for name, raw in tables.bundle(table).items()}
     return bundle.get(tables.DATA_TYPE), bundle[tables.TABLE_TYPE]
 
 

@@ -11,6 +11,8 @@ import pytest
 
 import harness
 import local_packages
+from lifetime_helpers import post
+from supervised import restart
 from template_store import Store
 
 
@@ -131,7 +133,7 @@ def test_sandboxes_keep_their_version_until_they_are_gone(store, start_bridge):
     old = bridge.create(templateID="versions")
     assert version_in(old) == "1"
     old.shell("rm /tmp/version")
-    bridge.request("POST", f"{old.path}/hibernate", {}).expect(200, 204)
+    post(old, "hibernate").expect(200, 204)
     unused, _, _ = build(2), build(3), build(4)
     assert first.exists() and not unused.exists()
     assert version_in(bridge.create(templateID="versions")) == "4"
@@ -273,7 +275,7 @@ def test_stock_ipykernel_runs_from_its_kernelspec(store, served):
         assert b"set_variable_code" in sandbox.request("POST", "/execute", cell).expect(400).body
         assert run("while True: pass", timeout_ms=1000).error["name"] == "DeadlineExceeded"
         assert run("x + 1").text == "42"
-        sandbox.request("POST", f"/contexts/{context}/restart").expect(200, 204)
+        restart(sandbox, context)
         assert run("x").error["name"] == "NameError"
 
 

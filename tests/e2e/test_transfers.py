@@ -4,12 +4,11 @@ import gzip
 import hashlib
 import http.client
 import json
-import re
-from pathlib import Path
 
 import pytest
 
 from harness import wait_until
+from host import process_status, status_field
 
 FORM = {"Content-Type": "multipart/form-data; boundary=edge"}
 
@@ -26,10 +25,6 @@ def begin_upload(sandbox, path, length):
             connection.putheader(name, value)
     connection.endheaders()
     return connection
-
-
-def peak_bytes(status):
-    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
 
 
 def init_threads(sandbox):
@@ -95,11 +90,7 @@ def test_a_large_transfer_leaves_the_bridge_and_init_small(start_bridge):
     bridge = start_bridge("--preload", "none")
     sandbox = bridge.create(templateID="base")
     block, count = hashlib.shake_128(b"seed").digest(2**20), 256
-
-    def server_peak():
-        return peak_bytes(Path(f"/proc/{bridge.process.pid}/status").read_text())
-
-    before = server_peak()
+    before = process_status(bridge.process.pid, "VmHWM")
     connection = begin_upload(sandbox, "big", len(block) * count)
     for _ in range(count):
         connection.send(block)
@@ -109,5 +100,5 @@ def test_a_large_transfer_leaves_the_bridge_and_init_small(start_bridge):
     assert response.length == len(block) * count
     assert all(response.read(len(block)) == block for _ in range(count))
     connection.close()
-    assert server_peak() - before < 16 * 2**20
-    assert peak_bytes(sandbox.shell("cat /proc/1/status")[1]) < 16 * 2**20
+    assert process_status(bridge.process.pid, "VmHWM") - before < 16 * 1024
+    assert status_field(sandbox.shell("cat /proc/1/status")[1], "VmHWM") < 16 * 1024

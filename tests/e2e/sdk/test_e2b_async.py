@@ -6,6 +6,8 @@ import pytest
 from e2b import CommandExitException, FileNotFoundException, PtySize, SandboxQuery, TimeoutException
 from e2b_code_interpreter import AsyncSandbox
 
+from supervised import wait_for
+
 
 def in_a_sandbox(test):
     async def run():
@@ -29,7 +31,7 @@ async def test_lifecycle(box):
 @in_a_sandbox
 async def test_contexts_run_side_by_side(box):
     other = await box.create_code_context()
-    waiting = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)\n'freed'"
+    waiting = wait_for("go") + "'freed'"
     first, _ = await asyncio.gather(box.run_code(waiting), box.run_code("!touch go", context=other))
     assert first.text == "freed"
 

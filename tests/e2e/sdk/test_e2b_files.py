@@ -193,8 +193,8 @@ def test_a_path_never_reaches_the_host(box, sh, tmp_path):
     canary = tmp_path / "canary"
     canary.write_text("host")
     sh(f"ln -s {canary} link")
+    assert not box.files.exists(str(canary))
     for path in (str(canary), "link", f"../../../..{canary}"):
-        assert not box.files.exists(str(canary))
         with pytest.raises(FileNotFoundException):
             box.files.read(path)
     box.files.write("link", "sandbox")

@@ -1,24 +1,12 @@
 """E2B's JavaScript SDK. The checks are in js/e2b.test.mjs."""
 
-import subprocess
+import re
 
-from harness import ROOT
-
-SCRIPTS = ROOT / "tests/e2e/js"
+from harness import JS, NODE, run
 
 
 def test_the_javascript_sdk(bridge):
-    done = subprocess.run(
-        [
-            SCRIPTS / "node_modules/.bin/node",
-            "--test-reporter=tap",
-            "--test-force-exit",
-            SCRIPTS / "e2b.test.mjs",
-        ],
-        env=bridge.env,
-        capture_output=True,
-        text=True,
-        timeout=110,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "# pass 0" not in done.stdout
+    script = JS / "e2b.test.mjs"
+    report = run(NODE, "--test-reporter=tap", "--test-force-exit", script, env=bridge.env).stdout
+    written = len(re.findall(r"^inSandbox\(", script.read_text(), re.MULTILINE))
+    assert written > 0 and f"# pass {written}\n" in report, report

@@ -1,8 +1,8 @@
 """A real agent framework on its E2B executor, with a scripted model."""
 
-import zipfile
-
 from smolagents import ChatMessage, CodeAgent, Model
+
+import local_packages
 
 STEPS = [
     "import pandas as pd, tax\nsales = pd.read_csv('sales.csv')\nprint(len(sales), 'rows')",
@@ -20,22 +20,10 @@ class ScriptedModel(Model):
         return ChatMessage(role="assistant", content=f"<code>\n{next(self.steps)}\n</code>")
 
 
-def tax_wheel(folder):
-    path = folder / "tax-1.0-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w") as wheel:
-        wheel.writestr("tax.py", "def add(net):\n    return net * 6 // 5\n")
-        wheel.writestr(
-            "tax-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tax\nVersion: 1.0\n"
-        )
-        wheel.writestr("tax-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr("tax-1.0.dist-info/RECORD", "")
-    return path
-
-
 def test_a_code_agent_installs_a_package_recovers_from_an_error_and_answers(create, tmp_path):
     # The executor runs pip as it starts, so the wheel and the data come from a snapshot.
     seed = create()
-    wheel = tax_wheel(tmp_path)
+    wheel = local_packages.wheel(tmp_path, "tax", "1.0", "def add(net): return net * 6 // 5")
     seed.files.write(f"/wheels/{wheel.name}", wheel.read_bytes())
     seed.files.write("sales.csv", "amount\n100\n250\n150\n")
     snapshot = seed.create_snapshot().snapshot_id

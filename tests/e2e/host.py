@@ -1,0 +1,102 @@
+"""A sandbox as its host sees it: its folder, processes and cgroups, and ways to disturb them."""
+
+import os
+import re
+import signal
+import socket
+import struct
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness import Bridge, run, wait_until
+
+
+def folder(sandbox):
+    return sandbox.bridge.state_dir / "sandboxes" / sandbox.id
+
+
+def supervisor_pid(sandbox):
+    """The process that listens on the sandbox's socket, or None."""
+    directory = os.open(folder(sandbox), os.O_PATH)
+    try:
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.connect(f"/proc/self/fd/{directory}/supervisor.sock")
+            credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            return struct.unpack("3i", credentials)[0]
+    except (ConnectionError, FileNotFoundError):
+        return None
+    finally:
+        os.close(directory)
+
+
+def status_of(pid):
+    """A live process's state and parent, or None."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        letter, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
+        return None if letter == "Z" else (letter, int(parent))
+    return None
+
+
+def descendants(pid):
+    parents = {int(p.name): status_of(p.name) for p in Path("/proc").glob("[0-9]*")}
+    found = [pid]
+    for ancestor in found:
+        found += [child for child, status in parents.items() if status and status[1] == ancestor]
+    return found[1:]
+
+
+def cgroups_of(sandbox):
+    root = Path("/sys/fs/cgroup")
+    return [top for top, _, _ in os.walk(root) if sandbox.id in Path(top).name]
+
+
+def kill_and_wait(pid):
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not status_of(pid), f"process {pid} to end")
+
+
+def reboot(bridge, *sandboxes):
+    """Does to a bridge and its sandboxes what a reboot does, and starts the bridge again."""
+    supervisors = [pid for sandbox in sandboxes if (pid := supervisor_pid(sandbox))]
+    bridge.signal(signal.SIGKILL)
+    for pid in supervisors:
+        kill_and_wait(pid)
+    bridge.start()
+
+
+def kill_supervisor(sandbox):
+    """As a power cut would. Returns once the sandbox answers again."""
+    kill_and_wait(supervisor_pid(sandbox))
+    wait_until(lambda: sandbox.request("GET", "/contexts").status == 200, "the sandbox to wake")
+
+
+def status_field(status, field):
+    """A number in the text of /proc/PID/status. Sizes are in KiB."""
+    return int(re.search(rf"^{field}:\s*(\d+)", status, re.MULTILINE)[1])
+
+
+def process_status(pid, field):
+    return status_field(Path(f"/proc/{pid}/status").read_text(), field)
+
+
+@contextmanager
+def suspended(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+@contextmanager
+def bridge_on_small_disk(disk, size_mb, *arguments):
+    """A bridge whose state folder is on a file system of that size, mounted at `disk`."""
+    run("mount", "-t", "tmpfs", "-o", f"size={size_mb}m", "small", disk)
+    try:
+        bridge = Bridge(*arguments)
+        bridge.state_dir = disk / "state"
+        with bridge:
+            yield bridge
+    finally:
+        run("umount", "--lazy", disk)
