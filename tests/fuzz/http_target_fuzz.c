@@ -1,4 +1,4 @@
-/* Whatever the target, a parameter is never empty and matching is repeatable. */
+/* Whatever the target, a parameter is never empty and a query is no longer than its source. */
 #include "base/alloc.h"
 #include "http/target.h"
 

@@ -1,32 +1,15 @@
 /* A form must parse the same whole as in pieces. */
-#include "init/files/multipart.h"
+#include "../unit/form_transcript.h"
 
 #include <assert.h>
 #include <stdint.h>
 
-static bool on_part(void *transcript, const char *name, const char *filename, error *err)
-{
-    (void)err;
-    buffer_printf(transcript, "<%s|%s>", name, filename ? filename : "");
-    return true;
-}
-
-static bool on_content(void *transcript, span bytes, error *err)
-{
-    (void)err;
-    buffer_add(transcript, bytes);
-    return true;
-}
-
 static bool parse(span body, size_t piece_len, buffer *transcript)
 {
-    static const multipart_handlers handlers = {on_part, on_content};
-    multipart *m = multipart_new("multipart/form-data; boundary=b", &handlers, transcript, NULL);
+    multipart *m = multipart_new("multipart/form-data; boundary=b", &transcribe, transcript, NULL);
     /* Starts inside a header, which a fuzzer would take long to spell. */
-    bool ok = multipart_feed(m, SPAN("--b\r\nContent-Disposition: form-data; name="), NULL);
-    for (; ok && body.len > 0; body = span_after(body, piece_len))
-        ok = multipart_feed(m, span_head(body, piece_len), NULL);
-    ok = ok && multipart_finish(m, NULL);
+    bool ok = multipart_feed(m, SPAN("--b\r\nContent-Disposition: form-data; name="), NULL) &&
+              feed_in_pieces(m, body, piece_len, NULL);
     multipart_free(m);
     return ok;
 }

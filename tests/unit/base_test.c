@@ -6,12 +6,9 @@
 #include "base/json_text.h"
 #include "base/number.h"
 #include "base/utf8.h"
+#include "unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <sys/stat.h>
-
-#include <cmocka.h>
 
 static void a_buffer_used_as_a_queue_keeps_order_and_stays_small(void **state)
 {
@@ -89,8 +86,8 @@ static void damaged_text_is_repaired_as_python_does(void **state)
 static void a_tree_is_removed_at_any_depth_without_following_links(void **state)
 {
     (void)state;
-    char top[] = "/tmp/cellbridge-unit-XXXXXX";
-    AUTO_FD int root = file_open_dir(AT_FDCWD, mkdtemp(top), NULL);
+    scratch top = scratch_make();
+    int root = top.fd;
     assert_true(file_make_dirs(root, "tree/locked/inner", 0700, NULL));
     assert_true(file_make_dirs(root, "outside/kept", 0700, NULL));
     assert_int_equal(symlinkat("../outside", root, "tree/link"), 0);
@@ -105,7 +102,7 @@ static void a_tree_is_removed_at_any_depth_without_following_links(void **state)
     assert_true(file_remove_tree(root, "tree", NULL));
     assert_int_equal(faccessat(root, "tree", F_OK, 0), -1);
     assert_int_equal(faccessat(root, "outside/kept", F_OK, 0), 0);
-    assert_true(file_remove_tree(AT_FDCWD, top, NULL));
+    scratch_remove(&top);
 }
 
 static void a_number_is_the_whole_text_and_in_range(void **state)
@@ -147,5 +144,5 @@ int main(void)
         cmocka_unit_test(a_number_is_the_whole_text_and_in_range),
         cmocka_unit_test(an_environment_holds_only_what_exec_can_pass),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

@@ -4,19 +4,15 @@
 #include "base/json.h"
 #include "core/files/changed_files.h"
 #include "core/files/file_time.h"
+#include "unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include <cmocka.h>
-
 typedef struct {
-    char root[64];
-    int fd;
+    scratch root;
     changed_files *files;
 } folder;
 
@@ -31,8 +27,8 @@ int inotify_init1(int flags)
 
 static void put(const folder *f, const char *path, const char *text)
 {
-    assert_true(file_make_parents(f->fd, path, 0755, NULL));
-    assert_true(file_write(f->fd, path, span_of(text), 0644, NULL));
+    assert_true(file_make_parents(f->root.fd, path, 0755, NULL));
+    assert_true(file_write(f->root.fd, path, span_of(text), 0644, NULL));
 }
 
 static void put_many(const folder *f, const char *prefix, int count)
@@ -46,9 +42,8 @@ static void put_many(const folder *f, const char *prefix, int count)
 static int open_small(void **state)
 {
     folder *f = *state = xalloc(sizeof *f);
-    snprintf(f->root, sizeof f->root, "/tmp/cellbridge-files-XXXXXX");
-    f->fd = file_open_dir(AT_FDCWD, mkdtemp(f->root), NULL);
-    f->files = changed_files_new(f->root);
+    f->root = scratch_make();
+    f->files = changed_files_new(f->root.path);
     return 0;
 }
 
@@ -70,8 +65,7 @@ static int close_folder(void **state)
     inotify_is_used_up = false;
     folder *f = *state;
     changed_files_free(f->files);
-    fd_close(&f->fd);
-    file_remove_tree(AT_FDCWD, f->root, NULL);
+    scratch_remove(&f->root);
     free(f);
     return 0;
 }
@@ -91,7 +85,7 @@ static void expect(const folder *f, const char *expected)
     size_t index;
     json_t *file;
     json_array_foreach (json_object_get(report, "files"), index, file)
-        buffer_printf(&listed, "%s:%d ", json_get_string(file, "path") + strlen(f->root) + 1,
+        buffer_printf(&listed, "%s:%d ", json_get_string(file, "path") + strlen(f->root.path) + 1,
                       (int)json_get_integer(file, "size", -1));
     if (json_object_get(report, "files_incomplete"))
         buffer_add_text(&listed, "...");
@@ -108,10 +102,10 @@ static void reports_a_cells_own_changes(void **state)
 
     put(f, "new/deep/a", "abc");
     put(f, "gone", "x");
-    unlinkat(f->fd, "gone", 0);
+    unlinkat(f->root.fd, "gone", 0);
     put(f, ".git/index", "x");
     put(f, "__pycache__/m.pyc", "x");
-    assert_int_equal(symlinkat("old", f->fd, "link"), 0);
+    assert_int_equal(symlinkat("old", f->root.fd, "link"), 0);
     expect(f, "new/deep/a:3 ");
 
     for (int round = 0; round < 20; round++) {
@@ -119,7 +113,7 @@ static void reports_a_cells_own_changes(void **state)
         expect(f, "old:1 ");
     }
 
-    renameat(f->fd, "new", f->fd, "moved");
+    renameat(f->root.fd, "new", f->root.fd, "moved");
     expect(f, "moved/deep/a:3 ");
     put(f, "moved/deep/b", "");
     expect(f, "moved/deep/b:0 ");
@@ -135,7 +129,7 @@ static void sees_a_write_through_a_memory_map(void **state)
     folder *f = *state;
     put(f, "mapped", "aa");
     changed_files_begin(f->files);
-    int fd = openat(f->fd, "mapped", O_RDWR | O_CLOEXEC);
+    int fd = openat(f->root.fd, "mapped", O_RDWR | O_CLOEXEC);
     char *bytes = mmap(NULL, 2, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     bytes[0] = 'b';
     munmap(bytes, 2);
@@ -175,7 +169,7 @@ static void an_overflow_of_events_loses_no_file(void **state)
     put(f, "b", "");
     changed_files_begin(f->files);
     for (long n = strtol(buffer_string(&limit), NULL, 10); n >= 0; n--)
-        fchmodat(f->fd, n % 2 ? "a" : "b", 0644, 0);
+        fchmodat(f->root.fd, n % 2 ? "a" : "b", 0644, 0);
     put(f, "zz", "late");
     AUTO_JSON json_t *report = end_cell(f);
     json_t *files = json_object_get(report, "files");
@@ -240,5 +234,5 @@ int main(void)
         cmocka_unit_test_setup_teardown(an_overflow_of_events_loses_no_file, open_large,
                                         close_folder),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

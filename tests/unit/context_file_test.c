@@ -2,16 +2,12 @@
 #include "base/file.h"
 #include "supervisor/context/context_file.h"
 #include "supervisor/protocol.h"
+#include "unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <sys/stat.h>
 
-#include <cmocka.h>
-
 typedef struct {
-    char path[64];
-    int dir_fd;
+    scratch dir;
     uv_loop_t loop;
     context_file *file;
     error err;
@@ -26,14 +22,13 @@ static void close_file(fixture *f)
 static void reopen(fixture *f)
 {
     close_file(f);
-    f->file = context_file_open(&f->loop, f->dir_fd, &f->err);
+    f->file = context_file_open(&f->loop, f->dir.fd, &f->err);
 }
 
 static int set_up(void **state)
 {
     fixture *f = *state = xalloc(sizeof *f);
-    *f = (fixture){.path = "/tmp/cellbridge-contexts-XXXXXX"};
-    f->dir_fd = file_open_dir(AT_FDCWD, mkdtemp(f->path), NULL);
+    f->dir = scratch_make();
     uv_loop_init(&f->loop);
     reopen(f);
     return 0;
@@ -43,8 +38,8 @@ static int tear_down(void **state)
 {
     AUTO_FREE fixture *f = *state;
     close_file(f);
-    fd_close(&f->dir_fd);
-    return uv_loop_close(&f->loop) || !file_remove_tree(AT_FDCWD, f->path, NULL);
+    scratch_remove(&f->dir);
+    return uv_loop_close(&f->loop);
 }
 
 static void put(fixture *f, const char *id, int value)
@@ -74,7 +69,7 @@ static void the_last_change_holds_and_the_file_stays_small(void **state)
     reopen(f);
     assert_entries(f, "b=30000 a=1 ");
     struct stat status;
-    assert_int_equal(fstatat(f->dir_fd, SUPERVISOR_CONTEXTS_FILE, &status, 0), 0);
+    assert_int_equal(fstatat(f->dir.fd, SUPERVISOR_CONTEXTS_FILE, &status, 0), 0);
     assert_true(status.st_size < 300000);
 }
 
@@ -82,7 +77,7 @@ static void a_torn_line_spoils_no_later_change(void **state)
 {
     fixture *f = *state;
     span torn = SPAN("{\"version\":1}\n{\"id\":\"a\",\"n\":1}\n{\"id\":\"a\",\"n");
-    assert_true(file_write(f->dir_fd, SUPERVISOR_CONTEXTS_FILE, torn, 0600, NULL));
+    assert_true(file_write(f->dir.fd, SUPERVISOR_CONTEXTS_FILE, torn, 0600, NULL));
     reopen(f);
     put(f, "b", 2);
     reopen(f);
@@ -93,13 +88,11 @@ static void a_newer_format_is_refused(void **state)
 {
     fixture *f = *state;
     span newer = SPAN("{\"version\":2}\n");
-    assert_true(file_write(f->dir_fd, SUPERVISOR_CONTEXTS_FILE, newer, 0600, NULL));
+    assert_true(file_write(f->dir.fd, SUPERVISOR_CONTEXTS_FILE, newer, 0600, NULL));
     reopen(f);
     assert_null(f->file);
     assert_non_null(strstr(f->err.message, "newer"));
 }
-
-#define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void)
 {
@@ -108,5 +101,5 @@ int main(void)
         TEST(a_torn_line_spoils_no_later_change),
         TEST(a_newer_format_is_refused),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

@@ -1,12 +1,9 @@
 #include "base/alloc.h"
 #include "base/disk_usage.h"
 #include "base/file.h"
+#include "unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <sys/stat.h>
-
-#include <cmocka.h>
 
 static void write_mebibyte(int dir_fd, const char *path)
 {
@@ -21,8 +18,8 @@ static void write_mebibyte(int dir_fd, const char *path)
 static void each_file_counts_once_and_no_link_is_followed(void **state)
 {
     (void)state;
-    char path[] = "/tmp/cellbridge-usage-XXXXXX";
-    AUTO_FD int dir = file_open_dir(AT_FDCWD, mkdtemp(path), NULL);
+    scratch top = scratch_make();
+    int dir = top.fd;
     write_mebibyte(dir, "outside/file");
     write_mebibyte(dir, "tree/a/b/file");
     write_mebibyte(dir, "tree/c/file");
@@ -32,23 +29,23 @@ static void each_file_counts_once_and_no_link_is_followed(void **state)
     assert_int_equal(disk_usage_of(dir, "tree") / MIB, 2);
     assert_int_equal(disk_usage_of(dir, "tree/link"), 0);
     assert_int_equal(disk_usage_of(dir, "missing"), 0);
-    assert_true(file_remove_tree(AT_FDCWD, path, NULL));
+    scratch_remove(&top);
 }
 
 static void nothing_hides_below_the_longest_path(void **state)
 {
     (void)state;
-    char path[] = "/tmp/cellbridge-usage-XXXXXX";
-    AUTO_FD int dir = file_open_dir(AT_FDCWD, mkdtemp(path), NULL);
+    scratch top = scratch_make();
+    AUTO_FD int dir = dup(top.fd);
     for (int depth = 0; depth < 1500; depth++) {
         assert_int_equal(mkdirat(dir, "deeper", 0700), 0);
         AUTO_FD int parent = dir;
         dir = file_open_dir(parent, "deeper", NULL);
     }
-    uint64_t before = disk_usage_of(AT_FDCWD, path);
+    uint64_t before = disk_usage_of(AT_FDCWD, top.path);
     write_mebibyte(dir, "./file");
-    assert_int_equal((disk_usage_of(AT_FDCWD, path) - before) / MIB, 1);
-    assert_true(file_remove_tree(AT_FDCWD, path, NULL));
+    assert_int_equal((disk_usage_of(AT_FDCWD, top.path) - before) / MIB, 1);
+    scratch_remove(&top);
 }
 
 int main(void)
@@ -57,5 +54,5 @@ int main(void)
         cmocka_unit_test(each_file_counts_once_and_no_link_is_followed),
         cmocka_unit_test(nothing_hides_below_the_longest_path),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

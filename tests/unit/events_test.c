@@ -1,11 +1,7 @@
 #include "base/alloc.h"
 #include "supervisor/log/events.h"
 #include "supervisor/log/failure.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "unit.h"
 
 typedef struct {
     record_kind kind;
@@ -132,5 +128,5 @@ int main(void)
         cmocka_unit_test(only_the_last_update_of_a_display_becomes_a_result),
         cmocka_unit_test(a_traceback_is_one_plain_bounded_string),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

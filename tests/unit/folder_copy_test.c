@@ -4,29 +4,26 @@
 
 #include "base/file.h"
 #include "sandbox/isolation/identity.h"
+#include "unit.h"
 
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
-#include <cmocka.h>
-
 #define ACL_NAME "system.posix_acl_access"
 
 enum { ORDINARY_UID = 54321, USER_ID = 1000 };
 
-static int enter_new_folder(void **state)
+static int set_up(void **state)
 {
     *state = mkdtemp(strdup("/var/tmp/folder-copy-test-XXXXXX"));
     return chdir(*state);
 }
 
-static int remove_folder(void **state)
+static int tear_down(void **state)
 {
     AUTO_FREE char *dir = *state;
     return chdir("/") == 0 && file_remove_tree(AT_FDCWD, dir, NULL) ? 0 : -1;
@@ -100,8 +97,6 @@ static void forgetting_variables_follows_no_link_out_of_the_sandbox(void **state
     assert_int_equal(access("sandbox/files/var/lib/cellbridge/checkpoints/canary", F_OK), 0);
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, enter_new_folder, remove_folder)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -109,5 +104,5 @@ int main(void)
         TEST(ids_in_an_access_list_move_to_the_new_slot),
         TEST(forgetting_variables_follows_no_link_out_of_the_sandbox),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

@@ -3,13 +3,10 @@
 #include "base/buffer.h"
 #include "http/bounds.h"
 #include "http/websocket.h"
+#include "unit.h"
 
 #include <poll.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <sys/resource.h>
-
-#include <cmocka.h>
 
 enum { PATIENCE_MS = 30 * 1000, MAX_BODY = 100 };
 
@@ -464,8 +461,6 @@ static void a_bad_or_taken_address_is_named(void **state)
     assert_non_null(strstr(err.message, "in use"));
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -488,5 +483,5 @@ int main(void)
         TEST(an_oversized_websocket_message_closes_it),
         TEST(a_bad_or_taken_address_is_named),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

@@ -1,10 +1,6 @@
 #include "base/json.h"
 #include "base/json_scan.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "unit.h"
 
 static bool rewrite(span text, buffer *out)
 {
@@ -179,5 +175,5 @@ int main(void)
         cmocka_unit_test(any_value_is_rewritten_as_an_equal_one),
         cmocka_unit_test(damaged_text_is_judged_as_jansson_judges_it),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

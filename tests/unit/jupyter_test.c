@@ -3,13 +3,10 @@
 #include "jupyter/channel.h"
 #include "jupyter/frames.h"
 #include "jupyter/replay_guard.h"
+#include "unit.h"
 
 #include <poll.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
-
-#include <cmocka.h>
 
 #define HEADER SPAN("{\"msg_id\":\"a\",\"msg_type\":\"execute_request\"}")
 
@@ -232,5 +229,5 @@ int main(void)
         cmocka_unit_test(connection_file_reads_back_and_names_its_faults),
         cmocka_unit_test(kernel_end_drops_a_replay_and_answers_the_rest),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

@@ -1,10 +1,5 @@
 #include "base/lines.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
-
-#include <cmocka.h>
+#include "unit.h"
 
 static void lines_are_the_same_however_the_stream_is_cut(void **state)
 {
@@ -30,5 +25,5 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lines_are_the_same_however_the_stream_is_cut),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

@@ -1,34 +1,11 @@
-#include "init/files/multipart.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
-static bool on_part(void *transcript, const char *name, const char *filename, error *err)
-{
-    (void)err;
-    buffer_printf(transcript, "<%s|%s>", name, filename ? filename : "none");
-    return true;
-}
-
-static bool on_content(void *transcript, span bytes, error *err)
-{
-    (void)err;
-    buffer_add(transcript, bytes);
-    return true;
-}
+#include "form_transcript.h"
+#include "unit.h"
 
 static bool parse(span body, size_t piece_len, buffer *transcript, error *err)
 {
-    static const multipart_handlers handlers = {on_part, on_content};
     multipart *m = multipart_new("multipart/form-data; x=\"; boundary=no\"; Boundary=\"edge\"",
-                                 &handlers, transcript, err);
-    bool ok = true;
-    for (; ok && body.len > 0; body = span_after(body, piece_len))
-        ok = multipart_feed(m, span_head(body, piece_len), err);
-    ok = ok && multipart_finish(m, err);
+                                 &transcribe, transcript, err);
+    bool ok = feed_in_pieces(m, body, piece_len, err);
     multipart_free(m);
     return ok;
 }
@@ -78,5 +55,5 @@ int main(void)
         cmocka_unit_test(only_what_senders_escape_is_unescaped),
         cmocka_unit_test(endless_headers_are_refused),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

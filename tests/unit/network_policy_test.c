@@ -1,9 +1,5 @@
 #include "sandbox/isolation/network_policy.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "unit.h"
 
 static char *render(const char *policy_text)
 {
@@ -61,5 +57,5 @@ int main(void)
         cmocka_unit_test(a_range_is_written_without_its_host_bits),
         cmocka_unit_test(what_is_not_an_address_never_reaches_the_script),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

@@ -5,13 +5,10 @@
 #include "ipc/unix_socket.h"
 #include "supervisor/log/follower.h"
 #include "supervisor/log/recorder.h"
+#include "unit.h"
 
-#include <setjmp.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <sys/resource.h>
-
-#include <cmocka.h>
 
 #define FIRST_SEGMENT "executions.v1/0000000000000001"
 
@@ -19,8 +16,7 @@ static const log_limits small = {64 * KIB, 256 * KIB, 512 * KIB};
 static const log_limits roomy = {64 * KIB, GIB, GIB};
 
 typedef struct {
-    char path[64];
-    int dir_fd;
+    scratch dir;
     uv_loop_t loop;
     output_log *log;
     history *history;
@@ -36,16 +32,14 @@ static void close_log(fixture *f)
 static void open_log(fixture *f, log_limits limits)
 {
     close_log(f);
-    f->log = output_log_open(&f->loop, f->dir_fd, limits);
+    f->log = output_log_open(&f->loop, f->dir.fd, limits);
     f->history = history_new(f->log);
 }
 
 static int set_up(void **state)
 {
     fixture *f = *state = xalloc(sizeof *f);
-    *f = (fixture){.path = "/tmp/cellbridge-log-XXXXXX"};
-    assert_non_null(mkdtemp(f->path));
-    f->dir_fd = file_open_dir(AT_FDCWD, f->path, NULL);
+    f->dir = scratch_make();
     uv_loop_init(&f->loop);
     open_log(f, roomy);
     return 0;
@@ -55,8 +49,8 @@ static int tear_down(void **state)
 {
     AUTO_FREE fixture *f = *state;
     close_log(f);
-    fd_close(&f->dir_fd);
-    return uv_loop_close(&f->loop) || !file_remove_tree(AT_FDCWD, f->path, NULL);
+    scratch_remove(&f->dir);
+    return uv_loop_close(&f->loop);
 }
 
 /* Its length and its bytes follow from its number. */
@@ -125,7 +119,7 @@ static void a_stalled_cursor_holds_records_only_up_to_the_hard_limit(void **stat
         if (output_log_end(f->log) <= small.max_bytes)
             assert_false(output_log_is_trimmed(f->log));
     }
-    assert_in_range(disk_usage_of(f->dir_fd, "."), small.kept_bytes, small.max_bytes + 64 * KIB);
+    assert_in_range(disk_usage_of(f->dir.fd, "."), small.kept_bytes, small.max_bytes + 64 * KIB);
     assert_true(read_numbered(&stalled) > 1);
     assert_int_equal(stalled.skipped_bytes, output_log_start(f->log) - 1);
 
@@ -142,7 +136,7 @@ static void a_torn_end_costs_only_the_torn_record(void **state)
         append_numbered(f->log, number);
     off_t len = (off_t)(output_log_end(f->log) - output_log_start(f->log));
     close_log(f);
-    AUTO_FD int file = openat(f->dir_fd, FIRST_SEGMENT, O_WRONLY);
+    AUTO_FD int file = openat(f->dir.fd, FIRST_SEGMENT, O_WRONLY);
     assert_int_equal(ftruncate(file, len - 4), 0);
 
     open_log(f, roomy);
@@ -362,8 +356,6 @@ static void a_follower_of_trimmed_records_is_told_so_and_ends(void **state)
     assert_string_equal(field(lines, 3, "type"), "end_of_execution");
 }
 
-#define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -378,5 +370,5 @@ int main(void)
         TEST(the_index_forgets_old_executions_but_no_open_one),
         TEST(a_follower_of_trimmed_records_is_told_so_and_ends),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

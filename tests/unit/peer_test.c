@@ -1,10 +1,6 @@
 #include "ipc/peer.h"
 #include "ipc/unix_socket.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "unit.h"
 
 enum { FRAME_COUNT = 300 };
 
@@ -89,5 +85,5 @@ int main(void)
         cmocka_unit_test(frames_arrive_whole_and_in_order_through_pauses_and_a_close),
         cmocka_unit_test(a_frame_past_the_limit_ends_the_connection),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

@@ -2,11 +2,7 @@
 
 #include "base/json.h"
 #include "sandbox/template/template.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "unit.h"
 
 static void a_file_from_any_editor_reads_the_same(void **state)
 {
@@ -77,5 +73,5 @@ int main(void)
         cmocka_unit_test(each_mistake_has_its_line_and_cause),
         cmocka_unit_test(variables_reach_a_kernels_code_only_as_hex),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

@@ -1,12 +1,8 @@
 #include "supervisor/context/save_turns.h"
+#include "unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 static void a_few_saves_go_at_once_and_a_crowd_of_processes_takes_turns(void **state)
 {
@@ -30,5 +26,5 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_few_saves_go_at_once_and_a_crowd_of_processes_takes_turns),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

@@ -3,14 +3,11 @@
 #include "jupyter/session.h"
 #include "jupyter/spool.h"
 #include "jupyter/spool_writer.h"
+#include "unit.h"
 
 #include <fcntl.h>
-#include <setjmp.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <sys/wait.h>
-
-#include <cmocka.h>
 
 #define PARENT SPAN("{\"msg_id\":\"cell\"}")
 
@@ -86,13 +83,18 @@ static void a_full_spool_holds_the_writer_until_it_is_acknowledged(void **state)
     /* Two fit, so a third can be there only if the writer did not wait. */
     for (uint64_t expected = 2, got[3]; expected <= ROUNDS; expected += 2) {
         size_t len = 0;
-        for (ssize_t more = 1; more > 0 && len < 2 * sizeof *got; len += (size_t)more)
-            more = read(numbers[0], (char *)got + len, sizeof got - len);
+        while (len < 2 * sizeof *got) {
+            ssize_t more = read(numbers[0], (char *)got + len, sizeof got - len);
+            assert_true(more > 0);
+            len += (size_t)more;
+        }
         assert_int_equal(len, 2 * sizeof *got);
         assert_int_equal(got[1], expected);
         acknowledge(s, expected);
     }
-    waitpid(writer, NULL, 0);
+    int outcome = -1;
+    waitpid(writer, &outcome, 0);
+    assert_int_equal(outcome, 0);
     close(numbers[0]);
     spool_free(s);
 }
@@ -153,5 +155,5 @@ int main(void)
         cmocka_unit_test(a_kill_at_any_moment_leaves_each_byte_in_the_spool_or_the_pipe),
         cmocka_unit_test(the_kernel_cannot_shrink_the_spool),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }

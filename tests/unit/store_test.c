@@ -2,14 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-
-#include <cmocka.h>
+#include "unit.h"
 
 typedef struct {
-    char dir[32];
+    scratch dir;
     char *path;
     uv_loop_t loop;
     int reports;
@@ -18,9 +14,8 @@ typedef struct {
 static int set_up(void **state)
 {
     fixture *f = *state = xalloc(sizeof *f);
-    snprintf(f->dir, sizeof f->dir, "/tmp/store-test-XXXXXX");
-    assert_non_null(mkdtemp(f->dir));
-    f->path = xasprintf("%s/state.db", f->dir);
+    f->dir = scratch_make();
+    f->path = xasprintf("%s/state.db", f->dir.path);
     return uv_loop_init(&f->loop);
 }
 
@@ -28,7 +23,7 @@ static int tear_down(void **state)
 {
     AUTO_FREE fixture *f = *state;
     uv_run(&f->loop, UV_RUN_DEFAULT);
-    file_remove_tree(AT_FDCWD, f->dir, NULL);
+    scratch_remove(&f->dir);
     free(f->path);
     return uv_loop_close(&f->loop);
 }
@@ -78,13 +73,11 @@ static void a_file_that_is_no_database_is_refused_and_left_alone(void **state)
     assert_true(span_equal(buffer_span(&after), content));
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(writes_are_applied_in_order_and_outlast_the_store),
         TEST(a_file_that_is_no_database_is_refused_and_left_alone),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_TESTS(tests);
 }
