@@ -31,12 +31,20 @@ def compare(name, caller, peer_name, peer, targets, most_samples=1000):
         yield Row(f"{name}: {work}", mine, peer_name, theirs, target)
 
 
-def sdk_caller(run):
-    def call(code):
-        execution = run(code)
-        return "".join(execution.logs.stdout) + (execution.text or "")
+def text_of(execution):
+    return "".join(execution.logs.stdout) + (execution.text or "")
 
-    return call
+
+def sdk_caller(run):
+    return lambda code: text_of(run(code))
+
+
+def async_caller(loop, sandbox):
+    # Only the text leaves the task: a Runner takes the whole repr of any other result.
+    async def call(code):
+        return text_of(await sandbox.notebook.exec_cell(code))
+
+    return lambda code: loop.run(call(code))
 
 
 def mcp_caller(bridge):
@@ -79,7 +87,7 @@ def over_http(bridge, peer):
         yield from compare("our client", call, PEER, peer, (2, 2, 2))
     with asyncio.Runner() as loop:
         sandbox = loop.run(cellbridge.AsyncCodeInterpreter().__aenter__())
-        call = sdk_caller(lambda code: loop.run(sandbox.notebook.exec_cell(code)))
+        call = async_caller(loop, sandbox)
         yield from compare("our async client", call, PEER, peer, (2, 2, 2))
         loop.run(sandbox.kill())
     with e2b_new_sandbox() as call:

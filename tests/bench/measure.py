@@ -53,10 +53,6 @@ def samples_ms(action, count, warm_ups=1):
     return [timed_ms(action) for _ in range(count)]
 
 
-def median_ms(action, count, warm_ups=1):
-    return statistics.median(samples_ms(action, count, warm_ups))
-
-
 def in_turns(actions, count, rounds=5):
     """Samples for each action. They take turns, so that a slow spell of the machine hits all."""
     samples = [[] for _ in actions]

@@ -98,14 +98,10 @@ __attribute__((noreturn)) static void usher(const jail_spec *spec, int report)
         frame_send(report, FRAME_DATA, (span){(const char *)&pid, sizeof pid}, NULL, NULL);
         _exit(0);
     }
-    if (pid == 0) {
-        /* It says nothing before it is furnished, so that the usher's report comes first. */
-        bool is_apart = make_namespaces(spec, &err);
-        frame furniture = {0};
-        if (frame_receive(report, 0, &furniture, NULL) && is_apart &&
-            confine(spec, &furniture.fds, inner_userns, &err))
-            run_program(spec, &report, &err);
-    }
+    frame furniture = {0};
+    if (pid == 0 && frame_receive(report, 0, &furniture, &err) && make_namespaces(spec, &err) &&
+        confine(spec, &furniture.fds, inner_userns, &err))
+        run_program(spec, &report, &err);
     frame_send_error(report, &err);
     _exit(1);
 }

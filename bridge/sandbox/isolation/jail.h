@@ -39,7 +39,7 @@ typedef struct {
 
 #define AUTO_JAIL AUTO(jail_abandon)
 
-/* Starts the inmate, which goes on to make its other namespaces. spec->view.root is not read. */
+/* Starts the inmate, which then rests in its pid namespace. spec->view.root is not read. */
 MUST_CHECK bool jail_open(jail *j, const jail_spec *spec, error *err);
 
 /* Lends the inmate its root and the member lists of its cgroups, and waits until it runs argv. */

@@ -8,12 +8,16 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
 enum { FIRST_PATIENCE_MS = 10, LAST_PATIENCE_MS = 5000 };
 
 enum { LARGEST_FILLER = 4096, MALLOC_SIZE_STEP = 16 };
+
+/* MADV_COLLAPSE, which older C libraries do not name. */
+enum { ADVICE_COLLAPSE = 25 };
 
 /* Loading leaves free blocks all over the heap, and a child would copy a page for each one that it
  * fills. Once they are taken, for good, its new objects lie side by side. */
@@ -27,6 +31,13 @@ static void fill_malloc_holes(void)
     }
 }
 
+/* A fork copies one entry for a huge page, and not 512. Linux before 6.1 refuses, to no harm. */
+static void put_heap_in_huge_pages(void)
+{
+    size_t len = mallinfo2().arena;
+    madvise((char *)sbrk(0) - len, len, ADVICE_COLLAPSE);
+}
+
 static PyObject *serve_forks(PyObject *module, PyObject *unused)
 {
     (void)module;
@@ -34,6 +45,7 @@ static PyObject *serve_forks(PyObject *module, PyObject *unused)
     const zygote_hooks hooks = {PyOS_BeforeFork, PyOS_AfterFork_Parent, PyOS_AfterFork_Child};
     transport_warm_up();
     fill_malloc_holes();
+    put_heap_in_huge_pages();
     error err;
     AUTO_JSON json_t *request = zygote_serve(&hooks, &err);
     if (!request)
