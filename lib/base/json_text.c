@@ -6,12 +6,16 @@
 /* Room is made for a piece at a time, as if each of its bytes became a \uXXXX. */
 enum { PIECE_LEN = 4096, UNIT_LEN = 6 };
 
-static char *put_unit(char *to, uint32_t unit)
+static inline char *put_unit(char *to, uint32_t unit)
 {
     static const char hex[] = "0123456789abcdef";
-    const char escape[UNIT_LEN] = {
-        '\\', 'u', hex[unit >> 12], hex[unit >> 8 & 15], hex[unit >> 4 & 15], hex[unit & 15]};
-    return mempcpy(to, escape, sizeof escape);
+    *to++ = '\\';
+    *to++ = 'u';
+    *to++ = hex[unit >> 12];
+    *to++ = hex[unit >> 8 & 15];
+    *to++ = hex[unit >> 4 & 15];
+    *to++ = hex[unit & 15];
+    return to;
 }
 
 static inline char *put_ascii(char *to, uint8_t byte)
@@ -27,10 +31,8 @@ static inline char *put_ascii(char *to, uint8_t byte)
     return to + 1 + (letter != 0);
 }
 
-static inline char *put_other(char *to, uint32_t character, bool as_utf8)
+static inline char *put_units(char *to, uint32_t character)
 {
-    if (as_utf8)
-        return to + utf8_encode(to, character);
     if (character < 0x10000)
         return put_unit(to, character);
     to = put_unit(to, 0xD800 + ((character - 0x10000) >> 10));
@@ -53,8 +55,12 @@ static span escape_piece(buffer *out, span text, bool as_utf8)
                 to = put_ascii(to, (uint8_t)*at++);
                 continue;
             }
-            at += utf8_decode((span){at, (size_t)(end - at)}, &character);
-            to = put_other(to, character, as_utf8);
+            size_t len = utf8_decode((span){at, (size_t)(end - at)}, &character);
+            if (as_utf8 && character != UTF8_REPLACEMENT && end - at >= UTF8_MAX_LEN)
+                to = (char *)memcpy(to, at, UTF8_MAX_LEN) + len;
+            else
+                to = put_units(to, character);
+            at += len;
         }
     }
     out->len = (size_t)(to - out->data);

@@ -10,5 +10,5 @@ void json_text_quote(buffer *out, span text);
 /* The same without the quotes. */
 void json_text_escape(buffer *out, span text);
 
-/* With its quotes, and in UTF-8: for most scripts a half to a third of the length. */
+/* With its quotes, but leaving UTF-8 as it is: for most scripts a half to a third as long. */
 void json_text_quote_utf8(buffer *out, span text);
