@@ -263,7 +263,7 @@ def test_dates_arrive_as_dates(ax, draw, frequency):
     chart = chart_of(ax)
     assert chart["x_scale"] == "datetime"
     assert chart["elements"][0]["points"] == [[d.isoformat(), n + 1] for n, d in enumerate(days)]
-    assert all(tick.startswith("2020-0") for tick in chart["x_ticks"])
+    assert [tick[:6] for tick in chart["x_ticks"]] == ["2020-0"] * len(ax.get_xticks())
 
 
 @pytest.mark.parametrize(("draw", "kind"), [(sns.scatterplot, "scatter"), (sns.lineplot, "line")])

@@ -1,8 +1,6 @@
 """Kernels that we did not write: ordinary ones, broken ones, and ones that lie."""
 
 import json
-import shutil
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -20,9 +18,9 @@ KERNELS = {
 
 
 @pytest.fixture(scope="module")
-def odd_bridge():
+def odd_bridge(tmp_path_factory):
     """Its one template is `base` with those kernels and a start command."""
-    store = Path(tempfile.mkdtemp(prefix="cellbridge-templates-", dir="/var/tmp"))
+    store = tmp_path_factory.mktemp("templates")
     base = (harness.TEMPLATES / "base" / "current").resolve()
     manifest = json.loads((base / "template.json").read_text())
     manifest["start"] = "echo started >> /tmp/starts"
@@ -36,7 +34,6 @@ def odd_bridge():
     (store / "base" / "current").symlink_to(base.name)
     with harness.Bridge(templates=store) as bridge:
         yield bridge
-    shutil.rmtree(store)
 
 
 @pytest.fixture

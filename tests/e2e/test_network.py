@@ -1,6 +1,6 @@
 """The network policy, in a private world of two network namespaces: a host, and its outside.
 
-Every address that is tried has a listener of this test behind it.
+No packet can leave the two, and each of their addresses has a listener of this test behind it.
 """
 
 import contextlib
