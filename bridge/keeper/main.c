@@ -34,7 +34,7 @@ int main(int argc, char **argv)
     if (pid != 0)
         _exit(pid < 0);
     prctl(PR_SET_NAME, "cb-keeper");
-    if (prepared && seat_settle(&err)) {
+    if (prepared && seat_settle(&seat, &err)) {
         keeper_run(&seat, LAUNCH_FD);
     } else {
         log_error("realm_failed", "cause", err.message);

@@ -13,7 +13,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import Execution, wait_until
+from harness import BINARY, BUILD, Bridge, Execution, wait_until
 from host import (
     bridge_on_small_disk,
     cgroups_of,
@@ -90,6 +90,19 @@ def test_a_reboot_keeps_files_and_checkpointed_variables(start_bridge, ordinary_
     for sandbox in (running, paused):
         assert sandbox.value("[x, 'ran' in globals()]") == ["saved", False]
         assert download(sandbox, "file").body == b"kept"
+
+
+def test_a_running_sandbox_keeps_its_programs_when_the_installed_ones_are_replaced():
+    bridge = Bridge()
+    bridge.command = [shutil.copy(BINARY, bridge.home)]
+    shutil.copytree(BUILD / "lib", bridge.home / "lib")
+    # A cold kernel, which has yet to import what encodes tables.
+    with bridge, bridge.create(envVars={"OMP_NUM_THREADS": "1"}) as sandbox:
+        sandbox.run("import pandas")
+        for path in (bridge.home / "lib/cellbridge/runtime").rglob("*.py"):
+            path.unlink()
+            path.write_text("raise ImportError('another version')")
+        assert sandbox.run("pandas.DataFrame({'a': [1]})").main["data"] == {"a": [1]}
 
 
 def test_a_deadline_that_passed_while_no_server_ran_is_met(bridge):

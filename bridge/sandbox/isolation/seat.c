@@ -3,6 +3,7 @@
 #include "base/privilege.h"
 #include "base/string_list.h"
 #include "ipc/spawn.h"
+#include "sandbox/isolation/folder_pin.h"
 #include "sandbox/isolation/identity.h"
 #include "sandbox/isolation/layers.h"
 #include "sandbox/isolation/syscall_filter.h"
@@ -30,14 +31,16 @@ bool seat_prepare(realm_seat *seat, const char *template_dir, error *err)
            (make_namespaces(seat, err) || userns_explain(err));
 }
 
-bool seat_settle(error *err)
+bool seat_settle(const realm_seat *seat, error *err)
 {
     /* As a slave, this namespace lets go of what the host unmounts. */
-    if (unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 &&
-        mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0)
-        return true;
-    error_errno(err, errno, "mount /proc");
-    return userns_explain(err);
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
+        mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0) {
+        error_errno(err, errno, "mount /proc");
+        return userns_explain(err);
+    }
+    /* Sandboxes outlive an upgrade, and their kernels import modules long after they start. */
+    return folder_pin(seat->runtime_dir, err);
 }
 
 bool seat_describe_jail(const realm_seat *seat, jail_spec *spec, error *err)

@@ -23,7 +23,7 @@ struct realm_seat {
 
 /* Makes the namespaces. The next child of the caller is PID 1, and calls seat_settle. */
 MUST_CHECK bool seat_prepare(realm_seat *seat, const char *template_dir, error *err);
-MUST_CHECK bool seat_settle(error *err);
+MUST_CHECK bool seat_settle(const realm_seat *seat, error *err);
 
 /* The part of a jail that all in this realm share, less the root. The caller closes its runtime. */
 MUST_CHECK bool seat_describe_jail(const realm_seat *seat, jail_spec *spec, error *err);
