@@ -18,18 +18,28 @@ static void abandon(relay *r)
     peer_send(relay_peer(r), FRAME_JSON, SPAN("{\"op\":\"" OP_ABANDON "\"}"));
 }
 
+/* It is in the query because a bridge may pass over a hint, while it refuses an unknown field. */
+static bool copy_table_hint(const api_request *request, error *err)
+{
+    span wanted = span_of(http_query(request->http, "table_data") ?: "true");
+    if (!span_is(wanted, "false"))
+        return span_is(wanted, "true") ||
+               error_set(err, ERR_INVALID, "table_data must be true or false");
+    json_object_set_new(request->body, "table_data", json_false());
+    return true;
+}
+
 static void execute(api_request *request)
 {
-    static const char *const fields[] = {"code",         "context_id", "language",
-                                         "env_vars",     "timeout_ms", "detach",
-                                         "execution_id", "table_data", NULL};
+    static const char *const fields[] = {"code",       "context_id", "language",     "env_vars",
+                                         "timeout_ms", "detach",     "execution_id", NULL};
     static const relay_style style = {.service = SANDBOX_SUPERVISOR,
                                       .content_type = EVENT_STREAM_TYPE,
                                       .keeps_connection = true,
                                       .on_data = write_events,
                                       .on_disconnect = abandon};
     error err;
-    if (!api_check_fields(request->body, fields, &err)) {
+    if (!api_check_fields(request->body, fields, &err) || !copy_table_hint(request, &err)) {
         api_fail(request, &err);
         return;
     }

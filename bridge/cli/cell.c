@@ -55,10 +55,11 @@ static bool read_events(follower *f, const json_t *submission, error *err)
 {
     AUTO_FREE char *rest =
         xasprintf("/executions/%s?after=%zu", f->outcome->execution_id, f->event_count);
+    const char *submit = f->runner->skips_table_data ? "/execute?table_data=false" : "/execute";
     bool is_submitted = f->event_count > 0;
     client_request request = {
         .method = is_submitted ? "GET" : "POST",
-        .path = is_submitted ? rest : "/execute",
+        .path = is_submitted ? rest : submit,
         .json = is_submitted ? NULL : submission,
         .sandbox = f->runner->sandbox,
         .on_data = on_data,
@@ -86,8 +87,6 @@ static json_t *build_submission(const cell_runner *runner, span code, const char
         json_object_set_new(submission, "context_id", json_from_text(span_of(runner->context_id)));
     if (runner->timeout_ms)
         json_object_set_new(submission, "timeout_ms", json_integer(runner->timeout_ms));
-    if (runner->skips_table_data)
-        json_object_set_new(submission, "table_data", json_false());
     return submission;
 }
 

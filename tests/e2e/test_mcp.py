@@ -155,7 +155,7 @@ def test_callers_that_show_only_text_do_not_have_a_tables_rows_encoded(bridge, t
     assert "data" not in last_result()
     bridge.cli("exec", "--json", "-s", sandbox.id, "-c", code)
     assert last_result()["data"] == {"sold": [49]}
-    refusal = sandbox.request("POST", "/execute", {"code": code, "table_data": "no"}).expect(400)
+    refusal = sandbox.request("POST", "/execute?table_data=no", {"code": code}).expect(400)
     assert "table_data" in refusal.json["message"]
 
 
