@@ -185,6 +185,12 @@ def test_a_notebook_shows_what_a_front_end_would_be_left_with(sandbox):
     assert (failed["execution_count"], failed["outputs"][0]["ename"]) == (3, "ZeroDivisionError")
 
 
+def test_a_notebook_does_not_put_an_older_update_over_a_display(sandbox):
+    sandbox.run("handle = display(1, display_id=True); handle.update(2); _ = handle.display(3)")
+    reply = sandbox.request("GET", f"/contexts/{default_context(sandbox)}/notebook").expect(200)
+    assert reply.json["cells"][0]["outputs"][-1]["data"] == {"text/plain": "3"}
+
+
 def test_a_paused_sandbox_can_be_looked_at_and_stays_paused(bridge, sandbox):
     execution_id = sandbox.run("print('kept')").events[0]["id"]
     post(sandbox, "pause").expect(204)

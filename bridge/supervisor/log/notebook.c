@@ -153,20 +153,20 @@ static void write_text(cell_survey *c, record_kind kind, span text, buffer *out)
     json_text_escape(out, text);
 }
 
-static void write_bundle(export *x, record_kind kind, span content, buffer *out)
+static void write_bundle(export *x, const log_record *shown, span content, buffer *out)
 {
     AUTO_LOG_CURSOR log_cursor update = {0};
     span id = json_object_size(x->cell.last_updates) ? bundle_display_id(content).text : SPAN("");
     const json_t *position =
         id.len ? json_object_getn(x->cell.last_updates, id.data, id.len) : NULL;
-    if (position) {
+    if (position && (log_position)json_integer_value(position) > shown->position) {
         log_record record;
         log_cursor_open(&update, x->log, (log_position)json_integer_value(position));
         if (log_cursor_next(&update, &record))
             content = log_cursor_payload(&update, &record, record.len);
     }
-    open_output(&x->cell, kind == RECORD_RESULT ? "execute_result" : "display_data", out);
-    if (kind == RECORD_RESULT)
+    open_output(&x->cell, shown->kind == RECORD_RESULT ? "execute_result" : "display_data", out);
+    if (shown->kind == RECORD_RESULT)
         buffer_printf(out, "\"execution_count\":%" PRId64 ",", x->cell.execution_count);
     if (!bundle_write_output(out, content))
         buffer_add_text(out, "\"data\":{\"text/plain\":\"[cellbridge: output left out: it is not "
@@ -199,7 +199,7 @@ static void write_record(export *x, const log_record *record, buffer *out)
     if (record->kind == RECORD_STDOUT || record->kind == RECORD_STDERR) {
         write_text(&x->cell, record->kind, payload, out);
     } else if (record->kind == RECORD_RESULT || record->kind == RECORD_DISPLAY) {
-        write_bundle(x, record->kind, payload, out);
+        write_bundle(x, record, payload, out);
     } else if (record->kind == RECORD_ERROR) {
         write_error(&x->cell, payload, out);
     } else if (record->kind == RECORD_OMITTED) {
