@@ -23,7 +23,11 @@ enum { ADVICE_COLLAPSE = 25 };
  * fills. Once they are taken, for good, its new objects lie side by side. */
 static void fill_malloc_holes(void)
 {
-    const char *top = (char *)sbrk(0) - mallinfo2().keepcost;
+    struct mallinfo2 heap = mallinfo2();
+    /* A template may preload another malloc, all of whose blocks could lie below the top. */
+    if (heap.arena == 0)
+        return;
+    const char *top = (char *)sbrk(0) - heap.keepcost;
     for (size_t size = LARGEST_FILLER; size > 0; size -= MALLOC_SIZE_STEP) {
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc) */
         for (const char *block; (block = malloc(size)) && block < top;)
