@@ -33,7 +33,6 @@ void http_server_free(http_server *server);
 /* Where a client on this machine reaches the server, such as "http://127.0.0.1:49980". */
 const char *http_server_url(const http_server *server);
 uint16_t http_server_port(const http_server *server);
-size_t http_server_connections(const http_server *server);
 
 uv_loop_t *http_loop(const http_request *request);
 const char *http_method(const http_request *request);

@@ -234,8 +234,3 @@ uint16_t http_server_port(const http_server *server)
 {
     return server->listener.port;
 }
-
-size_t http_server_connections(const http_server *server)
-{
-    return server->connection_count;
-}

@@ -3,12 +3,11 @@
 #include "http/websocket.h"
 
 #include "base/alloc.h"
-#include "base/buffer.h"
+#include "base/base64.h"
 #include "base/utf8.h"
 #include "http/bounds.h"
 
 #include <nettle/sha1.h>
-#include <sodium.h>
 #include <wslay/wslay.h>
 
 enum { KEY_LEN = 24, MAX_REASON_LEN = 123, READ_BYTES = 32 * 1024, MAX_UNSENT_PONGS = 10000 };
@@ -210,12 +209,10 @@ static void write_handshake(buffer *out, const char *key, const char *protocol)
     sha1_update(&hash, strlen(suffix), (const uint8_t *)suffix);
     sha1_digest(&hash, sizeof digest, digest);
 
-    char proof[sodium_base64_ENCODED_LEN(SHA1_DIGEST_SIZE, sodium_base64_VARIANT_ORIGINAL)];
-    sodium_bin2base64(proof, sizeof proof, digest, sizeof digest, sodium_base64_VARIANT_ORIGINAL);
-    buffer_printf(out,
-                  "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n"
-                  "Connection: Upgrade\r\nSec-WebSocket-Accept: %s\r\n",
-                  proof);
+    buffer_add_text(out, "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n"
+                         "Connection: Upgrade\r\nSec-WebSocket-Accept: ");
+    base64_encode(out, (span){(const char *)digest, sizeof digest});
+    buffer_add_text(out, "\r\n");
     if (protocol)
         buffer_printf(out, "Sec-WebSocket-Protocol: %s\r\n", protocol);
     buffer_add_text(out, "\r\n");

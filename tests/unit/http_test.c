@@ -1,6 +1,7 @@
 /* The HTTP server, driven through real sockets on its own loop. */
 #include "base/alloc.h"
 #include "base/buffer.h"
+#include "base/dir.h"
 #include "http/bounds.h"
 #include "http/websocket.h"
 #include "unit.h"
@@ -310,17 +311,28 @@ static void an_upload_that_breaks_off_with_its_last_data_is_noticed(void **state
     http_reply_empty(f->held, 204);
 }
 
+/* Both ends of each connection are among them. */
+static int count_open_fds(void)
+{
+    AUTO_DIR DIR *listing = opendir("/proc/self/fd");
+    int count = 0;
+    while (dir_next(listing))
+        count++;
+    return count;
+}
+
 static void a_disconnect_is_noticed_while_a_stream_is_silent(void **state)
 {
     fixture *f = *state;
     hold(f, "\r\n");
+    int fds_before = count_open_fds();
     http_stream_begin(f->held, 200, NULL, HTTP_UNKNOWN_LENGTH);
     expect(f, "chunked\r\n");
     fd_close(&f->client);
     RUN_UNTIL(f, f->disconnects);
     http_stream_write(f->held, SPAN("too late"));
     http_stream_end(f->held);
-    RUN_UNTIL(f, http_server_connections(f->server) == 0);
+    RUN_UNTIL(f, count_open_fds() == fds_before - 2);
     assert_int_equal(f->disconnects, 1);
 }
 
@@ -340,11 +352,12 @@ static void only_an_ended_stream_has_a_final_chunk(void **state)
     hold(f, "\r\n");
     http_stream_begin(f->held, 200, NULL, HTTP_UNKNOWN_LENGTH);
     http_stream_write(f->held, SPAN("part"));
+    int fds_before = count_open_fds();
     http_abort(f->held);
     expect_end(f);
     assert_true(has_received(f, "part\r\n"));
     assert_false(has_received(f, "part\r\n0"));
-    RUN_UNTIL(f, http_server_connections(f->server) == 1);
+    RUN_UNTIL(f, count_open_fds() == fds_before - 1);
 }
 
 static void a_stream_that_ends_before_it_leaves_is_sent_whole(void **state)
