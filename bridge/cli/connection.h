@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/bridge_address.h"
-#include "cli/client.h"
+#include "cli/client_request.h"
 
 typedef struct connection connection;
 

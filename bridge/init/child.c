@@ -53,7 +53,7 @@ void child_table_reap(child_table *table)
 /* Places the descriptors, with *report_fd after them and closing on exec. */
 static bool place_fds(const fd_list *given, int *report_fd, error *err)
 {
-    int fds[FRAME_MAX_FDS + 1] = {-1, -1, -1};
+    int fds[PROCESS_MAX_FDS + 1] = {-1, -1, -1};
     memcpy(fds, given->fds, given->count * sizeof *fds);
     size_t count = given->count < 3 ? 3 : given->count;
     fds[count] = *report_fd;

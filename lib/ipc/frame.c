@@ -3,12 +3,6 @@
 #include "base/utf8.h"
 #include "ipc/unix_socket.h"
 
-void fd_list_close(fd_list *list)
-{
-    while (list->count > 0)
-        fd_close(&list->fds[--list->count]);
-}
-
 void frame_release(frame *f)
 {
     fd_list_close(&f->fds);
@@ -17,7 +11,8 @@ void frame_release(frame *f)
 
 bool frame_header_check(const frame_header *header, size_t max_len, error *err)
 {
-    if (header->kind < FRAME_JSON || header->kind > FRAME_ERROR || header->fd_count > FRAME_MAX_FDS)
+    if (header->kind < FRAME_JSON || header->kind > FRAME_ERROR ||
+        header->fd_count > PROCESS_MAX_FDS)
         return error_set(err, ERR_INVALID, "a frame has a malformed header");
     if (header->len > max_len)
         return error_set(err, ERR_TOO_LARGE, "a frame of %u bytes is past the limit of %zu",

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "base/process.h"
+#include "ipc/fd_list.h"
 
 typedef enum {
     FRAME_JSON = 1,  /* a JSON object */
@@ -15,23 +15,11 @@ typedef enum {
     FRAME_ERROR = 4, /* see frame_error */
 } frame_kind;
 
-enum { FRAME_MAX_FDS = PROCESS_MAX_FDS };
-
 typedef struct {
     uint32_t len;
     uint16_t kind;
     uint16_t fd_count;
 } frame_header;
-
-typedef struct {
-    int fds[FRAME_MAX_FDS];
-    size_t count;
-} fd_list;
-
-#define AUTO_FD_LIST AUTO(fd_list_close)
-
-/* Closes those that were not taken with TAKE_FD. */
-void fd_list_close(fd_list *list);
 
 typedef struct {
     frame_kind kind;

@@ -6,7 +6,7 @@
 #include <sys/un.h>
 
 typedef union {
-    char bytes[CMSG_SPACE(sizeof(int) * FRAME_MAX_FDS)];
+    char bytes[CMSG_SPACE(sizeof(int) * PROCESS_MAX_FDS)];
     struct cmsghdr header;
 } fd_control;
 
@@ -77,7 +77,7 @@ static void collect_fds(struct cmsghdr *rights, fd_list *fds)
     for (size_t i = 0; i < (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int); i++) {
         int fd;
         memcpy(&fd, CMSG_DATA(rights) + i * sizeof fd, sizeof fd);
-        if (fds->count < FRAME_MAX_FDS)
+        if (fds->count < PROCESS_MAX_FDS)
             fds->fds[fds->count++] = fd;
         else
             close(fd);

@@ -1,7 +1,9 @@
 /* Unix stream sockets named within a folder of any path length, and descriptor passing. */
 #pragma once
 
-#include "ipc/frame.h"
+#include "base/error.h"
+#include "base/span.h"
+#include "ipc/fd_list.h"
 
 /* Replaces any socket of that name. The result blocks, until a peer or listener adopts it. */
 int unix_socket_listen(int dir_fd, const char *name, error *err);

@@ -1,4 +1,4 @@
-/* The layout of a spool, private to its two sides. docs/kernel.md describes it. */
+/* The layout of a spool, private to its two sides. */
 #pragma once
 
 #include <stdatomic.h>

@@ -38,10 +38,11 @@ def ms_per_thousand(callers, cells_each):
 
 
 def throughput(bridge):
-    with contextlib.ExitStack() as stack:
-        mine = ms_per_thousand([stack.enter_context(ours.caller(bridge)) for _ in range(32)], 1000)
-    with peers.jupyter_server() as server:
-        theirs = ms_per_thousand([server.new_caller() for _ in range(32)], 100)
+    with contextlib.ExitStack() as stack, peers.jupyter_server() as server:
+        sandboxes = [stack.enter_context(ours.caller(bridge)) for _ in range(32)]
+        kernels = [server.new_caller() for _ in range(32)]
+        turns = [(ms_per_thousand(sandboxes, 500), ms_per_thousand(kernels, 50)) for _ in range(5)]
+    mine, theirs = map(statistics.median, zip(*turns, strict=True))
     yield Row("1,000 cells, from 32 callers on 32 sandboxes", mine, PEER, theirs, 10)
 
 

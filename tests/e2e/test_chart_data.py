@@ -263,7 +263,8 @@ def test_dates_arrive_as_dates(ax, draw, frequency):
     chart = chart_of(ax)
     assert chart["x_scale"] == "datetime"
     assert chart["elements"][0]["points"] == [[d.isoformat(), n + 1] for n, d in enumerate(days)]
-    assert [tick[:6] for tick in chart["x_ticks"]] == ["2020-0"] * len(ax.get_xticks())
+    assert {tick[:6] for tick in chart["x_ticks"]} == {"2020-0"}
+    assert len(chart["x_tick_labels"]) == len(chart["x_ticks"]) and any(chart["x_tick_labels"])
 
 
 @pytest.mark.parametrize(("draw", "kind"), [(sns.scatterplot, "scatter"), (sns.lineplot, "line")])

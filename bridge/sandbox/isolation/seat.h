@@ -6,10 +6,10 @@
 #pragma once
 
 #include "sandbox/isolation/cgroup_layout.h"
-#include "sandbox/isolation/enclosure.h"
 #include "sandbox/isolation/jail.h"
+#include "sandbox/template/template.h"
 
-struct realm_seat {
+typedef struct realm_seat {
     template *template;
     const char *runtime_dir;
     bool has_slots;
@@ -19,7 +19,7 @@ struct realm_seat {
     cgroup_layout cgroups;
     cpu_set_t cpus;
     size_t launch_count;
-};
+} realm_seat;
 
 /* Makes the namespaces. The next child of the caller is PID 1, and calls seat_settle. */
 MUST_CHECK bool seat_prepare(realm_seat *seat, const char *template_dir, error *err);

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "init/protocol.h"
+#include "ipc/frame.h"
 #include "ipc/unix_socket.h"
 
 #include <poll.h>

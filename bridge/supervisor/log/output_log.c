@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "supervisor/log/segments.h"
 
 enum {
     PUBLISH_DELAY_MS = 2,

@@ -5,17 +5,13 @@
  * published, and for as long as the disk refuses them. Nothing is synced. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/error.h"
+#include "supervisor/log/segments.h"
 
 #include <stdint.h>
 #include <sys/queue.h>
 #include <uv.h>
 
 typedef struct output_log output_log;
-
-/* Never 0. */
-typedef uint64_t log_position;
 
 /* These are stored: never renumber them. */
 typedef enum {
@@ -40,12 +36,6 @@ typedef struct {
     log_position position; /* set by log_cursor_next */
     size_t len;            /* set by log_cursor_next: of the payload */
 } log_record;
-
-typedef struct {
-    uint64_t segment_bytes;
-    uint64_t kept_bytes; /* older records go, unless a cursor has yet to pass them */
-    uint64_t max_bytes;  /* older records go, whoever wants them */
-} log_limits;
 
 /* Opens the log in the folder dir_fd, which is borrowed. No file is made until it is needed. */
 output_log *output_log_open(uv_loop_t *loop, int dir_fd, log_limits limits);

@@ -3,7 +3,17 @@
  * A file that an earlier process wrote is never appended to, so a torn end stays an end. */
 #pragma once
 
-#include "supervisor/log/output_log.h"
+#include "base/buffer.h"
+#include "base/error.h"
+
+/* Never 0. */
+typedef uint64_t log_position;
+
+typedef struct {
+    uint64_t segment_bytes;
+    uint64_t kept_bytes; /* older records go, unless a cursor has yet to pass them */
+    uint64_t max_bytes;  /* older records go, whoever wants them */
+} log_limits;
 
 typedef struct segments segments;
 

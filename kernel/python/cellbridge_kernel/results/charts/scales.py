@@ -37,12 +37,23 @@ class Scale:
         self.unit = "s" if self._unit_seconds else None
 
     @cached_property
+    def _major_ticks(self) -> Any:
+        return self._axis.get_majorticklocs()
+
+    @cached_property
+    def _has_only_minor_ticks(self) -> bool:
+        """pandas marks a few months within one year that way."""
+        return self._period is not None and len(self._major_ticks) == 0
+
+    @cached_property
     def ticks(self) -> list[float]:
-        return [float(tick) for tick in self._axis.get_majorticklocs()]
+        minor = self._has_only_minor_ticks
+        return list(map(float, self._axis.get_minorticklocs() if minor else self._major_ticks))
 
     @cached_property
     def tick_labels(self) -> list[str]:
-        labels = self._axis.get_major_formatter().format_ticks(self.ticks)
+        ticker = self._axis.minor if self._has_only_minor_ticks else self._axis.major
+        labels = ticker.formatter.format_ticks(self.ticks)
         return [valid_text(str(label)) for label in labels]
 
     def describe(self, name: str) -> dict[str, object]:
