@@ -282,6 +282,14 @@ def test_options_that_were_set_in_modules_come_back(start):
     """)
 
 
+def test_a_low_recursion_limit_does_not_stop_the_imports_of_a_restore(start):
+    old = start()
+    old.run("import pandas, sys; sold = pandas.Series([49]); sys.setrecursionlimit(80)")
+    new, lost = carry_over(old, start)
+    assert lost == {}
+    new.run("assert (sold[0], sys.getrecursionlimit()) == (49, 80)")
+
+
 def test_an_option_that_cannot_be_saved_is_named(start):
     old = start()
     old.run("""

@@ -38,8 +38,9 @@ def restore(shell: InteractiveShell, settings: Settings, path: Path, wary: bool)
 
     manifest = reader.manifest
     losses: Losses = manifest["not_kept"]
-    with _collector_paused():
-        losses |= settings.apply(manifest["settings"])
+    usual_recursion_limit = sys.getrecursionlimit()
+    losses |= settings.apply(manifest["settings"])
+    with _collector_paused(), _recursion_limit_at_least(usual_recursion_limit):
         if not wary or crashes.survives(lambda: _load_variables(shell, reader)):
             losses |= _load_variables(shell, reader)
         else:
@@ -60,6 +61,17 @@ def _remove_drafts(path: Path) -> None:
     for draft in path.parent.glob(f"{glob.escape(path.name)}.draft-*"):
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+@contextlib.contextmanager
+def _recursion_limit_at_least(least: int) -> Iterator[None]:
+    """A cell may have lowered it after its imports, which go deep."""
+    chosen = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(chosen, least))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(chosen)
 
 
 @contextlib.contextmanager

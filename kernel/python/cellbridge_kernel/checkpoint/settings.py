@@ -29,7 +29,6 @@ class Settings:
             "environment": {name: os.getenv(name) for name in changed},
             "import path": [os.fspath(folder) for folder in sys.path],
             "random state": random.getstate(),
-            "recursion limit": sys.getrecursionlimit(),
         }
         with contextlib.suppress(FileNotFoundError):
             state["working folder"] = os.getcwd()
@@ -39,6 +38,8 @@ class Settings:
             inner.update(
                 {key: item.tolist() for key, item in inner.items() if type(item) is not int}
             )
+        # Last, as a low one would stop the others from being applied.
+        state["recursion limit"] = sys.getrecursionlimit()
         return state
 
     def apply(self, state: State) -> Losses:
