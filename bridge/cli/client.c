@@ -4,7 +4,6 @@
 #include "base/json.h"
 #include "base/paths.h"
 #include "cli/connection.h"
-#include "cli/private_bridge.h"
 
 struct client {
     bridge_address address;
@@ -41,7 +40,7 @@ client *client_open(const cli_args *args, error *err)
     return client_new(chosen_url(args), setting("CELLBRIDGE_API_KEY"), state_dir, err);
 }
 
-client *client_open_or_start(const cli_args *args, error *err)
+client *client_open_or_start(const cli_args *args, private_bridge_use use, error *err)
 {
     if (chosen_url(args))
         return client_open(args, err);
@@ -55,7 +54,7 @@ client *client_open_or_start(const cli_args *args, error *err)
     client_release(&c);
     *err = (error){0};
 
-    private_bridge *bridge = private_bridge_start(err);
+    private_bridge *bridge = private_bridge_start(use, err);
     c = bridge ? client_new(NULL, NULL, private_bridge_state_dir(bridge), err) : NULL;
     if (c)
         c->own_bridge = bridge;

@@ -185,7 +185,8 @@ static int run_exec(const cli_args *args, error *err)
     choose_template(&j);
 
     const char *given_id = cli_value(args, "sandbox");
-    AUTO_CLIENT client *c = given_id ? client_open(args, err) : client_open_or_start(args, err);
+    AUTO_CLIENT client *c =
+        given_id ? client_open(args, err) : client_open_or_start(args, FOR_ONE_KERNEL, err);
     if (!c)
         return CLI_FAILED;
     interrupt_defer();

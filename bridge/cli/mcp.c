@@ -58,7 +58,8 @@ static int run_mcp(const cli_args *args, error *err)
     const char *scope_name = cli_value(args, "sandbox");
     const char *chosen_template = cli_value(args, "template");
     /* A named sandbox is meant to last, which one on a private bridge would not. */
-    AUTO_CLIENT client *c = scope_name ? client_open(args, err) : client_open_or_start(args, err);
+    AUTO_CLIENT client *c =
+        scope_name ? client_open(args, err) : client_open_or_start(args, FOR_MANY_KERNELS, err);
     if (!c)
         return CLI_FAILED;
     interrupt_defer();

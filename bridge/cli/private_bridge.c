@@ -44,7 +44,7 @@ static bool await_listening(pid_t server, const char *state_dir, int log_fd, err
     return true;
 }
 
-static pid_t start_server(const char *state_dir, error *err)
+static pid_t start_server(const char *state_dir, private_bridge_use use, error *err)
 {
     AUTO_FREE char *log_path = xasprintf("%s/serve.log", state_dir);
     AUTO_FD int log_fd = open(log_path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -52,19 +52,21 @@ static pid_t start_server(const char *state_dir, error *err)
         error_format_errno(err, errno, "create %s", log_path);
         return -1;
     }
-    const char *words[] = {"serve",     "--listen", "127.0.0.1:0", "--state-dir", state_dir,
-                           "--preload", "none",     "--quiet",     NULL};
+    const char *words[] = {"serve",       "--listen", "127.0.0.1:0",
+                           "--state-dir", state_dir,  "--preload",
+                           "none",        "--quiet",  use == FOR_ONE_KERNEL ? "--no-zygote" : NULL,
+                           NULL};
     pid_t server = self_start(SELF_SERVER, words, log_fd, err);
     if (server > 0)
         await_listening(server, state_dir, log_fd, err);
     return server;
 }
 
-static void guard(const char *state_dir)
+static void guard(const char *state_dir, private_bridge_use use)
 {
     unsetenv("CELLBRIDGE_API_KEY");
     error outcome = {0};
-    pid_t server = start_server(state_dir, &outcome);
+    pid_t server = start_server(state_dir, use, &outcome);
     send(OWNER_FD, &outcome, sizeof outcome, MSG_NOSIGNAL);
 
     char unused;
@@ -79,7 +81,7 @@ static void guard(const char *state_dir)
     file_remove_tree(AT_FDCWD, state_dir, NULL);
 }
 
-static bool start_guardian(private_bridge *bridge, error *err)
+static bool start_guardian(private_bridge *bridge, private_bridge_use use, error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
@@ -89,7 +91,7 @@ static bool start_guardian(private_bridge *bridge, error *err)
     if (bridge->guardian == 0) {
         setsid();
         if (process_place_fds((int[]){-1, -1, -1, ends[1]}, OWNER_FD + 1))
-            guard(bridge->state_dir);
+            guard(bridge->state_dir, use);
         _exit(0);
     }
     fd_close(&ends[1]);
@@ -100,7 +102,7 @@ static bool start_guardian(private_bridge *bridge, error *err)
     return err->code == ERR_NONE;
 }
 
-private_bridge *private_bridge_start(error *err)
+private_bridge *private_bridge_start(private_bridge_use use, error *err)
 {
     /* Not /tmp, which is often memory: a sandbox's files belong on disk. */
     const char *parent = getenv("TMPDIR");
@@ -112,7 +114,7 @@ private_bridge *private_bridge_start(error *err)
     }
     private_bridge *bridge = xalloc(sizeof *bridge);
     *bridge = (private_bridge){.state_dir = TAKE(dir), .guardian_fd = -1};
-    if (start_guardian(bridge, err))
+    if (start_guardian(bridge, use, err))
         return bridge;
     error_prefix(err, "start a private bridge");
     private_bridge_free(bridge);

@@ -136,7 +136,7 @@ static bool open_sources(keeper *k, error *err)
     return true;
 }
 
-void keeper_run(realm_seat *seat, int launches)
+void keeper_run(realm_seat *seat, bool with_zygote, int launches)
 {
     AUTO_JSON json_t *supervisors = json_object();
     keeper k = {.seat = seat, .launches = launches, .supervisors = supervisors};
@@ -145,7 +145,10 @@ void keeper_run(realm_seat *seat, int launches)
         keeper_refuse(launches, &err);
         return;
     }
-    start_zygote(&k);
+    if (with_zygote)
+        start_zygote(&k);
+    else
+        fd_close(&k.zygote_control);
     transport_warm_up();
     while (k.launches >= 0 || json_object_size(supervisors) > 0) {
         struct pollfd events[] = {{k.launches, POLLIN, 0}, {k.signals, POLLIN, 0}};

@@ -6,7 +6,7 @@
 #include "sandbox/isolation/seat.h"
 
 /* Returns once `launches` has closed and the last supervisor has ended. */
-void keeper_run(realm_seat *seat, int launches);
+void keeper_run(realm_seat *seat, bool with_zygote, int launches);
 
 /* For a realm that could not be set up: answers every launch with the failure. */
 void keeper_refuse(int launches, const error *failure);

@@ -1,7 +1,8 @@
-/* cellbridge-supervisor TEMPLATE_DIR RUNTIME_DIR, with the server's launch socket as standard
- * input. It makes a realm, leaves the keeper running in it, and exits. */
+/* cellbridge-supervisor TEMPLATE_DIR RUNTIME_DIR [--no-zygote], with the server's launch socket as
+ * standard input. It makes a realm, leaves the keeper running in it, and exits. */
 #include "base/log.h"
 #include "keeper/keeper.h"
+#include "sandbox/isolation/realm.h"
 
 #include <signal.h>
 #include <sodium.h>
@@ -13,7 +14,8 @@ enum { LAUNCH_FD = 3 };
 
 int main(int argc, char **argv)
 {
-    if (argc != 3 || isatty(STDIN_FILENO)) {
+    bool with_zygote = argc != 4 || strcmp(argv[3], REALM_NO_ZYGOTE) != 0;
+    if (argc != (with_zygote ? 3 : 4) || isatty(STDIN_FILENO)) {
         fputs("This program is started by `cellbridge serve`.\n", stderr);
         return 2;
     }
@@ -35,7 +37,7 @@ int main(int argc, char **argv)
         _exit(pid < 0);
     prctl(PR_SET_NAME, "cb-keeper");
     if (prepared && seat_settle(&seat, &err)) {
-        keeper_run(&seat, LAUNCH_FD);
+        keeper_run(&seat, with_zygote, LAUNCH_FD);
     } else {
         log_error("realm_failed", "cause", err.message);
         keeper_refuse(LAUNCH_FD, &err);

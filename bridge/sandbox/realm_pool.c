@@ -26,9 +26,10 @@ struct pooled_realm {
 struct realm_pool {
     LIST_HEAD(, pooled_realm) entries;
     int log_fd;
+    bool with_zygotes;
 };
 
-realm_pool *realm_pool_new(const char *state_dir, error *err)
+realm_pool *realm_pool_new(const char *state_dir, bool with_zygotes, error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/" KEEPER_LOG, state_dir);
     AUTO_FD int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
@@ -39,7 +40,7 @@ realm_pool *realm_pool_new(const char *state_dir, error *err)
         return NULL;
     }
     realm_pool *pool = xalloc(sizeof *pool);
-    pool->log_fd = TAKE_FD(fd);
+    *pool = (realm_pool){.log_fd = TAKE_FD(fd), .with_zygotes = with_zygotes};
     return pool;
 }
 
@@ -146,7 +147,8 @@ bool pooled_realm_warm(pooled_realm *entry, error *err)
 {
     if (entry->realm)
         return true;
-    entry->realm = realm_new(template_dir(entry->version), entry->pool->log_fd, err);
+    const realm_pool *pool = entry->pool;
+    entry->realm = realm_new(template_dir(entry->version), pool->with_zygotes, pool->log_fd, err);
     if (entry->realm)
         log_info("keeper_started", "template", template_name(entry->version), "version",
                  template_version(entry->version));

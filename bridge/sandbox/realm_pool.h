@@ -8,7 +8,7 @@ typedef struct realm_pool realm_pool;
 typedef struct pooled_realm pooled_realm;
 
 /* Keepers log to a file in state_dir. */
-realm_pool *realm_pool_new(const char *state_dir, error *err);
+realm_pool *realm_pool_new(const char *state_dir, bool with_zygotes, error *err);
 
 /* Lets every keeper end once its last sandbox has. Nothing can be launched afterwards. */
 void realm_pool_release_keepers(realm_pool *pool);

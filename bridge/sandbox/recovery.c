@@ -117,8 +117,8 @@ static bool load(registry *r, error *err)
     AUTO_JSON json_t *snapshots = sandboxes ? folder_list(state_dir, SNAPSHOTS_FOLDER, err) : NULL;
     if (!snapshots || !(r->store = store_open(r->loop, store_path, err)) ||
         !load_node(r, json_array_size(sandboxes) + json_array_size(snapshots) > 0, err) ||
-        !(r->realms = realm_pool_new(state_dir, err)) || !load_sandboxes(r, err) ||
-        !snapshot_load_all(r, snapshots, err))
+        !(r->realms = realm_pool_new(state_dir, !r->config->no_zygote, err)) ||
+        !load_sandboxes(r, err) || !snapshot_load_all(r, snapshots, err))
         return false;
     remove_strays(r, sandboxes);
     return true;

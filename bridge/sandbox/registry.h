@@ -16,6 +16,7 @@ typedef struct {
     uint32_t max_sandboxes; /* that have processes at one time */
     json_t *opened_ranges;  /* array, or NULL: see network_policy.h */
     bool no_network;
+    bool no_zygote;
 } registry_config;
 
 /* Loads the stored sandboxes and finds their supervisors. The registry, and so config, must last

@@ -121,7 +121,17 @@ def command_line(bridge):
         argv = [sys.executable, "-m", "IPython", "--HistoryManager.enabled=False", "-c", code]
         return subprocess.check_output(argv, env=peers.ENV, text=True)
 
+    def alone(code):
+        env = {
+            "CELLBRIDGE_STATE_DIR": peers.ENV["HOME"],
+            "CELLBRIDGE_TEMPLATE_DIR": str(harness.TEMPLATES),
+        }
+        return subprocess.check_output([harness.BINARY, "exec", "-c", code], env=env, text=True)
+
     yield from compare("`cellbridge exec`, new sandbox", mine, "`ipython -c`", theirs, (2, 2), 10)
+    yield from compare(
+        "`cellbridge exec`, no bridge running", alone, "`ipython -c`", theirs, (None,), 10
+    )
 
 
 def rows():

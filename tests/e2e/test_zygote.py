@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import wait_until
+from harness import Bridge, wait_until
 
 IS_FORK = "'cellbridge_kernel.zygote.freshness' in __import__('sys').modules"
 SITE = "site=$(python -c 'import site; print(site.getsitepackages()[0])')"
@@ -26,6 +26,12 @@ def test_a_fork_looks_like_a_cold_kernel(bridge):
     with bridge.create() as forked, bridge.create(envVars={"PYTHONHASHSEED": "1"}) as cold:
         assert forked.value(facts, setup) == cold.value(facts, setup)
         assert (forked.value(IS_FORK), cold.value(IS_FORK)) == (True, False)
+
+
+def test_with_no_zygote_every_kernel_starts_cold():
+    with Bridge("--no-zygote") as bridge, bridge.create() as one, bridge.create() as other:
+        assert not one.value(IS_FORK)
+        assert one.value("hash('seed')") != other.value("hash('seed')")
 
 
 def test_random_state_and_secrets_differ_between_sandboxes(bridge):

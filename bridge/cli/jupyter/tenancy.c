@@ -26,7 +26,8 @@ static json_t *create_sandbox(const tenancy *t, error *err)
 static bool find_sandbox(tenancy *t, error *err)
 {
     if (!t->bridge)
-        t->bridge = (tenancy_is_owner(t) ? client_open_or_start : client_open)(t->args, err);
+        t->bridge = tenancy_is_owner(t) ? client_open_or_start(t->args, FOR_MANY_KERNELS, err)
+                                        : client_open(t->args, err);
     if (!t->bridge)
         return false;
 

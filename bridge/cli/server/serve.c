@@ -45,6 +45,7 @@ static bool read_network(const cli_args *args, registry_config *config, error *e
 static bool read_config(const cli_args *args, registry_config *config, error *err)
 {
     sandbox_limits *limits = &config->default_limits;
+    config->no_zygote = cli_flag(args, "no-zygote");
     return read_count(args, "max-sandboxes", 1, &config->max_sandboxes, err) &&
            read_count(args, "default-cpu-count", 1, &limits->cpu_count, err) &&
            read_count(args, "default-memory-mb", 64, &limits->memory_mb, err) &&

@@ -29,7 +29,8 @@ static char **keeper_environment(void)
     return kept;
 }
 
-static bool spawn_keeper(const char *template_dir, int log_fd, int launches, error *err)
+static bool spawn_keeper(const char *template_dir, bool with_zygote, int log_fd, int launches,
+                         error *err)
 {
     AUTO_FREE char *program = paths_lib("cellbridge-supervisor");
     AUTO_FREE char *runtime = paths_lib("runtime");
@@ -39,8 +40,9 @@ static bool spawn_keeper(const char *template_dir, int log_fd, int launches, err
     posix_spawn_file_actions_adddup2(&actions, log_fd, STDERR_FILENO);
     posix_spawn_file_actions_adddup2(&actions, launches, STDIN_FILENO);
     pid_t pid;
-    int failure = posix_spawn(&pid, program, &actions, NULL,
-                              (char *[]){program, (char *)template_dir, runtime, NULL}, env);
+    char *argv[] = {program, (char *)template_dir, runtime, with_zygote ? NULL : REALM_NO_ZYGOTE,
+                    NULL};
+    int failure = posix_spawn(&pid, program, &actions, NULL, argv, env);
     posix_spawn_file_actions_destroy(&actions);
     if (failure)
         return error_errno(err, failure, "run %s", program);
@@ -49,7 +51,7 @@ static bool spawn_keeper(const char *template_dir, int log_fd, int launches, err
     return true;
 }
 
-realm *realm_new(const char *template_dir, int log_fd, error *err)
+realm *realm_new(const char *template_dir, bool with_zygote, int log_fd, error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0) {
@@ -58,7 +60,7 @@ realm *realm_new(const char *template_dir, int log_fd, error *err)
     }
     AUTO_FD int ours = ends[0];
     AUTO_FD int theirs = ends[1];
-    if (!spawn_keeper(template_dir, log_fd, theirs, err))
+    if (!spawn_keeper(template_dir, with_zygote, log_fd, theirs, err))
         return NULL;
     realm *r = xalloc(sizeof *r);
     r->launches = TAKE_FD(ours);

@@ -6,10 +6,13 @@
 
 typedef struct realm realm;
 
+/* The keeper's last argument, if every kernel is to start cold. */
+#define REALM_NO_ZYGOTE "--no-zygote"
+
 /* Starts the keeper and returns at once; the zygote warms up meanwhile. template_dir is absolute.
  * Keeper and zygote log to log_fd, which is borrowed. They may outlive the server, so that should
  * be a file and not the server's own standard error. */
-realm *realm_new(const char *template_dir, int log_fd, error *err);
+realm *realm_new(const char *template_dir, bool with_zygote, int log_fd, error *err);
 
 /* The keeper goes on until its last supervisor has ended. */
 void realm_free(realm *r);
