@@ -47,11 +47,12 @@ PROGRAMS := $(BUILD)/cellbridge $(LIBDIR)/cellbridge-server $(LIBDIR)/cellbridge
 .PHONY: programs
 programs: $(PROGRAMS) $(KERNEL_FILES) $(LIBDIR)/recipes
 
-$(BUILD)/host/%.o: %.c
+# The Makefile holds the version.
+$(BUILD)/host/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	@$(COMPILE) $(HOST_FLAGS) -c $< -o $@
 
-$(BUILD)/guest/%.o: %.c
+$(BUILD)/guest/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	@$(COMPILE) -c $< -o $@
 

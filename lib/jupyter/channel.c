@@ -32,6 +32,7 @@ struct channel {
     int fd;
     int log_fd;
     size_t drop_count;
+    size_t welcome_count;
 };
 
 /* One multipart message as it was received. */
@@ -196,7 +197,9 @@ bool channel_send(channel *ch, const message_parts *parts, error *err)
     if (message_parts_len(parts) > MESSAGE_MAX_BYTES)
         return error_set(err, ERR_TOO_LARGE, "a message may have at most %d bytes",
                          MESSAGE_MAX_BYTES);
-    sending s = {ch->socket, parts->content_stays ? parts->content.data : NULL};
+    /* The sender waits for one peer, and a second could still be reading afterwards. */
+    bool lends = parts->content_stays && ch->welcome_count <= 1;
+    sending s = {ch->socket, lends ? parts->content.data : NULL};
     if (frames_join(ch->session, parts, send_frame, &s))
         return true;
     if (errno == EAGAIN)
@@ -329,6 +332,7 @@ static bool welcome(channel *ch, span subscription)
 {
     if (subscription.len == 0 || subscription.data[0] != SUBSCRIBE)
         return false;
+    ch->welcome_count++;
     span topic = span_after(subscription, 1);
     AUTO_BUFFER buffer content = {0};
     buffer_add_text(&content, "{\"subscription\":");
