@@ -52,8 +52,9 @@ class Scale:
 
     @cached_property
     def tick_labels(self) -> list[str]:
-        ticker = self._axis.minor if self._has_only_minor_ticks else self._axis.major
-        labels = ticker.formatter.format_ticks(self.ticks)
+        minor = self._has_only_minor_ticks
+        formatter = self._axis.get_minor_formatter() if minor else self._axis.get_major_formatter()
+        labels = formatter.format_ticks(self.ticks)
         return [valid_text(str(label)) for label in labels]
 
     def describe(self, name: str) -> dict[str, object]:
