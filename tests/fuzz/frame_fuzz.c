@@ -1,6 +1,7 @@
 /* Frames as a lying init would send them, and the text in them. */
 #include "base/file.h"
 #include "base/json_text.h"
+#include "ipc/frame.h"
 #include "ipc/unix_socket.h"
 
 #include <assert.h>
