@@ -50,4 +50,5 @@ def realm_processes(bridge):
         for each in psutil.process_iter(["name"])
         if each.info["name"] == "cb-keeper" and marker in link(each, "fd/2")
     ]
-    return keepers + [child for each in keepers for child in each.children(recursive=True)]
+    # The zygote's parent is a fork of the keeper, and has its name.
+    return {*keepers, *(child for each in keepers for child in each.children(recursive=True))}
