@@ -1,5 +1,5 @@
 # The JavaScript clients that the end-to-end tests drive. They run on the Node that the lock file
-# brings, tests/e2e/js/node_modules/.bin/node; the host's only has to run npm.
+# brings; the host's only has to run npm.
 
 JS_TESTS := tests/e2e/js
 

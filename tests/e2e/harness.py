@@ -20,7 +20,9 @@ BUILD = Path(os.environ.get("CELLBRIDGE_BUILD", ROOT / "build"))
 BINARY = BUILD / "cellbridge"
 RUNTIME = BUILD / "lib/cellbridge/runtime"
 JS = ROOT / "tests/e2e/js"
-NODE = JS / "node_modules/.bin/node"
+# Debian's npm installs this Node, but leaves no link to it in node_modules/.bin.
+NODE_ARCH = "arm64" if os.uname().machine == "aarch64" else "x64"
+NODE = JS / f"node_modules/node-linux-{NODE_ARCH}/bin/node"
 TEMPLATES = Path(os.environ.get("CELLBRIDGE_TEMPLATE_DIR", BUILD / "templates"))
 IS_ROOT = os.geteuid() == 0
 # Belongs to no account, so it can read nothing that is not public.
