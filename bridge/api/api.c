@@ -88,3 +88,13 @@ bool api_query_integer(const api_request *request, const char *name, int64_t min
                          name, min, max);
     return true;
 }
+
+bool api_query_bool(const api_request *request, const char *name, bool *out, error *err)
+{
+    const char *text = http_query(request->http, name);
+    if (!text)
+        return true;
+    *out = strcmp(text, "true") == 0;
+    return *out || strcmp(text, "false") == 0 ||
+           error_set(err, ERR_INVALID, "%s must be true or false", name);
+}

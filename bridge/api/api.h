@@ -104,3 +104,6 @@ MUST_CHECK bool api_check_fields(const json_t *object, const char *const *known,
 /* An optional whole number in the query; absent leaves *out alone. */
 MUST_CHECK bool api_query_integer(const api_request *request, const char *name, int64_t min,
                                   int64_t max, int64_t *out, error *err);
+
+/* The same for `true` or `false`. */
+MUST_CHECK bool api_query_bool(const api_request *request, const char *name, bool *out, error *err);

@@ -21,11 +21,11 @@ static void abandon(relay *r)
 /* It is in the query because a bridge may pass over a hint, while it refuses an unknown field. */
 static bool copy_table_hint(const api_request *request, error *err)
 {
-    span wanted = span_of(http_query(request->http, "table_data") ?: "true");
-    if (!span_is(wanted, "false"))
-        return span_is(wanted, "true") ||
-               error_set(err, ERR_INVALID, "table_data must be true or false");
-    json_object_set_new(request->body, "table_data", json_false());
+    bool is_wanted = true;
+    if (!api_query_bool(request, "table_data", &is_wanted, err))
+        return false;
+    if (!is_wanted)
+        json_object_set_new(request->body, "table_data", json_false());
     return true;
 }
 

@@ -61,8 +61,9 @@ static bool read_metadata(const http_request *http, json_t *metadata, error *err
     return true;
 }
 
-static bool describe_body(const http_request *http, json_t *call, error *err)
+static bool describe_body(const api_request *request, json_t *call, error *err)
 {
+    const http_request *http = request->http;
     const char *encoding = http_header(http, "Content-Encoding");
     bool is_gzip = encoding && strcasecmp(encoding, "gzip") == 0;
     if (encoding && !is_gzip && strcasecmp(encoding, "identity") != 0)
@@ -72,10 +73,10 @@ static bool describe_body(const http_request *http, json_t *call, error *err)
     const char *type = http_header(http, "Content-Type");
     if (type && strncasecmp(type, "multipart/", strlen("multipart/")) == 0)
         json_object_set_new(call, "form_type", json_from_text(span_of(type)));
-    const char *executable = http_query(http, "executable") ?: "false";
-    if (strcmp(executable, "true") != 0 && strcmp(executable, "false") != 0)
-        return error_set(err, ERR_INVALID, "executable must be true or false");
-    json_object_set_new(call, "executable", json_boolean(strcmp(executable, "true") == 0));
+    bool is_executable = false;
+    if (!api_query_bool(request, "executable", &is_executable, err))
+        return false;
+    json_object_set_new(call, "executable", json_boolean(is_executable));
     json_object_set_new(call, "metadata", json_object());
     return read_metadata(http, json_object_get(call, "metadata"), err);
 }
@@ -129,7 +130,7 @@ static void upload(api_request *request)
     uint32_t disk_mb = sandbox_get_settings(request->sandbox)->limits.disk_mb;
     json_object_set_new(call, "disk_mb", json_integer(disk_mb));
     error err;
-    if (describe_body(request->http, call, &err))
+    if (describe_body(request, call, &err))
         start(request, &style, TAKE(call));
     else
         api_fail(request, &err);

@@ -5,6 +5,7 @@
 
 #include <libgen.h>
 #include <stdio.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -17,6 +18,14 @@ bool file_write_all(int fd, span bytes, error *err)
         bytes = span_after(bytes, (size_t)written);
     }
     return true;
+}
+
+bool file_copy_content(int from_fd, int to_fd)
+{
+    ssize_t copied;
+    while ((copied = sendfile(to_fd, from_fd, NULL, GIB)) > 0)
+        continue;
+    return copied == 0;
 }
 
 bool file_read_all(int fd, size_t max_len, buffer *out, error *err)

@@ -11,6 +11,9 @@
 
 bool file_write_all(int fd, span bytes, error *err);
 
+/* Writes all that is left of one file to another. On failure errno has the cause. */
+bool file_copy_content(int from_fd, int to_fd);
+
 /* Appends all that is left of fd to out. More than max_len bytes is ERR_TOO_LARGE. */
 MUST_CHECK bool file_read_all(int fd, size_t max_len, buffer *out, error *err);
 MUST_CHECK bool file_read(int dir_fd, const char *path, size_t max_len, buffer *out, error *err);

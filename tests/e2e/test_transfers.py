@@ -60,6 +60,7 @@ def test_a_malformed_body_is_refused_by_name(sandbox, kept):
         ("path=kept", packed[:-8] + bytes(8), gzipped, "not valid gzip"),
         ("path=kept", b"x", {"Content-Encoding": "br"}, "br is not supported"),
         ("path=kept", b"x", {"X-Metadata-" + "k" * 300: "v"}, "metadata is too large"),
+        ("path=kept&executable=yes", b"x", {}, "executable must be true or false"),
         ("", b"x", {}, "?path="),
         ("", part("new"), FORM, "closing boundary"),
         ("", part("new"), {"Content-Type": "multipart/form-data"}, "needs a boundary"),

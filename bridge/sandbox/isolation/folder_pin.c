@@ -4,16 +4,7 @@
 #include "base/file.h"
 
 #include <sys/mount.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
-
-static bool copy_content(int from, int to)
-{
-    ssize_t len;
-    while ((len = sendfile(to, from, NULL, GIB)) > 0) {
-    }
-    return len == 0;
-}
 
 static bool copy_entries(DIR *from, int to, error *err);
 
@@ -29,7 +20,7 @@ static bool copy_entry(int from_dir, int to_dir, const char *name, error *err)
     AUTO_FD int to =
         openat(to_dir, name, (is_folder ? O_RDONLY : O_WRONLY | O_CREAT) | O_CLOEXEC, 0600);
     AUTO_DIR DIR *entries = is_folder ? dir_adopt(TAKE_FD(from)) : NULL;
-    if (to < 0 || (is_folder ? !entries : !copy_content(from, to)))
+    if (to < 0 || (is_folder ? !entries : !file_copy_content(from, to)))
         return error_errno(err, errno, "copy %s", name);
     if (is_folder && !copy_entries(entries, to, err))
         return false;

@@ -7,7 +7,6 @@
 
 #include <libgen.h>
 #include <limits.h>
-#include <sys/sendfile.h>
 
 static const size_t MAX_READ_LEN = 4 * MIB;
 
@@ -110,15 +109,11 @@ static bool copy_file(const walk_entry *from, int dir_fd, const char *to)
 {
     AUTO_FD int in = open(from->path, O_RDONLY | O_CLOEXEC);
     AUTO_FD int out = openat(dir_fd, to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (in < 0 || out < 0)
+    if (in < 0 || out < 0 || !file_copy_content(in, out))
         return false;
-    ssize_t copied;
-    while ((copied = sendfile(out, in, NULL, GIB)) > 0)
-        continue;
     /* Compiled Python is valid only beside a source with the same time. */
     const struct timespec times[] = {from->info->st_atim, from->info->st_mtim};
-    return copied == 0 && fchmod(out, from->info->st_mode & ACCESSPERMS) == 0 &&
-           futimens(out, times) == 0;
+    return fchmod(out, from->info->st_mode & ACCESSPERMS) == 0 && futimens(out, times) == 0;
 }
 
 static bool copy_link(const walk_entry *from, int dir_fd, const char *to)

@@ -93,7 +93,8 @@ def _write_numpy(numpy: Any, state: tuple[Namespace, Namespace]) -> None:
 
 
 def _read_sklearn(sklearn: Any) -> Any:
-    return sklearn.get_config() != sklearn._config._global_config and sklearn.get_config()
+    config = sklearn.get_config()
+    return config != sklearn._config._global_config and config
 
 
 def _read_warnings(_: object) -> list[Any]:

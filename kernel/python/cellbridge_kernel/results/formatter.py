@@ -46,9 +46,9 @@ class ResultFormatter(DisplayFormatter):
         """The formats of `obj` that we make sooner than IPython would."""
         if extras.is_figure(obj) and _is_wanted("image/png", include, exclude):
             return self._figure_formats(obj)
-        text = _is_wanted("text/plain", include, exclude) and self._plain_text.of_long_container(
-            obj
-        )
+        if not _is_wanted("text/plain", include, exclude):
+            return {}
+        text = self._plain_text.of_long_container(obj)
         return {"text/plain": text} if text else {}
 
     def _figure_formats(self, figure: Any) -> Bundle:
