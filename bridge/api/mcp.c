@@ -121,7 +121,7 @@ static void on_heartbeat(uv_timer_t *timer)
         http_stream_begin(http, 200, EVENT_STREAM, HTTP_UNKNOWN_LENGTH);
     json_t *token = json_object_get(p->message.meta, "progressToken");
     json_int_t seconds = ++p->heartbeats * HEARTBEAT_MS / 1000;
-    if (json_is_string(token) || json_is_integer(token))
+    if (json_is_string(token) || json_is_number(token))
         write_event(http, json_pack("{s:s, s:s, s:{s:O, s:I}}", "jsonrpc", "2.0", "method",
                                     "notifications/progress", "params", "progressToken", token,
                                     "progress", seconds));

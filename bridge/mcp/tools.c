@@ -54,16 +54,12 @@ json_t *tools_describe(void)
     return all;
 }
 
-/* Models write "" for an argument that they leave out, and 30.0 for 30. */
+/* Models write "" for an argument that they leave out. */
 static void tidy_argument(const tool_parameter *parameter, json_t *arguments)
 {
     const json_t *value = json_object_get(arguments, parameter->name);
-    double number = json_real_value(value);
     if (!parameter->is_required && json_is_string(value) && json_string_length(value) == 0)
         json_object_del(arguments, parameter->name);
-    else if (json_is_real(value) && number >= 0 && number <= (double)parameter->maximum &&
-             number == (double)(json_int_t)number)
-        json_object_set_new(arguments, parameter->name, json_integer((json_int_t)number));
 }
 
 static bool check_argument(const tool_parameter *parameter, json_t *arguments, error *err)

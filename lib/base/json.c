@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include "base/number.h"
 #include "base/utf8.h"
 
 #include <inttypes.h>
@@ -43,10 +44,18 @@ const char *json_get_string(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
+bool json_whole_number(const json_t *value, int64_t *out)
+{
+    if (!json_is_integer(value))
+        return json_is_real(value) && number_from_real(json_real_value(value), out);
+    *out = json_integer_value(value);
+    return true;
+}
+
 int64_t json_get_integer(const json_t *object, const char *key, int64_t fallback)
 {
-    const json_t *value = json_object_get(object, key);
-    return json_is_integer(value) ? json_integer_value(value) : fallback;
+    int64_t number;
+    return json_whole_number(json_object_get(object, key), &number) ? number : fallback;
 }
 
 static json_t *given(const json_t *object, const char *key)
@@ -88,8 +97,8 @@ bool json_field_integer(const json_t *object, const char *key, int64_t min, int6
     const json_t *value = given(object, key);
     if (!value)
         return true;
-    int64_t number = json_integer_value(value);
-    if (!json_is_integer(value) || number < min || number > max)
+    int64_t number;
+    if (!json_whole_number(value, &number) || number < min || number > max)
         return error_set(err, ERR_INVALID, "%s must be a whole number from %" PRId64 " to %" PRId64,
                          key, min, max);
     *out = number;

@@ -19,6 +19,9 @@ void json_write(buffer *out, const json_t *value);
 /* A JSON string from any bytes: ill-formed UTF-8 is replaced, where json_string gives NULL. */
 json_t *json_from_text(span text);
 
+/* JSON has one type of number, so 60.0 and 6e1 are as whole as 60, here and in all that follows. */
+MUST_CHECK bool json_whole_number(const json_t *value, int64_t *out);
+
 /* The string at key, or NULL if there is none. */
 const char *json_get_string(const json_t *object, const char *key);
 /* The integer at key, or fallback if there is none. */

@@ -2,9 +2,10 @@
 
 #include "base/json_block.h"
 #include "base/json_text.h"
+#include "base/number.h"
 #include "base/utf8.h"
 
-enum { UNICODE_ESCAPE_LEN = 6, MAX_INTEGER_DIGITS = 18 };
+enum { UNICODE_ESCAPE_LEN = 6, MAX_NUMBER_LEN = 40 };
 
 /* The hot loops work on a pair of pointers. */
 typedef struct {
@@ -324,15 +325,13 @@ bool json_slice_is(json_slice value, const char *text)
 
 int64_t json_slice_integer(json_slice value, int64_t fallback)
 {
-    cursor c = cursor_over(value.text);
-    bool negative = take(&c, '-');
-    span digits = remaining(&c);
-    if (!take_digits(&c) || c.at != c.end || digits.len > MAX_INTEGER_DIGITS)
-        return fallback;
-    int64_t number = 0;
-    for (size_t i = 0; i < digits.len; i++)
-        number = number * 10 + (digits.data[i] - '0');
-    return negative ? -number : number;
+    /* A bound that leaves callers room to add and subtract. */
+    const int64_t most = 999999999999999999;
+    char text[MAX_NUMBER_LEN + 1] = "";
+    if (value.text.len > 0 && value.text.len <= MAX_NUMBER_LEN)
+        memcpy(text, value.text.data, value.text.len);
+    int64_t number;
+    return number_parse(text, -most, most, &number) ? number : fallback;
 }
 
 void json_slice_decode(json_slice value, buffer *out)

@@ -50,7 +50,7 @@ bool json_slice_is_string(json_slice value);
 /* Whether the value is that string, written without escapes other than "\/". */
 bool json_slice_is(json_slice value, const char *text);
 
-/* The value, or fallback unless it is an integer of at most 18 digits. */
+/* The value, or fallback unless it is a whole number of at most 18 digits. */
 int64_t json_slice_integer(json_slice value, int64_t fallback);
 
 /* Appends the text of a string, and nothing for any other value. Lone surrogates become U+FFFD;

@@ -110,11 +110,42 @@ static void a_number_is_the_whole_text_and_in_range(void **state)
     (void)state;
     int64_t number = 0;
     assert_true(number_parse("-5", -5, 5, &number));
-    static const char *const refused[] = {"", "x", "1x", "1.0", "-6", "9223372036854775808"};
+    static const char *const refused[] = {"",
+                                          "x",
+                                          "1x",
+                                          "1.5",
+                                          "1e",
+                                          ".",
+                                          "e1",
+                                          "1e99",
+                                          "1e-999",
+                                          "0x1.0p1",
+                                          "nan",
+                                          "-6",
+                                          "9223372036854775808",
+                                          "9007199254740993.0"};
     for (size_t i = 0; i < ARRAY_LEN(refused); i++)
         assert_false(number_parse(refused[i], -5, INT64_MAX, &number));
     assert_false(number_parse("6", -5, 5, &number));
     assert_int_equal(number, -5);
+}
+
+static void a_whole_number_may_be_written_as_a_float(void **state)
+{
+    (void)state;
+    static const char *const sixties[] = {"60", "60.0", "6e1", "6.0E+1", "600e-1"};
+    for (size_t i = 0; i < ARRAY_LEN(sixties); i++) {
+        AUTO_BUFFER buffer text = {0};
+        buffer_printf(&text, "{\"n\":%s,\"half\":60.5}", sixties[i]);
+        AUTO_JSON json_t *object = json_parse_object(buffer_span(&text), NULL);
+        int64_t from_text = 0, from_field = 0;
+        assert_true(number_parse(sixties[i], 60, 60, &from_text));
+        assert_true(json_field_integer(object, "n", 60, 60, &from_field, NULL));
+        assert_int_equal(from_text + from_field, 120);
+        assert_int_equal(json_get_integer(object, "n", 0), 60);
+        assert_int_equal(json_slice_integer(json_scan_member(buffer_span(&text), "n"), 0), 60);
+        assert_false(json_field_integer(object, "half", 0, 100, &from_field, NULL));
+    }
 }
 
 static void an_environment_holds_only_what_exec_can_pass(void **state)
@@ -142,6 +173,7 @@ int main(void)
         cmocka_unit_test(damaged_text_is_repaired_as_python_does),
         cmocka_unit_test(a_tree_is_removed_at_any_depth_without_following_links),
         cmocka_unit_test(a_number_is_the_whole_text_and_in_range),
+        cmocka_unit_test(a_whole_number_may_be_written_as_a_float),
         cmocka_unit_test(an_environment_holds_only_what_exec_can_pass),
     };
     return RUN_TESTS(tests);
