@@ -13,21 +13,20 @@ static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "20
 static json_t *refuse_unreadable(span text, const char *problem)
 {
     span id_text = json_scan_member(text, "id").text;
-    AUTO_JSON json_t *id = json_loadb(id_text.data, id_text.len, JSON_DECODE_ANY, NULL);
-    return mcp_failure(&(mcp_message){.id = id}, MCP_PARSE_ERROR, "the message is not JSON: %s",
+    AUTO_JSON json_t *id = json_parse(id_text, NULL);
+    return mcp_failure(&(mcp_message){.id = id}, MCP_PARSE_ERROR, "the message cannot be read: %s",
                        problem);
 }
 
 json_t *mcp_message_parse(span text, mcp_message *out)
 {
-    json_error_t problem;
-    AUTO_JSON json_t *root =
-        json_loadb(text.data, text.len, JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);
+    error problem;
+    AUTO_JSON json_t *root = json_parse(text, &problem);
     if (root && !json_is_array(root))
         return mcp_message_read(root, out);
     *out = (mcp_message){.root = TAKE(root)};
     if (!out->root)
-        return refuse_unreadable(text, problem.text);
+        return refuse_unreadable(text, problem.message);
     size_t count = json_array_size(out->root);
     if (count == 0 || count > MCP_MAX_BATCH)
         return mcp_failure(out, MCP_INVALID_REQUEST, "a batch holds 1 to %d messages",

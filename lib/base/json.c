@@ -5,19 +5,52 @@
 
 #include <inttypes.h>
 
-json_t *json_parse_object(span text, error *err)
+#define BOM "\xEF\xBB\xBF"
+
+/* Every value but the outermost is announced by a comma or an opening bracket. Text that is not
+ * JSON is counted just as well up to the place where the parser gives up. */
+static bool has_too_many_values(span text)
 {
+    if (text.len <= JSON_MAX_VALUES)
+        return false;
+    size_t count = 0;
+    bool in_string = false;
+    for (size_t i = 0; i < text.len && count <= JSON_MAX_VALUES; i++) {
+        char byte = text.data[i];
+        if (byte == '"')
+            in_string = !in_string;
+        else if (in_string)
+            i += byte == '\\';
+        else
+            count += byte == ',' || byte == '[' || byte == '{';
+    }
+    return count > JSON_MAX_VALUES;
+}
+
+json_t *json_parse(span text, error *err)
+{
+    if (has_too_many_values(text)) {
+        error_set(err, ERR_TOO_LARGE, "the JSON is past the limit of %d values", JSON_MAX_VALUES);
+        return NULL;
+    }
+    text = span_starts_with(text, BOM) ? span_after(text, strlen(BOM)) : text;
     json_error_t fault;
-    AUTO_JSON json_t *value =
+    json_t *value =
         json_loadb(text.data ? text.data : "", text.len, JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
     if (!value)
         error_set(err, ERR_INVALID, "malformed JSON at line %d, column %d: %s", fault.line,
                   fault.column, fault.text);
-    else if (!json_is_object(value))
+    return value;
+}
+
+json_t *json_parse_object(span text, error *err)
+{
+    AUTO_JSON json_t *value = json_parse(text, err);
+    if (value && !json_is_object(value)) {
         error_set(err, ERR_INVALID, "the JSON must be an object");
-    else
-        return TAKE(value);
-    return NULL;
+        return NULL;
+    }
+    return TAKE(value);
 }
 
 static int append_piece(const char *piece, size_t len, void *out)

@@ -10,7 +10,13 @@
 
 #define AUTO_JSON AUTO(json_decrefp)
 
-/* Fails with ERR_INVALID, saying where. Strings may hold NUL. */
+/* A value takes as little as 3 bytes of text, and over 200 in a tree. An empty array or object
+ * counts twice. */
+enum { JSON_MAX_VALUES = 100 * 1000 };
+
+/* The only way that untrusted text becomes a tree. Fails with ERR_INVALID, saying where, or with
+ * ERR_TOO_LARGE before it has built anything. Strings may hold NUL. */
+json_t *json_parse(span text, error *err);
 json_t *json_parse_object(span text, error *err);
 
 /* Appends compact, ASCII-only JSON. */

@@ -187,10 +187,11 @@ bool process_service_update(init_call *call, error *err)
 /* A protobuf enum comes by name or by number. E2B's has only SIGTERM and SIGKILL. */
 static int parse_signal(const json_t *value)
 {
+    int64_t given = 0;
+    bool is_number = json_whole_number(value, &given);
     for (int number = 1; number < SIGRTMIN && sigabbrev_np(number); number++) {
         AUTO_FREE char *name = xasprintf("SIGNAL_SIG%s", sigabbrev_np(number));
-        if (json_is_string(value) ? strcmp(json_string_value(value), name) == 0
-                                  : json_integer_value(value) == number)
+        if (is_number ? given == number : strcmp(json_string_value(value) ?: "", name) == 0)
             return number;
     }
     return 0;
