@@ -4,6 +4,9 @@
 /* Where every sandbox sees the runtime folder. */
 #define PATHS_RUNTIME_MOUNT "/.cellbridge"
 
+/* In a sandbox: its memory limit in bytes. */
+#define PATHS_MEMORY_LIMIT "/sys/fs/cgroup/memory.max"
+
 /* This program's own file. */
 char *paths_executable(void);
 

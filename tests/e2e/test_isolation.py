@@ -99,7 +99,7 @@ def test_host_uids(bridge, sandbox):
 def test_dev_proc_and_sys_are_minimal(sandbox):
     devices = "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
     assert sandbox.value("sorted(os.listdir('/dev'))", "import os") == devices.split()
-    assert sandbox.value("os.listdir('/sys')") == ["devices"]
+    assert sandbox.value("sorted(os.listdir('/sys'))") == ["devices", "fs"]
     assert sandbox.value("open('/proc/cmdline').read() + open('/proc/kallsyms').read()") == ""
     boot_id = Path("/proc/sys/kernel/random/boot_id")
     assert sandbox.value(f"open('{boot_id}').read()") != boot_id.read_text()
@@ -112,8 +112,8 @@ def test_dev_proc_and_sys_are_minimal(sandbox):
         ("unshare(0x10000000)", errno.EPERM),
         ("syscall(435, 0, 0)", errno.ENOSYS),  # clone3
         ("syscall(425, 1, 0)", errno.ENOSYS),  # io_uring_setup
-        ("socket(40, 1, 0)", errno.ENOSYS),  # vsock
-        ("socket(16, 3, 12)", errno.ENOSYS),  # netfilter's netlink
+        ("socket(40, 1, 0)", errno.EAFNOSUPPORT),  # vsock
+        ("socket(16, 3, 12)", errno.EPROTONOSUPPORT),  # netfilter's netlink
         ("personality(0x40000)", errno.ENOSYS),
         (f"syscall({250 if platform.machine() == 'x86_64' else 219}, 0, -3, 1)", errno.EPERM),
     ],

@@ -77,3 +77,13 @@ def test_the_cpu_quota_is_set_and_the_cgroups_go_with_the_sandbox(start_bridge):
         files = [folder / name for folder in cgroups for name in ("cpu.max", "cpu.cfs_quota_us")]
         assert [file.read_text().split()[0] for file in files if file.exists()] == ["100000"]
     harness.wait_until(lambda: not any(map(Path.exists, cgroups)), "the cgroups to go")
+
+
+def test_no_process_can_change_the_limit_that_keeps_core_dumps_from_the_host(sandbox):
+    attempts = """
+import os, resource, subprocess
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+shell = subprocess.getoutput('ulimit -c 0 && grep core /proc/self/limits')
+"""
+    seen = "[resource.getrlimit(resource.RLIMIT_CORE), shell.split()[4:6]]"
+    assert sandbox.value(seen, attempts) == [[1, 1], ["1", "1"]]

@@ -74,7 +74,9 @@ static pid_t start_step(const build_jail_step *step, error *err)
     buffer filter = {0};
     if ((spec.view.root = layers_open_shifted(step->root, host_ids, err)) < 0 ||
         (spec.view.runtime = layers_open_read_only(paths_lib("runtime"), err)) < 0 ||
-        !open_extras(step, &spec.view, err) || !syscall_filter_compile(&filter, err))
+        !open_extras(step, &spec.view, err) ||
+        !(has_slots ? syscall_filter_compile(&filter, err)
+                    : syscall_filter_compile_ignoring_owners(&filter, err)))
         return -1;
     spec.filter = buffer_span(&filter);
     return jail_start(&spec, err);

@@ -57,6 +57,7 @@ static bool open_jail(const enclosure *e, const enclosure_spec *spec, jail *j, e
     id_range slot = {0, spec->uid_slot * IDENTITY_SLOT_SIZE, IDENTITY_SLOT_SIZE};
     jail_spec init = {
         .ids = seat->has_slots ? slot : (id_range){SPAWN_USER_ID, 0, 1},
+        .view.memory_mb = spec->limits.memory_mb,
         /* Files in memory cannot be killed, so they get only half of it. */
         .view.shared_memory_mb = spec->limits.memory_mb / 2,
         .allowance = e->ticket.allowance,

@@ -13,17 +13,18 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 /* setns is here for the zygote. It needs CAP_SYS_ADMIN, which nothing in a sandbox has. */
 static const char allowed[] =
     /* files */
-    "access chdir chmod chown chroot close close_range copy_file_range creat dup dup2 dup3 "
-    "faccessat faccessat2 fadvise64 fchdir fchmod fchmodat fchmodat2 fchown fchownat "
+    "access chdir chmod chroot close close_range copy_file_range creat dup dup2 dup3 "
+    "faccessat faccessat2 fadvise64 fchdir fchmod fchmodat fchmodat2 "
     "fcntl fdatasync fgetxattr flistxattr flock fremovexattr fsetxattr fstat fstatfs fsync "
     "ftruncate futimesat getcwd getdents getdents64 getxattr inotify_add_watch inotify_init "
-    "inotify_init1 inotify_rm_watch lchown lgetxattr link linkat listxattr llistxattr "
+    "inotify_init1 inotify_rm_watch lgetxattr link linkat listxattr llistxattr "
     "lremovexattr lseek lsetxattr lstat mkdir mkdirat mknod mknodat newfstatat open openat openat2 "
     "pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read readahead readlink "
     "readlinkat readv removexattr rename renameat renameat2 rmdir sendfile setxattr splice stat "
@@ -38,11 +39,11 @@ static const char allowed[] =
     "get_robust_list getcpu getegid geteuid getgid getgroups getpgid getpgrp getpid getppid "
     "getpriority getresgid getresuid getrlimit getrusage getsid gettid getuid ioprio_get "
     "ioprio_set landlock_add_rule landlock_create_ruleset landlock_restrict_self pidfd_open prctl "
-    "prlimit64 process_vm_readv process_vm_writev ptrace rseq sched_get_priority_max "
+    "process_vm_readv process_vm_writev ptrace rseq sched_get_priority_max "
     "sched_get_priority_min sched_getaffinity sched_getattr sched_getparam sched_getscheduler "
     "sched_rr_get_interval sched_setaffinity sched_setattr sched_setparam sched_setscheduler "
     "sched_yield seccomp set_robust_list set_tid_address setfsgid setfsuid setgid setgroups setns "
-    "setpgid setpriority setregid setresgid setresuid setreuid setrlimit setsid setuid vfork wait4 "
+    "setpgid setpriority setregid setresgid setresuid setreuid setsid setuid vfork wait4 "
     "waitid "
     /* signals and time */
     "alarm clock_getres clock_gettime clock_nanosleep getitimer gettimeofday kill nanosleep pause "
@@ -59,11 +60,16 @@ static const char allowed[] =
     /* the system */
     "getrandom sysinfo uname";
 
-/* For these, "not permitted" tells a user more than "not implemented". */
+/* Programs expect these to be there, and to say "not permitted" to one without privilege. */
 static const char refused[] =
-    "add_key bpf delete_module finit_module init_module kexec_load keyctl mount "
-    "open_by_handle_at perf_event_open pivot_root reboot request_key setdomainname sethostname "
-    "settimeofday swapoff swapon syslog umount2 userfaultfd";
+    "acct add_key adjtimex bpf clock_adjtime clock_settime delete_module fanotify_init "
+    "finit_module init_module ioperm iopl kcmp kexec_file_load kexec_load keyctl migrate_pages "
+    "mount move_pages open_by_handle_at perf_event_open pidfd_getfd pivot_root process_madvise "
+    "quotactl reboot request_key setdomainname sethostname settimeofday swapoff swapon syslog "
+    "umount2 userfaultfd vhangup";
+
+/* The call is not made, and returns 0. */
+#define PRETEND SCMP_ACT_ERRNO(0)
 
 static bool add_names(scmp_filter_ctx filter, uint32_t action, const char *names)
 {
@@ -93,22 +99,58 @@ static bool forbid_namespaces(scmp_filter_ctx filter, int call)
            0;
 }
 
-static bool allow_when(scmp_filter_ctx filter, int call, scmp_datum_t first_argument)
+static bool add_when(scmp_filter_ctx filter, uint32_t action, int call, struct scmp_arg_cmp when)
 {
-    return seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 1,
-                            SCMP_A0(SCMP_CMP_EQ, first_argument, 0)) == 0;
+    return seccomp_rule_add_array(filter, action, call, 1, &when) == 0;
 }
 
-/* Other families either ignore network namespaces, as vsock does, or open little-used code. */
-static bool allow_sockets(scmp_filter_ctx filter)
+/* Other families either ignore network namespaces, as vsock does, or open little-used code. They
+ * fail as on a kernel that was built without them, which is what programs are ready for. */
+static bool allow_sockets(scmp_filter_ctx filter, int call)
 {
-    return allow_when(filter, SCMP_SYS(socket), AF_UNIX) &&
-           allow_when(filter, SCMP_SYS(socket), AF_INET) &&
-           allow_when(filter, SCMP_SYS(socket), AF_INET6) &&
-           allow_when(filter, SCMP_SYS(socketpair), AF_UNIX) &&
-           seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 2,
-                            SCMP_A0(SCMP_CMP_EQ, AF_NETLINK, 0),
-                            SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE, 0)) == 0;
+    const uint32_t no_family = SCMP_ACT_ERRNO(EAFNOSUPPORT);
+    for (scmp_datum_t family = 0; family < AF_NETLINK; family++) {
+        bool is_allowed = family == AF_UNIX || family == AF_INET || family == AF_INET6;
+        if (!add_when(filter, is_allowed ? SCMP_ACT_ALLOW : no_family, call,
+                      SCMP_A0(SCMP_CMP_EQ, family, 0)))
+            return false;
+    }
+    struct scmp_arg_cmp netlink = SCMP_A0(SCMP_CMP_EQ, AF_NETLINK, 0);
+    return add_when(filter, no_family, call, SCMP_A0(SCMP_CMP_GT, AF_NETLINK, 0)) &&
+           seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 2, netlink,
+                            SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE, 0)) == 0 &&
+           seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), call, 2, netlink,
+                            SCMP_A2(SCMP_CMP_NE, NETLINK_ROUTE, 0)) == 0;
+}
+
+/* The limit on core dumps must stay as allowance.c sets it. Programs that turn dumps off, such as
+ * gpg, stop if that fails, and dumps are off: so they are told that it worked. */
+static bool pin_core_limit(scmp_filter_ctx filter)
+{
+    const int set = SCMP_SYS(setrlimit), exchange = SCMP_SYS(prlimit64);
+    for (scmp_datum_t resource = 0; resource < RLIM_NLIMITS; resource++) {
+        if (resource != RLIMIT_CORE &&
+            (!add_when(filter, SCMP_ACT_ALLOW, set, SCMP_A0(SCMP_CMP_EQ, resource, 0)) ||
+             !add_when(filter, SCMP_ACT_ALLOW, exchange, SCMP_A1(SCMP_CMP_EQ, resource, 0))))
+            return false;
+    }
+    struct scmp_arg_cmp core = SCMP_A1(SCMP_CMP_EQ, RLIMIT_CORE, 0);
+    struct scmp_arg_cmp writes = SCMP_A2(SCMP_CMP_NE, 0, 0);
+    return add_when(filter, PRETEND, set, SCMP_A0(SCMP_CMP_EQ, RLIMIT_CORE, 0)) &&
+           seccomp_rule_add(filter, SCMP_ACT_ALLOW, exchange, 2, core,
+                            SCMP_A2(SCMP_CMP_EQ, 0, 0)) == 0 &&
+           seccomp_rule_add(filter, PRETEND, exchange, 3, core, writes,
+                            SCMP_A3(SCMP_CMP_EQ, 0, 0)) == 0 &&
+           seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), exchange, 3, core, writes,
+                            SCMP_A3(SCMP_CMP_NE, 0, 0)) == 0;
+}
+
+static bool keep_personality(scmp_filter_ctx filter)
+{
+    const scmp_datum_t query = 0xFFFFFFFF;
+    const int call = SCMP_SYS(personality);
+    return add_when(filter, SCMP_ACT_ALLOW, call, SCMP_A0(SCMP_CMP_EQ, 0, 0)) &&
+           add_when(filter, SCMP_ACT_ALLOW, call, SCMP_A0(SCMP_CMP_EQ, query, 0));
 }
 
 /* Refuses the call when the masked bits of its second argument are `bits`, and else allows it. */
@@ -133,25 +175,41 @@ static bool forbid_preallocation(scmp_filter_ctx filter)
                         'X' << _IOC_TYPESHIFT, ENOTTY);
 }
 
-bool syscall_filter_compile(buffer *program, error *err)
+static bool add_rules(scmp_filter_ctx filter)
 {
-    enum { BINARY_TREE = 2, QUERY_PERSONALITY = 0xFFFFFFFF };
+    return add_names(filter, SCMP_ACT_ERRNO(EPERM), refused) &&
+           forbid_namespaces(filter, SCMP_SYS(clone)) &&
+           forbid_namespaces(filter, SCMP_SYS(unshare)) &&
+           allow_sockets(filter, SCMP_SYS(socket)) && allow_sockets(filter, SCMP_SYS(socketpair)) &&
+           forbid_preallocation(filter) && pin_core_limit(filter) && keep_personality(filter) &&
+           add_names(filter, SCMP_ACT_ALLOW, allowed);
+}
+
+static bool compile(uint32_t on_change_of_owner, buffer *program, error *err)
+{
+    enum { BINARY_TREE = 2 };
     AUTO_FD int output = memfd_create("filter", MFD_CLOEXEC);
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     bool compiled = filter &&
                     seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE) == 0 &&
                     seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0 &&
-                    add_names(filter, SCMP_ACT_ALLOW, allowed) &&
-                    add_names(filter, SCMP_ACT_ERRNO(EPERM), refused) &&
-                    forbid_namespaces(filter, SCMP_SYS(clone)) &&
-                    forbid_namespaces(filter, SCMP_SYS(unshare)) && allow_sockets(filter) &&
-                    forbid_preallocation(filter) && allow_when(filter, SCMP_SYS(personality), 0) &&
-                    allow_when(filter, SCMP_SYS(personality), QUERY_PERSONALITY) &&
+                    add_rules(filter) &&
+                    add_names(filter, on_change_of_owner, "chown fchown fchownat lchown") &&
                     seccomp_export_bpf(filter, output) == 0 && lseek(output, 0, SEEK_SET) == 0;
     seccomp_release(filter);
     if (!compiled)
         return error_set(err, ERR_INTERNAL, "the system-call filter does not compile");
     return file_read_all(output, MIB, program, err);
+}
+
+bool syscall_filter_compile(buffer *program, error *err)
+{
+    return compile(SCMP_ACT_ALLOW, program, err);
+}
+
+bool syscall_filter_compile_ignoring_owners(buffer *program, error *err)
+{
+    return compile(PRETEND, program, err);
 }
 
 bool syscall_filter_install(span program, error *err)

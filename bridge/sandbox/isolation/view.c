@@ -94,34 +94,54 @@ static bool make_dev(uint32_t shared_memory_mb, error *err)
     return mount_new("devpts", "/dev/pts", MS_NOEXEC, "ptmxmode=666,mode=620,max=128", err);
 }
 
+static bool replace_file(const char *path, span content, error *err)
+{
+    return file_write(AT_FDCWD, "dev/replacement", content, 0444, err) &&
+           attach_read_only("dev/replacement", path, err) && unlink("dev/replacement") == 0;
+}
+
 /* Each start of a sandbox is a boot to the programs in it. */
 static bool renew_boot_id(error *err)
 {
     char id[ID_UUID_SIZE];
     id_uuid(id)[ID_UUID_SIZE - 1] = '\n';
-    return file_write(AT_FDCWD, "dev/boot_id", (span){id, sizeof id}, 0444, err) &&
-           attach_read_only("dev/boot_id", "/proc/sys/kernel/random/boot_id", err) &&
-           unlink("dev/boot_id") == 0;
+    return replace_file("/proc/sys/kernel/random/boot_id", (span){id, sizeof id}, err);
 }
 
-static bool make_proc(bool shares_pids, error *err)
+/* Programs size themselves by this file, and are killed if it tells of the host's memory. */
+static bool replace_meminfo(uint32_t memory_mb, error *err)
+{
+    static const char *const whole[] = {"MemTotal", "MemFree", "MemAvailable", "CommitLimit"};
+    static const char *const none[] = {"Buffers",  "Cached",    "SwapCached",   "Active",
+                                       "Inactive", "SwapTotal", "SwapFree",     "Dirty",
+                                       "Shmem",    "Slab",      "SReclaimable", "Committed_AS"};
+    AUTO_BUFFER buffer text = {0};
+    for (size_t i = 0; i < ARRAY_LEN(whole); i++)
+        buffer_printf(&text, "%s: %zu kB\n", whole[i], (size_t)memory_mb * KIB);
+    for (size_t i = 0; i < ARRAY_LEN(none); i++)
+        buffer_printf(&text, "%s: 0 kB\n", none[i]);
+    return replace_file("/proc/meminfo", buffer_span(&text), err);
+}
+
+static bool make_proc(const view *v, error *err)
 {
     static const char *const hidden[] = {
         "proc/cmdline",   "proc/interrupts",  "proc/kallsyms",      "proc/kcore",      "proc/keys",
         "proc/key-users", "proc/sched_debug", "proc/sysrq-trigger", "proc/timer_list",
     };
-    if (shares_pids ? !attach_read_only("/proc", "/proc", err)
-                    : !mount_new("proc", "/proc", MS_NODEV | MS_NOEXEC, NULL, err))
+    if (v->shares_pids ? !attach_read_only("/proc", "/proc", err)
+                       : !mount_new("proc", "/proc", MS_NODEV | MS_NOEXEC, NULL, err))
         return false;
     for (size_t i = 0; i < ARRAY_LEN(hidden); i++) {
         if (mount("/dev/null", hidden[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
             return error_errno(err, errno, "hide /%s", hidden[i]);
     }
-    return attach_read_only("proc/sys", "/proc/sys", err) && renew_boot_id(err);
+    return attach_read_only("proc/sys", "/proc/sys", err) && renew_boot_id(err) &&
+           (v->memory_mb == 0 || replace_meminfo(v->memory_mb, err));
 }
 
-/* All that /sys holds is the lists from which C libraries count processors. */
-static bool make_sys(const cpu_set_t *cpus, error *err)
+/* C libraries count processors from these. */
+static bool list_processors(const cpu_set_t *cpus, error *err)
 {
     AUTO_BUFFER buffer online = {0};
     size_t last = 0;
@@ -133,11 +153,26 @@ static bool make_sys(const cpu_set_t *cpus, error *err)
     }
     buffer_add_text(&online, "\n");
     AUTO_FREE char *possible = xasprintf("0-%zu\n", last);
+    return file_make_dirs(AT_FDCWD, "sys/devices/system/cpu", 0755, err) &&
+           file_write(AT_FDCWD, "sys/devices/system/cpu/online", buffer_span(&online), 0444, err) &&
+           file_write(AT_FDCWD, "sys/devices/system/cpu/possible", span_of(possible), 0444, err) &&
+           file_write(AT_FDCWD, "sys/devices/system/cpu/present", span_of(possible), 0444, err);
+}
+
+/* Where a container has its limit, whatever enforces this one. */
+static bool state_memory_limit(uint32_t memory_mb, error *err)
+{
+    AUTO_FREE char *bytes = xasprintf("%zu\n", (size_t)memory_mb * MIB);
+    const char *path = &PATHS_MEMORY_LIMIT[1];
+    return file_make_parents(AT_FDCWD, path, 0755, err) &&
+           file_write(AT_FDCWD, path, span_of(bytes), 0444, err);
+}
+
+static bool make_sys(const view *v, error *err)
+{
     if (!mount_new("tmpfs", "/sys", MS_NODEV | MS_NOEXEC, "mode=755", err) ||
-        !file_make_dirs(AT_FDCWD, "sys/devices/system/cpu", 0755, err) ||
-        !file_write(AT_FDCWD, "sys/devices/system/cpu/online", buffer_span(&online), 0444, err) ||
-        !file_write(AT_FDCWD, "sys/devices/system/cpu/possible", span_of(possible), 0444, err) ||
-        !file_write(AT_FDCWD, "sys/devices/system/cpu/present", span_of(possible), 0444, err))
+        !list_processors(v->cpus, err) ||
+        (v->memory_mb > 0 && !state_memory_limit(v->memory_mb, err)))
         return false;
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     return mount_setattr(AT_FDCWD, "sys", 0, &read_only, sizeof read_only) == 0 ||
@@ -166,8 +201,7 @@ bool view_enter(const view *v, error *err)
         return error_errno(err, errno, "mount the root");
     if ((v->borrows_host && !borrow_host(err)) || !attach(v->runtime, PATHS_RUNTIME_MOUNT, err) ||
         (v->locks_interpreter && !attach_read_only("opt", "/opt", err)) ||
-        !make_dev(v->shared_memory_mb, err) || !make_proc(v->shares_pids, err) ||
-        !make_sys(v->cpus, err))
+        !make_dev(v->shared_memory_mb, err) || !make_proc(v, err) || !make_sys(v, err))
         return false;
     for (size_t i = 0; i < v->extra_count; i++) {
         if (!attach_extra(&v->extras[i], err))

@@ -17,6 +17,7 @@ typedef struct {
     bool borrows_host;
     bool shares_pids;       /* no pid namespace of its own, and so no /proc of its own */
     bool locks_interpreter; /* /opt is read-only */
+    uint32_t memory_mb;     /* what /proc and /sys report; 0 for the host's */
     uint32_t shared_memory_mb;
     const cpu_set_t *cpus;
     /* Further mounts, resolved within the root. Those in /dev get their mount points made. */
