@@ -1,12 +1,15 @@
 # Compiling and linking. Each layer is an archive, so a program takes only what it calls.
 
-CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
+# Ubuntu's compiler has a _FORTIFY_SOURCE of its own.
+CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+# Only `make lint` sets this, so that a newer compiler's warning breaks nobody's build.
+WERROR :=
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=undefined -fno-omit-frame-pointer
 PYTHON_INCLUDE := $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))' \
 	2>/dev/null)
 SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DCELLBRIDGE_VERSION='"$(VERSION)"' \
 	-iquote lib -iquote bridge -iquote kernel -iquote $(BUILD)/generated -isystem $(PYTHON_INCLUDE) \
-	-Wall -Wextra -Wshadow -Wformat=2 -Werror
+	-Wall -Wextra -Wshadow -Wformat=2 $(WERROR)
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -fstack-protector-strong \
 	-ffunction-sections -fdata-sections -MMD -MP
 LINK_FLAGS = $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed,--gc-sections,-z,relro,-z,now

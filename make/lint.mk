@@ -1,9 +1,9 @@
-# Formatters and linters. `make format FILES=...` and `make tidy FILES=...` take chosen C files.
+# Formatters and linters. `format`, `warnings` and `tidy` take chosen C files as FILES.
 
 FILES ?= $(shell find lib bridge kernel tests -name node_modules -prune -o -name '*.[ch]' -print)
 TYPED_PYTHON := kernel/python clients/python/src examples
 
-.PHONY: lint lint-extra format tidy
+.PHONY: lint lint-extra format warnings tidy
 
 # Other parts add their own checks as prerequisites of lint-extra.
 lint: setup
@@ -15,12 +15,16 @@ lint: setup
 	set -e; for folder in $(TYPED_PYTHON); do \
 		MYPYPATH=clients/python/src $(VENV)/bin/mypy --cache-dir $(BUILD)/mypy $$folder; \
 	done
-	@$(SUBMAKE) programs
-	@$(MAKE) --no-print-directory tidy lint-extra
+	@$(MAKE) --no-print-directory warnings tidy lint-extra
+
+# An object that is up to date may have been compiled with a warning, so each is compiled again.
+warnings:
+	@$(SUBMAKE) $(addprefix --assume-new=,$(filter %.c,$(FILES))) WERROR=-Werror programs \
+		$(call host_objects,$(filter tests/%.c,$(FILES)))
 
 format:
 	@clang-format -i $(FILES)
 
 tidy:
 	@printf '%s\n' $(filter %.c,$(FILES)) | xargs -P $(shell nproc) -I FILE \
-		clang-tidy --quiet FILE -- $(SOURCE_FLAGS) -fno-caret-diagnostics
+		clang-tidy --quiet FILE -- $(SOURCE_FLAGS) -Werror -fno-caret-diagnostics

@@ -17,8 +17,9 @@ static bool next_header(span *headers, http_field *field)
     if (headers->len == 0)
         return false;
     field->name = headers->data;
-    field->value = field->name + strlen(field->name) + 1;
-    *headers = span_after(*headers, strlen(field->name) + strlen(field->value) + 2);
+    *headers = span_after(*headers, strlen(field->name) + 1);
+    field->value = headers->data;
+    *headers = span_after(*headers, strlen(field->value) + 1);
     return true;
 }
 
