@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "sandbox/isolation/host.h"
-#include "sandbox/isolation/network_policy.h"
+#include "sandbox/isolation/network_protocol.h"
 
 #define FAULT "This should hold on every host; please report it."
 
@@ -57,9 +57,11 @@ const doctor_probe doctor_probes[] = {
      "assert int(open('/proc/self/uid_map').read().split()[2]) > 1",
      .remedy = "Run the bridge as root.", .is_optional = true},
     {"Sandboxes have a way to the internet",
-     "assert any(line.split()[1] == '00000000' for line in open('/proc/net/route'))",
-     .remedy = "Install slirp4netns and nftables, let the bridge's user open /dev/net/tun, and "
-               "leave out --no-network.",
+     "import errno, socket\n"
+     "gateway = '" NETWORK_HOST_ADDRESS "', int(os.environ['HOST_PORT'])\n"
+     "assert socket.socket().connect_ex(gateway) in (0, errno.ECONNREFUSED)",
+     .remedy = "Let the bridge's user open /dev/net/tun, and leave out --no-network. If that is "
+               "so already, the bridge's log says why " NETWORK_PROGRAM " does not run.",
      .is_optional = true},
 };
 

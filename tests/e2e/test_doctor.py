@@ -17,7 +17,7 @@ def test_doctor_tells_what_holds_from_what_is_missing(start_bridge):
     missing = {name: each for name, each in found.items() if not each["inForce"]}
     assert [name for name, each in missing.items() if not each["optional"]] == []
     assert "as root" in missing["Each sandbox has host uids of its own"]["remedy"]
-    assert "slirp4netns" in missing["Sandboxes have a way to the internet"]["remedy"]
+    assert "--no-network" in missing["Sandboxes have a way to the internet"]["remedy"]
     assert status == 0
 
 

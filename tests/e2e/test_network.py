@@ -185,7 +185,7 @@ def test_a_new_policy_takes_effect_at_once_and_outlasts_hibernation(bridge, sand
 def test_the_sandboxes_root_cannot_change_the_rules(sandbox):
     assert reached(sandbox, PUBLIC) == [PUBLIC]
     assert sandbox.shell("sudo id -u") == (0, "0")
-    assert sandbox.shell("sudo /usr/sbin/nft flush ruleset")[0] not in (0, 127)
+    assert sandbox.shell("sudo ip address add 10.0.2.101/24 dev eth0")[0] not in (0, 127)
     assert reached(sandbox, PRIVATE) == []
 
 

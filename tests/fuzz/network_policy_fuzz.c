@@ -1,23 +1,35 @@
-/* No entry of a caller's list may add more than its one rule to the script. */
+/* No list of a caller's opens a private address, and a range that is denied is closed. */
 #include "sandbox/isolation/network_policy.h"
 
 #include <assert.h>
 
-static size_t lines_for(span entry)
+static network_policy *policy_with(const char *key, json_t *list, bool internet)
 {
-    AUTO_JSON json_t *policy = json_pack("{s:[o]}", "allow", json_from_text(entry));
-    AUTO_BUFFER buffer script = {0};
-    if (!network_policy_render(policy, NULL, &script, NULL))
-        return 0;
-    size_t lines = 0;
-    for (size_t i = 0; i < script.len; i++)
-        lines += script.data[i] == '\n' || script.data[i] == ';';
-    return lines;
+    AUTO_JSON json_t *source = json_pack("{sO sb}", key, list, "internet", internet);
+    return network_policy_new(source, NULL);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    size_t lines = lines_for((span){(const char *)data, size});
-    assert(lines == 0 || lines == lines_for(SPAN("203.0.113.1")));
+    AUTO_JSON json_t *list = json_array();
+    uint32_t address;
+    if (size < sizeof address)
+        return 0;
+    memcpy(&address, data, sizeof address);
+    for (span rest = span_after((span){(const char *)data, size}, sizeof address); rest.len;) {
+        const char *comma = memchr(rest.data, ',', rest.len);
+        span entry = span_head(rest, comma ? (size_t)(comma - rest.data) : rest.len);
+        json_array_append_new(list, json_from_text(entry));
+        rest = span_after(rest, entry.len + 1);
+    }
+    network_policy *allowing = policy_with("allow", list, false);
+    network_policy *denying = policy_with("deny", list, true);
+    if (allowing && denying) {
+        assert(network_policy_judge(allowing, 0x0A000000 | address >> 8, 80) == NETWORK_CLOSED);
+        assert(network_policy_judge(allowing, address, 80) == NETWORK_CLOSED ||
+               network_policy_judge(denying, address, 80) == NETWORK_CLOSED);
+    }
+    network_policy_free(allowing);
+    network_policy_free(denying);
     return 0;
 }

@@ -1,47 +1,97 @@
 #include "sandbox/isolation/network_policy.h"
 #include "unit.h"
 
-static char *render(const char *policy_text)
+#include <arpa/inet.h>
+
+static network_verdict judge(const char *policy_text, const char *address, uint16_t port)
 {
-    AUTO_JSON json_t *policy = json_parse_object(span_of(policy_text), NULL);
-    AUTO_JSON json_t *host = json_pack("[s,s]", "203.0.113.1", "2001:db8::1");
-    AUTO_BUFFER buffer script = {0};
-    assert_true(network_policy_render(policy, host, &script, NULL));
-    return buffer_take_string(&script);
+    AUTO_FREE char *text = strdup(policy_text);
+    for (char *quote; (quote = strchr(text, '\''));)
+        *quote = '"';
+    AUTO_JSON json_t *source = json_parse_object(span_of(text), NULL);
+    network_policy *policy = network_policy_new(source, NULL);
+    assert_true(source && policy);
+    network_verdict verdict = network_policy_judge(policy, ntohl(inet_addr(address)), port);
+    network_policy_free(policy);
+    return verdict;
 }
 
-static void host_and_link_local_are_refused_before_the_caller_is_asked(void **state)
+static bool is_closed(const char *policy_text, const char *address)
 {
-    (void)state;
-    AUTO_FREE char *script = render("{\"allow\": [\"169.254.0.0/16\", \"::/0\"]}");
-    const char *chain = strstr(script, "chain output");
-    const char *handed_over = strstr(chain, "\ngoto caller\n");
-    const char *const closed[] = {"169.254.0.0/16", "ip daddr 203.0.113.1/32 goto refuse",
-                                  "ip6 daddr 2001:db8::1/128 goto refuse",
-                                  "ip6 daddr != 2000::/3 goto refuse"};
-    for (size_t i = 0; i < ARRAY_LEN(closed); i++) {
-        const char *rule = strstr(chain, closed[i]);
-        assert_true(rule && rule < handed_over);
-    }
-    assert_null(strstr(chain, "/16 accept"));
+    return judge(policy_text, address, 80) == NETWORK_CLOSED;
 }
 
-static void a_range_is_written_without_its_host_bits(void **state)
+static bool resolves(const char *policy_text)
 {
-    (void)state;
-    AUTO_FREE char *script = render("{\"deny\": [\"203.0.113.77/26\"]}");
-    assert_non_null(strstr(script, "ip daddr 203.0.113.64/26 goto refuse"));
+    return judge(policy_text, NETWORK_DNS_ADDRESS, 53) == NETWORK_OPEN;
 }
 
-static void what_is_not_an_address_never_reaches_the_script(void **state)
+static void a_caller_cannot_open_what_is_not_public(void **state)
 {
     (void)state;
-    const char *const entries[] = {"203.0.113.1 accept; flush ruleset",
-                                   "203.0.113.1/33",
-                                   "203.0.113.1/",
-                                   "203.0.113.1/-0",
-                                   "",
-                                   "*.service.test"};
+    const char *everything = "{'allow': ['0.0.0.0/0', '169.254.0.0/16', '::/0']}";
+    const char *const closed[] = {
+        "0.0.0.0",     "10.255.255.255",  "100.64.0.0",      "127.0.0.1", "168.63.129.16",
+        "169.254.0.1", "172.31.255.255",  "192.0.0.192",     "10.0.2.2",  "192.168.0.1",
+        "198.19.0.1",  "255.255.255.255", "100.127.255.255", "224.0.0.1", "10.0.2.3"};
+    for (size_t i = 0; i < ARRAY_LEN(closed); i++)
+        assert_true(is_closed(everything, closed[i]));
+    const char *const beside[] = {"11.0.0.0", "100.128.0.0", "172.32.0.0", "223.255.255.255"};
+    for (size_t i = 0; i < ARRAY_LEN(beside); i++)
+        assert_int_equal(judge(everything, beside[i], 80), NETWORK_OPEN_UNLESS_LOCAL);
+}
+
+static void only_a_loopback_range_opens_the_loopback(void **state)
+{
+    (void)state;
+    const char *const aliases[] = {"0.0.0.0", "127.0.0.1", "10.0.2.7", "255.255.255.255"};
+    const char *all = "{'opened': ['0.0.0.0/0']}";
+    const char *loopback = "{'opened': ['127.0.0.0/8']}";
+    for (size_t i = 0; i < ARRAY_LEN(aliases); i++)
+        assert_true(is_closed(all, aliases[i]) && is_closed(loopback, aliases[i]));
+    assert_true(is_closed(all, NETWORK_HOST_ADDRESS));
+    assert_int_equal(judge(all, "10.0.3.0", 80), NETWORK_OPEN);
+    assert_int_equal(judge(loopback, NETWORK_HOST_ADDRESS, 80), NETWORK_OPEN);
+    assert_true(is_closed("{'opened': ['127.0.0.0/8'], 'internet': false}", NETWORK_HOST_ADDRESS));
+}
+
+static void ranges_may_overlap_and_have_host_bits(void **state)
+{
+    (void)state;
+    const char *policy = "{'deny': ['203.0.113.70', '203.0.113.77/26', '203.0.113.64/30']}";
+    assert_false(is_closed(policy, "203.0.113.63"));
+    assert_true(is_closed(policy, "203.0.113.64"));
+    assert_true(is_closed(policy, "203.0.113.127"));
+    assert_false(is_closed(policy, "203.0.113.128"));
+}
+
+static void the_resolver_goes_with_the_internet_unless_it_is_named(void **state)
+{
+    (void)state;
+    assert_true(resolves("{}"));
+    assert_true(resolves("{'deny': ['10.0.0.0/8', '10.0.2.0/24', '0.0.0.0/1']}"));
+    assert_true(resolves("{'internet': false, 'allow': ['10.0.2.3']}"));
+    assert_true(resolves("{'deny': ['0.0.0.0/0'], 'allow': ['0.0.0.0/0']}"));
+    assert_false(resolves("{'deny': ['10.0.2.3/32']}"));
+    assert_false(resolves("{'internet': false, 'allow': ['10.0.0.0/8', '203.0.113.1']}"));
+    assert_false(resolves("{'deny': ['0.0.0.0/0']}"));
+    assert_false(resolves("{'deny': ['0.0.0.0/1', '128.0.0.0/2', '192.0.0.0/3']}"));
+}
+
+static void offline_wins_over_everything(void **state)
+{
+    (void)state;
+    const char *policy = "{'offline': true, 'allow': ['0.0.0.0/0'], 'opened': ['0.0.0.0/0']}";
+    assert_true(is_closed(policy, "203.0.113.1"));
+    assert_false(resolves(policy));
+}
+
+static void what_is_not_an_address_is_named(void **state)
+{
+    (void)state;
+    const char *const entries[] = {
+        "203.0.113.1 203.0.113.2", "203.0.113.1/33", "203.0.113.1/", "203.0.113.1/-0", "",
+        "*.service.test"};
     for (size_t i = 0; i < ARRAY_LEN(entries); i++) {
         AUTO_JSON json_t *policy = json_pack("{s:[s]}", "allow", entries[i]);
         error err = {0};
@@ -53,9 +103,12 @@ static void what_is_not_an_address_never_reaches_the_script(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(host_and_link_local_are_refused_before_the_caller_is_asked),
-        cmocka_unit_test(a_range_is_written_without_its_host_bits),
-        cmocka_unit_test(what_is_not_an_address_never_reaches_the_script),
+        cmocka_unit_test(a_caller_cannot_open_what_is_not_public),
+        cmocka_unit_test(only_a_loopback_range_opens_the_loopback),
+        cmocka_unit_test(ranges_may_overlap_and_have_host_bits),
+        cmocka_unit_test(the_resolver_goes_with_the_internet_unless_it_is_named),
+        cmocka_unit_test(offline_wins_over_everything),
+        cmocka_unit_test(what_is_not_an_address_is_named),
     };
     return RUN_TESTS(tests);
 }

@@ -5,7 +5,8 @@
 
 MUST_CHECK bool interface_raise(const char *name, error *err);
 
-/* Makes a tap device that outlasts the descriptor returned, on which its frames arrive. */
+/* Makes a tap device, and returns the descriptor on which its frames arrive. The device goes with
+ * its namespace, so that closing the descriptor does not wait for its removal. */
 int interface_new_tap(const char *name, error *err);
 
 /* Gives it an IPv4 address in a /24, raises it, and routes all else through the gateway. */

@@ -10,19 +10,22 @@
 #pragma once
 
 #include "base/json.h"
+#include "sandbox/isolation/network_protocol.h"
 
-/* Addresses that slirp4netns gives a meaning. */
-#define NETWORK_OWN_ADDRESS "10.0.2.100"
-#define NETWORK_HOST_ADDRESS "10.0.2.2"
-#define NETWORK_DNS_ADDRESS "10.0.2.3"
+typedef struct network_policy network_policy;
+
+typedef enum {
+    NETWORK_CLOSED,
+    NETWORK_OPEN_UNLESS_LOCAL, /* unless the host itself has that address */
+    NETWORK_OPEN,
+} network_verdict;
 
 /* ERR_INVALID names the entry at fault; ERR_UNSUPPORTED is for domain names. */
-MUST_CHECK bool network_policy_check(const json_t *policy, error *err);
+network_policy *network_policy_new(const json_t *source, error *err);
+void network_policy_free(network_policy *policy);
 
-/* Whether the operator opened the host's loopback, which a sandbox sees at NETWORK_HOST_ADDRESS. */
-bool network_policy_opens_loopback(const json_t *policy);
+/* Whether network_policy_new would take it. */
+MUST_CHECK bool network_policy_check(const json_t *source, error *err);
 
-/* Appends an nft script that replaces the sandbox's rules. host_addresses is an array of strings.
- */
-MUST_CHECK bool network_policy_render(const json_t *policy, const json_t *host_addresses,
-                                      buffer *script, error *err);
+/* For an IPv4 destination in host byte order, as the sandbox sees it. The port is 0 for ICMP. */
+network_verdict network_policy_judge(const network_policy *policy, uint32_t address, uint16_t port);

@@ -1,7 +1,7 @@
-/* A sandbox's way out: a tap device, nftables rules, and slirp4netns on the host's side.
+/* A sandbox's way out: a tap device whose only other end goes to cellbridge-network.
  *
- * Most sandboxes never use it, and the two programs cost more than the rest of a start. So they run
- * only when the first packet appears, which waits meanwhile for the gateway to answer ARP. */
+ * Most sandboxes never use it, so the program starts only when the first packet appears. That
+ * packet waits in the tap, and nothing leaves while no program runs. */
 #pragma once
 
 #include "base/json.h"
@@ -12,8 +12,7 @@ typedef struct uplink uplink;
 const char *uplink_obstacle(void);
 
 /* Moves the calling thread into netns, leaving a thread of its own in the host's. Where there is an
- * obstacle, or the policy's "offline" is true, the sandbox keeps only its loopback.
- * netns is borrowed for the uplink's life. */
+ * obstacle, or the policy's "offline" is true, the sandbox keeps only its loopback. */
 uplink *uplink_new(int netns, const json_t *policy, error *err);
 void uplink_free(uplink *u);
 

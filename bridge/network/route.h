@@ -1,0 +1,12 @@
+/* Asking the host's routing table. Nothing is remembered, so no answer is out of date. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+/* A socket for route_leaves_host, or -1. */
+int route_open(error *err);
+
+/* False for the host's own addresses, broadcasts, what it has no route to, and on any failure. */
+bool route_leaves_host(int routes, uint32_t address);
