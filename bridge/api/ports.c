@@ -2,10 +2,10 @@
 
 #include "api/auth.h"
 #include "api/proxy/proxy.h"
+#include "api/stream_call.h"
 #include "base/alloc.h"
-#include "ipc/peer.h"
+#include "sandbox/call.h"
 #include "sandbox/lifecycle.h"
-#include "supervisor/protocol.h"
 
 #include <ctype.h>
 #include <strings.h>
@@ -21,7 +21,7 @@ typedef struct {
     http_request *http;
     sandbox *sandbox;
     long port;
-    peer *supervisor;
+    stream_call *dial;
 } visit;
 
 static bool parse_host(const char *host, const char *domain, long *port, char id[SANDBOX_ID_SIZE])
@@ -63,41 +63,47 @@ static bool is_credential(const void *data, const http_field *header)
 
 static void visit_free(visit *v)
 {
-    peer_free(v->supervisor);
     sandbox_unref(v->sandbox);
     free(v);
 }
 
-static void turn_away(void *data, const error *why)
+static void turn_away(visit *v, const error *why)
 {
-    visit *v = data;
     http_reply_error(v->http, 502, "cannot reach port %ld of sandbox %s: %s", v->port,
                      sandbox_id(v->sandbox), why->message);
     visit_free(v);
 }
 
 /* E2B's SDKs look for these words. */
-static void report_closed_port(const visit *v)
+static void report_closed_port(visit *v)
 {
     AUTO_JSON json_t *reply = json_pack("{s:i, s:s, s:s, s:i}", "code", 502, "message",
                                         "The sandbox is running but port is not open", "sandboxId",
                                         sandbox_id(v->sandbox), "port", (int)v->port);
     http_reply_json(v->http, 502, reply);
+    visit_free(v);
 }
 
-static void on_dialled(void *data, frame *f)
+static void on_dialled(void *data, int socket, const json_t *answer)
 {
+    (void)answer;
     visit *v = data;
-    if (f->fds.count == 1)
-        proxy_start(v->http, TAKE_FD(f->fds.fds[0]), is_credential, v);
-    else
-        report_closed_port(v);
+    proxy_start(v->http, socket, is_credential, v);
     visit_free(v);
+}
+
+static void on_dial_failed(void *data, const error *why, bool was_refused)
+{
+    if (was_refused && why->code == ERR_UNAVAILABLE)
+        report_closed_port(data);
+    else
+        turn_away(data, why);
 }
 
 static void on_disconnect(void *data)
 {
     visit *v = data;
+    stream_call_free(v->dial);
     http_abort(v->http);
     visit_free(v);
 }
@@ -105,19 +111,17 @@ static void on_disconnect(void *data)
 static void on_awake(void *data, json_t *result, const error *failure)
 {
     (void)result;
-    static const peer_handlers dialling = {
-        .on_frame = on_dialled, .on_close = turn_away, .accepts_fds = true};
+    static const stream_call_handlers dialling = {on_dialled, on_dial_failed};
     static const http_events waiting = {.on_disconnect = on_disconnect};
     visit *v = data;
     error err;
-    int socket = failure ? -1 : sandbox_connect(v->sandbox, SANDBOX_SUPERVISOR, &err);
+    int socket = failure ? -1 : sandbox_connect(v->sandbox, SANDBOX_INIT, &err);
     if (socket < 0) {
         turn_away(v, failure ? failure : &err);
         return;
     }
-    AUTO_JSON json_t *call = json_pack("{s:s, s:i}", "op", OP_DIAL, "port", (int)v->port);
-    v->supervisor = peer_new(v->api->loop, socket, &dialling, v);
-    peer_send_json(v->supervisor, FRAME_JSON, call);
+    AUTO_JSON json_t *call = json_pack("{s:s, s:i}", "op", "dial", "port", (int)v->port);
+    v->dial = stream_call_start(v->api->loop, socket, call, &dialling, v);
     http_watch(v->http, &waiting, v);
 }
 

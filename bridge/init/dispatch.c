@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "init/commands/process_service.h"
+#include "init/dial.h"
 #include "init/files/file_service.h"
 #include "init/files/transfer.h"
 #include "init/files/watch_service.h"
@@ -36,6 +37,7 @@ static const operation operations[] = {
     {"signal", processes_signal, .is_brief = true},
     {"activity", processes_activity, .is_brief = true},
     {"sudo", processes_sudo, .open_to_sandbox = true},
+    {"dial", dial_port, .is_brief = true},
     {"download", transfer_download, .message = MESSAGE_BYTES},
     {"upload", transfer_upload, .message = MESSAGE_BYTES},
     {PROCESS("Start"), process_service_start, TAKES("process pty tag stdin")},

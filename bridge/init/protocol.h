@@ -26,6 +26,12 @@
  *             The message is the path, or empty, and a body follows.
  *             ->  the JSON list of files, as a unary reply
  *
+ * For the server, with no message
+ *
+ *   dial      {"port"}  ->  FRAME_JSON {}, once connected to that port on the sandbox's loopback,
+ * by IPv4 or else IPv6; ERR_UNAVAILABLE if it is not open. From then on the connection carries the
+ * port's bytes both ways, unframed, and each half-close.
+ *
  * From inside the sandbox, on the abstract socket INIT_SUDO_SOCKET
  *
  *   sudo      Like spawn, with "user", and with "env" added to that user's environment. The caller

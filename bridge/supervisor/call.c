@@ -80,14 +80,6 @@ void call_reply(call *c, json_t *result)
     peer_finish(call_take_peer(c));
 }
 
-void call_reply_with_fd(call *c, int fd)
-{
-    error err;
-    if (c->peer && !peer_send_fds(c->peer, FRAME_END, NULL, &(fd_list){{fd}, 1}, &err))
-        peer_send_error(c->peer, &err);
-    peer_finish(call_take_peer(c));
-}
-
 void call_fail(call *c, const error *failure)
 {
     if (c->peer)

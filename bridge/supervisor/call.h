@@ -36,8 +36,6 @@ context *call_context(const call *c, error *err);
 
 /* Takes the reference to `result`. NULL is sent as {}. */
 void call_reply(call *c, json_t *result);
-/* Replies {} with a borrowed descriptor. */
-void call_reply_with_fd(call *c, int fd);
 void call_fail(call *c, const error *failure);
 
 /* Finishes the call by handing over its connection, on which to call peer_set_handlers at once.

@@ -66,9 +66,6 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 /* {network} -> {}: replaces the network policy. */
 #define OP_NETWORK "network"
 
-/* {port} -> {} with one descriptor: a socket connected to that port on the sandbox's loopback. */
-#define OP_DIAL "dial"
-
 /* Contexts. ERR_NOT_FOUND for an unknown context_id.
  * CONTEXT = {id, language, cwd, default, state: "dormant" | "starting" | "idle" | "busy",
  * execution_count, connections, last_activity}. A dormant context has no kernel yet; its first use

@@ -2,15 +2,21 @@
 
 import hashlib
 import http.client
+import json
+import os
 import random
 import socket
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from e2b import Sandbox
 from websockets.sync.client import connect
 
 from browser import browser  # noqa: F401
+from harness import wait_until
+from host import folder
 from lifetime_helpers import post
+from lying_init import JSON, frame
 
 PORT = 8123
 TRAFFIC = "E2B-Traffic-Access-Token"
@@ -191,6 +197,81 @@ def test_a_closed_port_and_a_gone_sandbox_are_told_apart(site, bridge):
     gone = bridge.create()
     gone.kill()
     assert "was not found" in visit(gone).expect(502).json["message"]
+
+
+RAW_SERVER = """
+import socket, threading
+
+def serve(listener, talk):
+    while True:
+        with listener.accept()[0] as connection:
+            talk(connection)
+
+def listen(host, port, talk):
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.create_server((host, port), family=family)
+    threading.Thread(target=serve, args=(listener, talk), daemon=True).start()
+
+def speak_first(connection):
+    connection.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\nunasked")
+    connection.shutdown(socket.SHUT_WR)
+    heard.append(connection.makefile("rb").read())
+
+heard = []
+"""
+
+
+@contextmanager
+def dialled(sandbox, port):
+    """A connection to the port, from init as the server gets it."""
+    directory = os.open(folder(sandbox), os.O_PATH)
+    with socket.socket(socket.AF_UNIX) as stream:
+        stream.connect(f"/proc/self/fd/{directory}/init.sock")
+        os.close(directory)
+        stream.sendall(frame(JSON, json.dumps({"op": "dial", "port": port}).encode()))
+        assert stream.recv(10, socket.MSG_WAITALL) == frame(JSON, b"{}")
+        stream.settimeout(60)
+        yield stream
+
+
+def test_a_server_on_ipv6_that_speaks_first_loses_no_byte(site):
+    site.run(RAW_SERVER + "listen('::1', 8124, speak_first)")
+    assert {visit(site, port=8124).expect(200).body for _ in range(20)} == {b"unasked"}
+
+
+def test_either_side_may_close_its_half_first(site):
+    site.run(RAW_SERVER + "listen('127.0.0.1', 8125, speak_first)")
+    with dialled(site, 8125) as stream:
+        assert stream.makefile("rb").read().endswith(b"unasked")
+        stream.sendall(b"after the end")
+    wait_until(lambda: site.value("heard == [b'after the end']"))
+
+    site.run("listen('127.0.0.1', 8126, lambda c: c.sendall(c.makefile('rb').read()[::-1]))")
+    data = random.Random(2).randbytes(5 << 20)
+    with dialled(site, 8126) as stream:
+        stream.sendall(data)
+        stream.shutdown(socket.SHUT_WR)
+        assert stream.makefile("rb").read() == data[::-1]
+
+
+def test_connections_need_no_share_of_the_process_limit(start_bridge):
+    sandbox = start_bridge("--max-processes", "64").create()
+    sandbox.run(RAW_SERVER + "listen('127.0.0.1', 8123, speak_first)")
+    visit(sandbox).expect(200)
+    fill = """
+quiet = socket.create_server(("127.0.0.1", 8124), backlog=200)
+def fill():
+    try:
+        for _ in range(200):
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+    except RuntimeError:
+        return "full"
+"""
+    assert sandbox.value("fill()", fill) == "full"
+    with ExitStack() as stack:
+        for _ in range(100):
+            stack.enter_context(dialled(sandbox, 8124))
+        assert visit(sandbox).expect(200).body == b"unasked"
 
 
 @pytest.mark.parametrize("auto_resume", [False, True])
