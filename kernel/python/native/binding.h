@@ -10,6 +10,13 @@
 
 #include "core/capture.h"
 
+/* From 3.12 on, the headers define these without taking a reference, which 3.11 needs. */
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
+#undef Py_RETURN_NOTIMPLEMENTED
+#undef Py_RETURN_RICHCOMPARE
+
 /* The error handler that streams.py registers. */
 #define ENCODING_ERRORS "cellbridge-replace"
 

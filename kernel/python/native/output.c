@@ -92,7 +92,7 @@ static PyObject *flush(PyObject *module, PyObject *unused)
         kernel_flush(k);
     for (int stream = 0; !k && stream < STREAM_COUNT; stream++)
         send_unsent(binding_of(module), stream);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *publish(PyObject *module, PyObject *args)

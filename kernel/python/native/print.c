@@ -46,7 +46,7 @@ static PyObject *print(PyObject *module, PyObject *values, PyObject *options)
     if (!k || options || !stdout_is_ours(b) || !make_line(&line, values))
         return PyObject_Call(b->printing.original, values, options);
     kernel_print(k, buffer_span(&line));
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *wrap_print(PyObject *module, PyObject *original)

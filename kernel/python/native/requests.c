@@ -135,7 +135,7 @@ static PyObject *stop(PyObject *module, PyObject *unused)
 {
     (void)unused;
     kernel_free(TAKE(binding_of(module)->kernel));
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *step(PyObject *module, PyObject *args)
@@ -163,7 +163,7 @@ static PyObject *reply(PyObject *module, PyObject *args)
     kernel *k = binding_live_kernel(module);
     if (k)
         kernel_reply(k, request, content);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *read_input(PyObject *module, PyObject *args)
@@ -202,7 +202,7 @@ static PyObject *set_execution_count(PyObject *module, PyObject *args)
     kernel *k = binding_live_kernel(module);
     if (k)
         kernel_set_execution_count(k, count);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 PyMethodDef request_methods[] = {
