@@ -92,6 +92,19 @@ def test_a_cell_that_blocked_sigint_does_not_shield_the_next(sandbox):
     assert error["name"] == "KeyboardInterrupt"
 
 
+def test_a_sigint_handler_from_an_earlier_cell_runs_until_it_is_taken_out(sandbox):
+    sandbox.run(
+        "import signal, time\n"
+        "def cancel(*details): raise TimeoutError\n"
+        "before = signal.signal(signal.SIGINT, cancel)"
+    )
+    for wait in ("time.sleep(600)", "await __import__('asyncio').sleep(600)"):
+        assert interrupt_at_first_print(sandbox, f"print(); {wait}")["name"] == "TimeoutError"
+    assert sandbox.value("signal.signal(signal.SIGINT, before) is cancel")
+    error = interrupt_at_first_print(sandbox, "print(); time.sleep(600)")
+    assert error["name"] == "KeyboardInterrupt"
+
+
 def test_an_interrupt_ends_a_loop_of_system_calls(sandbox):
     code = "import os\nwhile True: os.system('echo on; exec sleep 600')"
     assert interrupt_at_first_print(sandbox, code)["name"] == "KeyboardInterrupt"
@@ -213,6 +226,35 @@ def test_worker_processes_run_a_cells_functions(sandbox):
     sandbox.run("import concurrent.futures, multiprocessing\ndef twice(n): return 2 * n")
     assert sandbox.value("multiprocessing.Pool(2).map(twice, [1, 2])") == [2, 4]
     assert sandbox.value("concurrent.futures.ProcessPoolExecutor(1).submit(twice, 3).result()") == 6
+
+
+@pytest.mark.parametrize(
+    ("setup", "call"),
+    [
+        ("import joblib", "joblib.Parallel(2)(joblib.delayed(print)(*each) for each in lines)"),
+        (
+            "import multiprocessing; pool = multiprocessing.get_context('spawn').Pool(2)",
+            "pool.starmap(print, lines)",
+        ),
+    ],
+    ids=["joblib", "spawn"],
+)
+def test_the_lines_of_workers_arrive_whole_in_each_cell_that_uses_them(sandbox, setup, call):
+    sandbox.run(setup)
+    for word in ("first", "again"):
+        printed = sandbox.run(f"lines = [({word!r}, n) for n in range(100, 300)]; {call};").stdout
+        assert sorted(printed.splitlines()) == [f"{word} {n}" for n in range(100, 300)]
+
+
+@pytest.mark.full
+def test_a_parallel_grid_search_reports_each_fit(sandbox):
+    searched = sandbox.run("""
+        from sklearn import linear_model, model_selection
+        grid = {'alpha': [1, 2]}
+        search = model_selection.GridSearchCV(linear_model.Ridge(), grid, n_jobs=2, verbose=3)
+        search.fit([[n] for n in range(20)], range(20));
+    """)
+    assert searched.stdout.count("] END ") == 10
 
 
 def test_spawned_workers_run_a_modules_functions(sandbox):

@@ -1,8 +1,6 @@
 """Chart data from real figures, held against E2B's own extractor where that is right."""
 
-import base64
 import datetime
-import io
 import json
 
 import matplotlib.pyplot as plt
@@ -12,9 +10,8 @@ import pytest
 import seaborn as sns
 from e2b_charts import chart_figure_to_dict
 from e2b_code_interpreter.charts import _deserialize_chart
-from PIL import Image, ImageChops
 
-from cellbridge_kernel.results import charts, figures
+from cellbridge_kernel.results import charts
 from cellbridge_kernel.results.charts import points
 
 pytestmark = [pytest.mark.unsanitized, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
@@ -290,69 +287,3 @@ def test_too_many_points_leave_a_marker(ax):
     chart = chart_of(ax)
     assert chart["elements"] == []
     assert "1,000,001" in chart["omitted"]
-
-
-def ink_of(png):
-    image = Image.open(io.BytesIO(png)).convert("RGB")
-    return image.crop(ImageChops.invert(image).getbbox())
-
-
-@pytest.mark.parametrize(
-    ("decorate", "draws"),
-    [
-        (lambda ax: ax.set(title="Title", xlabel="x", ylabel="y"), 1),
-        (lambda ax: (ax.legend(loc=(1.02, 0.5)), ax.figure.tight_layout()), 1),
-        (lambda ax: ax.legend(loc="upper left", bbox_to_anchor=(1.02, 1)), 2),
-        (lambda ax: ax.legend(loc="upper left", bbox_to_anchor=(1.5, 1)), 2),
-        (lambda ax: ax.set_xticks([0, 1], ["a long label for a tick"] * 2, rotation=90), 2),
-        (lambda ax: ax.figure.suptitle("Above the figure", y=1.1), 2),
-        (lambda ax: ax.set_ylabel("Far\nleft", labelpad=90), 2),
-        (lambda ax: ax.set_title("w" + " " * 170 + "w", loc="left"), 2),
-    ],
-)
-def test_the_image_shows_all_that_a_tight_one_does(ax, decorate, draws):
-    ax.plot([1, 2], label="a rather long name")
-    decorate(ax)
-    events = []
-    ax.figure.canvas.mpl_connect("draw_event", events.append)
-    ours = ink_of(base64.b64decode(figures.png_base64(ax.figure)))
-    assert len(events) == 1 if draws == 1 else len(events) > 1
-    tight = io.BytesIO()
-    ax.figure.savefig(tight, bbox_inches="tight")
-    assert ours.size == pytest.approx(ink_of(tight.getvalue()).size, abs=2)
-
-
-def crowded(layout):
-    figure, ((a, b), (c, d)) = plt.subplots(2, 2, sharex="col", layout=layout, figsize=(9, 7))
-    a.plot([1e7, 1.00001e7])
-    a.twinx().semilogy([1, 1000])
-    c.spines["left"].set_position("center")
-    c.secondary_xaxis("top", functions=(np.exp, np.log))
-    b.set_aspect("equal")
-    figure.colorbar(d.imshow(np.random.default_rng(1).random((9, 9))))
-    for axes in a, b, c, d:
-        axes.set(title="Title", xlabel="x", ylabel="y")
-    figure.align_labels()
-    return figure
-
-
-@pytest.mark.parametrize("layout", [None, "constrained"])
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_the_image_has_exactly_the_pixels_that_matplotlib_draws(ax, layout):
-    plain = io.BytesIO()
-    crowded(layout).savefig(plain)
-    ours = ink_of(base64.b64decode(figures.png_base64(crowded(layout))))
-    assert ours.tobytes() == ink_of(plain.getvalue()).tobytes()
-
-
-def test_text_is_measured_again_in_another_font(ax):
-    def image(family):
-        with plt.rc_context({"font.sans-serif": [family]}):
-            plt.figure().add_subplot(title="Wide words").plot([1, 2])
-            plain = io.BytesIO()
-            plt.savefig(plain)
-            return ink_of(base64.b64decode(figures.png_base64(plt.gcf()))), ink_of(plain.getvalue())
-
-    for family in ("DejaVu Sans", "DejaVu Sans Mono"):
-        ours, theirs = image(family)
-        assert ours.tobytes() == theirs.tobytes()

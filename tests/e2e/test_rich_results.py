@@ -79,12 +79,17 @@ def test_a_figure_is_drawn_for_the_caller_once(shared, ending):
     assert [bar["value"] for bar in result["chart"]["elements"]] == [4, 9]
 
 
-def test_a_figure_that_was_not_shown_costs_one_draw(shared):
-    shared.run("""
-        draws = []
-        plt.plot([1, 2]); plt.gcf().canvas.mpl_connect('draw_event', draws.append)
-    """)
-    assert shared.value("len(draws)") == 1
+def test_a_figure_that_was_not_shown_is_drawn_no_more_than_a_saved_one(shared):
+    count = "draws = []; plt.plot([1, 2]); plt.gcf().canvas.mpl_connect('draw_event', draws.append)"
+    shared.run(f"{count}; plt.savefig('a.png', bbox_inches='tight'); plt.close()")
+    when_saved = shared.value("len(draws)")
+    shared.run(count)
+    assert 0 < shared.value("len(draws)") <= when_saved
+
+
+def test_a_figure_without_axes_is_shown_unless_it_is_empty(shared):
+    assert image_of(shared.run("plt.figure().text(.5, .5, 'Total');").results[0]).width > 40
+    assert "png" not in shared.run("plt.figure();").results[0]
 
 
 def test_a_failed_extraction_keeps_the_image(shared):
@@ -151,13 +156,33 @@ def test_altair(shared):
         "def _repr_mimebundle_(self, **options): 1 / 0",
         "def _ipython_display_(self): 1 / 0",
         "def _repr_json_(self): return 'text'",
-        "def __repr__(self): 1 / 0",
     ],
 )
 def test_a_failing_format_costs_only_itself(shared, method):
     execution = shared.run(f"class A:\n {method}\n def _repr_html_(self): return '<b>'\nA()")
     assert execution.main["html"] == "<b>"
     assert execution.stderr.count("Error: ") == 1
+
+
+@pytest.mark.parametrize("shown", ["A()", "[A()]", "display(A())"])
+@pytest.mark.parametrize("name", ["KeyError", "NotImplementedError", "AssertionError"])
+def test_a_repr_that_raises_is_an_error(shared, shown, name):
+    ended = shared.execute(f"class A:\n def __repr__(self): raise {name}\n{shown}")
+    (error,) = ended.of_type("error")
+    assert (error["name"], ended.stderr) == (name, "")
+    assert "line 2, in __repr__" in error["traceback"]
+    assert "File" not in error["traceback"]
+
+
+def test_a_repr_that_raises_leaves_the_other_formats(shared):
+    ended = shared.execute("class A:\n __repr__ = None\n def _repr_html_(self): return '<b>'\nA()")
+    assert (ended.main["html"], ended.error["name"]) == ("<b>", "TypeError")
+
+
+def test_a_format_that_takes_anothers_place_is_used(sandbox):
+    sandbox.run("html = get_ipython().display_formatter.formatters['text/html']")
+    sandbox.run("html.for_type(bytes, repr); 255")
+    assert sandbox.run("html.pop(bytes); html.for_type(int, hex); 255").main["html"] == "0xff"
 
 
 def test_formats_set_for_plain_types_are_used(sandbox):

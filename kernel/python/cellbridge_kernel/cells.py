@@ -9,18 +9,24 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
+from IPython.core.interactiveshell import ExecutionResult
+
 from . import _native, results, source, streams, tracebacks, wire
 from .imports import SecondLook
 from .shell import Shell, is_clean_exit
 
 
 class Interrupts:
-    """SIGINT raises KeyboardInterrupt in the user's code, and is ignored everywhere else."""
+    """SIGINT raises KeyboardInterrupt in the user's code, or runs the handler that a cell has set.
+
+    Everywhere else it is ignored.
+    """
 
     def __init__(self, shell: Shell) -> None:
         self._shell = shell
         self._armed = False
         self._handler = self._on_signal
+        self._cells_handler: Any = None
 
     def install(self) -> None:
         # The `signal` module's wrapper spends microseconds on each call looking for an enum.
@@ -38,11 +44,21 @@ class Interrupts:
             self._armed = True
             if _native.interrupted():
                 raise KeyboardInterrupt
-            return function(*args)
+            if self._cells_handler is not None:
+                _signal.signal(_signal.SIGINT, self._cells_handler)
+            try:
+                return function(*args)
+            finally:
+                self._keep_cells_handler()
         finally:
             self._armed = False
-            # The user's code may have put in a handler of its own, or blocked the signal.
+            # The user's code may also have ignored or blocked the signal, which must not last.
             self.install()
+
+    def _keep_cells_handler(self) -> None:
+        handler = _signal.getsignal(_signal.SIGINT)
+        is_usual = handler is self._handler or handler is _signal.default_int_handler
+        self._cells_handler = handler if callable(handler) and not is_usual else None
 
 
 def _set_variables(values: dict[str, str | None]) -> None:
@@ -68,6 +84,8 @@ class CellRunner:
         self._shell = shell
         self._interrupts = interrupts
         self._imports = imports
+        # While a stored cell runs, newer IPythons hold the next cell's count, and older its own.
+        self._count_lead = shell.execution_count - shell.displayhook.prompt_count
 
     def execute(
         self,
@@ -85,8 +103,8 @@ class CellRunner:
         self._imports.begin_cell()
         # asyncio.run leaves the thread without a loop.
         asyncio.set_event_loop(shell.loop)
-        # IPython holds the count of the next cell, and adds one when it stores this one.
-        shell.execution_count = shell.compile.cell_number = count if store_history else count + 1
+        shell.compile.cell_number = count if store_history else count + 1
+        shell.execution_count = count if store_history else count + self._count_lead
         fields: dict[str, Any] = {}
         try:
             error = self._interrupts.call(self._run, code, env_vars, store_history, silent)
@@ -108,7 +126,7 @@ class CellRunner:
         if env_vars:
             with _variables(json.loads(env_vars)):
                 return self._run(code, b"", store_history, silent)
-        result = self._shell.run_cell(code, store_history, silent)
+        result: ExecutionResult = self._shell.run_cell(code, store_history, silent)
         if result.success and self._shell.reported and source.wraps_python(code):
             return self._shell.reported
         return (

@@ -1,6 +1,8 @@
 """Results and displays, as iopub messages."""
 
+import io
 import re
+import tokenize
 from typing import Any
 
 from IPython.core.displayhook import DisplayHook
@@ -11,6 +13,7 @@ from . import _native, wire
 Bundle = dict[str, Any]
 
 _SEMICOLON_ENDS_LINE = re.compile(r";[ \t]*(#|\r?$)", re.MULTILINE)
+_NOT_CODE = (tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE, tokenize.ENDMARKER)
 
 
 def _publish(msg_type: str, data: Bundle, **fields: object) -> None:
@@ -31,23 +34,25 @@ class ResultHook(DisplayHook):
         if result is None or self.quiet():
             return
         shell = self.shell
-        data, metadata = shell.display_formatter.format(result)
+        data, metadata, error = shell.display_formatter.format_with_error(result)
         # A cell may have deleted it along with its own variables.
         shell.user_ns.setdefault("_oh", shell.history_manager.output_hist)
         self.update_user_ns(result)
         self.fill_exec_result(result)
         if data:
-            count = shell.execution_count - 1
+            count = self.prompt_count
             _publish("execute_result", data, metadata=metadata, execution_count=count)
             shell.history_manager.store_result_text(count, data.get("text/plain"))
+        if error is not None:
+            raise error
 
     def quiet(self) -> bool:
-        running = self.exec_result
-        source = (running and running.info.transformed_cell) or ""
-        # IPython's own check reads the whole cell with the slow tokenizer.
-        return bool(
-            _SEMICOLON_ENDS_LINE.search(source) and self.semicolon_at_end_of_expression(source)
-        )
+        """Whether the cell ends with a semicolon. IPython would look at the last stored cell."""
+        source = self.exec_result.info.raw_cell if self.exec_result else ""
+        if not _SEMICOLON_ENDS_LINE.search(source):
+            return False
+        tokens = tokenize.generate_tokens(io.StringIO(self.shell.transform_cell(source)).readline)
+        return [token.string for token in tokens if token.type not in _NOT_CODE][-1:] == [";"]
 
     def cull_cache(self) -> None:
         """Forget the oldest result, without IPython's warning."""

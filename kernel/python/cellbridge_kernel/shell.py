@@ -1,7 +1,9 @@
 """IPython's InteractiveShell, fitted to a kernel that is long-lived and often read by a program."""
 
 import bdb
+import contextlib
 import functools
+import itertools
 import os
 import re
 import subprocess
@@ -68,7 +70,7 @@ class Shell(InteractiveShell):
             display_pub_class=Publisher,
             exiter=_Exit(self),
         )
-        self._standard_transformers = self._count_transformers()
+        self._standard_transformers = self._list_transformers()
         # Held for good: IPython would change the builtins before and after every cell.
         self.builtin_trap.__enter__()
         self.set_hook("show_in_pager", Shell._page)
@@ -113,11 +115,11 @@ class Shell(InteractiveShell):
         if name in self.user_ns_hidden and self.user_ns.get(name) is self.user_ns_hidden.pop(name):
             self.user_ns.pop(name, None)
 
-    def _count_transformers(self) -> int:
+    def _list_transformers(self) -> list[object]:
         cells, lines = self.input_transformer_manager, self.prefilter_manager
         stages = (cells.cleanup_transforms, cells.line_transforms, cells.token_transformers)
         extras = (self.input_transformers_post, lines.transformers, lines.checkers)
-        return sum(map(len, stages + extras))
+        return [cells, *itertools.chain(*stages, *extras)]
 
     def _may_be_called_implicitly(self, cell: str) -> bool:
         """Whether the cell could be a magic without its %, a macro, or a call without brackets."""
@@ -132,7 +134,7 @@ class Shell(InteractiveShell):
         if (
             source.may_be_ipython(cell)
             or self._may_be_called_implicitly(cell)
-            or self._count_transformers() != self._standard_transformers
+            or self._list_transformers() != self._standard_transformers
         ):
             cell = super().transform_cell(cell)
         return cell
@@ -142,26 +144,9 @@ class Shell(InteractiveShell):
         may_await = "await" in cell or "async" in cell
         return may_await and super().should_run_async(raw_cell, **options)
 
-    def run_cell(
-        self,
-        raw_cell: str,
-        store_history: bool = False,
-        silent: bool = False,
-        shell_futures: bool = True,
-        cell_id: Any = None,
-        cell_meta: Any = None,
-    ) -> ExecutionResult:
-        """As IPython's, which would also keep a copy of all that is printed, for ever."""
-        result = None
-        try:
-            result = self._run_cell(
-                raw_cell, store_history, silent, shell_futures, cell_id, cell_meta
-            )
-            return result
-        finally:
-            self.events.trigger("post_execute")
-            if not silent:
-                self.events.trigger("post_run_cell", result)
+    def _tee(self, channel: str) -> contextlib.nullcontext[None]:  # type: ignore[override]
+        """IPython 9 would keep a copy of all that is printed, for ever."""
+        return contextlib.nullcontext()
 
     async def run_code(
         self, code_obj: CodeType, result: ExecutionResult | None = None, *, async_: bool = False

@@ -50,7 +50,10 @@ def _noting_durations(method: Any) -> Any:
 
 
 def _shared(axis: Any) -> list[dict[str, Any]]:
-    return [_own(each) for each in axis._get_shared_axis()]
+    axes = axis.axes
+    if axis is axes.xaxis:
+        return [_own(each.xaxis) for each in axes.get_shared_x_axes().get_siblings(axes)]
+    return [_own(each.yaxis) for each in axes.get_shared_y_axes().get_siblings(axes)]
 
 
 def _own(axis: Any) -> dict[str, Any]:

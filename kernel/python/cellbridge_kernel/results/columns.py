@@ -21,12 +21,14 @@ _LATEST = np.datetime64("9999-12-30T00:00:00", "us")
 
 # So few are sooner made into objects than joined by Arrow.
 _FEW_STRINGS = 256
+# Its class has had two names.
+NUMPY_BACKED: Any = type(pd.Series([0]).array)
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
 
 def encode_column(values: Any) -> bytes:
     dtype = values.dtype
-    if isinstance(values, pd.arrays.NumpyExtensionArray) and dtype.kind in "biuf":
+    if isinstance(values, NUMPY_BACKED) and dtype.kind in "biuf":
         return _numbers(np.asarray(values))
     if isinstance(values, pd.arrays.ArrowExtensionArray):
         return _arrow(values)
@@ -39,10 +41,10 @@ def encode_column(values: Any) -> bytes:
     if isinstance(values, pd.arrays.DatetimeArray):
         return _times(values.to_numpy())
     if isinstance(values, pd.arrays.TimedeltaArray):
-        codes, distinct = values.factorize()
+        codes, distinct = pd.factorize(pd.Index(values))
         return _chosen(_duration_texts(distinct), codes)
     if isinstance(dtype, pd.PeriodDtype):
-        codes, distinct = values.factorize()
+        codes, distinct = pd.factorize(pd.Index(values))
         return _chosen(distinct.astype(str).tolist(), codes)
     if isinstance(dtype, pd.IntervalDtype) and dtype.subtype.kind in "iuf":
         return _number_intervals(values)
@@ -84,10 +86,12 @@ def _nullable(values: Any) -> bytes:
     """Numbers or booleans, with a mask for the missing ones."""
     if values.dtype.kind == "f":
         return _numbers(values.to_numpy(np.float64, na_value=np.nan))
-    missing = values.isna()
-    array = values.to_numpy(
-        values.dtype.numpy_dtype, na_value=False if values.dtype.kind == "b" else 0
-    )
+    zero = False if values.dtype.kind == "b" else 0
+    return _with_gaps(values.to_numpy(values.dtype.numpy_dtype, na_value=zero), values.isna())
+
+
+def _with_gaps(array: Any, missing: Any) -> bytes:
+    """Integers or booleans."""
     if not missing.any():
         return _numbers(array)
     if array.dtype in (bool, np.uint64) or array.min() == _LOWEST_INTEGER:
@@ -102,8 +106,11 @@ def _arrow(values: Any) -> bytes:
     if types.is_string(kind) or types.is_large_string(kind):
         joined = len(array) > _FEW_STRINGS and _plain_strings(array)
         return joined or orjson.dumps(array.to_pylist())
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
-        return _nullable(values)
+    if types.is_floating(kind):
+        return _numbers(array.to_numpy().astype(np.float64, copy=False))
+    if types.is_integer(kind) or types.is_boolean(kind):
+        filled = array.fill_null(False if types.is_boolean(kind) else 0)
+        return _with_gaps(filled.to_numpy(), values.isna())
     if types.is_timestamp(kind):
         return encode_column(array.to_pandas().array)
     return encode(array.to_pylist(), _describe)

@@ -1,4 +1,4 @@
-"""IPython's display formatter, with fast paths and the extra formats that agents get."""
+"""IPython's display formatter, with our figures and the extra formats that agents get."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.formatters import DisplayFormatter
 
 from . import audience, extras
-from .plain_text import PlainText
-from .printers import Printers
+from .text_formatter import ReprError, TextFormatter
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -22,34 +21,38 @@ class ResultFormatter(DisplayFormatter):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(parent=shell)
         self._shell = shell
-        self._text = self.formatters["text/plain"]
+        self._text = self.formatters["text/plain"] = TextFormatter(parent=self)
         self._notebook_seq_length = self._text.max_seq_length
-        self._printers = Printers(self)
-        self._plain_text = PlainText(self._text, self._printers)
         audience.follow(self._abbreviate_for_notebooks)
 
     def format(
         self, obj: Any, include: Filter = None, exclude: Filter = None
     ) -> tuple[Bundle, Bundle]:
-        if not (include or exclude) and (text := self._plain_text.of_scalar(obj)):
-            return {"text/plain": text}, {}
-        ready = self._fast_formats(obj, include, exclude)
-        data, metadata = self._ipython_formats(obj, include, {*(exclude or ()), *ready})
+        data, metadata, error = self.format_with_error(obj, include, exclude)
+        if error is not None:
+            if audience.is_agent():
+                raise error
+            self._shell.showtraceback((type(error), error, error.__traceback__))
+        return data, metadata
+
+    def format_with_error(
+        self, obj: Any, include: Filter = None, exclude: Filter = None
+    ) -> tuple[Bundle, Bundle, Exception | None]:
+        """The formats of `obj`, their metadata, and what its __repr__ raised."""
+        is_drawn = extras.is_figure(obj) and _is_wanted("image/png", include, exclude)
+        ready = self._figure_formats(obj) if is_drawn else {}
+        skipped, error = {*(exclude or ()), *ready}, None
+        try:
+            data, metadata = self._ipython_formats(obj, include, skipped)
+        except ReprError as failure:
+            error = failure.cause
+            data, metadata = self._ipython_formats(obj, include, {*skipped, "text/plain"})
         data.update(ready)
         if data and audience.is_agent():
             for mime_type, value in extras.for_value(obj).items():
                 if _is_wanted(mime_type, include, exclude):
                     data.setdefault(mime_type, value)
-        return data, metadata
-
-    def _fast_formats(self, obj: Any, include: Filter, exclude: Filter) -> Bundle:
-        """The formats of `obj` that we make sooner than IPython would."""
-        if extras.is_figure(obj) and _is_wanted("image/png", include, exclude):
-            return self._figure_formats(obj)
-        if not _is_wanted("text/plain", include, exclude):
-            return {}
-        text = self._plain_text.of_long_container(obj)
-        return {"text/plain": text} if text else {}
+        return data, metadata, error
 
     def _figure_formats(self, figure: Any) -> Bundle:
         from . import figures
@@ -67,7 +70,6 @@ class ResultFormatter(DisplayFormatter):
     def _ipython_formats(
         self, obj: Any, include: Filter, exclude: set[str]
     ) -> tuple[Bundle, Bundle]:
-        include = include or self._printers.possible_formats(obj)
         formats: tuple[Bundle, Bundle]
         try:
             formats = super().format(obj, include, exclude or None)

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .columns import NUMPY_BACKED
+
 
 def find(values: Any) -> dict[str, Any] | None:
     """The positions, by sign; None if there are none."""
@@ -24,7 +26,9 @@ def _floats(values: Any) -> Any:
     if isinstance(values, pd.Categorical):
         labels = _floats(values.categories.array)
         return None if labels is None else np.append(labels, np.nan)[values.codes]
-    if not isinstance(values, pd.arrays.NumpyExtensionArray):
+    if isinstance(values, pd.arrays.ArrowExtensionArray):
+        return values.__arrow_array__().to_numpy() if values.dtype.kind == "f" else None
+    if not isinstance(values, NUMPY_BACKED):
         return values.to_numpy(float, na_value=np.nan) if values.dtype.kind == "f" else None
     array = np.asarray(values)
     if array.dtype.kind == "f":

@@ -1,4 +1,4 @@
-"""What each library needs so that its output reaches the caller, and soon."""
+"""What each library needs so that its output reaches the caller."""
 
 from __future__ import annotations
 
@@ -33,14 +33,12 @@ def adapt(shell: InteractiveShell) -> None:
     when_imported("matplotlib", _choose_inline_backend)
     when_imported("matplotlib.backend_bases", _show_without_a_screen)
     when_imported("matplotlib.axis", axis_notes.watch_matplotlib)
-    when_imported("matplotlib.markers", _copy_markers_quickly)
     when_imported("matplotlib.text", font_fallback.install)
     when_imported("pandas", _widen_tables_for_agents)
     when_imported("pandas.plotting._matplotlib.core", axis_notes.watch_pandas)
     when_imported("PIL.Image", _show_saved_images)
     when_imported("PIL.ImageShow", _prefer_inline_viewer)
     when_imported("plotly.io._renderers", _send_plotly_figures_alone)
-    when_imported("pygments.lexer", _remember_keyword_patterns)
 
 
 def _show_new_figures() -> None:
@@ -52,6 +50,9 @@ def _choose_inline_backend(matplotlib: Any) -> None:
     # Setting MPLBACKEND instead would reach child processes, which cannot draw inline.
     if not os.environ.get("MPLBACKEND"):
         matplotlib.rcParams["backend"] = f"module://{INLINE_MODULE}"
+    # matplotlib-inline calls this, which came with matplotlib 3.7.
+    if not hasattr(matplotlib.RcParams, "_get"):
+        matplotlib.RcParams._get = dict.__getitem__
 
 
 def _show_without_a_screen(backend_bases: Any) -> None:
@@ -74,23 +75,6 @@ def _show_without_a_screen(backend_bases: Any) -> None:
     backend_bases.FigureManagerBase.show = show
 
 
-def _copy_markers_quickly(markers: Any) -> None:
-    """Each tick copies three markers, and a deep copy is a quarter of what making it costs."""
-    set_marker = markers.MarkerStyle._set_marker
-    tick_markers = (markers.TICKLEFT, markers.TICKRIGHT, markers.TICKUP, markers.TICKDOWN, "")
-
-    @functools.wraps(set_marker)
-    def set_or_copy_marker(style: Any, marker: Any) -> None:
-        name = marker.get_marker() if type(marker) is markers.MarkerStyle else None
-        if type(name) in (int, str) and name in tick_markers and not marker.get_user_transform():
-            # Their paths are constants, which every marker of the kind shares.
-            style.__dict__ = {**vars(marker), "_transform": marker.get_transform()}
-        else:
-            set_marker(style, marker)
-
-    markers.MarkerStyle._set_marker = set_or_copy_marker
-
-
 def _widen_tables_for_agents(pandas: Any) -> None:
     defaults = {name: pandas.get_option(name) for name in AGENT_TABLE_OPTIONS}
 
@@ -108,11 +92,6 @@ def _send_plotly_figures_alone(module: Any) -> None:
     # In any kernel but ipykernel, plotly would also send its own megabytes of JavaScript.
     if not os.environ.get("PLOTLY_RENDERER"):
         module.renderers.default = "plotly_mimetype"
-
-
-def _remember_keyword_patterns(lexer: Any) -> None:
-    # A coloured traceback makes a lexer class for each frame, and each works these out again.
-    lexer.words.get = functools.lru_cache(lexer.words.get)
 
 
 def _prefer_inline_viewer(image_show: Any) -> None:

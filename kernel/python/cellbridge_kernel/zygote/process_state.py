@@ -1,6 +1,5 @@
 """What a fork inherits from the zygote, and a cold kernel would have of its own."""
 
-import ctypes
 import os
 import sys
 import tempfile
@@ -13,8 +12,6 @@ _USUAL_CPU_COUNT = 4
 _WHILE_LOADING = {"OPENBLAS_NUM_THREADS": "1", "OPENBLAS_THREAD_TIMEOUT": "19"}
 _THREAD_COUNTS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
 
-_TWISTER_KEY_BYTES = 624 * 4
-
 
 class ProcessState:
     def __init__(self) -> None:
@@ -22,7 +19,6 @@ class ProcessState:
         self._sizes_pools = not any(name in self._given for name in _THREAD_COUNTS)
         self._pools: list[Any] = []
         self._pool_size = 0
-        self._numpy_key: memoryview | None = None
         # Only C reads these, and os.environ is to stay as it was given.
         self._borrowed = [n for n in _WHILE_LOADING if self._sizes_pools and n not in self._given]
         for name in self._borrowed:
@@ -37,8 +33,6 @@ class ProcessState:
 
             self._pools = threadpoolctl.ThreadpoolController().lib_controllers
         self._size_pools(_USUAL_CPU_COUNT)
-        if numpy_random := sys.modules.get("numpy.random"):
-            self._numpy_key = _key_of(numpy_random)
         self._renew_secrets()  # so that its first-use costs are paid here
 
     def renew(self, environment: dict[str, str], cpu_count: int) -> None:
@@ -63,18 +57,9 @@ class ProcessState:
 
     def _renew_secrets(self) -> None:
         """The `random` module reseeds itself after a fork. These do not."""
-        if self._numpy_key:
-            self._numpy_key[:] = os.urandom(_TWISTER_KEY_BYTES)
+        if numpy_random := sys.modules.get("numpy.random"):
+            numpy_random.seed()
         if process := sys.modules.get("multiprocessing.process"):
             process.current_process().authkey = os.urandom(32)
         # It notices a fork by its pid, which in another pid namespace can be the same.
         tempfile._name_sequence = None  # type: ignore[attr-defined]
-
-
-def _key_of(numpy_random: Any) -> memoryview:
-    """The words of numpy's global generator. Its own seed() would cost a child 100 pages."""
-    twister = numpy_random.MT19937()
-    numpy_random.mtrand._rand.__init__(twister)
-    numpy_random.seed(0)  # drops the twister's own seed sequence, which children would share
-    words = (ctypes.c_char * _TWISTER_KEY_BYTES).from_address(twister.ctypes.state_address)
-    return memoryview(words).cast("B")

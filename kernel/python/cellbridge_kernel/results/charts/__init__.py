@@ -18,7 +18,7 @@ def bundle(figure: Figure) -> dict[str, RawJson]:
     panels = [axes for axes in figure.axes if _is_panel(axes)]
     if not any(axes.has_data() for axes in panels):
         return {}
-    title = valid_text(figure.get_suptitle())
+    title = valid_text(_title(figure))
     chart: Chart
     if len(panels) > 1:
         chart = {"type": "superchart", "title": title, "elements": list(map(_read, panels))}
@@ -26,6 +26,14 @@ def bundle(figure: Figure) -> dict[str, RawJson]:
         chart = _read(panels[0])
         chart["title"] = chart["title"] or title or None
     return {CHART_TYPE: RawJson(encode_numbers(chart))}
+
+
+def _title(figure: Figure) -> str:
+    if hasattr(figure, "get_suptitle"):
+        return figure.get_suptitle()
+    # matplotlib before 3.8.
+    text = vars(figure).get("_suptitle")
+    return text.get_text() if text else ""
 
 
 def _is_panel(axes: Axes) -> bool:

@@ -62,7 +62,9 @@ class Plot:
         entries: dict[str | None, str | None] = {}
         legend = self.axes.get_legend() or next(iter(self.axes.figure.legends), None)
         if legend is not None:
-            for handle, text in zip(legend.legend_handles, legend.get_texts(), strict=False):
+            # matplotlib 3.7 renamed it.
+            name = "legend_handles" if hasattr(legend, "legend_handles") else "legendHandles"
+            for handle, text in zip(getattr(legend, name), legend.get_texts(), strict=False):
                 for look in filter(None, (_colour(handle), _stroke(handle))):
                     entries[look] = None if look in entries else valid_text(text.get_text())
         return entries

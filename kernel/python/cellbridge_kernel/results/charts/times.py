@@ -27,7 +27,9 @@ def of_days(axis: Axis, days: Any) -> list[str]:
 
 def of_periods(axis: Axis, counts: Any, period: Any) -> list[str]:
     """pandas plots a regular series as counts of periods, in local time."""
-    periods = sys.modules["pandas"].PeriodIndex.from_ordinals(counts.astype(np.int64), freq=period)
+    pandas = sys.modules["pandas"]
+    dtype = pandas.PeriodDtype(period)
+    periods = pandas.PeriodIndex(pandas.arrays.PeriodArray(counts.astype(np.int64), dtype=dtype))
     if periods.freqstr.startswith("W"):
         # A weekly series is dated by each week's last day.
         periods = periods.asfreq("D", "end")
