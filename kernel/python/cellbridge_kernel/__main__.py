@@ -2,9 +2,13 @@
 
 import sys
 
-from .kernel import Kernel
+from . import spare_packages
 
 arguments = sys.argv[1:]
-kernel = Kernel()
+with spare_packages.as_fallback():
+    spare_packages.check_installed()
+    from .kernel import Kernel
+
+    kernel = Kernel()
 kernel.take_over()
 kernel.run(arguments)

@@ -19,6 +19,7 @@ from . import (
     imports,
     queries,
     results,
+    spare_packages,
     streams,
     tracebacks,
     wire,
@@ -110,6 +111,7 @@ class Kernel:
         shell.history_manager.dir_hist[:] = [Path(shell.starting_dir)]
         self._settings.note_environment()
         self.loop.open()
+        spare_packages.announce()
 
     def _serve(self) -> None:
         loop = self.loop

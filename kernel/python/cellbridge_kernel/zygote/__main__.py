@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-from .. import _native
+from .. import _native, spare_packages
 from .freshness import Freshness
 from .process_state import ProcessState
 
@@ -15,6 +15,7 @@ def main(modules: list[str]) -> None:
     gc.disable()
     state = ProcessState()
     with Freshness() as freshness:
+        spare_packages.check_installed()
         # Imported here, so that what the kernel's own imports depend on is noted too.
         from .warm_up import warm_kernel
 
