@@ -8,11 +8,15 @@ DRIVER_FILES := $(patsubst kernel/%,$(RUNTIME)/%,$(filter-out %/biome.json, \
 
 .PHONY: template all-templates template-lock lint-drivers
 
-programs: $(DRIVER_FILES)
+programs: $(DRIVER_FILES) $(RUNTIME)/lib/memory-limit.so
 lint-extra: lint-drivers
 
 $(RUNTIME)/drivers/%: kernel/drivers/%
 	@install -D -m 644 $< $@
+
+# Linked to no version of the C library, as every program in any root file system loads it.
+$(RUNTIME)/lib/memory-limit.so: $(BUILD)/guest/bridge/preload/memory_limit.o
+	$(call link,-shared -nostdlib)
 
 # The builder knows what is up to date. `base` is what E2B's SDKs ask for unless told otherwise, and
 # costs little: its first layer is the default template's first.

@@ -1,7 +1,7 @@
 # The environment that every template starts with, and the kernels that a recipe can ask for by name.
 
 env:
-  PATH: /.cellbridge/bin:/opt/venv/bin:/opt/node/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+  PATH: /.cellbridge/bin:/opt/venv/bin:/opt/node/bin:/home/user/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
   HOME: /home/user
   USER: user
   LOGNAME: user

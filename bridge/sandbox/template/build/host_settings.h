@@ -5,6 +5,6 @@
 
 void host_settings_describe(const plan *p, fingerprint *inputs);
 
-/* A root file system gets only the certificates, and only those that it lacks. What a parent
+/* A root file system gets only the certificates that it lacks, beside its own. What a parent
  * template has is kept too, since its recipe may have changed it. */
 MUST_CHECK bool host_settings_copy(const draft *d, error *err);

@@ -34,6 +34,8 @@ static const char MAKE_VENV[] = LAYOUT_PYTHON
     "python " LAYOUT_SCRATCH "/pip.whl/pip install --ignore-installed --no-deps --progress-bar off"
     " -r " LAYOUT_SCRATCH "/requirements.txt\n"
     "cd " LAYOUT_VENV "/lib/python*/site-packages\n"
+    /* The kernel falls back on this copy when a user removes or replaces what it needs. */
+    "cp -al . ../../kernel-packages && rm -r ../../kernel-packages/pip*\n"
     "echo " PATHS_RUNTIME_MOUNT "/python > cellbridge.pth";
 
 static const char *const NOT_STANDARD_LIBRARY[] = {

@@ -12,7 +12,7 @@
 #include <stdio.h>
 
 /* Change this when a stage comes to make something else from the same inputs. */
-static const char FIRST_SEED[] = "layers 1";
+static const char FIRST_SEED[] = "layers 2";
 
 static const stage *const STAGES[] = {&STAGE_SYSTEM, &STAGE_NPM, &STAGE_PIP, &STAGE_FINISH};
 

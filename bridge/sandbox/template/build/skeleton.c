@@ -17,8 +17,9 @@ static const struct {
     {"/proc", 0755, true},       {"/dev", 0755, true},
     {"/sys", 0755, true},        {PATHS_RUNTIME_MOUNT, 0755, true},
     {"/run", 01777, false},      {"/tmp", 01777, false},
-    {"/var/tmp", 01777, false},  {"/opt", 0755, false},
-    {"/home", 0755, false},      {"/mnt", 0755, false},
+    {"/var/tmp", 01777, false},  {"/opt", 01777, false},
+    {"/home", 01777, false},     {"/mnt", 01777, false},
+    {"/media", 01777, false},    {"/srv", 01777, false},
     {"/var/cache", 0755, false}, {"/var/lib", 0755, false},
     {"/var/log", 0755, false},
 };

@@ -1,0 +1,184 @@
+"""Every guard holds from the first instruction, by each way in which code comes to run."""
+
+import ctypes
+import json
+import os
+import secrets
+import shutil
+import socket
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import harness
+from lifetime_helpers import connect, download, hibernate
+from template_store import Store
+
+PROBE = "python -m guard_probe"
+RECIPE = f"""
+    files: {{guard_probe.py: /opt/venv/probe/, canaries.json: /opt/}}
+    setup: |
+      cd /opt/venv/lib/python*/site-packages
+      mv /opt/venv/probe/guard_probe.py .
+      echo 'import guard_probe; report = guard_probe.report()' > zygote_probe.py
+      {PROBE} > /opt/build.json
+    preload: [zygote_probe]
+    start: {PROBE} > /tmp/draft && mv /tmp/draft /tmp/start.json
+"""
+REFUSALS = {
+    "EPERM": ["unshare", "clone", "mount", "keyctl", "bpf", "perf_event_open", "userfaultfd"],
+    "ENOSYS": ["clone3", "fsopen", "io_uring_setup", "personality"],
+    "EAFNOSUPPORT": ["packet socket", "vsock"],
+    "EPROTONOSUPPORT": ["netlink"],
+    "ENOTSUP": ["fallocate"],
+    "ENOTTY": ["preallocating ioctl"],
+}
+# chown, dac_override, fowner, fsetid, kill, setgid, setuid, setpcap and sys_chroot
+ROOTS_CAPABILITIES = 0x401FB
+# sys_admin and sys_chroot, with which it enters sandboxes
+ZYGOTES_CAPABILITIES = 0x240000
+
+
+@pytest.fixture(scope="module")
+def canaries():
+    """Things of the host's, each open to any user, so that only a guard keeps code from them."""
+    secret = f"canary-{secrets.token_hex(8)}"
+    file = Path("/var/tmp") / secret
+    file.write_text(secret)
+    file.chmod(0o644)
+    libc, key = ctypes.CDLL(None), secrets.randbits(30) + 1
+    memory = libc.shmget(key, 4096, 0o3666)
+    assert memory >= 0
+    with (
+        socket.socket(socket.AF_UNIX) as listener,
+        subprocess.Popen([secret], executable="cat", stdin=subprocess.PIPE),
+    ):
+        listener.bind("\0" + secret)
+        listener.listen()
+        yield {"secret": secret, "file": str(file), "ipc_key": key}
+    libc.shmctl(memory, 0, None)
+    file.unlink()
+
+
+@pytest.fixture(scope="module")
+def careless(canaries):
+    """Runs a command with a secret in its environment, and on a descriptor."""
+    return ["sh", "-c", f'SECRET={canaries["secret"]} exec "$@" 9< {canaries["file"]}', "sh"]
+
+
+@pytest.fixture(scope="module")
+def store(canaries, careless):
+    with Store() as new:
+        recipe = new.recipe("probed", RECIPE)
+        shutil.copy(Path(__file__).with_name("guard_probe.py"), recipe)
+        (recipe / "canaries.json").write_text(json.dumps(canaries))
+        env = os.environ | {"CELLBRIDGE_TEMPLATE_DIR": str(new.path)}
+        harness.run(*careless, harness.BINARY, "template", "build", recipe, env=env)
+        yield new
+
+
+@pytest.fixture(scope="module")
+def bridge(store, careless, ordinary_user):
+    options = {"wrapper": careless, "templates": store.path, "ordinary_user": ordinary_user}
+    limits = ["--default-cpu-count", 1, "--max-processes", 200]
+    with harness.Bridge("--preload", "none", *limits, **options) as started:
+        started.has_uids = harness.IS_ROOT and not ordinary_user
+        yield started
+
+
+def in_kernel(sandbox, is_forked):
+    report = sandbox.value("guard_probe.report()", "import guard_probe, sys")
+    assert sandbox.value("'zygote_probe' in sys.modules") == is_forked
+    return report
+
+
+def in_command(sandbox, line=PROBE):
+    request = json.dumps({"process": {"cmd": "sh", "args": ["-c", f"{line} > /tmp/report"]}})
+    body = struct.pack(">BI", 0, len(request)) + request.encode()
+    headers = {"Content-Type": "application/connect+json"}
+    sandbox.request("POST", "/process.Process/Start", body, headers).expect(200)
+    return download(sandbox, "/tmp/report").expect(200).json
+
+
+def in_start_command(sandbox):
+    harness.wait_until(lambda: download(sandbox, "/tmp/start.json").status == 200)
+    return download(sandbox, "/tmp/start.json").json
+
+
+def limit(process, name):
+    line = next(line for line in process["limits"].splitlines() if line.startswith(f"Max {name}"))
+    return [int(word) for word in line.split() if word.isdigit()]
+
+
+def check_privilege(status, capabilities):
+    assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+    assert {int(status[name], 16) for name in ("CapPrm", "CapEff", "CapBnd")} == {capabilities}
+
+
+def check_confined(report, capabilities=0, reached=()):
+    assert report["reached"] == list(reached)
+    assert report["calls"] == {call: error for error in REFUSALS for call in REFUSALS[error]}
+    assert report["32-bit call"] == "SIGSYS"
+    assert report["core"] == [1, 1]
+    assert max(limit(report, "open files")) <= 65536
+    check_privilege(report["status"], capabilities)
+    assert report["host name"] == "sandbox"
+    assert report["shown in /proc"] == []
+    assert report["mount points"].count("/") == 1
+    for path, flags in report["mounts"].items():
+        assert flags == ["ro", "nosuid", "nodev"][path in ("/", "/dev") :], path
+
+
+def check_in_sandbox(sandbox, report, capabilities=0):
+    check_confined(report, capabilities)
+    init = report["init"]
+    check_privilege(init, ROOTS_CAPABILITIES if sandbox.bridge.has_uids else 0)
+    assert report["init's memory"] == "EACCES"
+    assert limit(init, "core file size") == [1, 1]
+    for process in (report["status"] | report, init):
+        assert limit(process, "processes") == [200, 200]
+        assert process["Cpus_allowed_list"].isdigit()
+    assert report["cgroup"] == init["cgroup"]
+    assert sandbox.id in report["cgroup"] or not sandbox.bridge.has_uids
+
+
+@pytest.mark.parametrize("kernel", ["forked", "cold"])
+def test_the_start_command_a_kernel_and_a_command_are_confined_also_after_a_wake(bridge, kernel):
+    # A variable that Python reads at start-up makes the kernel start cold.
+    env = {"PYTHONHASHSEED": "7"} if kernel == "cold" else {}
+    with bridge.create(templateID="probed", envVars=env) as sandbox:
+        for is_awoken in (False, True):
+            if is_awoken:
+                sandbox.run("import os; os.remove('/tmp/start.json')")
+                hibernate(sandbox)
+                connect(sandbox)
+            check_in_sandbox(sandbox, in_kernel(sandbox, kernel == "forked"))
+            check_in_sandbox(sandbox, in_start_command(sandbox))
+            check_in_sandbox(sandbox, in_command(sandbox))
+
+
+def test_a_kernel_that_init_starts_is_confined(bridge):
+    with bridge.create(templateID="probed") as sandbox:
+        check_in_sandbox(sandbox, json.loads(sandbox.run(PROBE, language="bash").stdout))
+
+
+def test_the_sandboxs_root_is_confined_or_absent(bridge):
+    with bridge.create(templateID="probed") as sandbox:
+        if bridge.has_uids:
+            check_in_sandbox(sandbox, in_command(sandbox, f"sudo {PROBE}"), ROOTS_CAPABILITIES)
+        else:
+            assert "not run as root" in sandbox.shell("sudo true")[1]
+
+
+def test_a_preloaded_module_is_confined(bridge):
+    with bridge.create(templateID="probed") as sandbox:
+        report = sandbox.value("sys.modules['zygote_probe'].report", "import sys")
+    check_confined(report, ZYGOTES_CAPABILITIES)
+
+
+def test_a_build_step_is_confined_but_for_the_network(store):
+    report = json.loads((store.current("probed") / "root/opt/build.json").read_text())
+    check_confined(report, ROOTS_CAPABILITIES, reached=["socket"])
+    assert limit(report, "processes")[1] <= 8192
