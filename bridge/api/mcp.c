@@ -29,7 +29,7 @@ static const char *scope_of(const http_request *http)
 {
     const char *chosen = http_query(http, "sandbox");
     const char *session = http_header(http, SESSION_HEADER);
-    return chosen && *chosen ? chosen : session ? session : "default";
+    return chosen ? chosen : session && *session ? session : "default";
 }
 
 /* Before the stateless revision, a request that was understood has status 200 even if it fails. */
@@ -189,11 +189,11 @@ static json_t *check_headers(const http_request *http, const mcp_message *messag
 }
 
 /* The response to a request; NULL if it takes a tool to make it. */
-static json_t *answer_at_once(const mcp_message *message)
+static json_t *answer_at_once(const http_request *http, const mcp_message *message)
 {
     const char *tool_name = mcp_message_tool_name(message);
     if (strcmp(message->method, "tools/call") != 0)
-        return mcp_answer(message);
+        return mcp_answer(message, workspace_is_pinned(scope_of(http)));
     return tools_find(tool_name) ? NULL
                                  : mcp_failure(message, MCP_INVALID_PARAMS, "there is no tool '%s'",
                                                tool_name ? tool_name : "");
@@ -209,7 +209,7 @@ static void serve_request(api_request *request, mcp_message *message)
     char session[SESSION_ID_SIZE];
     if (!message->version && strcmp(message->method, "initialize") == 0)
         http_add_header(request->http, SESSION_HEADER, id_random_hex(session, sizeof session));
-    json_t *response = answer_at_once(message);
+    json_t *response = answer_at_once(request->http, message);
     if (response) {
         api_reply(request, status_of(message, response), response);
         return;
@@ -229,7 +229,8 @@ static void serve_batch(pending *p)
         if (!response && !mcp_message_is_request(&p->message))
             continue;
         if (!response)
-            response = check_headers(p->request->http, &p->message) ?: answer_at_once(&p->message);
+            response = check_headers(p->request->http, &p->message)
+                           ?: answer_at_once(p->request->http, &p->message);
         if (!response) {
             call_tool(p);
             return;
@@ -241,6 +242,12 @@ static void serve_batch(pending *p)
 
 static void mcp_post(api_request *request)
 {
+    /* Most likely a variable was unset, and its caller believes that the model is confined. */
+    if (!*scope_of(request->http)) {
+        api_refuse(request, ERR_INVALID,
+                   "?sandbox= is empty: give an id or a name, or leave it out");
+        return;
+    }
     AUTO_MCP_MESSAGE mcp_message message = {0};
     json_t *refusal = mcp_message_parse(request->bytes, &message);
     if (refusal) {

@@ -57,6 +57,10 @@ static int run_mcp(const cli_args *args, error *err)
 {
     const char *scope_name = cli_value(args, "sandbox");
     const char *chosen_template = cli_value(args, "template");
+    if (scope_name && !*scope_name) {
+        error_set(err, ERR_INVALID, "--sandbox is empty");
+        return CLI_USAGE;
+    }
     /* A named sandbox is meant to last, which one on a private bridge would not. */
     AUTO_CLIENT client *c =
         scope_name ? client_open(args, err) : client_open_or_start(args, FOR_MANY_KERNELS, err);
@@ -72,7 +76,8 @@ static int run_mcp(const cli_args *args, error *err)
 }
 
 static const cli_option options[] = {
-    {"sandbox", "SANDBOX", .help = "an id, or any name, to use the same sandbox in every session",
+    {"sandbox", "SANDBOX",
+     .help = "an id, to confine the model to that sandbox; or a name, to keep its work",
      .letter = 's'},
     {"template", "NAME", .help = "what new sandboxes are made from [data-analysis]", .letter = 't'},
     {0},

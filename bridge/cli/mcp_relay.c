@@ -45,7 +45,7 @@ mcp_relay *mcp_relay_new(client *bridge, const char *scope_name, const char *tem
     AUTO_FREE char *template = client_escape(template_name);
     mcp_relay *relay = xalloc(sizeof *relay);
     relay->bridge = bridge;
-    relay->path = xasprintf("/mcp?sandbox=%s&template=%s", scope, template);
+    relay->path = xasprintf("/mcp?template=%s%s%s", template, scope_name ? "&sandbox=" : "", scope);
     relay->session_header = xasprintf("Mcp-Session-Id: %s", id_random_hex(session, sizeof session));
     pthread_mutex_init(&relay->mutex, NULL);
     pthread_cond_init(&relay->lane_freed, NULL);

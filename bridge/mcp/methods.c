@@ -9,36 +9,40 @@
 
 enum { CACHE_TTL_MS = 60 * 60 * 1000 };
 
-static json_t *initialize(const mcp_message *request)
+typedef struct {
+    const json_t *params;
+    bool is_pinned;
+} question;
+
+static json_t *initialize(const question *asked)
 {
-    const char *version =
-        mcp_handshake_version(json_get_string(request->params, "protocolVersion"));
+    const char *version = mcp_handshake_version(json_get_string(asked->params, "protocolVersion"));
     return json_pack("{s:s, s:{s:{}}, s:o, s:s}", "protocolVersion", version, "capabilities",
                      "tools", "serverInfo", mcp_server_info(), "instructions", INSTRUCTIONS);
 }
 
-static json_t *discover(const mcp_message *request)
+static json_t *discover(const question *asked)
 {
-    (void)request;
+    (void)asked;
     return json_pack("{s:o, s:{s:{}}, s:s}", "supportedVersions", mcp_supported_versions(),
                      "capabilities", "tools", "instructions", INSTRUCTIONS);
 }
 
-static json_t *ping(const mcp_message *request)
+static json_t *ping(const question *asked)
 {
-    (void)request;
+    (void)asked;
     return json_object();
 }
 
-static json_t *list_tools(const mcp_message *request)
+static json_t *list_tools(const question *asked)
 {
-    (void)request;
-    return json_pack("{s:o}", "tools", tools_describe());
+    (void)asked;
+    return json_pack("{s:o}", "tools", tools_describe(asked->is_pinned));
 }
 
 static const struct {
     const char *name;
-    json_t *(*answer)(const mcp_message *request);
+    json_t *(*answer)(const question *asked);
     bool after_handshake;
     bool stateless; /* all that we serve that way may be cached */
 } methods[] = {
@@ -48,13 +52,13 @@ static const struct {
     {"tools/list", list_tools, .after_handshake = true, .stateless = true},
 };
 
-json_t *mcp_answer(const mcp_message *request)
+json_t *mcp_answer(const mcp_message *request, bool is_pinned)
 {
     for (size_t i = 0; i < ARRAY_LEN(methods); i++) {
         bool is_served = request->version ? methods[i].stateless : methods[i].after_handshake;
         if (!is_served || strcmp(methods[i].name, request->method) != 0)
             continue;
-        json_t *result = methods[i].answer(request);
+        json_t *result = methods[i].answer(&(question){request->params, is_pinned});
         if (request->version) {
             json_object_set_new(result, "ttlMs", json_integer(CACHE_TTL_MS));
             json_object_set_new(result, "cacheScope", json_string("private"));

@@ -3,5 +3,6 @@
 
 #include "mcp/message.h"
 
-/* Returns the response, which for an unknown method is an error. */
-json_t *mcp_answer(const mcp_message *request);
+/* Returns the response, which for an unknown method is an error. is_pinned is as for
+ * tools_describe. */
+json_t *mcp_answer(const mcp_message *request, bool is_pinned);

@@ -30,7 +30,7 @@ static json_t *describe_parameter(const tool_parameter *parameter)
                      (json_int_t)parameter->maximum);
 }
 
-static json_t *describe_tool(const tool *t)
+static json_t *describe_tool(const tool *t, bool is_pinned)
 {
     json_t *properties = json_object();
     json_t *required = json_array();
@@ -39,18 +39,20 @@ static json_t *describe_tool(const tool *t)
         if (parameter->is_required)
             json_array_append_new(required, json_string(parameter->name));
     }
-    json_object_set_new(properties, sandbox_parameter.name, describe_parameter(&sandbox_parameter));
+    if (!is_pinned)
+        json_object_set_new(properties, sandbox_parameter.name,
+                            describe_parameter(&sandbox_parameter));
     json_t *schema = json_pack("{s:s, s:o, s:o, s:b}", "type", "object", "properties", properties,
                                "required", required, "additionalProperties", false);
     return json_pack("{s:s, s:s, s:o, s:{s:b}}", "name", t->name, "description", t->description,
                      "inputSchema", schema, "annotations", "readOnlyHint", t->only_reads);
 }
 
-json_t *tools_describe(void)
+json_t *tools_describe(bool is_pinned)
 {
     json_t *all = json_array();
     for (size_t i = 0; i < ARRAY_LEN(tools); i++)
-        json_array_append_new(all, describe_tool(tools[i]));
+        json_array_append_new(all, describe_tool(tools[i], is_pinned));
     return all;
 }
 

@@ -39,8 +39,9 @@ extern const tool read_file_tool, write_file_tool, list_files_tool;
 /* NULL if there is none of that name. */
 const tool *tools_find(const char *name);
 
-/* The "tools" of a tools/list result. */
-json_t *tools_describe(void);
+/* The "tools" of a tools/list result. A connection that is pinned to one sandbox is offered no
+ * choice of another. */
+json_t *tools_describe(bool is_pinned);
 
 /* arguments may be NULL, and is tidied. A null or empty optional one counts as absent. */
 MUST_CHECK bool tool_check_arguments(const tool *t, json_t *arguments, error *err);

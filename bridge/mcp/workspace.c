@@ -35,9 +35,18 @@ static sandbox *find_by_labels(const registry *r, const workspace *w)
     return NULL;
 }
 
+/* An id that was pasted with a space or in capitals must not pass for a new sandbox's name. */
 static bool is_sandbox_id(const char *text)
 {
-    return strlen(text) == SANDBOX_ID_SIZE - 1 && !text[strspn(text, "0123456789abcdef")];
+    static const char space[] = " \t\r\n";
+    text += strspn(text, space);
+    size_t len = strspn(text, "0123456789abcdefABCDEF");
+    return len == SANDBOX_ID_SIZE - 1 && !text[len + strspn(text + len, space)];
+}
+
+bool workspace_is_pinned(const char *scope)
+{
+    return is_sandbox_id(scope);
 }
 
 static void finish(void *data, json_t *result, const error *err)
@@ -104,12 +113,17 @@ void workspace_open(registry *r, const workspace *w, int64_t busy_s, sandbox_cre
     const char *innermost = w->name ? w->name : w->scope;
     error err;
     sandbox *s;
-    if (is_sandbox_id(innermost))
+    if (workspace_is_pinned(w->scope) && strcmp(innermost, w->scope) != 0) {
+        error_format(&err, ERR_DENIED,
+                     "this connection has only one sandbox: leave out the argument 'sandbox'");
+        finish(o, NULL, &err);
+    } else if (is_sandbox_id(innermost)) {
         on_found(o, registry_find(r, innermost, &err), &err);
-    else if ((s = find_by_labels(r, w)))
+    } else if ((s = find_by_labels(r, w))) {
         on_found(o, s, NULL);
-    else
+    } else {
         create(r, w, o);
+    }
 }
 
 void workspace_leave(registry *r, const char *scope)

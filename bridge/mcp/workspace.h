@@ -10,6 +10,9 @@ typedef struct {
     const char *template; /* for a new sandbox; NULL for the default */
 } workspace;
 
+/* Whether the scope is a sandbox's id. No other sandbox can then be opened or made in it. */
+bool workspace_is_pinned(const char *scope);
+
 /* Finds or makes the sandbox, wakes it, and keeps it awake for at least busy_s seconds. `done` is
  * as for registry_create. */
 void workspace_open(registry *r, const workspace *w, int64_t busy_s, sandbox_created done,

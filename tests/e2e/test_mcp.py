@@ -168,6 +168,44 @@ def test_an_existing_sandbox_is_used_by_its_id_and_woken(bridge, talk, sandbox):
     assert "not found" in talk.text("exec_cell", fails=True, code="x", sandbox=sandbox.id)
 
 
+@pytest.mark.parametrize("transport", ["http", "stdio"])
+def test_a_model_cannot_leave_the_sandbox_that_its_connection_names(bridge, sandbox, transport):
+    def ask(method, **params):
+        body = request(method, **params)
+        if transport == "http":
+            return bridge.request("POST", f"/mcp?sandbox={pinned.id}", body).json["result"]
+        reply = bridge.cli("mcp", "--sandbox", pinned.id, input=json.dumps(body)).stdout
+        return json.loads(reply)["result"]
+
+    def call(tool, **arguments):
+        return ask("tools/call", name=tool, arguments=arguments)
+
+    sandbox.run("x = 'secret'")
+    with bridge.create() as pinned:
+        pinned.run("x = 'own'")
+        before = bridge.sandbox_ids()
+        for tool in ask("tools/list")["tools"]:
+            assert "sandbox" not in tool["inputSchema"]["properties"]
+            arguments = dict.fromkeys(tool["inputSchema"]["required"], "x")
+            for other in (sandbox.id, "new"):
+                result = call(tool["name"], **arguments, sandbox=other)
+                assert result["isError"] and "only one sandbox" in result["content"][0]["text"]
+        for own in (None, "", pinned.id):
+            assert call("exec_cell", code="x", sandbox=own)["content"][0]["text"] == "own\n"
+    assert "not found" in call("exec_cell", code="1")["content"][0]["text"]
+    assert bridge.sandbox_ids() == before - {pinned.id}
+
+
+def test_a_damaged_id_makes_no_sandbox_without_limits(bridge, sandbox):
+    before = bridge.sandbox_ids()
+    body = request("tools/call", name="exec_cell", arguments={"code": "1"})
+    for damaged in (sandbox.id.upper(), f"{sandbox.id}%0D", f"%20{sandbox.id}"):
+        assert bridge.request("POST", f"/mcp?sandbox={damaged}", body).json["result"]["isError"]
+    bridge.request("POST", "/mcp?sandbox=", body).expect(400)
+    assert bridge.cli("mcp", "--sandbox", "", input="", check=False).returncode == 2
+    assert bridge.sandbox_ids() == before
+
+
 def test_state_outlives_the_bridge_and_a_killed_sandbox_is_replaced_but_not_by_a_fork(start_bridge):
     bridge = start_bridge("--preload", "none")
     talk = Conversation(bridge)
