@@ -83,14 +83,33 @@ def test_a_fork_is_reached_by_naming_its_sandbox(bridge, sandbox):
         assert bridge.request("GET", f"{path}?sandbox={fork.id}").json["sandbox_id"] == fork.id
 
 
-def test_deleting_a_kernel_never_deletes_a_fork_of_its_sandbox(bridge):
+@pytest.mark.parametrize("how", ["fork", "snapshots"])
+def test_a_kernels_id_never_reaches_a_copy_of_its_sandbox(bridge, how):
     model = bridge.request("POST", "/api/kernels", {}).expect(201).json
-    forks = bridge.request("POST", f"/sandboxes/{model['sandbox_id']}/fork", {}).expect(201).json
-    with harness.Sandbox(bridge, forks[0]["sandbox"]) as fork:
-        for _ in range(2):
-            bridge.request("DELETE", f"/api/kernels/{model['id']}").expect(204)
+    path = f"/api/kernels/{model['id']}"
+    with Channels(bridge, model["id"]) as channels:
+        channels.execute("x = 5")
+    reply = bridge.request("POST", f"/sandboxes/{model['sandbox_id']}/{how}", {}).expect(201).json
+    with (
+        harness.Sandbox(bridge, reply[0]["sandbox"])
+        if how == "fork"
+        else bridge.create(templateID=reply["snapshotID"])
+    ) as copy:
+        bridge.request("DELETE", path).expect(204)
         bridge.request("GET", f"/sandboxes/{model['sandbox_id']}").expect(404)
-        bridge.request("GET", fork.path).expect(200)
+        (own_id,) = (k["id"] for k in kernels(bridge).values() if k["sandbox_id"] == copy.id)
+        for call in ("DELETE ", "GET ", "POST /restart", "POST /interrupt", "GET /channels"):
+            method, suffix = call.split(" ")
+            bridge.request(method, path + suffix).expect(404)
+
+        assert bridge.request("GET", f"{path}?sandbox={copy.id}").json["id"] == own_id
+        with Channels(bridge, own_id) as channels:
+            assert channels.text("x") == "5"
+        assert bridge.request("POST", f"/api/kernels/{own_id}/restart").json["id"] == own_id
+        bridge.request("DELETE", f"/api/kernels/{own_id}").expect(204)
+        bridge.request("GET", copy.path).expect(200)
+    if how == "snapshots":
+        bridge.request("DELETE", f"/templates/{reply['snapshotID']}").expect(204)
 
 
 @both_framings

@@ -1,5 +1,6 @@
 #include "api/gateway/census.h"
 
+#include "api/gateway/kernel_id.h"
 #include "base/alloc.h"
 #include "base/file.h"
 #include "sandbox/call.h"
@@ -24,7 +25,7 @@ struct census {
     bool is_whole;         /* every sandbox is asked */
     size_t awaited;
     size_t count;
-    response responses[]; /* newest sandbox first */
+    response responses[];
 };
 
 const json_t *census_owner(const sandbox *s)
@@ -43,7 +44,8 @@ static void add_kernels(json_t *kernels, const response *r)
             own_language = NULL;
         json_object_set_new(kernel, "sandbox_id", json_string(sandbox_id(r->sandbox)));
         json_object_set_new(kernel, "owns_sandbox", json_boolean(owns_sandbox));
-        json_object_set(kernels, json_get_string(kernel, "id"), kernel);
+        char id[ID_UUID_SIZE];
+        json_object_set(kernels, kernel_id(r->sandbox, json_get_string(kernel, "id"), id), kernel);
     }
 }
 
@@ -60,6 +62,12 @@ static void report_wanted(const census *c, const json_t *kernels)
 {
     api_request *request = c->request;
     const json_t *kernel = json_object_get(kernels, c->wanted_id);
+    const char *named = http_query(request->http, "sandbox");
+    const sandbox *s = named ? registry_find(request->api->sandboxes, named, NULL) : NULL;
+    char id[ID_UUID_SIZE];
+    /* Together with its sandbox, a context's id names a kernel too. */
+    if (!kernel && s)
+        kernel = json_object_get(kernels, kernel_id(s, c->wanted_id, id));
     sandbox *home =
         kernel ? registry_find(request->api->sandboxes, json_get_string(kernel, "sandbox_id"), NULL)
                : NULL;
@@ -163,12 +171,7 @@ void census_list(api_request *request, census_done done)
 void census_find(api_request *request, census_done done)
 {
     const char *id = http_param(request->http, "id");
-    const char *home = http_query(request->http, "sandbox");
-    if (!home) {
-        home = json_get_string(request->api->kernel_homes, id);
-        /* With its first home gone, it may still live in a fork. */
-        if (home && !registry_find(request->api->sandboxes, home, NULL))
-            home = NULL;
-    }
+    const char *home =
+        http_query(request->http, "sandbox") ?: json_get_string(request->api->kernel_homes, id);
     take_census(request, home, id, done);
 }

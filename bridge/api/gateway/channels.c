@@ -93,7 +93,7 @@ static void on_supervisor_close(void *owner, const error *why)
         &(error){ERR_UNAVAILABLE, "the sandbox stopped, or this client fell too far behind"});
 }
 
-void gateway_open_channels(api_request *request)
+void gateway_open_channels(api_request *request, const char *context_id)
 {
     static const peer_handlers handlers = {on_supervisor_frame, on_supervisor_drain,
                                            on_supervisor_close,
@@ -107,8 +107,7 @@ void gateway_open_channels(api_request *request)
     channels *c = xalloc(sizeof *c);
     c->request = request;
     c->supervisor = peer_new(request->api->loop, socket, &handlers, c);
-    AUTO_JSON json_t *call =
-        json_pack("{s:s, s:s, s:s}", "op", OP_JUPYTER_LINK, "context_id",
-                  http_param(request->http, "id"), "framing", speaks_v1(request) ? "v1" : "legacy");
+    AUTO_JSON json_t *call = json_pack("{s:s, s:s, s:s}", "op", OP_JUPYTER_LINK, "context_id",
+                                       context_id, "framing", speaks_v1(request) ? "v1" : "legacy");
     peer_send_json(c->supervisor, FRAME_JSON, call);
 }

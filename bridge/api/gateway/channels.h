@@ -4,4 +4,4 @@
 #include "api/api.h"
 
 /* For a request whose sandbox is awake, and whose path names the context as {id}. */
-void gateway_open_channels(api_request *request);
+void gateway_open_channels(api_request *request, const char *context_id);

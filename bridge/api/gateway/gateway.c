@@ -5,28 +5,23 @@
 #include "api/gateway/kernelspecs.h"
 #include "api/gateway/start.h"
 #include "api/relay.h"
+#include "base/alloc.h"
 #include "sandbox/lifecycle.h"
 #include "supervisor/protocol.h"
 
 /* A route's detail: what to do once the kernel's sandbox is awake. */
 typedef struct {
-    void (*run)(api_request *request);
+    void (*run)(api_request *request, const char *context_id);
 } kernel_action;
 
-static json_t *model_of(const json_t *kernel)
-{
-    return kernel_model(kernel, json_get_string(kernel, "sandbox_id"));
-}
-
 /* Every sandbox is born with default contexts that may never be used. */
-static bool is_worth_listing(const api *a, const json_t *kernel)
+static bool is_worth_listing(const sandbox *s, const json_t *kernel)
 {
     if (json_is_true(json_object_get(kernel, "owns_sandbox")) ||
         json_get_integer(kernel, "execution_count", 0) > 0)
         return true;
     const char *state = json_get_string(kernel, "state");
-    const sandbox *s = registry_find(a->sandboxes, json_get_string(kernel, "sandbox_id"), NULL);
-    return s && state && strcmp(state, "dormant") != 0 && !census_owner(s);
+    return state && strcmp(state, "dormant") != 0 && !census_owner(s);
 }
 
 static void reply_with_list(api_request *request, const json_t *kernels)
@@ -35,8 +30,10 @@ static void reply_with_list(api_request *request, const json_t *kernels)
     const char *id;
     json_t *kernel;
     json_object_foreach ((json_t *)kernels, id, kernel) {
-        if (is_worth_listing(request->api, kernel))
-            json_array_append_new(models, model_of(kernel));
+        const sandbox *s =
+            registry_find(request->api->sandboxes, json_get_string(kernel, "sandbox_id"), NULL);
+        if (s && is_worth_listing(s, kernel))
+            json_array_append_new(models, kernel_model(kernel, s));
     }
     api_reply(request, 200, models);
 }
@@ -48,7 +45,7 @@ static void list_kernels(api_request *request)
 
 static void reply_with_model(api_request *request, const json_t *kernel)
 {
-    api_reply(request, 200, model_of(kernel));
+    api_reply(request, 200, kernel_model(kernel, request->sandbox));
 }
 
 static void get_kernel(api_request *request)
@@ -63,12 +60,13 @@ static void on_awake(void *data, json_t *result, const error *err)
     if (err)
         api_fail(request, err);
     else
-        ((const kernel_action *)request->route->detail)->run(request);
+        ((const kernel_action *)request->route->detail)->run(request, request->state);
 }
 
 static void wake(api_request *request, const json_t *kernel)
 {
-    (void)kernel;
+    request->state = xstrdup(json_get_string(kernel, "id"));
+    request->release_state = free;
     lifecycle_ensure_running(request->sandbox, on_awake, request);
 }
 
@@ -77,22 +75,21 @@ static void act_on_kernel(api_request *request)
     census_find(request, wake);
 }
 
-static void call_context(api_request *request, const relay_style *style, const char *op)
+static json_t *context_call(const char *op, const char *context_id)
 {
-    relay_start(request, style,
-                json_pack("{s:s, s:s}", "op", op, "context_id", http_param(request->http, "id")));
+    return json_pack("{s:s, s:s}", "op", op, "context_id", context_id);
 }
 
 static const relay_style no_content = {.status = 204};
 
-static void interrupt_context(api_request *request)
+static void interrupt_context(api_request *request, const char *context_id)
 {
-    call_context(request, &no_content, OP_CONTEXT_INTERRUPT);
+    relay_start(request, &no_content, context_call(OP_CONTEXT_INTERRUPT, context_id));
 }
 
-static void delete_context(api_request *request)
+static void delete_context(api_request *request, const char *context_id)
 {
-    call_context(request, &no_content, OP_CONTEXT_DELETE);
+    relay_start(request, &no_content, context_call(OP_CONTEXT_DELETE, context_id));
 }
 
 static void on_restarted(relay *r, frame *result)
@@ -101,20 +98,20 @@ static void on_restarted(relay *r, frame *result)
     error err;
     AUTO_JSON json_t *context = frame_json(result, &err);
     if (context)
-        api_reply(request, 200, kernel_model(context, sandbox_id(request->sandbox)));
+        api_reply(request, 200, kernel_model(context, request->sandbox));
     else
         api_fail(request, &err);
 }
 
-static void restart_context(api_request *request)
+static void restart_context(api_request *request, const char *context_id)
 {
     static const relay_style style = {.on_end = on_restarted};
-    call_context(request, &style, OP_CONTEXT_RESTART);
+    relay_start(request, &style, context_call(OP_CONTEXT_RESTART, context_id));
 }
 
 static void shut_down(api_request *request, const json_t *kernel)
 {
-    json_object_del(request->api->kernel_homes, json_get_string(kernel, "id"));
+    json_object_del(request->api->kernel_homes, http_param(request->http, "id"));
     if (json_is_true(json_object_get(kernel, "owns_sandbox")))
         lifecycle_kill(request->sandbox, api_reply_when_done, request);
     else

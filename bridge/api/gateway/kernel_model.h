@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "sandbox/sandbox.h"
 
 /* `context` is a CONTEXT of supervisor/protocol.h. The result is new. */
-json_t *kernel_model(const json_t *context, const char *sandbox_id);
+json_t *kernel_model(const json_t *context, const sandbox *s);

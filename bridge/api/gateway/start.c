@@ -28,11 +28,12 @@ static void on_context(void *data, json_t *context, const error *err)
         api_fail(request, err);
         return;
     }
-    const char *id = json_get_string(context, "id");
+    json_t *model = kernel_model(context, request->sandbox);
+    const char *id = json_get_string(model, "id");
     json_object_set_new(request->api->kernel_homes, id, json_string(sandbox_id(request->sandbox)));
     AUTO_FREE char *location = xasprintf("/api/kernels/%s", id);
     http_add_header(request->http, "Location", location);
-    api_reply(request, 201, kernel_model(context, sandbox_id(request->sandbox)));
+    api_reply(request, 201, model);
 }
 
 static void ask_for_context(api_request *request, const char *op)
