@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/lines.h"
+#include "base/source_text.h"
 #include "cli/interrupt.h"
 #include "ipc/event.h"
 
@@ -75,7 +76,9 @@ static bool read_events(follower *f, const json_t *submission, error *err)
 
 static json_t *build_submission(const cell_runner *runner, span code, const char *id, error *err)
 {
-    json_t *text = json_stringn(code.data, code.len);
+    AUTO_BUFFER buffer source = {0};
+    source_text_add(&source, code);
+    json_t *text = json_stringn(buffer_span(&source).data, source.len);
     if (!text) {
         error_format(err, ERR_INVALID, "the code is not UTF-8 text");
         return NULL;

@@ -46,16 +46,59 @@ static bool check_format(span text, error *err)
     return true;
 }
 
+/* A cell's source is one string, or a list of its lines. False if it is anything else. */
+static bool read_source(span cell, buffer *code)
+{
+    json_slice source = json_scan_member(cell, "source");
+    json_scan list = json_scan_begin(source.text);
+    if (!json_scan_enter(&list, '[')) {
+        json_slice_decode(source, code);
+        return json_slice_is_string(source);
+    }
+    for (json_slice line; next_value(&list, &line);) {
+        if (!json_slice_is_string(line))
+            return false;
+        json_slice_decode(line, code);
+    }
+    return true;
+}
+
+/* A cell that is passed over in silence would let half a notebook count as a success. */
+static bool check_cells(span text, error *err)
+{
+    json_slice cell;
+    size_t number = 1;
+    for (json_scan cells = scan_cells(text); next_value(&cells, &cell); number++) {
+        json_slice type = json_scan_member(cell.text, "cell_type");
+        AUTO_BUFFER buffer code = {0};
+        if (json_slice_is(type, "markdown") || json_slice_is(type, "raw"))
+            continue;
+        if (!json_slice_is(type, "code"))
+            return error_set(err, ERR_INVALID,
+                             "cell %zu: its cell_type is %.*s, and must be code, markdown or raw",
+                             number,
+                             SPAN_ARGS(type.text.len ? span_head(type.text, 60) : SPAN("missing")));
+        if (!read_source(cell.text, &code))
+            return error_set(err, ERR_INVALID, "cell %zu: its source is missing, or is not text",
+                             number);
+    }
+    return true;
+}
+
 notebook *notebook_parse(span text, error *err)
 {
-    if (!check_format(text, err))
+    if (!check_format(text, err) || !check_cells(text, err))
         return NULL;
     notebook *book = xalloc(sizeof *book);
     buffer_add(&book->text, text);
     text = buffer_span(&book->text);
 
-    json_slice kernelspec = json_scan_member(json_scan_member(text, "metadata").text, "kernelspec");
-    json_slice_decode(json_scan_member(kernelspec.text, "language"), &book->language);
+    span metadata = json_scan_member(text, "metadata").text;
+    span kernelspec = json_scan_member(metadata, "kernelspec").text;
+    span language_info = json_scan_member(metadata, "language_info").text;
+    json_slice_decode(json_scan_member(kernelspec, "language"), &book->language);
+    if (book->language.len == 0)
+        json_slice_decode(json_scan_member(language_info, "name"), &book->language);
     buffer_string(&book->language);
 
     json_slice cell;
@@ -83,17 +126,6 @@ void notebook_release(notebook **book)
 const char *notebook_language(const notebook *book)
 {
     return book->language.len ? book->language.data : NULL;
-}
-
-/* A cell's source is one string, or a list of its lines. */
-static void read_source(span cell, buffer *code)
-{
-    json_slice source = json_scan_member(cell, "source");
-    json_slice_decode(source, code);
-    json_scan list = json_scan_begin(source.text);
-    json_slice line;
-    for (bool is_list = json_scan_enter(&list, '['); is_list && next_value(&list, &line);)
-        json_slice_decode(line, code);
 }
 
 static bool may_fail(span cell)

@@ -1,5 +1,6 @@
 /* The run_command tool. call->scratch holds the tag by which the command can be found again. */
 #include "base/id.h"
+#include "base/source_text.h"
 #include "ipc/event.h"
 #include "mcp/tool_call.h"
 
@@ -29,9 +30,11 @@ static void start_command(tool_call *call)
     static const tool_step running = {SANDBOX_INIT, on_event, .on_cancel = kill_command};
     char tag[ID_UUID_SIZE];
     buffer_add_text(&call->scratch, id_uuid(tag));
+    AUTO_BUFFER buffer command = {0};
+    source_text_add(&command, tool_call_text(call, "command", ""));
     json_t *start =
-        json_pack("{s:{s:s, s:[s, s, O]}, s:b, s:s}", "process", "cmd", "/bin/bash", "args", "-l",
-                  "-c", json_object_get(call->arguments, "command"), "stdin", false, "tag", tag);
+        json_pack("{s:{s:s, s:[s, s, o]}, s:b, s:s}", "process", "cmd", "/bin/bash", "args", "-l",
+                  "-c", json_from_text(buffer_span(&command)), "stdin", false, "tag", tag);
     tool_call_ask_init(call, &running, "process.Process/Start", start);
 }
 

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/json_scan.h"
 #include "base/json_text.h"
+#include "base/source_text.h"
 #include "drivers/child.h"
 #include "drivers/event_reader.h"
 
@@ -190,7 +191,9 @@ static bool write_request(buffer *request, unsigned long number, const cell *c)
         if (!add_field(request, span_of(name)) || !add_field(request, text))
             return false;
     }
-    return add_field(request, c->code.len ? c->code : SPAN(""));
+    AUTO_BUFFER buffer code = {0};
+    source_text_add(&code, c->code.len ? c->code : SPAN(""));
+    return add_field(request, buffer_span(&code));
 }
 
 /* A command that was just being started misses the signal, and its interpreter then waits for it.

@@ -5,8 +5,6 @@
 
 #include <inttypes.h>
 
-#define BOM "\xEF\xBB\xBF"
-
 /* Every value but the outermost is announced by a comma or an opening bracket. Text that is not
  * JSON is counted just as well up to the place where the parser gives up. */
 static bool has_too_many_values(span text)
@@ -33,7 +31,7 @@ json_t *json_parse(span text, error *err)
         error_set(err, ERR_TOO_LARGE, "the JSON is past the limit of %d values", JSON_MAX_VALUES);
         return NULL;
     }
-    text = span_starts_with(text, BOM) ? span_after(text, strlen(BOM)) : text;
+    text = utf8_skip_bom(text);
     json_error_t fault;
     json_t *value =
         json_loadb(text.data ? text.data : "", text.len, JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);

@@ -24,3 +24,9 @@ size_t utf8_whole_len(span text)
     }
     return text.len;
 }
+
+span utf8_skip_bom(span text)
+{
+    static const char mark[] = "\xEF\xBB\xBF";
+    return span_starts_with(text, mark) ? span_after(text, strlen(mark)) : text;
+}

@@ -59,3 +59,6 @@ void utf8_repair(buffer *out, span text);
 
 /* The length of text less a last character that is not all there yet. */
 size_t utf8_whole_len(span text);
+
+/* The text after the byte order mark with which some editors begin a file. */
+span utf8_skip_bom(span text);

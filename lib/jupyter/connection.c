@@ -62,9 +62,6 @@ static bool parse_ports(const json_t *file, connection_info *info, error *err)
 
 bool connection_parse(span text, connection_info *info, error *err)
 {
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    if (span_starts_with(text, byte_order_mark))
-        text = span_after(text, strlen(byte_order_mark));
     AUTO_JSON json_t *file = json_parse_object(text, err);
     const char *transport = "tcp";
     const char *scheme = SIGNATURE_SCHEME;
