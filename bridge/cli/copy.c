@@ -21,6 +21,17 @@ json_t *copy_call(const copier *c, const char *method, const char *remote, error
     return client_call(c->bridge, c->sandbox, "POST", route, request, err);
 }
 
+bool copy_move(const copier *c, const char *remote, const char *new_remote, error *err)
+{
+    AUTO_FREE char *source = travelling_form(remote);
+    AUTO_FREE char *destination = travelling_form(new_remote);
+    AUTO_JSON json_t *request =
+        json_pack("{s:s, s:s}", "source", source, "destination", destination);
+    AUTO_JSON json_t *reply =
+        client_call(c->bridge, c->sandbox, "POST", "/filesystem.Filesystem/Move", request, err);
+    return reply != NULL;
+}
+
 char *copy_content_route(const char *remote)
 {
     AUTO_FREE char *path = travelling_form(remote);

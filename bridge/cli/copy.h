@@ -2,12 +2,14 @@
  * its name only once it is whole. A remote path is relative to the sandbox's home folder. */
 #pragma once
 
+#include "cli/baseline.h"
 #include "cli/client.h"
 
 typedef struct {
     client *bridge;
     const json_t *sandbox;
     bool shows_progress;
+    baseline *baseline; /* optional: notes what goes in, and merges what comes out */
 } copier;
 
 /* As cp -r does, each copies into the target if that is a folder or ends with "/", and else to
@@ -16,10 +18,12 @@ typedef struct {
 MUST_CHECK bool copy_in(const copier *c, const char *local, const char *remote, error *err);
 MUST_CHECK bool copy_out(const copier *c, const char *remote, const char *local, error *err);
 
-/* For the two halves. */
+/* For those that copy. */
 
 /* Calls a method of E2B's file service on a path. */
 json_t *copy_call(const copier *c, const char *method, const char *remote, error *err);
+
+MUST_CHECK bool copy_move(const copier *c, const char *remote, const char *new_remote, error *err);
 
 /* The route that holds a file's content. The caller frees it. */
 char *copy_content_route(const char *remote);

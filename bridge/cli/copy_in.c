@@ -19,6 +19,14 @@ static bool make_folder(const copier *c, const char *remote, error *err)
     return false;
 }
 
+static void note_sent(const copier *c, const char *local)
+{
+    if (!c->baseline)
+        return;
+    content_hash content = content_hash_of_file(local);
+    baseline_put(c->baseline, local, &content);
+}
+
 static bool send_entry(upload_batch *batch, const copier *c, const FTSENT *entry,
                        const char *remote, error *err)
 {
@@ -29,8 +37,10 @@ static bool send_entry(upload_batch *batch, const copier *c, const FTSENT *entry
         return make_folder(c, remote, err);
     if (entry->fts_errno)
         return error_errno(err, entry->fts_errno, "read %s", entry->fts_path);
-    if (stat(entry->fts_path, &target) == 0 && S_ISREG(target.st_mode))
+    if (stat(entry->fts_path, &target) == 0 && S_ISREG(target.st_mode)) {
+        note_sent(c, entry->fts_path);
         return upload_batch_add(batch, c, entry->fts_path, remote, err);
+    }
     terminal_say("Left out %s: it is not a file or a real folder", entry->fts_path);
     return true;
 }
@@ -69,6 +79,8 @@ bool copy_in(const copier *c, const char *local, const char *remote, error *err)
         return error_errno(err, errno, "open %s", local);
     AUTO_FREE char *target =
         names_folder(c, remote) ? copy_path_within(remote, local) : xstrdup(remote);
+    if (S_ISREG(status.st_mode))
+        note_sent(c, local);
     return S_ISDIR(status.st_mode) ? send_folder(c, local, target, err)
                                    : upload_file(c, local, target, err);
 }

@@ -74,6 +74,13 @@ static int create_draft(const char *temporary, const char *local, const json_t *
     return fd;
 }
 
+static bool put_in_place(const copier *c, const char *draft, const char *local, error *err)
+{
+    if (c->baseline)
+        return baseline_merge(c->baseline, draft, local, err);
+    return rename(draft, local) == 0 || error_errno(err, errno, "create %s", local);
+}
+
 static bool fetch_file(const copier *c, const char *remote, const json_t *entry, const char *local,
                        error *err)
 {
@@ -86,8 +93,7 @@ static bool fetch_file(const copier *c, const char *remote, const json_t *entry,
     AUTO_FD int fd = create_draft(temporary, local, entry);
     if (fd < 0)
         return error_errno(err, errno, "create %s", local);
-    if (fetch_into(c, remote, entry, fd, name, err) &&
-        (rename(temporary, local) == 0 || error_errno(err, errno, "create %s", local)))
+    if (fetch_into(c, remote, entry, fd, name, err) && put_in_place(c, temporary, local, err))
         return true;
     unlink(temporary);
     return false;
@@ -134,6 +140,12 @@ static bool fetch_folder(const copier *c, const char *remote, const char *local,
             return error_set(err, ERR_INVALID, "the sandbox listed a name that no file can have");
         AUTO_FREE char *source = copy_path_within(remote, name);
         AUTO_FREE char *target = copy_path_within(local, name);
+        /* Two versions of a folder such as .git do not mix. */
+        if (c->baseline && copy_entry_is_folder(entry) &&
+            baseline_is_withheld(c->baseline, target)) {
+            AUTO_FREE char *withheld = target;
+            target = baseline_place_beside(withheld);
+        }
         if (!is_copyable(entry))
             terminal_say("Left out %s: it is not a file or a real folder", source);
         else if (!(copy_entry_is_folder(entry) ? fetch_folder(c, source, target, depth + 1, err)

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/utf8.h"
 #include "cli/cell_printer.h"
 #include "cli/copy.h"
 #include "cli/interrupt.h"
@@ -12,7 +13,6 @@
 #include "sandbox/template/languages.h"
 
 #define MAX_INPUT_BYTES GIB
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define NOTEBOOK_EXTENSION ".ipynb"
 
 /* What to run, read and checked before any sandbox is made. */
@@ -23,6 +23,7 @@ typedef struct {
     notebook *book;
     cell_runner runner;
     json_t *create_request;
+    baseline *baseline; /* NULL if nothing is to be downloaded */
 } job;
 
 static void job_release(job *j)
@@ -30,6 +31,7 @@ static void job_release(job *j)
     buffer_release(&j->code);
     notebook_release(&j->book);
     json_decref(j->create_request);
+    baseline_free(j->baseline);
 }
 
 static bool has_extension(const char *path, const char *extension)
@@ -89,11 +91,9 @@ static bool read_code(job *j, error *err)
     else if (!(is_file ? file_read(AT_FDCWD, path, MAX_INPUT_BYTES, &j->code, err)
                        : file_read_all(STDIN_FILENO, MAX_INPUT_BYTES, &j->code, err)))
         return false;
-    if (span_starts_with(buffer_span(&j->code), BYTE_ORDER_MARK))
-        buffer_consume(&j->code, strlen(BYTE_ORDER_MARK));
 
     if (has_extension(path, NOTEBOOK_EXTENSION) &&
-        !(j->book = notebook_parse(buffer_span(&j->code), err)))
+        !(j->book = notebook_parse(utf8_skip_bom(buffer_span(&j->code)), err)))
         return error_wrap(err, "%s", path);
     j->runner.skips_table_data = !j->book && !cli_flag(j->args, "json");
     j->runner.language = cli_value(j->args, "language");
@@ -116,7 +116,7 @@ static void choose_template(job *j)
     }
 }
 
-/* Drops the CR of each CRLF, which Python ignores but a shell would take as part of a word. */
+/* A file that two editors have saved may end only some of its lines with CRLF. */
 static void use_unix_line_ends(buffer *code)
 {
     size_t kept = 0;
@@ -154,7 +154,8 @@ static bool run_code(job *j, bool *succeeded, error *err)
 
 static bool run_in_sandbox(job *j, error *err)
 {
-    const copier between = {j->runner.bridge, j->runner.sandbox, .shows_progress = false};
+    j->baseline = cli_flag(j->args, "download") ? baseline_new() : NULL;
+    const copier between = {j->runner.bridge, j->runner.sandbox, .baseline = j->baseline};
     for (const char *const *path = cli_values(j->args, "upload"); *path; path++) {
         if (!copy_in(&between, *path, "./", err))
             return false;

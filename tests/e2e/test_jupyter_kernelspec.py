@@ -159,6 +159,78 @@ def test_named_files_go_in_and_come_out_under_their_own_paths(launch, bridge, tm
     assert (tmp_path / "out/r.txt").read_text() == "result\n"
 
 
+def files_in(folder):
+    found = (path for path in folder.rglob("*") if path.is_file() and ".prefix" not in path.parts)
+    return {str(path.relative_to(folder)): path.read_text() for path in found}
+
+
+def write_files(folder, text, names):
+    for name in names.split():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def write_in_kernel(kernel, text, names):
+    code = f"for name in {names.split()}: open(name, 'w').write({text!r})"
+    kernel.run(f"!mkdir -p .git\n{code}")
+
+
+def test_shutdown_loses_no_edit_on_either_side(launch, tmp_path):
+    write_files(tmp_path, "old", "a.ipynb d/host.py there both.csv deleted same .env .git/HEAD")
+    (tmp_path / "link").symlink_to("same")
+    with launch("--upload", ".", "--download", ".") as kernel:
+        write_files(tmp_path, "host", "a.ipynb d/host.py both.csv new")
+        (tmp_path / "deleted").unlink()
+        write_in_kernel(kernel, "cell", "there both.csv new result link .env .git/HEAD")
+    expected = {
+        "old": "same link .env .git/HEAD",
+        "host": "a.ipynb d/host.py both.csv new",
+        "cell": "there result both.sandbox-1.csv new.sandbox-1 link.sandbox-1 .env.sandbox-1 "
+        ".git.sandbox-1/HEAD",
+    }
+    found = files_in(tmp_path)
+    assert {name: found.pop(name, None) for name in " ".join(expected.values()).split()} == {
+        name: text for text, names in expected.items() for name in names.split()
+    }
+    assert [name for name in found if not name.startswith(".")] == []
+
+
+def test_a_restart_loses_no_edit_on_either_side(launch, tmp_path):
+    write_files(tmp_path, "old", "host both touched result")
+    with launch("--upload", "[hbt]*", "--download", ".") as kernel:
+        write_in_kernel(kernel, "cell", "both touched result")
+        write_files(tmp_path, "host", "host both")
+        (tmp_path / "touched").touch()
+        kernel.restart()
+        seen = kernel.run("!cat host both both.sandbox-1 touched").stream().strip()
+        assert seen == "hosthostcellcell"
+    expected = dict.fromkeys(["both.sandbox-1", "touched", "result"], "cell")
+    assert files_in(tmp_path).items() >= (expected | {"host": "host", "both": "host"}).items()
+
+
+def test_joining_a_sandbox_overwrites_none_of_its_work(sandbox, launch, tmp_path):
+    write_files(tmp_path, "host", "a.txt same.txt")
+    sandbox.run("!printf agent > a.txt; printf host > same.txt")
+    with launch("--sandbox", sandbox.id, "--upload", "."):
+        pass
+    listed = sandbox.shell("grep . *.txt | sort")[1].split()
+    assert listed == ["a.sandbox-1.txt:agent", "a.txt:host", "same.txt:host"]
+
+
+def test_exec_does_not_undo_an_edit_made_while_its_cell_ran(bridge, sandbox, tmp_path):
+    write_files(tmp_path, "old", "host there")
+    code = "printf cell > there; echo started; until [ -e go ]; do sleep 0.02; done; rm go"
+    command = [*bridge.command, "exec", "-s", sandbox.id, "-l", "bash", "-u", ".", "-d", "."]
+    with subprocess.Popen(
+        [*command, "-c", code], cwd=tmp_path, env=bridge.env, stdout=subprocess.PIPE
+    ) as running:
+        assert running.stdout.readline() == b"started\n"
+        write_files(tmp_path, "host", "host")
+        sandbox.request("POST", "/files?path=go", b"").expect(200)
+    assert running.returncode == 0
+    assert files_in(tmp_path).items() >= {"host": "host", "there": "cell"}.items()
+
+
 def test_a_joined_sandbox_keeps_its_variables_when_the_notebook_closes(sandbox, launch):
     sandbox.run("by_agent = 6")
     with launch("--name", "agent", "--sandbox", sandbox.id, name="agent-python") as kernel:

@@ -1,11 +1,12 @@
 /* A notebook's data files, on their way into and out of its kernel's sandbox. Each keeps its path,
- * so the notebook names them as it would for a local kernel. */
+ * so the notebook names them as it would for a local kernel. The copier must have a baseline. */
 #pragma once
 
 #include "cli/copy.h"
 
 /* Copies what --upload and $CELLBRIDGE_UPLOAD match, less files that have not changed since
- * `since_ns` after the epoch. Hidden entries within a folder stay out. */
+ * `since_ns` after the epoch. Hidden entries within a folder stay out. A file that was also edited
+ * in the sandbox is first moved aside there. */
 MUST_CHECK bool notebook_files_upload(const copier *c, const cli_args *args, int64_t since_ns,
                                       error *err);
 

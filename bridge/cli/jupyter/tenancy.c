@@ -37,12 +37,14 @@ static bool find_sandbox(tenancy *t, error *err)
     if (!found && tenancy_is_owner(t) && (!id || err->code == ERR_NOT_FOUND)) {
         found = create_sandbox(t, err);
         t->uploaded_at_ns = 0;
+        baseline_free(TAKE_VALUE(t->baseline, baseline_new()));
         t->owes_restart = false;
     }
     if (!found)
         return false;
     json_decref(t->sandbox);
     t->sandbox = found;
+    t->baseline = t->baseline ?: baseline_new();
     return true;
 }
 
@@ -51,7 +53,7 @@ static bool upload(tenancy *t, error *err)
     /* The clock that file times come from. */
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    copier between = {t->bridge, t->sandbox, .shows_progress = false};
+    copier between = {t->bridge, t->sandbox, .baseline = t->baseline};
     if (!notebook_files_upload(&between, t->args, t->uploaded_at_ns, err))
         return false;
     t->uploaded_at_ns = now.tv_sec * 1000 * NS_PER_MS + now.tv_nsec;
@@ -89,7 +91,7 @@ static bool download(const tenancy *t, const char *id, error *err)
     if (!cli_flag(t->args, "download"))
         return true;
     AUTO_JSON json_t *awake = client_connect(t->bridge, id, err);
-    copier between = {t->bridge, awake, .shows_progress = false};
+    copier between = {t->bridge, awake, .baseline = t->baseline};
     return awake && notebook_files_download(&between, t->args, err);
 }
 
@@ -109,5 +111,6 @@ void tenancy_end(tenancy *t)
         fprintf(stderr, "cellbridge: %s\n", err.message);
     client_release(&t->bridge);
     json_decref(TAKE(t->sandbox));
+    baseline_free(TAKE(t->baseline));
     free(TAKE(t->context_id));
 }

@@ -2,6 +2,7 @@
  * restarts, so that files and installed packages stay. */
 #pragma once
 
+#include "cli/baseline.h"
 #include "cli/jupyter/sockets.h"
 #include "cli/new_sandbox.h"
 
@@ -22,6 +23,7 @@ typedef struct {
     client *bridge;
     json_t *sandbox;
     char *context_id;
+    baseline *baseline;
     int64_t uploaded_at_ns;
     bool owes_restart; /* the next tenancy_serve first clears the variables */
 } tenancy;
