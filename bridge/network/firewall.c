@@ -41,10 +41,10 @@ firewall_action firewall_judge_outbound(const firewall *f, const packet *p)
     return may_leave(f, p) ? FIREWALL_PASS : FIREWALL_REFUSE;
 }
 
-/* libslirp's UDP sockets take datagrams from anyone. Its TCP sockets have one peer each, and are
- * cut when that peer is closed. */
+/* libslirp's UDP sockets take datagrams from anyone, and a TCP peer may have been closed since. */
 bool firewall_passes_inbound(const firewall *f, const packet *p)
 {
-    return p->kind != PACKET_UNSUPPORTED &&
-           (p->kind != PACKET_UDP || firewall_admits(f, p->source));
+    if (p->kind == PACKET_UDP || (p->kind == PACKET_TCP && !p->is_tcp_reset))
+        return firewall_admits(f, p->source);
+    return p->kind != PACKET_UNSUPPORTED;
 }

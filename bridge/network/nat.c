@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "network/route.h"
 
 #include <fcntl.h>
 #include <linux/if_ether.h>
@@ -13,6 +14,7 @@ enum { MAX_FRAMES_PER_TURN = 64 };
 
 struct nat {
     int tap;
+    int route_changes;
     const firewall *firewall;
     Slirp *slirp;
     const packet *current;                   /* what libslirp is reading, or NULL */
@@ -101,6 +103,9 @@ nat *nat_new(int tap, const firewall *f, error *err)
     AUTO_FREE nat *n = xalloc(sizeof *n);
     n->tap = tap;
     n->firewall = f;
+    n->route_changes = route_watch(err);
+    if (n->route_changes < 0)
+        return NULL;
     if (fcntl(tap, F_SETFL, O_NONBLOCK) < 0)
         error_errno(err, errno, "use the tap");
     else if (!(n->slirp = slirp_new(&config, &callbacks, n)))
@@ -166,9 +171,16 @@ bool nat_run_until(nat *n, int fd, error *err)
         n->polled_count = 0;
         int awaited = add_polled(fd, SLIRP_POLL_IN, n);
         int tap = add_polled(n->tap, SLIRP_POLL_IN, n);
+        int route_changes = add_polled(n->route_changes, SLIRP_POLL_IN, n);
         uint32_t timeout_ms = UINT32_MAX;
         slirp_pollfds_fill(n->slirp, &timeout_ms, add_polled, n);
         int ready = poll(n->polled, n->polled_count, (int)timeout_ms);
+        /* A connection that is still being tried would reach the host, if that gains the address.
+         */
+        if (n->polled[route_changes].revents) {
+            route_discard_changes(n->route_changes);
+            nat_cut_closed_connections(n);
+        }
         slirp_pollfds_poll(n->slirp, ready < 0, events_of, n);
         if (n->polled[tap].revents && !read_tap(n, err))
             return false;

@@ -55,6 +55,7 @@ static packet_kind parse_tcp(span payload, packet *p)
         return PACKET_IGNORED;
     p->source.port = ntohs(tcp.source);
     p->destination.port = ntohs(tcp.dest);
+    p->is_tcp_reset = tcp.rst;
     return PACKET_TCP;
 }
 

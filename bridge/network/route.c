@@ -37,3 +37,21 @@ bool route_leaves_host(int routes, uint32_t address)
            answer.header.nlmsg_seq == address && answer.header.nlmsg_type == RTM_NEWROUTE &&
            answer.route.rtm_type == RTN_UNICAST;
 }
+
+int route_watch(error *err)
+{
+    int watch = route_open(err);
+    int group = RTNLGRP_IPV4_ROUTE;
+    if (watch >= 0 &&
+        setsockopt(watch, SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, &group, sizeof group) < 0) {
+        error_errno(err, errno, "watch the routing table");
+        fd_close(&watch);
+    }
+    return watch;
+}
+
+void route_discard_changes(int watch)
+{
+    while (recv(watch, NULL, 0, 0) >= 0) {
+    }
+}
