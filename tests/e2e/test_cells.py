@@ -246,6 +246,13 @@ def test_the_lines_of_workers_arrive_whole_in_each_cell_that_uses_them(sandbox, 
         assert sorted(printed.splitlines()) == [f"{word} {n}" for n in range(100, 300)]
 
 
+def test_a_scripts_lines_arrive_while_it_runs_and_only_a_cells_pipe_is_flushed_for_each(sandbox):
+    code = "!python -c 'import time; print(1); time.sleep(600)'"
+    assert interrupt_at_first_print(sandbox, code)["name"] == "KeyboardInterrupt"
+    piped = sandbox.run("!python -c 'import sys; print(sys.stdout.line_buffering)' | cat")
+    assert piped.stdout == "False\n"
+
+
 @pytest.mark.full
 def test_a_parallel_grid_search_reports_each_fit(sandbox):
     searched = sandbox.run("""

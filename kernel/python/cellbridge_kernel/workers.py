@@ -1,4 +1,4 @@
-"""Lets multiprocessing's workers see the functions and classes that cells defined, and be heard."""
+"""Lets multiprocessing's workers see the functions and classes that cells defined."""
 
 import functools
 import io
@@ -14,49 +14,27 @@ from .checkpoint.pickler import Pickler
 from .checkpoint.restore import import_submodules
 from .import_hook import when_imported
 
-# Copies of multiprocessing's module, in libraries that pickle a cell's functions by themselves.
-_OTHER_SPAWNERS = (
-    "joblib.externals.loky.backend.spawn",
-    "loky.backend.spawn",
-    "multiprocess.spawn",
-)
-
 
 def install() -> None:
     # From Python 3.14 workers start afresh by default, which takes far longer.
     # set_start_method would make the cell's own call to it fail.
     contexts: Any = multiprocessing.context
     contexts._default_context._default_context = multiprocessing.get_context("fork")
-    when_imported("multiprocessing.spawn", functools.partial(_prepare_workers, definitions=True))
-    for module in _OTHER_SPAWNERS:
-        when_imported(module, _prepare_workers)
+    when_imported("multiprocessing.spawn", _send_definitions_to_fresh_workers)
 
 
-def _prepare_workers(spawn: Any, definitions: bool = False) -> None:
-    """Add to what a worker unpickles first, if it starts afresh and not as a fork."""
+def _send_definitions_to_fresh_workers(spawn: Any) -> None:
+    """A script's worker imports the script again. Here there is no file for it to import."""
     prepare = spawn.get_preparation_data
 
     @functools.wraps(prepare)
-    def prepare_with_ours(*args: Any, **options: Any) -> Any:
-        data = prepare(*args, **options)
-        data["cellbridge_output"] = _LineBuffering()
-        # A script's worker imports the script again. Here there is no file for it to import.
-        if definitions and not data.keys() & {"init_main_from_name", "init_main_from_path"}:
+    def prepare_with_definitions(name: str) -> Any:
+        data = prepare(name)
+        if not data.keys() & {"init_main_from_name", "init_main_from_path"}:
             data["cellbridge"] = _Definitions(vars(sys.modules["__main__"]))
         return data
 
-    spawn.get_preparation_data = prepare_with_ours
-
-
-class _LineBuffering:
-    """Unpickling one makes a worker send each line. On a pipe it would keep them until it ends.
-
-    PYTHONUNBUFFERED would send each piece of a line by itself, and workers' lines would mix.
-    """
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        code = "import sys; sys.__stdout__ and sys.__stdout__.reconfigure(line_buffering=True)"
-        return exec, (code, {})
+    spawn.get_preparation_data = prepare_with_definitions
 
 
 class _Definitions:
