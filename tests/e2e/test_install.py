@@ -3,7 +3,9 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
+import h11
 import pytest
 from PIL import Image
 
@@ -100,11 +102,13 @@ def test_the_client_installs(bridge, tmp_path, source):
             run(*git, *step, cwd=repository)
         requirement = f"git+file://{repository}#subdirectory=clients/python"
     pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation"]
-    run(*pip, "--target", site, requirement)
+    run(*pip, "--no-deps", "--target", site, requirement)
+    (site / "h11").symlink_to(Path(h11.__file__).parent)
 
     assert (site / "cellbridge/py.typed").exists()
     (metadata,) = site.glob("cellbridge-*.dist-info")
     assert bridge.cli("--version").stdout.split()[1] in metadata.name
+    assert "Requires-Dist: h11" in (metadata / "METADATA").read_text()
     script = (
         "from cellbridge import CodeInterpreter\n"
         "with CodeInterpreter() as s: print(s.notebook.exec_cell('6 * 7').text)"

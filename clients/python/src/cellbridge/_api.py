@@ -161,5 +161,5 @@ class Api:
             request = Request("GET", with_query(path, **query, nextToken=token))
             with await self.send(request) as response:
                 rows += json.loads(await response.read())
-            if not (token := response.headers.get("x-next-token")):
+            if not (token := response.header("X-Next-Token")):
                 return rows

@@ -6,7 +6,6 @@ from collections.abc import Coroutine
 from typing import Any
 
 from ._io import CONNECT_TIMEOUT_S, RECEIVE_BYTES, SILENCE_TIMEOUT_S, Channel, Task, tls_context
-from ._settings import Address
 
 
 class _Channel:
@@ -14,6 +13,11 @@ class _Channel:
         self._reader = reader
         self._writer = writer
         self._loop = asyncio.get_running_loop()
+
+    async def start_tls(self, host: str) -> None:
+        await self._writer.start_tls(
+            tls_context(), server_hostname=host, ssl_handshake_timeout=CONNECT_TIMEOUT_S
+        )
 
     async def send(self, data: bytes) -> None:
         self._writer.write(data)
@@ -46,10 +50,9 @@ class _Task:
 
 
 class AsyncioIo:
-    async def connect(self, address: Address) -> Channel:
-        tls = tls_context() if address.uses_tls else None
+    async def connect(self, host: str, port: int) -> Channel:
         async with asyncio.timeout(CONNECT_TIMEOUT_S):
-            streams = await asyncio.open_connection(address.host, address.port, ssl=tls)
+            streams = await asyncio.open_connection(host, port)
         return _Channel(*streams)
 
     async def sleep(self, seconds: float) -> None:

@@ -1,20 +1,21 @@
-"""HTTP/1.1 over an `Io`, on kept-alive connections.
+"""Requests over an `Io`, on kept-alive connections. h11 reads and writes the HTTP.
 
-The standard library has no client for asyncio, and its blocking one takes longer over a reply than
-the bridge takes to run a small cell.
+httpx is built on h11 too, but spends longer on a request than the bridge does on a small cell.
 """
 
 import os
 import selectors
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+import h11
+
 from ._io import Channel, Io
+from ._proxy import Proxy
 from ._settings import Address
 from .errors import BridgeUnavailableError, InvalidRequestError
 
 _MAX_IDLE_CONNECTIONS = 64
-_MAX_HEAD_BYTES = 256 * 1024
 _COPIED_BODY_BYTES = 64 * 1024
 
 
@@ -32,96 +33,130 @@ class Request:
     repeatable: bool = True
 
 
-def _head(request: Request, address: Address) -> bytes:
-    lines = [
-        f"{request.method} {address.path_prefix}{request.target} HTTP/1.1",
-        f"Host: {address.authority}",
-        f"X-API-Key: {address.key}",
-        f"Content-Length: {len(request.body)}"
-        if isinstance(request.body, bytes)
-        else "Transfer-Encoding: chunked",
-    ]
-    lines += [f"{name}: {value}" for name, value in request.headers.items()]
-    text = "".join(lines)
-    if "\r" in text or "\n" in text:
-        raise InvalidRequestError("a key, a user's name or a file's metadata holds a line break")
-    return ("\r\n".join(lines) + "\r\n\r\n").encode()
+def _head(request: Request, address: Address) -> h11.Request:
+    headers = {"Host": address.authority, "X-API-Key": address.key, **request.headers}
+    if isinstance(request.body, bytes):
+        headers["Content-Length"] = str(len(request.body))
+    else:
+        headers["Transfer-Encoding"] = "chunked"
+    prefix = address.path_prefix
+    if address.proxy and not address.uses_tls:
+        prefix = f"http://{address.authority}{prefix}"
+        headers |= address.proxy.headers
+    try:
+        return h11.Request(
+            method=request.method,
+            target=(prefix + request.target).encode(),
+            headers=[
+                (name.encode(), value.strip(" \t").encode()) for name, value in headers.items()
+            ],
+        )
+    except h11.LocalProtocolError:
+        # Its own message would show the key.
+        raise InvalidRequestError(
+            "the address, the key or a file's metadata holds a character that HTTP cannot carry "
+            "there, such as a line break"
+        ) from None
 
 
-def _has_input(channel: Channel) -> bool:
-    with selectors.DefaultSelector() as selector:
-        selector.register(channel.fileno(), selectors.EVENT_READ)
-        return bool(selector.select(0))
+class _Connection:
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.http = h11.Connection(h11.CLIENT)
+
+    def _encode(self, head: h11.Request, body: bytes | Iterable[bytes]) -> Iterator[bytes]:
+        send = self.http.send
+        if isinstance(body, bytes) and len(body) < _COPIED_BODY_BYTES:
+            yield send(head) + send(h11.Data(body)) + send(h11.EndOfMessage())
+            return
+        yield send(head)
+        for chunk in filter(None, [body] if isinstance(body, bytes) else body):
+            yield send(h11.Data(chunk))
+        yield send(h11.EndOfMessage())
+
+    async def exchange(self, head: h11.Request, body: bytes | Iterable[bytes]) -> h11.Response:
+        for part in self._encode(head, body):
+            try:
+                await self.channel.send(part)
+            except OSError:
+                # A bridge that refuses a body stops reading it, and its reply then says why.
+                break
+        while not isinstance(event := self.next_event(), h11.Response):
+            if event is h11.NEED_DATA:
+                await self.receive()
+        return event
+
+    async def receive(self) -> None:
+        try:
+            self.http.receive_data(await self.channel.receive())
+        except OSError as error:
+            raise BridgeUnavailableError(f"lost the connection to the bridge: {error}") from error
+
+    def next_event(self) -> object:
+        try:
+            return self.http.next_event()
+        except h11.RemoteProtocolError as error:
+            _, is_closed = self.http.trailing_data
+            cause = "the bridge closed the connection" if is_closed else "the reply is not HTTP"
+            raise BridgeUnavailableError(cause) from error
+
+    def has_input(self) -> bool:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self.channel.fileno(), selectors.EVENT_READ)
+            return bool(selector.select(0))
+
+
+async def _open_tunnel(channel: Channel, proxy: Proxy, address: Address) -> None:
+    host = f"[{address.host}]" if ":" in address.host else address.host
+    target = f"{host}:{address.port}"
+    head = h11.Request(
+        method="CONNECT", target=target, headers=[("Host", target), *proxy.headers.items()]
+    )
+    reply = await _Connection(channel).exchange(head, b"")
+    if reply.status_code >= 300:
+        raise ConnectionError(f"it answered with HTTP status {reply.status_code}")
+
+
+async def _connect(io: Io, address: Address) -> _Connection:
+    first_hop = address.proxy or address
+    channel = await io.connect(first_hop.host, first_hop.port)
+    try:
+        if address.uses_tls:
+            if address.proxy:
+                await _open_tunnel(channel, address.proxy, address)
+            await channel.start_tls(address.host)
+    except BaseException:
+        channel.close()
+        raise
+    return _Connection(channel)
 
 
 class Response:
     """A reply whose body is still to be read. Leaving its `with` block early disconnects."""
 
-    def __init__(self, pool: "Pool", channel: Channel) -> None:
-        self.status = 0
-        self.headers: dict[str, str] = {}
+    def __init__(self, pool: "Pool", connection: _Connection, head: h11.Response) -> None:
+        self.status = head.status_code
+        self._head = head
         self._pool = pool
-        self._channel = channel
-        self._received = bytearray()
-        self._left = 0  # of the body, or of the present chunk
-        self._has_more_chunks = False
-        self._is_reusable = False
+        self._connection = connection
 
-    async def _receive(self) -> bytes:
-        try:
-            data = await self._channel.receive()
-        except OSError as error:
-            raise BridgeUnavailableError(f"lost the connection to the bridge: {error}") from error
-        if not data:
-            raise BridgeUnavailableError("the bridge closed the connection")
-        return data
-
-    async def _read_until(self, ending: bytes) -> str:
-        while (end := self._received.find(ending)) < 0:
-            if len(self._received) > _MAX_HEAD_BYTES:
-                raise BridgeUnavailableError("the reply is not HTTP")
-            self._received += await self._receive()
-        text = self._received[:end].decode("latin-1")
-        del self._received[: end + len(ending)]
-        return text
-
-    async def read_head(self) -> None:
-        status_line, *lines = (await self._read_until(b"\r\n\r\n")).split("\r\n")
-        if not status_line.startswith("HTTP/1."):
-            raise BridgeUnavailableError("the reply is not HTTP")
-        self.status = int(status_line[9:12])
-        for line in lines:
-            name, _, value = line.partition(":")
-            self.headers[name.lower()] = value.strip()
-        self._has_more_chunks = self.headers.get("transfer-encoding") == "chunked"
-        self._left = 0 if self._has_more_chunks else int(self.headers.get("content-length", 0))
-        self._is_reusable = self.status < 400 and self.headers.get("connection") != "close"
-
-    async def _begin_chunk(self) -> None:
-        # The line break that ends the chunk before reads as an empty line.
-        size = await self._read_until(b"\r\n") or await self._read_until(b"\r\n")
-        self._left = int(size.partition(";")[0], 16)
-        if not self._left:
-            while await self._read_until(b"\r\n"):
-                pass
-            self._has_more_chunks = False
+    def header(self, name: str) -> str | None:
+        value = dict(self._head.headers).get(name.lower().encode())
+        return None if value is None else value.decode("latin-1")
 
     async def read_some(self) -> bytes:
-        """The next bytes of the body, or none at its end."""
-        if not self._left and self._has_more_chunks:
-            await self._begin_chunk()
-        if not self._left:
-            return b""
-        if self._received:
-            data = bytes(self._received[: self._left])
-            del self._received[: len(data)]
-        else:
-            # Most of a large body takes this way, on which it is not copied.
-            data = await self._receive()
-            self._received += data[self._left :]
-            data = data[: self._left]
-        self._left -= len(data)
-        return data
+        """All of the body that has arrived, or nothing at its end."""
+        connection = self._connection
+        parts = []
+        while connection.http.their_state is h11.SEND_BODY:
+            event = connection.next_event()
+            if type(event) is h11.Data:
+                parts.append(event.data)
+            elif event is h11.NEED_DATA:
+                if parts:
+                    break
+                await connection.receive()
+        return b"".join(parts)
 
     async def read(self) -> bytes:
         parts = []
@@ -136,10 +171,13 @@ class Response:
         self.close()
 
     def close(self) -> None:
-        if self._is_reusable and not (self._left or self._has_more_chunks or self._received):
-            self._pool.keep(self._channel)
+        http = self._connection.http
+        is_finished = http.our_state is http.their_state is h11.DONE
+        if is_finished and self.status < 400 and http.trailing_data == (b"", False):
+            http.start_next_cycle()
+            self._pool.keep(self._connection)
         else:
-            self._channel.close()
+            self._connection.channel.close()
 
 
 class Pool:
@@ -147,67 +185,45 @@ class Pool:
 
     def __init__(self, io: Io) -> None:
         self._io = io
-        self._idle: list[Channel] = []
+        self._idle: list[_Connection] = []
         self._pid = os.getpid()
 
-    def keep(self, channel: Channel) -> None:
+    def keep(self, connection: _Connection) -> None:
         if len(self._idle) < _MAX_IDLE_CONNECTIONS:
-            self._idle.append(channel)
+            self._idle.append(connection)
         else:
-            channel.close()
+            connection.channel.close()
 
-    def _take_idle(self) -> Channel | None:
+    def _take_idle(self) -> _Connection | None:
         try:
             return self._idle.pop()
         except IndexError:
             return None
 
     def close(self) -> None:
-        while channel := self._take_idle():
-            channel.close()
+        while idle := self._take_idle():
+            idle.channel.close()
 
-    async def _take(self, address: Address, must_be_open: bool) -> Channel:
+    async def _take(self, address: Address, must_be_open: bool) -> _Connection:
         if self._pid != os.getpid():
             # After a fork, the parent goes on using these.
             self._idle, self._pid = [], os.getpid()
-        while channel := self._take_idle():
-            if channel.can_be_used_here() and not (must_be_open and _has_input(channel)):
-                return channel
-            channel.close()
+        while idle := self._take_idle():
+            if idle.channel.can_be_used_here() and not (must_be_open and idle.has_input()):
+                return idle
+            idle.channel.close()
         try:
-            return await self._io.connect(address)
+            return await _connect(self._io, address)
         except OSError as error:
-            raise NotSentError(f"cannot reach the bridge at {address.url}: {error}") from error
+            proxy = address.proxy
+            way = f" through the proxy {proxy.host}:{proxy.port}" if proxy else ""
+            raise NotSentError(f"cannot reach the bridge at {address.url}{way}: {error}") from error
 
     async def send(self, address: Address, request: Request) -> Response:
         head = _head(request, address)
-        channel = await self._take(address, must_be_open=not request.repeatable)
+        connection = await self._take(address, must_be_open=not request.repeatable)
         try:
-            for part in _parts(head, request.body):
-                if not await _try_to_send(channel, part):
-                    break
-            response = Response(self, channel)
-            await response.read_head()
+            return Response(self, connection, await connection.exchange(head, request.body))
         except BaseException:
-            channel.close()
+            connection.channel.close()
             raise
-        return response
-
-
-def _parts(head: bytes, body: bytes | Iterable[bytes]) -> Iterable[bytes]:
-    if isinstance(body, bytes):
-        yield from (head + body,) if len(body) < _COPIED_BODY_BYTES else (head, body)
-        return
-    yield head
-    for chunk in filter(None, body):
-        yield b"%x\r\n%b\r\n" % (len(chunk), chunk)
-    yield b"0\r\n\r\n"
-
-
-async def _try_to_send(channel: Channel, data: bytes) -> bool:
-    """A bridge that refuses a body stops reading it, and its reply then says why."""
-    try:
-        await channel.send(data)
-    except OSError:
-        return False
-    return True

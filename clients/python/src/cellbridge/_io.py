@@ -11,8 +11,6 @@ from collections.abc import Coroutine
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from ._settings import Address
-
 if TYPE_CHECKING:
     import ssl
 
@@ -26,6 +24,8 @@ RECEIVE_BYTES = 120 * 1024
 
 class Channel(Protocol):
     """A connection. Every failure is an OSError."""
+
+    async def start_tls(self, host: str) -> None: ...
 
     async def send(self, data: bytes) -> None: ...
 
@@ -45,7 +45,7 @@ class Task(Protocol):
 
 
 class Io(Protocol):
-    async def connect(self, address: Address) -> Channel: ...
+    async def connect(self, host: str, port: int) -> Channel: ...
 
     async def sleep(self, seconds: float) -> None: ...
 
@@ -73,6 +73,11 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
 class _BlockingChannel:
     def __init__(self, connection: socket.socket) -> None:
         self._socket = connection
+
+    async def start_tls(self, host: str) -> None:
+        self._socket.settimeout(CONNECT_TIMEOUT_S)
+        self._socket = tls_context().wrap_socket(self._socket, server_hostname=host)
+        self._socket.settimeout(SILENCE_TIMEOUT_S)
 
     async def send(self, data: bytes) -> None:
         self._socket.sendall(data)
@@ -103,11 +108,9 @@ class _Thread:
 
 
 class BlockingIo:
-    async def connect(self, address: Address) -> Channel:
-        connection = socket.create_connection((address.host, address.port), CONNECT_TIMEOUT_S)
+    async def connect(self, host: str, port: int) -> Channel:
+        connection = socket.create_connection((host, port), CONNECT_TIMEOUT_S)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if address.uses_tls:
-            connection = tls_context().wrap_socket(connection, server_hostname=address.host)
         connection.settimeout(SILENCE_TIMEOUT_S)
         return _BlockingChannel(connection)
 

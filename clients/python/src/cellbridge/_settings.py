@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from ._proxy import Proxy, find_proxy
 from .errors import AuthenticationError, BridgeUnavailableError, InvalidRequestError
 
 _THIS_MACHINE = ("127.0.0.1", "::1", "localhost")
@@ -19,6 +20,7 @@ class Address:
     uses_tls: bool
     authority: str
     path_prefix: str
+    proxy: Proxy | None
     key: str = field(repr=False)
 
 
@@ -63,4 +65,8 @@ def find_address(url: str | None, key: str | None) -> Address:
         raise AuthenticationError(f"no API key for {url}; pass api_key or set CELLBRIDGE_API_KEY")
 
     uses_tls = parts.scheme == "https"
-    return Address(url, parts.hostname, port, uses_tls, parts.netloc, parts.path, key.strip())
+    # The state folder names a bridge on this machine, whatever address it listens at.
+    proxy = find_proxy(parts) if chosen_url else None
+    return Address(
+        url, parts.hostname, port, uses_tls, parts.netloc, parts.path, proxy, key.strip()
+    )
