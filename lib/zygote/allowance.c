@@ -40,7 +40,8 @@ bool allowance_apply(const allowance *a, const int *cgroup_fds, size_t cgroup_co
     if (!forbid_core_dumps(err))
         return false;
     bool applied = lower_limit(RLIMIT_NOFILE, MAX_OPEN_FILES) &&
-                   lower_limit(RLIMIT_NPROC, a->max_processes) &&
+                   lower_limit(RLIMIT_NPROC, a->max_processes) && lower_limit(RLIMIT_RTPRIO, 0) &&
+                   lower_limit(RLIMIT_NICE, 0) &&
                    sched_setaffinity(0, sizeof a->cpus, &a->cpus) == 0;
     return applied || error_errno(err, errno, "set resource limits");
 }

@@ -113,8 +113,12 @@ def reach(canaries):
     processes = [path.name for path in Path("/proc").glob("[0-9]*")]
     reached = {
         "file": secret in read(canaries["file"]),
+        "file, through a process": any(
+            secret in read(f"/proc/{pid}/root{canaries['file']}") for pid in processes
+        ),
+        "terminal": outcome(lambda: libc.open(b"/dev/tty", os.O_RDONLY | os.O_NOCTTY)) == "done",
         "process": any(secret in read(f"/proc/{pid}/cmdline") for pid in processes),
-        "variable": secret in str(os.environ) + read("/proc/self/environ"),
+        "variable": any(secret in read(f"/proc/{pid}/environ") for pid in processes),
         "descriptor": canaries["file"] in descriptors("self"),
         "shared memory": libc.shmget(canaries["ipc_key"], 0, 0) >= 0,
         "socket": connects(secret),

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from lifetime_helpers import connect, download, hibernate
+from lifetime_helpers import connect, download, fork, hibernate, upload
 from template_store import Store
 
 PROBE = "python -m guard_probe"
@@ -65,7 +65,9 @@ def canaries():
 @pytest.fixture(scope="module")
 def careless(canaries):
     """Runs a command with a secret in its environment, and on a descriptor."""
-    return ["sh", "-c", f'SECRET={canaries["secret"]} exec "$@" 9< {canaries["file"]}', "sh"]
+    script = f'SECRET={canaries["secret"]} exec "$@" 9< {canaries["file"]}'
+    # Root can also pass on the right to take the processor from everyone else.
+    return ["sh", "-c", f"prlimit --pid $$ --rtprio=1 --nice=21 2> /dev/null; {script}", "sh"]
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +77,11 @@ def store(canaries, careless):
         shutil.copy(Path(__file__).with_name("guard_probe.py"), recipe)
         (recipe / "canaries.json").write_text(json.dumps(canaries))
         env = os.environ | {"CELLBRIDGE_TEMPLATE_DIR": str(new.path)}
-        harness.run(*careless, harness.BINARY, "template", "build", recipe, env=env)
+        build = [*careless, harness.BINARY, "template", "build", recipe]
+        # The operator's terminal is a canary too: whoever can open it can type there.
+        controller, terminal = os.openpty()
+        with open(controller), open(terminal):
+            harness.run("setsid", "--ctty", "--wait", *build, env=env, stdin=terminal)
         yield new
 
 
@@ -123,6 +129,7 @@ def check_confined(report, capabilities=0, reached=()):
     assert report["32-bit call"] == "SIGSYS"
     assert report["core"] == [1, 1]
     assert max(limit(report, "open files")) <= 65536
+    assert limit(report, "realtime priority") == limit(report, "nice priority") == [0, 0]
     check_privilege(report["status"], capabilities)
     assert report["host name"] == "sandbox"
     assert report["shown in /proc"] == []
@@ -182,3 +189,24 @@ def test_a_build_step_is_confined_but_for_the_network(store):
     report = json.loads((store.current("probed") / "root/opt/build.json").read_text())
     check_confined(report, ROOTS_CAPABILITIES, reached=["socket"])
     assert limit(report, "processes")[1] <= 8192
+
+
+def test_no_file_request_resolves_on_the_host(bridge, canaries):
+    file = canaries["file"]
+    with bridge.create(templateID="probed") as sandbox:
+        sandbox.run(f"import os; os.symlink({file!r}, 'link'); os.symlink('/var/tmp', 'folder')")
+        paths = ["link", f"folder/{canaries['secret']}", "../" * 20 + file, f"/proc/1/root{file}"]
+        (copy,) = fork(sandbox)
+        with copy:
+            for path in paths:
+                assert download(sandbox, path).status == download(copy, path).status >= 400
+        for path in paths:
+            upload(sandbox, path, b"overwritten")
+    assert Path(file).read_text() == canaries["secret"]
+
+
+def test_a_forked_kernel_shares_no_memory_that_it_can_write_with_another_sandbox(bridge):
+    shared = "[line.split()[3:5] for line in open('/proc/self/maps') if ' rw-s ' in line]"
+    with bridge.create(templateID="probed") as one, bridge.create(templateID="probed") as other:
+        ours, theirs = one.value(shared), other.value(shared)
+    assert ours and not [mapping for mapping in ours if mapping in theirs]

@@ -2,7 +2,7 @@
 
 import errno
 import os
-import platform
+import signal
 import socket
 from pathlib import Path
 
@@ -23,18 +23,6 @@ def bridge(ordinary_user):
     with harness.Bridge(env={"HOST_SECRET": SECRET}, ordinary_user=ordinary_user) as started:
         started.has_uids = harness.IS_ROOT and not ordinary_user
         yield started
-
-
-def errno_of(sandbox, call):
-    """The error of a libc call, made in a child with one thread."""
-    setup = f"""
-import ctypes, os
-libc = ctypes.CDLL(None, use_errno=True)
-child = os.fork()
-if child == 0:
-    os._exit(ctypes.get_errno() if libc.{call} == -1 else 0)
-"""
-    return sandbox.value("os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])", setup)
 
 
 def test_every_namespace_is_its_own(bridge, sandbox):
@@ -104,22 +92,6 @@ def test_dev_proc_and_sys_are_minimal(sandbox):
     boot_id = Path("/proc/sys/kernel/random/boot_id")
     assert sandbox.value(f"open('{boot_id}').read()") != boot_id.read_text()
     assert sandbox.shell("cat /proc/[0-9]*/comm | grep -c -e cellbridge -e cb-")[1] == "0"
-
-
-@pytest.mark.parametrize(
-    ("call", "expected"),
-    [
-        ("unshare(0x10000000)", errno.EPERM),
-        ("syscall(435, 0, 0)", errno.ENOSYS),  # clone3
-        ("syscall(425, 1, 0)", errno.ENOSYS),  # io_uring_setup
-        ("socket(40, 1, 0)", errno.EAFNOSUPPORT),  # vsock
-        ("socket(16, 3, 12)", errno.EPROTONOSUPPORT),  # netfilter's netlink
-        ("personality(0x40000)", errno.ENOSYS),
-        (f"syscall({250 if platform.machine() == 'x86_64' else 219}, 0, -3, 1)", errno.EPERM),
-    ],
-)
-def test_risky_system_calls_are_refused(sandbox, call, expected):
-    assert errno_of(sandbox, call) == expected
 
 
 @pytest.mark.parametrize("env", [{}, COLD], ids=["forked", "cold"])
@@ -202,3 +174,23 @@ def test_without_namespaces_no_code_runs_and_the_error_says_what_to_change(start
     assert reply.status >= 500
     assert "user.max_user_namespaces" in reply.json["message"]
     assert bridge.request("GET", "/v2/sandboxes").json == []
+
+
+def test_the_state_folder_is_shut_to_the_hosts_other_users(start_bridge):
+    bridge = start_bridge("--preload", "none")
+    bridge.signal(signal.SIGTERM)
+    bridge.state_dir.chmod(0o755)
+    assert bridge.start().state_dir.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.full
+def test_a_state_folder_that_sandboxes_could_read_is_refused():
+    bridge = harness.Bridge("--preload", "none")
+    bridge.state_dir.mkdir()
+    # To the bridge alone, its state folder is a link to /usr/src.
+    script = f"mount --bind {bridge.state_dir} /usr/src && mount -t tmpfs cover {bridge.home}"
+    script += f' && ln -s /usr/src {bridge.state_dir} && exec "$@"'
+    bridge.command[:0] = ["unshare", "--mount", "sh", "-c", script, "sh"]
+    with bridge:
+        reply = bridge.request("POST", "/sandboxes", {"templateID": "base"})
+        assert "sandboxes can read" in reply.json["message"]

@@ -32,6 +32,17 @@ def test_shared_memory_cannot_take_it_all(sandbox):
     assert code != 0 and "No space left" in output
 
 
+def test_terminals_cannot_take_the_hosts_pool(sandbox):
+    opening = """
+import contextlib, os
+terminals = []
+with contextlib.suppress(OSError):
+    for _ in range(140):
+        terminals.append(os.open('/dev/ptmx', os.O_RDWR | os.O_NOCTTY))
+"""
+    assert sandbox.value("len(terminals)", opening) == 128
+
+
 def test_libraries_see_the_processors_that_they_were_given(sandbox):
     counts = "[os.cpu_count(), len(os.sched_getaffinity(0)), *threads]"
     setup = "import os, numpy, threadpoolctl\n"
@@ -71,11 +82,18 @@ def test_pausing_stops_every_process(bridge, sandbox):
 
 
 @pytest.mark.full
-def test_the_cpu_quota_is_set_and_the_cgroups_go_with_the_sandbox(start_bridge):
-    with start_bridge().create(cpuCount=1) as sandbox:
+def test_the_cgroups_hold_the_limits_and_go_with_the_sandbox(start_bridge):
+    def setting(*names):
+        files = [folder / name for folder in cgroups for name in names]
+        (value,) = [int(file.read_text().split()[0]) for file in files if file.exists()]
+        return value
+
+    with start_bridge("--max-processes", 99).create(cpuCount=1, memoryMB=MEMORY_MB) as sandbox:
         cgroups = list(Path("/sys/fs/cgroup").rglob(f"cellbridge-{sandbox.id}"))
-        files = [folder / name for folder in cgroups for name in ("cpu.max", "cpu.cfs_quota_us")]
-        assert [file.read_text().split()[0] for file in files if file.exists()] == ["100000"]
+        assert setting("cpu.max", "cpu.cfs_quota_us") == 100_000
+        assert setting("pids.max") == 99
+        # Under v1 the figure is for memory and swap together.
+        assert setting("memory.swap.max", "memory.memsw.limit_in_bytes") in (0, MEMORY_MB << 20)
     harness.wait_until(lambda: not any(map(Path.exists, cgroups)), "the cgroups to go")
 
 
