@@ -11,6 +11,14 @@ bool firewall_admits(const firewall *f, endpoint peer)
            (verdict == NETWORK_OPEN_UNLESS_LOCAL && route_leaves_host(f->routes, peer.address));
 }
 
+/* Only a SYN can make a connection to the host, so the rest are spared the look at its routes. */
+static bool admits_packet(const firewall *f, const packet *p, endpoint peer)
+{
+    if (p->kind == PACKET_TCP && !p->is_tcp_syn)
+        return network_policy_judge(f->policy, peer.address, peer.port) != NETWORK_CLOSED;
+    return firewall_admits(f, peer);
+}
+
 static bool is_served_by_libslirp(endpoint to)
 {
     return to.address == NETWORK_HOST && (to.port == DHCP_PORT || to.port == TFTP_PORT);
@@ -23,10 +31,10 @@ static bool may_leave(const firewall *f, const packet *p)
     case PACKET_ARP_REPLY:
         return p->destination.address == NETWORK_HOST || p->destination.address == NETWORK_DNS;
     case PACKET_UDP:
-        return !is_served_by_libslirp(p->destination) && firewall_admits(f, p->destination);
+        return !is_served_by_libslirp(p->destination) && admits_packet(f, p, p->destination);
     case PACKET_TCP:
     case PACKET_PING:
-        return firewall_admits(f, p->destination);
+        return admits_packet(f, p, p->destination);
     case PACKET_UNSUPPORTED:
     case PACKET_IGNORED:
         break;
@@ -45,6 +53,6 @@ firewall_action firewall_judge_outbound(const firewall *f, const packet *p)
 bool firewall_passes_inbound(const firewall *f, const packet *p)
 {
     if (p->kind == PACKET_UDP || (p->kind == PACKET_TCP && !p->is_tcp_reset))
-        return firewall_admits(f, p->source);
+        return admits_packet(f, p, p->source);
     return p->kind != PACKET_UNSUPPORTED;
 }

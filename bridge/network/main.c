@@ -1,4 +1,5 @@
 /* cellbridge-network: one sandbox's firewall and its way out. See network_protocol.h. */
+#include "base/log.h"
 #include "ipc/frame.h"
 #include "network/confinement.h"
 #include "network/nat.h"
@@ -38,6 +39,9 @@ int main(void)
     }
     error err = {0};
     serve(&err);
+    /* The end of the control stream is no fault. */
+    if (err.code != ERR_UNAVAILABLE)
+        log_error("network_failed", "cause", err.message);
     frame_send_error(NETWORK_CONTROL_FD, &err);
     return 1;
 }

@@ -55,6 +55,7 @@ static packet_kind parse_tcp(span payload, packet *p)
         return PACKET_IGNORED;
     p->source.port = ntohs(tcp.source);
     p->destination.port = ntohs(tcp.dest);
+    p->is_tcp_syn = tcp.syn;
     p->is_tcp_reset = tcp.rst;
     return PACKET_TCP;
 }
@@ -119,9 +120,10 @@ packet packet_parse(span frame)
 /* RFC 1071, in network byte order. `sum` is that of any pseudo-header. */
 static uint16_t checksum(uint32_t sum, const void *data, size_t len)
 {
-    const uint8_t *bytes = data;
-    for (size_t i = 0; i < len; i++)
-        sum += i % 2 ? bytes[i] : (uint32_t)bytes[i] << 8;
+    uint16_t words[PACKET_MAX_REFUSAL_LEN / 2] = {0};
+    memcpy(words, data, len);
+    for (size_t i = 0; i < (len + 1) / 2; i++)
+        sum += ntohs(words[i]);
     while (sum >> 16)
         sum = (sum & 0xFFFF) + (sum >> 16);
     return htons((uint16_t)~sum);

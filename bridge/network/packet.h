@@ -25,6 +25,7 @@ typedef struct {
     packet_kind kind;
     endpoint source;
     endpoint destination;
+    bool is_tcp_syn;
     bool is_tcp_reset;
     span frame; /* less any padding */
 } packet;
