@@ -61,7 +61,7 @@ const doctor_probe doctor_probes[] = {
      "gateway = '" NETWORK_HOST_ADDRESS "', int(os.environ['HOST_PORT'])\n"
      "assert socket.socket().connect_ex(gateway) in (0, errno.ECONNREFUSED)",
      .remedy = "Let the bridge's user open /dev/net/tun, and leave out --no-network. If that is "
-               "so already, the bridge's log says why " NETWORK_PROGRAM " does not run.",
+               "so already, keepers.log says why " NETWORK_PROGRAM " does not run.",
      .is_optional = true},
 };
 
