@@ -5,6 +5,8 @@
 #include "base/paths.h"
 #include "cli/connection.h"
 
+#define MAX_REPLY_BYTES GIB
+
 struct client {
     bridge_address address;
     connection *connection;
@@ -98,17 +100,35 @@ bool client_collect(void *into_buffer, span bytes, error *err)
     return true;
 }
 
+static bool collect_within_limit(void *into_buffer, span bytes, error *err)
+{
+    const buffer *reply = into_buffer;
+    if (bytes.len > MAX_REPLY_BYTES - reply->len)
+        return error_set(err, ERR_TOO_LARGE, "the answer is past the limit of 1 GiB");
+    return client_collect(into_buffer, bytes, err);
+}
+
+bool client_call_for_text(client *c, const json_t *sandbox, const char *method, const char *path,
+                          const json_t *body, buffer *reply, error *err)
+{
+    client_request request = {
+        method, path, sandbox, .json = body, .on_data = collect_within_limit, .data = reply,
+    };
+    return client_send(c, &request, err);
+}
+
 json_t *client_call(client *c, const json_t *sandbox, const char *method, const char *path,
                     const json_t *body, error *err)
 {
     AUTO_BUFFER buffer reply = {0};
-    client_request request = {
-        method, path, sandbox, .json = body, .on_data = client_collect, .data = &reply,
-    };
-    if (!client_send(c, &request, err))
+    if (!client_call_for_text(c, sandbox, method, path, body, &reply, err))
         return NULL;
-    json_t *value =
-        reply.len ? json_loadb(reply.data, reply.len, JSON_ALLOW_NUL, NULL) : json_null();
+    if (reply.len == 0)
+        return json_null();
+    if (sandbox)
+        return json_parse(buffer_span(&reply), err);
+    /* The bridge's own lists grow with the number of its sandboxes. */
+    json_t *value = json_loadb(reply.data, reply.len, JSON_ALLOW_NUL, NULL);
     if (!value)
         error_format(err, ERR_INTERNAL, "%s did not answer with JSON; is it a cellbridge?",
                      c->address.url);

@@ -35,6 +35,11 @@ bool client_collect(void *into_buffer, span bytes, error *err);
 json_t *client_call(client *c, const json_t *sandbox, const char *method, const char *path,
                     const json_t *body, error *err);
 
+/* The same, appending the reply unparsed. */
+MUST_CHECK bool client_call_for_text(client *c, const json_t *sandbox, const char *method,
+                                     const char *path, const json_t *body, buffer *reply,
+                                     error *err);
+
 /* All the pages of a list, as one array. The path must have a query. */
 json_t *client_get_pages(client *c, const char *path, error *err);
 

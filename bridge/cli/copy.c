@@ -21,6 +21,22 @@ json_t *copy_call(const copier *c, const char *method, const char *remote, error
     return client_call(c->bridge, c->sandbox, "POST", route, request, err);
 }
 
+bool copy_list(const copier *c, const char *remote, buffer *listing, json_scan *entries, error *err)
+{
+    AUTO_FREE char *path = travelling_form(remote);
+    AUTO_JSON json_t *request = json_pack("{s:s}", "path", path);
+    if (!client_call_for_text(c->bridge, c->sandbox, "POST", "/filesystem.Filesystem/ListDir",
+                              request, listing, err))
+        return false;
+    json_scan scan = json_scan_begin(buffer_span(listing));
+    json_slice whole;
+    if (!json_scan_value(&scan, &whole) || !json_scan_finish(&scan))
+        return error_set(err, ERR_INVALID, "the sandbox's listing of %s is not JSON", remote);
+    *entries = json_scan_begin(json_scan_member(whole.text, "entries").text);
+    entries->failed = !json_scan_enter(entries, '[');
+    return true;
+}
+
 bool copy_move(const copier *c, const char *remote, const char *new_remote, error *err)
 {
     AUTO_FREE char *source = travelling_form(remote);

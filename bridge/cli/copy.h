@@ -2,6 +2,7 @@
  * its name only once it is whole. A remote path is relative to the sandbox's home folder. */
 #pragma once
 
+#include "base/json_scan.h"
 #include "cli/baseline.h"
 #include "cli/client.h"
 
@@ -22,6 +23,10 @@ MUST_CHECK bool copy_out(const copier *c, const char *remote, const char *local,
 
 /* Calls a method of E2B's file service on a path. */
 json_t *copy_call(const copier *c, const char *method, const char *remote, error *err);
+
+/* Gives a scan of a folder's entries, which may be too many for one tree. It borrows listing. */
+MUST_CHECK bool copy_list(const copier *c, const char *remote, buffer *listing, json_scan *entries,
+                          error *err);
 
 MUST_CHECK bool copy_move(const copier *c, const char *remote, const char *new_remote, error *err);
 

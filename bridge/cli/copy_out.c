@@ -127,12 +127,14 @@ static bool fetch_folder(const copier *c, const char *remote, const char *local,
 {
     if (depth > MAX_DEPTH)
         return error_set(err, ERR_TOO_LARGE, "folders are nested over %d deep", MAX_DEPTH);
-    AUTO_JSON json_t *listing = copy_call(c, "ListDir", remote, err);
-    if (!listing || !make_folder(local, depth == 0, err))
+    AUTO_BUFFER buffer listing = {0};
+    json_scan entries;
+    if (!copy_list(c, remote, &listing, &entries, err) || !make_folder(local, depth == 0, err))
         return false;
-    size_t index;
-    json_t *entry;
-    json_array_foreach (json_object_get(listing, "entries"), index, entry) {
+    for (json_slice text; json_scan_next_item(&entries) && json_scan_value(&entries, &text);) {
+        AUTO_JSON json_t *entry = json_parse_object(text.text, err);
+        if (!entry)
+            return error_wrap(err, "the sandbox's listing of %s", remote);
         AUTO_BUFFER buffer unescaped = {0};
         file_name_unescape(&unescaped, span_of(json_get_string(entry, "name") ?: ""));
         const char *name = buffer_string(&unescaped);

@@ -70,6 +70,12 @@ def test_a_download_cannot_pass_its_stated_size_or_fall_short_unnoticed(sandbox)
         sandbox.request("GET", "/files?path=f")
 
 
+def test_the_command_line_builds_no_tree_of_a_crowded_answer(sandbox, tmp_path):
+    with impostor(sandbox, frame(END, b'{"entry": [%b{}]}' % (b"{}," * 200_000))):
+        done = sandbox.bridge.cli("cp", f"{sandbox.id}:f", tmp_path, check=False)
+    assert done.returncode == 1 and "limit of 100000 values" in done.stderr
+
+
 def test_the_server_takes_no_descriptor(sandbox):
     read_end, write_end = os.pipe()
     with impostor(sandbox, frame(END, b"{}", fd_count=1), [write_end]):

@@ -48,6 +48,14 @@ def test_a_jupyter_request_has_the_same_limit(bridge, sandbox):
         assert channels.text("1 + 1") == "2"
 
 
+def test_deep_nesting_is_refused_and_harms_nothing(sandbox):
+    for depth in (2000, 40_000):
+        nest = b"[" * depth + b"]" * depth
+        sandbox.request("POST", "/execute", b'{"code": %b}' % nest).expect(400)
+        sandbox.request("POST", "/filesystem.Filesystem/Stat", b'{"path": %b}' % nest).expect(400)
+    assert sandbox.run("1 + 1").text == "2"
+
+
 def test_text_in_a_string_is_not_counted_as_values(sandbox):
     text = json.dumps([{"a\\": '"'}] * 120_000)
     assert sandbox.run(f"len({text!r})").text == str(len(text))

@@ -196,15 +196,16 @@ def test_shutdown_loses_no_edit_on_either_side(launch, tmp_path):
 
 
 def test_a_restart_loses_no_edit_on_either_side(launch, tmp_path):
-    write_files(tmp_path, "old", "host both touched result")
-    with launch("--upload", "[hbt]*", "--download", ".") as kernel:
-        write_in_kernel(kernel, "cell", "both touched result")
+    write_files(tmp_path, "old", "host both touched result .git/HEAD .named/a")
+    with launch("--upload", "[hbt]*", "--upload", ".named", "--download", ".") as kernel:
+        write_in_kernel(kernel, "cell", "both touched result .git/HEAD .named/a")
         write_files(tmp_path, "host", "host both")
         (tmp_path / "touched").touch()
         kernel.restart()
         seen = kernel.run("!cat host both both.sandbox-1 touched").stream().strip()
         assert seen == "hosthostcellcell"
-    expected = dict.fromkeys(["both.sandbox-1", "touched", "result"], "cell")
+    expected = dict.fromkeys(["both.sandbox-1", "touched", "result", ".named/a"], "cell")
+    expected |= {".git/HEAD": "old", ".git.sandbox-1/HEAD": "cell"}
     assert files_in(tmp_path).items() >= (expected | {"host": "host", "both": "host"}).items()
 
 

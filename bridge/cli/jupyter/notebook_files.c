@@ -113,6 +113,9 @@ static bool upload_trees(uploader *u, char *const *roots, error *err)
             baseline_withhold(u->copier->baseline, entry->fts_path);
         } else if (entry->fts_info == FTS_DNR) {
             sent = error_errno(err, entry->fts_errno, "read %s", entry->fts_path);
+        } else if (entry->fts_info == FTS_D && entry->fts_level == FTS_ROOTLEVEL) {
+            /* A hidden folder that is named is not withheld. */
+            baseline_put(u->copier->baseline, entry->fts_path, &(content_hash){0});
         } else if (is_file_changed_since(entry->fts_path, u->since_ns)) {
             sent = upload_if_edited(u, entry->fts_path, err);
         }
@@ -130,8 +133,19 @@ static bool upload_matches(uploader *u, const char *pattern, error *err)
     return sent || error_wrap(err, "upload %s", pattern);
 }
 
+/* The likes of .git and .env beside a notebook are not an earlier run's results. */
+static void withhold_hidden(baseline *b)
+{
+    glob_t found = {0};
+    glob(".[!.]*", 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        baseline_withhold(b, found.gl_pathv[i]);
+    globfree(&found);
+}
+
 bool notebook_files_upload(const copier *c, const cli_args *args, int64_t since_ns, error *err)
 {
+    withhold_hidden(c->baseline);
     bool sandbox_is_new = since_ns == 0 && !cli_flag(args, "sandbox");
     AUTO(uploader_release) uploader u = {c, since_ns, sandbox_is_new, .batched = json_object()};
     for (const char *const *pattern = cli_values(args, "upload"); *pattern; pattern++) {
