@@ -10,7 +10,7 @@
 /* This program's own file. */
 char *paths_executable(void);
 
-/* A path beneath lib/cellbridge: "cellbridge-server", "cellbridge-supervisor", "runtime", or
+/* A path beneath lib/cellbridge: a program such as "cellbridge-server", "runtime", or
  * "recipes" for the sources of the shipped templates. */
 char *paths_lib(const char *name);
 

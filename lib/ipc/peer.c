@@ -206,6 +206,15 @@ void peer_send(peer *p, frame_kind kind, span payload)
     send_parts(p, (span){(const char *)&header, sizeof header}, payload);
 }
 
+void peer_send_joined(peer *p, frame_kind kind, span first, span second)
+{
+    frame_header header = {(uint32_t)(first.len + second.len), kind, 0};
+    AUTO_BUFFER buffer head = {0};
+    buffer_append(&head, &header, sizeof header);
+    buffer_add(&head, first);
+    send_parts(p, buffer_span(&head), second);
+}
+
 static void add_frame(buffer *out, frame_kind kind, span payload)
 {
     buffer_append(out, &(frame_header){(uint32_t)payload.len, kind, 0}, sizeof(frame_header));

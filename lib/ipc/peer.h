@@ -35,6 +35,8 @@ void peer_set_handlers(peer *p, const peer_handlers *handlers, void *owner);
 /* Writes what the socket takes and queues the rest, without bound: a sender of much data stops
  * on peer_pending and goes on from on_drain. Sending to a closed peer does nothing. */
 void peer_send(peer *p, frame_kind kind, span payload);
+/* One frame from two pieces, of which only the first is copied to join them. */
+void peer_send_joined(peer *p, frame_kind kind, span first, span second);
 /* A NULL value is sent as {}. */
 void peer_send_json(peer *p, frame_kind kind, const json_t *value);
 void peer_send_error(peer *p, const error *failure);

@@ -3,22 +3,26 @@
 import contextlib
 import json
 import os
+import secrets
 import signal
 import stat
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from socket import create_connection
+from socket import AF_UNIX, create_connection, recv_fds
+from socket import socket as Socket
 
 import pytest
 import zmq
 from jupyter_client.session import Session
 
 from harness import BINARY, wait_until
-from host import folder
+from host import folder, process_status, status_of, suspended
 from jupyter_clients import Attached
+from lifetime_helpers import connect, post
 from lone_kernel import TIMEOUT
+from lying_init import JSON, frame
 from terminal import Terminal
 
 
@@ -48,6 +52,18 @@ def raw_socket(path, kind, channel, **options):
 
 def session_for(path):
     return Session(key=json.loads(Path(path).read_text())["key"].encode())
+
+
+def proxy_pid(path):
+    """The process that holds the sockets of an ipc connection file."""
+    rows = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()]
+    held = {f"socket:[{row[6]}]" for row in rows if row[-1].startswith(path.removesuffix(".json"))}
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            is_proxy = (process / "exe").readlink().name == "cellbridge-zeromq"
+            if is_proxy and held & set(map(os.readlink, (process / "fd").iterdir())):
+                return int(process.name)
+    raise AssertionError(f"nothing serves {path}")
 
 
 @pytest.mark.parametrize("options", [(), ("--tcp",)], ids=["ipc", "tcp"])
@@ -106,6 +122,41 @@ def test_a_deleted_context_leaves_no_files_for_long(sandbox, connection_file):
     assert refused.returncode == 1 and f"context {context} was not found" in refused.stderr
 
 
+def test_the_proxy_has_no_privilege_and_goes_with_its_sandbox(bridge, connection_file):
+    with bridge.create() as sandbox:
+        path = connection_file(sandbox)
+        pid = proxy_pid(path)
+        assert process_status(pid, "Uid") != 0 and process_status(pid, "NoNewPrivs") == 1
+        assert f"CapPrm:\t{0:016}" in Path(f"/proc/{pid}/status").read_text()
+        assert bridge.api_key.encode() not in Path(f"/proc/{pid}/environ").read_bytes()
+    wait_until(lambda: not status_of(pid) and not os.listdir(Path(path).parent))
+
+
+def test_a_link_opens_no_other_call_of_the_supervisor(sandbox):
+    body = {"name": secrets.token_hex(16), "secret": secrets.token_hex(32)}
+    with Socket(AF_UNIX) as listener:
+        listener.bind(f"\0cellbridge-link-{body['name']}")
+        listener.listen()
+        sandbox.request("POST", "/contexts/sockets", body).expect(200)
+        with listener.accept()[0] as server:
+            (fd,) = recv_fds(server, 4096, 1)[1]
+    log = folder(sandbox) / "supervisor.log"
+    with Socket(fileno=fd) as link:
+        link.sendall(frame(JSON, b'{"op": "stop"}'))
+        link.sendall(frame(JSON, b'{"event": "message_dropped", "cause": "still a link"}'))
+        wait_until(lambda: "still a link" in log.read_text())
+    assert sandbox.run("1 + 1").text == "2"
+
+
+def test_a_request_waits_out_a_pause(sandbox, connection_file):
+    with Attached(connection_file(sandbox)) as person:
+        person.run("x = 4")
+        post(sandbox, "pause").expect(204)
+        cell = person.start("x + 1")
+        connect(sandbox)
+        assert person.finish(cell).text == "5"
+
+
 def test_a_first_request_misses_no_output(sandbox, connection_file):
     path = connection_file(sandbox)
     for number in range(30):
@@ -160,6 +211,8 @@ def test_forged_replayed_and_malformed_messages_are_refused(sandbox, connection_
         statuses = [session.recv(shell, mode=0)[1]["content"]["status"] for _ in range(3)]
         assert sorted(statuses) == ["error", "ok", "ok"]
         assert bystander.run("runs").text == "1"
+    log = folder(sandbox) / "supervisor.log"
+    wait_until(lambda: log.read_text().count("message_dropped") == 4)
 
 
 def test_an_oversized_frame_costs_only_its_sender_the_connection(sandbox, connection_file):
@@ -200,6 +253,25 @@ def test_a_subscriber_that_stops_reading_is_dropped_and_stalls_nobody(sandbox, c
         for _ in range(17):
             assert len(reader.run("print('x' * (20 << 20))").stream()) == (20 << 20) + 1
     assert log.read_text().count("jupyter_client_dropped") == 1
+
+
+@pytest.mark.full
+def test_a_proxy_that_falls_behind_disconnects_its_subscribers_and_goes_on(
+    sandbox, connection_file
+):
+    path = connection_file(sandbox)
+    with (
+        raw_socket(path, zmq.SUB, "iopub", subscribe=b"") as subscriber,
+        subscriber.get_monitor_socket(zmq.EVENT_DISCONNECTED) as disconnects,
+    ):
+        subscriber.recv_multipart()
+        with suspended(proxy_pid(path)):
+            for _ in range(18):
+                sandbox.run("print('x' * (20 << 20))")
+        assert disconnects.poll(TIMEOUT * 1000)
+    assert "fell too far behind" in (folder(sandbox) / "supervisor.log").read_text()
+    with Attached(path) as client:
+        assert client.run("1 + 1").text == "2"
 
 
 def test_a_result_of_150_mb_reaches_a_client_that_reads(sandbox, connection_file):

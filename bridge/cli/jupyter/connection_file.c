@@ -4,6 +4,7 @@
 #include "cli/jupyter/sockets.h"
 
 #include <glob.h>
+#include <poll.h>
 #include <sodium.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -21,7 +22,6 @@ static char *runtime_dir(void)
 
 static int lock_private_dir(const char *dir, error *err)
 {
-    mkdir(dir, 0700);
     AUTO_FD int fd = open(dir, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0) {
@@ -70,24 +70,43 @@ static char *stem_for(const char *dir, const sockets_target *target, bool is_tcp
     return xasprintf("%s/kernel-%s-%s", dir, hex, is_tcp ? "tcp" : "ipc");
 }
 
-static bool serve_at(const sockets_target *target, bool is_tcp, const char *stem, const char *path,
-                     error *err)
+/* The proxy may have given up the right to remove the files, so a process stays behind for that.
+ * It takes no byte from the proxy, which lasts only while this connection is held. */
+static bool clean_up_after(int proxy, const char *dir, error *err)
+{
+    enum { PROXY_FD = 3 };
+    pid_t child = fork();
+    if (child != 0)
+        return child > 0 || error_errno(err, errno, "start a process to keep the connection file");
+    setsid();
+    process_reset_signals();
+    if (chdir("/") == 0 && process_place_fds((int[]){-1, -1, -1, proxy}, PROXY_FD + 1)) {
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){PROXY_FD, .events = POLLRDHUP}, 1, -1));
+        if (lock_private_dir(dir, NULL) >= 0)
+            remove_dead_files(dir);
+    }
+    _exit(0);
+}
+
+static bool serve_at(const sockets_target *target, bool is_tcp, const char *dir, const char *stem,
+                     const char *path, error *err)
 {
     connection_info info;
     connection_init(&info, is_tcp ? TRANSPORT_TCP : TRANSPORT_IPC, is_tcp ? "127.0.0.1" : stem);
     if (is_tcp)
         memset(info.ports, 0, sizeof info.ports);
     AUTO_FD_LIST fd_list listeners = {0};
-    AUTO_FD int supervisor = sockets_listen(&info, &listeners, err)
-                                 ? sockets_hand_over(target, &info, &listeners, NULL, err)
-                                 : -1;
-    if (supervisor < 0) {
+    AUTO_FD int proxy = sockets_listen(&info, &listeners, err)
+                            ? sockets_hand_over(target, &info, &listeners, NULL, err)
+                            : -1;
+    if (proxy < 0) {
         sockets_unlink(&info);
         return false;
     }
     AUTO_BUFFER buffer file = {0};
     connection_format(&info, &file);
-    return file_write(AT_FDCWD, path, buffer_span(&file), 0600, err);
+    return file_write(AT_FDCWD, path, buffer_span(&file), 0600, err) &&
+           clean_up_after(proxy, dir, err);
 }
 
 static int run_connection_file(const cli_args *args, error *err)
@@ -95,7 +114,10 @@ static int run_connection_file(const cli_args *args, error *err)
     AUTO_CLIENT client *c = client_open(args, err);
     AUTO_JSON json_t *sandbox = c ? client_connect(c, cli_operand(args, 0), err) : NULL;
     AUTO_FREE char *dir = runtime_dir();
-    AUTO_FD int lock = sandbox ? lock_private_dir(dir, err) : -1;
+    if (!sandbox)
+        return CLI_FAILED;
+    mkdir(dir, 0700);
+    AUTO_FD int lock = lock_private_dir(dir, err);
     if (lock < 0)
         return CLI_FAILED;
     remove_dead_files(dir);
@@ -103,7 +125,7 @@ static int run_connection_file(const cli_args *args, error *err)
     sockets_target target = {c, sandbox, .context = cli_operand(args, 1) ?: "python"};
     AUTO_FREE char *stem = stem_for(dir, &target, cli_flag(args, "tcp"));
     AUTO_FREE char *path = xasprintf("%s.json", stem);
-    if (access(path, F_OK) != 0 && !serve_at(&target, cli_flag(args, "tcp"), stem, path, err))
+    if (access(path, F_OK) != 0 && !serve_at(&target, cli_flag(args, "tcp"), dir, stem, path, err))
         return CLI_FAILED;
     puts(path);
     return CLI_OK;

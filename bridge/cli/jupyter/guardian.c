@@ -37,24 +37,23 @@ static int accept_launcher(int wait_ms)
     return -1;
 }
 
-static ending hear_supervisor(int supervisor, error *err)
+static ending hear_proxy(int proxy, error *err)
 {
-    AUTO_JSON json_t *shutdown =
-        frame_receive_json(supervisor, GUARDIAN_MAX_FRAME_BYTES, NULL, err);
+    AUTO_JSON json_t *shutdown = frame_receive_json(proxy, GUARDIAN_MAX_FRAME_BYTES, NULL, err);
     if (shutdown)
         return json_is_true(json_object_get(shutdown, "restart")) ? ENDED_RESTART : ENDED_SHUTDOWN;
     error_set(err, ERR_UNAVAILABLE, "the sandbox was killed or hibernated, or the context deleted");
     return ENDED_SANDBOX_STOPPED;
 }
 
-static ending await_ending(const tenancy *t, int launcher, int supervisor, error *err)
+static ending await_ending(const tenancy *t, int launcher, int proxy, error *err)
 {
-    struct pollfd both[] = {{supervisor, .events = POLLIN}, {launcher, .events = POLLIN}};
+    struct pollfd both[] = {{proxy, .events = POLLIN}, {launcher, .events = POLLIN}};
     AUTO_FRAME frame f = {0};
     for (;;) {
         TEMP_FAILURE_RETRY(poll(both, ARRAY_LEN(both), -1));
         if (both[0].revents)
-            return hear_supervisor(supervisor, err);
+            return hear_proxy(proxy, err);
         if (!frame_receive(launcher, GUARDIAN_MAX_FRAME_BYTES, &f, err))
             return ENDED_LAUNCHER_KILLED;
         if (f.kind == FRAME_END)
@@ -70,8 +69,8 @@ static ending serve_launcher(tenancy *t, int launcher, error *err)
     if (!frame_receive(launcher, GUARDIAN_MAX_FRAME_BYTES, &f, err) ||
         !connection_parse(f.payload, &info, err))
         return ENDED_NOT_STARTED;
-    AUTO_FD int supervisor = tenancy_serve(t, &info, err);
-    ending end = supervisor < 0 ? ENDED_NOT_STARTED : await_ending(t, launcher, supervisor, err);
+    AUTO_FD int proxy = tenancy_serve(t, &info, err);
+    ending end = proxy < 0 ? ENDED_NOT_STARTED : await_ending(t, launcher, proxy, err);
     sockets_unlink(&info);
     /* The variables of a joined context are others' too, and go only on request. */
     t->owes_restart |=

@@ -1,5 +1,4 @@
-/* Makes the five sockets that ZeroMQ clients connect to, and gives them to a sandbox's supervisor,
- * which serves them from then on. See supervisor/jupyter/protocol.h. */
+/* Makes the five sockets that ZeroMQ clients connect to, and has them served. */
 #pragma once
 
 #include "cli/client.h"
@@ -22,7 +21,7 @@ typedef struct {
     bool held;
 } sockets_target;
 
-/* Returns the connection to the supervisor, or -1. Unless it is NULL, *context_id gets a new
- * string. */
+/* Starts cellbridge-zeromq on the listeners, and returns the connection to it that
+ * zeromq/protocol.h describes, or -1. Unless it is NULL, *context_id gets a new string. */
 int sockets_hand_over(const sockets_target *target, const connection_info *info,
                       const fd_list *listeners, char **context_id, error *err);

@@ -7,7 +7,7 @@
 enum {
     /* The largest message fits, and so does all that the log keeps of one cell. */
     BACKLOG_MAX_BYTES = MESSAGE_MAX_BYTES + 64 * 1024 * 1024,
-    /* Once several clients are behind, before their sum would cost the sandbox its processes. */
+    /* Once several clients are behind, before their sum reaches the limit of the process. */
     BACKLOG_CROWDED_BYTES = 128 * 1024 * 1024,
     BACKLOG_CROWDED_HEAP_BYTES = 1024 * 1024 * 1024,
 };
