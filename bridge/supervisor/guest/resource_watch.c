@@ -7,7 +7,6 @@
 #include "base/process.h"
 #include "base/shrinkage.h"
 #include "sandbox/disk_bar.h"
-#include "supervisor/guest/visitors.h"
 
 #include <signal.h>
 #include <sys/param.h>
@@ -56,7 +55,6 @@ struct resource_watch {
     countdown tick;
     int64_t idle_from_ms;
     bool is_idle;
-    size_t open_ports;
     uint64_t cpu_ns;
     size_t running_cells;
     int64_t next_police_ms;
@@ -232,7 +230,7 @@ static void watch_disk(resource_watch *w)
  * is gone. */
 static void watch_own_memory(resource_watch *w)
 {
-    if (alloc_bytes_in_use() > MAX_OWN_BYTES && !visitors_drop_heavy())
+    if (alloc_bytes_in_use() > MAX_OWN_BYTES)
         kill_all(w, VERDICT_FLOOD, "supervisor_memory");
 }
 
@@ -241,8 +239,7 @@ static int64_t tick_delay_ms(const resource_watch *w)
 {
     int64_t host_lasts_ms = (int64_t)(w->host_room_bytes / FAST_WRITER_BYTES_PER_MS);
     if (w->is_idle)
-        return w->open_ports > 0 ? TICK_MS
-                                 : MAX(SHORTEST_IDLE_TICK_MS, MIN(host_lasts_ms, IDLE_TICK_MS));
+        return MAX(SHORTEST_IDLE_TICK_MS, MIN(host_lasts_ms, IDLE_TICK_MS));
     /* A first measurement so soon would compete with the waking sandbox's first cell. */
     if (!w->has_measured && w->kill_above_bytes == 0)
         return TICK_MS;
@@ -296,8 +293,6 @@ static void on_tick(void *owner)
     note_host_disk(w);
     if (host_has_lost_much(w) || !w->is_idle || w->host_is_short || w->standing == STANDING_BARRED)
         look(w);
-    else if (w->open_ports > 0)
-        watch_own_memory(w);
     schedule_tick(w);
 }
 
@@ -341,17 +336,6 @@ void resource_watch_begin_cell(resource_watch *w)
 void resource_watch_end_cell(resource_watch *w)
 {
     w->running_cells--;
-}
-
-void resource_watch_open_port(resource_watch *w)
-{
-    w->open_ports++;
-    resource_watch_wake(w);
-}
-
-void resource_watch_close_port(resource_watch *w)
-{
-    w->open_ports--;
 }
 
 size_t resource_watch_running_cells(const resource_watch *w)

@@ -22,10 +22,6 @@ void resource_watch_begin_cell(resource_watch *w);
 void resource_watch_end_cell(resource_watch *w);
 size_t resource_watch_running_cells(const resource_watch *w);
 
-/* Between the two, strangers can reach libzmq over the host's TCP. Calls nest. */
-void resource_watch_open_port(resource_watch *w);
-void resource_watch_close_port(resource_watch *w);
-
 typedef enum { VERDICT_NONE, VERDICT_DISK_LIMIT, VERDICT_HOST_DISK, VERDICT_FLOOD } watch_verdict;
 
 /* Why the sandbox's processes have just been killed, if they have. */
