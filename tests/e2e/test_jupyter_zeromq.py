@@ -261,7 +261,7 @@ def test_a_proxy_that_falls_behind_disconnects_its_subscribers_and_goes_on(
 ):
     path = connection_file(sandbox)
     with (
-        raw_socket(path, zmq.SUB, "iopub", subscribe=b"") as subscriber,
+        raw_socket(path, zmq.SUB, "iopub", rcvhwm=0, subscribe=b"") as subscriber,
         subscriber.get_monitor_socket(zmq.EVENT_DISCONNECTED) as disconnects,
     ):
         subscriber.recv_multipart()
