@@ -109,7 +109,7 @@ def test_the_kernel_ends_with_the_jupyter_that_started_it(installed, bridge, tmp
         "kept = m.start_new_kernel(kernel_name='cellbridge-python')\n"
         "print('started', flush=True); os._exit(0)"
     )
-    # The output ends only once the launcher and its guardian have gone too.
+    # The output ends only once the launcher and its provisioner have gone too.
     env = os.environ | {"TMPDIR": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=100, env=env)
     assert done.stdout == b"started\n" and bridge.sandbox_ids() <= before

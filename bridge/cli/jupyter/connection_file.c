@@ -1,6 +1,7 @@
 /* `cellbridge connection-file`: lets ZeroMQ clients attach to a live context. */
 #include "base/alloc.h"
 #include "base/file.h"
+#include "cli/jupyter/proxy.h"
 #include "cli/jupyter/sockets.h"
 
 #include <glob.h>
@@ -59,7 +60,7 @@ static void remove_dead_files(const char *dir)
 }
 
 /* The same request gives the same name, so that asking again disturbs no client. */
-static char *stem_for(const char *dir, const sockets_target *target, bool is_tcp)
+static char *stem_for(const char *dir, const proxy_target *target, bool is_tcp)
 {
     AUTO_FREE char *request =
         xasprintf("%s %s", json_get_string(target->sandbox, "sandboxID"), target->context);
@@ -88,7 +89,7 @@ static bool clean_up_after(int proxy, const char *dir, error *err)
     _exit(0);
 }
 
-static bool serve_at(const sockets_target *target, bool is_tcp, const char *dir, const char *stem,
+static bool serve_at(const proxy_target *target, bool is_tcp, const char *dir, const char *stem,
                      const char *path, error *err)
 {
     connection_info info;
@@ -97,7 +98,7 @@ static bool serve_at(const sockets_target *target, bool is_tcp, const char *dir,
         memset(info.ports, 0, sizeof info.ports);
     AUTO_FD_LIST fd_list listeners = {0};
     AUTO_FD int proxy = sockets_listen(&info, &listeners, err)
-                            ? sockets_hand_over(target, &info, &listeners, NULL, err)
+                            ? proxy_launch(target, &info, &listeners, NULL, err)
                             : -1;
     if (proxy < 0) {
         sockets_unlink(&info);
@@ -122,7 +123,7 @@ static int run_connection_file(const cli_args *args, error *err)
         return CLI_FAILED;
     remove_dead_files(dir);
 
-    sockets_target target = {c, sandbox, .context = cli_operand(args, 1) ?: "python"};
+    proxy_target target = {c, sandbox, .context = cli_operand(args, 1) ?: "python"};
     AUTO_FREE char *stem = stem_for(dir, &target, cli_flag(args, "tcp"));
     AUTO_FREE char *path = xasprintf("%s.json", stem);
     if (access(path, F_OK) != 0 && !serve_at(&target, cli_flag(args, "tcp"), dir, stem, path, err))

@@ -2,7 +2,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/paths.h"
-#include "cli/jupyter/tenancy.h"
+#include "cli/jupyter/kernel_sandbox.h"
 #include "sandbox/template/languages.h"
 
 #include <ctype.h>
@@ -74,7 +74,7 @@ static void pass_on(json_t *argv, const cli_args *args, const cli_option *option
 
 static json_t *launcher_argv(const cli_args *args, const char *language, const json_t *offer)
 {
-    static const cli_option passed_on[] = {TENANCY_OPTIONS};
+    static const cli_option passed_on[] = {KERNEL_SANDBOX_OPTIONS};
     AUTO_FREE char *program = paths_executable();
     json_t *argv = json_pack("[o, s]", json_from_text(span_of(program)), "kernel");
     add_option(argv, "language", language);
@@ -137,7 +137,7 @@ static const cli_option options[] = {
     {"prefix", "DIR", .help = "install beneath DIR/share/jupyter [for this user]"},
     {"name", "NAME", .help = "call the kernelspecs NAME-LANGUAGE [cellbridge]"},
     {"language", "NAME", .help = "only this language [all; with --sandbox, python]"},
-    TENANCY_OPTIONS,
+    KERNEL_SANDBOX_OPTIONS,
     {0},
 };
 

@@ -1,14 +1,14 @@
 /* `cellbridge kernel`: what an installed kernelspec runs. No message passes through it: it is the
- * process that Jupyter watches and signals. See guardian.h. */
+ * process that Jupyter watches and signals. See provisioner.h. */
 #include "base/file.h"
-#include "cli/jupyter/guardian.h"
-#include "cli/jupyter/tenancy.h"
+#include "cli/jupyter/kernel_sandbox.h"
+#include "cli/jupyter/provisioner.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 
-enum { GUARDIAN, SIGNALS, PARENT, WATCHED_COUNT };
+enum { PROVISIONER, SIGNALS, PARENT, WATCHED_COUNT };
 
 static int watch_signals(void)
 {
@@ -28,21 +28,23 @@ static int watch_parent(void)
     return pid ? process_open((pid_t)strtol(pid, NULL, 10)) : -1;
 }
 
-static bool stand_in(int guardian, int signals, error *err)
+static bool stand_in(int provisioner, int signals, error *err)
 {
     AUTO_FD int parent = watch_parent();
-    struct pollfd watched[WATCHED_COUNT] = {[GUARDIAN] = {guardian, .events = POLLIN},
+    struct pollfd watched[WATCHED_COUNT] = {[PROVISIONER] = {provisioner, .events = POLLIN},
                                             [SIGNALS] = {signals, .events = POLLIN},
                                             [PARENT] = {parent, .events = POLLIN}};
-    while (TEMP_FAILURE_RETRY(poll(watched, WATCHED_COUNT, -1)) > 0 && !watched[GUARDIAN].revents) {
+    while (TEMP_FAILURE_RETRY(poll(watched, WATCHED_COUNT, -1)) > 0 &&
+           !watched[PROVISIONER].revents) {
         struct signalfd_siginfo caught;
         bool interrupts = watched[SIGNALS].revents && read(signals, &caught, sizeof caught) > 0 &&
                           caught.ssi_signo == SIGINT;
-        frame_send_json(guardian, interrupts ? FRAME_JSON : FRAME_END, NULL, NULL, NULL);
+        frame_send_json(provisioner, interrupts ? FRAME_JSON : FRAME_END, NULL, NULL, NULL);
         if (!interrupts)
             break;
     }
-    AUTO_JSON json_t *farewell = frame_receive_json(guardian, GUARDIAN_MAX_FRAME_BYTES, NULL, err);
+    AUTO_JSON json_t *farewell =
+        frame_receive_json(provisioner, PROVISIONER_MAX_FRAME_BYTES, NULL, err);
     return farewell != NULL;
 }
 
@@ -54,22 +56,22 @@ static int run_launcher(const cli_args *args, error *err)
     const char *path = cli_operand(args, 0);
     AUTO_BUFFER buffer file = {0};
     connection_info info;
-    if (!file_read(AT_FDCWD, path, GUARDIAN_MAX_FRAME_BYTES, &file, err))
+    if (!file_read(AT_FDCWD, path, PROVISIONER_MAX_FRAME_BYTES, &file, err))
         return CLI_FAILED;
     if (!connection_parse(buffer_span(&file), &info, err)) {
         error_wrap(err, "%s", path);
         return CLI_FAILED;
     }
-    AUTO_FD int guardian = guardian_connect(args, path, &info, err);
-    bool ended_well = guardian >= 0 &&
-                      frame_send(guardian, FRAME_JSON, buffer_span(&file), NULL, err) &&
-                      stand_in(guardian, signals, err);
+    AUTO_FD int provisioner = provisioner_connect(args, path, &info, err);
+    bool ended_well = provisioner >= 0 &&
+                      frame_send(provisioner, FRAME_JSON, buffer_span(&file), NULL, err) &&
+                      stand_in(provisioner, signals, err);
     return ended_well ? CLI_OK : CLI_FAILED;
 }
 
 static const cli_option options[] = {
     {"language", "NAME", .help = "the kernel's language [python]"},
-    TENANCY_OPTIONS,
+    KERNEL_SANDBOX_OPTIONS,
     {0},
 };
 

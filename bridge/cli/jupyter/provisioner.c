@@ -1,7 +1,7 @@
-#include "cli/jupyter/guardian.h"
+#include "cli/jupyter/provisioner.h"
 
 #include "base/alloc.h"
-#include "cli/jupyter/tenancy.h"
+#include "cli/jupyter/kernel_sandbox.h"
 #include "ipc/abstract_socket.h"
 
 #include <poll.h>
@@ -39,14 +39,14 @@ static int accept_launcher(int wait_ms)
 
 static ending hear_proxy(int proxy, error *err)
 {
-    AUTO_JSON json_t *shutdown = frame_receive_json(proxy, GUARDIAN_MAX_FRAME_BYTES, NULL, err);
+    AUTO_JSON json_t *shutdown = frame_receive_json(proxy, PROVISIONER_MAX_FRAME_BYTES, NULL, err);
     if (shutdown)
         return json_is_true(json_object_get(shutdown, "restart")) ? ENDED_RESTART : ENDED_SHUTDOWN;
     error_set(err, ERR_UNAVAILABLE, "the sandbox was killed or hibernated, or the context deleted");
     return ENDED_SANDBOX_STOPPED;
 }
 
-static ending await_ending(const tenancy *t, int launcher, int proxy, error *err)
+static ending await_ending(const kernel_sandbox *k, int launcher, int proxy, error *err)
 {
     struct pollfd both[] = {{proxy, .events = POLLIN}, {launcher, .events = POLLIN}};
     AUTO_FRAME frame f = {0};
@@ -54,33 +54,33 @@ static ending await_ending(const tenancy *t, int launcher, int proxy, error *err
         TEMP_FAILURE_RETRY(poll(both, ARRAY_LEN(both), -1));
         if (both[0].revents)
             return hear_proxy(proxy, err);
-        if (!frame_receive(launcher, GUARDIAN_MAX_FRAME_BYTES, &f, err))
+        if (!frame_receive(launcher, PROVISIONER_MAX_FRAME_BYTES, &f, err))
             return ENDED_LAUNCHER_KILLED;
         if (f.kind == FRAME_END)
             return ENDED_SHUTDOWN;
-        tenancy_interrupt(t);
+        kernel_sandbox_interrupt(k);
     }
 }
 
-static ending serve_launcher(tenancy *t, int launcher, error *err)
+static ending serve_launcher(kernel_sandbox *k, int launcher, error *err)
 {
     AUTO_FRAME frame f = {0};
     connection_info info;
-    if (!frame_receive(launcher, GUARDIAN_MAX_FRAME_BYTES, &f, err) ||
+    if (!frame_receive(launcher, PROVISIONER_MAX_FRAME_BYTES, &f, err) ||
         !connection_parse(f.payload, &info, err))
         return ENDED_NOT_STARTED;
-    AUTO_FD int proxy = tenancy_serve(t, &info, err);
-    ending end = proxy < 0 ? ENDED_NOT_STARTED : await_ending(t, launcher, proxy, err);
+    AUTO_FD int proxy = kernel_sandbox_serve(k, &info, err);
+    ending end = proxy < 0 ? ENDED_NOT_STARTED : await_ending(k, launcher, proxy, err);
     sockets_unlink(&info);
     /* The variables of a joined context are others' too, and go only on request. */
-    t->owes_restart |=
-        end == ENDED_RESTART || (end == ENDED_LAUNCHER_KILLED && tenancy_is_owner(t));
+    k->owes_restart |=
+        end == ENDED_RESTART || (end == ENDED_LAUNCHER_KILLED && kernel_sandbox_is_owner(k));
     return end;
 }
 
-static void guard(const cli_args *args)
+static void provide(const cli_args *args)
 {
-    tenancy t = {.args = args};
+    kernel_sandbox k = {.args = args};
     ending end = ENDED_NOT_STARTED;
     AUTO_FD int launcher = -1;
     while (end != ENDED_SHUTDOWN) {
@@ -89,21 +89,21 @@ static void guard(const cli_args *args)
         if (launcher < 0)
             break;
         error err = {0};
-        end = serve_launcher(&t, launcher, &err);
+        end = serve_launcher(&k, launcher, &err);
         if (end == ENDED_RESTART)
             frame_send_json(launcher, FRAME_END, NULL, NULL, NULL);
         else if (end != ENDED_SHUTDOWN)
             frame_send_error(launcher, &err);
-        if (!t.sandbox)
+        if (!k.sandbox)
             break;
     }
     close(LISTENER_FD);
-    tenancy_end(&t);
+    kernel_sandbox_end(&k);
     if (end == ENDED_SHUTDOWN)
         frame_send_json(launcher, FRAME_END, NULL, NULL, NULL);
 }
 
-static bool start_guardian(const cli_args *args, int listener)
+static bool start_provisioner(const cli_args *args, int listener)
 {
     pid_t child = fork();
     if (child != 0)
@@ -112,12 +112,12 @@ static bool start_guardian(const cli_args *args, int listener)
     process_reset_signals();
     signal(SIGPIPE, SIG_IGN);
     if (process_place_fds((int[]){-1, -1, STDERR_FILENO, listener}, LISTENER_FD + 1))
-        guard(args);
+        provide(args);
     _exit(0);
 }
 
 /* A restart keeps both the file and its key. Without the key, nobody can take the name first. */
-static char *guardian_name(const char *path, const connection_info *info)
+static char *provisioner_name(const char *path, const connection_info *info)
 {
     AUTO_FREE char *identity = xasprintf("%u %s %s", geteuid(), info->key, path);
     uint8_t hash[crypto_generichash_BYTES_MIN];
@@ -126,19 +126,19 @@ static char *guardian_name(const char *path, const connection_info *info)
     return xasprintf("cellbridge-kernel-%s", sodium_bin2hex(hex, sizeof hex, hash, sizeof hash));
 }
 
-int guardian_connect(const cli_args *args, const char *path, const connection_info *info,
-                     error *err)
+int provisioner_connect(const cli_args *args, const char *path, const connection_info *info,
+                        error *err)
 {
-    AUTO_FREE char *name = guardian_name(path, info);
+    AUTO_FREE char *name = provisioner_name(path, info);
     AUTO_FD int listener = abstract_socket_listen(name, 0);
-    AUTO_FD int guardian = abstract_socket_connect(name, 0);
-    if (guardian < 0 || (listener >= 0 && !start_guardian(args, listener))) {
-        error_errno(err, errno, "start the kernel's guardian process");
+    AUTO_FD int provisioner = abstract_socket_connect(name, 0);
+    if (provisioner < 0 || (listener >= 0 && !start_provisioner(args, listener))) {
+        error_errno(err, errno, "start the kernel's provisioner process");
         return -1;
     }
-    if (!is_own_user(guardian)) {
+    if (!is_own_user(provisioner)) {
         error_set(err, ERR_DENIED, "another user's process holds the socket @%s", name);
         return -1;
     }
-    return TAKE_FD(guardian);
+    return TAKE_FD(provisioner);
 }

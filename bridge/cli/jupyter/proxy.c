@@ -1,5 +1,4 @@
-/* Gets a link to the context from the server, and starts cellbridge-zeromq on it. */
-#include "cli/jupyter/sockets.h"
+#include "cli/jupyter/proxy.h"
 
 #include "base/alloc.h"
 #include "base/id.h"
@@ -13,7 +12,7 @@
 #include <sys/wait.h>
 #include <uuid/uuid.h>
 
-static json_t *ask_for_link(const sockets_target *target, const char *name, const char *secret,
+static json_t *ask_for_link(const proxy_target *target, const char *name, const char *secret,
                             error *err)
 {
     AUTO_JSON json_t *request =
@@ -44,7 +43,7 @@ static int accept_link(int listener, const char *secret, error *err)
     }
 }
 
-static int open_link(const sockets_target *target, char **context_id, error *err)
+static int open_link(const proxy_target *target, char **context_id, error *err)
 {
     char name[ZEROMQ_NAME_DIGITS + 1], secret[ZEROMQ_SECRET_DIGITS + 1];
     id_random_hex(secret, sizeof secret);
@@ -84,7 +83,7 @@ static void become_proxy(int owner, int link, const fd_list *listeners)
 }
 
 /* It is nobody's child here, and has a session of its own, out of reach of the terminal. */
-static int start_proxy(const connection_info *info, int link, const fd_list *listeners, error *err)
+static int run_detached(const connection_info *info, int link, const fd_list *listeners, error *err)
 {
     AUTO_FD int ours = -1;
     AUTO_FD int theirs = -1;
@@ -108,9 +107,9 @@ static int start_proxy(const connection_info *info, int link, const fd_list *lis
     return ready ? TAKE_FD(ours) : -1;
 }
 
-int sockets_hand_over(const sockets_target *target, const connection_info *info,
-                      const fd_list *listeners, char **context_id, error *err)
+int proxy_launch(const proxy_target *target, const connection_info *info, const fd_list *listeners,
+                 char **context_id, error *err)
 {
     AUTO_FD int link = open_link(target, context_id, err);
-    return link < 0 ? -1 : start_proxy(info, link, listeners, err);
+    return link < 0 ? -1 : run_detached(info, link, listeners, err);
 }

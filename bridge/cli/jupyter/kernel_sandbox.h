@@ -3,12 +3,13 @@
 #pragma once
 
 #include "cli/baseline.h"
+#include "cli/jupyter/proxy.h"
 #include "cli/jupyter/sockets.h"
 #include "cli/new_sandbox.h"
 
-/* Rows for the options that a tenancy reads. */
+/* Rows for the options that it reads. */
 /* clang-format off */
-#define TENANCY_OPTIONS                                                                            \
+#define KERNEL_SANDBOX_OPTIONS                                                                            \
     {"upload", "PATTERN", .letter = 'u', .repeats = true,                                          \
      .help = "at each start, copy in the files and folders that match, from the notebook's folder"}, \
     {"download", "PATH", .letter = 'd', .repeats = true,                                           \
@@ -25,17 +26,17 @@ typedef struct {
     char *context_id;
     baseline *baseline;
     int64_t uploaded_at_ns;
-    bool owes_restart; /* the next tenancy_serve first clears the variables */
-} tenancy;
+    bool owes_restart; /* the next kernel_sandbox_serve first clears the variables */
+} kernel_sandbox;
 
 /* Makes or wakes the sandbox, uploads, and serves the context at `info`. Returns the connection to
- * the supervisor, which holds the sockets open, or -1. */
-int tenancy_serve(tenancy *t, connection_info *info, error *err);
+ * the proxy, which holds the sockets open, or -1. */
+int kernel_sandbox_serve(kernel_sandbox *k, connection_info *info, error *err);
 
-void tenancy_interrupt(const tenancy *t);
+void kernel_sandbox_interrupt(const kernel_sandbox *k);
 
 /* Whether the sandbox was made for this kernel. */
-bool tenancy_is_owner(const tenancy *t);
+bool kernel_sandbox_is_owner(const kernel_sandbox *k);
 
 /* Downloads, then deletes what it made, unless that would lose a file that was asked for. */
-void tenancy_end(tenancy *t);
+void kernel_sandbox_end(kernel_sandbox *k);
