@@ -61,6 +61,16 @@ static bool show_result(cell_printer *printer, span event, error *err)
     return true;
 }
 
+static void show_ending(const cell_printer *printer, span event)
+{
+    AUTO_BUFFER buffer notice = {0};
+    AUTO_BUFFER buffer files = {0};
+    if (event_string(event, "notice", &notice))
+        terminal_say("Before this cell: %s", buffer_string(&notice));
+    if (printer->warns_of_files && event_changed_files(event, MAX_FILES_NAMED, &files))
+        terminal_say("The cell wrote %s. To keep a file, use --download.", buffer_string(&files));
+}
+
 bool cell_printer_show(void *data, span event, error *err)
 {
     cell_printer *printer = data;
@@ -75,8 +85,8 @@ bool cell_printer_show(void *data, span event, error *err)
         return show_result(printer, event, err);
     } else if (json_slice_is(type, "error") && event_error_text(event, &text)) {
         print_line(stderr, buffer_span(&text));
-    } else if (printer->warns_of_files && event_changed_files(event, MAX_FILES_NAMED, &text)) {
-        terminal_say("The cell wrote %s. To keep a file, use --download.", buffer_string(&text));
+    } else if (json_slice_is(type, "end_of_execution")) {
+        show_ending(printer, event);
     }
     return true;
 }

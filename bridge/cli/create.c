@@ -1,6 +1,7 @@
 /* `cellbridge create` and `fork`: the two ways to get a sandbox that lasts. */
 #include "base/json.h"
 #include "cli/new_sandbox.h"
+#include "cli/not_kept.h"
 #include "cli/terminal.h"
 #include "cli/units.h"
 
@@ -76,6 +77,7 @@ static int run_fork(const cli_args *args, error *err)
         c ? client_call_sandbox(c, "POST", cli_operand(args, 0), "/fork", request, err) : NULL;
     if (!forks)
         return CLI_FAILED;
+    not_kept_report(cli_operand(args, 0), json_array_get(forks, 0));
     if (cli_flag(args, "json"))
         cli_print_json(forks);
 

@@ -1,6 +1,7 @@
 /* `cellbridge kill`, `pause`, `resume` and `hibernate`: one request for each sandbox named. */
 #include "base/json.h"
 #include "cli/client.h"
+#include "cli/not_kept.h"
 #include "cli/terminal.h"
 
 typedef struct {
@@ -9,17 +10,6 @@ typedef struct {
     const char *suffix;
     bool wakes;
 } change;
-
-static void report_losses(const char *id, const json_t *reply)
-{
-    size_t index;
-    json_t *loss;
-    json_array_foreach (json_object_get(reply, "notKept"), index, loss) {
-        const char *name = json_get_string(loss, "name");
-        terminal_say("%s: not kept: %s%s%s", id, name ? name : "", name ? ": " : "",
-                     json_get_string(loss, "reason"));
-    }
-}
 
 static json_t *request_change(client *c, const change *how, const char *id, error *err)
 {
@@ -39,7 +29,7 @@ static int change_each(const cli_args *args, change how, json_t *replies, error 
         error failure = {0};
         AUTO_JSON json_t *reply = request_change(c, &how, id, &failure);
         if (reply) {
-            report_losses(id, reply);
+            not_kept_report(id, reply);
             json_object_set(replies, id, reply);
         } else {
             terminal_say("cellbridge %s: %s", how.command, failure.message);

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "cli/client.h"
+#include "cli/not_kept.h"
 #include "cli/table.h"
 
 static int run_create(const cli_args *args, error *err)
@@ -14,6 +15,7 @@ static int run_create(const cli_args *args, error *err)
         c ? client_call_sandbox(c, "POST", cli_operand(args, 0), "/snapshots", request, err) : NULL;
     if (!snapshot)
         return CLI_FAILED;
+    not_kept_report(cli_operand(args, 0), snapshot);
     if (cli_flag(args, "json"))
         cli_print_json(snapshot);
     else

@@ -19,18 +19,24 @@ function resume(id) {
   return call("POST", `/sandboxes/${id}/connect`, { json: { keepDeadline: true } });
 }
 
+function nameLosses(notKept) {
+  const names = notKept.slice(0, MAX_LOSSES_NAMED).map((loss) => loss.name ?? loss.reason);
+  if (notKept.length > names.length) names.push("and more");
+  return names.join(", ");
+}
+
 async function hibernate(id) {
   const { notKept } = await call("POST", `/sandboxes/${id}/hibernate`, { json: {} });
   if (notKept.length === 0) return;
-  const names = notKept.slice(0, MAX_LOSSES_NAMED).map((loss) => loss.name ?? loss.reason);
-  if (notKept.length > names.length) names.push(`${notKept.length - names.length} more`);
-  notify(`Hibernated, but could not keep: ${names.join(", ")}`, { failed: true });
+  notify(`Hibernated, but could not keep: ${nameLosses(notKept)}`, { failed: true });
 }
 
 async function fork(id) {
   const [copy] = await call("POST", `/sandboxes/${id}/fork`, { json: { timeout: 0, count: 1 } });
   if (copy.error) throw new Error(copy.error.message);
-  notify(`Forked as ${shortId(copy.sandbox.sandboxID)}`);
+  const forked = `Forked as ${shortId(copy.sandbox.sandboxID)}`;
+  if (copy.notKept.length === 0) notify(forked);
+  else notify(`${forked}, but could not keep: ${nameLosses(copy.notKept)}`, { failed: true });
 }
 
 async function kill(id) {

@@ -45,7 +45,8 @@ export class Outputs {
       case "error":
         return this.#append(traceback(event));
       case "end_of_execution":
-        if (VARIABLE_FATES[event.variables]) this.note(VARIABLE_FATES[event.variables]);
+        if (event.notice) this.note(`Before this cell: ${event.notice}`);
+        else if (VARIABLE_FATES[event.variables]) this.note(VARIABLE_FATES[event.variables]);
     }
   }
 

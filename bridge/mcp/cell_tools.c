@@ -28,10 +28,16 @@ static void add_ending(transcript *output, span event)
     AUTO_BUFFER buffer files = {0};
     if (event_changed_files(event, MAX_FILES_NAMED, &files))
         transcript_note(output, "[files written: %s]", buffer_string(&files));
+    AUTO_BUFFER buffer notice = {0};
+    buffer_add_text(&notice, "[Before this cell: ");
+    bool has_notice = event_string(event, "notice", &notice);
+    buffer_add_text(&notice, "]");
     json_slice variables = json_scan_member(event, "variables");
-    if (json_slice_is(variables, "lost"))
+    if (has_notice)
+        transcript_add_line(output, buffer_span(&notice));
+    else if (json_slice_is(variables, "lost"))
         transcript_note(output, "[all variables were lost]");
-    if (json_slice_is(variables, "restored"))
+    else if (json_slice_is(variables, "restored"))
         transcript_note(output, "[variables went back to after cell %" PRId64 "]",
                         json_slice_integer(json_scan_member(event, "restored_to"), 0));
 }

@@ -1,9 +1,10 @@
 #include "sandbox/capacity.h"
 
-#include "base/file.h"
+#include "sandbox/headroom.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
 enum {
     DEFAULT_CPU_COUNT = 4,
@@ -12,47 +13,80 @@ enum {
     DEFAULT_DISK_MB = 10 * 1024,
     /* Limits overcommit: an idle sandbox needs about this much. */
     MEMORY_PER_PLACE_MB = 8,
-    MIN_AVAILABLE_MB = 128,
+    /* Its watch, a spare connection, and a share for the requests under way. */
+    DESCRIPTORS_PER_PLACE = 3,
+    OWN_DESCRIPTORS = 256,
+    THREADS_PER_PLACE = 24,
+    /* One place in this many is kept free of parked sandboxes. */
+    SPARE_PLACE_SHARE = 20,
 };
+
+/* With less than `least` free the host is full. It is short well before that: below an eighth of
+ * the whole, held between the other two. */
+typedef struct {
+    const char *name;
+    headroom (*read)(void);
+    uint64_t least;
+    uint64_t smallest_reserve;
+    uint64_t largest_reserve;
+} resource;
+
+static const resource resources[] = {
+    {"memory", headroom_of_memory, 128 * MIB, 256 * MIB, 8 * GIB},
+    {"processes", headroom_of_processes, 64, 128, 8192},
+};
+
+static uint64_t soft_limit(int which)
+{
+    struct rlimit limit;
+    return getrlimit(which, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
+}
 
 uint32_t capacity_places(const registry_config *config)
 {
-    if (config->max_sandboxes > 0)
-        return config->max_sandboxes;
-    return (uint32_t)(config->host.memory_bytes / MIB / MEMORY_PER_PLACE_MB);
+    uint64_t places =
+        config->max_sandboxes ?: config->host.memory_bytes / MIB / MEMORY_PER_PLACE_MB;
+    uint64_t descriptors = MAX(soft_limit(RLIMIT_NOFILE), OWN_DESCRIPTORS) - OWN_DESCRIPTORS;
+    places = MIN(places, descriptors / DESCRIPTORS_PER_PLACE);
+    /* Only an ordinary user's sandboxes all count against the bridge's own limit. */
+    if (!identity_has_slots())
+        places = MIN(places, soft_limit(RLIMIT_NPROC) / THREADS_PER_PLACE);
+    return (uint32_t)MAX(places, 1);
 }
 
-static bool memory_is_short(void)
+bool capacity_check_room(const registry *r, error *err)
 {
-    static const char label[] = "MemAvailable:";
-    AUTO_BUFFER buffer text = {0};
-    if (!file_read(AT_FDCWD, "/proc/meminfo", 64 * KIB, &text, NULL))
-        return false;
-    const char *line = strstr(buffer_string(&text), label);
-    return line && strtoull(line + strlen(label), NULL, 10) < MIN_AVAILABLE_MB * KIB;
-}
-
-bool capacity_admit(sandbox *s, error *err)
-{
-    registry_counts *counts = &s->registry->counts;
-    if (s->holds_place)
-        return true;
-    if (counts->places_taken >= counts->places) {
-        error_format(err, ERR_BUSY,
-                     "the host is full: %" PRIu32 " sandboxes are running or paused, which is the "
-                     "limit (serve --max-sandboxes); kill or hibernate some",
-                     counts->places_taken);
-    } else if (memory_is_short()) {
-        error_format(err, ERR_BUSY,
-                     "the host is full: under %d MiB of memory is available; kill or hibernate "
-                     "some sandboxes",
-                     MIN_AVAILABLE_MB);
-    } else {
-        capacity_occupy(s);
-        return true;
+    if (r->counts.places_taken >= r->counts.places)
+        return error_set(err, ERR_BUSY,
+                         "the host is full: %" PRIu32 " sandboxes are running or paused, which is "
+                         "the limit (serve --max-sandboxes, and ulimit -n and -u); kill or "
+                         "hibernate some",
+                         r->counts.places_taken);
+    for (const resource *each = resources; each < resources + ARRAY_LEN(resources); each++) {
+        headroom room = each->read();
+        if (room.free < MIN(each->least, room.total / 4))
+            return error_set(err, ERR_BUSY,
+                             "the host is full: it is out of %s; kill or hibernate some sandboxes",
+                             each->name);
     }
-    counts->refused_as_full++;
-    return false;
+    return true;
+}
+
+const char *capacity_shortage(const registry *r, uint32_t waiting, uint32_t *to_free)
+{
+    uint32_t places = r->counts.places;
+    uint32_t needed = r->counts.places_taken + waiting + places / SPARE_PLACE_SHARE;
+    *to_free = needed > places ? needed - places : 0;
+    for (const resource *each = resources; each < resources + ARRAY_LEN(resources); each++) {
+        headroom room = each->read();
+        uint64_t reserve = MIN(MAX(room.total / 8, each->smallest_reserve), each->largest_reserve);
+        if (room.free < MIN(reserve, room.total / 2)) {
+            /* What one sandbox frees is known only afterwards. */
+            *to_free = MAX(*to_free, 1 + waiting);
+            return each->name;
+        }
+    }
+    return *to_free > 0 ? "places for sandboxes" : NULL;
 }
 
 void capacity_occupy(sandbox *s)

@@ -5,9 +5,14 @@
 
 uint32_t capacity_places(const registry_config *config);
 
-/* Takes a place, unless the sandbox has one. ERR_BUSY if the host is full. */
-MUST_CHECK bool capacity_admit(sandbox *s, error *err);
-/* Takes a place whether or not one is free, for processes that exist already. */
+/* ERR_BUSY if the host is full: of places, memory or processes. */
+MUST_CHECK bool capacity_check_room(const registry *r, error *err);
+
+/* What the host is running short of, or NULL. *to_free is how many sandboxes should give up their
+ * processes now, given that so many are waiting for a place. */
+const char *capacity_shortage(const registry *r, uint32_t waiting, uint32_t *to_free);
+
+/* Takes a place whether or not one is free. shortage.h has the way to ask for one. */
 void capacity_occupy(sandbox *s);
 void capacity_leave(sandbox *s);
 

@@ -8,6 +8,7 @@
 #include "sandbox/folder.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/record.h"
+#include "sandbox/shortage.h"
 #include "sandbox/snapshot_private.h"
 #include "sandbox/supervision.h"
 #include "sandbox/worker.h"
@@ -44,7 +45,7 @@ sandbox *creation_reserve(registry *r, pooled_realm *realm, const char *origin,
     s->settings.env = shared_or_empty(settings->env);
     s->settings.network = shared_or_empty(settings->network);
     capacity_complete_limits(r->config, sandbox_template(s), &s->settings.limits);
-    if (capacity_admit(s, err) && capacity_take_slot(s, err))
+    if (shortage_admit(s, err) && capacity_take_slot(s, err))
         return s;
     sandbox_unref(s);
     return NULL;
@@ -126,9 +127,11 @@ static void start(const operation_plan *plan, creation details, int64_t timeout_
 }
 
 /* The launch overlaps the wait for the disk. A copy is whole on disk before a record names it. */
-static const operation_plan start_empty = {.steps = {make_folder, launch_and_save}};
-static const operation_plan start_from_snapshot = {.steps = {make_folder, launch_and_sync, save}};
-static const operation_plan start_copied = {.steps = {launch_and_sync, save}};
+static const operation_plan start_empty = {
+    .steps = {shortage_await_place, make_folder, launch_and_save}};
+static const operation_plan start_from_snapshot = {
+    .steps = {shortage_await_place, make_folder, launch_and_sync, save}};
+static const operation_plan start_copied = {.steps = {shortage_await_place, launch_and_sync, save}};
 
 void creation_start_copy(sandbox *s, int64_t timeout_s, sandbox_created done, void *data)
 {
@@ -192,7 +195,6 @@ static void on_first_finished(void *data, json_t *result, const error *err)
 /* Answers an order that has been placed before, and says whether it had been. */
 static bool repeat(registry *r, const sandbox_order *order, sandbox_created done, void *data)
 {
-    static const operation_plan wait_in_line = {0};
     sandbox *s = TAILQ_FIRST(&r->sandboxes);
     while (s && !(s->idempotency_key && strcmp(s->idempotency_key, order->idempotency_key) == 0))
         s = TAILQ_NEXT(s, link);
@@ -207,7 +209,7 @@ static bool repeat(registry *r, const sandbox_order *order, sandbox_created done
     }
     creation *c = xalloc(sizeof *c);
     *c = (creation){.sandbox = s, .done = done, .data = data};
-    operation_start(s, &wait_in_line, (operation_input){0}, on_first_finished, c);
+    lifecycle_wait(s, on_first_finished, c);
     return true;
 }
 

@@ -9,6 +9,7 @@
 #include "sandbox/isolation/quota.h"
 #include "sandbox/layer_copy.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/stored_contexts.h"
 #include "supervisor/protocol.h"
 
 #include <sys/stat.h>
@@ -63,7 +64,8 @@ bool folder_copy(const char *from, uint32_t from_slot, const char *to, uint32_t 
 {
     copy_order order = {
         from, to, {identity_slot_base(from_slot), identity_slot_base(to_slot), IDENTITY_SLOT_SIZE}};
-    return (folder_make(to, err) && as_owner(copy_contents, &order, err)) ||
+    return (folder_make(to, err) && as_owner(copy_contents, &order, err) &&
+            stored_contexts_expect_rebuild(to, err)) ||
            error_wrap(err, "copy the sandbox's files");
 }
 

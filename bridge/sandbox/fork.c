@@ -4,6 +4,7 @@
 #include "sandbox/creation.h"
 #include "sandbox/folder.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/losses.h"
 #include "sandbox/supervision.h"
 
 typedef struct {
@@ -108,7 +109,8 @@ static void start_copies(void *data, json_t *result, const error *err)
 void fork_sandbox(sandbox *parent, size_t count, int64_t timeout_s, fork_done done, void *data)
 {
     static const operation_plan plan = {
-        .steps = {reserve_copies, supervision_clear, supervision_freeze, copy_folders},
+        .steps = {reserve_copies, supervision_clear, LOSSES_SURVEY, supervision_freeze_for_copying,
+                  losses_report_copy, copy_folders},
         .finally = {supervision_match_state},
     };
     fork_job *job = xalloc(sizeof *job + count * sizeof job->outcomes[0]);

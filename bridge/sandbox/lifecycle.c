@@ -4,9 +4,11 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "sandbox/capacity.h"
 #include "sandbox/expiry.h"
 #include "sandbox/folder.h"
+#include "sandbox/shortage.h"
 #include "sandbox/supervision.h"
 #include "supervisor/protocol.h"
 
@@ -73,8 +75,14 @@ static void admit_traffic(operation *op)
 
 void lifecycle_ensure_running(sandbox *s, sandbox_done done, void *data)
 {
-    static const operation_plan plan = {
-        .steps = {admit_traffic, supervision_clear, start_or_thaw, mark_awake}};
+    static const operation_plan plan = {.steps = {admit_traffic, supervision_clear,
+                                                  shortage_await_place, start_or_thaw, mark_awake}};
+    operation_start(s, &plan, (operation_input){0}, done, data);
+}
+
+void lifecycle_wait(sandbox *s, sandbox_done done, void *data)
+{
+    static const operation_plan plan = {0};
     operation_start(s, &plan, (operation_input){0}, done, data);
 }
 
@@ -106,15 +114,40 @@ void lifecycle_resume(sandbox *s, lifecycle_resumption how, sandbox_done done, v
 {
     static const operation_plan plan = {.steps = {extend_if_running, stop_to_drop_memory,
                                                   supervision_clear, forget_variables,
-                                                  start_or_thaw, mark_awake}};
+                                                  shortage_await_place, start_or_thaw, mark_awake}};
     operation_input input = {.seconds = how.timeout_s, .drop_memory = how.drop_memory};
     operation_start(s, &plan, input, done, data);
+}
+
+static void unpark(operation *op)
+{
+    if (TAKE_VALUE(op->sandbox->is_parked, false))
+        save(op);
 }
 
 void lifecycle_pause(sandbox *s, sandbox_done done, void *data)
 {
     static const operation_plan plan = {
-        .steps = {require_running, supervision_freeze, supervision_note_sleep}};
+        .steps = {unpark, require_running, supervision_freeze, supervision_note_sleep}};
+    operation_start(s, &plan, (operation_input){0}, done, data);
+}
+
+static void skip_if_asleep(operation *op)
+{
+    op->satisfied = op->sandbox->state != SANDBOX_RUNNING;
+}
+
+static void note_parked(operation *op)
+{
+    sandbox *s = op->sandbox;
+    sandbox_set_state(s, s->watch ? SANDBOX_PAUSED : SANDBOX_HIBERNATED);
+    s->is_parked = s->state == SANDBOX_PAUSED;
+    save(op);
+}
+
+void lifecycle_park(sandbox *s, sandbox_done done, void *data)
+{
+    static const operation_plan plan = {.steps = {skip_if_asleep, supervision_freeze, note_parked}};
     operation_start(s, &plan, (operation_input){0}, done, data);
 }
 
@@ -193,6 +226,18 @@ void lifecycle_set_timeout(sandbox *s, int64_t timeout_s, sandbox_done done, voi
     operation_start(s, &plan, (operation_input){.seconds = timeout_s}, done, data);
 }
 
+static void end_timeout(operation *op)
+{
+    op->sandbox->deadline_ms = clock_epoch_ms();
+    expiry_schedule(op->sandbox);
+}
+
+void lifecycle_expire_now(sandbox *s, sandbox_done done, void *data)
+{
+    static const operation_plan plan = {.steps = {require_running, end_timeout, save}};
+    operation_start(s, &plan, (operation_input){0}, done, data);
+}
+
 static void set_retention(operation *op)
 {
     op->sandbox->settings.retention_s = op->input.seconds;
@@ -212,6 +257,20 @@ static void apply_network(operation *op)
         return;
     json_t *policy = supervision_network_policy(s->registry->config, op->input.network);
     operation_call(op, json_pack("{ss so}", "op", OP_NETWORK, "network", policy), 0);
+}
+
+static void log_network_failure(void *data, json_t *result, const error *err)
+{
+    (void)result;
+    if (err)
+        log_error("network_not_updated", "sandbox", sandbox_id(data), "cause", err->message);
+}
+
+void lifecycle_reapply_network(sandbox *s)
+{
+    static const operation_plan plan = {.steps = {apply_network}};
+    operation_input input = {.network = json_incref(s->settings.network)};
+    operation_start(s, &plan, input, log_network_failure, s);
 }
 
 static void keep_network(operation *op)

@@ -22,19 +22,22 @@ typedef struct {
 typedef struct {
     int64_t seconds;
     bool drop_memory;
-    json_t *network; /* owned */
+    const char *shortage; /* what the host lacks, if that is why it hibernates */
+    json_t *network;      /* owned */
     void *job;
 } operation_input;
 
 struct operation {
     sandbox *sandbox;
     operation_input input;
-    json_t *result;         /* for done; never NULL */
-    error failure;          /* a step fails by setting it */
-    bool satisfied;         /* a step sets it to skip the steps that are left */
-    bool stops_supervisor;  /* so its exit is no surprise */
-    const char *answer_key; /* where in result the call under way puts its own */
-    int supervisor_pidfd;   /* or -1 */
+    json_t *result;                       /* for done; never NULL */
+    error failure;                        /* a step fails by setting it */
+    bool satisfied;                       /* a step sets it to skip the steps that are left */
+    bool stops_supervisor;                /* so its exit is no surprise */
+    bool has_thawed;                      /* although the sandbox's state may say paused */
+    const char *answer_key;               /* where in result the call under way puts its own */
+    int supervisor_pidfd;                 /* or -1 */
+    STAILQ_ENTRY(operation) waiting_link; /* see shortage.h */
 
     /* The rest is operation.c's. */
     STAILQ_ENTRY(operation) link;

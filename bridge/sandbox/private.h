@@ -30,6 +30,7 @@ struct sandbox {
     uint32_t uid_slot;
     sandbox_settings settings;
     sandbox_state state;
+    bool is_parked; /* paused, though no caller asked for just that: it may be hibernated */
     int64_t created_us;
     int64_t state_since_ms;
     int64_t deadline_ms;
@@ -44,7 +45,8 @@ struct sandbox {
     bool holds_place;   /* counts against max_sandboxes */
     bool has_leftovers; /* a supervisor may have died without cleaning up */
     int64_t expiry_retry_ms;
-    uint64_t alerted_ms; /* see disk_watch.h */
+    int64_t hibernation_retry_ms; /* see shortage.h; by the monotonic clock */
+    uint64_t alerted_ms;          /* see disk_watch.h */
     struct usage_history *usage;
     STAILQ_HEAD(, operation) operations; /* the first is under way */
     bool running_operations;
@@ -65,6 +67,10 @@ struct registry {
     registry_counts counts;
     uv_timer_t expiry_timer;
     int64_t next_expiry_ms; /* what the timer is set for; 0 if it is not */
+    uv_timer_t shortage_timer;
+    STAILQ_HEAD(, operation) waiting; /* for a place */
+    uint32_t waiting_count;
+    uint32_t making_way; /* parked sandboxes that are being hibernated */
     uv_timer_t disk_timer;
     uint64_t noted_free_bytes;
     uint64_t noted_free_memory_bytes;

@@ -40,13 +40,14 @@ void record_release_settings(sandbox_settings *settings)
 
 json_t *record_from_sandbox(const sandbox *s)
 {
-    return json_pack(
-        "{ss ss ss ss si so si sI sI sI sI ss* ss*}", "origin", s->origin, "template_dir",
-        s->template_dir, "access_token", s->access_token, "traffic_token", s->traffic_token,
-        "uid_slot", s->uid_slot, "settings", record_from_settings(&s->settings), "state", s->state,
-        "created_us", (json_int_t)s->created_us, "state_since_ms", (json_int_t)s->state_since_ms,
-        "deadline_ms", (json_int_t)s->deadline_ms, "timeout_s", (json_int_t)s->timeout_s,
-        "idempotency_key", s->idempotency_key, "order_digest", s->order_digest);
+    return json_pack("{ss ss ss ss si so si sb sI sI sI sI ss* ss*}", "origin", s->origin,
+                     "template_dir", s->template_dir, "access_token", s->access_token,
+                     "traffic_token", s->traffic_token, "uid_slot", s->uid_slot, "settings",
+                     record_from_settings(&s->settings), "state", s->state, "parked", s->is_parked,
+                     "created_us", (json_int_t)s->created_us, "state_since_ms",
+                     (json_int_t)s->state_since_ms, "deadline_ms", (json_int_t)s->deadline_ms,
+                     "timeout_s", (json_int_t)s->timeout_s, "idempotency_key", s->idempotency_key,
+                     "order_digest", s->order_digest);
 }
 
 static char *copy_of(const json_t *record, const char *key)
@@ -70,6 +71,7 @@ static bool read_fields(sandbox *s, json_t *record, error *err)
         !record_to_settings(json_object_get(record, "settings"), &s->settings, err))
         return false;
     s->state = (sandbox_state)state;
+    s->is_parked = json_is_true(json_object_get(record, "parked"));
     s->uid_slot = (uint32_t)slot;
     s->origin = copy_of(record, "origin");
     s->template_dir = copy_of(record, "template_dir");

@@ -61,6 +61,7 @@ static void adopt(sandbox *s)
     bool alive = supervision_attach(s, NULL);
     if (s->state != SANDBOX_RUNNING)
         s->state = alive ? SANDBOX_PAUSED : SANDBOX_HIBERNATED;
+    s->is_parked = s->is_parked && s->state == SANDBOX_PAUSED;
     registry_add(s);
     if (had_processes && !alive)
         operation_start(s, &clear, (operation_input){0}, NULL, NULL);
@@ -132,6 +133,7 @@ registry *registry_open(uv_loop_t *loop, const registry_config *config, error *e
     r->counts.places = capacity_places(config);
     TAILQ_INIT(&r->sandboxes);
     TAILQ_INIT(&r->snapshots);
+    STAILQ_INIT(&r->waiting);
     if (load(r, err))
         return r;
     store_free(r->store);

@@ -4,6 +4,8 @@
 #include "sandbox/capacity.h"
 #include "sandbox/disk_watch.h"
 #include "sandbox/expiry.h"
+#include "sandbox/lifecycle.h"
+#include "sandbox/shortage.h"
 
 #include <malloc.h>
 #include <search.h>
@@ -66,6 +68,9 @@ sandbox_limits registry_default_limits(const registry *r, const template *t)
 
 void registry_enforce_limits(registry *r)
 {
+    for (sandbox *s = NULL; (s = registry_next(r, s));)
+        lifecycle_reapply_network(s);
+    shortage_watch_start(r);
     expiry_start(r);
     disk_watch_start(r);
 }

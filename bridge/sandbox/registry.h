@@ -23,7 +23,8 @@ typedef struct {
  * until the process exits; after a failure the loop must not be run. */
 registry *registry_open(uv_loop_t *loop, const registry_config *config, error *err);
 
-/* Starts watching the disk and acting on deadlines, also those that passed while no server ran. */
+/* Applies the operator's network options. Starts watching the disk and the room on the host, and
+ * acting on deadlines, also those that passed while no server ran. */
 void registry_enforce_limits(registry *r);
 
 /* Starts a template's zygote before any sandbox needs it. */
@@ -45,6 +46,7 @@ typedef struct {
     uint64_t created;
     uint64_t creation_us;
     uint64_t refused_as_full;
+    uint64_t hibernated_for_shortage;
     uint64_t supervisors_lost;
     uint64_t entered[SANDBOX_KILLED + 1];
 } registry_counts;

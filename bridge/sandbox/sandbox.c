@@ -53,8 +53,10 @@ void sandbox_set_state(sandbox *s, sandbox_state state)
         return;
     log_info("sandbox_state", "sandbox", s->id, "from", sandbox_state_name(s->state), "to",
              sandbox_state_name(state));
+    /* One that was parked fell asleep then, and its retention counts from then. */
+    if (!TAKE_VALUE(s->is_parked, false) || state != SANDBOX_HIBERNATED)
+        s->state_since_ms = clock_epoch_ms();
     s->state = state;
-    s->state_since_ms = clock_epoch_ms();
     s->registry->counts.entered[state]++;
     expiry_schedule(s);
 }
@@ -105,6 +107,11 @@ const template *sandbox_template(const sandbox *s)
 const char *sandbox_dir(const sandbox *s)
 {
     return s->dir;
+}
+
+bool sandbox_is_parked(const sandbox *s)
+{
+    return s->is_parked;
 }
 
 int64_t sandbox_created_us(const sandbox *s)

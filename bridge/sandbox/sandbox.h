@@ -26,7 +26,7 @@ typedef enum {
 
 /* What happens at the deadline. */
 typedef enum {
-    SANDBOX_EXPIRY_PARK = 0, /* hibernate if that loses nothing, else pause */
+    SANDBOX_EXPIRY_PARK = 0, /* pause, and hibernate if the host runs short */
     SANDBOX_EXPIRY_PAUSE = 1,
     SANDBOX_EXPIRY_KILL = 2,
     SANDBOX_EXPIRY_SHUT_DOWN = 3, /* keep the files, and no variables */
@@ -51,6 +51,8 @@ void sandbox_unref(sandbox *s);
 
 const char *sandbox_id(const sandbox *s);
 sandbox_state sandbox_get_state(const sandbox *s);
+/* It is paused, and will be hibernated if the host runs short. */
+bool sandbox_is_parked(const sandbox *s);
 const char *sandbox_state_name(sandbox_state state);
 /* With the defaults filled in: no limit is zero and no object is NULL. */
 const sandbox_settings *sandbox_get_settings(const sandbox *s);

@@ -5,6 +5,7 @@
 #include "base/id.h"
 #include "base/log.h"
 #include "sandbox/folder.h"
+#include "sandbox/losses.h"
 #include "sandbox/record.h"
 #include "sandbox/supervision.h"
 #include "sandbox/worker.h"
@@ -223,7 +224,8 @@ static void on_taken(void *data, json_t *result, const error *err)
 void snapshot_take(sandbox *s, snapshot_order order, sandbox_done done, void *data)
 {
     static const operation_plan plan = {
-        .steps = {supervision_clear, supervision_freeze, copy_folder},
+        .steps = {supervision_clear, LOSSES_SURVEY, supervision_freeze_for_copying,
+                  losses_report_copy, copy_folder},
         .finally = {supervision_match_state, seal, save},
     };
     error err = {0};

@@ -42,3 +42,40 @@ json_t *stored_contexts_read(int dir_fd, stored_contexts_state *state, error *er
         *state = (stored_contexts_state){text.len, is_torn};
     return TAKE(entries);
 }
+
+json_t *stored_contexts_not_kept(const char *dir, error *err)
+{
+    AUTO_FD int dir_fd = file_open_dir(AT_FDCWD, dir, err);
+    AUTO_JSON json_t *entries = dir_fd < 0 ? NULL : stored_contexts_read(dir_fd, NULL, err);
+    json_t *rows = entries ? json_array() : NULL;
+    const char *id;
+    json_t *entry;
+    json_object_foreach (entries, id, entry)
+        json_array_extend(rows, json_object_get(entry, "not_kept"));
+    return rows;
+}
+
+bool stored_contexts_expect_rebuild(const char *dir, error *err)
+{
+    stored_contexts_state state;
+    AUTO_FD int dir_fd = file_open_dir(AT_FDCWD, dir, err);
+    AUTO_JSON json_t *entries = dir_fd < 0 ? NULL : stored_contexts_read(dir_fd, &state, err);
+    if (!entries)
+        return false;
+    AUTO_BUFFER buffer lines = {0};
+    const char *id;
+    json_t *entry;
+    json_object_foreach (entries, id, entry) {
+        if (json_object_del(entry, "not_kept") < 0)
+            continue;
+        json_object_del(entry, "cause");
+        json_object_set_new(entry, "expects_rebuild", json_true());
+        json_write(&lines, entry);
+        buffer_add_text(&lines, "\n");
+    }
+    if (lines.len == 0 || state.is_torn)
+        return true;
+    AUTO_FD int fd = openat(dir_fd, SUPERVISOR_CONTEXTS_FILE, O_WRONLY | O_APPEND | O_CLOEXEC);
+    return fd >= 0 ? file_write_all(fd, buffer_span(&lines), err)
+                   : error_errno(err, errno, "open " SUPERVISOR_CONTEXTS_FILE);
+}

@@ -19,3 +19,12 @@ json_t *stored_contexts_read(int dir_fd, stored_contexts_state *state, error *er
 
 /* Applies one line to such an object. */
 void stored_contexts_apply(json_t *entries, json_t *change);
+
+/* An entry has "not_kept" if its supervisor knew what a rebuild would lose. `dir` is a sandbox's
+ * folder, and both block. */
+
+/* A new array of all those rows. */
+json_t *stored_contexts_not_kept(const char *dir, error *err);
+
+/* For a fresh copy, whose maker is given those rows: its first cells need not be refused. */
+MUST_CHECK bool stored_contexts_expect_rebuild(const char *dir, error *err);

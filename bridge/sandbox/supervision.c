@@ -80,6 +80,11 @@ json_t *supervision_network_policy(const registry_config *config, json_t *networ
     json_t *policy = json_copy(network);
     json_object_del(policy, "public");
     json_object_set_new(policy, "offline", json_boolean(config->no_network));
+    /* A supervisor of 0.2.0 heeds "offline" only at its start. */
+    if (config->no_network) {
+        json_object_set_new(policy, "internet", json_false());
+        json_object_del(policy, "allow");
+    }
     if (config->opened_ranges)
         json_object_set(policy, "opened", config->opened_ranges);
     return policy;
@@ -120,10 +125,9 @@ void supervision_launch(operation *op)
     if (!s->realm) {
         op->failure.code = ERR_CONFLICT;
         error_prefix(&op->failure, "the template version that sandbox %s needs is gone", s->id);
+        capacity_leave(s);
         return;
     }
-    if (!capacity_admit(s, &op->failure))
-        return;
     int socket = pooled_realm_launch(s->realm, &op->failure);
     if (socket < 0) {
         capacity_leave(s);
@@ -137,6 +141,14 @@ void supervision_freeze(operation *op)
 {
     if (op->sandbox->watch)
         operation_call(op, json_pack("{ss}", "op", OP_PAUSE), SUPERVISION_CHECKPOINT_TIMEOUT_MS);
+}
+
+void supervision_freeze_for_copying(operation *op)
+{
+    if (op->sandbox->watch)
+        operation_call(op,
+                       json_pack("{ss sb}", "op", OP_PAUSE, "for_copying", !op->input.drop_memory),
+                       SUPERVISION_CHECKPOINT_TIMEOUT_MS);
 }
 
 void supervision_thaw(operation *op)

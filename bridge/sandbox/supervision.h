@@ -10,11 +10,14 @@ enum { SUPERVISION_CHECKPOINT_TIMEOUT_MS = 5 * 60 * 1000 };
  * not frozen or thawed as the sandbox's state says, that is put right. */
 bool supervision_attach(sandbox *s, error *err);
 
-/* Starts a supervisor and attaches to it. The folder must exist, and be free of leftovers. */
+/* Starts a supervisor and attaches to it. The sandbox must have a place, and a folder that is free
+ * of leftovers. */
 void supervision_launch(operation *op);
 
-/* Both do nothing without a supervisor. Freezing takes a checkpoint first. */
+/* These do nothing without a supervisor. Freezing takes a checkpoint first. For copying, that is
+ * verified and must succeed, unless the copy is to drop its memory. */
 void supervision_freeze(operation *op);
+void supervision_freeze_for_copying(operation *op);
 void supervision_thaw(operation *op);
 
 /* Freezes or thaws, as the sandbox's state says. */

@@ -14,7 +14,7 @@ enum { SUPERVISOR_MAX_CODE_BYTES = 16 * 1024 * 1024 };
 enum { SUPERVISOR_MAX_REQUEST_BYTES = 4 * SUPERVISOR_MAX_CODE_BYTES };
 enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 
-/* The one file that a fork or snapshot copies beside files/, after a `checkpoint` call. */
+/* The one file that a fork or snapshot copies beside files/, after a `pause` call. */
 #define SUPERVISOR_CONTEXTS_FILE "contexts.jsonl"
 
 /* The sandbox as a whole. */
@@ -34,23 +34,25 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
  * and drops the other calls without an ending. */
 #define OP_STOP "stop"
 
-/* {} -> REPORT, once every context that is between cells is saved. A paused sandbox answers at
- * once with what is on disk. Fails if a save does, as does `hibernate`.
- * REPORT = {complete: bool, not_kept: [{context_id, name, reason}]}; `name` is null where the
- * reason holds for the whole context. `complete` says that stopping now would lose no variable. */
+/* {} -> REPORT, once every context that is between cells is saved, and its checkpoint verified.
+ * Fails if a save does. Not for a paused sandbox.
+ * REPORT = {not_kept: [{context_id?, name, reason}]}; `name` is null where the reason is not about
+ * one variable. */
 #define OP_CHECKPOINT "checkpoint"
 
-/* {} -> REPORT. Takes a checkpoint, then freezes. Deadlines stand still, and cells that arrive
- * wait. Pausing twice is harmless. It is called off, as is `hibernate`, if the caller leaves first.
- */
+/* {for_copying?} -> REPORT. Takes a checkpoint, then freezes. Deadlines stand still, and cells that
+ * arrive wait. Pausing twice is harmless. With for_copying it saves as `checkpoint` does; a paused
+ * sandbox thaws for that if it must, and stays thawed after a failure. It is called off, as is
+ * `hibernate`, if the caller leaves first. */
 #define OP_PAUSE "pause"
 
 /* {} -> {} */
 #define OP_RESUME "resume"
 
-/* {only_if_lossless?} -> REPORT, after which the supervisor exits as for `stop`. Running cells are
- * interrupted first. With only_if_lossless nothing is interrupted, and if the report is not
- * complete the supervisor stays as it was: the result has {hibernated: bool} to tell which. */
+/* {cause?, ends_more?} -> REPORT. Interrupts running cells, saves as `checkpoint` does, and exits
+ * as for `stop`. A cause, in whole sentences, says that no caller asked for this: the next cell of
+ * each context that has variables is refused with it. With ends_more, processes or shared memory
+ * are lost too, so the default contexts tell of it whether or not they have variables. */
 #define OP_HIBERNATE "hibernate"
 
 /* {} -> {busy: bool, connections, last_activity, running: [EXECUTION]} */

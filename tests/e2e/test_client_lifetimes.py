@@ -36,7 +36,7 @@ def test_a_with_block_kills_only_what_it_made_and_an_exception_parks(bridge_env)
     with pytest.raises(KeyError) as raised, CodeInterpreter() as sandbox:
         sandbox.notebook.exec_cell("x = 3")
         raise KeyError
-    assert sandbox.get_info().state == "hibernated"
+    assert sandbox.get_info().state == "paused"
     assert sandbox.id in raised.value.__notes__[0]
 
     with CodeInterpreter.reconnect(sandbox.id) as again:

@@ -64,28 +64,6 @@ def test_hibernation_frees_everything_and_names_what_it_lost(sandbox, paused_fir
     assert sandbox.value("[kept, 'lost' in globals()]") == [7, False]
 
 
-@pytest.mark.parametrize(
-    ("code", "outcome"),
-    [
-        ("x = 1", "hibernated"),
-        ("x = 1; unsaveable = (n for n in range(3))", "paused"),
-        (f"x = 1; {SLEEPER}", "paused"),
-        ("x = 1; open('/dev/shm/scratch', 'w').close()", "paused"),
-    ],
-)
-def test_parking_hibernates_only_if_that_loses_nothing(sandbox, code, outcome):
-    sandbox.run(code)
-    assert post(sandbox, "park").expect(200).json == {"state": outcome, "notKept": []}
-    connect(sandbox)
-    assert sandbox.value("x") == 1
-
-
-def test_a_kernel_of_another_language_does_not_hide_a_process_from_parking(sandbox):
-    sandbox.run(SLEEPER)
-    sandbox.new_context(language="bash")
-    assert post(sandbox, "park").expect(200).json["state"] == "paused"
-
-
 def test_hibernation_tells_of_the_files_that_were_only_in_memory(sandbox):
     sandbox.run("open('/dev/shm/scratch', 'w').close()")
     (loss,) = post(sandbox, "hibernate").expect(200).json["notKept"]
@@ -105,8 +83,9 @@ def test_each_sandbox_meets_its_deadline_as_it_asked(bridge):
             for sandbox in (parked, busy, paused, killed, emptied, forgotten):
                 post(sandbox, "timeout", timeout=1).expect(204)
             await_state(busy, "paused")
-        await_state(parked, "hibernated")
+        await_state(parked, "paused")
         await_state(paused, "paused")
+        assert (info(parked)["parked"], info(paused)["parked"]) == (True, False)
         await_state(killed, "killed")
         await_state(emptied, "hibernated")
         connect(paused, timeout=1).expect(201)
@@ -116,6 +95,17 @@ def test_each_sandbox_meets_its_deadline_as_it_asked(bridge):
             connect(sandbox)
             assert sandbox.value("'x' in globals()") == remembers
             download(sandbox, "file").expect(200)
+
+
+def test_a_timeout_of_zero_expires_now_and_leaves_the_last_one_for_the_next_wake(sandbox):
+    post(sandbox, "timeout", timeout=60.0).expect(204)
+    assert 30 < seconds_left(sandbox) <= 60
+    post(sandbox, "timeout", timeout=0).expect(204)
+    await_state(sandbox, "paused")
+    post(sandbox, "connect", keepDeadline=True).expect(201)
+    assert 30 < seconds_left(sandbox) <= 60
+    sandbox.bridge.request("DELETE", f"{sandbox.path}/timeout").expect(204)
+    assert not info(sandbox)["hasDeadline"]
 
 
 @pytest.mark.parametrize("sleep", ["pause", "hibernate"])

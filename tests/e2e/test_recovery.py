@@ -8,7 +8,7 @@ import pytest
 
 from harness import wait_until
 from host import folder, kill_supervisor, supervisor_pid
-from lifetime_helpers import connect, hibernate, post
+from lifetime_helpers import connect, fork, hibernate, post
 from supervised import (
     CRASH,
     contexts,
@@ -81,12 +81,12 @@ def test_a_detached_death_counts_as_told_only_once_somebody_has_read_it(sandbox,
 
 
 @pytest.mark.parametrize("unsaveable", ["", GENERATOR])
-def test_a_death_between_cells_is_told_only_if_something_was_lost(sandbox, unsaveable):
+def test_a_death_between_cells_is_told_even_if_every_variable_comes_back(sandbox, unsaveable):
     pid = sandbox.value("os.getpid()", f"import os; x = 1; {unsaveable}")
     wait_for_checkpoint(sandbox)
     kill_idle_kernel(sandbox, pid)
-    if unsaveable:
-        assert "numbers" in assert_told_once(sandbox)["value"]
+    told = assert_told_once(sandbox)["value"]
+    assert ("numbers" in told, "starts afresh" in told) == (bool(unsaveable), True)
     assert sandbox.run("x").text == "1"
 
 
@@ -94,6 +94,7 @@ def test_after_a_power_cut_contexts_and_logs_come_back(sandbox):
     other = sandbox.new_context(cwd="/tmp")
     save(sandbox, "x = 1")
     kill_supervisor(sandbox)
+    assert_told_once(sandbox)
     assert sandbox.run("x").text == "1"
     wait_for_checkpoint(sandbox)
 
@@ -140,8 +141,9 @@ def test_another_language_comes_back_empty_and_says_so(sandbox):
     sandbox.run("x=1", language="bash")
     assert "bash" in str(hibernate(sandbox))
     connect(sandbox)
-    assert assert_told_once(sandbox, language="bash")["variables"] == "lost"
-    assert sandbox.run("echo ${x-unset}", language="bash").stdout == "unset\n"
+    first = sandbox.run("echo ${x-unset}", language="bash")
+    assert (first.stdout, ending(first)["variables"]) == ("unset\n", "lost")
+    assert ending(sandbox.run("", language="bash"))["variables"] == "kept"
 
 
 def test_a_damaged_checkpoint_is_reported(sandbox):
@@ -180,6 +182,28 @@ def test_a_checkpoint_that_kills_two_kernels_causes_no_loop(sandbox):
     assert "could not be loaded" in died.error["value"]
     assert ending(died)["variables"] == "lost"
     assert sandbox.value("open('/tmp/loads').read()") == "\n\n"
+
+
+def test_a_checkpoint_that_could_not_be_loaded_stays_and_is_tried_again(sandbox):
+    is_fork = "grep -qx 1000 /proc/$PPID/oom_score_adj"
+    save_a_bomb(sandbox, f"{is_fork} || test -e /tmp/defused || kill -9 $PPID")
+    (checkpoint,) = (folder(sandbox) / "files" / CHECKPOINTS[1:]).glob("*/*/variables")
+    saved = checkpoint.read_bytes()
+    assert CHECKPOINTS in sandbox.execute(CRASH).error["value"]
+    hibernate(sandbox)
+    connect(sandbox)
+    assert sandbox.execute("").error["variables"] == "lost"
+
+    (copy,) = fork(sandbox)
+    with copy:
+        open_gate(copy, "/tmp/defused")
+        hibernate(copy)
+        connect(copy)
+        assert assert_told_once(copy)["variables"] == "restored"
+        assert copy.run("x").text == "1"
+
+    save(sandbox, "assert 'x' not in globals()")
+    assert checkpoint.read_bytes() == saved
 
 
 def test_a_restart_clears_the_checkpoint_too(sandbox):
@@ -285,7 +309,7 @@ def test_a_cell_that_hibernation_left_unrun_is_not_told_of_a_loss(sandbox):
         hibernate(sandbox)
     connect(sandbox)
     unrun = replay(sandbox, execution_id).error
-    assert (unrun["name"], unrun["variables"]) == ("SandboxStopped", "kept")
+    assert (unrun["name"], unrun["variables"]) == ("SandboxStopped", "restored")
     assert sandbox.run("x").text == "1"
 
 

@@ -85,9 +85,9 @@ def test_a_reboot_keeps_files_and_checkpointed_variables(start_bridge, ordinary_
     reboot(bridge, running, paused)
 
     assert (state(running), state(paused)) == ("running", "hibernated")
-    assert running.execute("ran = True").error["name"] == "ContextRestored"
     connect(paused).expect(201)
     for sandbox in (running, paused):
+        assert sandbox.execute("ran = True").error["name"] == "ContextRestored"
         assert sandbox.value("[x, 'ran' in globals()]") == ["saved", False]
         assert download(sandbox, "file").body == b"kept"
 
@@ -125,7 +125,9 @@ def test_a_sandbox_outlives_its_supervisor_and_its_keeper(bridge):
     kill_and_wait(status_of(supervisor_pid(running))[1])
     wait_until(lambda: bridge.log.count("supervisor_lost") == 2, "the server to notice")
     connect(paused)
-    assert (running.value("x"), paused.value("x")) == (1, 1)
+    for sandbox in (running, paused):
+        assert sandbox.execute("x = 2").error["name"] == "ContextRestored"
+        assert sandbox.value("x") == 1
 
 
 def test_a_launch_that_outlasts_its_server_gives_way(bridge):

@@ -36,8 +36,7 @@ static void try_other_readers(span content)
     failure_read(&f, content);
     assert(failure_is_set(&f));
     failure_release(&f);
-    AUTO_JSON json_t *not_kept = account_read_not_kept(content);
-    AUTO_JSON json_t *account = account_of_rollback(1, not_kept);
+    AUTO_JSON json_t *account = account_of_rollback(content);
     assert(account);
 }
 

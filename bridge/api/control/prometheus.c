@@ -55,6 +55,9 @@ static void write_counts(buffer *out, const registry_counts *counts)
     single(out, "cellbridge_refused_as_full_total", "counter",
            "Creations and wakes refused because the host was full.",
            (double)counts->refused_as_full);
+    single(out, "cellbridge_hibernated_for_shortage_total", "counter",
+           "Parked sandboxes that were hibernated because the host ran short.",
+           (double)counts->hibernated_for_shortage);
     single(out, "cellbridge_supervisors_lost_total", "counter",
            "Supervisors that ended without being asked to.", (double)counts->supervisors_lost);
 }

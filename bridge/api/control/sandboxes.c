@@ -127,10 +127,17 @@ static void set_timeout(api_request *request)
     if (!api_check_fields(request->body, (const char *[]){"timeout", NULL}, &err) ||
         !options_timeout(request->body, &timeout_s, &err))
         api_fail(request, &err);
-    else if (!json_is_integer(json_object_get(request->body, "timeout")))
+    else if (!json_is_number(json_object_get(request->body, "timeout")))
         api_refuse(request, ERR_INVALID, "timeout is missing");
+    else if (timeout_s == 0)
+        lifecycle_expire_now(request->sandbox, api_reply_when_done, request);
     else
         lifecycle_set_timeout(request->sandbox, timeout_s, api_reply_when_done, request);
+}
+
+static void remove_deadline(api_request *request)
+{
+    lifecycle_set_timeout(request->sandbox, 0, api_reply_when_done, request);
 }
 
 static void set_retention(api_request *request)
@@ -165,6 +172,7 @@ static const api_route routes[] = {
     {"POST", "/sandboxes/{sandbox}/hibernate", .handler = hibernate},
     {"POST", "/sandboxes/{sandbox}/park", .handler = park},
     {"POST", "/sandboxes/{sandbox}/timeout", .handler = set_timeout},
+    {"DELETE", "/sandboxes/{sandbox}/timeout", .handler = remove_deadline},
     {"PUT", "/sandboxes/{sandbox}/paused-retention", .handler = set_retention},
     {"PUT", "/sandboxes/{sandbox}/network", .handler = set_network},
 };

@@ -49,9 +49,9 @@ json_t *view_summary(const sandbox *s)
     json_t *view = basics(s);
     json_object_update_new(
         view,
-        json_pack("{ss ss so so so sb si sO so? so?}", "state", running ? "running" : "paused",
-                  "lifecycleState", sandbox_state_name(state), "startedAt",
-                  view_time(sandbox_created_us(s)), "stateSince",
+        json_pack("{ss ss sb so so so sb si sO so? so?}", "state", running ? "running" : "paused",
+                  "lifecycleState", sandbox_state_name(state), "parked", sandbox_is_parked(s),
+                  "startedAt", view_time(sandbox_created_us(s)), "stateSince",
                   view_time(sandbox_state_since_ms(s) * 1000), "endAt", end_of_run(s),
                   "hasDeadline", sandbox_deadline_ms(s) > 0, "diskSizeMB", settings->limits.disk_mb,
                   "metadata", settings->metadata, "pausedRetentionSeconds",

@@ -3,6 +3,7 @@
 #include "base/utf8.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 enum { MAX_NOT_KEPT = 1000, MAX_TEXT_BYTES = 400, NAMES_IN_WORDS = 50 };
 
@@ -13,33 +14,46 @@ json_t *account_of_loss(const char *reason)
     return json_pack("{so}", "text", json_from_text(buffer_span(&text)));
 }
 
-json_t *account_of_rollback(int64_t restored_to, json_t *not_kept)
+json_t *account_of_rollback(span content)
 {
+    int64_t total;
+    json_t *not_kept = account_read_not_kept(content, &total);
+    int64_t restored_to = json_slice_integer(json_scan_member(content, "execution_count"), 0);
+    restored_to = MAX(restored_to, 0);
     AUTO_BUFFER buffer text = {0};
     buffer_printf(&text,
-                  "The context's variables went back to the checkpoint taken after cell %" PRId64
-                  ". Files were kept.",
+                  "The context's variables were restored from the checkpoint taken after cell "
+                  "%" PRId64 ". State inside libraries, such as connections, threads and caches, "
+                  "starts afresh. Files were kept.",
                   restored_to);
-    size_t count = json_array_size(not_kept);
-    for (size_t i = 0; i < count && i < NAMES_IN_WORDS; i++) {
+    size_t named = MIN(json_array_size(not_kept), NAMES_IN_WORDS);
+    for (size_t i = 0; i < named; i++) {
         const json_t *row = json_array_get(not_kept, i);
         buffer_printf(&text, "%s%s (%s)", i == 0 ? " Not kept: " : ", ",
                       json_get_string(row, "name"), json_get_string(row, "reason"));
     }
-    if (count > NAMES_IN_WORDS)
-        buffer_printf(&text, ", and %zu more", count - NAMES_IN_WORDS);
-    buffer_add_text(&text, count > 0 ? "." : "");
-    return json_pack("{so sI sO}", "text", json_from_text(buffer_span(&text)), "restored_to",
-                     (json_int_t)restored_to, "not_kept", not_kept);
+    if (total > (int64_t)named)
+        buffer_printf(&text, ", and %" PRId64 " more", total - (int64_t)named);
+    buffer_add_text(&text, total > 0 ? "." : "");
+    return json_pack("{so sI so sI}", "text", json_from_text(buffer_span(&text)), "restored_to",
+                     (json_int_t)restored_to, "not_kept", not_kept, "not_kept_total",
+                     (json_int_t)total);
 }
 
-void account_tell(const json_t *account, buffer *text, ending *end)
+void account_add_cause(json_t *account, const char *cause)
 {
-    const char *words = json_get_string(account, "text");
-    buffer_printf(text, " %s", words ? words : "");
+    json_object_set_new(account, "text",
+                        json_sprintf("%s %s", cause, json_get_string(account, "text")));
+}
+
+const char *account_tell(const json_t *account, ending *end)
+{
     end->restored_to = json_get_integer(account, "restored_to", -1);
     end->variables = end->restored_to >= 0 ? VARIABLES_RESTORED : VARIABLES_LOST;
     end->not_kept = json_object_get(account, "not_kept");
+    end->not_kept_total =
+        json_get_integer(account, "not_kept_total", (int64_t)json_array_size(end->not_kept));
+    return json_get_string(account, "text") ?: "";
 }
 
 json_t *account_read_text(span object, const char *name)
@@ -50,10 +64,11 @@ json_t *account_read_text(span object, const char *name)
     return json_from_text(span_head(text, utf8_whole_len(text)));
 }
 
-json_t *account_read_not_kept(span content)
+json_t *account_read_not_kept(span content, int64_t *total)
 {
     json_t *rows = json_array();
     json_scan scan = json_scan_begin(json_scan_member(content, "not_kept").text);
+    *total = 0;
     if (!json_scan_enter(&scan, '['))
         return rows;
     json_slice row;
@@ -62,5 +77,7 @@ json_t *account_read_not_kept(span content)
         json_array_append_new(rows,
                               json_pack("{so so}", "name", account_read_text(row.text, "name"),
                                         "reason", account_read_text(row.text, "reason")));
+    int64_t claimed = json_slice_integer(json_scan_member(content, "not_kept_total"), 0);
+    *total = MAX((int64_t)json_array_size(rows), MIN(claimed, INT32_MAX));
     return rows;
 }

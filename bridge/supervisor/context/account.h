@@ -1,21 +1,27 @@
 /* What a caller is told when a context's variables were rolled back or lost.
  *
  * An account is a JSON object, so that it can be stored until somebody has been told:
- * {"text", "restored_to"?, "not_kept"?}. Without restored_to, the context came back empty. */
+ * {"text", "restored_to"?, "not_kept"?, "not_kept_total"?, "expected"?}. Without restored_to, the
+ * context came back empty. An expected one holds no cell back, for a caller asked for the rebuild.
+ */
 #pragma once
 
 #include "supervisor/log/history.h"
 
 json_t *account_of_loss(const char *reason);
 
-/* not_kept is from account_read_not_kept. */
-json_t *account_of_rollback(int64_t restored_to, json_t *not_kept);
+/* From the content of a kernel's restore_reply. */
+json_t *account_of_rollback(span content);
 
-/* Appends the account's words to `text`, and sets what an ending says of variables. */
-void account_tell(const json_t *account, buffer *text, ending *end);
+/* Puts whole sentences in front of its words. */
+void account_add_cause(json_t *account, const char *cause);
 
-/* A new, bounded list of {name, reason} from the content of a kernel's reply. */
-json_t *account_read_not_kept(span content);
+/* Sets what an ending says of variables, and returns the account's words. */
+const char *account_tell(const json_t *account, ending *end);
+
+/* A new, bounded list of {name, reason} from the content of a kernel's reply. *total also counts
+ * those that the kernel or we left out. */
+json_t *account_read_not_kept(span content, int64_t *total);
 
 /* A new string from a member of a kernel's reply, cut to a length that suits a message. */
 json_t *account_read_text(span object, const char *name);

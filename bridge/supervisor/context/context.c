@@ -13,13 +13,18 @@ static context_memory read_memory(const json_t *stored)
     context_memory memory = {.generation = json_get_integer(stored, "generation", 0),
                              .saved_count = json_get_integer(stored, "saved_count", 0),
                              .names_reported = json_get_integer(stored, "names_reported", 0),
-                             .may_have_drifted = json_is_true(json_object_get(stored, "drifts")),
+                             .cause = json_incref(json_object_get(stored, "cause")),
                              .notice = json_incref(json_object_get(stored, "notice"))};
     const char *coverage = json_get_string(stored, "variables");
     for (size_t i = 0; coverage && i < ARRAY_LEN(coverage_names); i++) {
         if (strcmp(coverage, coverage_names[i]) == 0)
             memory.coverage = (checkpoint_coverage)i;
     }
+    /* An entry of 0.2.0 does not say who asked. One that has all the context's work stays quiet. */
+    const json_t *expected = json_object_get(stored, "expects_rebuild");
+    memory.expects_rebuild = expected ? json_is_true(expected)
+                                      : memory.coverage == COVERAGE_ALL &&
+                                            !json_is_true(json_object_get(stored, "drifts"));
     return memory;
 }
 
@@ -54,12 +59,12 @@ context *context_new(context_commons *commons, const json_t *stored, error *err)
 static json_t *stored_entry(const context *ctx)
 {
     const context_memory *m = &ctx->memory;
-    return json_pack("{ss ss ss sb ss sI sI sI sb sO*}", "id", ctx->id, "language",
+    return json_pack("{ss ss ss sb ss sI sI sI sb sO* sO*}", "id", ctx->id, "language",
                      ctx->spec->language, "cwd", ctx->cwd, "default", ctx->is_default, "variables",
                      coverage_names[m->coverage], "generation", (json_int_t)m->generation,
                      "saved_count", (json_int_t)m->saved_count, "names_reported",
-                     (json_int_t)m->names_reported, "drifts", m->may_have_drifted, "notice",
-                     m->notice);
+                     (json_int_t)m->names_reported, "expects_rebuild", m->expects_rebuild, "cause",
+                     m->cause, "notice", m->notice);
 }
 
 void context_store(const context *ctx)
@@ -67,12 +72,11 @@ void context_store(const context *ctx)
     context_file_put(ctx->commons->file, stored_entry(ctx));
 }
 
-void context_store_for_hibernation(context *ctx)
+void context_store_with(const context *ctx, json_t *fields)
 {
-    if (json_array_size(ctx->saver.not_kept) > 0)
-        ctx->memory.names_reported = (int64_t)json_array_size(ctx->saver.not_kept);
-    context_store(ctx);
-    recorder_log_held_anew(ctx->recorder);
+    json_t *entry = stored_entry(ctx);
+    json_object_update_new(entry, fields);
+    context_file_put(ctx->commons->file, entry);
 }
 
 static json_t *generation_folder(const context *ctx)
@@ -94,13 +98,20 @@ static void remove_checkpoints(const context *ctx, json_t *folder)
         guest_run(ctx->commons->guest, TAKE(argv));
 }
 
+void context_leave_checkpoint(context *ctx)
+{
+    json_decref(ctx->memory.notice);
+    json_decref(ctx->memory.cause);
+    ctx->memory = (context_memory){.generation = ctx->memory.generation + 1};
+    ctx->execution_count = 0;
+    ctx->skips_checkpoint = false;
+}
+
 void context_forget_variables(context *ctx)
 {
     if (ctx->memory.coverage != COVERAGE_NO_CELLS)
         remove_checkpoints(ctx, generation_folder(ctx));
-    json_decref(ctx->memory.notice);
-    ctx->memory = (context_memory){.generation = ctx->memory.generation + 1};
-    ctx->execution_count = 0;
+    context_leave_checkpoint(ctx);
 }
 
 void context_restart(context *ctx)
@@ -124,10 +135,11 @@ void context_delete(context *ctx)
                                                       "ended. Its variables are gone."),
                                   .variables = VARIABLES_LOST});
     attachments_close(ctx);
-    if (ctx->memory.coverage != COVERAGE_NO_CELLS)
+    if (ctx->memory.coverage != COVERAGE_NO_CELLS || ctx->memory.generation > 0)
         remove_checkpoints(ctx, json_sprintf(GUEST_CHECKPOINTS "/%s", ctx->id));
     recorder_free(ctx->recorder);
     json_decref(ctx->memory.notice);
+    json_decref(ctx->memory.cause);
     free(ctx->cause_of_death);
     free(ctx->start_failure);
     free(ctx->cwd);

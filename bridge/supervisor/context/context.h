@@ -1,7 +1,7 @@
 /* A context: one kernel at a time, the queue of cells that wait for it, and its checkpoint.
  *
- * The kernel starts on first use and is replaced when it dies. No cell runs on rolled-back
- * variables before a caller has been told of the rollback. */
+ * The kernel starts on first use and is replaced when it dies. No cell runs on rebuilt
+ * variables before a caller has asked for that, or has been told of it. */
 #pragma once
 
 #include "base/json.h"

@@ -20,6 +20,7 @@ typedef struct {
     bool has_save_turn;
     int64_t next_save_ms; /* background saves share one budget */
     int holds;            /* while above 0, no cell starts */
+    bool verifies;        /* the saves of these holds must prove that they load */
     void (*on_change)(void *owner);
     void *owner;
 } context_commons;
@@ -71,7 +72,8 @@ typedef struct {
     int64_t generation;     /* names the checkpoint's folder; an older one is never loaded */
     int64_t saved_count;    /* the execution count in the last checkpoint */
     int64_t names_reported; /* how many of the names that it lacks a caller already knows of */
-    bool may_have_drifted;  /* threads or tasks have run on since the checkpoint */
+    bool expects_rebuild;   /* a caller asked for the next one, and was told what it would lose */
+    json_t *cause;          /* else why the bridge ended the last kernel, if it did, as a string */
     json_t *notice;         /* an account that no caller has had yet */
 } context_memory;
 
@@ -84,9 +86,12 @@ typedef struct {
     char request_id[SESSION_ID_SIZE]; /* empty unless a save is under way */
     countdown reply_deadline;
     bool is_background;
-    bool may_drift;   /* threads or tasks were alive at the last save */
-    json_t *not_kept; /* live variables that the last save left out */
-    json_t *failure;  /* why the last save failed, as a string */
+    bool was_asked_to_verify; /* the save that is under way, or else the last */
+    bool is_unverified;       /* no process has loaded the checkpoint that this kernel wrote */
+    bool may_drift;           /* threads or tasks were alive at the last save */
+    json_t *not_kept;         /* live variables that the last save left out */
+    int64_t not_kept_total;
+    json_t *failure; /* why the last save failed, as a string */
 } context_saver;
 
 typedef enum { PHASE_DORMANT, PHASE_STARTING, PHASE_RESTORING, PHASE_READY } context_phase;
@@ -106,6 +111,8 @@ struct context {
     countdown start_deadline;
     error *start_failure;
     int failed_restores;
+    json_t *restore_error;     /* what the kernel answered before we killed it, as a string */
+    bool skips_checkpoint;     /* this kernel began empty, as those before it could not load it */
     uint64_t oom_kills_before; /* the sandbox's count when the kernel or its last cell began */
     bool is_replacing;         /* we have killed the kernel, for a cell that would not stop */
     char *cause_of_death;      /* of the kernel that queue.running was on, with death_name */
@@ -139,11 +146,14 @@ static inline void context_changed(const context *ctx)
 /* `stored` is an entry of the context file: a new context gets an id, and defaults for the rest. */
 context *context_new(context_commons *commons, const json_t *stored, error *err);
 void context_store(const context *ctx);
-void context_store_for_hibernation(context *ctx);
+/* Stores it with these fields as well, which this consumes. The next context_store drops them. */
+void context_store_with(const context *ctx, json_t *fields);
 /* Ends its executions, and removes its checkpoint and its entry. */
 void context_delete(context *ctx);
 char *context_checkpoint_path(const context *ctx);
-/* Gives up the checkpoint, as if no cell had ever run. */
+/* Goes on as if no cell had ever run. The checkpoint stays on disk, and is never loaded again. */
+void context_leave_checkpoint(context *ctx);
+/* The same, but deletes it. */
 void context_forget_variables(context *ctx);
 
 /* recovery.c: starting a kernel, and what follows its death. */
@@ -151,10 +161,15 @@ void context_forget_variables(context *ctx);
 /* Kills the kernel, and leaves the context dormant. */
 void recovery_drop_kernel(context *ctx);
 void recovery_take_reply(context *ctx, span content);
-/* True while no caller has been told of a loss. */
+/* True while no caller has been told of a rebuild that nobody asked for. */
 bool recovery_owes_notice(context *ctx);
 /* Ends the waiting cells unrun, with that notice. */
 void recovery_serve_notice(context *ctx);
+/* A rebuild that was asked for is told by the first cell that runs. These give its words or NULL,
+ * add it to an ending, and say that this cell has ended. */
+const char *recovery_expected_notice(const context *ctx);
+void recovery_add_expected_notice(const context *ctx, ending *end);
+void recovery_clear_expected_notice(context *ctx);
 
 /* death.c. Both give the name of the error. */
 
@@ -208,6 +223,8 @@ void saver_note_cell_start(context *ctx);
 void saver_note_cell_end(context *ctx, int64_t duration_ms);
 /* Something other than a cell may change variables. */
 void saver_note_change(context *ctx);
+/* Whether a save is possible, and the checkpoint is behind or lacks the proof that is wanted. */
+bool saver_is_due(const context *ctx);
 /* Starts a save, unless one is needless or impossible. True while one is under way. */
 bool saver_save_now(context *ctx);
 /* A caller is about to ask for a save, and wants a fresh one. */
@@ -215,8 +232,8 @@ void saver_prepare(context *ctx);
 void saver_take_reply(context *ctx, const message *reply);
 /* The kernel is gone. */
 void saver_reset(context *ctx);
-/* Appends rows to a REPORT's not_kept. */
-void saver_report(const context *ctx, json_t *rows);
+/* Appends rows to a REPORT's not_kept, and returns how many more there are than it could list. */
+int64_t saver_report(const context *ctx, json_t *rows);
 
 /* attachment.c */
 

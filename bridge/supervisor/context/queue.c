@@ -77,7 +77,8 @@ static void finish(execution *e, const ending *how)
     context *ctx = e->context;
     execution_queue *q = &ctx->queue;
     ending end = *how;
-    if (e == q->running) {
+    bool has_run = e == q->running;
+    if (has_run) {
         q->running = NULL;
         stop_timing_running_cell(q);
         resource_watch_end_cell(ctx->commons->watch);
@@ -88,8 +89,12 @@ static void finish(execution *e, const ending *how)
         stop_waiting(e);
         review_patience(ctx);
     }
-    if (e->begin)
+    if (e->begin) {
+        recovery_add_expected_notice(ctx, &end);
         history_end(ctx->commons->history, e->begin, &end);
+        if (has_run)
+            recovery_clear_expected_notice(ctx);
+    }
     countdown_stop(&e->deadline);
     failure_release(&e->failure);
     message_free(e->request);

@@ -28,6 +28,13 @@ void recovery_drop_kernel(context *ctx)
     set_phase(ctx, PHASE_DORMANT);
     queue_stop_deadlines(ctx);
     saver_reset(ctx);
+    json_decref(TAKE(ctx->restore_error));
+    ctx->skips_checkpoint = false;
+}
+
+static bool is_expected(const json_t *account)
+{
+    return json_is_true(json_object_get(account, "expected"));
 }
 
 bool recovery_owes_notice(context *ctx)
@@ -36,23 +43,33 @@ bool recovery_owes_notice(context *ctx)
         json_decref(TAKE(ctx->memory.notice));
         context_store(ctx);
     }
-    return ctx->memory.notice != NULL;
+    return ctx->memory.notice && !is_expected(ctx->memory.notice);
 }
 
-/* Takes the reference to the account. */
-static void set_notice(context *ctx, json_t *account)
+const char *recovery_expected_notice(const context *ctx)
 {
-    json_decref(ctx->memory.notice);
-    ctx->memory.notice = account;
-    ctx->notice_carrier = 0;
+    return is_expected(ctx->memory.notice) ? json_get_string(ctx->memory.notice, "text") : NULL;
+}
+
+void recovery_add_expected_notice(const context *ctx, ending *end)
+{
+    if (end->variables == VARIABLES_KEPT && is_expected(ctx->memory.notice))
+        end->notice = account_tell(ctx->memory.notice, end);
+}
+
+void recovery_clear_expected_notice(context *ctx)
+{
+    if (!is_expected(ctx->memory.notice))
+        return;
+    json_decref(TAKE(ctx->memory.notice));
+    context_store(ctx);
 }
 
 static void fail_with_notice(context *ctx, execution *e, const char *name, const char *cause)
 {
     AUTO_BUFFER buffer text = {0};
     ending end = {.error_name = name};
-    buffer_add_text(&text, cause);
-    account_tell(ctx->memory.notice, &text, &end);
+    buffer_printf(&text, "%s %s", cause, account_tell(ctx->memory.notice, &end));
     end.error_value = buffer_span(&text);
     log_position begin = e->begin;
     bool has_asker = e->asker != NULL;
@@ -73,13 +90,24 @@ void recovery_serve_notice(context *ctx)
     recovery_owes_notice(ctx);
 }
 
-/* Takes the account of what came back. Unless `is_loss`, only a cell that died needs to hear it. */
-static void settle(context *ctx, json_t *account, bool is_loss)
+/* Adds why the context was rebuilt, and whether a cell may run before anybody has read that. */
+static json_t *complete_account(context *ctx, json_t *account, bool was_foretold)
 {
-    if (is_loss || ctx->queue.running)
-        set_notice(ctx, account);
-    else
-        json_decref(account);
+    AUTO_JSON json_t *cause = TAKE(ctx->memory.cause);
+    if (json_is_string(cause))
+        account_add_cause(account, json_string_value(cause));
+    bool was_asked_for = TAKE_VALUE(ctx->memory.expects_rebuild, false);
+    if (was_asked_for && was_foretold && !recovery_owes_notice(ctx))
+        json_object_set_new(account, "expected", json_true());
+    return account;
+}
+
+/* Takes the reference to the account of what came back, and ends the cell that died, if one did. */
+static void settle(context *ctx, json_t *account)
+{
+    json_decref(ctx->memory.notice);
+    ctx->memory.notice = account;
+    ctx->notice_carrier = 0;
     context_store(ctx);
     if (!ctx->queue.running)
         return;
@@ -88,11 +116,17 @@ static void settle(context *ctx, json_t *account, bool is_loss)
     stand_in_status(ctx, NULL, "restarting");
 }
 
-static void lose_variables(context *ctx, const char *reason)
+static json_t *note_loss(context *ctx, const char *reason, bool was_foretold)
 {
     log_warning("variables_lost", "context", ctx->id, "cause", reason);
-    context_forget_variables(ctx);
-    settle(ctx, account_of_loss(reason), true);
+    return complete_account(ctx, account_of_loss(reason), was_foretold);
+}
+
+static void lose_variables(context *ctx, const char *reason, bool was_foretold)
+{
+    json_t *account = note_loss(ctx, reason, was_foretold);
+    context_leave_checkpoint(ctx);
+    settle(ctx, account);
 }
 
 static void lose_unsaved_language(context *ctx)
@@ -101,7 +135,7 @@ static void lose_unsaved_language(context *ctx)
         return;
     AUTO_FREE char *reason =
         xasprintf("a %s context has no checkpoints, and comes back empty", ctx->spec->language);
-    lose_variables(ctx, reason);
+    lose_variables(ctx, reason, true);
 }
 
 static void become_ready(context *ctx)
@@ -116,17 +150,28 @@ static void become_ready(context *ctx)
 static void note_restored(context *ctx, span content)
 {
     context_memory *m = &ctx->memory;
-    AUTO_JSON json_t *not_kept = account_read_not_kept(content);
-    int64_t count = json_slice_integer(json_scan_member(content, "execution_count"), 0);
-    count = count > 0 ? count : 0;
-    int64_t names = (int64_t)json_array_size(not_kept);
-    bool has_drifted = TAKE_VALUE(m->may_have_drifted, false);
-    bool is_loss = m->coverage == COVERAGE_BEHIND || has_drifted || count != m->saved_count ||
-                   names > m->names_reported;
+    json_t *account = account_of_rollback(content);
+    int64_t count = json_get_integer(account, "restored_to", 0);
+    int64_t names = json_get_integer(account, "not_kept_total", 0);
+    bool was_foretold = count == m->saved_count && names <= m->names_reported;
     m->coverage = COVERAGE_ALL;
     m->saved_count = ctx->execution_count = count;
     m->names_reported = names;
-    settle(ctx, account_of_rollback(count, not_kept), is_loss);
+    settle(ctx, complete_account(ctx, account, was_foretold));
+}
+
+/* The cause may pass, as a lack of memory does. So any later kernel tries again, until a cell has
+ * run without the checkpoint, and even then the file stays. */
+static void give_up_restoring(context *ctx, const char *cause)
+{
+    AUTO_FREE char *path = context_checkpoint_path(ctx);
+    AUTO_FREE char *reason =
+        xasprintf("its checkpoint, which stays at %s, could not be loaded, as %s", path, cause);
+    recovery_drop_kernel(ctx);
+    ctx->skips_checkpoint = true;
+    ctx->execution_count = 0;
+    settle(ctx, note_loss(ctx, reason, false));
+    context_start(ctx);
 }
 
 void recovery_take_reply(context *ctx, span content)
@@ -137,15 +182,21 @@ void recovery_take_reply(context *ctx, span content)
     if (json_slice_is(outcome, "restored")) {
         note_restored(ctx, content);
     } else if (json_slice_is(outcome, "absent")) {
-        lose_variables(ctx, ctx->memory.saved_count > 0 ? "its checkpoint is missing"
-                                                        : "no checkpoint had been taken yet");
-    } else {
-        AUTO_JSON json_t *why = account_read_text(content, outcome.text.len ? "reason" : "evalue");
+        bool had_one = ctx->memory.saved_count > 0;
+        lose_variables(ctx,
+                       had_one ? "its checkpoint is missing" : "no checkpoint had been taken yet",
+                       !had_one);
+    } else if (json_slice_is(outcome, "damaged")) {
+        AUTO_JSON json_t *why = account_read_text(content, "reason");
         AUTO_FREE char *reason =
             xasprintf("its checkpoint is damaged (%s)", json_string_value(why));
-        /* What is left of it stays on disk, for whoever wants to look. */
-        ctx->memory.coverage = COVERAGE_NO_CELLS;
-        lose_variables(ctx, reason);
+        lose_variables(ctx, reason, false);
+    } else {
+        /* Nothing is known of what this kernel now holds. Its exit counts as a failed attempt. */
+        json_decref(ctx->restore_error);
+        ctx->restore_error = account_read_text(content, "evalue");
+        kernel_client_kill(ctx->kernel);
+        return;
     }
     become_ready(ctx);
 }
@@ -183,14 +234,6 @@ static void fail_start(context *ctx, const error *why)
     stand_in_status(ctx, NULL, "dead");
 }
 
-static void give_up_restoring(context *ctx, const char *cause)
-{
-    AUTO_FREE char *reason = xasprintf("its checkpoint could not be loaded, as %s", cause);
-    recovery_drop_kernel(ctx);
-    lose_variables(ctx, reason);
-    context_start(ctx);
-}
-
 static void on_start_overdue(void *owner)
 {
     context *ctx = owner;
@@ -209,7 +252,7 @@ static void on_start_overdue(void *owner)
 static void on_kernel_ready(void *owner)
 {
     context *ctx = owner;
-    if (ctx->memory.coverage == COVERAGE_NO_CELLS) {
+    if (ctx->memory.coverage == COVERAGE_NO_CELLS || ctx->skips_checkpoint) {
         become_ready(ctx);
         return;
     }
@@ -217,6 +260,7 @@ static void on_kernel_ready(void *owner)
     countdown_start(&ctx->start_deadline, context_clock(ctx), RESTORE_DEADLINE_S * 1000,
                     on_start_overdue, ctx);
     AUTO_FREE char *path = context_checkpoint_path(ctx);
+    resource_watch_note_restore(ctx->commons->watch, path);
     AUTO_JSON json_t *content = json_pack("{sssb}", "path", path, "wary", ctx->failed_restores > 0);
     kernel_client_request(ctx->kernel, CHANNEL_SHELL, "restore_request", content, NULL);
 }
@@ -237,8 +281,12 @@ static void on_exit_while_starting(context *ctx, const process_end *end)
 static void on_exit_while_restoring(context *ctx, const process_end *end)
 {
     AUTO_BUFFER buffer cause = {0};
+    AUTO_JSON json_t *said = TAKE(ctx->restore_error);
     buffer_add_text(&cause, "the kernel ");
-    death_describe(ctx, end, &cause);
+    if (said)
+        buffer_printf(&cause, "failed (%s)", json_string_value(said));
+    else
+        death_describe(ctx, end, &cause);
     if (++ctx->failed_restores >= RESTORE_ATTEMPTS) {
         give_up_restoring(ctx, buffer_string(&cause));
         return;
@@ -254,7 +302,6 @@ static void on_exit_while_ready(context *ctx, const process_end *end)
     free(ctx->cause_of_death);
     ctx->cause_of_death = buffer_take_string(&cause);
     log_warning("kernel_ended", "context", ctx->id, "cause", ctx->cause_of_death);
-    ctx->memory.may_have_drifted = ctx->saver.may_drift;
     recovery_drop_kernel(ctx);
     if (!ctx->queue.running)
         stand_in_status(ctx, NULL, "restarting");

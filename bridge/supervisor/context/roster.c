@@ -2,6 +2,8 @@
 #include "base/log.h"
 #include "supervisor/context/internal.h"
 
+#include <sys/param.h>
+
 enum { MAX_REPORT_BYTES = 96 * 1024 };
 
 static const log_limits output_limits = {
@@ -118,6 +120,7 @@ static void enrol_stored(roster *r)
     context *ctx;
     TAILQ_FOREACH (ctx, &r->contexts, link) {
         ctx->memory.coverage = COVERAGE_BEHIND;
+        ctx->memory.expects_rebuild = false;
         context_store(ctx);
     }
 }
@@ -222,9 +225,10 @@ static void advance_all(roster *r)
         queue_advance(ctx);
 }
 
-void roster_hold(roster *r)
+void roster_hold(roster *r, bool verifies)
 {
     r->commons.holds++;
+    r->commons.verifies = r->commons.verifies || verifies;
     context *ctx;
     TAILQ_FOREACH (ctx, &r->contexts, link)
         saver_prepare(ctx);
@@ -232,7 +236,8 @@ void roster_hold(roster *r)
 
 void roster_release(roster *r)
 {
-    r->commons.holds--;
+    if (--r->commons.holds == 0)
+        r->commons.verifies = false;
     advance_all(r);
 }
 
@@ -267,6 +272,14 @@ void roster_interrupt_for_hibernation(roster *r)
         queue_halt_running(ctx, HALT_HIBERNATING);
 }
 
+bool roster_has_saves_due(const roster *r)
+{
+    const context *ctx = TAILQ_FIRST(&r->contexts);
+    while (ctx && !saver_is_due(ctx))
+        ctx = TAILQ_NEXT(ctx, link);
+    return ctx != NULL;
+}
+
 bool roster_save(roster *r)
 {
     bool is_under_way = false;
@@ -289,37 +302,67 @@ bool roster_check_saves(const roster *r, error *err)
 }
 
 /* The last answer of a supervisor must fit in its socket's buffer. */
-static void shorten_report(json_t *rows)
+static void shorten_report(json_t *rows, int64_t unlisted)
 {
     size_t count = json_array_size(rows);
     size_t kept = 0;
     for (size_t bytes = 0; kept < count && bytes < MAX_REPORT_BYTES; kept++)
         bytes += json_dumpb(json_array_get(rows, kept), NULL, 0, JSON_ENSURE_ASCII);
-    if (kept == count)
-        return;
-    json_t *marker = json_array_get(rows, kept);
-    json_object_set_new(marker, "name", json_null());
-    json_object_set_new(marker, "reason", json_sprintf("%zu more are not listed", count - kept));
-    while (json_array_size(rows) > kept + 1)
+    while (json_array_size(rows) > kept)
         json_array_remove(rows, json_array_size(rows) - 1);
+    unlisted += (int64_t)(count - kept);
+    if (unlisted > 0)
+        json_array_append_new(
+            rows, json_pack("{sn so}", "name", "reason",
+                            json_sprintf("%lld more are not listed", (long long)unlisted)));
 }
 
 json_t *roster_report(const roster *r)
 {
     json_t *rows = json_array();
+    int64_t unlisted = 0;
     const context *ctx;
     TAILQ_FOREACH (ctx, &r->contexts, link)
-        saver_report(ctx, rows);
-    shorten_report(rows);
-    return json_pack("{sb so}", "complete", json_array_size(rows) == 0, "not_kept", rows);
+        unlisted += saver_report(ctx, rows);
+    shorten_report(rows, unlisted);
+    return json_pack("{so}", "not_kept", rows);
 }
 
-void roster_store_for_hibernation(roster *r)
+/* What a kernel that is rebuilt from this moment will lack, as fields of the context's entry. */
+static json_t *foreseen_losses(context *ctx)
+{
+    recovery_owes_notice(ctx);
+    if (ctx->phase != PHASE_READY || ctx->memory.coverage == COVERAGE_NO_CELLS ||
+        ctx->skips_checkpoint)
+        return json_object();
+    json_t *rows = json_array();
+    shorten_report(rows, saver_report(ctx, rows));
+    int64_t names = MAX(ctx->saver.not_kept_total, ctx->memory.names_reported);
+    return json_pack("{so sI}", "not_kept", rows, "names_reported", (json_int_t)names);
+}
+
+void roster_store_for_copying(roster *r)
+{
+    context *ctx;
+    TAILQ_FOREACH (ctx, &r->contexts, link)
+        context_store_with(ctx, foreseen_losses(ctx));
+}
+
+void roster_store_for_hibernation(roster *r, const char *cause, bool ends_more)
 {
     context *ctx;
     TAILQ_FOREACH (ctx, &r->contexts, link) {
-        recovery_owes_notice(ctx);
-        context_store_for_hibernation(ctx);
+        json_t *fields = foreseen_losses(ctx);
+        if (cause && ctx->memory.coverage != COVERAGE_NO_CELLS) {
+            json_object_update_new(fields,
+                                   json_pack("{ss sb}", "cause", cause, "expects_rebuild", false));
+        } else if (cause && ends_more && ctx->is_default) {
+            json_object_set_new(fields, "notice", json_pack("{ss}", "text", cause));
+        } else if (json_object_size(fields) > 0) {
+            json_object_set_new(fields, "expects_rebuild", json_true());
+        }
+        context_store_with(ctx, fields);
+        recorder_log_held_anew(ctx->recorder);
     }
 }
 
@@ -337,9 +380,13 @@ void roster_end_executions(roster *r, const char *cause)
         .error_name = "SandboxStopped", .error_value = span_of(cause), .variables = VARIABLES_LOST};
     ending unrun = {.error_name = "SandboxStopped",
                     .error_value = SPAN("This cell did not run, because the sandbox stopped first. "
-                                        "The variables were kept, as far as they can be saved.")};
+                                        "The context goes back to its checkpoint.")};
     context *ctx;
-    TAILQ_FOREACH (ctx, &r->contexts, link)
-        queue_fail_all(ctx, ctx->memory.coverage == COVERAGE_BEHIND || ctx->queue.running ? &cut_off
-                                                                                          : &unrun);
+    TAILQ_FOREACH (ctx, &r->contexts, link) {
+        const context_memory *m = &ctx->memory;
+        unrun.variables = m->coverage == COVERAGE_NO_CELLS ? VARIABLES_KEPT : VARIABLES_RESTORED;
+        unrun.restored_to = m->saved_count;
+        queue_fail_all(ctx,
+                       m->coverage == COVERAGE_BEHIND || ctx->queue.running ? &cut_off : &unrun);
+    }
 }

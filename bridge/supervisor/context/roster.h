@@ -38,8 +38,9 @@ void roster_delete(roster *r, context *ctx);
 typedef bool roster_wait_fn(void *data, bool is_overdue);
 void roster_wait(roster *r, int64_t wait_ms, roster_wait_fn *is_done, void *data);
 
-/* Between the two, no cell starts. Calls nest. */
-void roster_hold(roster *r);
+/* Between the two, no cell starts. Calls nest. With `verifies`, a checkpoint counts as saved only
+ * once another process has loaded it. */
+void roster_hold(roster *r, bool verifies);
 void roster_release(roster *r);
 
 MUST_CHECK bool roster_set_paused(roster *r, bool paused, error *err);
@@ -47,6 +48,9 @@ MUST_CHECK bool roster_set_paused(roster *r, bool paused, error *err);
 bool roster_has_running_cells(const roster *r);
 bool roster_has_open_cells(const roster *r);
 void roster_interrupt_for_hibernation(roster *r);
+
+/* Whether roster_save has something to do. */
+bool roster_has_saves_due(const roster *r);
 
 /* Saves what is unsaved and between cells. Ask again after each change: true means that a save is
  * still under way. A save that failed is not repeated until the next roster_hold. */
@@ -58,8 +62,10 @@ MUST_CHECK bool roster_check_saves(const roster *r, error *err);
 /* A new REPORT, as in protocol.h. */
 json_t *roster_report(const roster *r);
 
-/* A caller is about to get that report, and need not be told of the same names on waking. */
-void roster_store_for_hibernation(roster *r);
+/* Both store that report with the contexts, for whoever copies them when there is no supervisor.
+ * `cause` and `ends_more` are those of the `hibernate` call in protocol.h. */
+void roster_store_for_copying(roster *r);
+void roster_store_for_hibernation(roster *r, const char *cause, bool ends_more);
 
 /* Blocks until what is stored of the contexts is on disk. */
 MUST_CHECK bool roster_sync(roster *r, error *err);

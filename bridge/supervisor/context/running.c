@@ -1,5 +1,6 @@
 /* Follows the running cell through the kernel's messages. It has ended once the kernel has both
  * replied and gone idle: the two travel on different channels, and may come in either order. */
+#include "base/alloc.h"
 #include "supervisor/context/internal.h"
 
 #include <inttypes.h>
@@ -130,6 +131,12 @@ static void take_count(execution *e, span content)
         return;
     e->execution_count = e->context->execution_count = count;
     recorder_add_count(e->context->recorder, count);
+    /* A Jupyter client never sees an ending. */
+    const char *notice = e->asker ? recovery_expected_notice(e->context) : NULL;
+    if (notice) {
+        AUTO_FREE char *line = xasprintf("[cellbridge: %s]\n", notice);
+        stand_in_stream(e->context, e->request, true, span_of(line));
+    }
 }
 
 static void take_iopub(execution *e, const message *msg)

@@ -26,10 +26,12 @@ static bool is_saving(const context *ctx)
     return ctx->saver.request_id[0] != '\0';
 }
 
-static bool can_save(const context *ctx)
+bool saver_is_due(const context *ctx)
 {
-    return ctx->spec->checkpoints && ctx->memory.coverage == COVERAGE_BEHIND &&
-           ctx->phase == PHASE_READY && !ctx->queue.running;
+    bool is_wanting = ctx->memory.coverage == COVERAGE_BEHIND ||
+                      (ctx->commons->verifies && ctx->saver.is_unverified);
+    return ctx->spec->checkpoints && is_wanting && ctx->phase == PHASE_READY &&
+           !ctx->queue.running && !ctx->skips_checkpoint;
 }
 
 static void schedule(context *ctx, bool is_urgent);
@@ -61,8 +63,10 @@ static void begin_save(context *ctx, bool is_background)
     s->cells_covered = s->cells_started;
     s->began_ms = s->behind_since_ms = now_ms(ctx);
     s->is_background = is_background;
+    s->was_asked_to_verify = ctx->commons->verifies;
     AUTO_FREE char *path = context_checkpoint_path(ctx);
-    AUTO_JSON json_t *content = json_pack("{ss si}", "path", path, "deadline_ms", SAVE_DEADLINE_MS);
+    AUTO_JSON json_t *content = json_pack("{ss si sb}", "path", path, "deadline_ms",
+                                          SAVE_DEADLINE_MS, "verify", s->was_asked_to_verify);
     if (kernel_client_request(ctx->kernel, CHANNEL_SHELL, "checkpoint_request", content,
                               s->request_id))
         countdown_start(&s->reply_deadline, context_clock(ctx), SAVE_DEADLINE_MS + REPLY_GRACE_MS,
@@ -79,7 +83,7 @@ static void on_quiet(void *owner)
 static void schedule(context *ctx, bool is_urgent)
 {
     context_commons *commons = ctx->commons;
-    if (!commons->save_turns || !can_save(ctx) || is_saving(ctx))
+    if (!commons->save_turns || !saver_is_due(ctx) || is_saving(ctx))
         return;
     int64_t rest_ms = commons->next_save_ms - now_ms(ctx);
     if (is_urgent && rest_ms <= 0 && !commons->has_save_turn) {
@@ -100,6 +104,8 @@ void saver_note_cell_start(context *ctx)
 {
     ctx->saver.cells_started++;
     countdown_stop(&ctx->saver.timer);
+    if (ctx->skips_checkpoint)
+        context_leave_checkpoint(ctx);
     if (ctx->memory.coverage == COVERAGE_BEHIND)
         return;
     ctx->memory.coverage = COVERAGE_BEHIND;
@@ -116,15 +122,16 @@ void saver_note_cell_end(context *ctx, int64_t duration_ms)
 bool saver_save_now(context *ctx)
 {
     const context_saver *s = &ctx->saver;
-    bool was_tried = s->cells_covered == s->cells_started && (is_saving(ctx) || s->failure);
-    if (can_save(ctx) && !was_tried)
+    bool was_tried = s->cells_covered == s->cells_started && (is_saving(ctx) || s->failure) &&
+                     (s->was_asked_to_verify || !ctx->commons->verifies);
+    if (saver_is_due(ctx) && !was_tried)
         begin_save(ctx, false);
     return is_saving(ctx);
 }
 
 void saver_note_change(context *ctx)
 {
-    if (ctx->memory.coverage == COVERAGE_NO_CELLS)
+    if (ctx->memory.coverage == COVERAGE_NO_CELLS || ctx->skips_checkpoint)
         return;
     saver_note_cell_start(ctx);
     saver_note_cell_end(ctx, 0);
@@ -161,13 +168,12 @@ void saver_take_reply(context *ctx, const message *reply)
         return;
     }
     json_decref(s->not_kept);
-    s->not_kept = account_read_not_kept(content);
+    s->not_kept = account_read_not_kept(content, &s->not_kept_total);
+    s->is_unverified = !s->was_asked_to_verify;
     s->may_drift = span_is(json_scan_member(content, "has_background").text, "true");
     context_memory *m = &ctx->memory;
     m->saved_count = json_slice_integer(json_scan_member(content, "execution_count"), 0);
     m->names_reported = 0;
-    /* A fork or a hibernation goes on from this very moment, and so loses nothing to drift. */
-    m->may_have_drifted = s->may_drift && ctx->commons->holds == 0;
     m->coverage = s->cells_covered == s->cells_started ? COVERAGE_ALL : COVERAGE_BEHIND;
     context_store(ctx);
     end_save(ctx, NULL);
@@ -194,17 +200,26 @@ static json_t *reason_for_all(const context *ctx)
     return json_string("the latest cells are not in the checkpoint");
 }
 
-void saver_report(const context *ctx, json_t *rows)
+static void report_whole(const context *ctx, json_t *rows, json_t *reason)
 {
+    json_array_append_new(rows,
+                          json_pack("{ss sn so}", "context_id", ctx->id, "name", "reason", reason));
+}
+
+int64_t saver_report(const context *ctx, json_t *rows)
+{
+    const context_saver *s = &ctx->saver;
     /* What went with an earlier kernel is told to the context's next caller. */
-    if (ctx->phase != PHASE_READY)
-        return;
+    if (ctx->phase != PHASE_READY || ctx->skips_checkpoint)
+        return 0;
     if (ctx->memory.coverage == COVERAGE_BEHIND)
-        json_array_append_new(rows, json_pack("{ss sn so}", "context_id", ctx->id, "name", "reason",
-                                              reason_for_all(ctx)));
-    for (size_t i = 0; i < json_array_size(ctx->saver.not_kept); i++) {
+        report_whole(ctx, rows, reason_for_all(ctx));
+    if (s->may_drift)
+        report_whole(ctx, rows, json_string("the context's threads and tasks do not go on"));
+    for (size_t i = 0; i < json_array_size(s->not_kept); i++) {
         json_t *row = json_pack("{ss}", "context_id", ctx->id);
-        json_object_update(row, json_array_get(ctx->saver.not_kept, i));
+        json_object_update(row, json_array_get(s->not_kept, i));
         json_array_append_new(rows, row);
     }
+    return s->not_kept_total - (int64_t)json_array_size(s->not_kept);
 }

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/disk_usage.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/shrinkage.h"
@@ -10,6 +11,7 @@
 
 #include <signal.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 enum {
     TICK_MS = ENCLOSURE_POLICE_MS,
@@ -39,7 +41,8 @@ typedef struct {
     enclosure_probe probe;
     uint64_t total_bytes;
     uint64_t checkpoint_bytes;
-    uint64_t upload_bytes;
+    uint64_t unlinked_bytes;
+    uint64_t upload_bytes; /* among those */
     int64_t took_ms;
 } measurement;
 
@@ -66,6 +69,7 @@ struct resource_watch {
     bool has_measured;
     buffer askers; /* disk_asker: they wait for the first measurement */
     uint64_t disk_bytes;
+    uint64_t restored_bytes;   /* of the checkpoints that kernels have loaded */
     uint64_t kill_above_bytes; /* 0 if the next measurement is only to start from */
     uint64_t headroom_bytes;   /* less what the host's disk has lost since the last measurement */
     uint64_t host_free_bytes;
@@ -102,7 +106,8 @@ static void measure(uv_work_t *work)
     /* In this order, a checkpoint that grows meanwhile is charged for at most that growth. */
     m->checkpoint_bytes = disk_usage_of(m->dir_fd, "files" GUEST_CHECKPOINTS);
     m->total_bytes = disk_usage_of(m->dir_fd, "files");
-    m->total_bytes += enclosure_unlinked_bytes(m->probe, &m->upload_bytes);
+    m->unlinked_bytes = enclosure_unlinked_bytes(m->probe, &m->upload_bytes);
+    m->total_bytes += m->unlinked_bytes;
     uint64_t after = disk_usage_of(m->dir_fd, "files" GUEST_CHECKPOINTS);
     m->checkpoint_bytes = after > m->checkpoint_bytes ? after : m->checkpoint_bytes;
     m->took_ms = clock_monotonic_ms() - began_ms;
@@ -168,13 +173,16 @@ static void enforce_disk_limit(resource_watch *w, uint64_t charged_bytes)
     w->headroom_bytes = w->kill_above_bytes - charged_bytes;
 }
 
-/* Saving must never get a kernel killed, so one checkpoint and its replacement are free. So is an
- * upload that is under way, which init refuses by itself if it is too large. */
+/* Saving must never get a kernel killed, so one checkpoint and its replacement are free, and so is
+ * the one that restored arrays still map. So is an upload that is under way, which init refuses by
+ * itself if it is too large. */
 static uint64_t uncharged_bytes(const resource_watch *w)
 {
     const sandbox_limits *limits = guest_limits(w->guest);
-    return MIN(w->measurement.checkpoint_bytes, 2 * (limits->memory_mb * MIB)) +
-           MIN(w->measurement.upload_bytes, limits->disk_mb * MIB + TOLERATED_GROWTH_BYTES);
+    const measurement *m = &w->measurement;
+    uint64_t mapped_bytes = MIN(less(m->unlinked_bytes, m->upload_bytes), w->restored_bytes);
+    return MIN(m->checkpoint_bytes + mapped_bytes, 3 * (limits->memory_mb * MIB)) +
+           MIN(m->upload_bytes, limits->disk_mb * MIB + TOLERATED_GROWTH_BYTES);
 }
 
 static void on_measured(uv_work_t *work, int status)
@@ -325,6 +333,16 @@ void resource_watch_check(resource_watch *w)
     note_host_disk(w);
     look(w);
     schedule_tick(w);
+}
+
+void resource_watch_note_restore(resource_watch *w, const char *checkpoint_path)
+{
+    AUTO_FREE char *path = xasprintf("files%s", checkpoint_path);
+    AUTO_FD int file = file_open_resolving(guest_dir_fd(w->guest), path, O_PATH,
+                                           RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    struct stat status;
+    if (file >= 0 && fstat(file, &status) == 0)
+        w->restored_bytes += (uint64_t)status.st_blocks * S_BLKSIZE;
 }
 
 void resource_watch_begin_cell(resource_watch *w)

@@ -205,8 +205,12 @@ static void format_ending(buffer *out, const ending *end)
     }
     if (end->variables == VARIABLES_RESTORED)
         buffer_printf(out, ",\"restored_to\":%" PRId64, end->restored_to);
+    if (end->notice) {
+        buffer_add_text(out, ",\"notice\":");
+        json_text_quote(out, span_of(end->notice));
+    }
     if (json_array_size(end->not_kept) > 0) {
-        buffer_add_text(out, ",\"not_kept\":");
+        buffer_printf(out, ",\"not_kept_total\":%" PRId64 ",\"not_kept\":", end->not_kept_total);
         json_write(out, end->not_kept);
     }
     if (end->files.text.len > 0) {
@@ -307,8 +311,7 @@ static void describe_ending(json_t *description, span ending_text)
     for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
         span value = json_scan_member(ending_text, fields[i][0]).text;
         if (value.len > 0)
-            json_object_set_new(description, fields[i][1],
-                                json_loadb(value.data, value.len, JSON_DECODE_ANY, NULL));
+            json_object_set_new(description, fields[i][1], json_parse(value, NULL));
     }
 }
 

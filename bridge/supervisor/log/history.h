@@ -27,6 +27,8 @@ typedef struct {
     variables_fate variables;
     int64_t restored_to;    /* for VARIABLES_RESTORED: the execution count of the checkpoint */
     const json_t *not_kept; /* optional */
+    int64_t not_kept_total; /* more than that list holds, if it was cut */
+    const char *notice;     /* optional: what became of the variables, if no error says it */
     int64_t execution_count;
     int64_t duration_ms;
     json_slice files; /* optional */

@@ -1,6 +1,5 @@
 /* The calls that save every context first: checkpoint, pause and hibernate. No cell starts while
  * one is under way, so its report is still true when it is acted on. */
-#include "base/alloc.h"
 #include "base/log.h"
 #include "supervisor/protocol.h"
 #include "supervisor/shutdown.h"
@@ -51,7 +50,7 @@ static bool finish_checkpoint(void *data, bool is_overdue)
 
 static void checkpoint(call *c)
 {
-    roster_hold(call_roster(c));
+    roster_hold(call_roster(c), true);
     roster_wait(call_roster(c), 0, finish_checkpoint, c);
 }
 SUPERVISOR_OP(OP_CHECKPOINT, checkpoint);
@@ -69,89 +68,70 @@ static bool finish_pause(void *data, bool is_overdue)
     return conclude(c, is_paused ? roster_report(r) : NULL, &err);
 }
 
+static bool finish_pause_for_copying(void *data, bool is_overdue)
+{
+    (void)is_overdue;
+    call *c = data;
+    roster *r = call_roster(c);
+    if (!saves_are_over(c))
+        return false;
+    error err;
+    roster_store_for_copying(r);
+    bool is_paused =
+        saves_are_good(c, &err) && is_still_wanted(c, &err) && roster_set_paused(r, true, &err);
+    return conclude(c, is_paused ? roster_report(r) : NULL, &err);
+}
+
 static void pause_sandbox(call *c)
 {
-    roster_hold(call_roster(c));
-    roster_wait(call_roster(c), PAUSE_WAIT_MS, finish_pause, c);
+    roster *r = call_roster(c);
+    bool is_for_copying = json_is_true(json_object_get(call_request(c), "for_copying"));
+    roster_hold(r, is_for_copying);
+    error err;
+    if (!is_for_copying)
+        roster_wait(r, PAUSE_WAIT_MS, finish_pause, c);
+    else if (!roster_has_saves_due(r) || roster_set_paused(r, false, &err))
+        roster_wait(r, 0, finish_pause_for_copying, c);
+    else
+        conclude(c, NULL, &err);
 }
 SUPERVISOR_OP(OP_PAUSE, pause_sandbox);
-
-typedef struct {
-    call *call;
-    bool must_be_lossless;
-    bool was_paused;
-} hibernation;
-
-static bool is_lossless(const roster *r)
-{
-    AUTO_JSON json_t *report = roster_report(r);
-    return json_is_true(json_object_get(report, "complete")) && !roster_has_open_cells(r);
-}
-
-static json_t *hibernation_report(const roster *r, bool hibernated)
-{
-    json_t *report = roster_report(r);
-    json_object_set_new(report, "hibernated", json_boolean(hibernated));
-    return report;
-}
-
-static bool call_off(hibernation *h, json_t *result, const error *err)
-{
-    error why;
-    if (h->was_paused && !roster_set_paused(call_roster(h->call), true, &why))
-        log_error("not_paused_again", "cause", why.message);
-    conclude(h->call, result, err);
-    free(h);
-    return true;
-}
 
 static bool finish_hibernation(void *data, bool is_overdue)
 {
     (void)is_overdue;
-    hibernation *h = data;
-    roster *r = call_roster(h->call);
-    if (!saves_are_over(h->call))
+    call *c = data;
+    roster *r = call_roster(c);
+    if (!saves_are_over(c))
         return false;
     error err;
-    if (h->must_be_lossless && !is_lossless(r))
-        return call_off(h, hibernation_report(r, false), NULL);
-    if (!is_still_wanted(h->call, &err) || !roster_check_saves(r, &err))
-        return call_off(h, NULL, &err);
-    roster_store_for_hibernation(r);
+    if (!is_still_wanted(c, &err) || !roster_check_saves(r, &err))
+        return conclude(c, NULL, &err);
+    const json_t *request = call_request(c);
+    roster_store_for_hibernation(r, json_get_string(request, "cause"),
+                                 json_is_true(json_object_get(request, "ends_more")));
     if (!roster_sync(r, &err))
-        return call_off(h, NULL, &err);
+        return conclude(c, NULL, &err);
     shutdown_now(r,
                  "The sandbox was hibernated before this cell ended. The context goes back to its "
                  "checkpoint.",
-                 h->call, hibernation_report(r, true));
+                 c, roster_report(r));
 }
 
 static bool await_interrupted_cells(void *data, bool is_overdue)
 {
-    hibernation *h = data;
-    if (roster_has_running_cells(call_roster(h->call)) && !is_overdue)
+    call *c = data;
+    if (roster_has_running_cells(call_roster(c)) && !is_overdue)
         return false;
-    roster_wait(call_roster(h->call), 0, finish_hibernation, h);
+    roster_wait(call_roster(c), 0, finish_hibernation, c);
     return true;
 }
 
 static void hibernate(call *c)
 {
     roster *r = call_roster(c);
-    hibernation *h = xalloc(sizeof *h);
-    *h = (hibernation){.call = c,
-                       .must_be_lossless =
-                           json_is_true(json_object_get(call_request(c), "only_if_lossless")),
-                       .was_paused = guest_is_paused(call_guest(c))};
-    error err;
-    roster_hold(r);
-    if (h->must_be_lossless || is_lossless(r)) {
-        roster_wait(r, 0, finish_hibernation, h);
-    } else if (roster_set_paused(r, false, &err)) {
-        roster_interrupt_for_hibernation(r);
-        roster_wait(r, INTERRUPT_WAIT_MS, await_interrupted_cells, h);
-    } else {
-        call_off(h, NULL, &err);
-    }
+    roster_hold(r, true);
+    roster_interrupt_for_hibernation(r);
+    roster_wait(r, INTERRUPT_WAIT_MS, await_interrupted_cells, c);
 }
 SUPERVISOR_OP(OP_HIBERNATE, hibernate);

@@ -105,8 +105,8 @@ class Collector:
         execution.variables = event["variables"]
         execution.duration_ms = event.get("duration_ms")
         execution.restored_to = event.get("restored_to")
-        execution.not_kept = [
-            NotKept(loss.get("name"), loss["reason"]) for loss in event.get("not_kept", ())
-        ]
+        execution.not_kept = NotKept.from_rows(event.get("not_kept", ()))
+        execution.not_kept_total = event.get("not_kept_total", len(execution.not_kept))
+        execution.notice = event.get("notice")
         execution.files = [ChangedFile(one["path"], one["size"]) for one in event.get("files", ())]
         execution.files_are_complete = not event.get("files_incomplete")

@@ -117,14 +117,21 @@ def _error(execution: Execution) -> str:
     return f"[error]\n{(traceback + ending).strip()}"
 
 
-def _notes(execution: Execution) -> str:
-    notes = []
+def _variable_notes(execution: Execution) -> Iterator[str]:
+    if execution.notice:
+        yield f"[Before this cell: {execution.notice}]"
+        return
     if execution.variables == "lost":
-        notes.append("[all variables were lost]")
+        yield "[all variables were lost]"
     if execution.variables == "restored":
-        notes.append(f"[variables went back to after cell {execution.restored_to}]")
-    if names := [loss.name or loss.reason for loss in execution.not_kept]:
-        notes.append(f"[not kept: {_listed(iter(names), len(names))}]")
+        yield f"[variables went back to after cell {execution.restored_to}]"
+    if execution.not_kept:
+        names = (loss.name or loss.reason for loss in execution.not_kept)
+        yield f"[not kept: {_listed(names, execution.not_kept_total)}]"
+
+
+def _notes(execution: Execution) -> str:
+    notes = list(_variable_notes(execution))
     if paths := [file.path for file in execution.files]:
         notes.append(f"[files written: {_listed(iter(paths), len(paths))}]")
     return "\n".join(notes)

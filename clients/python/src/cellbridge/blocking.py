@@ -144,6 +144,7 @@ class CodeInterpreter(_Blocking[AsyncCodeInterpreter]):
         self._twin = twin
         self.id = twin.id
         self.traffic_token = twin.traffic_token
+        self.not_kept = twin.not_kept
         self.notebook = Notebook(twin.notebook)
         self.filesystem = Filesystem(twin.filesystem)
         self.commands = Commands(twin.commands)

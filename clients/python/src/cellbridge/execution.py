@@ -2,9 +2,10 @@
 
 import itertools
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from .results import Result
 
@@ -49,6 +50,10 @@ class NotKept:
     name: str | None
     reason: str
 
+    @classmethod
+    def from_rows(cls, rows: Iterable[Mapping[str, Any]]) -> list["NotKept"]:
+        return [cls(row.get("name"), row["reason"]) for row in rows]
+
 
 @dataclass(slots=True)
 class Execution:
@@ -59,10 +64,14 @@ class Execution:
     outputs: list[OutputMessage | Result] = field(default_factory=list)
     error: ExecutionError | None = None
     # What became of the kernel's variables. If restored, they are as they were after the cell
-    # numbered `restored_to`, but for those in `not_kept`.
+    # numbered `restored_to`, but for those in `not_kept`, and state inside libraries starts afresh.
     variables: Literal["kept", "restored", "lost"] = "kept"
     restored_to: int | None = None
     not_kept: list[NotKept] = field(default_factory=list)
+    # More than that list holds, if it was cut.
+    not_kept_total: int = 0
+    # The same in words, if the cell ran after that had happened. Else its error tells.
+    notice: str | None = None
     # What the cell made or changed in the working folder, and whether that is all of it.
     files: list[ChangedFile] = field(default_factory=list)
     files_are_complete: bool = True

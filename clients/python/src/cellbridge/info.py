@@ -1,10 +1,11 @@
 """What the bridge reports of sandboxes, snapshots and its disk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
 from ._api import Json
+from .execution import NotKept
 
 State = Literal["running", "paused", "hibernated"]
 
@@ -53,10 +54,12 @@ class Snapshot:
 
     id: str
     names: list[str]
+    # What it lacks. Only the call that takes it is told.
+    not_kept: list[NotKept] = field(default_factory=list, compare=False)
 
     @classmethod
     def from_row(cls, row: Json) -> "Snapshot":
-        return cls(row["snapshotID"], row["names"])
+        return cls(row["snapshotID"], row["names"], NotKept.from_rows(row.get("notKept", ())))
 
 
 @dataclass(slots=True)

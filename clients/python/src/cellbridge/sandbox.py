@@ -89,10 +89,13 @@ class AsyncCodeInterpreter:
     def __init__(self, template: str | None = None, **options: Unpack[SandboxOptions]) -> None:
         self._order = template, options
         self._opened: Session | None = None
+        # For a sandbox that `fork` has just made: what it lacks of its parent.
+        self.not_kept: list[NotKept] = []
 
     @classmethod
-    def _from_session(cls, session: Session) -> Self:
+    def _from_session(cls, session: Session, not_kept: Sequence[Json] = ()) -> Self:
         sandbox = cls()
+        sandbox.not_kept = NotKept.from_rows(not_kept)
         sandbox._opened = session
         return sandbox
 
@@ -179,8 +182,11 @@ class AsyncCodeInterpreter:
         return [Metrics.from_row(row) for row in await self._call("GET", "/metrics")]
 
     async def set_timeout(self, timeout: float | None) -> None:
-        """Sets the deadline that many seconds from now. None removes it."""
-        await self._call("POST", "/timeout", timeout=_seconds(timeout))
+        """Sets the deadline that many seconds from now. None or 0 removes it."""
+        if timeout:
+            await self._call("POST", "/timeout", timeout=_seconds(timeout))
+        else:
+            await self._call("DELETE", "/timeout")
 
     async def pause(self) -> bool:
         """Freezes it, keeping everything. False if it was asleep already."""
@@ -193,10 +199,10 @@ class AsyncCodeInterpreter:
     async def hibernate(self) -> list[NotKept]:
         """Saves files and Python variables, frees all memory, and returns what was not kept."""
         report = await self._call("POST", "/hibernate", repeatable=False)
-        return [NotKept(loss.get("name"), loss["reason"]) for loss in report["notKept"]]
+        return NotKept.from_rows(report["notKept"])
 
     async def park(self) -> State:
-        """Hibernates if that loses nothing, and else pauses."""
+        """Pauses it, and lets the bridge hibernate it if the host runs short."""
         state: State = (await self._call("POST", "/park"))["state"]
         return state
 
@@ -212,7 +218,9 @@ class AsyncCodeInterpreter:
         """That many copies of one moment. If any cannot be made, none is kept."""
         rows = await self._call("POST", "/fork", False, count=count, timeout=_seconds(timeout))
         copies = [
-            self._from_session(Session(self._session.api, row["sandbox"], is_ours=True))
+            self._from_session(
+                Session(self._session.api, row["sandbox"], is_ours=True), row["notKept"]
+            )
             for row in rows
             if "sandbox" in row
         ]
