@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "init/protocol.h"
 #include "ipc/envelope.h"
+#include "sandbox/lifecycle.h"
 
 #include <strings.h>
 
@@ -168,6 +169,36 @@ static void server_stream(api_request *request)
         relay_keep_alive(r, *keepalive, (uint64_t)idle_seconds * 1000);
 }
 
+static void on_awake(void *request, json_t *result, const error *err)
+{
+    (void)result;
+    if (err)
+        api_fail(request, err);
+    else
+        server_stream(request);
+}
+
+static void on_settled(void *data, json_t *result, const error *err)
+{
+    (void)result;
+    (void)err;
+    api_request *request = data;
+    sandbox_state state = sandbox_get_state(request->sandbox);
+    if (state == SANDBOX_HIBERNATED)
+        api_refuse(request, ERR_NOT_FOUND, "the process ended when the sandbox was hibernated");
+    else if (state == SANDBOX_KILLED)
+        api_refuse(request, ERR_UNAVAILABLE, "sandbox %s was not found",
+                   sandbox_id(request->sandbox));
+    else
+        lifecycle_ensure_running(request->sandbox, on_awake, request);
+}
+
+/* Hibernation breaks a reader's stream, and its coming back must not undo the hibernation. */
+static void reconnect(api_request *request)
+{
+    lifecycle_wait(request->sandbox, on_settled, request);
+}
+
 static void client_stream(api_request *request)
 {
     static const relay_style style = {STREAM_STYLE, .sends_body = true};
@@ -184,7 +215,8 @@ static const span watch_keepalive = {watch_ping, sizeof watch_ping - 1};
 
 static const api_route routes[] = {
     {"POST", "/process.Process/Start", server_stream, WHOLE_BODY, .detail = &process_keepalive},
-    {"POST", "/process.Process/Connect", server_stream, WHOLE_BODY, .detail = &process_keepalive},
+    {"POST", "/process.Process/Connect", reconnect, WHOLE_BODY, .takes_sleeper = true,
+     .detail = &process_keepalive},
     {"POST", "/process.Process/List", unary, WHOLE_BODY},
     {"POST", "/process.Process/SendInput", unary, WHOLE_BODY},
     {"POST", "/process.Process/StreamInput", client_stream, ACCESS_SANDBOX, .body = BODY_STREAM},

@@ -195,6 +195,40 @@ def test_calls_and_commands_carry_on_after_a_restart_and_give_up_without_one(own
     sandbox.kill()
 
 
+@pytest.mark.parametrize("auto_resume", [False, True])
+def test_a_process_says_that_hibernation_ended_it(bridge_env, auto_resume):
+    with CodeInterpreter(auto_pause=True, auto_resume=auto_resume) as sandbox:
+        early, late = (sandbox.commands.start("echo before; sleep 600") for _ in range(2))
+        wait_until(lambda: early.stdout and late.stdout)
+        sandbox.hibernate()
+        assert "ended when the sandbox was hibernated" in early.wait(50).error
+        assert sandbox.get_info().state == "hibernated"
+
+        sandbox.resume()
+        # A woken sandbox counts its pids from the start.
+        newer = [sandbox.commands.start("sleep 600") for _ in range(3)]
+        result = late.wait(50)
+        assert (result.exit_code, result.stdout) == (-1, "before\n")
+        assert "ended when the sandbox was hibernated" in result.error
+        assert not any([late.is_running(), late.kill(), early.terminate()])
+        assert all(process.is_running() for process in newer)
+    with pytest.raises(cellbridge.SandboxNotRunningError):
+        newer[0].wait(50)
+
+
+def test_a_process_outlasts_a_restart_of_the_bridge_during_a_pause(own_bridge):
+    with CodeInterpreter("base", url=own_bridge.url, api_key=own_bridge.api_key) as sandbox:
+        process = sandbox.commands.start("while [ ! -e go ]; do sleep 0.02; done; exit 5")
+        sandbox.pause()
+        own_bridge.signal(signal.SIGKILL)
+        own_bridge.start()
+        with pytest.raises(cellbridge.DeadlineError):
+            process.wait(1)
+        sandbox.resume()
+        sandbox.commands.run("touch go")
+        assert process.wait(50).exit_code == 5
+
+
 def test_the_long_running_agent_carries_on_after_an_error(bridge):
     def agent(*arguments):
         command = [sys.executable, ROOT / "examples/long_running_agent.py", *arguments]

@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+import uuid
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,16 +11,18 @@ from . import _connect
 from ._api import Json
 from ._http import Request
 from ._session import Callback, Session, notify
-from .errors import BridgeUnavailableError, DeadlineError
+from .errors import BridgeUnavailableError, DeadlineError, NotFoundError, SandboxNotRunningError
 
 # Of each output of one process, the latest this many characters are kept.
 MAX_KEPT_CHARS = 64 * 1024 * 1024
 _KEEPALIVE_S = "50"
+_PAUSED_POLL_S = 0.5
+_ENDED_UNSEEN = "the process ended when the sandbox was hibernated, or while the bridge was away"
 
 
 @dataclass(slots=True)
 class CommandResult:
-    # -1 if a signal ended it.
+    # -1 if a signal or hibernation ended it.
     exit_code: int
     # A terminal's output counts as stdout.
     stdout: str
@@ -58,6 +61,8 @@ class ProcessStream:
         self, session: Session, on_stdout: Callback[str], on_stderr: Callback[str]
     ) -> None:
         self.pid = 0
+        # Names it in calls. After hibernation its pid may be another's, but its tag cannot be.
+        self.selector: Json = None
         self.stdout = _Output(on_stdout)
         self.stderr = _Output(on_stderr)
         self._session = session
@@ -66,11 +71,32 @@ class ProcessStream:
         self._messages: _connect.MessageReader
 
     async def start(self, fields: Mapping[str, object], headers: Mapping[str, str]) -> None:
-        await self._open("Start", fields, headers)
+        self.selector = {"tag": str(uuid.uuid4())}
+        await self._open("Start", {**fields, **self.selector}, headers)
 
-    async def connect(self, pid: int) -> None:
+    async def connect(self, selector: Json) -> None:
+        self.selector = selector
         self._has_gap = True
-        await self._open("Connect", {"process": {"pid": pid}}, self._session.headers())
+        await self._open("Connect", {"process": selector}, self._session.headers())
+
+    async def _is_gone(self) -> bool:
+        try:
+            await self._session.api.call("GET", f"/sandboxes/{self._session.id}")
+        except NotFoundError:
+            return True
+        return False
+
+    async def _reconnect(self) -> None:
+        while True:
+            try:
+                return await self.connect(self.selector)
+            except NotFoundError:
+                self._end = {"exitCode": -1, "error": _ENDED_UNSEEN}
+                return
+            except SandboxNotRunningError:
+                if await self._is_gone():
+                    raise
+            await self._session.api.io.sleep(_PAUSED_POLL_S)
 
     async def _open(
         self, method: str, fields: Mapping[str, object], headers: Mapping[str, str]
@@ -111,7 +137,7 @@ class ProcessStream:
             except BridgeUnavailableError:
                 pass
             if self._end is None:
-                await self.connect(self.pid)
+                await self._reconnect()
         await self.stdout.add(b"", is_last=True)
         await self.stderr.add(b"", is_last=True)
         return CommandResult(

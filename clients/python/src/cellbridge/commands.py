@@ -49,8 +49,8 @@ async def _list_processes(session: Session) -> list[Json]:
     return list(reply.get("processes", ()))
 
 
-async def _signal(session: Session, pid: int, name: str) -> bool:
-    fields = {"process": {"pid": pid}, "signal": name}
+async def _signal(session: Session, selector: Json, name: str) -> bool:
+    fields = {"process": selector, "signal": name}
     try:
         await session.call("POST", "/process.Process/SendSignal", fields)
     except NotFoundError:
@@ -79,9 +79,13 @@ class AsyncProcess:
             self._outcome = error
 
     async def _call(self, method: str, **fields: object) -> None:
-        fields["process"] = {"pid": self.pid}
+        fields["process"] = self._stream.selector
         target = f"/process.Process/{method}"
         await self._session.call("POST", target, fields, repeatable=method != "SendInput")
+
+    async def _signal(self, name: str) -> bool:
+        has_ended = isinstance(self._outcome, CommandResult)
+        return not has_ended and await _signal(self._session, self._stream.selector, name)
 
     @property
     def stdout(self) -> str:
@@ -108,11 +112,11 @@ class AsyncProcess:
 
     async def terminate(self) -> bool:
         """Sends SIGTERM. False if it had ended already."""
-        return await _signal(self._session, self.pid, "SIGNAL_SIGTERM")
+        return await self._signal("SIGNAL_SIGTERM")
 
     async def kill(self) -> bool:
         """Sends SIGKILL and waits for the end. False if it had ended already."""
-        was_running = await _signal(self._session, self.pid, "SIGNAL_SIGKILL")
+        was_running = await self._signal("SIGNAL_SIGKILL")
         await self._reader.wait(_END_AFTER_KILL_S)
         return was_running
 
@@ -160,7 +164,7 @@ class AsyncCommands:
         except BaseException as error:
             if not isinstance(error, CellbridgeError):
                 with contextlib.suppress(CellbridgeError):
-                    await _signal(self._session, stream.pid, "SIGNAL_SIGKILL")
+                    await _signal(self._session, stream.selector, "SIGNAL_SIGKILL")
             raise
 
     async def start(
@@ -187,7 +191,7 @@ class AsyncCommands:
     ) -> AsyncProcess:
         """Follows a running command, or terminal, from the output that nobody has read."""
         stream = ProcessStream(self._session, on_stdout, on_stderr)
-        await stream.connect(pid)
+        await stream.connect({"pid": pid})
         return AsyncProcess(self._session, stream, is_terminal)
 
     async def list(self) -> builtins.list[ProcessInfo]:
