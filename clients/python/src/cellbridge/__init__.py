@@ -21,11 +21,11 @@ from .errors import (
     NotFoundError,
     SandboxNotRunningError,
 )
-from .execution import ChangedFile, Execution, ExecutionError, Logs, NotKept, OutputMessage
+from .execution import ChangedFile, Execution, ExecutionError, Logs, NotKept
 from .filesystem import AsyncFilesystem, AsyncWatcher, FileEvent, FileInfo
 from .info import DiskUsage, Metrics, SandboxInfo, Snapshot
 from .notebook import AsyncNotebook, Kernel, PastExecution
-from .results import Result, Table
+from .results import OutputMessage, Result, Table
 from .sandbox import AsyncCodeInterpreter
 
 __all__ = [

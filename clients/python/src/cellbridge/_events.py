@@ -6,8 +6,8 @@ from typing import NotRequired, TypedDict
 from ._api import Json, check_options
 from ._http import Response
 from ._session import Callback, notify
-from .execution import ChangedFile, Execution, ExecutionError, NotKept, OutputMessage
-from .results import Result
+from .execution import ChangedFile, Execution, ExecutionError, NotKept
+from .results import OutputMessage, Result
 
 
 class Callbacks(TypedDict):

@@ -1,23 +1,21 @@
-"""An execution as compact, bounded text for a language model."""
+"""The parts of an execution as compact, bounded text for a language model."""
 
 import itertools
 import re
 from collections.abc import Iterator
 
 from .charts import Bar, Box, Chart, Series, Slice
-from .execution import Execution, OutputMessage
-from .results import Result
+from .results import OutputMessage, Result
 
 MIN_CHARS = 200
 _MAX_LISTED = 12
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
-def render(execution: Execution, max_chars: int) -> str:
+def fit(sections: list[str], max_chars: int) -> str:
+    """Joins them, sharing the room so that a flood in one cannot push out another."""
     if max_chars < MIN_CHARS:
         raise ValueError(f"max_chars must be at least {MIN_CHARS}")
-    # A flood of output must not push out the value, the error or the state of the variables.
-    sections = [_outputs(execution), _value(execution), _error(execution), _notes(execution)]
     sections = [section for section in sections if section] or ["[no output]"]
 
     room = max_chars - (len(sections) - 1)
@@ -56,9 +54,9 @@ def _kind(output: OutputMessage | Result) -> str:
     return "stderr" if output.is_stderr else "stdout"
 
 
-def _outputs(execution: Execution) -> str:
+def outputs_text(outputs: list[OutputMessage | Result]) -> str:
     parts: list[str] = []
-    shown = itertools.filterfalse(_is_value, execution.outputs)
+    shown = itertools.filterfalse(_is_value, outputs)
     for kind, run in itertools.groupby(shown, _kind):
         pieces = (_describe(one) + "\n" if isinstance(one, Result) else one for one in run)
         needs_heading = kind == "stderr" or (kind == "stdout" and parts)
@@ -66,8 +64,8 @@ def _outputs(execution: Execution) -> str:
     return "\n".join(parts)
 
 
-def _value(execution: Execution) -> str:
-    return "\n".join(_describe(result) for result in execution.results if result.is_main_result)
+def value_text(results: list[Result]) -> str:
+    return "\n".join(_describe(result) for result in results if result.is_main_result)
 
 
 def _describe(result: Result) -> str:
@@ -77,7 +75,7 @@ def _describe(result: Result) -> str:
     return result.markdown or result.text or f"[{', '.join(result.formats())}]"
 
 
-def _listed(items: Iterator[str], count: int) -> str:
+def listed(items: Iterator[str], count: int) -> str:
     more = f", and {count - _MAX_LISTED:,} more" if count > _MAX_LISTED else ""
     return ", ".join(itertools.islice(items, _MAX_LISTED)) + more
 
@@ -89,7 +87,7 @@ def _describe_chart(chart: Chart) -> str:
     ]
     is_grouped = len({bar.group for bar in chart.elements if isinstance(bar, Bar)}) > 1
     elements = (_describe_element(element, is_grouped) for element in chart.elements)
-    facts.append(_listed(elements, len(chart.elements)))
+    facts.append(listed(elements, len(chart.elements)))
     facts += [f"with {_describe_chart(overlay)}" for overlay in chart.overlays]
     return "; ".join(filter(None, facts))
 
@@ -109,29 +107,7 @@ def _describe_element(element: Series | Bar | Slice | Box | Chart, is_grouped: b
             return f"({_describe_chart(element)})"
 
 
-def _error(execution: Execution) -> str:
-    if not (error := execution.error):
-        return ""
-    traceback = _as_seen(error.traceback)
-    ending = "" if error.name in traceback else f"\n{error.name}: {error.value}"
+def error_text(name: str, value: str, traceback: str) -> str:
+    traceback = _as_seen(traceback)
+    ending = "" if name in traceback else f"\n{name}: {value}"
     return f"[error]\n{(traceback + ending).strip()}"
-
-
-def _variable_notes(execution: Execution) -> Iterator[str]:
-    if execution.notice:
-        yield f"[Before this cell: {execution.notice}]"
-        return
-    if execution.variables == "lost":
-        yield "[all variables were lost]"
-    if execution.variables == "restored":
-        yield f"[variables went back to after cell {execution.restored_to}]"
-    if execution.not_kept:
-        names = (loss.name or loss.reason for loss in execution.not_kept)
-        yield f"[not kept: {_listed(names, execution.not_kept_total)}]"
-
-
-def _notes(execution: Execution) -> str:
-    notes = list(_variable_notes(execution))
-    if paths := [file.path for file in execution.files]:
-        notes.append(f"[files written: {_listed(iter(paths), len(paths))}]")
-    return "\n".join(notes)

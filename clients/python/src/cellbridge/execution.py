@@ -2,24 +2,13 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from .results import Result
-
-
-class OutputMessage(str):
-    """A piece of standard output or error. It need not be exactly one line."""
-
-    is_stderr: bool
-    # Nanoseconds since the epoch.
-    timestamp: int
-
-    @property
-    def line(self) -> str:
-        return str(self)
+from . import _rendering
+from .results import OutputMessage, Result
 
 
 @dataclass(slots=True)
@@ -123,6 +112,31 @@ class Execution:
 
     def to_llm(self, max_chars: int = 4000) -> str:
         """Plain text for a language model, of at most `max_chars`. What is left out is marked."""
-        from ._rendering import render
+        error = self.error
+        sections = [
+            _rendering.outputs_text(self.outputs),
+            _rendering.value_text(self.results),
+            _rendering.error_text(error.name, error.value, error.traceback) if error else "",
+            _notes(self),
+        ]
+        return _rendering.fit(sections, max_chars)
 
-        return render(self, max_chars)
+
+def _variable_notes(execution: Execution) -> Iterator[str]:
+    if execution.notice:
+        yield f"[Before this cell: {execution.notice}]"
+        return
+    if execution.variables == "lost":
+        yield "[all variables were lost]"
+    if execution.variables == "restored":
+        yield f"[variables went back to after cell {execution.restored_to}]"
+    if execution.not_kept:
+        names = (loss.name or loss.reason for loss in execution.not_kept)
+        yield f"[not kept: {_rendering.listed(names, execution.not_kept_total)}]"
+
+
+def _notes(execution: Execution) -> str:
+    notes = list(_variable_notes(execution))
+    if paths := [file.path for file in execution.files]:
+        notes.append(f"[files written: {_rendering.listed(iter(paths), len(paths))}]")
+    return "\n".join(notes)

@@ -1,4 +1,4 @@
-"""One thing that a cell showed, in all the formats that it came in."""
+"""What a cell puts out: pieces of text, and results in all the formats that they came in."""
 
 import base64
 import os
@@ -26,6 +26,18 @@ _BASE64_FORMATS = ("png", "jpeg", "pdf")
 _IMAGE_FORMATS = ("png", "jpeg", "svg", "pdf")
 _INERT_FORMATS = ("png", "jpeg", "text")
 _PLAIN_FIELDS = frozenset((*_FORMATS, "json", "data", "extra", "is_main_result"))
+
+
+class OutputMessage(str):
+    """A piece of standard output or error. It need not be exactly one line."""
+
+    is_stderr: bool
+    # Nanoseconds since the epoch.
+    timestamp: int
+
+    @property
+    def line(self) -> str:
+        return str(self)
 
 
 @dataclass(slots=True)
