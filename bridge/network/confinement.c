@@ -14,13 +14,35 @@ enum { NOBODY = 65534 };
 
 /* libseccomp skips those that an architecture lacks. */
 static const int allowed[] = {
-    SCMP_SYS(brk),        SCMP_SYS(clock_gettime), SCMP_SYS(close),      SCMP_SYS(connect),
-    SCMP_SYS(exit_group), SCMP_SYS(fstat),         SCMP_SYS(futex),      SCMP_SYS(getpeername),
-    SCMP_SYS(getrandom),  SCMP_SYS(getsockname),   SCMP_SYS(getsockopt), SCMP_SYS(gettimeofday),
-    SCMP_SYS(madvise),    SCMP_SYS(mmap),          SCMP_SYS(mremap),     SCMP_SYS(munmap),
-    SCMP_SYS(newfstatat), SCMP_SYS(poll),          SCMP_SYS(ppoll),      SCMP_SYS(read),
-    SCMP_SYS(recvfrom),   SCMP_SYS(recvmsg),       SCMP_SYS(sendmsg),    SCMP_SYS(restart_syscall),
-    SCMP_SYS(sendto),     SCMP_SYS(setsockopt),    SCMP_SYS(shutdown),   SCMP_SYS(statx),
+    SCMP_SYS(brk),
+    SCMP_SYS(clock_gettime),
+    SCMP_SYS(close),
+    SCMP_SYS(connect),
+    SCMP_SYS(exit_group),
+    SCMP_SYS(fstat),
+    SCMP_SYS(futex),
+    SCMP_SYS(getpeername),
+    SCMP_SYS(getpid),
+    SCMP_SYS(getrandom),
+    SCMP_SYS(getsockname),
+    SCMP_SYS(getsockopt),
+    SCMP_SYS(gettimeofday),
+    SCMP_SYS(madvise),
+    SCMP_SYS(mmap),
+    SCMP_SYS(mremap),
+    SCMP_SYS(munmap),
+    SCMP_SYS(newfstatat),
+    SCMP_SYS(poll),
+    SCMP_SYS(ppoll),
+    SCMP_SYS(read),
+    SCMP_SYS(recvfrom),
+    SCMP_SYS(recvmsg),
+    SCMP_SYS(sendmsg),
+    SCMP_SYS(restart_syscall),
+    SCMP_SYS(sendto),
+    SCMP_SYS(setsockopt),
+    SCMP_SYS(shutdown),
+    SCMP_SYS(statx),
     SCMP_SYS(write),
 };
 
@@ -72,6 +94,8 @@ bool confinement_enter(unsigned max_descriptors, error *err)
         files.rlim_max < max_descriptors ? files.rlim_max : max_descriptors;
     if (setrlimit(RLIMIT_NOFILE, &files) < 0)
         return error_errno(err, errno, "limit the sockets");
-    /* Not dumpable, so that a crash starts no helper on the host. */
-    return leave_root(err) && prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && filter_system_calls(err);
+    /* Not dumpable: nothing else of its uid may trace it, and a crash starts no helper on the host.
+     * A change of ids may undo that. */
+    return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && leave_root(err) &&
+           prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && filter_system_calls(err);
 }

@@ -141,6 +141,12 @@ def test_the_host_and_private_ranges_are_closed_from_the_first_packet(reached, s
     assert reached(sandbox, HOST, *closed, PUBLIC, by=by) == [PUBLIC]
 
 
+def test_a_refusal_is_an_answer_and_not_a_silence(sandbox):
+    sandbox.run(PROBES)
+    for call in (f"{by}({to!r})" for by in ("tcp", "udp") for to in (PRIVATE, "10.0.2.7")):
+        assert sandbox.execute(call).error["name"] == "ConnectionRefusedError"
+
+
 def test_no_ipv6_leaves(reached, sandbox):
     assert reached(sandbox, f"::ffff:{PRIVATE}", IPV6, HOST_IPV6, PUBLIC) == [PUBLIC]
 
