@@ -10,6 +10,7 @@ typedef struct {
     child_table *children;
     struct job_table *jobs;
     struct watcher_table *watchers;
+    int dial_epoll; /* the connections to the sandbox's ports */
 } init_state;
 
 typedef struct {

@@ -7,7 +7,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <pthread.h>
 #include <sys/epoll.h>
 
 /* Only a listener whose backlog is full makes a loopback connection wait. */
@@ -157,35 +156,13 @@ static void go_on_connecting(connection *c)
 }
 
 /* One event at a time, since the next could be for a connection that this one frees. */
-static void *serve_connections(void *epoll)
+void dial_serve(int epoll)
 {
-    for (struct epoll_event event;;) {
-        if (epoll_wait(*(int *)epoll, &event, 1, -1) == 1) {
-            connection *c = event.data.ptr;
-            (c->is_connected ? relay : go_on_connecting)(c);
-        }
+    struct epoll_event event;
+    if (epoll_wait(epoll, &event, 1, 0) == 1) {
+        connection *c = event.data.ptr;
+        (c->is_connected ? relay : go_on_connecting)(c);
     }
-    return NULL;
-}
-
-static int shared_epoll(error *err)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static int epoll = -1;
-    pthread_mutex_lock(&lock);
-    if (epoll < 0) {
-        pthread_t thread;
-        epoll = epoll_create1(EPOLL_CLOEXEC);
-        if (epoll < 0) {
-            error_format_errno(err, errno, "watch the sandbox's ports");
-        } else if (pthread_create(&thread, NULL, serve_connections, &epoll) != 0) {
-            error_format(err, ERR_BUSY, "the sandbox is at its limit of processes and threads");
-            fd_close(&epoll);
-        }
-    }
-    int result = epoll;
-    pthread_mutex_unlock(&lock);
-    return result;
 }
 
 bool dial_port(init_call *call, error *err)
@@ -193,11 +170,8 @@ bool dial_port(init_call *call, error *err)
     int64_t port = json_get_integer(call->opening, "port", 0);
     if (port < 1 || port > UINT16_MAX)
         return error_set(err, ERR_INVALID, "a port is a number from 1 to %d", UINT16_MAX);
-    int epoll = shared_epoll(err);
-    if (epoll < 0)
-        return false;
     connection *c = xalloc(sizeof *c);
-    *c = (connection){.epoll = epoll,
+    *c = (connection){.epoll = call->state->dial_epoll,
                       .caller = call->socket,
                       .server = -1,
                       .port = (uint16_t)port,

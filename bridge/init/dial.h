@@ -3,5 +3,9 @@
 
 #include "init/call.h"
 
-/* It never waits: the connection is made, and its bytes are carried, by one thread for all. */
+/* It only adds the call to the state's dial_epoll. */
 init_handler dial_port;
+
+/* For the main thread, whenever that set is readable: connects, or moves some bytes. Never waits.
+ */
+void dial_serve(int epoll);

@@ -1,6 +1,7 @@
 /* PID 1 of a sandbox. It starts already confined, with the bridge's socket on descriptor 3.
- * The main thread only reaps and accepts, and sleeps without a timer in between. */
+ * The main thread reaps, accepts and relays ports, and sleeps without a timer in between. */
 #include "init/commands/job.h"
+#include "init/dial.h"
 #include "init/dispatch.h"
 #include "init/files/watch_service.h"
 #include "init/protocol.h"
@@ -10,6 +11,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -46,13 +48,16 @@ int main(void)
 
     int signals = open_signals();
     int sudo_listener = abstract_socket_listen(INIT_SUDO_SOCKET, 0);
-    if (signals < 0 || sudo_listener < 0)
+    int dial_epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (signals < 0 || sudo_listener < 0 || dial_epoll < 0)
         err(1, "start");
     child_table *children = child_table_new();
-    init_state state = {children, job_table_new(children), watcher_table_new()};
+    init_state state = {children, job_table_new(children), watcher_table_new(), dial_epoll};
     for (;;) {
-        struct pollfd watched[] = {
-            {signals, POLLIN, 0}, {INIT_LISTENER_FD, POLLIN, 0}, {sudo_listener, POLLIN, 0}};
+        struct pollfd watched[] = {{signals, POLLIN, 0},
+                                   {INIT_LISTENER_FD, POLLIN, 0},
+                                   {sudo_listener, POLLIN, 0},
+                                   {dial_epoll, POLLIN, 0}};
         poll(watched, ARRAY_LEN(watched), -1);
         struct signalfd_siginfo received;
         if (watched[0].revents && read(signals, &received, sizeof received) > 0)
@@ -61,5 +66,7 @@ int main(void)
             accept_call(&state, INIT_LISTENER_FD, INIT_CALLER_BRIDGE);
         if (watched[2].revents)
             accept_call(&state, sudo_listener, INIT_CALLER_SANDBOX);
+        if (watched[3].revents)
+            dial_serve(dial_epoll);
     }
 }

@@ -6,6 +6,7 @@ import json
 import os
 import random
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -254,10 +255,21 @@ def test_either_side_may_close_its_half_first(site):
         assert stream.makefile("rb").read() == data[::-1]
 
 
+@pytest.mark.full
+def test_a_listener_that_never_accepts_times_out_and_holds_up_no_other(site):
+    site.run(
+        "import socket; deaf = socket.create_server(('127.0.0.1', 8127), backlog=0)\n"
+        "waiting = socket.create_connection(('127.0.0.1', 8127))"
+    )
+    with ThreadPoolExecutor() as pool:
+        stuck = pool.submit(visit, site, port=8127)
+        visit(site).expect(200)
+        assert "port is not open" in stuck.result().expect(502).json["message"]
+
+
 def test_connections_need_no_share_of_the_process_limit(start_bridge):
     sandbox = start_bridge("--max-processes", "64").create()
     sandbox.run(RAW_SERVER + "listen('127.0.0.1', 8123, speak_first)")
-    visit(sandbox).expect(200)
     fill = """
 quiet = socket.create_server(("127.0.0.1", 8124), backlog=200)
 def fill():
