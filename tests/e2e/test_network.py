@@ -390,6 +390,16 @@ def test_an_update_follows_the_operators_no_network(reached, world, start_bridge
                 assert reached(sandbox, PUBLIC) == [PUBLIC]
 
 
+def test_a_restart_gives_running_sandboxes_the_operators_new_options(reached, world, start_bridge):
+    bridge = start_bridge(*LIGHT, "--open-network", PRIVATE, wrapper=world.wrapper)
+    with new(bridge) as sandbox:
+        assert reached(sandbox, PRIVATE, PUBLIC) == [PRIVATE, PUBLIC]
+        restart(bridge)
+        assert reached(sandbox, PRIVATE, PUBLIC) == [PUBLIC]
+        restart(bridge, "--no-network")
+        assert reached(sandbox, PRIVATE, PUBLIC) == []
+
+
 def test_the_program_starts_on_demand_confined_and_again_if_it_dies(reached, bridge):
     harness.wait_until(lambda: not network_programs(), "earlier sandboxes to end")
     with new(bridge) as sandbox:
