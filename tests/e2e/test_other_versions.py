@@ -159,6 +159,56 @@ def test_older_data_libraries(sandbox, pins):
     check_results(context)
 
 
+@pytest.mark.parametrize(
+    ("removed", "pins", "cause"),
+    [
+        ("orjson", "", "orjson"),
+        ("ipython traitlets comm cloudpickle xxhash threadpoolctl pygments", "", "IPython"),
+        ("matplotlib-inline", "", "matplotlib_inline"),
+        ("", "orjson==3.8.3", "older than 3.9"),
+        ("", f"ipython==7.34.0 {FOR_IPYTHON}", "older than 8.0"),
+        ("", "traitlets==4.3.3 ipython-genutils==0.2.0 decorator==5.2.1", "Error"),
+    ],
+    ids=["no orjson", "none", "no inline backend", "old orjson", "old IPython", "old traitlets"],
+)
+def test_the_spare_packages_stand_in_and_the_first_cell_says_so(sandbox, removed, pins, cause):
+    if removed:
+        pip(sandbox, f"uninstall --yes {removed}")
+    else:
+        install(sandbox, pins)
+    context = Context(sandbox)
+    notice = context.execute("pass").stderr
+    assert "uses its own copy" in notice and cause in notice
+    check_cells(context)
+    check_results(context)
+    check_checkpoint(context)
+
+
+def test_older_small_packages(sandbox):
+    install(sandbox, "comm==0.1.2 cloudpickle==2.2.1 xxhash==3.2.0 orjson==3.9.0 traitlets==5.13.0")
+    context = Context(sandbox)
+    context.execute("pass")
+    check_cells(context)
+    check_results(context)
+    check_checkpoint(context)
+
+
+def test_cells_and_tables_need_no_pillow(sandbox):
+    pip(sandbox, "uninstall --yes pillow")
+    context = Context(sandbox)
+    assert context.run("import pandas; pandas.Series([1])").main["data"] == {"value": [1]}
+    assert "PIL" in context.execute("import matplotlib.pyplot").error["value"]
+
+
+def test_a_recipe_that_removes_a_package_of_the_kernels():
+    with Store() as store:
+        store.build(store.recipe("bare", "extends: base\nsetup: pip uninstall --yes orjson"))
+        with harness.Bridge("--preload", "none", templates=store.path) as bridge:
+            context = Context(bridge.create(templateID="bare"))
+            assert "uses its own copy" in context.execute("pass").stderr
+            check_cells(context)
+
+
 def test_a_recipe_with_other_versions():
     with Store() as store:
         pins = DATA_LIBRARIES["2023"].replace("8.12.3", "9.15.0")
