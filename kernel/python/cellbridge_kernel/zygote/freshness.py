@@ -49,10 +49,13 @@ def _module_name(entry: str) -> str | None:
 
 
 def _lost_in_a_fork() -> set[str]:
-    """The files that this process has open, and its threads."""
+    """The files that this process has open, its threads, and memory that forks would share."""
     links = (f"/proc/self/fd/{fd}" for fd in _names("/proc/self/fd"))
     files = {os.readlink(link) for link in links if os.path.lexists(link)}
-    return files | {thread.name for thread in threading.enumerate()}
+    with open("/proc/self/maps", "rb") as maps:
+        rows = [os.fsdecode(line).split() for line in maps]
+    shared = {f"shared memory at {row[0]}" for row in rows if row[1] in ("rw-s", "rwxs")}
+    return files | shared | {thread.name for thread in threading.enumerate()}
 
 
 class _WatchedVariables(MutableMapping[bytes, bytes]):
