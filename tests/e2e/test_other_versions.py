@@ -119,13 +119,20 @@ def check_results(context):
         assert Image.open(io.BytesIO(base64.b64decode(result["png"]))).width > 300
         return result["chart"]
 
-    line = chart("plt.plot([3, 4], label='a'); plt.legend(); plt.suptitle('All'); plt.show()")
+    line = chart("plt.plot([3, 4], label='a'); plt.legend(); plt.suptitle('All')")
     assert (line["title"], line["elements"]) == (
         "All",
         [{"label": "a", "points": [[0, 3], [1, 4]]}],
     )
     series = chart(f"pd.Series([3, 4], {days}).plot()")["elements"][0]
     assert [time for time, _ in series["points"]] == midnights
+    hours = "pd.date_range('2020-10-25 01:00', periods=3, freq='60min', tz='Europe/Oslo')"
+    points = chart(f"pd.Series([1, 2, 3], {hours}).plot(); plt.show()")["elements"][0]["points"]
+    assert [time[11:] for time, _ in points] == [
+        "01:00:00+02:00",
+        "02:00:00+02:00",
+        "02:00:00+01:00",
+    ]
     assert [bar["value"] for bar in chart("plt.bar(['u', 'v'], [4, 9])")["elements"]] == [4, 9]
     assert chart("plt.boxplot([1, 2, 6])")["elements"][0]["median"] == 2
     assert [wedge["angle"] for wedge in chart("plt.pie([1, 3])")["elements"]] == [90, 270]
@@ -157,6 +164,8 @@ def test_older_data_libraries(sandbox, pins):
     assert f"matplotlib=={context.version_of('matplotlib')} " in pins
     assert f"pandas=={context.version_of('pandas')} " in pins
     check_results(context)
+    first_cell = Context(sandbox).run("import matplotlib.pyplot as plt; plt.plot([1]); plt.show()")
+    assert first_cell.results[0]["png"]
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ def adapt(shell: InteractiveShell) -> None:
     # First in line, so that figures are gone before pyplot's own hook would draw them again.
     shell.events.register("post_execute", _show_new_figures)
     when_imported("matplotlib", _choose_inline_backend)
+    when_imported(INLINE_MODULE, functools.partial(_finish_inline_setup, shell))
     when_imported("matplotlib.backend_bases", _show_without_a_screen)
     when_imported("matplotlib.axis", axis_notes.watch_matplotlib)
     when_imported("matplotlib.text", font_fallback.install)
@@ -53,6 +54,16 @@ def _choose_inline_backend(matplotlib: Any) -> None:
     # matplotlib-inline calls this, which came with matplotlib 3.7.
     if not hasattr(matplotlib.RcParams, "_get"):
         matplotlib.RcParams._get = dict.__getitem__
+
+
+def _finish_inline_setup(shell: Any, inline: Any) -> None:
+    """With an older matplotlib it waits for the next cell, and this cell's figures are lost."""
+    matplotlib = sys.modules["matplotlib"]
+    backend = dict.get(matplotlib.rcParams, "backend")
+    is_set_up = inline.InlineBackend.instance(parent=shell) in shell.configurables
+    if backend == f"module://{INLINE_MODULE}" and not is_set_up:
+        matplotlib.interactive(True)
+        inline.configure_inline_support(shell, backend)
 
 
 def _show_without_a_screen(backend_bases: Any) -> None:

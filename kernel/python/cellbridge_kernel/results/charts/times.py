@@ -54,7 +54,8 @@ def _put_in_zone(local: Any, plotted: list[Any]) -> Any:
         return None
     if same:
         return same[0]
-    return local.tz_localize(zones.pop(), ~local.duplicated(), nonexistent="shift_forward")
+    repeated = sys.modules["pandas"].Index(local).duplicated()
+    return local.tz_localize(zones.pop(), ~repeated, nonexistent="shift_forward")
 
 
 def _local(times: Any) -> Any:
