@@ -82,6 +82,8 @@ def test_an_upgrade_of_a_preloaded_package_shows_after_a_restart(bridge, sandbox
     before = sandbox.value("cycler.__version__", "import cycler", context_id=context)
     upload(sandbox, wheel)
     bash(sandbox, f"pip install --no-index --no-deps {wheel.name}")
+    assert "still has the old cycler loaded" in sandbox.run("pass", context_id=context).stderr
+    assert sandbox.run("pass", context_id=context).stderr == ""
     restart(sandbox, context)
     assert sandbox.value("cycler.__version__", "import cycler", context_id=context) == "99.0"
     with bridge.create() as other:

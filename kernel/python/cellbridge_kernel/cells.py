@@ -13,6 +13,7 @@ from IPython.core.interactiveshell import ExecutionResult
 
 from . import _native, results, source, streams, tracebacks, wire
 from .imports import SecondLook
+from .replaced_packages import ReplacedPackages
 from .shell import Shell, is_clean_exit
 
 
@@ -84,6 +85,7 @@ class CellRunner:
         self._shell = shell
         self._interrupts = interrupts
         self._imports = imports
+        self._replaced = ReplacedPackages()
         # While a stored cell runs, newer IPythons hold the next cell's count, and older its own.
         self._count_lead = shell.execution_count - shell.displayhook.prompt_count
 
@@ -101,6 +103,7 @@ class CellRunner:
         shell = self._shell
         results.agent_mode(agent, table_data)
         self._imports.begin_cell()
+        self._replaced.begin_cell()
         # asyncio.run leaves the thread without a loop.
         asyncio.set_event_loop(shell.loop)
         shell.compile.cell_number = count if store_history else count + 1
@@ -140,6 +143,7 @@ class CellRunner:
         shell = self._shell
         succeeded = error is None or is_clean_exit(error)
         streams.end_cell()
+        self._replaced.end_cell()
         if _native.in_forked_child() and isinstance(error, SystemExit):
             os._exit(error.code if isinstance(error.code, int) else not succeeded)
         if error is not None and not succeeded and shell.reported is None:
