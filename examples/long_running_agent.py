@@ -21,6 +21,10 @@ readings = np.arange(1_000_000).reshape(5, -1)
 
 def run(sandbox: CodeInterpreter, code: str) -> str:
     execution = sandbox.notebook.exec_cell(code, timeout=600)
+    if execution.error and execution.error.name == "ContextRestored":
+        # The host rebooted or ran short while this agent was away, and the cell has not run.
+        print(execution.error.value)
+        execution = sandbox.notebook.exec_cell(code, timeout=600)
     if execution.error:
         raise RuntimeError(execution.to_llm())
     return execution.text or ""

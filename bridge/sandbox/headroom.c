@@ -67,8 +67,10 @@ headroom headroom_of_memory(void)
                                         {"total_active_file ", "total_inactive_file "}};
     static const controller_files v2 = {
         "memory.max", "memory.current", {"active_file ", "inactive_file "}};
-    headroom host = {counters_read(AT_FDCWD, "/proc/meminfo", "MemAvailable:") * KIB,
-                     (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE)};
+    uint64_t total = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    /* A figure that cannot be read is no reason to hibernate anything. */
+    uint64_t available = counters_read(AT_FDCWD, "/proc/meminfo", "MemAvailable:") * KIB ?: total;
+    headroom host = {available, total};
     return heed_cgroups(host, "memory", &v1, &v2);
 }
 

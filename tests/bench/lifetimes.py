@@ -33,7 +33,8 @@ def wake_ms(bridge, http, control, how):
 
 
 @contextlib.contextmanager
-def forked(bridge, parent):
+def forked(bridge, parent, after=lambda: None):
+    after()
     with contextlib.closing(HttpCaller(bridge)) as http:
         [copy] = json.loads(http.post(f"{parent.path}/fork", {"count": 1}))
         with harness.Sandbox(bridge, copy["sandbox"]) as sandbox:
@@ -55,6 +56,11 @@ def sleeping_and_forking(bridge):
         yield Row("wake from hibernation, to a result", wake, "ipykernel and dill", loading, 10)
         fork = first_result_ms(lambda: forked(bridge, http.sandbox), USE, str(ROWS), 9)
         yield Row("fork, to a result in the copy", fork, "ipykernel and dill", saving + loading, 5)
+        # Only the first fork after a cell saves the variables and checks that they load.
+        fork = first_result_ms(
+            lambda: forked(bridge, http.sandbox, after=lambda: http(USE)), USE, str(ROWS), 5
+        )
+        yield Row("the same, just after a cell", fork, "ipykernel and dill", saving + loading)
 
 
 def checkpoint_cost(bridge):

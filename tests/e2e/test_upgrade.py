@@ -1,0 +1,90 @@
+"""State that the release before this one really made. It is built from the project's history."""
+
+import os
+import signal
+
+import pytest
+
+from harness import BINARY, BUILD, ROOT, Bridge, run
+from host import reboot
+from lifetime_helpers import LIGHT, connect, download, fork, hibernate, info, new, post, state
+from supervised import ending, replay
+
+pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
+
+RELEASE = "575bdae"
+STATE = "x = [1, 2]; open('file', 'w').write('kept'); print('logged')"
+
+
+@pytest.fixture(scope="session")
+def release():
+    source = BUILD / f"release-{RELEASE}"
+    source.mkdir(exist_ok=True)
+    archive = run("git", "-C", ROOT, "archive", RELEASE, text=False).stdout
+    run("tar", "-x", "-C", source, input=archive, text=False)
+    plain = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+    run("make", "-C", source, f"-j{os.cpu_count()}", "programs", env=plain)
+    return source / "build/cellbridge"
+
+
+@pytest.fixture
+def old_bridge(release):
+    bridge = Bridge(*LIGHT)
+    bridge.command = [str(release)]
+    with bridge:
+        yield bridge
+
+
+def with_state(bridge):
+    sandbox = new(bridge)
+    sandbox.first_execution = sandbox.run(STATE).events[0]["id"]
+    return sandbox
+
+
+def assert_whole(sandbox, variables):
+    first = sandbox.run("x")
+    assert (first.text, ending(first)["variables"]) == ("[1, 2]", variables)
+    assert download(sandbox, "file").body == b"kept"
+
+
+def test_what_it_stored_opens_whole(old_bridge):
+    bridge = old_bridge
+    hibernated, parked, crashed = (with_state(bridge) for _ in range(3))
+    snapshot = post(hibernated, "snapshots").expect(201).json["snapshotID"]
+    hibernate(hibernated)
+    assert post(parked, "park").expect(200).json["state"] == "hibernated"
+    post(crashed, "pause").expect(204)
+    connect(crashed)
+    with crashed.stream("x = 0; print(x, flush=True); import time; time.sleep(1000)") as stream:
+        stream.until("stdout")
+        bridge.command = [str(BINARY)]
+        reboot(bridge, crashed)
+
+    assert_whole(new(bridge, templateID=snapshot), "restored")
+    assert_whole(fork(hibernated)[0], "restored")
+    for sandbox in (hibernated, parked):
+        connect(sandbox).expect(201)
+        assert_whole(sandbox, "restored")
+        assert replay(sandbox, sandbox.first_execution).stdout == "logged\n"
+    assert crashed.execute("").error["name"] == "ContextRestored"
+    assert_whole(crashed, "kept")
+
+
+def test_its_processes_go_on_and_what_it_paused_is_left_alone(old_bridge):
+    bridge = old_bridge
+    running, paused = with_state(bridge), with_state(bridge)
+    post(paused, "pause").expect(204)
+    bridge.signal(signal.SIGTERM)
+    bridge.command = [str(BINARY)]
+    bridge.arguments += ["--max-sandboxes", "2"]
+    bridge.start()
+
+    assert_whole(running, "kept")
+    bridge.request("POST", "/sandboxes", {"templateID": "base"}).expect(429)
+    assert (state(paused), info(paused)["parked"]) == ("paused", False)
+    assert hibernate(running)["notKept"] == []
+    with fork(paused)[0] as copy:
+        assert_whole(copy, "restored")
+    for sandbox, variables in ((running, "restored"), (paused, "kept")):
+        connect(sandbox).expect(201)
+        assert_whole(sandbox, variables)
