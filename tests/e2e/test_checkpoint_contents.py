@@ -1,54 +1,14 @@
 """What a checkpoint keeps, names and survives, on real kernels that run alone."""
 
-import contextlib
-import textwrap
 from pathlib import Path
 
 import pytest
 
-from lone_kernel import TIMEOUT, LoneKernel
+import checkpoint_kernels
+from checkpoint_kernels import carry_over, reasons
 
 pytestmark = pytest.mark.unsanitized
-
-
-class Kernel(LoneKernel):
-    @property
-    def path(self):
-        return self.work / "checkpoints" / "variables"
-
-    def run(self, code):
-        return super().run(textwrap.dedent(code), agent=True).content
-
-    def request(self, msg_type, **fields):
-        self.send(msg_type, {"path": str(self.path), **fields})
-
-    def reply(self):
-        return self.client.get_shell_msg(timeout=TIMEOUT)["content"]
-
-    def ask(self, msg_type, **fields):
-        self.request(msg_type, **fields)
-        return self.reply()
-
-
-@pytest.fixture
-def start(tmp_path):
-    """Starts kernels that have the same working folder and checkpoint file."""
-    with contextlib.ExitStack() as stack:
-        yield lambda: stack.enter_context(Kernel(tmp_path))
-
-
-def reasons(reply):
-    assert reply["status"] == "ok", reply
-    return {row["name"]: row["reason"] for row in reply["not_kept"]}
-
-
-def carry_over(old, start, **fields):
-    """Save `old` and load that in a new kernel. Returns the new kernel and what it lacks."""
-    lost_in_saving = reasons(old.ask("checkpoint_request", **fields))
-    new = start()
-    lost = reasons(new.ask("restore_request"))
-    assert lost.items() >= lost_in_saving.items()
-    return new, lost
+start = checkpoint_kernels.start
 
 
 def test_definitions_settings_and_sharing_come_back(start):
@@ -224,14 +184,15 @@ def test_a_bad_object_is_named_and_costs_only_itself(start):
     """)
 
 
-def test_an_object_that_crashes_its_loader_costs_only_its_holders(start):
+@pytest.mark.parametrize("verify", [False, True])
+def test_an_object_that_crashes_its_loader_costs_only_its_holders(start, verify):
     old = start()
     old.run("""
-        import ctypes, os, xml.dom.minidom
-        os.mkdir("fragile"); open("fragile/part.py", "w").close()
-        open("fragile/__init__.py", "w").close()
+        import ctypes, os, sys, xml.dom.minidom
+        os.makedirs("site-packages/fragile"); open("site-packages/fragile/part.py", "w").close()
+        open("site-packages/fragile/__init__.py", "w").close(); sys.path.append("site-packages")
         import fragile.part
-        with open("fragile/__init__.py", "w") as f: f.write("import os; os.abort()")
+        with open("site-packages/fragile/__init__.py", "w") as f: f.write("import os; os.abort()")
         class Bomb:
             def __reduce__(self): return ctypes.string_at, (0,)
         class Fuse:
@@ -242,9 +203,10 @@ def test_an_object_that_crashes_its_loader_costs_only_its_holders(start):
         fuse = Fuse(); fuse.lit = True
         last = 7
     """)
-    assert reasons(old.ask("checkpoint_request")) == {}
+    foretold = reasons(old.ask("checkpoint_request", verify=verify))
     new = start()
-    lost = reasons(new.ask("restore_request", wary=True))
+    lost = reasons(new.ask("restore_request", wary=not verify))
+    assert foretold == (lost if verify else {})
     names = ("fragile", "mixed", "holder", "many", "fuse")
     assert lost == dict.fromkeys(names, "loading it crashed the process")
     new.run("assert (before, after, last) == (['before'], ['after'], 7) and xml.dom.minidom")
@@ -425,7 +387,7 @@ def test_damage_is_reported_and_the_file_set_aside(start):
         (b"", "cut short"),
         (good[:-1], "checksum"),
         (good.replace(b"payload", b"PAYLOAD"), "checksum"),
-        (good[:16] + b"\2" + good[17:], "version 2"),
+        (good[:16] + b"\3" + good[17:], "version 3"),
         (bytes(len(good)), "not a checkpoint"),
     ]:
         kernel.path.write_bytes(damaged)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .restore import restore
+from . import restore
 from .saver import Reply, Saver
 from .settings import Settings
 
@@ -28,10 +28,10 @@ def install(shell: InteractiveShell, on_request: Callable[[str, Handler], None])
 
     def on_checkpoint(content: dict[str, Any], reply: Reply) -> None:
         deadline_s = content.get("deadline_ms", DEFAULT_DEADLINE_MS) / 1000
-        saver.start(Path(content["path"]), deadline_s, reply)
+        saver.start(Path(content["path"]), deadline_s, content.get("verify", False), reply)
 
     def on_restore(content: dict[str, Any], reply: Reply) -> None:
-        fields = restore(shell, settings, Path(content["path"]), content.get("wary", False))
+        fields = restore.restore(shell, Path(content["path"]), content.get("wary", False))
         reply({"status": "ok", **fields})
 
     on_request("checkpoint_request", on_checkpoint)

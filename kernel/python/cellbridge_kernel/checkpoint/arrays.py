@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..loaded import loaded_class
+from . import classes
 from .container import Mapping
 from .losses import NotKeptError
 
@@ -19,7 +20,9 @@ def reducer_for(kind: type) -> Callable[[Any], Any] | None:
     if issubclass(kind, loaded_class("numpy.ma", "MaskedArray")):
         return _reduce_masked_array if kind.__name__ == "MaskedArray" else None
     if issubclass(kind, loaded_class("numpy", "ndarray")):
-        return _reduce_array if kind.__reduce__ is _numpy().ndarray.__reduce__ else None
+        if classes.pickling_author(kind):
+            return None
+        return _reduce_array if kind in (_numpy().ndarray, _numpy().memmap) else _reduce_subclass
     if issubclass(kind, loaded_class("pandas.core.internals.managers", "BaseBlockManager")):
         return _reduce_block_manager
     if issubclass(kind, loaded_class("pandas", "Index")):
@@ -61,12 +64,23 @@ def _reduce_array(array: Any) -> Any:
         return _reduce_view(array, lender, _address(_numpy().frombuffer(lender, "u1")))
     if root is not array and _is_contiguous(root):
         return _reduce_view(array, root, _address(root))
+    if not array.dtype.isnative and not array.dtype.hasobject:
+        # numpy's own pickling would swap the bytes.
+        array = array if _is_contiguous(array) else array.copy()
+        return _reduce_view(array, bytearray(array.tobytes("A")), _address(array))
     if array.dtype.hasobject or array.nbytes < _MAPPED_BYTES or not _is_contiguous(array):
         make, arguments, state = array.__reduce__()
         return make, arguments, (state, array.flags.writeable), None, None, _set_copy_state
     # Seen as bytes, because datetime arrays offer no buffer of their own.
     memory = pickle.PickleBuffer(_numpy().asarray(array).ravel("K").view("u1"))
     return _reduce_view(array, memory, _address(array))
+
+
+def _reduce_subclass(array: Any) -> Any:
+    """numpy's own pickling would drop its attributes."""
+    make, arguments, *rest = _reduce_array(array)
+    state = (rest[0] if rest else None, classes.attributes(array))
+    return make, arguments, state, None, None, _set_subclass_state
 
 
 def _reduce_view(array: Any, memory: Any, memory_address: int) -> Any:
@@ -89,7 +103,9 @@ def _reduce_memory_map(array: Any) -> Any:
 def _reduce_masked_array(array: Any) -> Any:
     options = {"fill_value": array.fill_value, "hard_mask": array.hardmask}
     mask = None if array._mask is _numpy().ma.nomask else array._mask
-    return _make_masked_array, (array.data, mask, options)
+    # If it owns its memory, its data is a view of itself.
+    data = array.data.copy("K") if _origin(array)[0] is array else array.data
+    return _make_masked_array, (data, mask, options)
 
 
 def _reduce_block_manager(manager: Any) -> Any:
@@ -133,6 +149,13 @@ def _set_copy_state(array: Any, state: tuple[Any, bool]) -> None:
     array.__setstate__(state[0])
     if not state[1]:
         array.flags.writeable = False
+
+
+def _set_subclass_state(array: Any, state: tuple[Any, dict[str, object]]) -> None:
+    if state[0]:
+        _set_copy_state(array, state[0])
+    for name, value in state[1].items():
+        vars(array)[name] = value
 
 
 def _set_block_manager_state(manager: Any, state: tuple[Any, list[Any]]) -> None:

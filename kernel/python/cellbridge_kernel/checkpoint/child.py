@@ -1,8 +1,11 @@
-"""The processes that write a checkpoint, cut off from all that the kernel has open.
+"""The process that makes a checkpoint, cut off from all that the kernel has open.
 
-The kernel's fork only watches. It forks a worker to do the writing, and when some object crashes
-or hangs the worker, it gives that variable up and forks another.
+The kernel's fork only watches. It forks one worker to write the file, and another to try loading
+it. When some object crashes or hangs a worker, or does not load, it gives that variable up and
+begins again.
 """
+
+from __future__ import annotations
 
 import contextlib
 import dataclasses
@@ -11,52 +14,62 @@ import io
 import json
 import os
 import resource
-import select
-import signal
 import socket
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from . import forking, snapshot
+from . import forking, snapshot, trial
 from .container import StorageError
-from .losses import reason_for
+from .losses import Losses, reason_for
+from .settings import Origin, State
 from .snapshot import Snapshot
+from .thread_pools import Reductions
+from .worker import Ending, GaveUpError, Line, Outcome, Watcher
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
 
 Report = dict[str, Any]
 
 _RECURSION_LIMIT = 20_000
 # The part of the deadline that one variable may use.
-_VARIABLE_SHARE = 0.25
-
-
-class _GaveUpError(Exception):
-    """The checkpoint as a whole has failed."""
+VARIABLE_SHARE = 0.25
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
+    shell: InteractiveShell
+    settings: State
+    origin: Origin
+    reductions: Reductions
     path: Path
     deadline_s: float
+    verify: bool
     kernel: socket.socket
     fork: Callable[[], int]
 
 
-def run(job: Job, take: Callable[[], Snapshot]) -> NoReturn:
-    """Write the file and send the kernel one line of JSON. Stops early if the kernel hangs up."""
+def run(job: Job) -> NoReturn:
+    """Write the file and send the kernel one line of JSON. Stops early if the kernel hangs up.
+
+    That is the reply's fields, an `error`, or the class on which saving has `stalled`.
+    """
     try:
         try:
             forking.detach(keep=job.kernel.fileno())
             sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-            state = take()
+            state = snapshot.take(job.shell, job.settings)
             # The originals stay anchored; a __reduce__ that prints must not reach the caller.
             sys.stdout = sys.stderr = io.StringIO()
-            report = _supervise(job, state)
-        except (_GaveUpError, OSError) as error:
+            report = _save(job, state)
+        except (GaveUpError, OSError) as error:
             report = {"error": str(error)}
-        if "error" in report:
+        except Exception as error:
+            report = {"error": reason_for(error)}
+        if "bytes" not in report:
             with contextlib.suppress(OSError):
                 job.path.unlink()
         workers = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -66,63 +79,61 @@ def run(job: Job, take: Callable[[], Snapshot]) -> NoReturn:
         os._exit(0)
 
 
-def _supervise(job: Job, state: Snapshot) -> Report:
+def _save(job: Job, state: Snapshot) -> Report:
     job.path.parent.mkdir(parents=True, exist_ok=True)
     give_up_at = time.monotonic() + job.deadline_s
-    variable_s = job.deadline_s * _VARIABLE_SHARE
+    watcher = Watcher(job.fork, job.kernel, give_up_at, job.deadline_s * VARIABLE_SHARE)
     while True:
-        with open(os.memfd_create("progress"), "r+b", buffering=0) as progress:
-            work = functools.partial(_work, state, job.path, variable_s, progress.fileno())
-            status = _run_worker(job, work, give_up_at)
-            progress.seek(0)
-            last_word = json.loads(progress.read().partition(b"\n")[0] or b"null")
-        if isinstance(last_word, dict):
-            return last_word
-        if status == -signal.SIGKILL:
-            raise _GaveUpError("the process that wrote it was killed, probably for lack of memory")
-        if last_word is None:
-            raise _GaveUpError(f"the process that wrote it ended with status {status}")
-        too_slow = status == -signal.SIGALRM
-        problem = f"took more than {variable_s:g} s" if too_slow else "crashed the process"
-        state.give_up(last_word, f"saving it {problem}")
+        job.reductions.forget_class_in_hand()
+        work = functools.partial(_write, job, state)
+        outcome = watcher.run(work, lambda: bool(job.reductions.class_in_hand()))
+        if outcome.ending is Ending.STALLED:
+            return {"stalled": job.reductions.class_in_hand()}
+        if outcome.ending is Ending.KILLED:
+            raise GaveUpError("the process that wrote it was killed, probably for lack of memory")
+        if outcome.ending is not Ending.REPORTED:
+            state.losses |= _blame(outcome, "saving", watcher)
+            continue
+        report: Report = outcome.report
+        state.losses |= report.pop("losses", {})
+        modules = set(report.pop("modules", ()))
+        if "error" in report or not job.verify:
+            return report
+        losses = _verify(job, state, watcher, modules)
+        if losses.keys() <= state.losses.keys():
+            return report
+        state.losses |= losses
 
 
-def _run_worker(job: Job, work: Callable[[], None], give_up_at: float) -> int:
-    """Return the worker's exit status, or minus the signal that ended it."""
-    pid = job.fork()
-    if pid == 0:
-        try:
-            job.kernel.close()
-            work()
-        finally:
-            os._exit(1)
-    worker = os.pidfd_open(pid)
-    events = select.poll()
-    events.register(worker, select.POLLIN)
-    events.register(job.kernel, select.POLLIN)
-    ready = dict(events.poll(max(0, give_up_at - time.monotonic()) * 1000))
-    os.close(worker)
-    if worker not in ready:
-        os.kill(pid, signal.SIGKILL)
-    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    if job.kernel.fileno() in ready or worker not in ready:
-        raise _GaveUpError("it was cancelled" if ready else "it was not written by its deadline")
-    return status
-
-
-def _work(state: Snapshot, path: Path, variable_s: float, progress_fd: int) -> None:
-    """Keep in `progress_fd` the name of the variable in hand, and at the end the report."""
-
-    def say(word: object) -> None:
-        os.pwrite(progress_fd, json.dumps(word).encode() + b"\n", 0)
-
-    def begin(name: str | None) -> None:
-        say(name)
-        signal.setitimer(signal.ITIMER_REAL, 0 if name is None else variable_s)
-
+def _write(job: Job, state: Snapshot, line: Line) -> None:
     try:
-        say(snapshot.write(state, path, begin))
+        fields, modules = snapshot.write(state, job.path, line.progress, job.reductions.reduce)
+        line.report({**fields, "modules": list(modules), "losses": state.losses})
     except (StorageError, OSError) as error:
-        say({"error": f"cannot write {path.parent}: {getattr(error, 'strerror', error)}"})
+        line.report(
+            {"error": f"cannot write {job.path.parent}: {getattr(error, 'strerror', error)}"}
+        )
     except Exception as error:
-        say({"error": reason_for(error)})
+        line.report({"error": reason_for(error)})
+
+
+def _verify(job: Job, state: Snapshot, watcher: Watcher, modules: set[str]) -> Losses:
+    """What would not come back. A fork is far quicker than a new interpreter, where it will do."""
+    outcome = None
+    if trial.can_use_fork(job.origin, modules - state.user_modules.keys()):
+        work = functools.partial(trial.run_in_fork, job.shell, list(state.variables), job.path)
+        outcome = watcher.run(work, lambda: True)
+    if outcome is None or outcome.ending in (Ending.STALLED, Ending.KILLED):
+        outcome = watcher.run(functools.partial(trial.run_afresh, job.origin, job.path), bool)
+    if outcome.ending is Ending.KILLED:
+        return {}  # For lack of memory, of which the next kernel will have more.
+    losses: Losses = outcome.report
+    return losses if outcome.ending is Ending.REPORTED else _blame(outcome, "loading", watcher)
+
+
+def _blame(outcome: Outcome, activity: str, watcher: Watcher) -> Losses:
+    if outcome.name is None:
+        raise GaveUpError(f"{activity} it crashed the process")
+    too_slow = outcome.ending is Ending.TOO_SLOW
+    problem = f"took more than {watcher.variable_s:.0f} s" if too_slow else "crashed the process"
+    return {outcome.name: f"{activity} it {problem}"}

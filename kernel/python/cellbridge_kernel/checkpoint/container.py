@@ -17,12 +17,13 @@ from typing import Any, BinaryIO
 
 import xxhash
 
-VERSION = 1
+VERSION = 2
 
 _MAGIC = b"cellbridge-ckpt\n"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sI")
 _NUMBER = struct.Struct("<Q")
 _ALIGNMENT = 64
+_ADDED_IN_2: dict[str, Any] = {"user_modules": {}, "fingerprints": {}}
 
 
 class DamagedError(Exception):
@@ -84,7 +85,7 @@ class Reader:
         self._verify()
         end = len(self._content) - 2 * _NUMBER.size
         (length,) = _NUMBER.unpack_from(self._content, end)
-        self.manifest: dict[str, Any] = json.loads(self._mapping[end - length : end])
+        self.manifest: dict[str, Any] = _ADDED_IN_2 | json.loads(self._mapping[end - length : end])
         if self.manifest["python"] != sys.implementation.cache_tag:
             raise DamagedError(f"it was written by another Python, {self.manifest['python']}")
 
@@ -100,8 +101,8 @@ class Reader:
         magic, version = _HEADER.unpack_from(self._content)
         if magic != _MAGIC:
             raise DamagedError("the file is not a checkpoint")
-        if version != VERSION:
-            raise DamagedError(f"it has format version {version}, and this kernel reads {VERSION}")
+        if not 1 <= version <= VERSION:
+            raise DamagedError(f"its format version {version} is newer than this kernel's")
         (checksum,) = _NUMBER.unpack(self._content[-_NUMBER.size :])
         if xxhash.xxh3_64_intdigest(self._content[: -_NUMBER.size]) != checksum:
             raise DamagedError("its checksum does not match")

@@ -1,5 +1,8 @@
 """The account of what a checkpoint could not keep: a reason for each name."""
 
+import itertools
+from typing import Any
+
 Losses = dict[str, str]
 
 _MAX_ROWS = 1000
@@ -16,12 +19,10 @@ def reason_for(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-def rows(losses: Losses) -> list[dict[str, str]]:
-    """`losses` as a reply holds them: bounded, with a last row that counts any others."""
-    items = list(losses.items())
-    if len(items) > _MAX_ROWS:
-        items[_MAX_ROWS - 1 :] = [(f"{len(items) - _MAX_ROWS + 1} more", "too many to list")]
-    return [{"name": _bounded(name), "reason": _bounded(reason)} for name, reason in items]
+def reply_fields(losses: Losses) -> dict[str, Any]:
+    listed = itertools.islice(losses.items(), _MAX_ROWS)
+    rows = [{"name": _bounded(name), "reason": _bounded(reason)} for name, reason in listed]
+    return {"not_kept": rows, "not_kept_total": len(losses)}
 
 
 def _bounded(text: str) -> str:

@@ -11,28 +11,37 @@ import logging
 import operator
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from ..loaded import loaded_class
+from ..results import audience
 from ..results.libraries import AGENT_TABLE_OPTIONS, INLINE_MODULE
 from .losses import Losses, reason_for
 
 Namespace = dict[str, Any]
 
+_LOGGING = "(logging settings)"
+
 
 class _Kind(NamedTuple):
     module: str
     # Takes the module, and gives nothing if there is nothing to keep.
-    read: Callable[[Any], Any]
+    read: Callable[[Any], Any] | None
     write: Callable[[Any, Any], object]
 
 
-def capture() -> tuple[Namespace, Losses]:
+def capture(values: Iterable[object]) -> tuple[Namespace, Losses]:
+    """`values` are those of the variables, among which may be loggers."""
     states, losses = {}, {}
+    loggers = {logging.root, *(each for each in values if type(each) is logging.Logger)}
+    handlers = [handler for logger in loggers for handler in logger.handlers]
+    if others := {type(each).__name__ for each in handlers if not _recipe(each)}:
+        losses["(logging handlers)"] = f"these are not saved: {', '.join(sorted(others))}"
+    states[_LOGGING] = [_read_logger(logger) for logger in loggers]
     for name, kind in _KINDS.items():
         try:
-            if module := sys.modules.get(kind.module):
+            if kind.read and (module := sys.modules.get(kind.module)):
                 states[name] = kind.read(module)
         except Exception as error:
             losses[name] = reason_for(error)
@@ -77,7 +86,8 @@ def _read_pandas(pandas: Any) -> Namespace:
     for key, option in config._registered_options.items():
         # get_option would warn of each deprecated one.
         value = functools.reduce(operator.getitem, key.split("."), config._global_config)
-        if value not in (option.defval, AGENT_TABLE_OPTIONS.get(key, option.defval)):
+        # What those are when nobody has set them depends on the audience.
+        if value != option.defval or key in AGENT_TABLE_OPTIONS:
             changed[key] = value
     return changed
 
@@ -95,6 +105,16 @@ def _write_numpy(numpy: Any, state: tuple[Namespace, Namespace]) -> None:
 def _read_sklearn(sklearn: Any) -> Any:
     config = sklearn.get_config()
     return config != sklearn._config._global_config and config
+
+
+def _read_torch(torch: Any) -> tuple[Any, ...]:
+    return torch.get_rng_state(), torch.get_default_dtype(), torch.is_grad_enabled()
+
+
+def _write_torch(torch: Any, state: tuple[Any, ...]) -> None:
+    torch.set_rng_state(state[0])
+    torch.set_default_dtype(state[1])
+    torch.set_grad_enabled(state[2])
 
 
 def _read_warnings(_: object) -> list[Any]:
@@ -115,14 +135,9 @@ def _write_warnings(_: object, filters: list[Any]) -> None:
     ]
 
 
-def _read_loggers(_: object) -> list[Any]:
-    """The root logger and those in variables. A library sets its own up again when imported."""
-    variables = vars(sys.modules["__main__"]).values()
-    loggers = {logging.root, *(each for each in variables if type(each) is logging.Logger)}
-    return [
-        (logger, logger.level, logger.propagate, list(filter(None, map(_recipe, logger.handlers))))
-        for logger in loggers
-    ]
+def _read_logger(logger: logging.Logger) -> tuple[Any, ...]:
+    recipes = list(filter(None, map(_recipe, logger.handlers)))
+    return logger, logger.level, logger.propagate, recipes
 
 
 def _recipe(handler: logging.Handler) -> Any:
@@ -132,6 +147,8 @@ def _recipe(handler: logging.Handler) -> Any:
         make = functools.partial(logging.FileHandler, handler.baseFilename, "a", handler.encoding)
     elif type(handler) is logging.StreamHandler and handler.stream in (sys.stdout, sys.stderr):
         make = functools.partial(logging.StreamHandler, handler.stream)
+    elif type(handler) is logging.NullHandler:
+        make = logging.NullHandler
     else:
         return None
     return make, handler.level, handler.formatter, handler.filters
@@ -149,10 +166,16 @@ def _write_loggers(_: object, loggers: list[Any]) -> None:
 
 
 _KINDS = {
+    # First, as a change of audience changes pandas's options.
+    "(audience)": _Kind(
+        audience.__name__,
+        lambda _: [audience.is_agent()],
+        lambda _, state: audience.begin_cell(*state),
+    ),
     "(decimal context)": _Kind(
         "decimal", lambda _: decimal.getcontext(), lambda _, context: decimal.setcontext(context)
     ),
-    "(logging settings)": _Kind("logging", _read_loggers, _write_loggers),
+    _LOGGING: _Kind("logging", None, _write_loggers),
     "(matplotlib settings)": _Kind("matplotlib", _read_matplotlib, _write_matplotlib),
     "(mpmath precision)": _Kind(
         "mpmath",
@@ -166,5 +189,6 @@ _KINDS = {
     "(scikit-learn settings)": _Kind(
         "sklearn", _read_sklearn, lambda sklearn, config: sklearn.set_config(**config)
     ),
+    "(torch settings)": _Kind("torch", _read_torch, _write_torch),
     "(warning filters)": _Kind("warnings", _read_warnings, _write_warnings),
 }

@@ -9,6 +9,7 @@ from __future__ import annotations
 import _thread
 import asyncio
 import contextlib
+import contextvars
 import dataclasses
 import json
 import os
@@ -16,13 +17,15 @@ import signal
 import socket
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import child, forking, snapshot
+from . import child, forking
 from .losses import reason_for
 from .settings import Settings
+from .thread_pools import Reductions
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -34,58 +37,88 @@ _GRACE_S = 5
 
 
 @dataclasses.dataclass
-class _Save:
+class _Request:
     path: Path
+    give_up_at: float
+    verify: bool
+    replies: list[Reply]
+    cpu_s: float = 0
+
+
+@dataclasses.dataclass
+class _Save:
+    request: _Request
     draft: Path
     pid: int
     channel: socket.socket
-    fork_cpu_s: float
     has_background: bool
-    replies: list[Reply]
+    # numpy's print options and decimal's context are in here.
+    context: contextvars.Context
 
 
 class Saver:
     def __init__(self, shell: InteractiveShell, settings: Settings) -> None:
-        self._shell = shell
+        self._shell: Any = shell
         self._settings = settings
         self._lock = threading.Lock()
         self._oldest_child = threading.Lock()
-        self._current: _Save | None = None
+        self._request: _Request | None = None
+        self._channel: socket.socket | None = None
+        self._stalling_classes: set[str] = set()
 
-    def start(self, path: Path, deadline_s: float, reply: Reply) -> None:
+    def start(self, path: Path, deadline_s: float, verify: bool, reply: Reply) -> None:
         """Begin a save. It takes the place of one in progress, and answers for both."""
+        request = _Request(path, time.monotonic() + deadline_s, verify, [reply])
         with self._lock:
-            replies = [*self._cancel(), reply]
-            try:
-                self._current = self._fork(path, deadline_s, replies)
-            except Exception as error:
-                _answer(replies, {"error": reason_for(error)})
-                return
-            # Not a threading.Thread, which the user's code could list and join.
-            _thread.start_new_thread(self._await_child, (self._current,))
+            if overtaken := self._request:
+                request.replies[:0] = overtaken.replies
+                request.verify |= overtaken.verify
+            if self._channel:
+                self._channel.shutdown(socket.SHUT_WR)
+            self._request = request
+            self._attempt(request)
 
-    def _cancel(self) -> list[Reply]:
-        save, self._current = self._current, None
-        if save is None:
-            return []
-        save.channel.shutdown(socket.SHUT_WR)
-        return save.replies
+    def _attempt(self, request: _Request) -> None:
+        self._channel = None
+        try:
+            save = self._fork(request)
+        except Exception as error:
+            self._answer(request, {"error": reason_for(error)})
+            return
+        self._channel = save.channel
+        # Not a threading.Thread, which the user's code could list and join.
+        _thread.start_new_thread(self._await_child, (save,))
 
-    def _fork(self, path: Path, deadline_s: float, replies: list[Reply]) -> _Save:
-        started = time.thread_time()
+    def _attempt_again(self, request: _Request) -> None:
+        """The loop calls this, as it must be on the main thread. A cell may be running the loop."""
+        run_cell = type(self._shell).run_cell.__code__
+        is_in_cell = any(frame.f_code is run_cell for frame, _ in traceback.walk_stack(None))
+        with self._lock:
+            if self._request is request and is_in_cell:
+                self._answer(request, {"error": "it had to begin again, and a cell was running"})
+            elif self._request is request:
+                self._attempt(request)
+
+    def _fork(self, request: _Request) -> _Save:
+        started = time.process_time()
         settings = self._settings.capture()
         has_background = self._has_background()
-        draft = path.with_name(f"{path.name}.draft-{time.monotonic_ns()}")
+        patience_s = max(0, request.give_up_at - time.monotonic()) * child.VARIABLE_SHARE
+        reductions = Reductions(self._stalling_classes, patience_s)
+        deadline_s = max(0, request.give_up_at - time.monotonic())
+        draft = request.path.with_name(f"{request.path.name}.draft-{time.monotonic_ns()}")
         ours, theirs = socket.socketpair()
         ours.settimeout(deadline_s + _GRACE_S)
         # The user may have set a default timeout for new sockets.
         theirs.settimeout(None)
-        job = child.Job(draft, deadline_s, theirs, forking.choose_fork())
+        fork = forking.choose_fork()
         with theirs:
-            pid = job.fork()
+            pid = fork()
             if pid == 0:
-                child.run(job, lambda: snapshot.take(self._shell, settings))
-        return _Save(path, draft, pid, ours, time.thread_time() - started, has_background, replies)
+                state = (self._shell, settings, self._settings.origin, reductions)
+                child.run(child.Job(*state, draft, deadline_s, request.verify, theirs, fork))
+        request.cpu_s += time.process_time() - started
+        return _Save(request, draft, pid, ours, has_background, contextvars.copy_context())
 
     def _has_background(self) -> bool:
         """Whether a thread or a task could change variables with no cell running."""
@@ -99,14 +132,33 @@ class Saver:
             # The user's own os.wait() may have got there first.
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(save.pid, 0)
-        report["cpu_s"] = report.get("cpu_s", 0) + save.fork_cpu_s
+        request = save.request
+        request.cpu_s += report.pop("cpu_s", 0)
         with self._lock:
             save.channel.close()
-            if self._current is save:
-                self._current = None
-                _answer(save.replies, report if "error" in report else _commit(save, report))
+            if self._request is request:
+                self._channel = None
+                self._conclude(save, report)
         with contextlib.suppress(OSError):
             save.draft.unlink()
+
+    def _conclude(self, save: _Save, report: child.Report) -> None:
+        if "stalled" in report:
+            self._stalling_classes.add(report["stalled"])
+            self._shell.loop.call_soon_threadsafe(
+                self._attempt_again, save.request, context=save.context
+            )
+        else:
+            self._answer(save.request, report if "error" in report else _commit(save, report))
+
+    def _answer(self, request: _Request, report: child.Report) -> None:
+        self._request = None
+        if "error" in report:
+            content = {"status": "error", "ename": "CheckpointFailed", "evalue": report["error"]}
+        else:
+            content = {"status": "ok", **report}
+        for reply in request.replies:
+            reply({**content, "cpu_ms": round(request.cpu_s * 1000)})
 
 
 def _read_report(save: _Save) -> child.Report:
@@ -123,10 +175,10 @@ def _read_report(save: _Save) -> child.Report:
 
 def _commit(save: _Save, report: child.Report) -> child.Report:
     try:
-        save.draft.replace(save.path)
-        _sync_folder(save.path.parent)
+        save.draft.replace(save.request.path)
+        _sync_folder(save.draft.parent)
     except OSError as error:
-        return {"error": str(error), "cpu_s": report["cpu_s"]}
+        return {"error": str(error)}
     return {**report, "has_background": save.has_background}
 
 
@@ -136,13 +188,3 @@ def _sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def _answer(replies: list[Reply], report: child.Report) -> None:
-    cpu_ms = round(report.pop("cpu_s", 0) * 1000)
-    if "error" in report:
-        content = {"status": "error", "ename": "CheckpointFailed", "evalue": report["error"]}
-    else:
-        content = {"status": "ok", **report}
-    for reply in replies:
-        reply({**content, "cpu_ms": cpu_ms})

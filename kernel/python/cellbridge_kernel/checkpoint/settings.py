@@ -6,29 +6,37 @@ import os
 import random
 import sys
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from .losses import Losses, reason_for
 
 State = dict[str, Any]
 
 
+class Origin(NamedTuple):
+    """The kernel as it was before its first cell."""
+
+    environment: dict[bytes, bytes]
+    module_count: int
+    time: float
+
+
 class Settings:
-    def __init__(self) -> None:
-        self._first_environment: dict[bytes, bytes] = {}
+    origin = Origin({}, 0, 0)
 
     def note_environment(self) -> None:
         """Only later changes are saved, so that a forked sandbox keeps what it was given."""
-        self._first_environment = _raw_environment().copy()
+        self.origin = Origin(_raw_environment().copy(), len(sys.modules), time.time())
 
     def capture(self) -> State:
         """JSON-ready state. Call it before forking, which reseeds the random generators."""
-        differences = _raw_environment().items() ^ self._first_environment.items()
+        differences = _raw_environment().items() ^ self.origin.environment.items()
         changed = {os.fsdecode(name) for name, _ in differences}
         state: State = {
             "environment": {name: os.getenv(name) for name in changed},
             "import path": [os.fspath(folder) for folder in sys.path],
             "random state": random.getstate(),
+            "umask": _umask(),
         }
         with contextlib.suppress(FileNotFoundError):
             state["working folder"] = os.getcwd()
@@ -42,7 +50,8 @@ class Settings:
         state["recursion limit"] = sys.getrecursionlimit()
         return state
 
-    def apply(self, state: State) -> Losses:
+    @staticmethod
+    def apply(state: State) -> Losses:
         losses = {}
         for name, value in state.items():
             try:
@@ -56,6 +65,12 @@ def _raw_environment() -> dict[bytes, bytes]:
     # Decoding every variable would cost a new kernel a hundred pages of its zygote's.
     raw: dict[bytes, bytes] = vars(os.environb)["_data"]
     return raw
+
+
+def _umask() -> int:
+    # os.umask cannot read it without changing it, for the other threads too.
+    with open("/proc/self/status", "rb") as status:
+        return next((int(line[6:], 8) for line in status if line.startswith(b"Umask:")), 0o022)
 
 
 def _set_environment(changes: dict[str, str | None]) -> None:
@@ -87,5 +102,6 @@ _SETTERS: dict[str, Any] = {
     "random state": _set_random_state,
     "recursion limit": sys.setrecursionlimit,
     "numpy random state": _set_numpy_random_state,
+    "umask": os.umask,
     "working folder": os.chdir,
 }

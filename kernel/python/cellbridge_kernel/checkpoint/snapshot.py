@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import anchors, module_state
+from . import anchors, module_state, user_modules
+from .checked_pickler import CheckedPickler
 from .container import StorageError, Writer
-from .losses import Losses, reason_for, rows
-from .pickler import Pickler
+from .losses import Losses, reason_for, reply_fields
 from .settings import State
 
 if TYPE_CHECKING:
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 
 # Told the name of each variable as its turn comes, and None after the last.
 Progress = Callable[[str | None], None]
+Reduce = Callable[[object], Any]
+
+# IPython hides these, and also whatever %pylab imports, which is the user's.
+_IPYTHONS_NAMES = ("In", "Out", "get_ipython", "exit", "quit", "open")
 
 
 @dataclasses.dataclass
@@ -28,6 +32,8 @@ class Snapshot:
     execution_count: int
     settings: State
     anchored: dict[str, object]
+    # The keys in sys.modules of each of the user's modules.
+    user_modules: dict[str, list[str]]
     variables: dict[str, object]
     losses: Losses = dataclasses.field(default_factory=dict)
 
@@ -45,37 +51,47 @@ class Nowhere:
 
 def take(shell: InteractiveShell, settings: State) -> Snapshot:
     hidden, absent = shell.user_ns_hidden, object()
-    variables = in_load_order(
-        (name, value)
+    own = {
+        name: value
         for name, value in shell.user_ns.items()
-        if isinstance(name, str) and hidden.get(name, absent) is not value
-    )
-    options, losses = module_state.capture()
-    anchored = anchors.find(shell)
-    return Snapshot(shell.execution_count - 1, settings, anchored, variables | options, losses)
+        if isinstance(name, str)
+        if hidden.get(name, absent) is not value or not _is_ipythons(name)
+    }
+    modules = user_modules.find(shell.user_ns)
+    variables = in_load_order((user_modules.variables(modules) | own).items())
+    options, losses = module_state.capture(variables.values())
+    anchored, names = anchors.find(shell, modules), user_modules.import_names(modules)
+    count = shell.execution_count - 1
+    return Snapshot(count, settings, anchored, names, variables | options, losses)
 
 
-def write(snapshot: Snapshot, path: Path, progress: Progress) -> dict[str, Any]:
-    """Write and sync `path`, and return the fields of the reply."""
+def _is_ipythons(name: str) -> bool:
+    return name.startswith("_") or name in _IPYTHONS_NAMES
+
+
+def write(
+    snapshot: Snapshot, path: Path, progress: Progress, reduce_in_library: Reduce
+) -> tuple[dict[str, Any], set[str]]:
+    """Write and sync `path`. Returns the fields of the reply, and the modules that it names."""
     with path.open("wb") as file:
         writer = Writer(file)
-        while (pickler := _dump_variables(snapshot, writer, progress)) is None:
+        while not (pickler := _dump(snapshot, writer, progress, reduce_in_library)):
             writer.restart()
+        progress(None)
         kept = snapshot.kept()
         manifest = {
             "execution_count": snapshot.execution_count,
             "settings": snapshot.settings,
+            "user_modules": snapshot.user_modules,
             "submodules": submodules(kept.values()),
             "sources": {file: linecache.getlines(file) for file in pickler.source_files()},
             "names": list(kept),
+            "fingerprints": pickler.fingerprint_counts,
             "not_kept": snapshot.losses,
         }
         size = writer.finish(pickler.buffers, manifest)
-    return {
-        "execution_count": snapshot.execution_count,
-        "not_kept": rows(snapshot.losses),
-        "bytes": size,
-    }
+    fields = {"execution_count": snapshot.execution_count, "bytes": size}
+    return fields | reply_fields(snapshot.losses), pickler.modules
 
 
 def in_load_order(variables: Iterable[tuple[str, object]]) -> dict[str, object]:
@@ -84,31 +100,50 @@ def in_load_order(variables: Iterable[tuple[str, object]]) -> dict[str, object]:
 
 
 def _load_order(kind: type) -> int:
-    if issubclass(kind, types.ModuleType):
+    if issubclass(kind, types.ModuleType) or kind in (bool, int, float, str, type(None)):
         return 0
-    return 1 if issubclass(kind, types.FunctionType | type) else 2
+    if issubclass(kind, types.FunctionType):
+        return 1
+    return 2 if issubclass(kind, type) else 3
 
 
-def _dump_variables(snapshot: Snapshot, writer: Writer, progress: Progress) -> Pickler | None:
-    """Dump them all, or return None having given up every one that cannot be dumped."""
-    writer.write(anchors.prelude(snapshot.anchored))
-    pickler = first_pickler = Pickler(writer, snapshot.anchored)
-    for name, value in snapshot.kept().items():
+def _dump(
+    snapshot: Snapshot, writer: Writer, progress: Progress, reduce_in_library: Reduce
+) -> CheckedPickler | None:
+    """Dump the variables and their fingerprints, or return None having given some of them up."""
+    kept = snapshot.kept()
+    imported = {name for names in snapshot.user_modules.values() for name in names}
+    values = set(map(id, kept.values()))
+
+    def new_pickler(file: object) -> CheckedPickler:
+        return CheckedPickler(file, snapshot.anchored, imported, values, reduce_in_library)
+
+    def succeeds(name: str, action: Callable[[str], object]) -> bool:
         progress(name)
         try:
-            pickler.dump(value)
+            action(name)
         except StorageError:
             raise
         except BaseException as error:
             snapshot.give_up(name, reason_for(error))
+        return name not in snapshot.losses
+
+    writer.write(anchors.prelude(snapshot.anchored))
+    pickler = first_pickler = new_pickler(writer)
+    for name in kept:
+        if not succeeds(name, lambda name: pickler.dump_variable(name, kept[name])):  # noqa: B023
             # The memo now lists objects that were never finished, so the stream is of no use.
-            pickler = Pickler(Nowhere(), snapshot.anchored)
-    progress(None)
-    return pickler if pickler is first_pickler else None
+            pickler = new_pickler(Nowhere())
+    if pickler is not first_pickler:
+        return None
+    for name in pickler.variables_to_check():
+        if not succeeds(name, pickler.dump_fingerprints):
+            return None
+    return pickler
 
 
 def submodules(values: Iterable[object]) -> list[str]:
     """After `import a.b` the variable holds only `a`, and importing that may not bring `b`."""
     modules = (value for value in values if type(value) is types.ModuleType)
-    prefixes = tuple(f"{module.__name__}." for module in modules)
+    prefixes = tuple(f"{vars(module).get('__name__')}." for module in modules)
     return [name for name in sys.modules if name.startswith(prefixes) and "._" not in name]
