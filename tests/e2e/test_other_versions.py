@@ -2,6 +2,7 @@
 
 import base64
 import io
+import shutil
 import sys
 
 import pytest
@@ -9,10 +10,12 @@ from PIL import Image
 
 import harness
 from lifetime_helpers import connect, post, upload
+from lone_kernel import LoneKernel
 from template_store import Store
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(300)]
 
+DOWNLOADS = harness.BUILD / "other-versions"
 # What older IPythons need, and the templates lack.
 FOR_IPYTHON = "backcall==0.2.0 decorator==5.2.1 pickleshare==0.7.5"
 IPYTHONS = ["8.0.0", "8.12.3", "8.39.0", "9.0.0", "9.5.0", "9.15.0"]
@@ -26,13 +29,12 @@ DATA_LIBRARIES = {
 
 
 def wheels(pins):
-    folder = harness.BUILD / "other-versions"
     found = []
     for pin in pins.split():
-        if not any((folder / pin).glob("*.whl")):
-            options = ["--no-deps", "--only-binary", ":all:", "--dest", folder / pin]
+        if not any((DOWNLOADS / pin).glob("*.whl")):
+            options = ["--no-deps", "--only-binary", ":all:", "--dest", DOWNLOADS / pin]
             harness.run(sys.executable, "-m", "pip", "download", *options, pin)
-        found += (folder / pin).glob("*.whl")
+        found += (DOWNLOADS / pin).glob("*.whl")
     return found
 
 
@@ -230,3 +232,21 @@ def test_a_recipe_with_other_versions():
             assert context.run("'pandas' in __import__('sys').modules").text == "True"
             check_cells(context)
             check_results(context)
+
+
+def test_a_kernel_built_with_newer_headers_keeps_its_references(tmp_path, monkeypatch):
+    python = DOWNLOADS / "python-3.12"
+    if not python.exists():
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        harness.run("micromamba", "create", "--yes", "--prefix", python, *channel, "python=3.12")
+    runtime, archive = tmp_path / "lib/cellbridge/runtime", tmp_path / "guest/libcellbridge.a"
+    shutil.copytree(harness.RUNTIME / "python", runtime / "python")
+    archive.parent.mkdir()
+    shutil.copy(harness.BUILD / "guest/libcellbridge.a", archive)
+    settings = [f"BUILD={tmp_path}", f"PYTHON_INCLUDE={python}/include/python3.12"]
+    module = runtime / "python/cellbridge_kernel/_native.abi3.so"
+    harness.run("make", "-C", harness.ROOT, *settings, "--assume-old", archive, module)
+    monkeypatch.setattr(harness, "RUNTIME", runtime)
+    with LoneKernel(tmp_path) as kernel:
+        printed = kernel.run("for _ in range(50_000): print(); print(end='', flush=True)")
+        assert printed.stream() == "\n" * 50_000
