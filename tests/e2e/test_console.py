@@ -90,6 +90,15 @@ def test_the_life_of_a_sandbox(page, own_bridge):
         assert len(own_bridge.request("GET", "/v2/sandboxes").json) == left
 
 
+def test_the_first_cell_after_a_rebuild_says_so(page, bridge, sandbox):
+    sandbox.run("x = 1")
+    for action in ("hibernate", "connect"):
+        bridge.request("POST", f"{sandbox.path}/{action}", {}).expect(200, 201)
+    sign_in(page, bridge, sandbox)
+    run_cell(page, "x")
+    expect(page.get_by_text("starts afresh")).to_be_visible()
+
+
 def test_a_thousand_sandboxes_draw_one_page_and_can_all_be_found(page, bridge, sandbox):
     info = bridge.request("GET", sandbox.path).json
     many = [info | {"sandboxID": f"id{n}", "metadata": {"job": f"n{n}x"}} for n in range(1000)]

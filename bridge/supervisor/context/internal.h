@@ -107,14 +107,14 @@ struct context {
     int64_t execution_count;
 
     context_phase phase;
+    int failed_restores;
     kernel_client *kernel;
     countdown start_deadline;
     error *start_failure;
-    int failed_restores;
     json_t *restore_error;     /* what the kernel answered before we killed it, as a string */
-    bool skips_checkpoint;     /* this kernel began empty, as those before it could not load it */
     uint64_t oom_kills_before; /* the sandbox's count when the kernel or its last cell began */
     bool is_replacing;         /* we have killed the kernel, for a cell that would not stop */
+    bool skips_checkpoint;     /* this kernel began empty, as those before it could not load it */
     char *cause_of_death;      /* of the kernel that queue.running was on, with death_name */
     const char *death_name;
     log_position notice_carrier; /* the execution whose ending holds memory.notice */
