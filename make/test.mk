@@ -6,9 +6,10 @@ FUZZERS := $(patsubst %.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 FUZZ_SECONDS ?= 600
 PYTEST = $(VENV)/bin/python -m pytest -q
 CELLBRIDGE_TEMPLATE_DIR ?= $(abspath $(BUILD))/templates
-test test-full bench: export CELLBRIDGE_BUILD = $(abspath $(BUILD))
+test test-this-host bench: export CELLBRIDGE_BUILD = $(abspath $(BUILD))
 
-.PHONY: test test-full test-setup test-full-setup test-unit test-sanitized fuzz bench test-lock
+.PHONY: test test-full test-this-host test-setup test-full-setup test-unit test-sanitized fuzz \
+	bench test-lock
 
 # Other parts add what their tests need as prerequisites of these two.
 test-setup: $(VENV)/.installed
@@ -19,8 +20,15 @@ test: all
 	@$(MAKE) --no-print-directory test-setup test-unit
 	$(PYTEST) -m 'not full'
 
+# The other hosts are set up in the background, on the processor that this host's tests leave idle.
 test-full: all
-	@scripts/install-packages test fuzz browser packaging polyglot
+	@scripts/install-packages test fuzz browser packaging polyglot hosts
+	@nice -n 19 $(MAKE) test-hosts-setup >$(BUILD)/hosts-setup.log 2>&1 & trap : INT; \
+	$(MAKE) --no-print-directory test-this-host || { kill $$!; exit 1; }; \
+	wait $$! || { tail -60 $(BUILD)/hosts-setup.log; exit 1; }
+	@$(SUBMAKE) --output-sync=target test-hosts
+
+test-this-host:
 	@$(MAKE) --no-print-directory all-templates test-full-setup
 	$(PYTEST) -m full
 	@$(MAKE) --no-print-directory test-sanitized fuzz FUZZ_SECONDS=3
