@@ -34,8 +34,10 @@ static const char MAKE_VENV[] = LAYOUT_PYTHON
     "python " LAYOUT_SCRATCH "/pip.whl/pip install --ignore-installed --no-deps --progress-bar off"
     " -r " LAYOUT_SCRATCH "/requirements.txt\n"
     "cd " LAYOUT_VENV "/lib/python*/site-packages\n"
-    /* The kernel falls back on this copy when a user removes or replaces what it needs. */
-    "cp -al . ../../kernel-packages && rm -r ../../kernel-packages/pip*\n"
+    /* The kernel falls back on this copy when a user removes or replaces what it needs. It can do
+     * without jedi, whose thousands of files every later stage would copy. */
+    "cp -al . ../../kernel-packages && rm -r ../../kernel-packages/pip* "
+    "../../kernel-packages/jedi*\n"
     "echo " PATHS_RUNTIME_MOUNT "/python > cellbridge.pth";
 
 static const char *const NOT_STANDARD_LIBRARY[] = {
