@@ -99,6 +99,22 @@ def test_a_rebuild_repeats_only_what_has_changed(store, everything):
 
 
 @pytest.mark.full
+def test_a_large_file_has_changed_even_if_its_size_and_time_have_not(store):
+    folder = store.recipe("large", "files: {data: /data}")
+    for byte in (b"1", b"2"):
+        (folder / "data").write_bytes(byte * 2**21)
+        os.utime(folder / "data", (0, 0))
+        store.build(folder)
+        assert (store.current("large") / "root/data").read_bytes()[:1] == byte
+
+
+def test_a_recipe_cannot_take_the_hosts_root(store):
+    # Were the root accepted, the missing file would end the build before anything is copied.
+    folder = store.recipe("thief", "rootfs: /proc/self/root\nfiles: {missing: /data}")
+    assert ":1: rootfs: this is the host's own root" in store.refusal(folder)
+
+
+@pytest.mark.full
 def test_a_child_adds_to_its_parent_and_leaves_it_alone(store, served, everything):
     recipe = """
         extends: ../Everything

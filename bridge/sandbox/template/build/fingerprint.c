@@ -6,7 +6,7 @@
 
 #include <limits.h>
 
-enum { MAX_HASHED_FILE_LEN = 1024 * 1024, HASH_LEN = crypto_generichash_BYTES_MIN };
+enum { CHUNK_LEN = 64 * 1024, HASH_LEN = crypto_generichash_BYTES_MIN };
 
 static void add_number(fingerprint *f, int64_t number)
 {
@@ -58,15 +58,21 @@ static walk_verdict add_status(void *context, const walk_entry *entry, error *er
 
 static walk_verdict add_content(void *context, const walk_entry *entry, error *err)
 {
-    if (!S_ISREG(entry->info->st_mode) || entry->info->st_size > MAX_HASHED_FILE_LEN)
+    if (!S_ISREG(entry->info->st_mode))
         return add_status(context, entry, err);
-    AUTO_BUFFER buffer content = {0};
-    if (!file_read(AT_FDCWD, entry->path, MAX_HASHED_FILE_LEN, &content, err))
-        return WALK_FAILED;
-    fingerprint_add_text(context, entry->relative);
-    add_number(context, entry->info->st_mode);
-    add_bytes(context, buffer_span(&content));
-    return WALK_CONTINUE;
+    fingerprint *f = context;
+    fingerprint_add_text(f, entry->relative);
+    add_number(f, entry->info->st_mode);
+    add_number(f, entry->info->st_size);
+    AUTO_FD int fd = open(entry->path, O_RDONLY | O_CLOEXEC);
+    unsigned char chunk[CHUNK_LEN];
+    ssize_t len = -1;
+    while (fd >= 0 && (len = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk))) > 0)
+        crypto_generichash_update(&f->state, chunk, (size_t)len);
+    if (len == 0)
+        return WALK_CONTINUE;
+    error_errno(err, errno, "read %s", entry->path);
+    return WALK_FAILED;
 }
 
 bool fingerprint_add_files(fingerprint *f, const char *path, error *err)

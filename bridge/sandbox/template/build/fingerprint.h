@@ -17,8 +17,7 @@ void fingerprint_add_text(fingerprint *f, const char *text);
 /* value may be NULL. */
 void fingerprint_add_json(fingerprint *f, const json_t *value);
 
-/* A file or folder: small files by content, so that a fresh checkout changes nothing, and large
- * ones by size and time. */
+/* A file or folder: by content, so that a fresh checkout changes nothing. */
 MUST_CHECK bool fingerprint_add_files(fingerprint *f, const char *path, error *err);
 
 /* The same by sizes and times alone. What is missing or unreadable adds nothing. */

@@ -25,12 +25,23 @@ static bool applies(const plan *p)
     return !p->parent;
 }
 
+static bool check_not_hosts_root(const char *path, error *err)
+{
+    struct stat named, root;
+    return stat(path, &named) < 0 || stat("/", &root) < 0 || named.st_dev != root.st_dev ||
+           named.st_ino != root.st_ino ||
+           error_set(err, ERR_INVALID,
+                     "this is the host's own root, and every sandbox could read the secrets in "
+                     "it; leave `rootfs` out to borrow the host's programs");
+}
+
 static char *find_rootfs(const plan *p, error *err)
 {
-    char *path = recipe_find(p->recipe, recipe_text(p->recipe, "rootfs"), err);
-    if (!path)
-        recipe_blame(p->recipe, "rootfs", NULL, err);
-    return path;
+    AUTO_FREE char *path = recipe_find(p->recipe, recipe_text(p->recipe, "rootfs"), err);
+    if (path && check_not_hosts_root(path, err))
+        return TAKE(path);
+    recipe_blame(p->recipe, "rootfs", NULL, err);
+    return NULL;
 }
 
 static bool describe(const plan *p, fingerprint *inputs, error *err)
