@@ -63,6 +63,8 @@ def test_root_manages_accounts(bridge):
     with new(bridge) as sandbox:
         commands = "sudo groupadd staff && sudo useradd -m -G staff ada && sudo -u ada whoami"
         assert sandbox.shell(commands) == (0, "ada")
+        assert sandbox.shell("sudo adduser --disabled-password --gecos Bob bob")[0] == 0
+        assert sandbox.shell("sudo su bob -c whoami") == (0, "bob")
 
 
 @pytest.mark.full

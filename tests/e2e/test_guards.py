@@ -210,3 +210,17 @@ def test_a_forked_kernel_shares_no_memory_that_it_can_write_with_another_sandbox
     with bridge.create(templateID="probed") as one, bridge.create(templateID="probed") as other:
         ours, theirs = one.value(shared), other.value(shared)
     assert ours and not [mapping for mapping in ours if mapping in theirs]
+
+
+@pytest.mark.full
+def test_memory_that_a_preloaded_module_shares_does_not_join_sandboxes(store, start_bridge):
+    recipe = """
+        setup: |
+          cd /opt/venv/lib/python*/site-packages
+          echo 'import mmap; memory = mmap.mmap(-1, 1)' > sharer.py
+        preload: [sharer]
+    """
+    store.build(store.recipe("sharing", recipe))
+    bridge = start_bridge("--preload", "none", templates=store.path)
+    bridge.create(templateID="sharing").run("import sharer; sharer.memory[0] = 1")
+    assert bridge.create(templateID="sharing").value("sharer.memory[0]", "import sharer") == 0

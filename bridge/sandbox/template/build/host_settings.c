@@ -14,8 +14,15 @@ static const char FOR_BORROWERS[] =
     "/etc/{" BUNDLES ",ssl/certs/*.[0-9],ssl/certs/java,ssl/openssl.cnf,crypto-policies,"
     "alternatives,ld.so.conf,ld.so.conf.d,os-release,debian_version,lsb-release,"
     "protocols,services,mime.types,magic,inputrc,terminfo,shells,locale.alias,papersize,"
-    "adduser.conf,login.defs,fonts,ghostscript,groff,ImageMagick-*,libreoffice,maven,"
+    "adduser.conf,login.defs,skel,fonts,ghostscript,groff,ImageMagick-*,libreoffice,maven,"
     "R,java,java-*,perl,python3,python3.*,sgml,texmf,xml}";
+
+/* For su, adduser and chpasswd. The host's own rules may name its directory servers. */
+static const char PAM_RULES[] = "auth sufficient pam_rootok.so\n"
+                                "auth required pam_unix.so\n"
+                                "account required pam_permit.so\n"
+                                "password required pam_unix.so\n"
+                                "session required pam_permit.so\n";
 
 /* Not copied, but the caches that a build makes must follow them. */
 static const char *const CACHED[] = {"/etc/ld.so.cache", "/usr/share/fonts"};
@@ -82,5 +89,8 @@ bool host_settings_copy(const draft *d, error *err)
         if (access(path, R_OK) == 0 && !tree_copy(path, d->root_fd, path, &options, err))
             return false;
     }
-    return d->plan->borrows_host || trust_hosts_authorities(d->root_fd, err);
+    if (!d->plan->borrows_host)
+        return trust_hosts_authorities(d->root_fd, err);
+    return tree_has(d->root_fd, "/etc/pam.d") ||
+           tree_write(d->root_fd, "/etc/pam.d/other", span_of(PAM_RULES), err);
 }

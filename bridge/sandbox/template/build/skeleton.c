@@ -31,7 +31,7 @@ static const struct {
 } ACCOUNTS[] = {
     {"/etc/passwd", "root:x:0:0:root:/root:/bin/bash\nnobody:x:65534:65534:nobody:/:/bin/false\n",
      "user:x:1000:1000:user:" LAYOUT_HOME ":/bin/bash\n"},
-    {"/etc/group", "root:x:0:\ntty:x:5:\nnogroup:x:65534:\n", "user:x:1000:\n"},
+    {"/etc/group", "root:x:0:\ntty:x:5:\nusers:x:100:\nnogroup:x:65534:\n", "user:x:1000:\n"},
 };
 
 bool skeleton_is_borrowed(const char *path)
