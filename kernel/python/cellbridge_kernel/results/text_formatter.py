@@ -5,7 +5,7 @@ from typing import Any
 
 from IPython.core.formatters import PlainTextFormatter
 
-_SCALARS: frozenset[type] = frozenset({int, float, bool, str, type(None)})
+SCALARS: frozenset[type] = frozenset({int, float, bool, str, type(None)})
 # IPython's own shows what a __repr__ raised, and goes on as if nothing had.
 _format_or_raise = inspect.unwrap(PlainTextFormatter.__call__)
 
@@ -42,7 +42,7 @@ class TextFormatter(PlainTextFormatter):
         kinds = set(map(type, value))
         if type(value) is dict:
             kinds.update(map(type, value.values()))
-        if settings != (True, 0, "%r", "\n") or not kinds <= _SCALARS:
+        if settings != (True, 0, "%r", "\n") or not kinds <= SCALARS:
             return None
         if not self._has_first_printers({type(value), *kinds}):
             return None
