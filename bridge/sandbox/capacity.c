@@ -54,8 +54,15 @@ uint32_t capacity_places(const registry_config *config)
     return (uint32_t)MAX(places, 1);
 }
 
-bool capacity_check_room(const registry *r, error *err)
+static bool is_short_of(const resource *kind, headroom room)
 {
+    uint64_t reserve = MIN(MAX(room.total / 8, kind->smallest_reserve), kind->largest_reserve);
+    return room.free < MIN(reserve, room.total / 2);
+}
+
+bool capacity_check_room(const registry *r, bool *is_short, error *err)
+{
+    *is_short = false;
     if (r->counts.places_taken >= r->counts.places)
         return error_set(err, ERR_BUSY,
                          "the host is full: %" PRIu32 " sandboxes are running or paused, which is "
@@ -64,6 +71,7 @@ bool capacity_check_room(const registry *r, error *err)
                          r->counts.places_taken);
     for (const resource *each = resources; each < resources + ARRAY_LEN(resources); each++) {
         headroom room = each->read();
+        *is_short = *is_short || is_short_of(each, room);
         if (room.free < MIN(each->least, room.total / 4))
             return error_set(err, ERR_BUSY,
                              "the host is full: it is out of %s; kill or hibernate some sandboxes",
@@ -78,11 +86,9 @@ const char *capacity_shortage(const registry *r, uint32_t waiting, uint32_t *to_
     uint32_t needed = r->counts.places_taken + waiting + places / SPARE_PLACE_SHARE;
     *to_free = needed > places ? needed - places : 0;
     for (const resource *each = resources; each < resources + ARRAY_LEN(resources); each++) {
-        headroom room = each->read();
-        uint64_t reserve = MIN(MAX(room.total / 8, each->smallest_reserve), each->largest_reserve);
-        if (room.free < MIN(reserve, room.total / 2)) {
-            /* What one sandbox frees is known only afterwards. */
-            *to_free = MAX(*to_free, 1 + waiting);
+        if (is_short_of(each, each->read())) {
+            /* Hibernating first takes more of both, and what it frees is known only afterwards. */
+            *to_free = 1;
             return each->name;
         }
     }

@@ -5,8 +5,9 @@
 
 uint32_t capacity_places(const registry_config *config);
 
-/* ERR_BUSY if the host is full: of places, memory or processes. */
-MUST_CHECK bool capacity_check_room(const registry *r, error *err);
+/* ERR_BUSY if the host is full: of places, memory or processes. If it is not, *is_short says
+ * whether it is running short of one of the last two. */
+MUST_CHECK bool capacity_check_room(const registry *r, bool *is_short, error *err);
 
 /* What the host is running short of, or NULL. *to_free is how many sandboxes should give up their
  * processes now, given that so many are waiting for a place. */

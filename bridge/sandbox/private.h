@@ -71,6 +71,7 @@ struct registry {
     STAILQ_HEAD(, operation) waiting; /* for a place */
     uint32_t waiting_count;
     uint32_t making_way; /* parked sandboxes that are being hibernated */
+    uint32_t made_way;   /* those that have been, since a waiting sandbox last got its place */
     uv_timer_t disk_timer;
     uint64_t noted_free_bytes;
     uint64_t noted_free_memory_bytes;

@@ -11,6 +11,8 @@ enum {
     INTERVAL_MS = 250,
     /* Each verifies a checkpoint in a process of its own, which takes a core and memory. */
     MAX_AT_ONCE = 4,
+    /* While the host is short. Newcomers would else take the reserve that hibernating needs. */
+    OUT_FOR_EACH_IN = 2,
     RETRY_MS = 60 * 1000,
 };
 
@@ -45,6 +47,7 @@ static void on_hibernated(void *data, json_t *result, const error *err)
     registry *r = s->registry;
     r->making_way--;
     if (!err) {
+        r->made_way++;
         r->counts.hibernated_for_shortage++;
     } else if (s->state != SANDBOX_KILLED) {
         log_error("parked_not_hibernated", "sandbox", s->id, "cause", err->message);
@@ -68,9 +71,12 @@ static void serve_waiting(registry *r)
 {
     for (operation *op; (op = STAILQ_FIRST(&r->waiting));) {
         error full;
-        bool has_room = capacity_check_room(r, &full);
-        if (!has_room && can_free_more(r) && op->sandbox->state != SANDBOX_KILLED)
+        bool is_short;
+        bool has_room = capacity_check_room(r, &is_short, &full);
+        bool should_wait = !has_room || (is_short && r->made_way < OUT_FOR_EACH_IN);
+        if (should_wait && can_free_more(r) && op->sandbox->state != SANDBOX_KILLED)
             return;
+        r->made_way = 0;
         STAILQ_REMOVE_HEAD(&r->waiting, waiting_link);
         r->waiting_count--;
         if (has_room)
@@ -107,12 +113,14 @@ bool shortage_admit(sandbox *s, error *err)
     error full;
     if (s->holds_place || r->waiting_count > 0)
         return true;
-    if (capacity_check_room(r, &full)) {
+    bool is_short;
+    bool has_room = capacity_check_room(r, &is_short, &full);
+    if ((!has_room || is_short) && can_free_more(r))
+        return true;
+    if (has_room) {
         capacity_occupy(s);
         return true;
     }
-    if (can_free_more(r))
-        return true;
     r->counts.refused_as_full++;
     *err = full;
     return false;
