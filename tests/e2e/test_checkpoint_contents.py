@@ -363,6 +363,28 @@ def test_a_thread_in_a_matrix_product_is_not_disturbed(start):
     kernel.run("working = False; thread.join(); assert set(sums) == {400**3}")
 
 
+def test_a_library_that_pickles_on_its_own_threads_is_saved(start):
+    old = start()
+    (old.work / "site-packages").mkdir()
+    (old.work / "site-packages/pooled.py").write_text(
+        "import concurrent.futures\n"
+        "pool = concurrent.futures.ThreadPoolExecutor(1)\n"
+        "class Frame:\n"
+        "    def __init__(self, n): self.n = pool.submit(int, n).result()\n"
+        "    def __reduce__(self): return Frame, (pool.submit(int, self.n).result(),)\n"
+    )
+    old.run("""
+        import sys; sys.path.append("site-packages")
+        from pooled import Frame
+        frames = [Frame(1), Frame(2)]; last = frames[1]
+    """)
+    assert reasons(old.ask("checkpoint_request")) == {}
+    old.run("last.n = 3")
+    new, lost = carry_over(old, start, verify=True)
+    assert lost == {}
+    new.run("assert [frame.n for frame in frames] == [1, 3] and last is frames[1]")
+
+
 def test_a_failed_write_keeps_the_previous_checkpoint(start):
     kernel = start()
     kernel.run("import resource")

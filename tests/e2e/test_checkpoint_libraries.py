@@ -41,7 +41,7 @@ MODELS = [
     (
         """
         import statsmodels.api as sm, statsmodels.formula.api as smf
-        fitted = smf.ols("y ~ center(x) + C(g)", df).fit(); report = fitted.summary()
+        fitted = smf.ols("y ~ center(x) + C(g) + np.sqrt(x)", df).fit(); report = fitted.summary()
         plain, series = sm.Logit(y, X).fit(), sm.tsa.ARIMA(X[:, 0], order=(1, 0, 0)).fit()
         """,
         "fitted.predict({'x': [5], 'g': ['a']}), plain.params, series.forecast(2), str(report)",
@@ -49,6 +49,7 @@ MODELS = [
     (
         """
         import networkx, sympy
+        from mpmath import mp, mpf; mp.dps = 30; third = mpf(1) / 3
         graph = networkx.path_graph(3); nodes = graph.nodes; graph.degree
         t, f = sympy.Symbol("t", positive=True), sympy.Function("f")
         formula, matrix = sympy.sin(t) / 2 + f(t) + sympy.Float(1.5), sympy.Matrix([[t, 1]])
@@ -56,8 +57,9 @@ MODELS = [
         poly = sympy.Poly(t**2)
         """,
         """
-        graph.add_edge(2, 3)
-        list(nodes), formula.diff(t), formula.has(f), matrix.T, numeric(1.0), solved, poly
+        graph.add_edge(2, 3); mp.dps += 5
+        (list(nodes), formula.diff(t), formula.has(f), matrix.T, numeric(1.0), solved, poly, third,
+         mpf(2) / 3)
         """,
     ),
 ]

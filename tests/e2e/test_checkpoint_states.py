@@ -161,9 +161,23 @@ LANGUAGE = [
             def __setstate__(self, state): self.__init__(); self.calls = state["calls"]
         import os, threading
         client = Client(); calls = client.calls
-        os.umask(0o077)
+        import signal; os.umask(0o077); signal.signal(signal.SIGALRM, lambda *_: calls.append(3))
         """,
-        "calls.append(2); client.calls, client.lock.locked(), os.umask(0o022)",
+        """
+        calls.append(2); signal.raise_signal(signal.SIGALRM)
+        client.calls, client.lock.locked(), os.umask(0o022)
+        """,
+    ),
+    (
+        """
+        class Day(datetime.date): pass
+        class Votes(collections.Counter): pass
+        day, votes = Day(2020, 1, 1), Votes("aab"); day.note = votes.note = "n"
+        parser = argparse.ArgumentParser(); parser.add_argument("-x", default=1)
+        from decimal import DefaultContext
+        """,
+        """(day, day.note, votes, votes.note, parser.parse_args([]),
+            DefaultContext is decimal.DefaultContext)""",
     ),
 ]
 
@@ -265,6 +279,8 @@ DATA = [
         fig, (left, right) = plt.subplots(1, 2, figsize=(3, 2), layout="constrained")
         (line,) = left.plot([1, 2], label="a"); legend = left.legend(); left.twinx()
         bar = fig.colorbar(right.imshow([[1, 2]])); axes = df["v"].plot.bar()
+        solid = plt.figure().add_subplot(projection="3d"); solid.scatter([1], [1], [1])
+        right.contour([[1, 2], [3, 4]]); right.hist([1, 2])
         palette = plt.get_cmap("viridis"); palette(0.5)
         """,
         """

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 _MODULE_ATTRIBUTES = (
+    "argparse:SUPPRESS",
     "builtins:__dict__",
     "matplotlib:rcParams",
     "numpy.random.mtrand:_rand",

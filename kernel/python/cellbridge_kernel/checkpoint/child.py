@@ -59,9 +59,9 @@ def run(job: Job) -> NoReturn:
     """
     try:
         try:
-            forking.detach(keep=job.kernel.fileno())
+            handlers = forking.detach(keep=job.kernel.fileno())
             sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-            state = snapshot.take(job.shell, job.settings)
+            state = snapshot.take(job.shell, job.settings, handlers)
             # The originals stay anchored; a __reduce__ that prints must not reach the caller.
             sys.stdout = sys.stderr = io.StringIO()
             report = _save(job, state)

@@ -109,7 +109,9 @@ def difference(fingerprint: Node, obj: object, is_users: IsUsers) -> str | None:
             visited.update([(id(original), id(actual))] if parts else [])
             expected = [kind, value, {name: (part, False) for name, part in parts.items()}]
         kind, value, parts = _describe(actual)
-        if [kind, value] != expected[:2]:
+        # A library's missing entries are judged one by one, as its attributes are.
+        has_fewer = kind == expected[0] and isinstance(actual, dict) and value < expected[1]
+        if [kind, value] != expected[:2] and not (has_fewer and standing is not _Standing.USERS):
             is_dropped = actual is _ABSENT or actual is None
             if standing.minds(expected[0], kind, is_dropped):
                 return f"{path} would {'be lost' if is_dropped else 'change'}"
@@ -181,10 +183,9 @@ def _is_cache(kind: type, name: object) -> bool:
 
 def _content(obj: Any, base: Any) -> tuple[object, Iterator[tuple[str, object]]]:
     if issubclass(base, dict):
-        items = (
-            (k, v) for k, v in base.items(obj) if type(k) in _ATOMS and _value_of(k) is not ...
-        )
-        return base.__len__(obj), ((f"[{key!r}]", item) for key, item in items)
+        items = [(_label(k), v) for k, v in itertools.islice(base.items(obj), _MAX_ITEMS)]
+        uses = collections.Counter(label for label, _ in items)
+        return base.__len__(obj), ((f"[{k}]", v) for k, v in items if uses[k] == 1 and k != "...")
     if base in (list, tuple, collections.deque):
         return base.__len__(obj), _numbered(base.__iter__(obj))
     if base in (set, frozenset):
@@ -198,8 +199,17 @@ def _content(obj: Any, base: Any) -> tuple[object, Iterator[tuple[str, object]]]
             return layout, _numbered(array.flat if array.dtype == object else iter(()))
         # Evenly spread items, which is enough to show that it was computed anew.
         sample = array.flat[:: array.size // _MAX_ITEMS + 1]
-        return (layout, None if array.dtype.names else _value_of(sample.tobytes())), iter(())
+        # Not its bytes: those of a record or a long double include padding.
+        return (layout, _value_of(repr(sample.tolist()))), iter(())
     return None, iter(())
+
+
+def _label(key: Any) -> str:
+    """What a dictionary's key is known by in the copy, whose order may be another."""
+    if type(key) in _ATOMS:
+        return "..." if _value_of(key) is ... else repr(key)
+    parts = key if type(key) is tuple else classes.attributes(key).values()
+    return f"{type(key).__name__}({', '.join(_label(p) for p in parts if type(p) in _ATOMS)})"
 
 
 def _numbered(items: Iterator[object]) -> Iterator[tuple[str, object]]:

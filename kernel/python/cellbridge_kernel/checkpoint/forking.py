@@ -29,20 +29,26 @@ def _fork_alone() -> int:
         return os.fork()
 
 
-def detach(keep: int = -1) -> None:
-    """Call this first in a fork. Only the descriptor `keep` stays usable."""
+def detach(keep: int = -1) -> dict[int, object]:
+    """Call this first in a fork. Only the descriptor `keep` stays usable.
+
+    Returns the signal handlers, which it has taken out.
+    """
     # Collecting would run finalizers that remove the kernel's temporary files.
     gc.disable()
     # An interrupt goes to members of the kernel's process group.
     os.setsid()
     signal.set_wakeup_fd(-1)
-    for number in signal.valid_signals():
-        if callable(signal.getsignal(number)) or number == signal.SIGCHLD:
-            signal.signal(number, signal.SIG_DFL)
+    handlers: dict[int, object] = {
+        int(number): signal.signal(number, signal.SIG_DFL)
+        for number in signal.valid_signals()
+        if callable(signal.getsignal(number)) or number == signal.SIGCHLD
+    }
     _drop_descriptors(keep)
     Path("/proc/self/oom_score_adj").write_text("1000")
     os.nice(_NICENESS)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    return handlers
 
 
 def _drop_descriptors(keep: int) -> None:

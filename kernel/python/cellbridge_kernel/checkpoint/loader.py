@@ -22,6 +22,9 @@ from .snapshot import Progress
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+# Run as a cell is: a formula that names `np` looks for that in the globals of whoever loads it.
+_LOAD = compile("_load()", "<checkpoint>", "eval", dont_inherit=True)
+
 
 def import_submodules(names: list[str]) -> None:
     for name in names:
@@ -65,7 +68,7 @@ class Loader:
         unpickler.load()  # The prelude.
         for name in manifest["names"]:
             self._progress(name)
-            self._assign(name, unpickler.load())
+            self._assign(name, eval(_LOAD, self._shell.user_ns, {"_load": unpickler.load}))
         counts = manifest["fingerprints"].items()
         self._to_check = [(name, unpickler.load()) for name, count in counts for _ in range(count)]
         return unpickler

@@ -10,6 +10,7 @@ import importlib
 import logging
 import operator
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from .losses import Losses, reason_for
 Namespace = dict[str, Any]
 
 _LOGGING = "(logging settings)"
+_SIGNALS = "(signal handlers)"
 
 
 class _Kind(NamedTuple):
@@ -46,6 +48,12 @@ def capture(values: Iterable[object]) -> tuple[Namespace, Losses]:
         except Exception as error:
             losses[name] = reason_for(error)
     return {name: state for name, state in states.items() if state}, losses
+
+
+def capture_signals(handlers: dict[int, object], homes: set[str]) -> Namespace:
+    """Those that were defined in these modules. A library's is part of its own state."""
+    own = {n: each for n, each in handlers.items() if getattr(each, "__module__", None) in homes}
+    return {_SIGNALS: own} if own else {}
 
 
 def apply(namespace: Namespace) -> Losses:
@@ -105,6 +113,13 @@ def _write_numpy(numpy: Any, state: tuple[Namespace, Namespace]) -> None:
 def _read_sklearn(sklearn: Any) -> Any:
     config = sklearn.get_config()
     return config != sklearn._config._global_config and config
+
+
+def _write_signals(signal: Any, handlers: dict[int, object]) -> None:
+    # A trial load is not on the main thread, and needs no handlers.
+    if threading.current_thread() is threading.main_thread():
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def _read_torch(torch: Any) -> tuple[Any, ...]:
@@ -189,6 +204,7 @@ _KINDS = {
     "(scikit-learn settings)": _Kind(
         "sklearn", _read_sklearn, lambda sklearn, config: sklearn.set_config(**config)
     ),
+    _SIGNALS: _Kind("signal", None, _write_signals),
     "(torch settings)": _Kind("torch", _read_torch, _write_torch),
     "(warning filters)": _Kind("warnings", _read_warnings, _write_warnings),
 }

@@ -55,6 +55,7 @@ class Pickler(cloudpickle.Pickler):
         self._anchors = {id(anchor) for anchor in anchored.values()}
         self._partial_globals: dict[int, dict[str, object]] = {}
         self._alias_parameters: dict[int, tuple[object, int]] = {}
+        self._exported: dict[int, tuple[str, str, str]] = {}
         self._reducers: dict[int, Reducer | None] = {}
 
     def source_files(self) -> set[str]:
@@ -70,11 +71,14 @@ class Pickler(cloudpickle.Pickler):
         kind = type(obj)
         if id(kind) not in self._reducers:
             self._reducers[id(kind)] = self._reducer_for(kind)
+            self._exported |= {} if self.is_users(kind) else _exported_instances(kind)
+        if id(obj) in self._exported:
+            return _make_exported, self._exported[id(obj)]
         reducer = self._reducers[id(kind)]
         return reducer(obj) if reducer else NotImplemented
 
     def is_users(self, definition: Any) -> bool:
-        return definition.__module__ in self._user_modules
+        return getattr(definition, "__module__", None) in self._user_modules
 
     def _is_whole(self, key: int) -> bool:
         """Whether the object with this id() comes back whether or not anything else holds it."""
@@ -106,7 +110,14 @@ class Pickler(cloudpickle.Pickler):
             return self._reduce_as_its_class_says
         if base is object and not self.is_users(kind):
             return self._reduce_if_sentinel
-        if base is kind or not classes.is_transparent(base):
+        if not classes.is_transparent(base):
+            # The standard library's and numpy's own classes are known to be pickled whole.
+            home = str(kind.__module__).partition(".")[0]
+            is_known = not self.is_users(kind) and (
+                home in sys.stdlib_module_names or home == "numpy"
+            )
+            return None if is_known else self._reduce_as_its_class_says
+        if base is kind:
             return None
         # pickle would call the subclass's constructor or __setitem__, and may drop its attributes.
         is_changed = self.is_users(kind) and classes.runs_code_when_loaded(kind)
@@ -123,8 +134,9 @@ class Pickler(cloudpickle.Pickler):
 
     def _reduce_as_its_class_says(self, obj: Any) -> Any:
         reduced = self._ask_to_reduce(obj)
-        is_named_in_users_module = isinstance(reduced, str) and self.is_users(obj)
-        return classes.reduce_instance(obj) if is_named_in_users_module else reduced
+        is_users_global = isinstance(reduced, str) and self.is_users(obj)
+        can_copy = classes.is_transparent(classes.native_base(type(obj)))
+        return classes.reduce_instance(obj) if is_users_global and can_copy else reduced
 
     def _ask_to_reduce(self, obj: Any) -> Any:
         return obj.__reduce_ex__(5)
@@ -208,6 +220,18 @@ class Pickler(cloudpickle.Pickler):
         return self._partial_globals.setdefault(id(scope), {}), used
 
 
+def _exported_instances(kind: type) -> dict[int, tuple[str, str, str]]:
+    """By id(): those that a package offers under a name, as mpmath.mp. A copy would be no use."""
+    home = str(kind.__module__).partition(".")[0]
+    if home == "builtins" or home not in sys.modules or issubclass(kind, type):
+        return {}
+    return {
+        id(value): (home, name, kind.__name__)
+        for name, value in classes.attributes(sys.modules[home]).items()
+        if type(value) is kind and not name.startswith("_")
+    }
+
+
 def _closure_of(function: types.FunctionType) -> tuple[types.CellType, ...] | None:
     """A lazy annotation holds the whole dictionary of its class, and needs only what it names."""
     code = function.__code__
@@ -253,6 +277,13 @@ def _reduce_cached_property(descriptor: Any) -> Any:
 
 def _make_function(code: Any, namespace: Any, name: str, closure: Any) -> types.FunctionType:
     return types.FunctionType(code, namespace, name, None, closure)
+
+
+def _make_exported(module: str, name: str, type_name: str) -> object:
+    value = getattr(importlib.import_module(module), name)
+    if type(value).__name__ != type_name:
+        raise NotKeptError(f"{module}.{name} is no longer a {type_name}")
+    return value
 
 
 def _make_cell() -> types.CellType:

@@ -49,7 +49,7 @@ class Nowhere:
         pass
 
 
-def take(shell: InteractiveShell, settings: State) -> Snapshot:
+def take(shell: InteractiveShell, settings: State, signal_handlers: dict[int, object]) -> Snapshot:
     hidden, absent = shell.user_ns_hidden, object()
     own = {
         name: value
@@ -60,6 +60,7 @@ def take(shell: InteractiveShell, settings: State) -> Snapshot:
     modules = user_modules.find(shell.user_ns)
     variables = in_load_order((user_modules.variables(modules) | own).items())
     options, losses = module_state.capture(variables.values())
+    options |= module_state.capture_signals(signal_handlers, {"__main__", *modules})
     anchored, names = anchors.find(shell, modules), user_modules.import_names(modules)
     count = shell.execution_count - 1
     return Snapshot(count, settings, anchored, names, variables | options, losses)

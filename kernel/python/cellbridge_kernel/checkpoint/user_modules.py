@@ -20,15 +20,20 @@ _SITE_FOLDERS = ("/site-packages/", "/dist-packages/")
 
 def find(namespace: dict[str, Any]) -> Modules:
     """Each one once, by the name that it was imported as, or else that of its variable."""
-    imported = {id(module): name for name, module in reversed(sys.modules.copy().items())}
-    found = {}
+    found: Modules = {}
+    # Looking at each of a library's modules would cost every save milliseconds.
+    is_library = functools.cache(_is_library)
     for name, module in sys.modules.copy().items():
-        if _is_module(module) and imported[id(module)] == name and _is_users(name, module):
-            found[name] = module
+        if (
+            not is_library(name.partition(".")[0])
+            and _is_module(module)
+            and _is_users(name, module)
+        ):
+            found |= {} if module in found.values() else {name: module}
     # These were made by hand, or loaded from a path.
     for name, value in namespace.items():
         if _is_module(value) and value not in found.values():
-            known_as = imported.get(id(value))
+            known_as = _import_name(value)
             if known_as is None or _is_handmade(known_as, value):
                 found[known_as or (f"{name}'" if name in found else name)] = value
     return {name: module for name, module in found.items() if globals_of(module) is not namespace}
@@ -53,7 +58,7 @@ def variables(modules: Modules) -> dict[str, object]:
 def import_names(modules: Modules) -> dict[str, list[str]]:
     """The keys that each has in sys.modules."""
     names: dict[int, list[str]] = {id(module): [] for module in modules.values()}
-    for name, module in sys.modules.items():
+    for name, module in sys.modules.items() if modules else ():
         names.get(id(module), []).append(name)
     return {label: names[id(module)] for label, module in modules.items()}
 
@@ -71,9 +76,22 @@ def _is_module(value: Any) -> bool:
     return issubclass(type(value), ModuleType)
 
 
+def _import_name(module: Any) -> str | None:
+    name: str = globals_of(module).get("__name__", "")
+    if sys.modules.get(name) is module:
+        return name
+    return next((name for name, each in sys.modules.items() if each is module), None)
+
+
 def _is_handmade(name: str, module: Any) -> bool:
     attributes = globals_of(module)
     return "." not in name and not attributes.get("__spec__") and "__file__" not in attributes
+
+
+def _is_library(package: str) -> bool:
+    module: Any = sys.modules.get(package)
+    has_file = _is_module(module) and bool(globals_of(module).get("__file__"))
+    return has_file and not _is_users(package, module)
 
 
 def _is_users(name: str, module: ModuleType) -> bool:
@@ -92,7 +110,7 @@ def _is_users(name: str, module: ModuleType) -> bool:
     if file.startswith(_standard_library()) or any(part in file for part in _SITE_FOLDERS):
         return False
     # `pip install --target` puts packages anywhere.
-    return not any(_was_installed_in(folder, file) for folder in sys.path)
+    return not any(_was_installed_in(folder, file) for folder in map(str, sys.path))
 
 
 @functools.cache
@@ -101,7 +119,10 @@ def _standard_library() -> str:
 
 
 def _was_installed_in(folder: str, file: str) -> bool:
-    prefix = os.path.join(os.path.abspath(folder), "")
+    try:
+        prefix = os.path.join(os.path.abspath(folder), "")
+    except FileNotFoundError:  # The working folder has been removed.
+        return False
     return file.startswith(prefix) and _top_name(file[len(prefix) :]) in _installed_names(prefix)
 
 
