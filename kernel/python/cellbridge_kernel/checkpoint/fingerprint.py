@@ -50,7 +50,7 @@ class Taker:
         handed_over = {id(part) for part in _within(reduced)}
         root: dict[str, Any] = {}
         visited = set()
-        queue = collections.deque([(root, "", obj, 0)])
+        queue = collections.deque[tuple[Any, str, object, int]]([(root, "", obj, 0)])
         while queue and self.budget > 0:
             parent, name, part, depth = queue.popleft()
             key = id(part)
@@ -95,8 +95,9 @@ def put_back(fingerprint: Node, obj: object, is_users: IsUsers) -> None:
 
 def difference(fingerprint: Node, obj: object, is_users: IsUsers) -> str | None:
     """How `obj` differs from the object of which the fingerprint was taken."""
-    visited = set()
-    queue = collections.deque([(type(obj).__name__, fingerprint, obj, _Standing.USERS)])
+    visited: set[tuple[int, int]] = set()
+    queue = collections.deque[tuple[str, Any, object, _Standing]]()
+    queue.append((type(obj).__name__, fingerprint, obj, _Standing.USERS))
     while queue:
         path, expected, actual, standing = queue.popleft()
         if type(expected) is tuple:

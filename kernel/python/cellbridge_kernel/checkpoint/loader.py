@@ -101,7 +101,7 @@ class Loader:
 
     def _find_changed(self) -> Losses:
         changed: dict[int, str] = {}
-        losses = {}
+        losses: Losses = {}
         for name, (obj, expected) in self._to_check:
             self._progress(name)
             try:
