@@ -48,7 +48,13 @@ def run_in_fork(shell: InteractiveShell, names: list[str], path: Path, line: wor
 def run_afresh(origin: Origin, path: Path, line: worker.Line) -> NoReturn:
     os.set_inheritable(line.descriptor, True)
     home = str(Path(__file__).parents[2])
-    code = f"import sys; sys.path.insert(0, {home!r}); import {__name__} as trial; trial.main()"
+    code = (
+        f"import sys; sys.path.insert(0, {home!r}); from cellbridge_kernel import spare_packages\n"
+        "with spare_packages.as_fallback():\n"
+        "    spare_packages.check_installed()\n"
+        f"    import cellbridge_kernel.shell, {__name__} as trial\n"
+        "trial.main()"
+    )
     arguments = [sys.executable, "-P", "-c", code, str(path), str(line.descriptor)]
     os.execve(sys.executable, arguments, origin.environment)
 
