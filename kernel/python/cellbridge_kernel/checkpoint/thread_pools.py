@@ -38,7 +38,9 @@ class Reductions:
             return self._results[id(obj)][1]
         name = _name_of(type(obj))
         if name in self.class_names:
-            raise NotKeptError(f"{type(obj).__name__} cannot be saved in a fork, or in this memory")
+            raise NotKeptError(
+                f"{type(obj).__name__} must be copied in the kernel, which failed or had no room"
+            )
         self._note(name)
         try:
             return obj.__reduce_ex__(5)
@@ -72,7 +74,10 @@ def _name_of(kind: type) -> str:
 
 
 def _has_room_for_copies() -> bool:
-    """A save must never get the kernel killed, and it may hold little else than these objects."""
+    """A save must never get the kernel killed, and it may hold little else than these objects.
+
+    Pickling may copy each twice. In a sandbox, MemAvailable is the whole limit.
+    """
     text = Path("/proc/meminfo").read_text() + Path("/proc/self/status").read_text()
     sizes = dict(re.findall(r"(MemAvailable|RssAnon):\s*(\d+)", text))
-    return int(sizes["MemAvailable"]) > int(sizes.get("RssAnon", 0))
+    return int(sizes["MemAvailable"]) > 3 * int(sizes.get("RssAnon", 0))
