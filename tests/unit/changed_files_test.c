@@ -169,7 +169,7 @@ static void an_overflow_of_events_loses_no_file(void **state)
     put(f, "b", "");
     changed_files_begin(f->files);
     for (long n = strtol(buffer_string(&limit), NULL, 10); n >= 0; n--)
-        fchmodat(f->root.fd, n % 2 ? "a" : "b", 0644, 0);
+        assert_int_equal(fchmodat(f->root.fd, n % 2 ? "a" : "b", 0644, 0), 0);
     put(f, "zz", "late");
     AUTO_JSON json_t *report = end_cell(f);
     json_t *files = json_object_get(report, "files");
