@@ -25,13 +25,14 @@ host_objects = $(patsubst %.c,$(BUILD)/host/%.o,$(1))
 guest_objects = $(patsubst %.c,$(BUILD)/guest/%.o,$(1))
 
 LIB_SOURCES := $(call sources,lib)
-SHARED_SOURCES := $(call sources,bridge/sandbox bridge/store bridge/http bridge/mcp)
+SHARED_SOURCES := $(call sources,bridge/isolation bridge/sandbox bridge/store bridge/http bridge/mcp)
 SERVER_SOURCES := $(call sources,bridge/cli/server bridge/api)
 CLI_SOURCES := $(filter-out $(SERVER_SOURCES),$(call sources,bridge/cli))
 # The part of the command line that the server has too.
 PARSER_SOURCES := $(patsubst %,bridge/cli/%.c,main args commands help interrupt terminal \
 	server_options)
-SUPERVISOR_SOURCES := $(call sources,bridge/keeper bridge/supervisor)
+SUPERVISOR_SOURCES := $(call sources,bridge/supervisor)
+MONITOR_SOURCES := $(call sources,bridge/monitor)
 SUDO_SOURCES := $(call sources,bridge/init/sudo)
 INIT_SOURCES := $(filter-out $(SUDO_SOURCES),$(call sources,bridge/init))
 CORE_SOURCES := $(call sources,kernel/core)
@@ -45,7 +46,7 @@ KERNEL_FILES := $(patsubst kernel/%,$(RUNTIME)/%, \
 	$(shell find kernel/python -name '*.py'))
 
 PROGRAMS := $(BUILD)/cellbridge $(LIBDIR)/cellbridge-server $(LIBDIR)/cellbridge-supervisor \
-	$(KERNEL_MODULE) $(addprefix $(RUNTIME)/bin/,init sudo driver)
+	$(LIBDIR)/cellbridge-monitor $(KERNEL_MODULE) $(addprefix $(RUNTIME)/bin/,init sudo driver)
 
 .PHONY: programs
 programs: $(PROGRAMS) $(KERNEL_FILES) $(LIBDIR)/recipes
@@ -74,6 +75,10 @@ $(LIBDIR)/cellbridge-server: $(call host_objects,$(SERVER_SOURCES) $(PARSER_SOUR
 $(LIBDIR)/cellbridge-supervisor: $(call host_objects,$(SUPERVISOR_SOURCES))
 $(BUILD)/cellbridge $(LIBDIR)/cellbridge-server $(LIBDIR)/cellbridge-supervisor: $(HOST_ARCHIVE)
 	$(call link,$(HOST_FLAGS) $(LIBRARIES))
+
+# The privileged program. Naming its libraries keeps any other from slipping in.
+$(LIBDIR)/cellbridge-monitor: $(call host_objects,$(MONITOR_SOURCES)) $(HOST_ARCHIVE)
+	$(call link,$(HOST_FLAGS) -ljansson -lseccomp -lsodium -luuid -lm)
 
 # Static, so that they start at once and in any root file system.
 $(RUNTIME)/bin/init: $(call guest_objects,$(INIT_SOURCES)) $(GUEST_ARCHIVE)

@@ -107,7 +107,7 @@ static void choose_template(job *j)
 {
     if (!j->runner.language || cli_flag(j->args, "template"))
         return;
-    AUTO_JSON json_t *languages = template_languages();
+    AUTO_JSON json_t *languages = template_languages(template_catalog());
     const char *language;
     json_t *offer;
     json_object_foreach (languages, language, offer) {

@@ -1,16 +1,12 @@
 #include "network/confinement.h"
 
-#include "base/privilege.h"
-
 #include <fcntl.h>
-#include <grp.h>
 #include <seccomp.h>
+#include <stdint.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-
-enum { NOBODY = 65534 };
 
 /* libseccomp skips those that an architecture lacks. */
 static const int allowed[] = {
@@ -77,15 +73,6 @@ static bool filter_system_calls(error *err)
     return loaded || error_set(err, ERR_INTERNAL, "the system-call filter does not load");
 }
 
-static bool leave_root(error *err)
-{
-    if (geteuid() != 0)
-        return true;
-    /* The root of an ordinary user's namespace cannot shed groups, and has no other id to take. */
-    uint32_t id = setgroups(0, NULL) == 0 ? NOBODY : 0;
-    return privilege_drop(id, id, 0, err);
-}
-
 bool confinement_enter(unsigned max_descriptors, error *err)
 {
     struct rlimit files;
@@ -95,7 +82,6 @@ bool confinement_enter(unsigned max_descriptors, error *err)
     if (setrlimit(RLIMIT_NOFILE, &files) < 0)
         return error_errno(err, errno, "limit the sockets");
     /* Not dumpable: nothing else of its uid may trace it, and a crash starts no helper on the host.
-     * A change of ids may undo that. */
-    return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && leave_root(err) &&
-           prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && filter_system_calls(err);
+     */
+    return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && filter_system_calls(err);
 }

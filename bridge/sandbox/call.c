@@ -1,12 +1,8 @@
 #include "sandbox/call.h"
 
 #include "base/alloc.h"
-#include "base/file.h"
-#include "init/protocol.h"
-#include "ipc/unix_socket.h"
 #include "sandbox/disk_watch.h"
 #include "sandbox/private.h"
-#include "supervisor/protocol.h"
 
 typedef struct {
     uv_timer_t timer;
@@ -17,12 +13,10 @@ typedef struct {
 
 int sandbox_connect(sandbox *s, sandbox_service service, error *err)
 {
-    const char *name = service == SANDBOX_INIT ? INIT_SOCKET_NAME : SUPERVISOR_SOCKET;
     if (service == SANDBOX_INIT)
         disk_watch_alert(s);
-    AUTO_FD int dir = file_open_dir(AT_FDCWD, s->dir, err);
-    int socket = dir < 0 ? -1 : unix_socket_connect(dir, name, err);
-    if (socket < 0 && (errno == ENOENT || errno == ECONNREFUSED))
+    int socket = isolation_connect(sandbox_isolation(s), s->dir, service, err);
+    if (socket < 0 && errno == ECONNREFUSED)
         error_format(err, ERR_UNAVAILABLE, "sandbox %s was not found running", s->id);
     return socket;
 }

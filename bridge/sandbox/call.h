@@ -3,9 +3,8 @@
 #pragma once
 
 #include "ipc/peer.h"
+#include "isolation/isolation.h"
 #include "sandbox/sandbox.h"
-
-typedef enum { SANDBOX_SUPERVISOR, SANDBOX_INIT } sandbox_service;
 
 enum { SANDBOX_CALL_TIMEOUT_MS = 60 * 1000 };
 

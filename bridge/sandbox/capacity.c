@@ -49,7 +49,7 @@ uint32_t capacity_places(const registry_config *config)
     uint64_t descriptors = MAX(soft_limit(RLIMIT_NOFILE), OWN_DESCRIPTORS) - OWN_DESCRIPTORS;
     places = MIN(places, descriptors / DESCRIPTORS_PER_PLACE);
     /* Only an ordinary user's sandboxes all count against the bridge's own limit. */
-    if (!identity_has_slots())
+    if (!config->host.separate_uids)
         places = MIN(places, soft_limit(RLIMIT_NPROC) / THREADS_PER_PLACE);
     return (uint32_t)MAX(places, 1);
 }
@@ -110,7 +110,7 @@ void capacity_leave(sandbox *s)
 bool capacity_take_slot(sandbox *s, error *err)
 {
     registry *r = s->registry;
-    if (!identity_has_slots())
+    if (!s->registry->config->host.separate_uids)
         return true;
     /* Starting where the id points spreads the bridges of one host over different slots. */
     uint32_t start = (uint32_t)strtoul(s->id + SANDBOX_ID_SIZE - 7, NULL, 16);

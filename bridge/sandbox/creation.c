@@ -28,14 +28,14 @@ static json_t *shared_or_empty(json_t *object)
     return object ? json_incref(object) : json_object();
 }
 
-sandbox *creation_reserve(registry *r, pooled_realm *realm, const char *origin,
+sandbox *creation_reserve(registry *r, pooled_template *version, const char *origin,
                           const sandbox_settings *settings, error *err)
 {
     char id[SANDBOX_ID_SIZE];
     memcpy(id, r->node_id, SANDBOX_NODE_ID_LEN);
     id_random_hex(id + SANDBOX_NODE_ID_LEN, sizeof id - SANDBOX_NODE_ID_LEN);
     sandbox *s = sandbox_new(r, id);
-    s->realm = realm;
+    s->version = version;
     s->origin = xstrdup(origin);
     s->template_dir = xstrdup(template_dir(sandbox_template(s)));
     id_random_hex(s->access_token, sizeof s->access_token);
@@ -58,7 +58,8 @@ static bool make_folder_on_worker(void *data, error *err)
     const sandbox *s = op->sandbox;
     if (!c->source)
         return folder_make(s->dir, err);
-    return folder_copy(c->source->dir, SNAPSHOT_UID_SLOT, s->dir, s->uid_slot, err);
+    return folder_copy(sandbox_isolation(s), (isolation_place){c->source->dir, SNAPSHOT_UID_SLOT},
+                       sandbox_place(s), sandbox_template(s), err);
 }
 
 static void make_folder(operation *op)
@@ -66,29 +67,22 @@ static void make_folder(operation *op)
     operation_work(op, make_folder_on_worker);
 }
 
-static bool pin_template(void *data, error *err)
-{
-    const operation *op = data;
-    return template_pin(sandbox_template(op->sandbox), op->sandbox->dir, err);
-}
-
 static void launch_and_save(operation *op)
 {
     supervision_launch(op);
     operation_save(op, STORE_SYNCED);
-    operation_work(op, pin_template);
 }
 
-static bool pin_and_sync(void *data, error *err)
+static bool sync_folder(void *data, error *err)
 {
     const operation *op = data;
-    return pin_template(data, err) && folder_sync(op->sandbox->dir, err);
+    return folder_sync(op->sandbox->dir, err);
 }
 
 static void launch_and_sync(operation *op)
 {
     supervision_launch(op);
-    operation_work(op, pin_and_sync);
+    operation_work(op, sync_folder);
 }
 
 static void save(operation *op)
@@ -154,18 +148,18 @@ static sandbox *reserve_from_snapshot(registry *r, const snapshot *source,
         .max_processes = had->max_processes,
         .disk_mb = asked->limits.disk_mb ? asked->limits.disk_mb : had->disk_mb,
     };
-    pooled_realm *realm = realm_pool_get_version(r->realms, source->template_dir, err);
-    return realm ? creation_reserve(r, realm, source->id, &settings, err) : NULL;
+    pooled_template *version = template_pool_get_version(r->templates, source->template_dir, err);
+    return version ? creation_reserve(r, version, source->id, &settings, err) : NULL;
 }
 
 static sandbox *reserve_from_template(registry *r, const sandbox_order *order, error *err)
 {
     const char *name = order->origin ? order->origin : TEMPLATE_DEFAULT;
-    pooled_realm *realm = realm_pool_get(r->realms, name, err);
-    if (!realm)
+    pooled_template *version = template_pool_get(r->templates, name, err);
+    if (!version)
         return NULL;
-    name = template_name(pooled_realm_template(realm));
-    return creation_reserve(r, realm, name, &order->settings, err);
+    name = template_name(pooled_template_get(version));
+    return creation_reserve(r, version, name, &order->settings, err);
 }
 
 static char *digest_of(const sandbox_order *order)

@@ -4,8 +4,8 @@
 #include "sandbox/private.h"
 
 /* A new sandbox with a place and a uid slot, but no folder, and not yet in the registry. It takes
- * over realm, also on failure, and shares the objects in settings. */
-sandbox *creation_reserve(registry *r, pooled_realm *realm, const char *origin,
+ * over version, also on failure, and shares the objects in settings. */
+sandbox *creation_reserve(registry *r, pooled_template *version, const char *origin,
                           const sandbox_settings *settings, error *err);
 
 /* Lists, starts and stores a sandbox whose folder holds a copy; on failure, kills it. */

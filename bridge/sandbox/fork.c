@@ -32,9 +32,10 @@ static void reserve_copies(operation *op)
     settings.is_fork = true;
     for (size_t i = 0; i < job->count; i++) {
         fork_outcome *o = &job->outcomes[i];
-        pooled_realm *realm = realm_pool_get_version(r->realms, parent->template_dir, &o->failure);
-        if (realm)
-            o->copy = creation_reserve(r, realm, parent->origin, &settings, &o->failure);
+        pooled_template *version =
+            template_pool_get_version(r->templates, parent->template_dir, &o->failure);
+        if (version)
+            o->copy = creation_reserve(r, version, parent->origin, &settings, &o->failure);
     }
     if (!job->outcomes[0].copy)
         op->failure = job->outcomes[0].failure;
@@ -49,8 +50,8 @@ static bool copy_folders_on_worker(void *data, error *err)
         fork_outcome *o = &job->outcomes[i];
         if (!o->copy)
             continue;
-        bool copied = folder_copy(parent->dir, parent->uid_slot, o->copy->dir, o->copy->uid_slot,
-                                  &o->failure);
+        bool copied = folder_copy(sandbox_isolation(parent), sandbox_place(parent),
+                                  sandbox_place(o->copy), sandbox_template(o->copy), &o->failure);
         if (!copied && i == 0) {
             *err = o->failure;
             return false;
@@ -109,7 +110,7 @@ static void start_copies(void *data, json_t *result, const error *err)
 void fork_sandbox(sandbox *parent, size_t count, int64_t timeout_s, fork_done done, void *data)
 {
     static const operation_plan plan = {
-        .steps = {reserve_copies, supervision_clear, LOSSES_SURVEY, supervision_freeze_for_copying,
+        .steps = {reserve_copies, supervision_clear, LOSSES_SURVEY, SUPERVISION_FREEZE_FOR_COPYING,
                   losses_report_copy, copy_folders},
         .finally = {supervision_match_state},
     };

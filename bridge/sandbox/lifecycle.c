@@ -3,11 +3,9 @@
 #include "sandbox/lifecycle.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "sandbox/capacity.h"
 #include "sandbox/expiry.h"
-#include "sandbox/folder.h"
 #include "sandbox/shortage.h"
 #include "sandbox/supervision.h"
 #include "supervisor/protocol.h"
@@ -31,7 +29,7 @@ static void require_running(operation *op)
 static bool forget_variables_on_worker(void *data, error *err)
 {
     const operation *op = data;
-    return folder_forget_variables(op->sandbox->dir, err);
+    return isolation_forget_variables(sandbox_isolation(op->sandbox), op->sandbox->dir, err);
 }
 
 static void forget_variables(operation *op)
@@ -182,7 +180,7 @@ static void stop_and_delete_record(operation *op)
 static bool delete_files_on_worker(void *data, error *err)
 {
     const operation *op = data;
-    return file_remove_tree(AT_FDCWD, op->sandbox->dir, err);
+    return isolation_destroy(sandbox_isolation(op->sandbox), op->sandbox->dir, err);
 }
 
 static void delete_files(operation *op)
@@ -250,13 +248,23 @@ void lifecycle_set_retention(sandbox *s, int64_t retention_s, sandbox_done done,
     operation_start(s, &plan, (operation_input){.seconds = retention_s}, done, data);
 }
 
+static bool apply_network_on_worker(void *data, error *err)
+{
+    const operation *op = data;
+    const sandbox *s = op->sandbox;
+    return isolation_set_network(sandbox_isolation(s), s->dir,
+                                 json_object_get(op->result, "policy"), err);
+}
+
+/* The worker gets a policy that shares nothing with the loop's objects. */
 static void apply_network(operation *op)
 {
     const sandbox *s = op->sandbox;
     if (!s->watch)
         return;
-    json_t *policy = supervision_network_policy(s->registry->config, op->input.network);
-    operation_call(op, json_pack("{ss so}", "op", OP_NETWORK, "network", policy), 0);
+    AUTO_JSON json_t *policy = supervision_network_policy(s->registry->config, op->input.network);
+    json_object_set_new(op->result, "policy", json_deep_copy(policy));
+    operation_work(op, apply_network_on_worker);
 }
 
 static void log_network_failure(void *data, json_t *result, const error *err)

@@ -24,7 +24,6 @@ static void finish(operation *op)
     bool failed = operation_failed(op);
     if (op->done)
         op->done(op->data, failed ? NULL : op->result, failed ? &op->failure : NULL);
-    fd_close(&op->supervisor_pidfd);
     json_decref(op->input.network);
     json_decref(op->result);
     free(op);
@@ -55,7 +54,6 @@ void operation_start(sandbox *s, const operation_plan *plan, operation_input inp
     op->sandbox = sandbox_ref(s);
     op->input = input;
     op->result = json_object();
-    op->supervisor_pidfd = -1;
     op->plan = plan;
     op->done = done;
     op->data = data;

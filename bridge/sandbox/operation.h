@@ -11,7 +11,7 @@
 typedef struct operation operation;
 typedef void (*operation_step)(operation *op);
 
-enum { OPERATION_MAX_STEPS = 10 };
+enum { OPERATION_MAX_STEPS = 16 };
 
 typedef struct {
     operation_step steps[OPERATION_MAX_STEPS];
@@ -36,7 +36,6 @@ struct operation {
     bool stops_supervisor;                /* so its exit is no surprise */
     bool has_thawed;                      /* although the sandbox's state may say paused */
     const char *answer_key;               /* where in result the call under way puts its own */
-    int supervisor_pidfd;                 /* or -1 */
     STAILQ_ENTRY(operation) waiting_link; /* see shortage.h */
 
     /* The rest is operation.c's. */

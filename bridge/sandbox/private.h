@@ -3,16 +3,15 @@
 #pragma once
 
 #include "ipc/peer.h"
+#include "protocol/monitor.h"
 #include "sandbox/isolation/identity.h"
-#include "sandbox/realm_pool.h"
 #include "sandbox/registry.h"
+#include "sandbox/template_pool.h"
 #include "store/store.h"
 
 #include <sys/queue.h>
 
 #define SANDBOX_RECORD_KIND "sandbox"
-#define SANDBOXES_FOLDER "sandboxes"
-#define SNAPSHOTS_FOLDER "snapshots"
 
 struct sandbox {
     char id[SANDBOX_ID_SIZE]; /* first, so that a sandbox is its own search key */
@@ -38,12 +37,11 @@ struct sandbox {
     char *idempotency_key;
     char *order_digest; /* of the order that came with that key */
 
-    pooled_realm *realm; /* NULL if the template version is gone */
-    peer *watch;         /* open for as long as there is a supervisor */
-    peer *spare;         /* a connection to it that waits for another call */
-    pid_t supervisor_pid;
-    bool holds_place;   /* counts against max_sandboxes */
-    bool has_leftovers; /* a supervisor may have died without cleaning up */
+    pooled_template *version; /* NULL if the template version is gone */
+    peer *watch;              /* open for as long as there is a supervisor */
+    peer *spare;              /* a connection to it that waits for another call */
+    bool holds_place;         /* counts against max_sandboxes */
+    bool has_leftovers;       /* a supervisor may have died without cleaning up */
     int64_t expiry_retry_ms;
     int64_t hibernation_retry_ms; /* see shortage.h; by the monotonic clock */
     uint64_t alerted_ms;          /* see disk_watch.h */
@@ -56,7 +54,7 @@ struct registry {
     uv_loop_t *loop;
     const registry_config *config;
     store *store;
-    realm_pool *realms;
+    template_pool *templates;
     char node_id[SANDBOX_NODE_ID_LEN + 1];
     TAILQ_HEAD(sandbox_list, sandbox) sandboxes; /* newest first */
     void *sandboxes_by_id;                       /* a tsearch tree */
@@ -79,6 +77,16 @@ struct registry {
 
 /* With one reference, and nothing set but its id and folder. */
 sandbox *sandbox_new(registry *r, const char *id);
+
+static inline isolation *sandbox_isolation(const sandbox *s)
+{
+    return s->registry->config->isolation;
+}
+
+static inline isolation_place sandbox_place(const sandbox *s)
+{
+    return (isolation_place){s->dir, s->uid_slot};
+}
 
 /* The one place where a state changes. Nothing follows SANDBOX_KILLED. */
 void sandbox_set_state(sandbox *s, sandbox_state state);

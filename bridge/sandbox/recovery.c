@@ -33,7 +33,7 @@ static bool load_node(registry *r, bool folders_exist, error *err)
     const char *id = json_get_string(node, "id");
     if (id) {
         snprintf(r->node_id, sizeof r->node_id, "%s", id);
-        return json_get_integer(node, "uid", -1) == geteuid() ||
+        return json_get_integer(node, "uid", -1) == r->config->owner ||
                error_set(err, ERR_DENIED, "%s belongs to the user with id %lld: run as that user",
                          r->config->state_dir, (long long)json_get_integer(node, "uid", -1));
     }
@@ -43,7 +43,8 @@ static bool load_node(registry *r, bool folders_exist, error *err)
                          "restore it, or move those folders away",
                          r->config->state_dir);
     id_random_hex(r->node_id, sizeof r->node_id);
-    AUTO_JSON json_t *record = json_pack("{ss sI}", "id", r->node_id, "uid", (json_int_t)geteuid());
+    AUTO_JSON json_t *record =
+        json_pack("{ss sI}", "id", r->node_id, "uid", (json_int_t)r->config->owner);
     store_write(r->store, NODE_RECORD_KIND, "self", record, STORE_SYNCED, note_node_saved, NULL);
     return true;
 }
@@ -55,7 +56,7 @@ static void adopt(sandbox *s)
     registry *r = s->registry;
     r->slot_taken[s->uid_slot] = true;
     r->last_created_us = s->created_us;
-    s->realm = realm_pool_get_version(r->realms, s->template_dir, NULL);
+    s->version = template_pool_get_version(r->templates, s->template_dir, NULL);
     bool had_processes = s->state != SANDBOX_HIBERNATED;
     s->has_leftovers = true;
     bool alive = supervision_attach(s, NULL);
@@ -63,7 +64,9 @@ static void adopt(sandbox *s)
         s->state = alive ? SANDBOX_PAUSED : SANDBOX_HIBERNATED;
     s->is_parked = s->is_parked && s->state == SANDBOX_PAUSED;
     registry_add(s);
-    if (had_processes && !alive)
+    if (alive)
+        supervision_take_over(s);
+    else if (had_processes)
         operation_start(s, &clear, (operation_input){0}, NULL, NULL);
 }
 
@@ -118,7 +121,6 @@ static bool load(registry *r, error *err)
     AUTO_JSON json_t *snapshots = sandboxes ? folder_list(state_dir, SNAPSHOTS_FOLDER, err) : NULL;
     if (!snapshots || !(r->store = store_open(r->loop, store_path, err)) ||
         !load_node(r, json_array_size(sandboxes) + json_array_size(snapshots) > 0, err) ||
-        !(r->realms = realm_pool_new(state_dir, !r->config->no_zygote, err)) ||
         !load_sandboxes(r, err) || !snapshot_load_all(r, snapshots, err))
         return false;
     remove_strays(r, sandboxes);
@@ -130,6 +132,7 @@ registry *registry_open(uv_loop_t *loop, const registry_config *config, error *e
     registry *r = xalloc(sizeof *r);
     r->loop = loop;
     r->config = config;
+    r->templates = template_pool_new(config->isolation);
     r->counts.places = capacity_places(config);
     TAILQ_INIT(&r->sandboxes);
     TAILQ_INIT(&r->snapshots);
@@ -137,6 +140,7 @@ registry *registry_open(uv_loop_t *loop, const registry_config *config, error *e
     if (load(r, err))
         return r;
     store_free(r->store);
+    free(r->templates);
     free(r);
     return NULL;
 }

@@ -84,20 +84,21 @@ int64_t registry_creation_time_us(registry *r)
 
 bool registry_preload(registry *r, const char *name, error *err)
 {
-    pooled_realm *entry = realm_pool_get(r->realms, name, err);
-    bool ok = entry && pooled_realm_warm(entry, err);
-    pooled_realm_release(entry);
+    pooled_template *entry = template_pool_get(r->templates, name, err);
+    bool ok = entry && isolation_warm(r->config->isolation, pooled_template_get(entry), err);
+    pooled_template_release(entry);
     return ok;
 }
 
-void registry_release_keepers(registry *r)
+template *registry_open_template(const registry *r, const char *name, error *err)
 {
-    realm_pool_release_keepers(r->realms);
+    AUTO_FREE char *dir = isolation_find_template(r->config->isolation, name, err);
+    return dir ? isolation_open_template(r->config->isolation, dir, err) : NULL;
 }
 
-bool registry_await_keepers(const char *state_dir, int timeout_ms)
+json_t *registry_template_catalog(const registry *r)
 {
-    return realm_pool_await_keepers(state_dir, timeout_ms);
+    return isolation_template_catalog(r->config->isolation, NULL);
 }
 
 const registry_config *registry_get_config(const registry *r)

@@ -1,6 +1,7 @@
 /* Every sandbox of one state folder: finding them, and making new ones. */
 #pragma once
 
+#include "isolation/isolation.h"
 #include "sandbox/isolation/host.h"
 #include "sandbox/sandbox.h"
 
@@ -11,12 +12,13 @@ typedef struct registry registry;
 /* The operator's choices. A number left zero gets a default that suits the host. */
 typedef struct {
     const char *state_dir; /* absolute, and locked by the caller */
+    uid_t owner;           /* who started the bridge */
+    isolation *isolation;
     host_abilities host;
     sandbox_limits default_limits;
     uint32_t max_sandboxes; /* that have processes at one time */
     json_t *opened_ranges;  /* array, or NULL: see network_policy.h */
     bool no_network;
-    bool no_zygote;
 } registry_config;
 
 /* Loads the stored sandboxes and finds their supervisors. The registry, and so config, must last
@@ -30,11 +32,10 @@ void registry_enforce_limits(registry *r);
 /* Starts a template's zygote before any sandbox needs it. */
 bool registry_preload(registry *r, const char *name, error *err);
 
-/* For a process about to exit: lets every keeper end once its sandboxes have. */
-void registry_release_keepers(registry *r);
-
-/* Blocks until no keeper of this state folder is left; false if that takes over timeout_ms. */
-bool registry_await_keepers(const char *state_dir, int timeout_ms);
+/* The current version of a template, by name or alias, for the caller to free. */
+template *registry_open_template(const registry *r, const char *name, error *err);
+/* As template_catalog. */
+json_t *registry_template_catalog(const registry *r);
 
 const registry_config *registry_get_config(const registry *r);
 

@@ -35,7 +35,7 @@ void sandbox_unref(sandbox *s)
     peer_free(s->spare);
     capacity_leave(s);
     capacity_release_slot(s);
-    pooled_realm_release(s->realm);
+    pooled_template_release(s->version);
     record_release_settings(&s->settings);
     free(s->dir);
     free(s->origin);
@@ -101,7 +101,7 @@ const char *sandbox_origin(const sandbox *s)
 
 const template *sandbox_template(const sandbox *s)
 {
-    return s->realm ? pooled_realm_template(s->realm) : NULL;
+    return s->version ? pooled_template_get(s->version) : NULL;
 }
 
 const char *sandbox_dir(const sandbox *s)

@@ -16,16 +16,31 @@
 
 enum { MAX_NAME_LEN = 128 };
 
-static bool remove_folder(void *dir, error *err)
+typedef struct {
+    const isolation *isolation;
+    char *dir;
+} removal;
+
+static bool remove_on_worker(void *data, error *err)
 {
-    return file_remove_tree(AT_FDCWD, dir, err);
+    const removal *job = data;
+    return isolation_destroy(job->isolation, job->dir, err);
 }
 
-static void on_folder_removed(void *dir, const error *err)
+static void on_folder_removed(void *data, const error *err)
 {
+    AUTO_FREE removal *job = data;
     if (err)
         log_error("snapshot_not_removed", "cause", err->message);
-    free(dir);
+    free(job->dir);
+}
+
+/* Consumes dir. */
+static void remove_folder(const registry *r, char *dir)
+{
+    removal *job = xalloc(sizeof *job);
+    *job = (removal){r->config->isolation, dir};
+    worker_run(r->loop, remove_on_worker, on_folder_removed, job);
 }
 
 static char *dir_of(const registry *r, const char *folder_name)
@@ -44,7 +59,7 @@ void snapshot_unref(snapshot *snap)
 {
     if (!snap || --snap->references > 0)
         return;
-    worker_run(snap->registry->loop, remove_folder, on_folder_removed, snap->dir);
+    remove_folder(snap->registry, snap->dir);
     record_release_settings(&snap->settings);
     free(snap->id);
     free(snap->sandbox_id);
@@ -117,7 +132,7 @@ bool snapshot_load_all(registry *r, const json_t *folder_names, error *err)
     for (size_t i = 0; records && i < json_array_size(folder_names); i++) {
         const char *name = json_string_value(json_array_get(folder_names, i));
         if (!json_object_get(folders_in_use, name))
-            worker_run(r->loop, remove_folder, on_folder_removed, dir_of(r, name));
+            remove_folder(r, dir_of(r, name));
     }
     return records != NULL;
 }
@@ -141,7 +156,7 @@ snapshot *snapshot_next(const registry *r, const snapshot *previous)
     return previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&r->snapshots);
 }
 
-static bool check_name(const char *name, error *err)
+static bool check_name(const registry *r, const char *name, error *err)
 {
     size_t len = strspn(name, NAME_CHARACTERS);
     size_t tag_len = name[len] == ':' ? strspn(name + len + 1, NAME_CHARACTERS) : 0;
@@ -151,7 +166,7 @@ static bool check_name(const char *name, error *err)
                          "dots, dashes and underscores",
                          MAX_NAME_LEN);
     AUTO_FREE char *bare = xstrndup(name, len);
-    template *namesake = template_open(bare, NULL);
+    template *namesake = registry_open_template(r, bare, NULL);
     template_free(namesake);
     return !namesake || error_set(err, ERR_CONFLICT, "%s is the name of a template", bare);
 }
@@ -168,8 +183,8 @@ static bool copy_folder_on_worker(void *data, error *err)
 {
     const operation *op = data;
     const taking *t = op->input.job;
-    return folder_copy(op->sandbox->dir, op->sandbox->uid_slot, t->snap->dir, SNAPSHOT_UID_SLOT,
-                       err);
+    return folder_copy(sandbox_isolation(op->sandbox), sandbox_place(op->sandbox),
+                       (isolation_place){t->snap->dir, SNAPSHOT_UID_SLOT}, t->version, err);
 }
 
 static void copy_folder(operation *op)
@@ -181,8 +196,9 @@ static bool seal_on_worker(void *data, error *err)
 {
     const operation *op = data;
     const taking *t = op->input.job;
-    return (!op->input.drop_memory || folder_forget_variables(t->snap->dir, err)) &&
-           template_pin(t->version, t->snap->dir, err) && folder_sync(t->snap->dir, err);
+    return (!op->input.drop_memory ||
+            isolation_forget_variables(sandbox_isolation(op->sandbox), t->snap->dir, err)) &&
+           folder_sync(t->snap->dir, err);
 }
 
 static void seal(operation *op)
@@ -224,14 +240,14 @@ static void on_taken(void *data, json_t *result, const error *err)
 void snapshot_take(sandbox *s, snapshot_order order, sandbox_done done, void *data)
 {
     static const operation_plan plan = {
-        .steps = {supervision_clear, LOSSES_SURVEY, supervision_freeze_for_copying,
+        .steps = {supervision_clear, LOSSES_SURVEY, SUPERVISION_FREEZE_FOR_COPYING,
                   losses_report_copy, copy_folder},
         .finally = {supervision_match_state, seal, save},
     };
     error err = {0};
-    if (!s->realm)
+    if (!s->version)
         error_format(&err, ERR_CONFLICT, "the template version of sandbox %s is gone", s->id);
-    if (!s->realm || (order.name && !check_name(order.name, &err))) {
+    if (!s->version || (order.name && !check_name(s->registry, order.name, &err))) {
         done(data, NULL, &err);
         return;
     }

@@ -17,12 +17,12 @@ void stored_contexts_apply(json_t *entries, json_t *change)
 json_t *stored_contexts_read(int dir_fd, stored_contexts_state *state, error *err)
 {
     AUTO_BUFFER buffer text = {0};
-    error why;
-    if (!file_read(dir_fd, SUPERVISOR_CONTEXTS_FILE, MAX_FILE_BYTES, &text, &why) &&
-        why.code != ERR_NOT_FOUND) {
-        error_format(err, why.code, "%s", why.message);
+    /* A supervisor could put a link or a pipe of its sandbox's in the file's place. */
+    AUTO_FD int fd =
+        openat(dir_fd, SUPERVISOR_CONTEXTS_FILE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 ? errno != ENOENT && !error_errno(err, errno, "open " SUPERVISOR_CONTEXTS_FILE)
+               : !file_read_all(fd, MAX_FILE_BYTES, &text, err))
         return NULL;
-    }
     AUTO_JSON json_t *entries = json_object();
     bool is_torn = false;
     for (span rest = buffer_span(&text); rest.len > 0;) {
@@ -75,7 +75,8 @@ bool stored_contexts_expect_rebuild(const char *dir, error *err)
     }
     if (lines.len == 0 || state.is_torn)
         return true;
-    AUTO_FD int fd = openat(dir_fd, SUPERVISOR_CONTEXTS_FILE, O_WRONLY | O_APPEND | O_CLOEXEC);
+    AUTO_FD int fd = openat(dir_fd, SUPERVISOR_CONTEXTS_FILE,
+                            O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     return fd >= 0 ? file_write_all(fd, buffer_span(&lines), err)
                    : error_errno(err, errno, "open " SUPERVISOR_CONTEXTS_FILE);
 }

@@ -2,14 +2,10 @@
 
 #include "base/log.h"
 #include "sandbox/capacity.h"
-#include "sandbox/isolation/realm.h"
 #include "sandbox/worker.h"
 #include "supervisor/protocol.h"
 
-#include <signal.h>
-#include <sys/socket.h>
-
-enum { STOP_TIMEOUT_MS = 20 * 1000, EXIT_TIMEOUT_MS = 5 * 1000 };
+enum { STOP_TIMEOUT_MS = 20 * 1000 };
 
 static void detach(sandbox *s)
 {
@@ -64,9 +60,6 @@ bool supervision_attach(sandbox *s, error *err)
     int socket = sandbox_connect(s, SANDBOX_SUPERVISOR, err);
     if (socket < 0)
         return false;
-    struct ucred supervisor = {0};
-    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &supervisor, &(socklen_t){sizeof supervisor});
-    s->supervisor_pid = supervisor.pid;
     s->watch = peer_new(s->registry->loop, socket, &handlers, s);
     s->has_leftovers = false;
     capacity_occupy(s);
@@ -80,24 +73,9 @@ json_t *supervision_network_policy(const registry_config *config, json_t *networ
     json_t *policy = json_copy(network);
     json_object_del(policy, "public");
     json_object_set_new(policy, "offline", json_boolean(config->no_network));
-    /* A supervisor of 0.2.0 heeds "offline" only at its start. */
-    if (config->no_network) {
-        json_object_set_new(policy, "internet", json_false());
-        json_object_del(policy, "allow");
-    }
     if (config->opened_ranges)
         json_object_set(policy, "opened", config->opened_ranges);
     return policy;
-}
-
-static json_t *start_request(const sandbox *s)
-{
-    const sandbox_settings *settings = &s->settings;
-    return json_pack("{ss ss ss si so sO so sb}", "op", OP_START, "id", s->id, "dir", s->dir,
-                     "uid_slot", s->uid_slot, "limits", sandbox_limits_to_json(&settings->limits),
-                     "env", settings->env, "network",
-                     supervision_network_policy(s->registry->config, settings->network),
-                     "checkpoints", !settings->no_checkpoints);
 }
 
 static void on_launched(void *data, json_t *result, const error *err)
@@ -120,41 +98,138 @@ static void on_launched(void *data, json_t *result, const error *err)
 void supervision_launch(operation *op)
 {
     sandbox *s = op->sandbox;
-    if (!s->realm)
-        s->realm = realm_pool_get_version(s->registry->realms, s->template_dir, &op->failure);
-    if (!s->realm) {
+    if (!s->version)
+        s->version =
+            template_pool_get_version(s->registry->templates, s->template_dir, &op->failure);
+    if (!s->version) {
         op->failure.code = ERR_CONFLICT;
         error_prefix(&op->failure, "the template version that sandbox %s needs is gone", s->id);
         capacity_leave(s);
         return;
     }
-    int socket = pooled_realm_launch(s->realm, &op->failure);
+    const sandbox_settings *settings = &s->settings;
+    AUTO_JSON json_t *policy = supervision_network_policy(s->registry->config, settings->network);
+    isolation_spec spec = {sandbox_place(s), sandbox_template(s), settings->limits, settings->env,
+                           policy};
+    int socket = isolation_start(sandbox_isolation(s), &spec, &op->failure);
     if (socket < 0) {
         capacity_leave(s);
         return;
     }
-    AUTO_JSON json_t *request = start_request(s);
+    AUTO_JSON json_t *request = json_pack("{ss so sO sb}", "op", OP_START, "limits",
+                                          sandbox_limits_to_json(&settings->limits), "env",
+                                          settings->env, "checkpoints", !settings->no_checkpoints);
     sandbox_call_on(s, socket, request, 0, on_launched, operation_await(op));
 }
 
-void supervision_freeze(operation *op)
+static void settle_anyway(void *data, json_t *result, const error *err)
 {
-    if (op->sandbox->watch)
-        operation_call(op, json_pack("{ss}", "op", OP_PAUSE), SUPERVISION_CHECKPOINT_TIMEOUT_MS);
+    (void)result;
+    (void)err;
+    operation_settle(data, NULL);
 }
 
-void supervision_freeze_for_copying(operation *op)
+static bool freeze_on_worker(void *data, error *err)
 {
-    if (op->sandbox->watch)
-        operation_call(op,
-                       json_pack("{ss sb}", "op", OP_PAUSE, "for_copying", !op->input.drop_memory),
-                       SUPERVISION_CHECKPOINT_TIMEOUT_MS);
+    const sandbox *s = ((operation *)data)->sandbox;
+    return isolation_freeze(sandbox_isolation(s), s->dir, true, err);
+}
+
+/* A sandbox that isolation does not hold is not frozen by it. */
+static bool thaw_on_worker(void *data, error *err)
+{
+    const sandbox *s = ((operation *)data)->sandbox;
+    return isolation_freeze(sandbox_isolation(s), s->dir, false, err) ||
+           err->code == ERR_UNAVAILABLE;
+}
+
+static void resume_supervisor(void *data, const error *err)
+{
+    if (!err)
+        operation_call(data, json_pack("{ss}", "op", OP_RESUME), 0);
+    operation_settle(data, err);
 }
 
 void supervision_thaw(operation *op)
 {
     if (op->sandbox->watch)
-        operation_call(op, json_pack("{ss}", "op", OP_RESUME), 0);
+        worker_run(op->sandbox->registry->loop, thaw_on_worker, resume_supervisor,
+                   operation_await(op));
+}
+
+static void undo_pause(void *data, const error *err)
+{
+    operation *op = data;
+    if (err && op->sandbox->state == SANDBOX_RUNNING)
+        supervision_thaw(op);
+    operation_settle(op, err);
+}
+
+static void freeze_when_paused(void *data, json_t *result, const error *err)
+{
+    operation *op = data;
+    if (err) {
+        operation_settle(op, err);
+        return;
+    }
+    json_object_update(op->result, result);
+    worker_run(op->sandbox->registry->loop, freeze_on_worker, undo_pause, op);
+}
+
+static void pause_and_freeze(operation *op, bool for_copying)
+{
+    AUTO_JSON json_t *request = json_pack("{ss sb}", "op", OP_PAUSE, "for_copying", for_copying);
+    if (op->sandbox->watch)
+        sandbox_call(op->sandbox, SANDBOX_SUPERVISOR, request, SUPERVISION_CHECKPOINT_TIMEOUT_MS,
+                     freeze_when_paused, operation_await(op));
+}
+
+void supervision_freeze(operation *op)
+{
+    pause_and_freeze(op, false);
+}
+
+void supervision_freeze_for_copying(operation *op)
+{
+    pause_and_freeze(op, !op->input.drop_memory);
+}
+
+void supervision_thaw_if_unsaved(operation *op)
+{
+    if (json_object_get(op->result, "needs_thaw"))
+        supervision_thaw(op);
+}
+
+void supervision_freeze_again(operation *op)
+{
+    if (json_object_del(op->result, "needs_thaw") == 0)
+        supervision_freeze_for_copying(op);
+}
+
+/* The last server may have died between telling the supervisor and the freezer. */
+static void match_freezer(operation *op)
+{
+    if (op->sandbox->watch)
+        operation_work(op,
+                       op->sandbox->state == SANDBOX_PAUSED ? freeze_on_worker : thaw_on_worker);
+}
+
+static void save_if_able(operation *op)
+{
+    AUTO_JSON json_t *request = json_pack("{ss}", "op", OP_CHECKPOINT);
+    sandbox_call(op->sandbox, SANDBOX_SUPERVISOR, request, SUPERVISION_CHECKPOINT_TIMEOUT_MS,
+                 settle_anyway, operation_await(op));
+}
+
+/* What isolation does not hold, such as a sandbox that 0.2.0 started, lacks today's guards. It is
+ * saved and ended, and comes back as after a reboot. */
+void supervision_take_over(sandbox *s)
+{
+    static const operation_plan held = {.steps = {match_freezer}};
+    static const operation_plan foreign = {
+        .steps = {save_if_able, supervision_stop, supervision_clear, note_loss}};
+    operation_start(s, isolation_holds(sandbox_isolation(s), s->dir) ? &held : &foreign,
+                    (operation_input){0}, NULL, NULL);
 }
 
 void supervision_note_sleep(operation *op)
@@ -166,17 +241,7 @@ void supervision_note_sleep(operation *op)
 
 void supervision_expect_exit(operation *op)
 {
-    const sandbox *s = op->sandbox;
     op->stops_supervisor = true;
-    if (s->watch && s->supervisor_pid > 0 && op->supervisor_pidfd < 0)
-        op->supervisor_pidfd = process_open(s->supervisor_pid);
-}
-
-static void on_stopped(void *data, json_t *result, const error *err)
-{
-    (void)result;
-    (void)err;
-    operation_settle(data, NULL);
 }
 
 void supervision_stop(operation *op)
@@ -185,19 +250,15 @@ void supervision_stop(operation *op)
     if (!op->sandbox->watch)
         return;
     AUTO_JSON json_t *request = json_pack("{ss}", "op", OP_STOP);
-    sandbox_call(op->sandbox, SANDBOX_SUPERVISOR, request, STOP_TIMEOUT_MS, on_stopped,
+    sandbox_call(op->sandbox, SANDBOX_SUPERVISOR, request, STOP_TIMEOUT_MS, settle_anyway,
                  operation_await(op));
 }
 
-static bool await_exit_and_sweep(void *data, error *err)
+static bool stop_on_worker(void *data, error *err)
 {
     (void)err;
-    const operation *op = data;
-    if (op->supervisor_pidfd >= 0 && !process_await(op->supervisor_pidfd, EXIT_TIMEOUT_MS)) {
-        process_signal(op->supervisor_pidfd, SIGKILL);
-        process_await(op->supervisor_pidfd, EXIT_TIMEOUT_MS);
-    }
-    realm_sweep(op->sandbox->id);
+    const sandbox *s = ((operation *)data)->sandbox;
+    isolation_stop(sandbox_isolation(s), s->dir);
     return true;
 }
 
@@ -213,5 +274,5 @@ void supervision_clear(operation *op)
 {
     const sandbox *s = op->sandbox;
     if (s->watch ? op->stops_supervisor : s->has_leftovers)
-        worker_run(s->registry->loop, await_exit_and_sweep, on_cleared, operation_await(op));
+        worker_run(s->registry->loop, stop_on_worker, on_cleared, operation_await(op));
 }

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "sandbox/private.h"
+#include "sandbox/worker.h"
 #include "supervisor/protocol.h"
 
 #include <math.h>
@@ -20,6 +21,7 @@ struct usage_history {
 
 typedef struct {
     sandbox *sandbox;
+    isolation_usage used;
     sandbox_done done;
     void *data;
 } measurement;
@@ -34,18 +36,17 @@ static double cpu_percent(const sandbox *s, int64_t now_ms, int64_t cpu_us)
     return fmin(100, round((double)used_us / available_us * 100 * 100) / 100);
 }
 
-static void add_sample(sandbox *s, const json_t *reading)
+static void add_sample(sandbox *s, const isolation_usage *used, const json_t *reading)
 {
     if (!s->usage)
         s->usage = xalloc(sizeof *s->usage);
     struct usage_history *history = s->usage;
     int64_t now = clock_epoch_ms();
-    int64_t cpu_us = json_get_integer(reading, "cpu_ns", 0) / 1000;
-    int64_t cache_bytes = json_get_integer(reading, "cache_bytes", 0);
+    int64_t cpu_us = used->cpu_ns / 1000;
     usage_sample sample = {
         .epoch_ms = now,
-        .memory_bytes = MAX(json_get_integer(reading, "memory_bytes", 0) - cache_bytes, 0),
-        .cache_bytes = cache_bytes,
+        .memory_bytes = MAX(used->memory_bytes - used->cache_bytes, 0),
+        .cache_bytes = used->cache_bytes,
         .disk_bytes = json_get_integer(reading, "disk_bytes", 0),
         .running_cells = json_get_integer(reading, "running_cells", 0),
     };
@@ -67,18 +68,33 @@ static void on_reading(void *data, json_t *reading, const error *err)
 {
     AUTO_FREE measurement *m = data;
     if (!err)
-        add_sample(m->sandbox, reading);
+        add_sample(m->sandbox, &m->used, reading);
     AUTO_JSON json_t *nothing = json_object();
     m->done(m->data, nothing, NULL);
     sandbox_unref(m->sandbox);
 }
 
+static bool measure_on_worker(void *data, error *err)
+{
+    measurement *m = data;
+    return isolation_measure(sandbox_isolation(m->sandbox), m->sandbox->dir, &m->used, err);
+}
+
+static void ask_supervisor(void *data, const error *err)
+{
+    measurement *m = data;
+    AUTO_JSON json_t *request = json_pack("{ss}", "op", OP_USAGE);
+    if (err)
+        on_reading(m, NULL, err);
+    else
+        sandbox_call(m->sandbox, SANDBOX_SUPERVISOR, request, ANSWER_TIMEOUT_MS, on_reading, m);
+}
+
 void usage_measure(sandbox *s, sandbox_done done, void *data)
 {
     measurement *m = xalloc(sizeof *m);
-    *m = (measurement){sandbox_ref(s), done, data};
-    AUTO_JSON json_t *request = json_pack("{ss}", "op", OP_USAGE);
-    sandbox_call(s, SANDBOX_SUPERVISOR, request, ANSWER_TIMEOUT_MS, on_reading, m);
+    *m = (measurement){sandbox_ref(s), .done = done, .data = data};
+    worker_run(s->registry->loop, measure_on_worker, ask_supervisor, m);
 }
 
 const usage_sample *usage_samples(const sandbox *s, size_t *count)

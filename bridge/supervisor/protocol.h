@@ -17,20 +17,21 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 /* The one file that a fork or snapshot copies beside files/, after a `pause` call. */
 #define SUPERVISOR_CONTEXTS_FILE "contexts.jsonl"
 
+/* Inside the sandbox. */
+#define GUEST_CHECKPOINTS "/var/lib/cellbridge/checkpoints"
+
 /* The sandbox as a whole. */
 
-/* {id, dir, uid_slot, limits: {cpu_count, memory_mb, max_processes, disk_mb}, env?, network?,
- * checkpoints?: true} -> {}, once the enclosure is up.
- * Only as the first call, on the connection from realm_launch(). On a folder that was used before,
- * or copied, the contexts come back from their checkpoints. ERR_CONFLICT if another supervisor
- * holds the folder. */
+/* {limits: {cpu_count, memory_mb, max_processes, disk_mb}, env?, checkpoints?: true} -> {}, once
+ * the sandbox is whole. Only as the first call, on the stream from isolation_start. On a folder
+ * that was used before, or copied, the contexts come back from their checkpoints. */
 #define OP_START "start"
 
 /* {} -> FRAME_JSON {state: "running" | "paused"}; the connection then stays open until the
  * supervisor exits. */
 #define OP_WATCH "watch"
 
-/* {} -> {}, once every process of the sandbox is gone; the supervisor then exits. Saves nothing,
+/* {} -> {}. The supervisor then exits, which ends the sandbox. It saves nothing,
  * and drops the other calls without an ending. */
 #define OP_STOP "stop"
 
@@ -40,10 +41,10 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
  * one variable. */
 #define OP_CHECKPOINT "checkpoint"
 
-/* {for_copying?} -> REPORT. Takes a checkpoint, then freezes. Deadlines stand still, and cells that
- * arrive wait. Pausing twice is harmless. With for_copying it saves as `checkpoint` does; a paused
- * sandbox thaws for that if it must, and stays thawed after a failure. It is called off, as is
- * `hibernate`, if the caller leaves first. */
+/* {for_copying?} -> REPORT. Takes a checkpoint, and gets ready to be frozen: deadlines stand still,
+ * and cells that arrive wait. Pausing twice is harmless. With for_copying it saves as `checkpoint`
+ * does, or answers {needs_thaw: true} if it is paused and has something to save. It is called off,
+ * as is `hibernate`, if the caller leaves first. */
 #define OP_PAUSE "pause"
 
 /* {} -> {} */
@@ -58,15 +59,12 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 /* {} -> {busy: bool, connections, last_activity, running: [EXECUTION]} */
 #define OP_ACTIVITY "activity"
 
-/* {} -> {cpu_ns, memory_bytes, cache_bytes, disk_bytes, running_cells}. It also alerts the watch on
+/* {} -> {disk_bytes, running_cells}. It also alerts the watch on
  * the disk and memory limits, which seldom looks while the sandbox is idle. */
 #define OP_USAGE "usage"
 
 /* {} -> {}: checks those limits once, as the host has lost disk or memory to somebody. */
 #define OP_CHECK_LIMITS "check_limits"
-
-/* {network} -> {}: replaces the network policy. */
-#define OP_NETWORK "network"
 
 /* Contexts. ERR_NOT_FOUND for an unknown context_id.
  * CONTEXT = {id, language, cwd, default, state: "dormant" | "starting" | "idle" | "busy",

@@ -1,9 +1,8 @@
-/* The process that looks after one sandbox. protocol.h lists the calls that it answers. */
+/* The process that runs one sandbox's contexts: their kernels, queues and logs. */
 #pragma once
 
-#include "sandbox/isolation/enclosure.h"
-#include "supervisor/context/save_turns.h"
+#include "supervisor/guest/guest.h"
 
-/* Reads the `start` call from connection_fd, which it owns, and serves until the sandbox is
- * stopped. It returns only if the sandbox could not be started, with an exit status. */
-int supervisor_main(const realm_seat *seat, save_turns *turns, int connection_fd);
+/* Answers the `start` call on the connection, and then serves the sandbox until it ends. The
+ * current folder is the sandbox's. Returns only if it cannot start. */
+void supervisor_run(const template *t, shim_link shim, int connection, error *err);

@@ -109,3 +109,13 @@ bool disk_space_of(int fd, disk_space *space, error *err)
     space->reserve_bytes = MIN(disk.f_blocks * disk.f_frsize / RESERVE_SHARE, MAX_RESERVE_BYTES);
     return true;
 }
+
+bool disk_check_room(int fd, uint64_t bytes, error *err)
+{
+    disk_space space;
+    if (!disk_space_of(fd, &space, err))
+        return false;
+    return space.free_bytes >= bytes + space.reserve_bytes ||
+           error_set(err, ERR_NO_SPACE,
+                     "no space is left on the host's disk; `cellbridge disk` shows what holds it");
+}

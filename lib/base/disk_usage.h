@@ -17,3 +17,6 @@ typedef struct {
 
 /* Of the disk that fd lies on. */
 MUST_CHECK bool disk_space_of(int fd, disk_space *space, error *err);
+
+/* ERR_NO_SPACE if that many bytes would eat into the reserve. */
+MUST_CHECK bool disk_check_room(int fd, uint64_t bytes, error *err);

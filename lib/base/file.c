@@ -184,3 +184,12 @@ bool file_remove_tree(int dir_fd, const char *path, error *err)
     return (dir && empty_tree(&dir) && remove_leaf(dir_fd, path)) ||
            error_errno(err, errno, "remove %s", path);
 }
+
+int file_open_dir_beneath(int dir_fd, const char *path, error *err)
+{
+    int fd = file_open_resolving(dir_fd, path, O_RDONLY | O_DIRECTORY,
+                                 RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+    if (fd < 0)
+        error_errno(err, errno, "open folder %s", path);
+    return fd;
+}

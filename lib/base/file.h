@@ -32,6 +32,9 @@ MUST_CHECK bool file_make_parents(int dir_fd, const char *path, mode_t mode, err
 /* A descriptor for a folder, or -1. */
 int file_open_dir(int dir_fd, const char *path, error *err);
 
+/* The same, following no link. */
+int file_open_dir_beneath(int dir_fd, const char *path, error *err);
+
 /* openat, with the RESOLVE_ flags of openat2 to say where path may lead. Sets errno. */
 int file_open_resolving(int dir_fd, const char *path, int flags, uint64_t resolve);
 

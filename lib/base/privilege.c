@@ -39,3 +39,9 @@ bool privilege_drop(uint32_t uid, uint32_t gid, uint64_t kept, error *err)
                    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
     return dropped || error_errno(err, errno, "drop privileges");
 }
+
+bool privilege_drop_own(error *err)
+{
+    return (set_capabilities(0, false) && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0) ||
+           error_errno(err, errno, "drop privileges");
+}

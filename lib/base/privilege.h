@@ -11,3 +11,6 @@
 /* Takes these ids, with only the capabilities in the mask `kept`, now and after exec,
  * and no way to gain others. The process must have one thread. */
 MUST_CHECK bool privilege_drop(uint32_t uid, uint32_t gid, uint64_t kept, error *err);
+
+/* For an ordinary user, who keeps its ids and cannot narrow its bounding set. */
+MUST_CHECK bool privilege_drop_own(error *err);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -57,4 +58,14 @@ void process_raise_file_limit(void)
         limit.rlim_cur = limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
+}
+
+void process_exec(int program, const char *name, const int *fds, size_t count, char *const *env)
+{
+    int all[PROCESS_MAX_FDS];
+    memcpy(all, fds, count * sizeof *fds);
+    all[count] = program;
+    process_reset_signals();
+    if (process_place_fds(all, count + 1) && fcntl((int)count, F_SETFD, FD_CLOEXEC) == 0)
+        fexecve((int)count, (char *[]){(char *)name, NULL}, env);
 }

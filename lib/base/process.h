@@ -20,5 +20,8 @@ MUST_CHECK bool process_place_fds(const int *fds, size_t count);
 /* For a new child: default dispositions and an empty mask. Async-signal-safe. */
 void process_reset_signals(void);
 
+/* For a new child: runs the open program, with those descriptors. Returns only on failure. */
+void process_exec(int program, const char *name, const int *fds, size_t count, char *const *env);
+
 /* Raises the soft limit on open files to the hard one. */
 void process_raise_file_limit(void);

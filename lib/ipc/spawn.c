@@ -7,7 +7,7 @@
 bool spawn_prepare(const json_t *request, error *err)
 {
     setsid();
-    if (!file_write(AT_FDCWD, "/proc/self/oom_score_adj", SPAN("500"), 0, err))
+    if (!file_write(AT_FDCWD, "/proc/self/oom_score_adj", SPAN("900"), 0, err))
         return false;
     const char *path;
     json_t *text;

@@ -12,7 +12,8 @@
 enum { SPAWN_MAX_REQUEST_LEN = 8 * 1024 * 1024, SPAWN_USER_ID = 1000 };
 
 /* For the new process, once it runs as the user: leads a session, offers itself to the
- * out-of-memory killer before init, writes the request's files and enters its cwd. */
+ * out-of-memory killer before init and the supervisor, writes the request's files and enters its
+ * cwd. */
 MUST_CHECK bool spawn_prepare(const json_t *request, error *err);
 
 /* The result of the call for a status from waitpid. */

@@ -42,7 +42,7 @@ def sandbox_processes(http):
     return lambda: [each for each in psutil.process_iter() if link(each, "ns/net") == network]
 
 
-def realm_processes(bridge):
+def keeper_processes(bridge):
     """The server's keepers, and all beneath them."""
     marker = str(bridge.state_dir)
     keepers = [

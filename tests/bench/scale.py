@@ -87,14 +87,14 @@ def holdings(bridge):
     server = psutil.Process(bridge.process.pid)
     return {
         "descriptors": server.num_fds(),
-        "processes": len(ours.realm_processes(bridge)),
+        "processes": len(ours.keeper_processes(bridge)),
         "mounts": len(Path(f"/proc/{server.pid}/mountinfo").read_text().splitlines()),
         "cgroups": len(list(Path("/sys/fs/cgroup").rglob("cellbridge-*"))),
     }
 
 
 def idle_percent(bridge, seconds=30):
-    everyone = [psutil.Process(bridge.process.pid), *ours.realm_processes(bridge)]
+    everyone = [psutil.Process(bridge.process.pid), *ours.keeper_processes(bridge)]
 
     def cpu_ns():
         stats = (path for each in everyone for path in Path(f"/proc/{each.pid}").glob("task/*"))

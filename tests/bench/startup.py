@@ -56,5 +56,5 @@ def rows():
             private_mb([server.process]),
         )
         yield Row("private memory of the idle server", mine, "Jupyter Server", theirs, 10, "MB")
-        shared = private_mb(ours.realm_processes(bridge))
+        shared = private_mb(ours.keeper_processes(bridge))
         yield Bound("keeper and zygote, shared by a template's sandboxes", shared, None, "MB")

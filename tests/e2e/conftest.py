@@ -31,7 +31,7 @@ def sanitizer_reports():
     os.environ["ASAN_OPTIONS"] = f"log_path={folder}/asan"
     os.environ["UBSAN_OPTIONS"] = f"log_path={folder}/ubsan:print_stacktrace=1"
     yield
-    reports = [path.read_text(errors="replace") for path in folder.iterdir()]
+    reports = [path.read_text(errors="replace") for path in folder.iterdir() if path.stat().st_size]
     shutil.rmtree(folder)
     assert not reports, "\n".join(reports[:5])
 

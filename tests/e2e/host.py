@@ -15,18 +15,27 @@ def folder(sandbox):
     return sandbox.bridge.state_dir / "sandboxes" / sandbox.id
 
 
-def supervisor_pid(sandbox):
-    """The process that listens on the sandbox's socket, or None."""
-    directory = os.open(folder(sandbox), os.O_PATH)
+def listener_pid(path):
+    """The process that listens on that socket, or None."""
     try:
-        with socket.socket(socket.AF_UNIX) as probe:
-            probe.connect(f"/proc/self/fd/{directory}/supervisor.sock")
+        with (
+            open(os.open(path, os.O_PATH), "rb", buffering=0) as file,
+            socket.socket(socket.AF_UNIX) as probe,
+        ):
+            probe.connect(f"/proc/self/fd/{file.fileno()}")
             credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
             return struct.unpack("3i", credentials)[0]
     except (ConnectionError, FileNotFoundError):
         return None
-    finally:
-        os.close(directory)
+
+
+def supervisor_pid(sandbox):
+    return listener_pid(folder(sandbox) / "supervisor.sock")
+
+
+def shim_pid(sandbox):
+    """The privileged parent of the sandbox's init and network program."""
+    return listener_pid(sandbox.bridge.state_dir / "shims" / sandbox.id)
 
 
 def status_of(pid):
@@ -58,9 +67,9 @@ def kill_and_wait(pid):
 
 def reboot(bridge, *sandboxes):
     """Does to a bridge and its sandboxes what a reboot does, and starts the bridge again."""
-    supervisors = [pid for sandbox in sandboxes if (pid := supervisor_pid(sandbox))]
+    pids = [pid for one in sandboxes for pid in (supervisor_pid(one), shim_pid(one)) if pid]
     bridge.signal(signal.SIGKILL)
-    for pid in supervisors:
+    for pid in pids:
         kill_and_wait(pid)
     bridge.start()
 

@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 
 from harness import Execution, Sandbox, wait_until
-from host import cgroups_of, descendants, kill_and_wait, reboot, supervisor_pid
+from host import cgroups_of, descendants, kill_and_wait, reboot, shim_pid, supervisor_pid
 from lifetime_helpers import LIGHT, download, new, post, upload
 
 SEED = int(os.environ.get("CELLBRIDGE_SEED", "7"))
@@ -134,9 +134,9 @@ def pid_namespace(pid):
 
 def kill_kernels(_bridge, sandbox):
     """Kills every process in the sandbox's own namespace but its init."""
-    supervisor = supervisor_pid(sandbox)
-    outside = supervisor and pid_namespace(supervisor)
-    children = descendants(supervisor) if outside else []
+    shim = shim_pid(sandbox)
+    outside = shim and pid_namespace(shim)
+    children = descendants(shim) if outside else []
     init = next((pid for pid in children if pid_namespace(pid) not in (outside, None)), None)
     inside = init and pid_namespace(init)
     for process in Path("/proc").glob("[0-9]*") if inside else ():

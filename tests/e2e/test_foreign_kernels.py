@@ -147,8 +147,10 @@ def test_a_cell_ends_even_if_its_kernel_never_says_so(sandbox):
 
 @pytest.mark.full
 @pytest.mark.unsanitized
-def test_a_message_that_never_ends_costs_its_kernel_and_not_the_supervisor(sandbox):
+@pytest.mark.parametrize("memory_mb", [256, 4096])
+def test_a_message_that_never_ends_costs_its_kernel_and_not_the_supervisor(sandbox, memory_mb):
     """It speaks ZMTP by hand, as libzmq would hold the message back until its last frame."""
+    sandbox = sandbox.bridge.create(templateID=sandbox.info["templateID"], memoryMB=memory_mb)
     pid = supervisor_pid(sandbox)
     flooded = script(
         sandbox,
@@ -167,5 +169,7 @@ def test_a_message_that_never_ends_costs_its_kernel_and_not_the_supervisor(sandb
     )
     assert flooded.error["name"] == "OutOfMemory"
     assert supervisor_pid(sandbox) == pid
+    # Its resident size also counts libraries, which it shares.
+    assert process_status(pid, "VmHWM") < (memory_mb + 16) * 1024
     assert ending(script(sandbox, ""))["status"] == "ok"
     harness.wait_until(lambda: process_status(pid, "VmRSS") < 100_000, "its memory to be freed")

@@ -59,6 +59,19 @@ STATES = {
         "import subprocess as sp; cat = sp.Popen('cat', stdin=sp.PIPE, stdout=sp.PIPE, text=True)",
         "cat.communicate('alive')",
     ),
+    "a process that was stopped": (
+        "halted = sp.Popen(['sleep', '1000']); halted.send_signal(signal.SIGSTOP)\n"
+        "os.waitpid(halted.pid, os.WUNTRACED)",
+        "open(f'/proc/{halted.pid}/stat').read().split()[2]",
+    ),
+    "a shell's foreground job": (
+        "import pty; screen, terminal = pty.openpty()\n"
+        "job = '(echo ready; read line; echo job got $line); echo shell went on; exit'\n"
+        "shell = sp.Popen(['setsid', '-c', 'bash', '--norc', '-ic', job],\n"
+        "                 stdin=terminal, stderr=terminal, stdout=sp.PIPE, text=True)\n"
+        "shell.stdout.readline()",
+        "os.write(screen, b'this\\n') and shell.stdout.readline()",
+    ),
     "shared memory": ("open('/dev/shm/note', 'w').write('here')", "open('/dev/shm/note').read()"),
 }
 
@@ -97,7 +110,8 @@ def test_a_deadline_a_park_and_a_pause_change_nothing(bridge):
         connect(left).expect(201)
         expected = answers(control)
         assert expected["a table in DuckDB"][0] == "[(1,)]"
-        assert answers(left) == expected
+        found = answers(left)
+        assert {name: found[name] for name in found if found[name] != expected[name]} == {}
 
 
 def test_state_that_a_checkpoint_could_hold_is_paused_all_the_same(bridge):

@@ -8,7 +8,7 @@ import pytest
 
 import harness
 from harness import wait_until
-from host import bridge_on_small_disk, descendants, folder, supervisor_pid
+from host import bridge_on_small_disk, descendants, folder, shim_pid
 from lifetime_helpers import LIGHT, connect, download, new, post, upload
 from supervised import contexts, wait_for_checkpoint
 
@@ -128,10 +128,10 @@ def test_a_process_that_starts_late_is_caught_with_no_server_and_no_init(small_h
     late = f"import time; time.sleep(3.5); file = open('big', 'wb')\n{FILL}"
     sandbox.run(f"import subprocess; subprocess.Popen(['python', '-c', {late!r}]);")
     (folder(sandbox) / "init.sock").unlink()
-    supervisor = supervisor_pid(sandbox)
+    shim = shim_pid(sandbox)
     small_host.signal(signal.SIGKILL)
     wait_until(lambda: "limit_exceeded" in supervisor_log(sandbox), "the watch", timeout=25)
-    wait_until(lambda: len(descendants(supervisor)) <= 2, "its processes to be killed")
+    wait_until(lambda: len(descendants(shim)) <= 2, "its processes to be killed")
 
 
 @pytest.mark.full

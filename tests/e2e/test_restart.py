@@ -21,6 +21,7 @@ from host import (
     folder,
     kill_and_wait,
     reboot,
+    shim_pid,
     status_of,
     supervisor_pid,
     suspended,
@@ -122,7 +123,7 @@ def test_a_sandbox_outlives_its_supervisor_and_its_keeper(bridge):
     connect(running)
     kill_and_wait(supervisor_pid(paused))
     await_state(paused, "hibernated")
-    kill_and_wait(status_of(supervisor_pid(running))[1])
+    kill_and_wait(status_of(shim_pid(running))[1])
     wait_until(lambda: bridge.log.count("supervisor_lost") == 2, "the server to notice")
     connect(paused)
     for sandbox in (running, paused):
@@ -133,7 +134,7 @@ def test_a_sandbox_outlives_its_supervisor_and_its_keeper(bridge):
 def test_a_launch_that_outlasts_its_server_gives_way(bridge):
     sandbox = new(bridge)
     sandbox.run("x = 1")
-    keeper = status_of(supervisor_pid(sandbox))[1]
+    keeper = status_of(shim_pid(sandbox))[1]
     post(sandbox, "hibernate").expect(200)
     with suspended(keeper), closing(http.client.HTTPConnection("127.0.0.1", bridge.port)) as waking:
         waking.request("POST", f"{sandbox.path}/connect", None, {"X-API-Key": bridge.api_key})
@@ -160,7 +161,7 @@ def test_stop_leaves_no_process_or_cgroup_and_loses_nothing(bridge, server_runs)
     for sandbox in (running, paused):
         sandbox.run("x = 1; lost = (n for n in [])")
     post(paused, "pause").expect(204)
-    keeper = status_of(supervisor_pid(running))[1]
+    keeper = status_of(shim_pid(running))[1]
     processes = [keeper, *descendants(keeper)]
     assert len(processes) >= 6
     if not server_runs:

@@ -5,9 +5,9 @@ import signal
 
 import pytest
 
-from harness import BINARY, BUILD, ROOT, Bridge, run
-from host import reboot
-from lifetime_helpers import LIGHT, connect, download, fork, hibernate, info, new, post, state
+from harness import BINARY, BUILD, ROOT, Bridge, run, wait_until
+from host import reboot, shim_pid, status_of, supervisor_pid
+from lifetime_helpers import LIGHT, connect, download, fork, hibernate, new, post, state
 from supervised import ending, replay
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
@@ -70,21 +70,19 @@ def test_what_it_stored_opens_whole(old_bridge):
     assert_whole(crashed, "kept")
 
 
-def test_its_processes_go_on_and_what_it_paused_is_left_alone(old_bridge):
+def test_what_it_left_running_is_saved_and_started_again_under_todays_guards(old_bridge):
     bridge = old_bridge
     running, paused = with_state(bridge), with_state(bridge)
     post(paused, "pause").expect(204)
+    old_supervisors = [supervisor_pid(running), supervisor_pid(paused)]
     bridge.signal(signal.SIGTERM)
     bridge.command = [str(BINARY)]
-    bridge.arguments += ["--max-sandboxes", "2"]
     bridge.start()
 
-    assert_whole(running, "kept")
-    bridge.request("POST", "/sandboxes", {"templateID": "base"}).expect(429)
-    assert (state(paused), info(paused)["parked"]) == ("paused", False)
-    assert hibernate(running)["notKept"] == []
-    with fork(paused)[0] as copy:
-        assert_whole(copy, "restored")
-    for sandbox, variables in ((running, "restored"), (paused, "kept")):
-        connect(sandbox).expect(201)
-        assert_whole(sandbox, variables)
+    wait_until(lambda: not any(map(status_of, old_supervisors)), "the old supervisors to end")
+    wait_until(lambda: state(paused) == "hibernated")
+    connect(paused).expect(201)
+    for sandbox in (running, paused):
+        assert sandbox.execute("x = 0").error["name"] == "ContextRestored"
+        assert_whole(sandbox, "kept")
+        assert shim_pid(sandbox)

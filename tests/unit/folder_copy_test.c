@@ -1,9 +1,10 @@
 /* What the end-to-end tests of forks cannot reach: an ordinary user's whiteouts, and ids in ACLs.
  */
-#include "sandbox/folder.h"
+#include "monitor/layer_copy.h"
 
 #include "base/file.h"
 #include "sandbox/isolation/identity.h"
+#include "sandbox/isolation/userns.h"
 #include "unit.h"
 
 #include <linux/posix_acl.h>
@@ -29,6 +30,15 @@ static int tear_down(void **state)
     return chdir("/") == 0 && file_remove_tree(AT_FDCWD, dir, NULL) ? 0 : -1;
 }
 
+static bool copy(uint32_t from_slot, uint32_t to_slot)
+{
+    layer_copy_shift shift = {identity_slot_base(from_slot), identity_slot_base(to_slot),
+                              IDENTITY_SLOT_SIZE};
+    AUTO_FD int from = file_open_dir(AT_FDCWD, "from", NULL);
+    AUTO_FD int to = mkdir("to", 0700) == 0 ? file_open_dir(AT_FDCWD, "to", NULL) : -1;
+    return layer_copy(from, to, "files", shift, NULL);
+}
+
 static bool become_ordinary(void)
 {
     return geteuid() != 0 ||
@@ -41,7 +51,8 @@ static bool make_and_copy_shut_folder(void)
     return file_make_dirs(AT_FDCWD, "from/files/shut", 0700, NULL) &&
            mknod("from/files/shut/deleted", S_IFCHR, 0) == 0 &&
            setxattr("from/files/shut", "user.overlay.opaque", "y", 1, 0) == 0 &&
-           chmod("from/files/shut", 0) == 0 && folder_copy("from", 0, "to", 0, NULL);
+           chmod("from/files/shut", 0) == 0 && userns_enter(userns_new_outer(NULL), NULL) &&
+           copy(0, 0);
 }
 
 static void an_ordinary_user_copies_whiteouts_in_a_folder_it_cannot_read(void **state)
@@ -82,19 +93,9 @@ static void ids_in_an_access_list_move_to_the_new_slot(void **state)
     assert_true(file_write(AT_FDCWD, "from/files/file", SPAN("x"), 0600, NULL));
     assert_int_equal(setxattr("from/files/file", ACL_NAME, &acl, sizeof acl, 0), 0);
 
-    assert_true(folder_copy("from", 3, "to", 8, NULL));
+    assert_true(copy(3, 8));
     assert_int_equal(getxattr("to/files/file", ACL_NAME, &acl, sizeof acl), sizeof acl);
     assert_int_equal(acl.entries[1].e_id, after);
-}
-
-static void forgetting_variables_follows_no_link_out_of_the_sandbox(void **state)
-{
-    (void)state;
-    assert_true(file_make_dirs(AT_FDCWD, "host/cellbridge/checkpoints/canary", 0700, NULL));
-    assert_true(file_make_dirs(AT_FDCWD, "sandbox/files/var", 0700, NULL));
-    assert_int_equal(symlink("../../../host", "sandbox/files/var/lib"), 0);
-    assert_true(folder_forget_variables("sandbox", NULL));
-    assert_int_equal(access("sandbox/files/var/lib/cellbridge/checkpoints/canary", F_OK), 0);
 }
 
 int main(void)
@@ -102,7 +103,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(an_ordinary_user_copies_whiteouts_in_a_folder_it_cannot_read),
         TEST(ids_in_an_access_list_move_to_the_new_slot),
-        TEST(forgetting_variables_follows_no_link_out_of_the_sandbox),
     };
     return RUN_TESTS(tests);
 }

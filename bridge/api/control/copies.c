@@ -105,7 +105,7 @@ static void delete_snapshot(api_request *request)
 {
     const char *id = http_param(request->http, "id");
     snapshot *snap = snapshot_find(request->api->sandboxes, id);
-    template *t = snap ? NULL : template_open(id, NULL);
+    template *t = snap ? NULL : registry_open_template(request->api->sandboxes, id, NULL);
     if (snap)
         snapshot_delete(snap, api_reply_when_done, request);
     else if (t)

@@ -19,7 +19,7 @@ static void measure(api_request *request, json_t *report, sandbox_done done)
     request->release_state = release_json;
     AUTO_JSON json_t *rows = json_copy(json_object_get(report, "sandboxes"));
     json_array_extend(rows, json_object_get(report, "snapshots"));
-    disk_measure(request->api->loop, rows, done, request);
+    disk_measure(request->api->sandboxes, rows, done, request);
 }
 
 static json_t *sandbox_row(const sandbox *s)

@@ -9,7 +9,7 @@
 static char *full_origin(const registry *r, const char *name)
 {
     const snapshot *snap = snapshot_find(r, name);
-    template *t = snap ? NULL : template_open(name, NULL);
+    template *t = snap ? NULL : registry_open_template(r, name, NULL);
     char *origin = xstrdup(snap ? snapshot_id(snap) : t ? template_name(t) : name);
     template_free(t);
     return origin;

@@ -15,10 +15,12 @@ static json_t *view_template(const registry *r, const template *t)
 
 static void list_templates(api_request *request)
 {
-    AUTO_JSON json_t *names = template_names();
+    AUTO_JSON json_t *catalog = registry_template_catalog(request->api->sandboxes);
     json_t *rows = json_array();
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        template *t = template_open(json_string_value(json_array_get(names, i)), NULL);
+    const char *dir;
+    json_t *manifest;
+    json_object_foreach (catalog, dir, manifest) {
+        template *t = template_from_manifest(dir, manifest, NULL);
         if (t)
             json_array_append_new(rows, view_template(request->api->sandboxes, t));
         template_free(t);
@@ -30,7 +32,8 @@ static void list_templates(api_request *request)
 static void resolve_alias(api_request *request)
 {
     error err;
-    template *t = template_open(http_param(request->http, "alias"), &err);
+    template *t =
+        registry_open_template(request->api->sandboxes, http_param(request->http, "alias"), &err);
     if (t)
         api_reply(request, 200, json_pack("{ss sb}", "templateID", template_name(t), "public", 0));
     else

@@ -66,7 +66,8 @@ static void on_created(void *data, sandbox *s, const error *err)
 static void create_sandbox(api_request *request, json_t *env)
 {
     const char *language = wanted_language(request);
-    AUTO_JSON json_t *languages = template_languages();
+    AUTO_JSON json_t *languages =
+        template_languages(registry_template_catalog(request->api->sandboxes));
     const char *usual_template = json_get_string(json_object_get(languages, language), "template");
     if (!usual_template) {
         api_refuse(request, ERR_NOT_FOUND, "kernelspec %s was not found",

@@ -42,9 +42,12 @@ static json_t *chosen_languages(const cli_args *args, error *err)
     if (!language && cli_flag(args, "sandbox"))
         language = "python";
     /* With a language, the template need not be one of this user's: it may be a snapshot. */
-    AUTO_JSON json_t *all = template_name && !language ? template_languages_of(template_name, err)
-                                                       : template_languages();
-    if (!all || !language)
+    if (template_name && !language) {
+        AUTO_TEMPLATE template *t = template_open(template_name, err);
+        return t ? template_languages_of(t) : NULL;
+    }
+    AUTO_JSON json_t *all = template_languages(template_catalog());
+    if (!language)
         return TAKE(all);
     json_t *offer = json_object_get(all, language);
     if (!offer)

@@ -19,6 +19,7 @@ typedef struct {
     http_server *http;
     api api;
     uv_signal_t signals[2];
+    uv_poll_t monitor;
 } server;
 
 static bool read_count(const cli_args *args, const char *name, int64_t min, uint32_t *out,
@@ -45,7 +46,6 @@ static bool read_network(const cli_args *args, registry_config *config, error *e
 static bool read_config(const cli_args *args, registry_config *config, error *err)
 {
     sandbox_limits *limits = &config->default_limits;
-    config->no_zygote = cli_flag(args, "no-zygote");
     return read_count(args, "max-sandboxes", 1, &config->max_sandboxes, err) &&
            read_count(args, "default-cpu-count", 1, &limits->cpu_count, err) &&
            read_count(args, "default-memory-mb", 64, &limits->memory_mb, err) &&
@@ -110,21 +110,41 @@ static bool listen_on_port(server *s, const cli_args *args, error *err)
     return true;
 }
 
+/* Without its monitor a server can start nothing. A new one takes over from it. */
+static void on_monitor_lost(uv_poll_t *poll, int status, int events)
+{
+    (void)status;
+    (void)events;
+    const server *s = poll->data;
+    state_dir_publish_url(&s->state, NULL, NULL);
+    log_error("monitor_lost");
+    _exit(CLI_FAILED);
+}
+
+/* The port may be one that only root can bind. No request is read until the loop runs. */
 static bool start(server *s, const cli_args *args, error *err)
 {
     pid_t holder;
     prepare_process();
+    s->api.loop = uv_default_loop();
     if (!state_dir_open(&s->state, args, true, err) || !state_dir_lock(&s->state, &holder, err) ||
         !(s->api.key = state_dir_api_key(&s->state, err)))
         return false;
     unsetenv("CELLBRIDGE_API_KEY");
     state_dir_publish_url(&s->state, NULL, NULL);
-    s->config.state_dir = s->state.path;
-    host_prepare(&s->config.host);
-    s->api.loop = uv_default_loop();
+    registry_config *config = &s->config;
+    config->state_dir = s->state.path;
+    config->owner = geteuid();
+    host_prepare(&config->host);
     watch_signals(s);
-    return listen_on_port(s, args, err) &&
-           (s->api.sandboxes = registry_open(s->api.loop, &s->config, err));
+    if (!listen_on_port(s, args, err) ||
+        !(config->isolation = isolation_open(s->state.path, !cli_flag(args, "no-zygote"), err)) ||
+        !state_dir_reopen(&s->state, err))
+        return false;
+    uv_poll_init(s->api.loop, &s->monitor, isolation_lifeline(config->isolation));
+    s->monitor.data = s;
+    uv_poll_start(&s->monitor, UV_DISCONNECT, on_monitor_lost);
+    return (s->api.sandboxes = registry_open(s->api.loop, config, err));
 }
 
 static void preload(registry *r, const char *const *names)

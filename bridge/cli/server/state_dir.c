@@ -42,6 +42,13 @@ bool state_dir_open(state_dir *dir, const cli_args *args, bool make, error *err)
     return dir->lock_fd >= 0 || error_errno(err, errno, "open %s/lock", dir->path);
 }
 
+bool state_dir_reopen(state_dir *dir, error *err)
+{
+    fd_close(&dir->fd);
+    dir->fd = file_open_dir(AT_FDCWD, dir->path, err);
+    return dir->fd >= 0;
+}
+
 void state_dir_close(state_dir *dir)
 {
     free(TAKE(dir->path));

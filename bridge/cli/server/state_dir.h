@@ -17,6 +17,8 @@ typedef struct {
 /* Opens the folder that --state-dir names, or the default one. Unless told to make it, a missing
  * one is ERR_NOT_FOUND. Only its owner may enter it afterwards. */
 MUST_CHECK bool state_dir_open(state_dir *dir, const cli_args *args, bool make, error *err);
+/* After isolation_open, which shows the folder anew. The old descriptor would lead out of it. */
+MUST_CHECK bool state_dir_reopen(state_dir *dir, error *err);
 void state_dir_close(state_dir *dir);
 
 /* Takes the lock until the process ends. If another has it: ERR_CONFLICT, and *holder is that

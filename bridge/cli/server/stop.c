@@ -100,13 +100,15 @@ static int stop(const cli_args *args, error *err)
     signal(SIGPIPE, SIG_IGN);
     process_raise_file_limit();
     config.state_dir = state.path;
-    if (!take_from_server(&state, err) || !(r = registry_open(uv_default_loop(), &config, err)))
+    config.owner = geteuid();
+    if (!take_from_server(&state, err) ||
+        !(config.isolation = isolation_open(state.path, false, err)) ||
+        !state_dir_reopen(&state, err) || !(r = registry_open(uv_default_loop(), &config, err)))
         return CLI_FAILED;
     state_dir_publish_url(&state, NULL, NULL);
     if (!stop_sandboxes(r, cli_flag(args, "kill"), err))
         return CLI_FAILED;
-    registry_release_keepers(r);
-    if (registry_await_keepers(state.path, KEEPER_EXIT_TIMEOUT_MS))
+    if (isolation_close(config.isolation, KEEPER_EXIT_TIMEOUT_MS))
         return CLI_OK;
     error_format(err, ERR_TIMEOUT, "a keeper process is still running; see %s/keepers.log",
                  state.path);

@@ -4,6 +4,7 @@
 #include "base/paths.h"
 #include "ipc/spawn.h"
 #include "ipc/unix_socket.h"
+#include "sandbox/isolation/cgroup.h"
 #include "sandbox/isolation/identity.h"
 #include "sandbox/isolation/jail.h"
 #include "sandbox/isolation/layers.h"
@@ -46,7 +47,8 @@ static bool open_extras(const build_jail_step *step, view *v, error *err)
 }
 
 /* Runs in a process of its own, which may change namespaces and frees nothing. */
-static pid_t start_step(const build_jail_step *step, error *err)
+static bool run_in(const build_jail_step *step, const fd_list *cgroups, uint64_t policed_bytes,
+                   error *err)
 {
     bool has_slots = identity_has_slots();
     uint32_t user = step->as_root ? 0 : SPAWN_USER_ID;
@@ -64,10 +66,8 @@ static pid_t start_step(const build_jail_step *step, error *err)
         .fds = {{step->input_fd, step->output_fd, step->output_fd}, 3},
     };
     if (spec.outer_userns < 0 || (!has_slots && !userns_enter(TAKE_FD(spec.outer_userns), err)) ||
-        (unshare(CLONE_NEWNS) < 0 && !error_errno(err, errno, "make a mount namespace"))) {
-        userns_explain(err);
-        return -1;
-    }
+        (unshare(CLONE_NEWNS) < 0 && !error_errno(err, errno, "make a mount namespace")))
+        return userns_explain(err);
     sched_getaffinity(0, sizeof(cpu_set_t), &spec.allowance.cpus);
     spec.view.cpus = &spec.allowance.cpus;
     id_range host_ids = {0, identity_slot_base(0), has_slots ? IDENTITY_SLOT_SIZE : 0};
@@ -77,23 +77,43 @@ static pid_t start_step(const build_jail_step *step, error *err)
         !open_extras(step, &spec.view, err) ||
         !(has_slots ? syscall_filter_compile(&filter, err)
                     : syscall_filter_compile_ignoring_owners(&filter, err)))
-        return -1;
+        return false;
     spec.filter = buffer_span(&filter);
-    return jail_start(&spec, err);
+    return jail_run_to_end(&spec, cgroups, policed_bytes, err);
 }
 
+/* Half of the host's memory, unless the operator says otherwise. */
+static uint32_t memory_limit_mb(void)
+{
+    const char *chosen = getenv("CELLBRIDGE_BUILD_MEMORY_MB");
+    uint32_t chosen_mb = chosen ? (uint32_t)strtoul(chosen, NULL, 10) : 0;
+    return chosen_mb
+               ?: (uint32_t)((size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize() / MIB / 2);
+}
+
+/* Signals are held back, so that the cgroups are always removed. */
 static bool run_step(const build_jail_step *step, error *err)
 {
-    pid_t pid = start_step(step, err);
-    int status;
-    if (pid < 0)
-        return false;
-    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
-        return error_errno(err, errno, "wait for %s", step->argv[0]);
-    if (WIFSIGNALED(status))
-        return error_set(err, ERR_INVALID, "killed by signal %d", WTERMSIG(status));
-    return WEXITSTATUS(status) == 0 ||
-           error_set(err, ERR_INVALID, "exit code %d", WEXITSTATUS(status));
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    cgroup_layout layout;
+    cgroup_layout_find(&layout);
+    cgroup *c = cgroup_new_unique(&layout, "build");
+    sandbox_limits limits = {.cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
+                             .memory_mb = memory_limit_mb(),
+                             .max_processes = MAX_PROCESSES};
+    uint64_t policed_bytes = cgroup_does(c, CGROUP_MEMORY) ? 0 : limits.memory_mb * MIB;
+    fd_list members = {0};
+    bool ran =
+        cgroup_create(c, &limits, &members, err) && run_in(step, &members, policed_bytes, err);
+    cgroup_remove(c);
+    cgroup_free(c);
+    if (!ran && (strstr(err->message, "signal 9") || strstr(err->message, "code 137")))
+        error_prefix(err,
+                     "it may have passed the memory limit of %u MB (CELLBRIDGE_BUILD_MEMORY_MB)",
+                     limits.memory_mb);
+    return ran;
 }
 
 bool build_jail_run(const build_jail_step *step, error *err)
@@ -105,7 +125,7 @@ bool build_jail_run(const build_jail_step *step, error *err)
     pid_t pid = fork();
     if (pid == 0) {
         error failure = {0};
-        prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+        prctl(PR_SET_PDEATHSIG, SIGTERM, 0, 0, 0);
         if (run_step(step, &failure))
             frame_send_json(theirs, FRAME_END, NULL, NULL, NULL);
         else

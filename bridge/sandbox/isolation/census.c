@@ -113,6 +113,12 @@ uint64_t census_memory_bytes(int proc_dir)
     return sum(proc_dir, proportional_bytes);
 }
 
+uint64_t census_process_bytes(pid_t pid)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/status", pid);
+    return counters_read(AT_FDCWD, path, "RssAnon:") * KIB;
+}
+
 bool census_enforce_memory(int proc_dir, uint64_t limit_bytes)
 {
     /* The exact figure walks page tables, so a cheap upper bound comes first. */
@@ -171,28 +177,80 @@ uint64_t census_unlinked_bytes(int proc_dir, uint64_t *init_bytes)
     return bytes;
 }
 
-static uint64_t stop_if_running(int process_dir)
+/* Left pending in a process that was stopped before a freeze, so that a thaw can leave it so.
+ * SIGCONT discards it. */
+enum { ALREADY_STOPPED_MARK = SIGTTIN };
+
+static bool is_in_state(int process_dir, const char *states)
 {
     AUTO_BUFFER buffer text = {0};
     const char *state = stat_fields(process_dir, &text);
-    /* A process in D cannot run before it takes the signal, and may be waiting on a stopped child.
-     * One in Z may be a main thread whose other threads still run. */
-    return state && process_signal(process_dir, SIGSTOP) && !strchr("TtZXD", *state);
+    return state && strchr(states, *state);
 }
 
-static uint64_t let_go(int process_dir)
+static uint64_t mark_if_stopped(int process_dir)
 {
-    return process_signal(process_dir, SIGCONT);
+    return is_in_state(process_dir, "T") && process_signal(process_dir, ALREADY_STOPPED_MARK);
+}
+
+static bool is_marked(int process_dir)
+{
+    static const char label[] = "\nShdPnd:";
+    AUTO_BUFFER buffer text = {0};
+    const char *line = file_read(process_dir, "status", 64 * KIB, &text, NULL)
+                           ? strstr(buffer_string(&text), label)
+                           : NULL;
+    return line && (strtoull(line + strlen(label), NULL, 16) >> (ALREADY_STOPPED_MARK - 1) & 1);
+}
+
+/* A shell that sees its job stop takes the terminal back. So processes stop one by one from the
+ * oldest, and go on from the youngest. */
+static bool stop_all(int proc_dir)
+{
+    int64_t deadline_ms = clock_monotonic_ms() + STOP_LIMIT_MS;
+    for (bool has_stopped_any = true; TAKE_VALUE(has_stopped_any, false);) {
+        if (clock_monotonic_ms() > deadline_ms)
+            return false;
+        AUTO_DIR DIR *listing = open_listing(proc_dir, ".");
+        for (const char *pid; (pid = next_numbered(listing));) {
+            AUTO_FD int dir = file_open_dir(proc_dir, pid, NULL);
+            /* One in D cannot run before it takes the signal, and may be waiting on a stopped
+             * child. One in Z may be a main thread whose other threads still run. */
+            bool was_running = dir >= 0 && is_in_state(dir, "RSI");
+            has_stopped_any = has_stopped_any || was_running;
+            if (dir < 0 || !process_signal(dir, SIGSTOP))
+                continue;
+            while (is_in_state(dir, "RSI") && process_signal(dir, SIGSTOP)) {
+                if (clock_monotonic_ms() > deadline_ms)
+                    return false;
+                usleep(50);
+            }
+        }
+    }
+    return true;
+}
+
+static void continue_all(int proc_dir)
+{
+    AUTO_BUFFER buffer pids = {0};
+    AUTO_DIR DIR *listing = open_listing(proc_dir, ".");
+    for (const char *pid; (pid = next_numbered(listing));)
+        buffer_append(&pids, &(long){strtol(pid, NULL, 10)}, sizeof(long));
+    for (size_t i = pids.len / sizeof(long); i-- > 0;) {
+        AUTO_FREE char *pid = xasprintf("%ld", ((const long *)pids.data)[i]);
+        AUTO_FD int dir = file_open_dir(proc_dir, pid, NULL);
+        if (dir >= 0 && (is_init(pid) || !is_marked(dir)))
+            process_signal(dir, SIGCONT);
+    }
 }
 
 bool census_freeze(int proc_dir, bool frozen, error *err)
 {
-    int64_t deadline_ms = clock_monotonic_ms() + STOP_LIMIT_MS;
-    while (frozen && clock_monotonic_ms() < deadline_ms) {
-        if (sum(proc_dir, stop_if_running) == 0)
-            return true;
-        usleep(100);
-    }
-    sum(proc_dir, let_go);
+    AUTO_FD int init = file_open_dir(proc_dir, "1", NULL);
+    if (frozen && !is_in_state(init, "T"))
+        sum(proc_dir, mark_if_stopped);
+    if (frozen && stop_all(proc_dir))
+        return true;
+    continue_all(proc_dir);
     return !frozen || error_set(err, ERR_TIMEOUT, "the sandbox's processes would not stop");
 }

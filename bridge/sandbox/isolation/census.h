@@ -5,11 +5,18 @@
 #include "base/error.h"
 
 #include <stdint.h>
+#include <sys/types.h>
+
+/* How often memory is looked at where no cgroup bounds it. */
+enum { CENSUS_POLICE_MS = 250 };
 
 uint64_t census_cpu_ns(int proc_dir);
 
 /* Anonymous and shared memory; pages that processes share are divided among them. */
 uint64_t census_memory_bytes(int proc_dir);
+
+/* The anonymous memory of one process in the caller's own /proc; 0 if there is none. */
+uint64_t census_process_bytes(pid_t pid);
 
 /* Kills the largest process if all together hold more than limit_bytes, and says if it did. */
 bool census_enforce_memory(int proc_dir, uint64_t limit_bytes);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/id.h"
 #include "sandbox/isolation/counters.h"
 
 #include <inttypes.h>
@@ -10,24 +11,38 @@
 
 enum { CPU_PERIOD_US = 100 * 1000, SETTLE_LIMIT_MS = 10 * 1000 };
 
+/* Under v2 one hierarchy does every job, and only the memory limit is to take in the helpers. */
+#define CODE "/code"
+#define HELPERS "/helpers"
+
 struct cgroup {
     char *dirs[CGROUP_JOB_COUNT];
     bool is_v2[CGROUP_JOB_COUNT];
-    /* Read so often that they are kept open; -1 until then. */
-    int cpu_time_fd;
-    int oom_events_fd;
+    char *v2_dir;    /* the parent of CODE and HELPERS, or NULL */
+    int cpu_time_fd; /* read so often that it is kept open; -1 until then */
 };
 
-cgroup *cgroup_new(const cgroup_layout *layout, const char *sandbox_id)
+cgroup *cgroup_new(const cgroup_layout *layout, const char *name)
 {
     cgroup *c = xalloc(sizeof *c);
-    c->cpu_time_fd = c->oom_events_fd = -1;
+    c->cpu_time_fd = -1;
+    const cgroup_parent *memory = &layout->parents[CGROUP_MEMORY];
+    c->v2_dir = memory->is_v2 ? xasprintf("%s/cellbridge-%s", memory->dir, name) : NULL;
     for (size_t job = 0; job < CGROUP_JOB_COUNT; job++) {
         const cgroup_parent *parent = &layout->parents[job];
-        c->dirs[job] = *parent->dir ? xasprintf("%s/cellbridge-%s", parent->dir, sandbox_id) : NULL;
+        const char *leaf = c->v2_dir && parent->is_v2 && job != CGROUP_MEMORY ? CODE : "";
+        c->dirs[job] =
+            *parent->dir ? xasprintf("%s/cellbridge-%s%s", parent->dir, name, leaf) : NULL;
         c->is_v2[job] = parent->is_v2;
     }
     return c;
+}
+
+cgroup *cgroup_new_unique(const cgroup_layout *layout, const char *kind)
+{
+    char suffix[17];
+    AUTO_FREE char *name = xasprintf("%s-%s", kind, id_random_hex(suffix, sizeof suffix));
+    return cgroup_new(layout, name);
 }
 
 void cgroup_free(cgroup *c)
@@ -37,7 +52,7 @@ void cgroup_free(cgroup *c)
     for (size_t job = 0; job < CGROUP_JOB_COUNT; job++)
         free(c->dirs[job]);
     fd_close(&c->cpu_time_fd);
-    fd_close(&c->oom_events_fd);
+    free(c->v2_dir);
     free(c);
 }
 
@@ -71,35 +86,76 @@ static bool set_number(const cgroup *c, cgroup_job job, const char *v1_name, con
     return file_write(AT_FDCWD, path, span_of(text), 0, err);
 }
 
-static bool set_limits(const cgroup *c, const sandbox_limits *limits, error *err)
+bool cgroup_limit_memory(const cgroup *c, uint64_t bytes, error *err)
 {
-    uint64_t bytes = (uint64_t)limits->memory_mb * MIB;
+    /* It fails harmlessly on a host that does not account for swap. Under v1 it counts memory too,
+     * and may never be the lower of the two: so it comes first to raise them, and last to lower. */
+    uint64_t with_swap = c->is_v2[CGROUP_MEMORY] ? 0 : bytes;
+    const char *v1_swap = "memory.memsw.limit_in_bytes";
+    bool has_swap = set_number(c, CGROUP_MEMORY, v1_swap, "memory.swap.max", with_swap, NULL);
     if (!set_number(c, CGROUP_MEMORY, "memory.limit_in_bytes", "memory.max", bytes, err))
         return false;
-    /* These two fail harmlessly: the first on a host that does not account for swap, the second
-     * under v1 where a parent's quota is the lower one. */
-    set_number(c, CGROUP_MEMORY, "memory.memsw.limit_in_bytes", "memory.swap.max",
-               c->is_v2[CGROUP_MEMORY] ? 0 : bytes, NULL);
+    if (!has_swap)
+        set_number(c, CGROUP_MEMORY, v1_swap, "memory.swap.max", with_swap, NULL);
+    return true;
+}
+
+static bool set_limits(const cgroup *c, const sandbox_limits *limits, error *err)
+{
+    /* It fails harmlessly under v1 where a parent's quota is the lower one. */
     set_number(c, CGROUP_CPU, "cpu.cfs_quota_us", "cpu.max",
                (uint64_t)limits->cpu_count * CPU_PERIOD_US, NULL);
-    return set_number(c, CGROUP_PIDS, "pids.max", "pids.max", limits->max_processes, err);
+    return cgroup_limit_memory(c, (uint64_t)limits->memory_mb * MIB, err) &&
+           set_number(c, CGROUP_PIDS, "pids.max", "pids.max", limits->max_processes, err);
+}
+
+static bool make_dir(const char *path, error *err)
+{
+    return mkdir(path, 0755) == 0 || errno == EEXIST ||
+           error_errno(err, errno, "make the cgroup %s", path);
+}
+
+/* Under v1 a lone thread joins through `tasks` without taking a host-wide lock. */
+static int open_members(const char *dir, bool is_v2, error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", dir, is_v2 ? "cgroup.procs" : "tasks");
+    int fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (fd < 0)
+        error_errno(err, errno, "open %s", path);
+    return fd;
+}
+
+static bool make_v2_parent(const cgroup *c, error *err)
+{
+    AUTO_FREE char *control = xasprintf("%s/cgroup.subtree_control", c->v2_dir);
+    AUTO_FREE char *wanted = xasprintf("%s %s", c->is_v2[CGROUP_CPU] ? "+cpu" : "",
+                                       c->is_v2[CGROUP_PIDS] ? "+pids" : "");
+    return make_dir(c->v2_dir, err) && file_write(AT_FDCWD, control, span_of(wanted), 0, err);
 }
 
 bool cgroup_create(cgroup *c, const sandbox_limits *limits, fd_list *members, error *err)
 {
+    if (c->v2_dir && !make_v2_parent(c, err))
+        return false;
     for (size_t job = 0; job < CGROUP_JOB_COUNT; job++) {
-        if (!is_distinct(c, job))
+        if (!is_distinct(c, job) || (c->v2_dir && job == CGROUP_MEMORY))
             continue;
-        if (mkdir(c->dirs[job], 0755) < 0 && errno != EEXIST)
-            return error_errno(err, errno, "make the cgroup %s", c->dirs[job]);
-        /* Under v1 a lone thread joins through `tasks` without taking a host-wide lock. */
-        AUTO_FREE char *path = path_of(c, job, "tasks", "cgroup.procs");
-        int fd = open(path, O_WRONLY | O_CLOEXEC);
+        int fd = make_dir(c->dirs[job], err) ? open_members(c->dirs[job], c->is_v2[job], err) : -1;
         if (fd < 0)
-            return error_errno(err, errno, "open %s", path);
+            return false;
         members->fds[members->count++] = fd;
     }
     return set_limits(c, limits, err);
+}
+
+int cgroup_open_for_helper(const cgroup *c, error *err)
+{
+    if (!c->dirs[CGROUP_MEMORY])
+        return open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (!c->v2_dir)
+        return open_members(c->dirs[CGROUP_MEMORY], false, err);
+    AUTO_FREE char *dir = xasprintf("%s" HELPERS, c->v2_dir);
+    return make_dir(dir, err) ? open_members(dir, true, err) : -1;
 }
 
 /* v1 gives no notice of a change of state, so waits are short sleeps that grow. */
@@ -139,15 +195,24 @@ bool cgroup_freeze(cgroup *c, bool frozen, error *err)
     return true;
 }
 
+static void remove_dir(const char *path, int64_t *waited_us)
+{
+    while (rmdir(path) < 0 && errno == EBUSY && wait_longer(waited_us)) {
+    }
+}
+
 void cgroup_remove(cgroup *c)
 {
     if (c->dirs[CGROUP_FREEZER])
         ask_freezer(c, false, NULL);
     int64_t waited_us = 0;
-    for (size_t job = 0; job < CGROUP_JOB_COUNT; job++) {
-        while (is_distinct(c, job) && rmdir(c->dirs[job]) < 0 && errno == EBUSY &&
-               wait_longer(&waited_us)) {
-        }
+    AUTO_FREE char *helpers = c->v2_dir ? xasprintf("%s" HELPERS, c->v2_dir) : NULL;
+    if (helpers)
+        remove_dir(helpers, &waited_us);
+    /* Backwards, as the first may be the others' parent. */
+    for (size_t job = CGROUP_JOB_COUNT; job-- > 0;) {
+        if (is_distinct(c, job))
+            remove_dir(c->dirs[job], &waited_us);
     }
 }
 
@@ -183,9 +248,7 @@ uint64_t cgroup_cache_bytes(const cgroup *c)
                         c->is_v2[CGROUP_MEMORY] ? "file " : "cache ");
 }
 
-uint64_t cgroup_oom_kills(cgroup *c)
+int cgroup_open_oom_events(const cgroup *c)
 {
-    if (c->oom_events_fd < 0)
-        c->oom_events_fd = open_counter(c, CGROUP_MEMORY, "memory.oom_control", "memory.events");
-    return counters_read_open(c->oom_events_fd, "oom_kill ");
+    return open_counter(c, CGROUP_MEMORY, "memory.oom_control", "memory.events");
 }

@@ -1,11 +1,11 @@
 #include "sandbox/isolation/host.h"
 
-#include "base/alloc.h"
 #include "sandbox/isolation/cgroup_layout.h"
 #include "sandbox/isolation/identity.h"
-#include "sandbox/isolation/uplink.h"
+#include "sandbox/isolation/interface.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 void host_prepare(host_abilities *host)
 {
@@ -20,7 +20,7 @@ void host_prepare(host_abilities *host)
         .cpu_cgroup = *layout.parents[CGROUP_CPU].dir,
         .pids_cgroup = *layout.parents[CGROUP_PIDS].dir,
         .freezer = *layout.parents[CGROUP_FREEZER].dir,
-        .network = !uplink_obstacle(),
+        .network = interface_can_make_tap(),
         .cpu_count = (uint32_t)CPU_COUNT(&cpus),
         .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
     };
@@ -40,9 +40,7 @@ void host_explain(const host_abilities *host, void (*tell)(const char *sentence)
         tell("No freezer cgroup: pausing uses signals instead.");
     if (!host->memory_cgroup || !host->cpu_cgroup || !host->pids_cgroup || !host->freezer)
         tell(HOST_HOW_TO_DELEGATE);
-    const char *obstacle = host->network ? NULL : uplink_obstacle();
-    if (obstacle) {
-        AUTO_FREE char *sentence = xasprintf("Sandboxes have no network: %s.", obstacle);
-        tell(sentence);
-    }
+    if (!host->network)
+        tell(
+            "Sandboxes have no network: let this user open /dev/net/tun (its usual mode is 0666).");
 }

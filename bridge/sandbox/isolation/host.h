@@ -19,7 +19,7 @@ typedef struct {
     uint64_t memory_bytes;
 } host_abilities;
 
-/* Finds out, in a few milliseconds. Call it before the first realm_new and before any thread: under
+/* Finds out, in a few milliseconds. Call it before the monitor starts and before any thread: under
  * cgroup v2 it moves the caller into a leaf, so that its own cgroup can have children. */
 void host_prepare(host_abilities *host);
 

@@ -15,9 +15,12 @@ enum {
     IDENTITY_SLOT_SIZE = 65536,
     /* Slot 0 is for zygotes and template builds. Ids stay below 2^31, past which tools break. */
     IDENTITY_SLOT_COUNT = 16000,
+    /* The last of a slot does not exist inside. Its supervisor and network program run as it. */
+    IDENTITY_HELPER_ID = IDENTITY_SLOT_SIZE - 1,
+    IDENTITY_SERVER_ID = IDENTITY_FIRST_ID - 1,
 };
 
-/* To be asked by the server or a command, not from within a realm. */
+/* To be asked before giving up root, and before entering a user namespace. */
 static inline bool identity_has_slots(void)
 {
     return geteuid() == 0;

@@ -33,6 +33,11 @@ bool interface_raise(const char *name, error *err)
            error_errno(err, errno, "bring up %s", name);
 }
 
+bool interface_can_make_tap(void)
+{
+    return access("/dev/net/tun", R_OK | W_OK) == 0;
+}
+
 int interface_new_tap(const char *name, error *err)
 {
     AUTO_FD int tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC);

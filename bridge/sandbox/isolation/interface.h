@@ -5,6 +5,8 @@
 
 MUST_CHECK bool interface_raise(const char *name, error *err);
 
+bool interface_can_make_tap(void);
+
 /* Makes a tap device, and returns the descriptor on which its frames arrive. The device goes with
  * its namespace, so that closing the descriptor does not wait for its removal. */
 int interface_new_tap(const char *name, error *err);

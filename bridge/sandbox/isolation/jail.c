@@ -2,15 +2,18 @@
  * leave again, and makes the inmate its sibling. Both report on one socket, which exec closes. */
 #include "sandbox/isolation/jail.h"
 
+#include "base/alloc.h"
 #include "base/file.h"
 #include "base/privilege.h"
 #include "ipc/unix_socket.h"
+#include "sandbox/isolation/census.h"
 #include "sandbox/isolation/interface.h"
 #include "sandbox/isolation/syscall_filter.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -166,9 +169,43 @@ void jail_abandon(jail *j)
     hang_up(j);
 }
 
-pid_t jail_start(const jail_spec *spec, error *err)
+/* A program that shares a pid namespace is measured alone. */
+static void police(const jail_spec *spec, pid_t pid, int proc_dir, uint64_t limit_bytes)
+{
+    if (!spec->view.shares_pids)
+        census_enforce_memory(proc_dir, limit_bytes);
+    if (census_process_bytes(pid) > limit_bytes)
+        kill(pid, SIGKILL);
+}
+
+static void await_end(const jail_spec *spec, pid_t pid, uint64_t policed_bytes)
+{
+    sigset_t stopping;
+    sigemptyset(&stopping);
+    sigaddset(&stopping, SIGTERM);
+    sigaddset(&stopping, SIGINT);
+    AUTO_FD int signals = signalfd(-1, &stopping, SFD_CLOEXEC);
+    AUTO_FD int pidfd = process_open(pid);
+    AUTO_FREE char *proc_path = xasprintf("/proc/%d/root/proc", pid);
+    AUTO_FD int proc_dir = file_open_dir(AT_FDCWD, proc_path, NULL);
+    struct pollfd events[] = {{pidfd, POLLIN, 0}, {signals, POLLIN, 0}};
+    while (poll(events, ARRAY_LEN(events), policed_bytes ? CENSUS_POLICE_MS : -1) <= 0)
+        police(spec, pid, proc_dir, policed_bytes ?: UINT64_MAX);
+    kill(pid, SIGKILL);
+}
+
+bool jail_run_to_end(const jail_spec *spec, const fd_list *cgroups, uint64_t policed_bytes,
+                     error *err)
 {
     AUTO_JAIL jail j = {.line = -1};
-    bool runs = jail_open(&j, spec, err) && jail_run(&j, spec->view.root, &(fd_list){0}, err);
-    return runs ? j.inmate : -1;
+    if (!jail_open(&j, spec, err) || !jail_run(&j, spec->view.root, cgroups, err))
+        return false;
+    await_end(spec, j.inmate, policed_bytes);
+    int status;
+    if (TEMP_FAILURE_RETRY(waitpid(j.inmate, &status, 0)) < 0)
+        return error_errno(err, errno, "wait for %s", spec->argv[0]);
+    if (WIFSIGNALED(status))
+        return error_set(err, ERR_INVALID, "killed by signal %d", WTERMSIG(status));
+    return WEXITSTATUS(status) == 0 ||
+           error_set(err, ERR_INVALID, "exit code %d", WEXITSTATUS(status));
 }

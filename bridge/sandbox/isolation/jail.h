@@ -26,11 +26,13 @@ typedef struct {
     fd_list fds; /* borrowed; they become 0, 1, 2... */
 } jail_spec;
 
-/* Returns the pid of a child that is running argv, and is killed if the calling thread ends; or -1
- * with no process left. The caller must have one thread. */
-pid_t jail_start(const jail_spec *spec, error *err);
+/* Runs argv in those cgroups to its end; ERR_INVALID unless it exits with 0. It is killed if the
+ * caller ends or gets a blocked SIGTERM or SIGINT, and past policed_bytes of memory unless that is
+ * 0. The caller must have one thread. */
+MUST_CHECK bool jail_run_to_end(const jail_spec *spec, const fd_list *cgroups,
+                                uint64_t policed_bytes, error *err);
 
-/* The same in two steps, for a caller that has a use for the pid namespace before it has a root. */
+/* In two steps, for a caller that has a use for the pid namespace before it has a root. */
 typedef struct {
     int line; /* to the usher and the inmate; -1 once the program runs */
     pid_t usher;

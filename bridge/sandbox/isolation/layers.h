@@ -11,8 +11,13 @@ int layers_open_read_only(const char *path, error *err);
 /* A folder to be written in place, its owners shifted by ids. */
 int layers_open_shifted(const char *path, id_range ids, error *err);
 
-/* dir/files over the folder `lower`. Moves the caller to a mount namespace of its own. */
-int layers_open_overlay(const char *lower, const char *dir, id_range ids, error *err);
+/* The same for a folder that an unprivileged process is to use as its owner. It follows no link
+ * and runs no program there. */
+int layers_open_owned_by(int dir, id_range ids, error *err);
 
-/* The same, with an upper layer in memory. */
+/* dir/files over the folder `lower`. The caller has a mount namespace of its own, in which it
+ * opened dir. */
+int layers_open_overlay(const char *lower, int dir, id_range ids, error *err);
+
+/* The same, with an upper layer in memory. Moves the caller to a mount namespace of its own. */
 int layers_open_scratch(const char *lower, id_range ids, error *err);

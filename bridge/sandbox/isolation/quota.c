@@ -24,20 +24,17 @@ static bool set_limit(int dir, uint64_t bytes)
                    &limit) == 0;
 }
 
-void quota_mark(const char *dir)
+void quota_mark(int dir)
 {
-    AUTO_FD int fd = file_open_dir(AT_FDCWD, dir, NULL);
     struct fsxattr attributes;
-    if (fd < 0 || !set_limit(fd, 0) || ioctl(fd, FS_IOC_FSGETXATTR, &attributes) < 0)
+    if (!set_limit(dir, 0) || ioctl(dir, FS_IOC_FSGETXATTR, &attributes) < 0)
         return;
-    attributes.fsx_projid = project_of(fd);
+    attributes.fsx_projid = project_of(dir);
     attributes.fsx_xflags |= FS_XFLAG_PROJINHERIT;
-    ioctl(fd, FS_IOC_FSSETXATTR, &attributes);
+    ioctl(dir, FS_IOC_FSSETXATTR, &attributes);
 }
 
-void quota_limit(const char *dir, uint64_t bytes)
+void quota_limit(int dir, uint64_t bytes)
 {
-    AUTO_FD int fd = file_open_dir(AT_FDCWD, dir, NULL);
-    if (fd >= 0)
-        set_limit(fd, bytes);
+    set_limit(dir, bytes);
 }

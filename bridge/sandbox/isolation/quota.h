@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* Makes a new, empty folder a project of its own, with no limit yet. */
-void quota_mark(const char *dir);
+/* Makes a folder a project of its own, with no limit, for all that is made in it from now on. */
+void quota_mark(int dir);
 
-void quota_limit(const char *dir, uint64_t bytes);
+void quota_limit(int dir, uint64_t bytes);

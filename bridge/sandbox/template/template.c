@@ -12,8 +12,6 @@
 #include <stdio.h>
 #include <strings.h>
 
-static const size_t MAX_MANIFEST_LEN = 4 * MIB;
-
 struct template
 {
     char *dir;
@@ -61,12 +59,6 @@ static bool read_kernel(json_t *entry, template_kernel *kernel)
 static bool read_manifest(template *t, error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/template.json", t->dir);
-    AUTO_BUFFER buffer text = {0};
-    if (!file_read(AT_FDCWD, path, MAX_MANIFEST_LEN, &text, err))
-        return false;
-    t->manifest = json_parse_object(buffer_span(&text), err);
-    if (!t->manifest)
-        return error_wrap(err, "%s", path);
     if (json_get_integer(t->manifest, "format", 0) != TEMPLATE_FORMAT)
         return error_set(err, ERR_UNSUPPORTED,
                          "%s is not in format %d; build the template again with this cellbridge",
@@ -82,12 +74,25 @@ static bool read_manifest(template *t, error *err)
     return whole || error_set(err, ERR_INTERNAL, "%s is damaged; build the template again", path);
 }
 
-template *template_open_dir(const char *dir, error *err)
+template *template_from_manifest(const char *dir, json_t *manifest, error *err)
 {
     AUTO_TEMPLATE template *t = xalloc(sizeof *t);
     t->dir = xstrdup(dir);
     t->root = xasprintf("%s/root", dir);
+    t->manifest = json_incref(manifest);
     return read_manifest(t, err) ? TAKE(t) : NULL;
+}
+
+template *template_open_dir(const char *dir, error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/template.json", dir);
+    AUTO_BUFFER buffer text = {0};
+    if (!file_read(AT_FDCWD, path, TEMPLATE_MAX_MANIFEST_LEN, &text, err))
+        return NULL;
+    AUTO_JSON json_t *manifest = json_parse_object(buffer_span(&text), err);
+    if (!manifest)
+        error_prefix(err, "%s", path);
+    return manifest ? template_from_manifest(dir, manifest, err) : NULL;
 }
 
 void template_free(template *t)
@@ -127,6 +132,19 @@ json_t *template_names(void)
         free(entries[i]);
     }
     return names;
+}
+
+json_t *template_catalog(void)
+{
+    AUTO_JSON json_t *names = template_names();
+    json_t *catalog = json_object();
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        AUTO_TEMPLATE template *t =
+            template_open(json_string_value(json_array_get(names, i)), NULL);
+        if (t)
+            json_object_set(catalog, t->dir, t->manifest);
+    }
+    return catalog;
 }
 
 static template *open_by_alias(const char *alias, error *err)

@@ -11,7 +11,11 @@
 
 #define TEMPLATE_DEFAULT "data-analysis"
 
-enum { TEMPLATE_FORMAT = 1, TEMPLATE_MAX_NAME_LEN = 63 };
+enum {
+    TEMPLATE_FORMAT = 1,
+    TEMPLATE_MAX_NAME_LEN = 63,
+    TEMPLATE_MAX_MANIFEST_LEN = 4 * 1024 * 1024
+};
 
 typedef struct template template;
 
@@ -40,6 +44,8 @@ template *template_open(const char *name, error *err);
 
 /* One version, by the folder that template_dir() gave earlier. */
 template *template_open_dir(const char *dir, error *err);
+/* The same for a process that cannot read the store. */
+template *template_from_manifest(const char *dir, json_t *manifest, error *err);
 void template_free(template *t);
 
 static inline void template_release(template **t)
@@ -58,6 +64,9 @@ bool template_is_name(const char *text);
 
 /* The names of the built templates, as a new sorted array of strings. */
 json_t *template_names(void);
+
+/* A new object of the manifests of their current versions, by folder, in that order. */
+json_t *template_catalog(void);
 
 const char *template_name(const template *t);
 const char *template_version(const template *t);

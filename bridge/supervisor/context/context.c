@@ -95,7 +95,7 @@ static void remove_checkpoints(const context *ctx, json_t *folder)
 {
     AUTO_JSON json_t *argv = json_pack("[ss o]", "/bin/rm", "-rf", folder);
     if (ctx->spec->checkpoints)
-        guest_run(ctx->commons->guest, TAKE(argv));
+        guest_run(TAKE(argv));
 }
 
 void context_leave_checkpoint(context *ctx)

@@ -4,7 +4,6 @@
 #include "supervisor/context/attachment.h"
 #include "supervisor/context/context_file.h"
 #include "supervisor/context/roster.h"
-#include "supervisor/context/save_turns.h"
 #include "supervisor/kernel/kernel_client.h"
 #include "supervisor/log/failure.h"
 #include "supervisor/log/recorder.h"
@@ -15,8 +14,8 @@ typedef struct {
     resource_watch *watch;
     history *history;
     context_file *file;
-    session *session;       /* for the headers of our own messages */
-    save_turns *save_turns; /* NULL if there are no background saves */
+    session *session; /* for the headers of our own messages */
+    bool saves_in_background;
     bool has_save_turn;
     int64_t next_save_ms; /* background saves share one budget */
     int holds;            /* while above 0, no cell starts */
@@ -133,7 +132,7 @@ static inline countdown_clock *context_clock(const context *ctx)
 
 static inline uint64_t context_oom_kills(const context *ctx)
 {
-    return enclosure_oom_kills(guest_enclosure(ctx->commons->guest));
+    return shim_link_oom_kills(guest_shim(ctx->commons->guest));
 }
 
 static inline void context_changed(const context *ctx)

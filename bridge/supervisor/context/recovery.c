@@ -260,7 +260,6 @@ static void on_kernel_ready(void *owner)
     countdown_start(&ctx->start_deadline, context_clock(ctx), RESTORE_DEADLINE_S * 1000,
                     on_start_overdue, ctx);
     AUTO_FREE char *path = context_checkpoint_path(ctx);
-    resource_watch_note_restore(ctx->commons->watch, path);
     AUTO_JSON json_t *content = json_pack("{sssb}", "path", path, "wary", ctx->failed_restores > 0);
     kernel_client_request(ctx->kernel, CHANNEL_SHELL, "restore_request", content, NULL);
 }

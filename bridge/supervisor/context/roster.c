@@ -90,15 +90,18 @@ static context *create(roster *r, const char *language, const char *cwd, bool is
     return ctx;
 }
 
-roster *roster_new(guest *g, save_turns *turns, error *err)
+roster *roster_new(guest *g, bool saves_in_background, error *err)
 {
     uv_loop_t *loop = guest_loop(g);
     context_file *file = context_file_open(loop, guest_dir_fd(g), err);
     if (!file)
         return NULL;
     roster *r = xalloc(sizeof *r);
-    r->commons = (context_commons){
-        .guest = g, .file = file, .save_turns = turns, .on_change = on_change, .owner = r};
+    r->commons = (context_commons){.guest = g,
+                                   .file = file,
+                                   .saves_in_background = saves_in_background,
+                                   .on_change = on_change,
+                                   .owner = r};
     TAILQ_INIT(&r->contexts);
     uv_idle_init(loop, &r->after_change);
     r->after_change.data = r;
@@ -241,15 +244,13 @@ void roster_release(roster *r)
     advance_all(r);
 }
 
-bool roster_set_paused(roster *r, bool paused, error *err)
+void roster_set_paused(roster *r, bool paused)
 {
-    if (!guest_set_paused(r->commons.guest, paused, err))
-        return false;
+    countdown_clock_pause(guest_clock(r->commons.guest), paused);
     if (!paused)
         resource_watch_wake(r->commons.watch);
     advance_all(r);
     on_change(r);
-    return true;
 }
 
 bool roster_has_running_cells(const roster *r)

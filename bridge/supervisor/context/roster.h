@@ -2,7 +2,6 @@
 #pragma once
 
 #include "supervisor/context/context.h"
-#include "supervisor/context/save_turns.h"
 #include "supervisor/guest/resource_watch.h"
 #include "supervisor/log/history.h"
 
@@ -10,9 +9,8 @@ typedef struct roster roster;
 
 enum { ROSTER_MAX_CONTEXTS = 256 };
 
-/* Reads the stored contexts, and does nothing else until roster_start.
- * With no turns, there are no background saves. */
-roster *roster_new(guest *g, save_turns *turns, error *err);
+/* Reads the stored contexts, and does nothing else until roster_start. */
+roster *roster_new(guest *g, bool saves_in_background, error *err);
 
 /* Starts Python's default kernel, so that the first cell finds it ready. */
 void roster_start(roster *r);
@@ -43,7 +41,7 @@ void roster_wait(roster *r, int64_t wait_ms, roster_wait_fn *is_done, void *data
 void roster_hold(roster *r, bool verifies);
 void roster_release(roster *r);
 
-MUST_CHECK bool roster_set_paused(roster *r, bool paused, error *err);
+void roster_set_paused(roster *r, bool paused);
 
 bool roster_has_running_cells(const roster *r);
 bool roster_has_open_cells(const roster *r);

@@ -83,12 +83,12 @@ static void on_quiet(void *owner)
 static void schedule(context *ctx, bool is_urgent)
 {
     context_commons *commons = ctx->commons;
-    if (!commons->save_turns || !saver_is_due(ctx) || is_saving(ctx))
+    if (!commons->saves_in_background || !saver_is_due(ctx) || is_saving(ctx))
         return;
     int64_t rest_ms = commons->next_save_ms - now_ms(ctx);
     if (is_urgent && rest_ms <= 0 && !commons->has_save_turn) {
         commons->has_save_turn = true;
-        rest_ms = save_turns_take(commons->save_turns, clock_monotonic_ms());
+        rest_ms = (int64_t)shim_link_number(guest_shim(commons->guest), SHIM_TAKE_SAVE_TURN);
         commons->next_save_ms = now_ms(ctx) + rest_ms;
     }
     if (is_urgent && rest_ms <= 0) {

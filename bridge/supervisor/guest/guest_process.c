@@ -149,7 +149,7 @@ static bool ask(guest_process *p, int connection, error *err)
 
 static bool ask_init(guest_process *p, error *err)
 {
-    bool asked = ask(p, guest_connect_init(p->guest, err), err);
+    bool asked = ask(p, guest_connect_init(err), err);
     drop_request(p);
     return asked;
 }
@@ -165,8 +165,7 @@ guest_process *guest_process_start(guest *g, json_t *request, fd_list *fds, bool
                          .fds = *fds,
                          .pidfd = -1};
     fds->count = 0;
-    if ((from_zygote && ask(p, enclosure_call_zygote(guest_enclosure(g), err), err)) ||
-        ask_init(p, err))
+    if ((from_zygote && ask(p, shim_link_fork_kernel(guest_shim(g)), err)) || ask_init(p, err))
         return p;
     destroy(p);
     return NULL;
@@ -186,5 +185,5 @@ void guest_process_free(guest_process *p)
 void guest_process_signal_group(const guest_process *p, int signal_number)
 {
     if (p->pid)
-        guest_signal_group(p->guest, p->pid, signal_number);
+        guest_signal_group(p->pid, signal_number);
 }

@@ -3,18 +3,14 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/disk_usage.h"
-#include "base/file.h"
 #include "base/log.h"
-#include "base/process.h"
 #include "base/shrinkage.h"
 #include "sandbox/disk_bar.h"
 
-#include <signal.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 
 enum {
-    TICK_MS = ENCLOSURE_POLICE_MS,
+    TICK_MS = 250,
     SHORTEST_TICK_MS = 10,
     IDLE_TICK_MS = 30 * 1000, /* a thousand idle sandboxes then take under a hundredth of a core */
     NOTABLE_FALL_BYTES = 64 * 1024 * 1024,
@@ -37,12 +33,9 @@ enum {
 typedef struct {
     uv_work_t work;
     bool is_running;
-    int dir_fd;
-    enclosure_probe probe;
-    uint64_t total_bytes;
-    uint64_t checkpoint_bytes;
-    uint64_t unlinked_bytes;
-    uint64_t upload_bytes; /* among those */
+    int pipe; /* on which the result arrives */
+    bool is_whole;
+    disk_measurement found;
     int64_t took_ms;
 } measurement;
 
@@ -69,7 +62,7 @@ struct resource_watch {
     bool has_measured;
     buffer askers; /* disk_asker: they wait for the first measurement */
     uint64_t disk_bytes;
-    uint64_t restored_bytes;   /* of the checkpoints that kernels have loaded */
+    uint64_t peak_checkpoint_bytes;
     uint64_t kill_above_bytes; /* 0 if the next measurement is only to start from */
     uint64_t headroom_bytes;   /* less what the host's disk has lost since the last measurement */
     uint64_t host_free_bytes;
@@ -103,13 +96,8 @@ static void measure(uv_work_t *work)
 {
     measurement *m = &((resource_watch *)work->data)->measurement;
     int64_t began_ms = clock_monotonic_ms();
-    /* In this order, a checkpoint that grows meanwhile is charged for at most that growth. */
-    m->checkpoint_bytes = disk_usage_of(m->dir_fd, "files" GUEST_CHECKPOINTS);
-    m->total_bytes = disk_usage_of(m->dir_fd, "files");
-    m->unlinked_bytes = enclosure_unlinked_bytes(m->probe, &m->upload_bytes);
-    m->total_bytes += m->unlinked_bytes;
-    uint64_t after = disk_usage_of(m->dir_fd, "files" GUEST_CHECKPOINTS);
-    m->checkpoint_bytes = after > m->checkpoint_bytes ? after : m->checkpoint_bytes;
+    AUTO_FD int pipe = TAKE_FD(m->pipe);
+    m->is_whole = TEMP_FAILURE_RETRY(read(pipe, &m->found, sizeof m->found)) == sizeof m->found;
     m->took_ms = clock_monotonic_ms() - began_ms;
 }
 
@@ -118,7 +106,7 @@ static void kill_all(resource_watch *w, watch_verdict verdict, const char *limit
     log_warning("limit_exceeded", "limit", limit);
     w->verdict = verdict;
     w->verdict_until_ms = now_ms(w) + BLAME_MS;
-    enclosure_kill_processes(guest_enclosure(w->guest));
+    shim_link_tell(guest_shim(w->guest), SHIM_KILL_PROCESSES);
 }
 
 static void set_standing(resource_watch *w, disk_standing standing)
@@ -137,7 +125,7 @@ static void stop_writers(resource_watch *w)
 {
     /* What still writes has dodged a kill, or is an upload. Neither outlives init. */
     if (w->standing == STANDING_BARRED)
-        process_signal(enclosure_pidfd(guest_enclosure(w->guest)), SIGKILL);
+        shim_link_tell(guest_shim(w->guest), SHIM_KILL_INIT);
     else if (w->standing == STANDING_LAST_CHANCE)
         set_standing(w, STANDING_BARRED);
     kill_all(w, w->host_is_short ? VERDICT_HOST_DISK : VERDICT_DISK_LIMIT, "disk");
@@ -180,9 +168,10 @@ static uint64_t uncharged_bytes(const resource_watch *w)
 {
     const sandbox_limits *limits = guest_limits(w->guest);
     const measurement *m = &w->measurement;
-    uint64_t mapped_bytes = MIN(less(m->unlinked_bytes, m->upload_bytes), w->restored_bytes);
-    return MIN(m->checkpoint_bytes + mapped_bytes, 3 * (limits->memory_mb * MIB)) +
-           MIN(m->upload_bytes, limits->disk_mb * MIB + TOLERATED_GROWTH_BYTES);
+    uint64_t mapped_bytes =
+        MIN(less(m->found.unlinked_bytes, m->found.upload_bytes), w->peak_checkpoint_bytes);
+    return MIN(m->found.checkpoint_bytes + mapped_bytes, 3 * (limits->memory_mb * MIB)) +
+           MIN(m->found.upload_bytes, limits->disk_mb * MIB + TOLERATED_GROWTH_BYTES);
 }
 
 static void on_measured(uv_work_t *work, int status)
@@ -191,9 +180,12 @@ static void on_measured(uv_work_t *work, int status)
     resource_watch *w = work->data;
     measurement *m = &w->measurement;
     m->is_running = false;
-    w->disk_bytes = m->total_bytes;
+    w->disk_bytes = m->found.total_bytes;
+    w->peak_checkpoint_bytes = MAX(w->peak_checkpoint_bytes, m->found.checkpoint_bytes);
     w->next_measure_ms = now_ms(w) + MIN_MEASURE_INTERVAL_MS + m->took_ms * MEASURE_REST_FACTOR;
-    enforce_disk_limit(w, less(m->total_bytes, uncharged_bytes(w)));
+    w->disk_may_have_changed = w->disk_may_have_changed || !m->is_whole;
+    if (m->is_whole)
+        enforce_disk_limit(w, less(m->found.total_bytes, uncharged_bytes(w)));
     w->has_measured = true;
     const disk_asker *askers = (const disk_asker *)w->askers.data;
     for (size_t i = 0; i < w->askers.len / sizeof *askers; i++)
@@ -206,6 +198,7 @@ static void begin_measuring(resource_watch *w)
     if (TAKE_VALUE(w->measurement.is_running, true))
         return;
     w->disk_may_have_changed = false;
+    w->measurement.pipe = shim_link_descriptor(guest_shim(w->guest), SHIM_MEASURE_DISK);
     uv_queue_work(guest_loop(w->guest), &w->measurement.work, measure, on_measured);
 }
 
@@ -238,7 +231,7 @@ static void watch_disk(resource_watch *w)
  * is gone. */
 static void watch_own_memory(resource_watch *w)
 {
-    if (alloc_bytes_in_use() > MAX_OWN_BYTES)
+    if (alloc_bytes_in_use() > MIN(MAX_OWN_BYTES, guest_limits(w->guest)->memory_mb * MIB / 4 * 3))
         kill_all(w, VERDICT_FLOOD, "supervisor_memory");
 }
 
@@ -257,11 +250,11 @@ static int64_t tick_delay_ms(const resource_watch *w)
 
 static void police_memory(resource_watch *w)
 {
-    enclosure *e = guest_enclosure(w->guest);
-    if (!enclosure_needs_policing(e) || now_ms(w) < w->next_police_ms)
+    const shim_link *shim = guest_shim(w->guest);
+    if (!shim->polices_memory || now_ms(w) < w->next_police_ms)
         return;
-    w->next_police_ms = now_ms(w) + ENCLOSURE_POLICE_MS;
-    enclosure_police_memory(e);
+    w->next_police_ms = now_ms(w) + TICK_MS;
+    shim_link_tell(shim, SHIM_POLICE_MEMORY);
 }
 
 /* Until the host has lost something, an idle sandbox cannot have taken it. */
@@ -269,14 +262,14 @@ static bool host_has_lost_much(resource_watch *w)
 {
     if (shrinkage_note(&w->host_peak_free_bytes, w->host_free_bytes, NOTABLE_FALL_BYTES))
         return true;
-    return enclosure_needs_policing(guest_enclosure(w->guest)) &&
+    return guest_shim(w->guest)->polices_memory &&
            shrinkage_note(&w->host_peak_free_memory_bytes, uv_get_free_memory(),
                           NOTABLE_FALL_BYTES);
 }
 
 static void look(resource_watch *w)
 {
-    uint64_t cpu_ns = enclosure_cpu_ns(guest_enclosure(w->guest));
+    uint64_t cpu_ns = shim_link_number(guest_shim(w->guest), SHIM_CPU_NS);
     bool has_run = TAKE_VALUE(w->cpu_ns, cpu_ns) != cpu_ns;
     if (has_run || w->running_cells > 0)
         w->idle_from_ms = now_ms(w) + IDLE_AFTER_MS;
@@ -307,12 +300,11 @@ static void on_tick(void *owner)
 resource_watch *resource_watch_new(guest *g, bool has_files)
 {
     resource_watch *w = xalloc(sizeof *w);
-    *w = (resource_watch){.guest = g, .measurement = {.work.data = w, .dir_fd = guest_dir_fd(g)}};
+    *w = (resource_watch){.guest = g, .measurement = {.work.data = w}};
     if (!disk_bar_check(guest_dir_fd(g), NULL))
         w->standing = STANDING_BARRED;
     else if (!has_files)
         w->kill_above_bytes = w->headroom_bytes = disk_limit_bytes(w);
-    w->measurement.probe = enclosure_get_probe(guest_enclosure(g));
     w->next_measure_ms = now_ms(w) + MIN_MEASURE_INTERVAL_MS;
     note_host_disk(w);
     resource_watch_wake(w);
@@ -333,16 +325,6 @@ void resource_watch_check(resource_watch *w)
     note_host_disk(w);
     look(w);
     schedule_tick(w);
-}
-
-void resource_watch_note_restore(resource_watch *w, const char *checkpoint_path)
-{
-    AUTO_FREE char *path = xasprintf("files%s", checkpoint_path);
-    AUTO_FD int file = file_open_resolving(guest_dir_fd(w->guest), path, O_PATH,
-                                           RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
-    struct stat status;
-    if (file >= 0 && fstat(file, &status) == 0)
-        w->restored_bytes += (uint64_t)status.st_blocks * S_BLKSIZE;
 }
 
 void resource_watch_begin_cell(resource_watch *w)

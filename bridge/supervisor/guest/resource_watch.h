@@ -17,9 +17,6 @@ void resource_watch_wake(resource_watch *w);
 /* Looks once, and goes on looking only if the sandbox has run. */
 void resource_watch_check(resource_watch *w);
 
-/* A kernel is about to load that file, and may keep it open long after it has been replaced. */
-void resource_watch_note_restore(resource_watch *w, const char *checkpoint_path);
-
 /* Between the two the sandbox is never idle. Calls nest. */
 void resource_watch_begin_cell(resource_watch *w);
 void resource_watch_end_cell(resource_watch *w);

@@ -175,9 +175,9 @@ void kernel_client_kill(kernel_client *k)
 
 static bool spawn(kernel_client *k, const kernel_client_options *options, error *err)
 {
-    AUTO_FD_LIST fd_list fds = {{open("/dev/null", O_RDONLY | O_CLOEXEC), -1, -1}, 3};
+    AUTO_FD_LIST fd_list fds = {{fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), -1, -1}, 3};
     if (fds.fds[0] < 0)
-        return error_errno(err, errno, "open /dev/null");
+        return error_errno(err, errno, "give the kernel an empty input");
     k->pipes = pipes_new(&fds.fds[1], on_text, k, err);
     if (!k->pipes)
         return false;

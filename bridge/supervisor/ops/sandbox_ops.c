@@ -33,11 +33,8 @@ SUPERVISOR_OP(OP_STOP, stop);
 
 static void resume(call *c)
 {
-    error err;
-    if (roster_set_paused(call_roster(c), false, &err))
-        call_reply(c, NULL);
-    else
-        call_fail(c, &err);
+    roster_set_paused(call_roster(c), false);
+    call_reply(c, NULL);
 }
 SUPERVISOR_OP(OP_RESUME, resume);
 
@@ -64,13 +61,9 @@ SUPERVISOR_OP(OP_ACTIVITY, activity);
 static void reply_with_usage(void *data, uint64_t disk_bytes)
 {
     call *c = data;
-    enclosure_usage used = {0};
-    enclosure_read_usage(guest_enclosure(call_guest(c)), &used);
     size_t running_cells = resource_watch_running_cells(roster_resource_watch(call_roster(c)));
-    call_reply(c, json_pack("{sI sI sI sI sI}", "cpu_ns", (json_int_t)used.cpu_ns, "memory_bytes",
-                            (json_int_t)used.memory_bytes, "cache_bytes",
-                            (json_int_t)used.cache_bytes, "disk_bytes", (json_int_t)disk_bytes,
-                            "running_cells", (json_int_t)running_cells));
+    call_reply(c, json_pack("{sI sI}", "disk_bytes", (json_int_t)disk_bytes, "running_cells",
+                            (json_int_t)running_cells));
 }
 
 static void usage(call *c)
@@ -87,14 +80,3 @@ static void check_limits(call *c)
     call_reply(c, NULL);
 }
 SUPERVISOR_OP(OP_CHECK_LIMITS, check_limits);
-
-static void network(call *c)
-{
-    error err;
-    if (enclosure_set_network(guest_enclosure(call_guest(c)),
-                              json_object_get(call_request(c), "network"), &err))
-        call_reply(c, NULL);
-    else
-        call_fail(c, &err);
-}
-SUPERVISOR_OP(OP_NETWORK, network);

@@ -55,6 +55,13 @@ static void checkpoint(call *c)
 }
 SUPERVISOR_OP(OP_CHECKPOINT, checkpoint);
 
+static bool pause_if(call *c, bool is_ready, const error *err)
+{
+    if (is_ready)
+        roster_set_paused(call_roster(c), true);
+    return conclude(c, is_ready ? roster_report(call_roster(c)) : NULL, err);
+}
+
 static bool finish_pause(void *data, bool is_overdue)
 {
     call *c = data;
@@ -64,8 +71,7 @@ static bool finish_pause(void *data, bool is_overdue)
     error err;
     if (!roster_sync(r, &err))
         log_warning("contexts_not_written", "cause", err.message);
-    bool is_paused = is_still_wanted(c, &err) && roster_set_paused(r, true, &err);
-    return conclude(c, is_paused ? roster_report(r) : NULL, &err);
+    return pause_if(c, is_still_wanted(c, &err), &err);
 }
 
 static bool finish_pause_for_copying(void *data, bool is_overdue)
@@ -77,9 +83,7 @@ static bool finish_pause_for_copying(void *data, bool is_overdue)
         return false;
     error err;
     roster_store_for_copying(r);
-    bool is_paused =
-        saves_are_good(c, &err) && is_still_wanted(c, &err) && roster_set_paused(r, true, &err);
-    return conclude(c, is_paused ? roster_report(r) : NULL, &err);
+    return pause_if(c, saves_are_good(c, &err) && is_still_wanted(c, &err), &err);
 }
 
 static void pause_sandbox(call *c)
@@ -87,13 +91,12 @@ static void pause_sandbox(call *c)
     roster *r = call_roster(c);
     bool is_for_copying = json_is_true(json_object_get(call_request(c), "for_copying"));
     roster_hold(r, is_for_copying);
-    error err;
     if (!is_for_copying)
         roster_wait(r, PAUSE_WAIT_MS, finish_pause, c);
-    else if (!roster_has_saves_due(r) || roster_set_paused(r, false, &err))
-        roster_wait(r, 0, finish_pause_for_copying, c);
+    else if (guest_is_paused(call_guest(c)) && roster_has_saves_due(r))
+        conclude(c, json_pack("{sb}", "needs_thaw", true), NULL);
     else
-        conclude(c, NULL, &err);
+        roster_wait(r, 0, finish_pause_for_copying, c);
 }
 SUPERVISOR_OP(OP_PAUSE, pause_sandbox);
 

@@ -1,4 +1,4 @@
-#include "supervisor/context/save_turns.h"
+#include "monitor/save_turns.h"
 
 #include <stdatomic.h>
 #include <stddef.h>

@@ -1,9 +1,9 @@
-#include "sandbox/layer_copy.h"
+#include "monitor/layer_copy.h"
 
 #include "base/alloc.h"
 #include "base/dir.h"
+#include "base/disk_usage.h"
 #include "base/file.h"
-#include "sandbox/disk.h"
 
 #include <endian.h>
 #include <linux/capability.h>

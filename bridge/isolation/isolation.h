@@ -1,0 +1,93 @@
+/* The boundary around a sandbox: all that the server knows of how one is isolated.
+ *
+ * It has operations and byte streams. No descriptor, shared memory, pid or /proc crosses it, so a
+ * microVM could stand behind it. Inside are the supervisor, init and the kernels, and whatever
+ * comes from them is hostile.
+ *
+ * A sandbox or snapshot goes by its folder in the state folder. isolation_start and
+ * isolation_connect never wait for a sandbox; the other operations block, and any thread may call
+ * them. */
+#pragma once
+
+#include "base/json.h"
+#include "sandbox/template/template.h"
+
+typedef struct isolation isolation;
+
+/* Starts the monitor, and then takes all privilege from the calling process, which must have one
+ * thread. From then on it can use the state folder, and the descriptors that it has open. */
+isolation *isolation_open(const char *state_dir, bool with_zygotes, error *err);
+
+/* Becomes readable if the monitor has died, after which nothing can be started or removed. */
+int isolation_lifeline(const isolation *iso);
+
+/* For a process about to exit. Waits until every process that any server has started for this
+ * state folder has ended; false if that takes over timeout_ms. */
+bool isolation_close(isolation *iso, int timeout_ms);
+
+/* The templates that it can start, as template.h has them. These three take microseconds. */
+json_t *isolation_template_catalog(const isolation *iso, error *err);
+/* The folder of the current version, as a new string. */
+char *isolation_find_template(const isolation *iso, const char *name, error *err);
+template *isolation_open_template(const isolation *iso, const char *dir, error *err);
+
+/* Gets ready to start sandboxes of that version quickly, or lets go of what that took. */
+MUST_CHECK bool isolation_warm(isolation *iso, const template *t, error *err);
+void isolation_cool(isolation *iso, const template *t);
+
+typedef struct {
+    const char *dir;
+    uint32_t uid_slot; /* see identity.h */
+} isolation_place;
+
+typedef struct {
+    isolation_place place;
+    const template *template;
+    sandbox_limits limits;
+    json_t *env;
+    json_t *network; /* see network_policy.h */
+} isolation_spec;
+
+/* Returns a stream to the new supervisor, on which to make its `start` call. Every guard is in
+ * force before any code runs; if one cannot be, that call fails. ERR_BUSY: too many starts wait. */
+int isolation_start(isolation *iso, const isolation_spec *spec, error *err);
+
+typedef enum { SANDBOX_SUPERVISOR, SANDBOX_INIT } sandbox_service;
+
+/* A new stream, which does not block. ERR_UNAVAILABLE if the sandbox is not running. */
+int isolation_connect(const isolation *iso, const char *dir, sandbox_service service, error *err);
+
+/* Whether it has processes that these operations reach. */
+bool isolation_holds(const isolation *iso, const char *dir);
+
+/* Stops or restarts init and all that runs beneath it. The supervisor goes on answering. */
+MUST_CHECK bool isolation_freeze(const isolation *iso, const char *dir, bool frozen, error *err);
+
+/* In force on return, for open connections too. */
+MUST_CHECK bool isolation_set_network(const isolation *iso, const char *dir, json_t *network,
+                                      error *err);
+
+typedef struct {
+    int64_t cpu_ns;
+    int64_t memory_bytes; /* cache included */
+    int64_t cache_bytes;
+} isolation_usage;
+
+MUST_CHECK bool isolation_measure(const isolation *iso, const char *dir, isolation_usage *usage,
+                                  error *err);
+/* Also of one that is not running, and of a snapshot. 0 if it is gone. */
+int64_t isolation_measure_disk(const isolation *iso, const char *dir);
+
+/* Saves a frozen or stopped sandbox as a snapshot, restores a snapshot as a new sandbox, or does
+ * both at once. Nothing is synced, and a failure may leave a part to be destroyed. */
+MUST_CHECK bool isolation_copy(const isolation *iso, isolation_place from, isolation_place to,
+                               const template *t, error *err);
+
+/* Leaves the files alone. It must have no processes. */
+MUST_CHECK bool isolation_forget_variables(const isolation *iso, const char *dir, error *err);
+
+/* Returns once no process is left, in whatever condition it was. The files stay. */
+void isolation_stop(const isolation *iso, const char *dir);
+
+/* Removes all that is stored of a stopped sandbox, or of a snapshot. */
+MUST_CHECK bool isolation_destroy(const isolation *iso, const char *dir, error *err);

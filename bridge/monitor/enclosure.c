@@ -1,0 +1,188 @@
+#include "monitor/enclosure.h"
+
+#include "base/alloc.h"
+#include "base/disk_usage.h"
+#include "base/file.h"
+#include "base/paths.h"
+#include "base/string_list.h"
+#include "init/protocol.h"
+#include "ipc/spawn.h"
+#include "ipc/unix_socket.h"
+#include "sandbox/isolation/census.h"
+#include "sandbox/isolation/identity.h"
+#include "sandbox/isolation/layers.h"
+#include "supervisor/protocol.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+
+/* Sandboxes take turns through the processors, so that small ones spread over the host. */
+static cpu_set_t choose_cpus(const platform *p, size_t wanted)
+{
+    size_t available = (size_t)CPU_COUNT(&p->cpus);
+    size_t first = p->start_count * wanted % available;
+    cpu_set_t chosen;
+    CPU_ZERO(&chosen);
+    for (size_t cpu = 0, rank = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (CPU_ISSET(cpu, &p->cpus) && (rank++ + available - first) % available < wanted)
+            CPU_SET(cpu, &chosen);
+    }
+    return chosen;
+}
+
+static bool open_jail(const enclosure *e, const start_request *request, jail *j, error *err)
+{
+    const platform *p = e->platform;
+    bool is_root = p->config->is_root;
+    AUTO_FD int listener = unix_socket_listen(e->dir, INIT_SOCKET_NAME, err);
+    AUTO_JSON json_t *variables = json_copy((json_t *)template_env(p->template));
+    json_object_update(variables, request->env);
+    AUTO_STRING_LIST char **env = string_list_from_env(variables);
+    id_range slot = {0, request->folder.uid_slot * IDENTITY_SLOT_SIZE, IDENTITY_HELPER_ID};
+    jail_spec init = {
+        .ids = is_root ? slot : (id_range){SPAWN_USER_ID, 0, 1},
+        .view.memory_mb = request->limits.memory_mb,
+        /* Files in memory cannot be killed, so they get only half of it. */
+        .view.shared_memory_mb = request->limits.memory_mb / 2,
+        .allowance = e->ticket.allowance,
+        .user = is_root ? 0 : SPAWN_USER_ID,
+        .capabilities = is_root ? jail_root_capabilities : 0,
+        .argv = (char *[]){PATHS_RUNTIME_MOUNT "/bin/init", NULL},
+        .env = env,
+        .fds = {{-1, -1, -1, listener}, INIT_LISTENER_FD + 1},
+    };
+    if (listener < 0 || !platform_describe_jail(p, &init, err))
+        return false;
+    AUTO_FD int runtime = init.view.runtime;
+    return jail_open(j, &init, err);
+}
+
+/* No code of the sandbox has run yet, so these are the namespaces and the /proc that we made. */
+static bool open_of_init(pid_t init, const char *name, int *fd, error *err)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/%s", init, name);
+    *fd = open(path, O_RDONLY | O_CLOEXEC);
+    return *fd >= 0 || error_errno(err, errno, "open init's %s", name);
+}
+
+/* The zygote's fork takes longest, so it is asked for as soon as there is a pid namespace. */
+static bool start_init(enclosure *e, const start_request *request, error *err)
+{
+    const platform *p = e->platform;
+    AUTO_JAIL jail j = {.line = -1};
+    if (!open_jail(e, request, &j, err) ||
+        !open_of_init(j.inmate, "ns/pid", &e->pid_namespace, err))
+        return false;
+    e->early_fork = zygote_call_fork(p->kernel_zygote, e->pid_namespace, NULL);
+    if (!cgroup_create(e->cgroup, &request->limits, &e->ticket.cgroups, err))
+        return false;
+    AUTO_FD int root = layers_open_overlay(template_root(p->template), e->dir,
+                                           platform_host_ids(p, request->folder.uid_slot), err);
+    if (root < 0 || !jail_run(&j, root, &e->ticket.cgroups, err))
+        return false;
+    e->init_pid = j.inmate;
+    e->init_pidfd = process_open(e->init_pid);
+    return true;
+}
+
+static bool open_namespaces(enclosure *e, error *err)
+{
+    static const char *const names[ZYGOTE_NS_COUNT] = {
+        [ZYGOTE_NS_MOUNT] = "ns/mnt", [ZYGOTE_NS_NET] = "ns/net",   [ZYGOTE_NS_IPC] = "ns/ipc",
+        [ZYGOTE_NS_UTS] = "ns/uts",   [ZYGOTE_NS_USER] = "ns/user",
+    };
+    for (size_t i = 0; i < ZYGOTE_NS_COUNT; i++) {
+        if (!open_of_init(e->init_pid, names[i], &e->ticket.namespaces[i], err))
+            return false;
+    }
+    return open_of_init(e->init_pid, "root/proc", &e->proc_dir, err);
+}
+
+static bool open_oom_events(enclosure *e, error *err)
+{
+    e->oom_events = cgroup_does(e->cgroup, CGROUP_MEMORY) ? cgroup_open_oom_events(e->cgroup)
+                                                          : memfd_create("oom", MFD_CLOEXEC);
+    return e->oom_events >= 0 || error_errno(err, errno, "count out-of-memory kills");
+}
+
+bool enclosure_start(enclosure *e, const platform *p, const start_request *request, int dir,
+                     error *err)
+{
+    const sandbox_limits *limits = &request->limits;
+    *e = (enclosure){
+        .platform = p,
+        .dir = dir,
+        .proc_dir = -1,
+        .early_fork = -1,
+        .ticket = zygote_ticket_for(
+            (allowance){choose_cpus(p, limits->cpu_count), limits->max_processes}),
+        .memory_limit_bytes = (uint64_t)limits->memory_mb * MIB,
+        .cgroup = cgroup_new(&p->cgroups, request->folder.id),
+    };
+    return start_init(e, request, err) && open_namespaces(e, err) && open_oom_events(e, err);
+}
+
+void enclosure_end(enclosure *e)
+{
+    fd_close(&e->early_fork);
+    if (e->init_pid > 0) {
+        kill(e->init_pid, SIGKILL);
+        /* Under v1 a frozen process does not die. */
+        if (cgroup_does(e->cgroup, CGROUP_FREEZER))
+            cgroup_freeze(e->cgroup, false, NULL);
+        TEMP_FAILURE_RETRY(waitpid(e->init_pid, NULL, 0));
+    }
+    zygote_ticket_release(&e->ticket);
+    fd_close(&e->proc_dir);
+}
+
+int enclosure_fork_kernel(enclosure *e)
+{
+    AUTO_FD int call = e->early_fork >= 0
+                           ? TAKE_FD(e->early_fork)
+                           : zygote_call_fork(e->platform->kernel_zygote, e->pid_namespace, NULL);
+    return call >= 0 && zygote_call_admit(call, &e->ticket, NULL) ? TAKE_FD(call) : -1;
+}
+
+bool enclosure_freeze(enclosure *e, bool frozen, error *err)
+{
+    return cgroup_does(e->cgroup, CGROUP_FREEZER) ? cgroup_freeze(e->cgroup, frozen, err)
+                                                  : census_freeze(e->proc_dir, frozen, err);
+}
+
+void enclosure_kill_processes(enclosure *e)
+{
+    if (!census_kill_all(e->proc_dir))
+        process_signal(e->init_pidfd, SIGKILL);
+}
+
+uint64_t enclosure_cpu_ns(const enclosure *e)
+{
+    return cgroup_does(e->cgroup, CGROUP_CPU_TIME) ? cgroup_cpu_ns(e->cgroup)
+                                                   : census_cpu_ns(e->proc_dir);
+}
+
+disk_measurement enclosure_measure_disk(const enclosure *e)
+{
+    /* In this order, a checkpoint that grows meanwhile is charged for at most that growth. */
+    disk_measurement m = {.checkpoint_bytes = disk_usage_of(e->dir, "files" GUEST_CHECKPOINTS)};
+    m.total_bytes = disk_usage_of(e->dir, "files");
+    m.unlinked_bytes = census_unlinked_bytes(e->proc_dir, &m.upload_bytes);
+    m.total_bytes += m.unlinked_bytes;
+    uint64_t after = disk_usage_of(e->dir, "files" GUEST_CHECKPOINTS);
+    m.checkpoint_bytes = MAX(m.checkpoint_bytes, after);
+    return m;
+}
+
+void enclosure_police_memory(enclosure *e, uint64_t helper_bytes)
+{
+    uint64_t left_bytes = e->memory_limit_bytes - MIN(helper_bytes, e->memory_limit_bytes);
+    if (!census_enforce_memory(e->proc_dir, left_bytes))
+        return;
+    lseek(e->oom_events, 0, SEEK_SET);
+    dprintf(e->oom_events, OOM_KILLS_KEY "%" PRIu64 "\n", ++e->policed_kills);
+}

@@ -1,0 +1,67 @@
+/* cellbridge-monitor: the one program that keeps the bridge's privilege, as OpenSSH's monitor does.
+ * It ends with the server. The keepers that it forks, and their shims, go on. */
+#include "base/file.h"
+#include "base/log.h"
+#include "ipc/unix_socket.h"
+#include "monitor/calls.h"
+#include "protocol/monitor.h"
+
+#include <signal.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+enum { CALLS_FD = 3, MAX_LOG_BYTES = 16 * 1024 * 1024 };
+
+/* Keepers inherit the lock with the log, so it is held until the last of them has ended. */
+static int open_log(const char *state_dir, error *err)
+{
+    AUTO_FD int state = file_open_dir(AT_FDCWD, state_dir, err);
+    if (state < 0 || !file_make_dirs(state, SHIMS_FOLDER, 0700, err))
+        return -1;
+    AUTO_FD int log =
+        openat(state, MONITOR_LOG, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (log >= 0 && flock(log, LOCK_SH) == 0 &&
+        (lseek(log, 0, SEEK_END) <= MAX_LOG_BYTES || ftruncate(log, 0) == 0))
+        return TAKE_FD(log);
+    error_errno(err, errno, "open %s/" MONITOR_LOG, state_dir);
+    return -1;
+}
+
+static void serve(const monitor_config *config)
+{
+    for (char byte;;) {
+        AUTO_FD_LIST fd_list fds = {0};
+        if (unix_socket_receive(CALLS_FD, &byte, 1, &fds) <= 0)
+            return;
+        if (fds.count == 1)
+            calls_answer(config, fds.fds[0]);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    bool with_zygotes = argc != 4 || strcmp(argv[3], MONITOR_NO_ZYGOTE) != 0;
+    if (argc != (with_zygotes ? 3 : 4) || isatty(STDIN_FILENO)) {
+        fputs("This program is started by `cellbridge serve`.\n", stderr);
+        return 2;
+    }
+    umask(077);
+    error err = {0};
+    int log = open_log(argv[1], &err);
+    if (log < 0) {
+        log_error("monitor_failed", "cause", err.message);
+        return 1;
+    }
+    /* Nothing of the server's terminal, pipes or folder may be kept: keepers outlive it. */
+    if (!process_place_fds((int[]){-1, log, log, STDIN_FILENO}, CALLS_FD + 1) || setsid() < 0 ||
+        chdir("/") < 0 || sodium_init() < 0 || setenv("CELLBRIDGE_TEMPLATE_DIR", argv[2], 1) < 0)
+        return 1;
+    process_reset_signals();
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_IGN);
+    process_raise_file_limit();
+    serve(&(monitor_config){argv[1], argv[2], with_zygotes, .is_root = geteuid() == 0});
+    return 0;
+}

@@ -1,0 +1,91 @@
+#include "monitor/request.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/path.h"
+#include "protocol/monitor.h"
+#include "sandbox/isolation/identity.h"
+
+#include <sys/stat.h>
+
+static bool is_folder_in(const char *path, const char *group)
+{
+    if (!span_starts_with(span_of(path), group))
+        return false;
+    const char *id = path + strlen(group);
+    return strspn(id, "0123456789abcdef") == SANDBOX_ID_LEN && !id[SANDBOX_ID_LEN];
+}
+
+bool request_folder(const json_t *request, folder_name *out, error *err)
+{
+    const char *path = "";
+    int64_t slot = 0;
+    if (!json_field_string(request, "folder", &path, err) ||
+        !json_field_integer(request, "uid_slot", 0, IDENTITY_SLOT_COUNT - 1, &slot, err))
+        return false;
+    if (!is_folder_in(path, SANDBOXES_FOLDER "/") && !is_folder_in(path, SNAPSHOTS_FOLDER "/"))
+        return error_set(err, ERR_INVALID, "the folder is neither a sandbox's nor a snapshot's");
+    *out = (folder_name){path, strchr(path, '/') + 1, (uint32_t)slot};
+    return true;
+}
+
+static bool read_limit(const json_t *limits, const char *name, int64_t min, uint32_t *out,
+                       error *err)
+{
+    int64_t value = -1;
+    if (!json_field_integer(limits, name, min, INT32_MAX, &value, err))
+        return false;
+    *out = (uint32_t)value;
+    return value >= 0 || error_set(err, ERR_INVALID, "the limit %s is missing", name);
+}
+
+bool request_start(const monitor_config *config, const json_t *request, start_request *out,
+                   error *err)
+{
+    const json_t *limits = json_object_get(request, "limits");
+    *out = (start_request){.network = json_object_get(request, "network")};
+    if (!request_folder(request, &out->folder, err) ||
+        !json_field_env(request, "env", &out->env, err) ||
+        !read_limit(limits, "cpu_count", 1, &out->limits.cpu_count, err) ||
+        !read_limit(limits, "memory_mb", 2, &out->limits.memory_mb, err) ||
+        !read_limit(limits, "max_processes", 1, &out->limits.max_processes, err) ||
+        !read_limit(limits, "disk_mb", 0, &out->limits.disk_mb, err))
+        return false;
+    if (!is_folder_in(out->folder.path, SANDBOXES_FOLDER "/") || !json_is_object(out->network))
+        return error_set(err, ERR_INVALID, "a start needs a sandbox's folder and a network policy");
+    return !config->is_root || out->folder.uid_slot > 0 ||
+           error_set(err, ERR_INVALID, "uid slot 0 is not for sandboxes");
+}
+
+/* Stored sandboxes may name a version in another store. A forged one could show a sandbox any
+ * folder of the host, so it must be the bridge's own work, and out of the server's reach. */
+static bool is_trusted(const monitor_config *config, const char *dir)
+{
+    AUTO_FREE char *root = xasprintf("%s/root", dir);
+    struct stat version, tree;
+    if (lstat(dir, &version) < 0 || lstat(root, &tree) < 0 || !S_ISDIR(tree.st_mode))
+        return false;
+    return path_is_within(dir, config->template_store) ||
+           (!path_is_within(dir, config->state_dir) && version.st_uid == 0);
+}
+
+template *request_template(const monitor_config *config, const json_t *request, error *err)
+{
+    const char *named = "";
+    if (!json_field_string(request, "template_dir", &named, err))
+        return NULL;
+    AUTO_FREE char *dir = realpath(named, NULL);
+    if (!dir)
+        error_format_errno(err, errno, "open %s", named);
+    else if (config->is_root && !is_trusted(config, dir))
+        error_format(err, ERR_DENIED, "%s is not in the template store, nor built by root", named);
+    else
+        return template_open_dir(dir, err);
+    return NULL;
+}
+
+int request_open(const monitor_config *config, const char *path, error *err)
+{
+    AUTO_FD int state = file_open_dir(AT_FDCWD, config->state_dir, err);
+    return state < 0 ? -1 : file_open_dir_beneath(state, path, err);
+}

@@ -1,0 +1,38 @@
+/* Checks the fields of the server's requests (protocol/monitor.h). The server may have been taken
+ * over, and can write in the state folder, so neither its words nor that folder are trusted. */
+#pragma once
+
+#include "base/json.h"
+#include "sandbox/template/template.h"
+
+/* What the operator chose, before the server read a byte. The paths are absolute, with no links. */
+typedef struct {
+    const char *state_dir;
+    const char *template_store;
+    bool with_zygotes;
+    bool is_root;
+} monitor_config;
+
+/* Borrowed from the request. */
+typedef struct {
+    const char *path; /* beneath the state folder */
+    const char *id;
+    uint32_t uid_slot;
+} folder_name;
+
+typedef struct {
+    folder_name folder;
+    sandbox_limits limits;
+    json_t *env;
+    json_t *network;
+} start_request;
+
+MUST_CHECK bool request_folder(const json_t *request, folder_name *out, error *err);
+MUST_CHECK bool request_start(const monitor_config *config, const json_t *request,
+                              start_request *out, error *err);
+
+/* The version that `template_dir` names, if the server could not have made it. */
+template *request_template(const monitor_config *config, const json_t *request, error *err);
+
+/* Opens a folder beneath the state folder, following no link. */
+int request_open(const monitor_config *config, const char *path, error *err);

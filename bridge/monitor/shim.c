@@ -1,0 +1,210 @@
+#include "monitor/shim.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "init/protocol.h"
+#include "ipc/json_file.h"
+#include "ipc/unix_socket.h"
+#include "monitor/shim_calls.h"
+#include "monitor/storage.h"
+#include "protocol/monitor.h"
+#include "sandbox/isolation/identity.h"
+#include "sandbox/isolation/layers.h"
+#include "sandbox/isolation/quota.h"
+
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+enum { LOCK_WAIT_MS = 10 * 1000, LOCK_RETRY_MS = 2, SUPERVISOR_EXIT_MS = 5000 };
+
+/* The descriptors that only this file uses. */
+typedef struct {
+    int dir;
+    int shims_dir;
+    int listener;
+    int supervisor;
+} shim_fds;
+
+/* Reads the call first, since closing on unread bytes would lose the answer. */
+void shim_refuse(int connection, const error *failure)
+{
+    AUTO_FRAME frame call = {0};
+    if (frame_receive(connection, 64 * MIB, &call, NULL))
+        frame_send_error(connection, failure);
+}
+
+/* Two sandboxes on one upper layer would ruin it. The last shim may still be leaving. */
+static bool lock_folder(int dir, error *err)
+{
+    for (int waited_ms = 0; flock(dir, LOCK_EX | LOCK_NB) < 0; waited_ms += LOCK_RETRY_MS) {
+        if (errno != EWOULDBLOCK)
+            return error_errno(err, errno, "lock the sandbox's folder");
+        if (waited_ms >= LOCK_WAIT_MS)
+            return error_set(err, ERR_CONFLICT, "the sandbox is running already");
+        poll(NULL, 0, LOCK_RETRY_MS);
+    }
+    return true;
+}
+
+/* The supervisor watches the disk limit itself. The quota stops what is written between two looks,
+ * and leaves room for the checkpoints and the log that share the folder. */
+static uint64_t quota_bytes(const sandbox_limits *limits)
+{
+    return ((uint64_t)limits->disk_mb + 2 * (uint64_t)limits->memory_mb) * MIB + 2 * GIB;
+}
+
+/* In a mount namespace of its own, in which alone these folders can then be mounted. */
+static bool take_folder(const monitor_config *config, const start_request *request, shim_fds *fds,
+                        error *err)
+{
+    if (view_shows(config->state_dir))
+        return error_set(err, ERR_UNSUPPORTED,
+                         "the state folder lies in a system folder that sandboxes can read; choose "
+                         "another with --state-dir");
+    if (unshare(CLONE_NEWNS) < 0)
+        return error_errno(err, errno, "make a mount namespace");
+    if ((fds->dir = request_open(config, request->folder.path, err)) < 0 ||
+        (fds->shims_dir = request_open(config, SHIMS_FOLDER, err)) < 0 ||
+        !lock_folder(fds->dir, err))
+        return false;
+    quota_mark(fds->dir);
+    quota_limit(fds->dir, quota_bytes(&request->limits));
+    fds->listener = unix_socket_listen(fds->shims_dir, request->folder.id, err);
+    return fds->listener >= 0;
+}
+
+/* Its first message comes before it has read anything. */
+static bool await_supervisor(shim *s, int channel, error *err)
+{
+    fd_list got = {0};
+    if (unix_socket_receive(channel, (char *)&s->supervisor_pid, sizeof(pid_t), &got) <= 0 ||
+        got.count != 1)
+        return error_set(err, ERR_INTERNAL, SUPERVISOR_PROGRAM " did not start; see " MONITOR_LOG);
+    s->supervisor_pidfd = got.fds[0];
+    return fcntl(channel, F_SETFL, O_NONBLOCK) == 0;
+}
+
+/* Its root is the sandbox's folder, where what it writes belongs to the bridge's user. */
+static bool launch_supervisor(shim *s, uint32_t uid, int connection, int *channel, error *err)
+{
+    enclosure *e = &s->enclosure;
+    bool is_root = e->platform->config->is_root;
+    AUTO_FD int kernel = enclosure_fork_kernel(e);
+    AUTO_FD int root = layers_open_owned_by(e->dir, (id_range){0, s->uplink.uid, is_root}, err);
+    AUTO_FD int members = root < 0 ? -1 : cgroup_open_for_helper(e->cgroup, err);
+    int ends[2];
+    if (members < 0 || (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 &&
+                        !error_errno(err, errno, "make a socket pair")))
+        return false;
+    *channel = ends[0];
+    AUTO_FD int theirs = ends[1];
+    supervisor_launch launch = {uid, !cgroup_does(e->cgroup, CGROUP_MEMORY)};
+    fd_list fds = {{[LAUNCH_FD_SHIM] = theirs,
+                    [LAUNCH_FD_CONNECTION] = connection,
+                    [LAUNCH_FD_ROOT] = root,
+                    [LAUNCH_FD_NETWORK] = e->ticket.namespaces[ZYGOTE_NS_NET],
+                    [LAUNCH_FD_CGROUP] = members,
+                    [LAUNCH_FD_OOM_EVENTS] = e->oom_events,
+                    [LAUNCH_FD_KERNEL] = kernel},
+                   kernel >= 0 ? LAUNCH_FD_COUNT : LAUNCH_FD_KERNEL};
+    return unix_socket_send(e->platform->supervisor_zygote,
+                            (span){(const char *)&launch, sizeof launch}, SPAN(""), &fds) > 0 ||
+           error_set(err, ERR_INTERNAL, SUPERVISOR_PROGRAM " does not run; see " MONITOR_LOG);
+}
+
+static bool start(shim *s, const platform *p, const start_request *request, shim_fds *fds,
+                  int connection, error *err)
+{
+    bool is_root = p->config->is_root;
+    uint32_t uid = is_root ? request->folder.uid_slot * IDENTITY_SLOT_SIZE + IDENTITY_HELPER_ID : 0;
+    s->uplink = uplink_for(&s->enclosure, is_root ? IDENTITY_FIRST_ID + uid : 0);
+    return (take_folder(p->config, request, fds, err) &&
+            enclosure_start(&s->enclosure, p, request, fds->dir, err) &&
+            launch_supervisor(s, uid, connection, &fds->supervisor, err)) ||
+           error_wrap(err, "isolate the sandbox");
+}
+
+/* The supervisor and the first kernel get ready meanwhile. */
+static bool complete(shim *s, const start_request *request, int supervisor, error *err)
+{
+    const platform *p = s->enclosure.platform;
+    bool is_whole = uplink_set_policy(&s->uplink, request->network, err) &&
+                    storage_pin(p->config, &request->folder, p->template, err);
+    return await_supervisor(s, supervisor, err) && is_whole;
+}
+
+/* The connection that asks for a stop stays open until the shim ends. */
+static void serve(shim *s, const shim_fds *fds)
+{
+    while (!s->is_stopping) {
+        int timeout_ms;
+        struct pollfd events[] = {{s->enclosure.init_pidfd, POLLIN, 0},
+                                  {fds->supervisor, POLLIN, 0},
+                                  {fds->listener, POLLIN, 0},
+                                  uplink_awaited(&s->uplink, &timeout_ms)};
+        poll(events, ARRAY_LEN(events), timeout_ms);
+        if (events[0].revents || (events[1].revents && !shim_answer_supervisor(s, fds->supervisor)))
+            return;
+        if (events[3].revents)
+            uplink_attend(&s->uplink);
+        AUTO_FD int call =
+            events[2].revents ? accept4(fds->listener, NULL, NULL, SOCK_CLOEXEC) : -1;
+        if (call >= 0)
+            shim_answer_server(s, call);
+        if (s->is_stopping)
+            TAKE_FD(call);
+    }
+}
+
+/* The supervisor gets a moment to tell its callers. */
+static void end_supervisor(const shim *s, int channel)
+{
+    shutdown(channel, SHUT_RDWR);
+    if (s->supervisor_pidfd >= 0 && !process_await(s->supervisor_pidfd, SUPERVISOR_EXIT_MS)) {
+        process_signal(s->supervisor_pidfd, SIGKILL);
+        process_await(s->supervisor_pidfd, SUPERVISOR_EXIT_MS);
+    }
+}
+
+static void end(shim *s, const shim_fds *fds, const char *id)
+{
+    if (s->enclosure.cgroup) {
+        shutdown(fds->supervisor, SHUT_RDWR);
+        shim_end_measurer(s);
+        enclosure_end(&s->enclosure);
+        uplink_end_program(&s->uplink);
+        end_supervisor(s, fds->supervisor);
+        cgroup_remove(s->enclosure.cgroup);
+    }
+    if (fds->listener >= 0) {
+        unlinkat(fds->dir, INIT_SOCKET_NAME, 0);
+        unlinkat(fds->shims_dir, id, 0);
+    }
+    /* Before the exit, which takes milliseconds to undo the mounts, and which callers would feel.
+     */
+    close_range(STDERR_FILENO + 1, ~0U, 0);
+}
+
+void shim_run(const platform *p, int request_file, int connection)
+{
+    prctl(PR_SET_NAME, "cb-shim");
+    error err = {0};
+    json_t *json = json_file_read(request_file, MONITOR_MAX_REQUEST_BYTES, &err);
+    close(request_file);
+    start_request request = {0};
+    shim s = {.supervisor_pidfd = -1};
+    shim_fds fds = {-1, -1, -1, -1};
+    if (!json || !request_start(p->config, json, &request, &err) ||
+        !start(&s, p, &request, &fds, connection, &err)) {
+        shim_refuse(connection, &err);
+    } else if (!complete(&s, &request, fds.supervisor, &err)) {
+        frame_send_error(connection, &err);
+    } else {
+        close(connection);
+        serve(&s, &fds);
+    }
+    end(&s, &fds, request.folder.id);
+    _exit(0);
+}

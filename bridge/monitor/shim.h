@@ -1,0 +1,11 @@
+/* A shim is the privileged parent of one sandbox. It makes the sandbox, has its supervisor started,
+ * and ends all of it when the server asks, or when init or the supervisor ends. */
+#pragma once
+
+#include "monitor/platform.h"
+
+/* In a child of the keeper, with the two descriptors of its request. */
+__attribute__((noreturn)) void shim_run(const platform *p, int request_file, int connection);
+
+/* Answers the supervisor's first call in its place. */
+void shim_refuse(int connection, const error *failure);

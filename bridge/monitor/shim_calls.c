@@ -1,0 +1,150 @@
+#include "monitor/shim_calls.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "ipc/unix_socket.h"
+#include "protocol/monitor.h"
+#include "sandbox/isolation/census.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+static uint64_t helper_bytes(const shim *s)
+{
+    return census_process_bytes(s->supervisor_pid) + census_process_bytes(s->uplink.program);
+}
+
+static json_t *freeze(shim *s, const json_t *request, error *err)
+{
+    bool frozen = json_is_true(json_object_get(request, "frozen"));
+    return enclosure_freeze(&s->enclosure, frozen, err) ? json_object() : NULL;
+}
+
+static json_t *measure(shim *s, const json_t *request, error *err)
+{
+    (void)request;
+    (void)err;
+    const enclosure *e = &s->enclosure;
+    bool has_cgroup = cgroup_does(e->cgroup, CGROUP_MEMORY);
+    uint64_t memory_bytes = has_cgroup ? cgroup_memory_bytes(e->cgroup)
+                                       : census_memory_bytes(e->proc_dir) + helper_bytes(s);
+    return json_pack("{sI sI sI}", "cpu_ns", (json_int_t)enclosure_cpu_ns(e), "memory_bytes",
+                     (json_int_t)memory_bytes, "cache_bytes",
+                     (json_int_t)(has_cgroup ? cgroup_cache_bytes(e->cgroup) : 0));
+}
+
+static json_t *set_network(shim *s, const json_t *request, error *err)
+{
+    json_t *policy = json_object_get(request, "network");
+    if (!json_is_object(policy))
+        error_format(err, ERR_INVALID, "the network policy is missing");
+    else if (uplink_set_policy(&s->uplink, policy, err))
+        return json_object();
+    return NULL;
+}
+
+static json_t *stop(shim *s, const json_t *request, error *err)
+{
+    (void)request;
+    (void)err;
+    s->is_stopping = true;
+    return json_object();
+}
+
+static json_t *dispatch(shim *s, const json_t *request, error *err)
+{
+    static const struct {
+        const char *name;
+        json_t *(*answer)(shim *s, const json_t *request, error *err);
+    } calls[] = {
+        {SHIM_FREEZE, freeze},
+        {SHIM_MEASURE, measure},
+        {SHIM_NETWORK, set_network},
+        {SHIM_STOP, stop},
+    };
+    const char *name = json_get_string(request, "op");
+    for (size_t i = 0; name && i < ARRAY_LEN(calls); i++) {
+        if (strcmp(calls[i].name, name) == 0)
+            return calls[i].answer(s, request, err);
+    }
+    error_format(err, ERR_UNSUPPORTED, "the shim has no such call");
+    return NULL;
+}
+
+void shim_answer_server(shim *s, int connection)
+{
+    error err = {0};
+    AUTO_JSON json_t *request =
+        frame_receive_json(connection, MONITOR_MAX_REQUEST_BYTES, NULL, &err);
+    AUTO_JSON json_t *result = request ? dispatch(s, request, &err) : NULL;
+    if (!result)
+        frame_send_error(connection, &err);
+    else if (!s->is_stopping)
+        frame_send_json(connection, FRAME_END, result, NULL, NULL);
+}
+
+void shim_end_measurer(shim *s)
+{
+    if (s->measurer > 0 && kill(s->measurer, SIGKILL) == 0)
+        TEMP_FAILURE_RETRY(waitpid(s->measurer, NULL, 0));
+    s->measurer = 0;
+}
+
+static int begin_measuring(shim *s)
+{
+    shim_end_measurer(s);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    s->measurer = fork();
+    if (s->measurer == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+        disk_measurement m = enclosure_measure_disk(&s->enclosure);
+        _exit(!file_write_all(ends[1], (span){(const char *)&m, sizeof m}, NULL));
+    }
+    close(ends[1]);
+    return ends[0];
+}
+
+static uint64_t carry_out(shim *s, shim_request request, int *fd)
+{
+    enclosure *e = &s->enclosure;
+    switch (request) {
+    case SHIM_FORK_KERNEL:
+        *fd = enclosure_fork_kernel(e);
+        break;
+    case SHIM_CPU_NS:
+        return enclosure_cpu_ns(e);
+    case SHIM_MEASURE_DISK:
+        *fd = begin_measuring(s);
+        break;
+    case SHIM_POLICE_MEMORY:
+        enclosure_police_memory(e, helper_bytes(s));
+        break;
+    case SHIM_KILL_PROCESSES:
+        enclosure_kill_processes(e);
+        break;
+    case SHIM_KILL_INIT:
+        process_signal(e->init_pidfd, SIGKILL);
+        break;
+    case SHIM_TAKE_SAVE_TURN:
+        return (uint64_t)save_turns_take(e->platform->save_turns, clock_monotonic_ms());
+    case SHIM_AWAIT_READY:
+    case SHIM_REQUEST_COUNT:
+        break;
+    }
+    return 0;
+}
+
+bool shim_answer_supervisor(shim *s, int channel)
+{
+    char request;
+    if (unix_socket_receive(channel, &request, 1, NULL) != 1 ||
+        (unsigned char)request >= SHIM_REQUEST_COUNT)
+        return false;
+    AUTO_FD int fd = -1;
+    uint64_t value = carry_out(s, (shim_request)request, &fd);
+    return unix_socket_send(channel, (span){(const char *)&value, sizeof value}, SPAN(""),
+                            &(fd_list){{fd}, fd >= 0}) > 0;
+}

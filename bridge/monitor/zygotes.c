@@ -1,0 +1,106 @@
+#include "monitor/zygotes.h"
+
+#include "base/file.h"
+#include "base/privilege.h"
+#include "base/string_list.h"
+#include "ipc/json_file.h"
+#include "ipc/spawn.h"
+#include "protocol/shim.h"
+#include "sandbox/isolation/layers.h"
+
+enum {
+    SHARED_MEMORY_MB = 64,
+    MEMORY_MB = 4096,
+    /* What a fork copies before it joins its sandbox stays charged to the zygote. */
+    MEMORY_PER_SANDBOX_MB = 4,
+    MAX_PROCESSES = 1024,
+    MAX_LOG_BYTES = 1024 * 1024,
+};
+
+/* What setns asks for, in the outer user namespace alone. */
+static const uint64_t entering = PRIVILEGE(CAP_SYS_ADMIN) | PRIVILEGE(CAP_SYS_CHROOT);
+
+/* It holds nothing that a kernel of the template would not, so it gets at least as much. */
+static uint32_t memory_limit_mb(const platform *p)
+{
+    uint32_t of_template = template_default_limits(p->template).memory_mb;
+    return of_template > MEMORY_MB ? of_template : MEMORY_MB;
+}
+
+void zygotes_allow_for(const platform *p, size_t sandbox_count)
+{
+    cgroup_limit_memory(p->zygote_cgroup,
+                        (memory_limit_mb(p) + sandbox_count * MEMORY_PER_SANDBOX_MB) * MIB, NULL);
+}
+
+bool zygotes_limit(platform *p, error *err)
+{
+    sandbox_limits limits = {.cpu_count = (uint32_t)CPU_COUNT(&p->cpus),
+                             .memory_mb = memory_limit_mb(p),
+                             .max_processes = MAX_PROCESSES};
+    return cgroup_create(p->zygote_cgroup, &limits, &p->zygote_members, err);
+}
+
+/* What the template's code prints reaches the log, up to a bound. */
+static int open_bounded_log(error *err)
+{
+    int ends[2];
+    pid_t copier = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    if (copier == 0 && process_place_fds((int[]){ends[0], -1, STDERR_FILENO}, 3)) {
+        char text[4 * KIB];
+        size_t total = 0;
+        for (ssize_t got; (got = read(STDIN_FILENO, text, sizeof text)) > 0; total += (size_t)got)
+            file_write_all(total < MAX_LOG_BYTES ? STDERR_FILENO : STDOUT_FILENO,
+                           (span){text, (size_t)got}, NULL);
+    }
+    if (copier == 0)
+        _exit(0);
+    if (copier < 0) {
+        error_errno(err, errno, "start the zygote's log");
+        return -1;
+    }
+    close(ends[0]);
+    return ends[1];
+}
+
+void zygotes_run_kernels(const platform *p, int control, error *err)
+{
+    AUTO_FD int log = open_bounded_log(err);
+    AUTO_STRING_LIST char **argv = string_list_from_array(template_zygote_argv(p->template));
+    AUTO_STRING_LIST char **env = string_list_from_env(template_env(p->template));
+    /* Imports want a home that they can write. The interpreter stays read-only, because every
+     * kernel can reach this copy of it as /proc/self/exe. */
+    AUTO_FD int root =
+        layers_open_scratch(template_root(p->template), platform_host_ids(p, 0), err);
+    jail_spec spec = {
+        .view = {root, .shares_pids = true, .locks_interpreter = true,
+                 .shared_memory_mb = SHARED_MEMORY_MB},
+        .allowance = {p->cpus, UINT32_MAX},
+        .user = p->config->is_root ? SPAWN_USER_ID : 0,
+        .capabilities = entering, /* the filter leaves them no other use */
+        .argv = argv,
+        .env = env,
+        .fds = {{-1, log, log, control}, 4},
+    };
+    uint64_t policed_bytes =
+        cgroup_does(p->zygote_cgroup, CGROUP_MEMORY) ? 0 : memory_limit_mb(p) * MIB;
+    if (log >= 0 && root >= 0 && platform_describe_jail(p, &spec, err) &&
+        jail_run_to_end(&spec, &p->zygote_members, policed_bytes, err))
+        error_format(err, ERR_INTERNAL, "it ended");
+}
+
+/* It binds its libraries' symbols once, so that each supervisor need not. */
+void zygotes_run_supervisors(const platform *p, int control, error *err)
+{
+    const uint64_t dropping =
+        PRIVILEGE(CAP_SETUID) | PRIVILEGE(CAP_SETGID) | PRIVILEGE(CAP_SETPCAP);
+    AUTO_FD int manifest = json_file_new(template_manifest(p->template), err);
+    if (manifest < 0 || (p->outer_userns >= 0 && !userns_enter(p->outer_userns, err)) ||
+        !privilege_drop(0, 0, entering | dropping, err))
+        return;
+    setenv("LD_BIND_NOW", "1", 1);
+    process_exec(p->supervisor_program, SUPERVISOR_PROGRAM,
+                 (int[]){manifest, STDERR_FILENO, STDERR_FILENO, control},
+                 SUPERVISOR_CONTROL_FD + 1, environ);
+    error_format_errno(err, errno, "run " SUPERVISOR_PROGRAM);
+}

@@ -1,0 +1,55 @@
+/* All that the server can ask of cellbridge-monitor, the one program that keeps the bridge's
+ * privilege. Calls are those of ipc/frame.h; "->" is the result. Every field is checked afresh.
+ *
+ * A FOLDER is "sandboxes/ID" or "snapshots/ID", beneath the state folder. */
+#pragma once
+
+/* cellbridge-monitor STATE_DIR TEMPLATE_STORE [--no-zygote]. Each message on its standard input is
+ * one byte, with the connection for one call. */
+#define MONITOR_PROGRAM "cellbridge-monitor"
+#define MONITOR_NO_ZYGOTE "--no-zygote"
+
+/* In the state folder. The monitor and its keepers hold a shared lock on their log. */
+#define MONITOR_LOG "keepers.log"
+#define SANDBOXES_FOLDER "sandboxes"
+#define SNAPSHOTS_FOLDER "snapshots"
+#define SHIMS_FOLDER "shims"
+
+enum { SANDBOX_ID_LEN = 40, MONITOR_MAX_REQUEST_BYTES = 16 * 1024 * 1024 };
+
+/* {} -> {TEMPLATE_DIR: manifest, ...}: the current version of each template. */
+#define MONITOR_TEMPLATES "templates"
+/* {name} -> {template_dir}: the current version of the template with that name or alias. */
+#define MONITOR_FIND_TEMPLATE "find_template"
+/* {template_dir} -> its manifest. */
+#define MONITOR_MANIFEST "manifest"
+/* {template_dir} -> {} with a socket to a new keeper, which lasts until that socket is closed and
+ * its sandboxes have ended. */
+#define MONITOR_KEEPER "keeper"
+/* {folder, uid_slot, to: {folder, uid_slot}, template_dir} -> {}: makes `to` with the files and
+ * contexts of `folder`, and keeps the template version for it. */
+#define MONITOR_COPY "copy"
+/* {folder} -> {}: removes the contexts and their checkpoints. */
+#define MONITOR_FORGET_VARIABLES "forget_variables"
+/* {folder} -> {bytes} */
+#define MONITOR_DISK_USAGE "disk_usage"
+/* {folder} -> {} */
+#define MONITOR_REMOVE "remove"
+/* {folder} -> {}: removes the cgroups that a killed shim left. */
+#define MONITOR_SWEEP "sweep"
+
+/* A keeper has one request, which starts a sandbox: one byte, with these descriptors.
+ * The file holds {folder, uid_slot, limits, env, network}. The connection goes to the supervisor,
+ * whose first call arrives on it; if the sandbox cannot be made, that call gets the error. */
+enum { KEEPER_FD_CONNECTION, KEEPER_FD_REQUEST_FILE, KEEPER_FD_COUNT };
+
+/* A running sandbox's shim answers these on the socket SHIMS_FOLDER/ID. */
+
+/* {frozen} -> {}, once the processes have stopped. */
+#define SHIM_FREEZE "freeze"
+/* {} -> {cpu_ns, memory_bytes, cache_bytes} */
+#define SHIM_MEASURE "measure"
+/* {network} -> {}, once that policy is in force. */
+#define SHIM_NETWORK "network"
+/* {} -> no answer; the connection closes when every process is gone. */
+#define SHIM_STOP "stop"

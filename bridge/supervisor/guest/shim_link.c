@@ -1,0 +1,38 @@
+#include "supervisor/guest/shim_link.h"
+
+#include "ipc/unix_socket.h"
+#include "sandbox/isolation/counters.h"
+
+static bool ask(const shim_link *shim, shim_request request, uint64_t *value, fd_list *fds)
+{
+    return unix_socket_send(shim->socket, (span){&(char){(char)request}, 1}, SPAN(""), NULL) == 1 &&
+           unix_socket_receive(shim->socket, (char *)value, sizeof *value, fds) == sizeof *value;
+}
+
+bool shim_link_tell(const shim_link *shim, shim_request request)
+{
+    return ask(shim, request, &(uint64_t){0}, NULL);
+}
+
+uint64_t shim_link_number(const shim_link *shim, shim_request request)
+{
+    uint64_t value = 0;
+    return ask(shim, request, &value, NULL) ? value : 0;
+}
+
+int shim_link_descriptor(const shim_link *shim, shim_request request)
+{
+    fd_list fds = {0};
+    return ask(shim, request, &(uint64_t){0}, &fds) && fds.count == 1 ? fds.fds[0] : -1;
+}
+
+int shim_link_fork_kernel(shim_link *shim)
+{
+    return shim->first_kernel >= 0 ? TAKE_FD(shim->first_kernel)
+                                   : shim_link_descriptor(shim, SHIM_FORK_KERNEL);
+}
+
+uint64_t shim_link_oom_kills(const shim_link *shim)
+{
+    return counters_read_open(shim->oom_events, OOM_KILLS_KEY);
+}

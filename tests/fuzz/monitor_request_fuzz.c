@@ -1,0 +1,69 @@
+/* Whatever the server sends, the monitor acts only on one folder of the state folder, under ids of
+ * a sandbox, and with a template that the server could not have made. */
+#include "monitor/request.h"
+#include "protocol/monitor.h"
+#include "sandbox/isolation/identity.h"
+
+#include <assert.h>
+
+static const char *const folders[] = {
+    "sandboxes/0123456789abcdef0123456789abcdef01234567",
+    "snapshots/0123456789abcdef0123456789abcdef01234567",
+};
+
+static void check_folder(const folder_name *folder)
+{
+    assert(strlen(folder->id) == SANDBOX_ID_LEN && !strpbrk(folder->id, "./"));
+    assert(strncmp(folder->path, folders[0], (size_t)(folder->id - folder->path)) == 0 ||
+           strncmp(folder->path, folders[1], (size_t)(folder->id - folder->path)) == 0);
+    assert(folder->uid_slot < IDENTITY_SLOT_COUNT);
+}
+
+static void check(const json_t *request)
+{
+    static const monitor_config config = {"/", "/no-store", .is_root = true};
+    folder_name folder;
+    if (request_folder(request, &folder, NULL))
+        check_folder(&folder);
+    if (request_folder(json_object_get(request, "to"), &folder, NULL))
+        check_folder(&folder);
+    start_request start;
+    if (request_start(&config, request, &start, NULL)) {
+        check_folder(&start.folder);
+        assert(start.folder.uid_slot > 0 && start.folder.path[1] == 'a');
+        assert(start.limits.cpu_count > 0 && start.limits.memory_mb / 2 > 0);
+    }
+    static const monitor_config all_writable = {"", "/no-store", .is_root = true};
+    assert(!request_template(&all_writable, request, NULL));
+}
+
+/* A good request with one member replaced, since random text would seldom get past the first. */
+static json_t *vary(uint8_t choice, span text)
+{
+    static const char *const keys[] = {"folder",  "uid_slot", "limits",      "env",
+                                       "network", "to",       "template_dir"};
+    json_t *request = json_pack("{ss si s{si si si si} s{} s{}}", "folder", folders[choice / 128],
+                                "uid_slot", 1, "limits", "cpu_count", 1, "memory_mb", 64,
+                                "max_processes", 16, "disk_mb", 1, "env", "network");
+    json_t *value = json_parse(text, NULL);
+    if (!value) {
+        AUTO_BUFFER buffer path = {0};
+        buffer_append(&path, folders[0], choice % 64 % strlen(folders[0]));
+        buffer_add(&path, text);
+        value = json_from_text(buffer_span(&path));
+    }
+    json_object_set_new(request, keys[choice % ARRAY_LEN(keys)], value);
+    return request;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size == 0)
+        return 0;
+    span text = {(const char *)data + 1, size - 1};
+    AUTO_JSON json_t *whole = json_parse_object(text, NULL);
+    AUTO_JSON json_t *varied = vary(data[0], text);
+    check(whole);
+    check(varied);
+    return 0;
+}
