@@ -25,12 +25,11 @@ host_objects = $(patsubst %.c,$(BUILD)/host/%.o,$(1))
 guest_objects = $(patsubst %.c,$(BUILD)/guest/%.o,$(1))
 
 LIB_SOURCES := $(call sources,lib)
-SHARED_SOURCES := $(call sources,bridge/isolation bridge/sandbox bridge/store bridge/http bridge/mcp)
-SERVER_SOURCES := $(call sources,bridge/cli/server bridge/api)
-CLI_SOURCES := $(filter-out $(SERVER_SOURCES),$(call sources,bridge/cli))
-# The part of the command line that the server has too.
-PARSER_SOURCES := $(patsubst %,bridge/cli/%.c,main args commands help interrupt terminal \
-	server_options)
+# The layers beneath the programs.
+SHARED_SOURCES := $(call sources,$(addprefix bridge/,protocol templates isolation builder))
+COMMAND_SOURCES := $(call sources,bridge/command)
+SERVER_SOURCES := $(call sources,bridge/server)
+CLI_SOURCES := $(call sources,bridge/cli)
 SUPERVISOR_SOURCES := $(call sources,bridge/supervisor)
 MONITOR_SOURCES := $(call sources,bridge/monitor)
 SUDO_SOURCES := $(call sources,bridge/init/sudo)
@@ -70,8 +69,8 @@ define link
 @$(CC) $(LINK_FLAGS) $(filter %.o,$^) $(filter %.a,$^) $(1) -o $@
 endef
 
-$(BUILD)/cellbridge: $(call host_objects,$(CLI_SOURCES))
-$(LIBDIR)/cellbridge-server: $(call host_objects,$(SERVER_SOURCES) $(PARSER_SOURCES))
+$(BUILD)/cellbridge: $(call host_objects,$(CLI_SOURCES) $(COMMAND_SOURCES))
+$(LIBDIR)/cellbridge-server: $(call host_objects,$(SERVER_SOURCES) $(COMMAND_SOURCES))
 $(LIBDIR)/cellbridge-supervisor: $(call host_objects,$(SUPERVISOR_SOURCES))
 $(BUILD)/cellbridge $(LIBDIR)/cellbridge-server $(LIBDIR)/cellbridge-supervisor: $(HOST_ARCHIVE)
 	$(call link,$(HOST_FLAGS) $(LIBRARIES))

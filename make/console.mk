@@ -1,26 +1,26 @@
 # The console: its files are embedded in the binary, and Biome checks them.
 
-CONSOLE_FILES := $(sort $(wildcard $(addprefix bridge/console/*.,html css js svg)))
+CONSOLE_FILES := $(sort $(wildcard $(addprefix bridge/server/console/*.,html css js svg)))
 CONSOLE_LIST := $(BUILD)/generated/console_files.h
 BIOME_VERSION := 2.6.12
 BIOME_DIR := $(BUILD)/biome-$(BIOME_VERSION)
 
 # The folder changes when a file is added or removed.
-$(CONSOLE_LIST): bridge/console
+$(CONSOLE_LIST): bridge/server/console
 	@mkdir -p $(@D)
 	@printf 'CONSOLE_FILE(%s, "%s")\n' \
 		$(foreach file,$(notdir $(CONSOLE_FILES)),$(subst -,_,$(subst .,_,$(file))) $(file)) >$@
 
-$(BUILD)/host/bridge/api/console.o: $(CONSOLE_LIST) $(CONSOLE_FILES)
+$(BUILD)/host/bridge/server/api/console.o: $(CONSOLE_LIST) $(CONSOLE_FILES)
 
 .PHONY: lint-console format-console
 lint-extra: lint-console
 
 lint-console: $(BIOME_DIR)/.installed
-	cd bridge/console && $(abspath $(BIOME_DIR))/node_modules/.bin/biome check --error-on-warnings
+	cd bridge/server/console && $(abspath $(BIOME_DIR))/node_modules/.bin/biome check --error-on-warnings
 
 format-console: $(BIOME_DIR)/.installed
-	cd bridge/console && $(abspath $(BIOME_DIR))/node_modules/.bin/biome check --write
+	cd bridge/server/console && $(abspath $(BIOME_DIR))/node_modules/.bin/biome check --write
 
 $(BIOME_DIR)/.installed:
 	@scripts/install-packages javascript

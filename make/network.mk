@@ -7,7 +7,7 @@ FIREWALL_SOURCES := $(patsubst %,bridge/network/%.c,firewall packet route)
 programs: $(LIBDIR)/cellbridge-network
 
 $(LIBDIR)/cellbridge-network: $(GUEST_ARCHIVE) \
-	$(call guest_objects,$(NETWORK_SOURCES) bridge/sandbox/isolation/network_policy.c)
+	$(call guest_objects,$(NETWORK_SOURCES) bridge/protocol/network_policy.c)
 	$(call link,-lslirp -lseccomp -ljansson -lm)
 
 $(BUILD)/host/libtested.a: $(call host_objects,$(FIREWALL_SOURCES))

@@ -45,7 +45,7 @@ test-lock: $(VENV)/.installed
 
 # All of the product less its main functions, for unit tests and fuzzers to draw on.
 $(BUILD)/host/libtested.a: $(call host_objects,$(filter-out %/main.c,$(LIB_SOURCES) \
-	$(SHARED_SOURCES) $(CLI_SOURCES) $(SERVER_SOURCES) $(SUPERVISOR_SOURCES) $(MONITOR_SOURCES) \
+	$(SHARED_SOURCES) $(COMMAND_SOURCES) $(CLI_SOURCES) $(SERVER_SOURCES) $(SUPERVISOR_SOURCES) $(MONITOR_SOURCES) \
 	$(INIT_SOURCES) \
 	$(CORE_SOURCES)))
 

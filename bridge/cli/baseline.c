@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "cli/terminal.h"
+#include "command/terminal.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/lines.h"
 #include "base/source_text.h"
-#include "cli/interrupt.h"
+#include "command/interrupt.h"
 #include "ipc/event.h"
 
 enum { RECONNECT_MS = 60 * 1000, RECONNECT_PAUSE_US = 200 * 1000 };

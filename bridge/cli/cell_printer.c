@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
-#include "cli/terminal.h"
+#include "command/terminal.h"
 #include "ipc/event.h"
 
 #include <stdio.h>

@@ -2,9 +2,9 @@
  * on one kept-alive connection. An error reply becomes an error with the bridge's message. */
 #pragma once
 
-#include "cli/cli.h"
 #include "cli/client_request.h"
 #include "cli/private_bridge.h"
+#include "command/cli.h"
 
 typedef struct client client;
 

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "cli/client.h"
-#include "cli/commands.h"
+#include "command/commands.h"
 
 enum { MAX_WORDS = 256 };
 

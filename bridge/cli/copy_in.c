@@ -3,8 +3,8 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "cli/terminal.h"
 #include "cli/upload.h"
+#include "command/terminal.h"
 
 #include <fts.h>
 #include <sys/stat.h>

@@ -6,9 +6,9 @@
 #include "base/file.h"
 #include "base/id.h"
 #include "base/json.h"
-#include "cli/interrupt.h"
 #include "cli/progress.h"
-#include "cli/terminal.h"
+#include "command/interrupt.h"
+#include "command/terminal.h"
 #include "ipc/file_name.h"
 
 #include <sys/stat.h>

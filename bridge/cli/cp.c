@@ -2,7 +2,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "cli/copy.h"
-#include "cli/interrupt.h"
+#include "command/interrupt.h"
 
 /* The id in "SANDBOX:PATH"; empty for a local path. As with scp, "./a:b" is local. */
 static span sandbox_of(const char *operand)

@@ -2,8 +2,8 @@
 #include "base/json.h"
 #include "cli/new_sandbox.h"
 #include "cli/not_kept.h"
-#include "cli/terminal.h"
 #include "cli/units.h"
+#include "command/terminal.h"
 
 enum { MAX_FORKS = 1000 };
 

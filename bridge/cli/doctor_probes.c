@@ -1,8 +1,8 @@
 #include "cli/doctor_probes.h"
 
 #include "base/cleanup.h"
-#include "sandbox/isolation/host.h"
-#include "sandbox/isolation/network_protocol.h"
+#include "isolation/host.h"
+#include "protocol/network.h"
 
 #define FAULT "This should hold on every host; please report it."
 

@@ -5,12 +5,12 @@
 #include "base/utf8.h"
 #include "cli/cell_printer.h"
 #include "cli/copy.h"
-#include "cli/interrupt.h"
 #include "cli/new_sandbox.h"
 #include "cli/notebook.h"
-#include "cli/terminal.h"
 #include "cli/units.h"
-#include "sandbox/template/languages.h"
+#include "command/interrupt.h"
+#include "command/terminal.h"
+#include "templates/languages.h"
 
 #define MAX_INPUT_BYTES GIB
 #define NOTEBOOK_EXTENSION ".ipynb"

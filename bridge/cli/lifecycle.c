@@ -2,7 +2,7 @@
 #include "base/json.h"
 #include "cli/client.h"
 #include "cli/not_kept.h"
-#include "cli/terminal.h"
+#include "command/terminal.h"
 
 typedef struct {
     const char *command;

@@ -1,6 +1,6 @@
 /* `cellbridge manual`: the man page, written from the command rows. */
-#include "cli/commands.h"
-#include "cli/help.h"
+#include "command/commands.h"
+#include "command/help.h"
 
 static const struct {
     const char *name;

@@ -1,9 +1,9 @@
 /* `cellbridge mcp`: MCP on standard input and output. The bridge's /mcp does all the work. */
 #include "base/lines.h"
-#include "cli/interrupt.h"
 #include "cli/mcp_relay.h"
 #include "cli/new_sandbox.h"
-#include "sandbox/template/template.h"
+#include "command/interrupt.h"
+#include "templates/template.h"
 
 enum { READ_BYTES = 64 * 1024 };
 

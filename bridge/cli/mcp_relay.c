@@ -3,9 +3,8 @@
 #include "base/alloc.h"
 #include "base/id.h"
 #include "base/lines.h"
-#include "cli/interrupt.h"
+#include "command/interrupt.h"
 #include "ipc/event.h"
-#include "mcp/tools.h"
 
 #include <pthread.h>
 #include <signal.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/client.h"
-#include "mcp/message.h"
+#include "protocol/mcp_message.h"
 
 typedef struct mcp_relay mcp_relay;
 

@@ -1,8 +1,8 @@
 #include "cli/new_sandbox.h"
 
 #include "base/json.h"
+#include "builder/build.h"
 #include "cli/self.h"
-#include "sandbox/template/build/build.h"
 
 bool new_sandbox_check_options(const cli_args *args, error *err)
 {

@@ -1,6 +1,6 @@
 #include "cli/not_kept.h"
 
-#include "cli/terminal.h"
+#include "command/terminal.h"
 
 void not_kept_report(const char *id, const json_t *reply)
 {

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/utf8.h"
-#include "cli/terminal.h"
 #include "cli/units.h"
+#include "command/terminal.h"
 
 #include <stdio.h>
 #include <unistd.h>

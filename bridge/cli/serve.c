@@ -1,8 +1,8 @@
 /* `cellbridge serve` and `stop`. The process becomes cellbridge-server, which is built from
  * cli/server, so that a bridge does not hold the memory of libcurl and its many libraries. */
-#include "cli/args.h"
 #include "cli/self.h"
-#include "cli/server_options.h"
+#include "command/args.h"
+#include "command/server_options.h"
 
 static int become_server(const cli_args *args, error *err)
 {

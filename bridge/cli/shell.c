@@ -2,8 +2,8 @@
 #include "base/base64.h"
 #include "base/file.h"
 #include "base/json.h"
-#include "cli/interrupt.h"
 #include "cli/shell_input.h"
+#include "command/interrupt.h"
 #include "ipc/envelope.h"
 #include "ipc/event.h"
 

@@ -1,7 +1,7 @@
 #include "cli/table.h"
 
 #include "base/json.h"
-#include "cli/terminal.h"
+#include "command/terminal.h"
 
 #include <assert.h>
 #include <stdarg.h>

@@ -1,9 +1,9 @@
 /* `cellbridge template build` and `cellbridge template list`. Neither needs a running bridge. */
 #include "base/json.h"
 #include "base/paths.h"
-#include "cli/cli.h"
+#include "builder/build.h"
 #include "cli/table.h"
-#include "sandbox/template/build/build.h"
+#include "command/cli.h"
 
 #include <dirent.h>
 

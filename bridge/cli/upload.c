@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/id.h"
-#include "cli/interrupt.h"
 #include "cli/progress.h"
+#include "command/interrupt.h"
 #include "ipc/file_name.h"
 
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 #include "init/call.h"
 
-#include "init/protocol.h"
+#include "protocol/init.h"
 
 #include <poll.h>
 

@@ -7,8 +7,8 @@
 #include "init/files/transfer.h"
 #include "init/files/watch_service.h"
 #include "init/processes.h"
-#include "init/protocol.h"
 #include "ipc/spawn.h"
+#include "protocol/init.h"
 
 #include <pthread.h>
 

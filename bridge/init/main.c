@@ -4,8 +4,8 @@
 #include "init/dial.h"
 #include "init/dispatch.h"
 #include "init/files/watch_service.h"
-#include "init/protocol.h"
 #include "ipc/abstract_socket.h"
+#include "protocol/init.h"
 
 #include <err.h>
 #include <malloc.h>

@@ -4,8 +4,8 @@
 #include "base/dir.h"
 #include "base/file.h"
 #include "init/commands/job.h"
-#include "init/protocol.h"
 #include "ipc/spawn.h"
+#include "protocol/init.h"
 
 #include <limits.h>
 #include <poll.h>

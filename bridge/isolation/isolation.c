@@ -7,13 +7,13 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/paths.h"
-#include "init/protocol.h"
 #include "ipc/frame.h"
 #include "ipc/json_file.h"
 #include "ipc/unix_socket.h"
 #include "isolation/server_confinement.h"
+#include "protocol/init.h"
 #include "protocol/monitor.h"
-#include "supervisor/protocol.h"
+#include "protocol/supervisor.h"
 
 #include <poll.h>
 #include <spawn.h>

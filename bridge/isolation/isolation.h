@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "sandbox/template/template.h"
+#include "templates/template.h"
 
 typedef struct isolation isolation;
 

@@ -3,22 +3,22 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/privilege.h"
-#include "sandbox/isolation/bare_root.h"
-#include "sandbox/isolation/identity.h"
-#include "sandbox/isolation/layers.h"
-#include "sandbox/isolation/service_filter.h"
+#include "isolation/identity.h"
+#include "isolation/linux/bare_root.h"
+#include "isolation/linux/mounts.h"
+#include "isolation/linux/service_filter.h"
 
 #include <grp.h>
 
 static bool leave_root(const char *state_dir, const char *template_store, error *err)
 {
     AUTO_FD int dir = file_open_dir(AT_FDCWD, state_dir, err);
-    int state = dir < 0 ? -1 : layers_open_owned_by(dir, (id_range){0, IDENTITY_SERVER_ID, 1}, err);
+    int state = dir < 0 ? -1 : mounts_open_owned_by(dir, (id_range){0, IDENTITY_SERVER_ID, 1}, err);
     if (state < 0)
         return error_wrap(err, "the state folder must be on ext4, XFS, Btrfs or tmpfs");
     bare_mount mounts[] = {
-        {"/proc", layers_open_read_only("/proc", NULL)},
-        {"/sys/fs/cgroup", layers_open_read_only("/sys/fs/cgroup", NULL)},
+        {"/proc", mounts_open_read_only("/proc", NULL)},
+        {"/sys/fs/cgroup", mounts_open_read_only("/sys/fs/cgroup", NULL)},
         {state_dir, state},
         {template_store, -1},
     };

@@ -1,11 +1,11 @@
 #include "monitor/calls.h"
 
 #include "ipc/frame.h"
+#include "isolation/linux/cgroup.h"
+#include "isolation/linux/userns.h"
 #include "monitor/keeper.h"
 #include "monitor/storage.h"
 #include "protocol/monitor.h"
-#include "sandbox/isolation/cgroup.h"
-#include "sandbox/isolation/userns.h"
 
 #include <limits.h>
 #include <signal.h>

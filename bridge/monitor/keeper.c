@@ -21,7 +21,7 @@ enum { MAX_EARLY_DEATHS = 3, EARLY_DEATH_MS = 60 * 1000 };
 enum { SHIMS_PER_ALLOWANCE = 64 };
 
 typedef struct {
-    void (*run)(const platform *p, int control, error *err);
+    void (*run)(const keeper_setup *p, int control, error *err);
     int *callers_end;
     int control; /* held here, so that calls wait for a zygote that is being replaced */
     pid_t pid;
@@ -30,7 +30,7 @@ typedef struct {
 } zygote;
 
 typedef struct {
-    platform platform;
+    keeper_setup setup;
     int starts;
     int signals;
     zygote zygotes[2];
@@ -83,9 +83,8 @@ static void start_zygote(keeper *k, zygote *z)
     if (z->pid != 0)
         return;
     error err = {0};
-    z->run(&k->platform, z->control, &err);
-    log_error("zygote_failed", "template", template_name(k->platform.template), "cause",
-              err.message);
+    z->run(&k->setup, z->control, &err);
+    log_error("zygote_failed", "template", template_name(k->setup.template), "cause", err.message);
     _exit(1);
 }
 
@@ -94,14 +93,14 @@ static void start_sandbox(keeper *k)
     AUTO_FD_LIST fd_list fds = {0};
     if (!next_start(&k->starts, &fds))
         return;
-    k->platform.start_count++;
+    k->setup.start_count++;
     pid_t pid = fork_child(k, NULL);
     if (pid == 0)
-        shim_run(&k->platform, fds.fds[KEEPER_FD_REQUEST_FILE], fds.fds[KEEPER_FD_CONNECTION]);
+        shim_run(&k->setup, fds.fds[KEEPER_FD_REQUEST_FILE], fds.fds[KEEPER_FD_CONNECTION]);
     if (pid > 0) {
         json_object_setn_new_nocheck(k->shims, (const char *)&pid, sizeof pid, json_true());
         if (json_object_size(k->shims) > k->most_shims)
-            zygotes_allow_for(&k->platform, k->most_shims += SHIMS_PER_ALLOWANCE);
+            zygotes_allow_for(&k->setup, k->most_shims += SHIMS_PER_ALLOWANCE);
         return;
     }
     error err = {0};
@@ -139,7 +138,7 @@ static bool open_control(zygote *z, error *err)
 
 static bool open_sources(keeper *k, error *err)
 {
-    platform *p = &k->platform;
+    keeper_setup *p = &k->setup;
     sigset_t child_ended;
     sigemptyset(&child_ended);
     sigaddset(&child_ended, SIGCHLD);
@@ -159,7 +158,7 @@ static bool open_sources(keeper *k, error *err)
 static void end_zygotes(const keeper *k)
 {
     kill(-1, SIGKILL);
-    cgroup_remove(k->platform.zygote_cgroup);
+    cgroup_remove(k->setup.zygote_cgroup);
 }
 
 static void run(keeper *k)
@@ -190,18 +189,18 @@ void keeper_start(const monitor_config *config, const json_t *request, int conne
 {
     static keeper k;
     error err = {0};
-    k.platform = (platform){config, .template = request_template(config, request, &err)};
-    if (!k.platform.template || !hand_out_socket(connection, &k.starts, &err)) {
+    k.setup = (keeper_setup){config, .template = request_template(config, request, &err)};
+    if (!k.setup.template || !hand_out_socket(connection, &k.starts, &err)) {
         frame_send_error(connection, &err);
         return;
     }
     close(connection);
-    bool is_prepared = platform_prepare(&k.platform, &err);
+    bool is_prepared = keeper_setup_prepare(&k.setup, &err);
     if (fork() != 0)
         return;
     prctl(PR_SET_NAME, "cb-keeper");
-    if (is_prepared && platform_settle(&k.platform, &err) && open_sources(&k, &err) &&
-        zygotes_limit(&k.platform, &err))
+    if (is_prepared && keeper_setup_settle(&k.setup, &err) && open_sources(&k, &err) &&
+        zygotes_limit(&k.setup, &err))
         run(&k);
     else
         refuse_all(k.starts, &err);

@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "isolation/identity.h"
 #include "protocol/monitor.h"
-#include "sandbox/isolation/identity.h"
 
 #include <sys/stat.h>
 

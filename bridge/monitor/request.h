@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "sandbox/template/template.h"
+#include "templates/template.h"
 
 /* What the operator chose, before the server read a byte. The paths are absolute, with no links. */
 typedef struct {

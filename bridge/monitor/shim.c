@@ -2,15 +2,15 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "init/protocol.h"
 #include "ipc/json_file.h"
 #include "ipc/unix_socket.h"
+#include "isolation/identity.h"
+#include "isolation/linux/mounts.h"
+#include "monitor/quota.h"
 #include "monitor/shim_calls.h"
 #include "monitor/storage.h"
+#include "protocol/init.h"
 #include "protocol/monitor.h"
-#include "sandbox/isolation/identity.h"
-#include "sandbox/isolation/layers.h"
-#include "sandbox/isolation/quota.h"
 
 #include <signal.h>
 #include <sys/file.h>
@@ -59,7 +59,7 @@ static uint64_t quota_bytes(const sandbox_limits *limits)
 static bool take_folder(const monitor_config *config, const start_request *request, shim_fds *fds,
                         error *err)
 {
-    if (view_shows(config->state_dir))
+    if (mount_plan_shows(config->state_dir))
         return error_set(err, ERR_UNSUPPORTED,
                          "the state folder lies in a system folder that sandboxes can read; choose "
                          "another with --state-dir");
@@ -89,10 +89,10 @@ static bool await_supervisor(shim *s, int channel, error *err)
 /* Its root is the sandbox's folder, where what it writes belongs to the bridge's user. */
 static bool launch_supervisor(shim *s, uint32_t uid, int connection, int *channel, error *err)
 {
-    enclosure *e = &s->enclosure;
-    bool is_root = e->platform->config->is_root;
-    AUTO_FD int kernel = enclosure_fork_kernel(e);
-    AUTO_FD int root = layers_open_owned_by(e->dir, (id_range){0, s->uplink.uid, is_root}, err);
+    instance *e = &s->instance;
+    bool is_root = e->setup->config->is_root;
+    AUTO_FD int kernel = instance_fork_kernel(e);
+    AUTO_FD int root = mounts_open_owned_by(e->dir, (id_range){0, s->uplink.uid, is_root}, err);
     AUTO_FD int members = root < 0 ? -1 : cgroup_open_for_helper(e->cgroup, err);
     int ends[2];
     if (members < 0 || (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 &&
@@ -104,24 +104,24 @@ static bool launch_supervisor(shim *s, uint32_t uid, int connection, int *channe
     fd_list fds = {{[LAUNCH_FD_SHIM] = theirs,
                     [LAUNCH_FD_CONNECTION] = connection,
                     [LAUNCH_FD_ROOT] = root,
-                    [LAUNCH_FD_NETWORK] = e->ticket.namespaces[ZYGOTE_NS_NET],
+                    [LAUNCH_FD_NETWORK] = e->target.namespaces[ZYGOTE_NS_NET],
                     [LAUNCH_FD_CGROUP] = members,
                     [LAUNCH_FD_OOM_EVENTS] = e->oom_events,
                     [LAUNCH_FD_KERNEL] = kernel},
                    kernel >= 0 ? LAUNCH_FD_COUNT : LAUNCH_FD_KERNEL};
-    return unix_socket_send(e->platform->supervisor_zygote,
+    return unix_socket_send(e->setup->supervisor_zygote,
                             (span){(const char *)&launch, sizeof launch}, SPAN(""), &fds) > 0 ||
            error_set(err, ERR_INTERNAL, SUPERVISOR_PROGRAM " does not run; see " MONITOR_LOG);
 }
 
-static bool start(shim *s, const platform *p, const start_request *request, shim_fds *fds,
+static bool start(shim *s, const keeper_setup *p, const start_request *request, shim_fds *fds,
                   int connection, error *err)
 {
     bool is_root = p->config->is_root;
     uint32_t uid = is_root ? request->folder.uid_slot * IDENTITY_SLOT_SIZE + IDENTITY_HELPER_ID : 0;
-    s->uplink = uplink_for(&s->enclosure, is_root ? IDENTITY_FIRST_ID + uid : 0);
+    s->uplink = uplink_for(&s->instance, is_root ? IDENTITY_FIRST_ID + uid : 0);
     return (take_folder(p->config, request, fds, err) &&
-            enclosure_start(&s->enclosure, p, request, fds->dir, err) &&
+            instance_start(&s->instance, p, request, fds->dir, err) &&
             launch_supervisor(s, uid, connection, &fds->supervisor, err)) ||
            error_wrap(err, "isolate the sandbox");
 }
@@ -129,7 +129,7 @@ static bool start(shim *s, const platform *p, const start_request *request, shim
 /* The supervisor and the first kernel get ready meanwhile. */
 static bool complete(shim *s, const start_request *request, int supervisor, error *err)
 {
-    const platform *p = s->enclosure.platform;
+    const keeper_setup *p = s->instance.setup;
     bool is_whole = uplink_set_policy(&s->uplink, request->network, err) &&
                     storage_pin(p->config, &request->folder, p->template, err);
     return await_supervisor(s, supervisor, err) && is_whole;
@@ -140,7 +140,7 @@ static void serve(shim *s, const shim_fds *fds)
 {
     while (!s->is_stopping) {
         int timeout_ms;
-        struct pollfd events[] = {{s->enclosure.init_pidfd, POLLIN, 0},
+        struct pollfd events[] = {{s->instance.init_pidfd, POLLIN, 0},
                                   {fds->supervisor, POLLIN, 0},
                                   {fds->listener, POLLIN, 0},
                                   uplink_awaited(&s->uplink, &timeout_ms)};
@@ -170,13 +170,13 @@ static void end_supervisor(const shim *s, int channel)
 
 static void end(shim *s, const shim_fds *fds, const char *id)
 {
-    if (s->enclosure.cgroup) {
+    if (s->instance.cgroup) {
         shutdown(fds->supervisor, SHUT_RDWR);
         shim_end_measurer(s);
-        enclosure_end(&s->enclosure);
+        instance_end(&s->instance);
         uplink_end_program(&s->uplink);
         end_supervisor(s, fds->supervisor);
-        cgroup_remove(s->enclosure.cgroup);
+        cgroup_remove(s->instance.cgroup);
     }
     if (fds->listener >= 0) {
         unlinkat(fds->dir, INIT_SOCKET_NAME, 0);
@@ -187,7 +187,7 @@ static void end(shim *s, const shim_fds *fds, const char *id)
     close_range(STDERR_FILENO + 1, ~0U, 0);
 }
 
-void shim_run(const platform *p, int request_file, int connection)
+void shim_run(const keeper_setup *p, int request_file, int connection)
 {
     prctl(PR_SET_NAME, "cb-shim");
     error err = {0};

@@ -2,10 +2,10 @@
  * and ends all of it when the server asks, or when init or the supervisor ends. */
 #pragma once
 
-#include "monitor/platform.h"
+#include "monitor/keeper_setup.h"
 
 /* In a child of the keeper, with the two descriptors of its request. */
-__attribute__((noreturn)) void shim_run(const platform *p, int request_file, int connection);
+__attribute__((noreturn)) void shim_run(const keeper_setup *p, int request_file, int connection);
 
 /* Answers the supervisor's first call in its place. */
 void shim_refuse(int connection, const error *failure);

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "ipc/unix_socket.h"
+#include "isolation/linux/procfs.h"
 #include "protocol/monitor.h"
-#include "sandbox/isolation/census.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
@@ -12,24 +12,24 @@
 
 static uint64_t helper_bytes(const shim *s)
 {
-    return census_process_bytes(s->supervisor_pid) + census_process_bytes(s->uplink.program);
+    return procfs_process_bytes(s->supervisor_pid) + procfs_process_bytes(s->uplink.program);
 }
 
 static json_t *freeze(shim *s, const json_t *request, error *err)
 {
     bool frozen = json_is_true(json_object_get(request, "frozen"));
-    return enclosure_freeze(&s->enclosure, frozen, err) ? json_object() : NULL;
+    return instance_freeze(&s->instance, frozen, err) ? json_object() : NULL;
 }
 
 static json_t *measure(shim *s, const json_t *request, error *err)
 {
     (void)request;
     (void)err;
-    const enclosure *e = &s->enclosure;
+    const instance *e = &s->instance;
     bool has_cgroup = cgroup_does(e->cgroup, CGROUP_MEMORY);
     uint64_t memory_bytes = has_cgroup ? cgroup_memory_bytes(e->cgroup)
-                                       : census_memory_bytes(e->proc_dir) + helper_bytes(s);
-    return json_pack("{sI sI sI}", "cpu_ns", (json_int_t)enclosure_cpu_ns(e), "memory_bytes",
+                                       : procfs_memory_bytes(e->proc_dir) + helper_bytes(s);
+    return json_pack("{sI sI sI}", "cpu_ns", (json_int_t)instance_cpu_ns(e), "memory_bytes",
                      (json_int_t)memory_bytes, "cache_bytes",
                      (json_int_t)(has_cgroup ? cgroup_cache_bytes(e->cgroup) : 0));
 }
@@ -100,7 +100,7 @@ static int begin_measuring(shim *s)
     s->measurer = fork();
     if (s->measurer == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-        disk_measurement m = enclosure_measure_disk(&s->enclosure);
+        disk_measurement m = instance_measure_disk(&s->instance);
         _exit(!file_write_all(ends[1], (span){(const char *)&m, sizeof m}, NULL));
     }
     close(ends[1]);
@@ -109,27 +109,27 @@ static int begin_measuring(shim *s)
 
 static uint64_t carry_out(shim *s, shim_request request, int *fd)
 {
-    enclosure *e = &s->enclosure;
+    instance *e = &s->instance;
     switch (request) {
     case SHIM_FORK_KERNEL:
-        *fd = enclosure_fork_kernel(e);
+        *fd = instance_fork_kernel(e);
         break;
     case SHIM_CPU_NS:
-        return enclosure_cpu_ns(e);
+        return instance_cpu_ns(e);
     case SHIM_MEASURE_DISK:
         *fd = begin_measuring(s);
         break;
     case SHIM_POLICE_MEMORY:
-        enclosure_police_memory(e, helper_bytes(s));
+        instance_police_memory(e, helper_bytes(s));
         break;
     case SHIM_KILL_PROCESSES:
-        enclosure_kill_processes(e);
+        instance_kill_processes(e);
         break;
     case SHIM_KILL_INIT:
         process_signal(e->init_pidfd, SIGKILL);
         break;
     case SHIM_TAKE_SAVE_TURN:
-        return (uint64_t)save_turns_take(e->platform->save_turns, clock_monotonic_ms());
+        return (uint64_t)save_turns_take(e->setup->save_turns, clock_monotonic_ms());
     case SHIM_AWAIT_READY:
     case SHIM_REQUEST_COUNT:
         break;

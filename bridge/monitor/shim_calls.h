@@ -4,7 +4,7 @@
 #include "monitor/uplink.h"
 
 typedef struct {
-    enclosure enclosure;
+    instance instance;
     uplink uplink;
     pid_t supervisor_pid;
     int supervisor_pidfd;

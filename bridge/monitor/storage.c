@@ -4,10 +4,10 @@
 #include "base/dir.h"
 #include "base/disk_usage.h"
 #include "base/file.h"
+#include "isolation/identity.h"
 #include "monitor/layer_copy.h"
-#include "sandbox/isolation/identity.h"
-#include "sandbox/isolation/quota.h"
-#include "supervisor/protocol.h"
+#include "monitor/quota.h"
+#include "protocol/supervisor.h"
 
 #include <sys/stat.h>
 

@@ -5,10 +5,10 @@
 #include "base/log.h"
 #include "base/privilege.h"
 #include "ipc/unix_socket.h"
-#include "sandbox/isolation/bare_root.h"
-#include "sandbox/isolation/interface.h"
-#include "sandbox/isolation/layers.h"
-#include "sandbox/isolation/network_protocol.h"
+#include "isolation/linux/bare_root.h"
+#include "isolation/linux/mounts.h"
+#include "isolation/linux/netdev.h"
+#include "protocol/network.h"
 
 #include <grp.h>
 #include <libgen.h>
@@ -21,7 +21,7 @@
 
 enum { RETRY_MS = 1000, ANSWER_TIMEOUT_S = 10, MAX_ANSWER_LEN = 2 * sizeof(error) };
 
-uplink uplink_for(const enclosure *e, uint32_t uid)
+uplink uplink_for(const instance *e, uint32_t uid)
 {
     return (uplink){e, uid, .tap = -1, .program = -1, .control = -1};
 }
@@ -40,18 +40,18 @@ static void *make_tap_inside(void *argument)
         error_errno(order->err, errno, "enter the network");
         return NULL;
     }
-    AUTO_FD int tap = interface_new_tap(TAP, order->err);
+    AUTO_FD int tap = netdev_new_tap(TAP, order->err);
     /* IPv6's announcements would count as a first packet. A host without IPv6 has no such file. */
     file_write(AT_FDCWD, "/proc/sys/net/ipv6/conf/" TAP "/disable_ipv6", SPAN("1"), 0, NULL);
-    if (tap >= 0 && interface_configure(TAP, NETWORK_MTU, NETWORK_OWN_ADDRESS, NETWORK_HOST_ADDRESS,
-                                        order->err))
+    if (tap >= 0 &&
+        netdev_configure(TAP, NETWORK_MTU, NETWORK_OWN_ADDRESS, NETWORK_HOST_ADDRESS, order->err))
         order->tap = TAKE_FD(tap);
     return NULL;
 }
 
 static bool make_tap(uplink *u, error *err)
 {
-    tap_order order = {u->enclosure->ticket.namespaces[ZYGOTE_NS_NET], -1, err};
+    tap_order order = {u->instance->target.namespaces[ZYGOTE_NS_NET], -1, err};
     pthread_t thread;
     int failure = pthread_create(&thread, NULL, make_tap_inside, &order);
     if (failure)
@@ -68,15 +68,15 @@ static bool enter_program_root(error *err)
     const char *paths[] = {"/usr", "/lib", "/lib64", "/etc", settings ? dirname(settings) : "/etc"};
     bare_mount mounts[ARRAY_LEN(paths)];
     for (size_t i = 0; i < ARRAY_LEN(paths); i++)
-        mounts[i] = (bare_mount){paths[i], layers_open_read_only(paths[i], NULL)};
+        mounts[i] = (bare_mount){paths[i], mounts_open_read_only(paths[i], NULL)};
     return bare_root_enter(mounts, ARRAY_LEN(mounts), err);
 }
 
 static void become_program(const uplink *u, int control, error *err)
 {
-    const platform *p = u->enclosure->platform;
+    const keeper_setup *p = u->instance->setup;
     AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    AUTO_FD int members = cgroup_open_for_helper(u->enclosure->cgroup, err);
+    AUTO_FD int members = cgroup_open_for_helper(u->instance->cgroup, err);
     if (members < 0 || !file_write_all(members, SPAN("0"), err) || !enter_program_root(err) ||
         (p->config->is_root && setgroups(0, NULL) < 0 &&
          !error_errno(err, errno, "leave groups")) ||
@@ -133,7 +133,7 @@ static bool enforce(uplink *u, const json_t *policy, error *err)
 bool uplink_set_policy(uplink *u, json_t *policy, error *err)
 {
     bool needs_tap =
-        u->tap < 0 && !json_is_true(json_object_get(policy, "offline")) && interface_can_make_tap();
+        u->tap < 0 && !json_is_true(json_object_get(policy, "offline")) && netdev_can_make_tap();
     bool was_started = u->program > 0 || u->retry_at_ms > 0;
     if ((needs_tap && !make_tap(u, err)) || (was_started && !enforce(u, policy, err)))
         return false;

@@ -4,12 +4,12 @@
  * packet waits in the tap, and nothing leaves while no program runs. */
 #pragma once
 
-#include "monitor/enclosure.h"
+#include "monitor/instance.h"
 
 #include <poll.h>
 
 typedef struct {
-    const enclosure *enclosure;
+    const instance *instance;
     uint32_t uid; /* the program's, on the host */
     json_t *policy;
     int tap;
@@ -19,7 +19,7 @@ typedef struct {
 } uplink;
 
 /* Until a policy is set, the sandbox has only its loopback. */
-uplink uplink_for(const enclosure *e, uint32_t uid);
+uplink uplink_for(const instance *e, uint32_t uid);
 
 /* In force on return, for open connections too. The first that is not "offline" makes the tap. */
 MUST_CHECK bool uplink_set_policy(uplink *u, json_t *policy, error *err);

@@ -5,8 +5,8 @@
 #include "base/string_list.h"
 #include "ipc/json_file.h"
 #include "ipc/spawn.h"
+#include "isolation/linux/mounts.h"
 #include "protocol/shim.h"
-#include "sandbox/isolation/layers.h"
 
 enum {
     SHARED_MEMORY_MB = 64,
@@ -21,19 +21,19 @@ enum {
 static const uint64_t entering = PRIVILEGE(CAP_SYS_ADMIN) | PRIVILEGE(CAP_SYS_CHROOT);
 
 /* It holds nothing that a kernel of the template would not, so it gets at least as much. */
-static uint32_t memory_limit_mb(const platform *p)
+static uint32_t memory_limit_mb(const keeper_setup *p)
 {
     uint32_t of_template = template_default_limits(p->template).memory_mb;
     return of_template > MEMORY_MB ? of_template : MEMORY_MB;
 }
 
-void zygotes_allow_for(const platform *p, size_t sandbox_count)
+void zygotes_allow_for(const keeper_setup *p, size_t sandbox_count)
 {
     cgroup_limit_memory(p->zygote_cgroup,
                         (memory_limit_mb(p) + sandbox_count * MEMORY_PER_SANDBOX_MB) * MIB, NULL);
 }
 
-bool zygotes_limit(platform *p, error *err)
+bool zygotes_limit(keeper_setup *p, error *err)
 {
     sandbox_limits limits = {.cpu_count = (uint32_t)CPU_COUNT(&p->cpus),
                              .memory_mb = memory_limit_mb(p),
@@ -63,7 +63,7 @@ static int open_bounded_log(error *err)
     return ends[1];
 }
 
-void zygotes_run_kernels(const platform *p, int control, error *err)
+void zygotes_run_kernels(const keeper_setup *p, int control, error *err)
 {
     AUTO_FD int log = open_bounded_log(err);
     AUTO_STRING_LIST char **argv = string_list_from_array(template_zygote_argv(p->template));
@@ -71,11 +71,11 @@ void zygotes_run_kernels(const platform *p, int control, error *err)
     /* Imports want a home that they can write. The interpreter stays read-only, because every
      * kernel can reach this copy of it as /proc/self/exe. */
     AUTO_FD int root =
-        layers_open_scratch(template_root(p->template), platform_host_ids(p, 0), err);
-    jail_spec spec = {
-        .view = {root, .shares_pids = true, .locks_interpreter = true,
-                 .shared_memory_mb = SHARED_MEMORY_MB},
-        .allowance = {p->cpus, UINT32_MAX},
+        mounts_open_scratch(template_root(p->template), keeper_setup_host_ids(p, 0), err);
+    container_spec spec = {
+        .mounts = {root, .shares_pids = true, .locks_interpreter = true,
+                   .shared_memory_mb = SHARED_MEMORY_MB},
+        .process_limits = {p->cpus, UINT32_MAX},
         .user = p->config->is_root ? SPAWN_USER_ID : 0,
         .capabilities = entering, /* the filter leaves them no other use */
         .argv = argv,
@@ -84,13 +84,13 @@ void zygotes_run_kernels(const platform *p, int control, error *err)
     };
     uint64_t policed_bytes =
         cgroup_does(p->zygote_cgroup, CGROUP_MEMORY) ? 0 : memory_limit_mb(p) * MIB;
-    if (log >= 0 && root >= 0 && platform_describe_jail(p, &spec, err) &&
-        jail_run_to_end(&spec, &p->zygote_members, policed_bytes, err))
+    if (log >= 0 && root >= 0 && keeper_setup_describe_container(p, &spec, err) &&
+        container_run_to_end(&spec, &p->zygote_members, policed_bytes, err))
         error_format(err, ERR_INTERNAL, "it ended");
 }
 
 /* It binds its libraries' symbols once, so that each supervisor need not. */
-void zygotes_run_supervisors(const platform *p, int control, error *err)
+void zygotes_run_supervisors(const keeper_setup *p, int control, error *err)
 {
     const uint64_t dropping =
         PRIVILEGE(CAP_SETUID) | PRIVILEGE(CAP_SETGID) | PRIVILEGE(CAP_SETPCAP);

@@ -1,13 +1,13 @@
 /* A keeper's two zygotes. The one for kernels runs the template's code, and so has limits. */
 #pragma once
 
-#include "monitor/platform.h"
+#include "monitor/keeper_setup.h"
 
 /* Makes p->zygote_cgroup. */
-MUST_CHECK bool zygotes_limit(platform *p, error *err);
-void zygotes_allow_for(const platform *p, size_t sandbox_count);
+MUST_CHECK bool zygotes_limit(keeper_setup *p, error *err);
+void zygotes_allow_for(const keeper_setup *p, size_t sandbox_count);
 
 /* Each runs in a child of the keeper, with the zygote's end of its control socket, and returns only
  * when the zygote has failed or ended. */
-void zygotes_run_kernels(const platform *p, int control, error *err);
-void zygotes_run_supervisors(const platform *p, int control, error *err);
+void zygotes_run_kernels(const keeper_setup *p, int control, error *err);
+void zygotes_run_supervisors(const keeper_setup *p, int control, error *err);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "network/packet.h"
-#include "sandbox/isolation/network_policy.h"
+#include "protocol/network_policy.h"
 
 typedef struct {
     network_policy *policy;

@@ -1,6 +1,6 @@
 #include "network/packet.h"
 
-#include "sandbox/isolation/network_protocol.h"
+#include "protocol/network.h"
 
 #include <arpa/inet.h>
 #include <netinet/if_ether.h>

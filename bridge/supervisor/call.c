@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "supervisor/protocol.h"
+#include "protocol/supervisor.h"
 
 #include <sys/socket.h>
 

@@ -7,8 +7,8 @@
 #include "ipc/frame.h"
 #include "ipc/json_file.h"
 #include "ipc/unix_socket.h"
+#include "isolation/linux/service_filter.h"
 #include "jupyter/channel.h"
-#include "sandbox/isolation/service_filter.h"
 #include "supervisor/supervisor.h"
 
 #include <sched.h>

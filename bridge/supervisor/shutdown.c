@@ -1,6 +1,6 @@
 #include "supervisor/shutdown.h"
 
-#include "supervisor/protocol.h"
+#include "protocol/supervisor.h"
 
 void shutdown_now(roster *r, const char *cause, call *c, json_t *result)
 {

@@ -2,8 +2,8 @@
 
 #include "base/log.h"
 #include "ipc/unix_socket.h"
-#include "sandbox/disk_bar.h"
-#include "supervisor/protocol.h"
+#include "protocol/disk_bar.h"
+#include "protocol/supervisor.h"
 #include "supervisor/shutdown.h"
 
 #include <fcntl.h>

@@ -4,9 +4,9 @@
  * the connection file's key, and it gives up all privilege before it reads any of them. */
 #include "base/process.h"
 #include "ipc/frame.h"
+#include "protocol/zeromq.h"
 #include "zeromq/iopub.h"
 #include "zeromq/memory_limit.h"
-#include "zeromq/protocol.h"
 #include "zeromq/proxy.h"
 
 #include <grp.h>

@@ -6,8 +6,8 @@
 #include "ipc/peer.h"
 #include "jupyter/channel_watch.h"
 #include "jupyter/routed.h"
-#include "supervisor/jupyter/protocol.h"
-#include "zeromq/protocol.h"
+#include "protocol/jupyter_link.h"
+#include "protocol/zeromq.h"
 
 /* A client's sockets connect one by one, and libzmq retries each at its own pace of 100-200 ms. */
 enum {

@@ -2,19 +2,19 @@
 
 #include "ipc/unix_socket.h"
 
-zygote_ticket zygote_ticket_for(allowance limits)
+zygote_target zygote_target_for(process_limits limits)
 {
-    zygote_ticket ticket = {.allowance = limits};
+    zygote_target target = {.process_limits = limits};
     for (size_t i = 0; i < ZYGOTE_NS_COUNT; i++)
-        ticket.namespaces[i] = -1;
-    return ticket;
+        target.namespaces[i] = -1;
+    return target;
 }
 
-void zygote_ticket_release(zygote_ticket *ticket)
+void zygote_target_release(zygote_target *target)
 {
     for (size_t i = 0; i < ZYGOTE_NS_COUNT; i++)
-        fd_close(&ticket->namespaces[i]);
-    fd_list_close(&ticket->cgroups);
+        fd_close(&target->namespaces[i]);
+    fd_list_close(&target->cgroups);
 }
 
 int zygote_call_fork(int control, int pid_namespace, error *err)
@@ -31,24 +31,24 @@ int zygote_call_fork(int control, int pid_namespace, error *err)
     return -1;
 }
 
-bool zygote_call_admit(int call, const zygote_ticket *ticket, error *err)
+bool zygote_call_admit(int call, const zygote_target *target, error *err)
 {
-    fd_list fds = {.count = ZYGOTE_NS_COUNT + ticket->cgroups.count};
-    memcpy(mempcpy(fds.fds, ticket->namespaces, sizeof ticket->namespaces), ticket->cgroups.fds,
-           ticket->cgroups.count * sizeof(int));
-    span limits = {(const char *)&ticket->allowance, sizeof ticket->allowance};
+    fd_list fds = {.count = ZYGOTE_NS_COUNT + target->cgroups.count};
+    memcpy(mempcpy(fds.fds, target->namespaces, sizeof target->namespaces), target->cgroups.fds,
+           target->cgroups.count * sizeof(int));
+    span limits = {(const char *)&target->process_limits, sizeof target->process_limits};
     return frame_send(call, FRAME_DATA, limits, &fds, err);
 }
 
-bool zygote_call_await_ticket(int call, zygote_ticket *ticket)
+bool zygote_call_await_target(int call, zygote_target *target)
 {
     AUTO_FRAME frame f = {0};
-    if (!frame_receive(call, sizeof ticket->allowance, &f, NULL) ||
-        f.payload.len < sizeof ticket->allowance || f.fds.count < ZYGOTE_NS_COUNT)
+    if (!frame_receive(call, sizeof target->process_limits, &f, NULL) ||
+        f.payload.len < sizeof target->process_limits || f.fds.count < ZYGOTE_NS_COUNT)
         return false;
-    memcpy(&ticket->allowance, f.payload.data, f.payload.len);
-    memcpy(ticket->namespaces, f.fds.fds, sizeof ticket->namespaces);
-    ticket->cgroups.count = TAKE_VALUE(f.fds.count, 0) - ZYGOTE_NS_COUNT;
-    memcpy(ticket->cgroups.fds, f.fds.fds + ZYGOTE_NS_COUNT, ticket->cgroups.count * sizeof(int));
+    memcpy(&target->process_limits, f.payload.data, f.payload.len);
+    memcpy(target->namespaces, f.fds.fds, sizeof target->namespaces);
+    target->cgroups.count = TAKE_VALUE(f.fds.count, 0) - ZYGOTE_NS_COUNT;
+    memcpy(target->cgroups.fds, f.fds.fds + ZYGOTE_NS_COUNT, target->cgroups.count * sizeof(int));
     return true;
 }

@@ -2,7 +2,7 @@
  * sandbox's pid namespace, so it can run while the rest of the sandbox is being made. */
 #pragma once
 
-#include "zygote/allowance.h"
+#include "zygote/process_limits.h"
 
 /* In the order in which they are entered. */
 enum {
@@ -16,14 +16,14 @@ enum {
 
 /* All else that a fork needs to join the sandbox. */
 typedef struct {
-    allowance allowance;
+    process_limits process_limits;
     int namespaces[ZYGOTE_NS_COUNT];
     fd_list cgroups; /* their member lists */
-} zygote_ticket;
+} zygote_target;
 
 /* One with no descriptors yet. */
-zygote_ticket zygote_ticket_for(allowance limits);
-void zygote_ticket_release(zygote_ticket *ticket);
+zygote_target zygote_target_for(process_limits limits);
+void zygote_target_release(zygote_target *target);
 
 /* A message on the control socket is one byte, with these descriptors. */
 enum { ZYGOTE_FD_CALL, ZYGOTE_FD_PID_NAMESPACE, ZYGOTE_FD_COUNT };
@@ -31,8 +31,8 @@ enum { ZYGOTE_FD_CALL, ZYGOTE_FD_PID_NAMESPACE, ZYGOTE_FD_COUNT };
 /* Returns a connection to the fork that is to be, or -1. Closing it now ends the fork. */
 int zygote_call_fork(int control, int pid_namespace, error *err);
 
-/* Lends the ticket. A `spawn` call (ipc/spawn.h) is to follow on the same connection. */
-MUST_CHECK bool zygote_call_admit(int call, const zygote_ticket *ticket, error *err);
+/* Lends the target. A `spawn` call (ipc/spawn.h) is to follow on the same connection. */
+MUST_CHECK bool zygote_call_admit(int call, const zygote_target *target, error *err);
 
 /* The fork's side of that. False if the caller has left instead. */
-MUST_CHECK bool zygote_call_await_ticket(int call, zygote_ticket *ticket);
+MUST_CHECK bool zygote_call_await_target(int call, zygote_target *target);

@@ -24,12 +24,13 @@ enum { CHILD_CALL_FD = 0 };
 
 /* The child is in the sandbox's pid namespace from birth, but the sandbox can look into it only
  * once it is dumpable, and by then it holds no descriptor of the zygote's. */
-static bool join_sandbox(const zygote_ticket *ticket, int call, error *err)
+static bool join_sandbox(const zygote_target *target, int call, error *err)
 {
-    if (!allowance_apply(&ticket->allowance, ticket->cgroups.fds, ticket->cgroups.count, err))
+    if (!process_limits_apply(&target->process_limits, target->cgroups.fds, target->cgroups.count,
+                              err))
         return false;
     for (size_t i = 0; i < ZYGOTE_NS_COUNT; i++) {
-        if (setns(ticket->namespaces[i], 0) < 0)
+        if (setns(target->namespaces[i], 0) < 0)
             return error_errno(err, errno, "enter the sandbox");
     }
     if (!process_place_fds(&call, 1))
@@ -55,11 +56,11 @@ static json_t *answer_spawn(error *err)
 
 static json_t *become_kernel(int call)
 {
-    zygote_ticket ticket;
-    if (!zygote_call_await_ticket(call, &ticket))
+    zygote_target target;
+    if (!zygote_call_await_target(call, &target))
         _exit(0);
     error err = {0};
-    if (!join_sandbox(&ticket, call, &err)) {
+    if (!join_sandbox(&target, call, &err)) {
         /* An unanswered call makes the supervisor start a cold kernel instead. */
         log_error("zygote_join_failed", "cause", err.message);
         shutdown(call, SHUT_RDWR);

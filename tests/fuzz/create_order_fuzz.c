@@ -1,6 +1,6 @@
 /* The body of a request to create a sandbox. What is accepted must survive being stored. */
-#include "api/control/options.h"
-#include "sandbox/record.h"
+#include "server/api/control/options.h"
+#include "server/sandboxes/record.h"
 
 #include <assert.h>
 

@@ -1,6 +1,6 @@
 /* Whatever the target, a parameter is never empty and a query is no longer than its source. */
 #include "base/alloc.h"
-#include "http/target.h"
+#include "server/http/target.h"
 
 #include <assert.h>
 

@@ -1,7 +1,7 @@
 /* The filters of a list of sandboxes. The first byte picks one, and the rest is its value. */
-#include "api/control/filter.h"
 #include "base/alloc.h"
 #include "base/json.h"
+#include "server/api/control/filter.h"
 
 #include <assert.h>
 

@@ -1,5 +1,5 @@
 /* Whatever an MCP client sends gets a response that can be written, or is a notification. */
-#include "mcp/message.h"
+#include "protocol/mcp_message.h"
 
 #include <assert.h>
 #include <stdint.h>

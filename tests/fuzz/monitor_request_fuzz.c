@@ -1,8 +1,8 @@
 /* Whatever the server sends, the monitor acts only on one folder of the state folder, under ids of
  * a sandbox, and with a template that the server could not have made. */
+#include "isolation/identity.h"
 #include "monitor/request.h"
 #include "protocol/monitor.h"
-#include "sandbox/isolation/identity.h"
 
 #include <assert.h>
 

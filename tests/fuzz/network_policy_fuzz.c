@@ -1,5 +1,5 @@
 /* No list of a caller's opens a private address, and a range that is denied is closed. */
-#include "sandbox/isolation/network_policy.h"
+#include "protocol/network_policy.h"
 
 #include <assert.h>
 

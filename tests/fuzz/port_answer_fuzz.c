@@ -1,5 +1,5 @@
 /* However a sandbox's answer is cut up, it has one head, and no header that could start another. */
-#include "api/proxy/answer.h"
+#include "server/api/proxy/answer.h"
 
 #include <assert.h>
 

@@ -1,5 +1,5 @@
 /* Any text is either a recipe, or is refused with the file's name and a line. */
-#include "sandbox/template/recipe.h"
+#include "builder/recipe.h"
 
 #include <assert.h>
 #include <stdint.h>

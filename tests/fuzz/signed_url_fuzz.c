@@ -1,7 +1,7 @@
 /* A signature opens what it was made for, and nothing else. The input's lines are the parts of a
  * URL, each of which may instead be the one that was signed. */
-#include "api/signed_url.h"
 #include "base/alloc.h"
+#include "server/api/signed_url.h"
 
 #include <assert.h>
 #include <string.h>

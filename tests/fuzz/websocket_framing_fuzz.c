@@ -1,5 +1,5 @@
 /* A Jupyter message keeps its channel and buffers through either WebSocket framing. */
-#include "supervisor/jupyter/framing.h"
+#include "supervisor/ops/jupyter_framing.h"
 
 #include <assert.h>
 

@@ -1,7 +1,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
+#include "protocol/supervisor.h"
 #include "supervisor/context/context_file.h"
-#include "supervisor/protocol.h"
 #include "unit.h"
 
 #include <sys/stat.h>

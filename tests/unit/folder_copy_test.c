@@ -3,8 +3,8 @@
 #include "monitor/layer_copy.h"
 
 #include "base/file.h"
-#include "sandbox/isolation/identity.h"
-#include "sandbox/isolation/userns.h"
+#include "isolation/identity.h"
+#include "isolation/linux/userns.h"
 #include "unit.h"
 
 #include <linux/posix_acl.h>

@@ -2,8 +2,8 @@
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/dir.h"
-#include "http/bounds.h"
-#include "http/websocket.h"
+#include "server/http/bounds.h"
+#include "server/http/websocket.h"
 #include "unit.h"
 
 #include <poll.h>

@@ -1,4 +1,4 @@
-#include "sandbox/isolation/network_policy.h"
+#include "protocol/network_policy.h"
 #include "unit.h"
 
 #include <arpa/inet.h>

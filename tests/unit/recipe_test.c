@@ -1,7 +1,7 @@
-#include "sandbox/template/recipe.h"
+#include "builder/recipe.h"
 
 #include "base/json.h"
-#include "sandbox/template/template.h"
+#include "templates/template.h"
 #include "unit.h"
 
 static void a_file_from_any_editor_reads_the_same(void **state)

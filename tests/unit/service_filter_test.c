@@ -1,5 +1,5 @@
 /* What the server and a supervisor can no longer do, judged by whether it happens. */
-#include "sandbox/isolation/service_filter.h"
+#include "isolation/linux/service_filter.h"
 
 #include "unit.h"
 

@@ -1,4 +1,4 @@
-#include "store/store.h"
+#include "server/store/store.h"
 
 #include "base/alloc.h"
 #include "base/file.h"

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "cli/jupyter/kernel_sandbox.h"
-#include "sandbox/template/languages.h"
+#include "templates/languages.h"
 
 #include <ctype.h>
 

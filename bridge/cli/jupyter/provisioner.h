@@ -9,7 +9,7 @@
  *   provisioner  FRAME_END or FRAME_ERROR, when the launcher is to exit */
 #pragma once
 
-#include "cli/cli.h"
+#include "command/cli.h"
 #include "jupyter/connection.h"
 
 enum { PROVISIONER_MAX_FRAME_BYTES = 64 * 1024 };

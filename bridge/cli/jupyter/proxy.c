@@ -5,7 +5,7 @@
 #include "base/paths.h"
 #include "ipc/abstract_socket.h"
 #include "ipc/unix_socket.h"
-#include "zeromq/protocol.h"
+#include "protocol/zeromq.h"
 
 #include <sodium.h>
 #include <sys/socket.h>

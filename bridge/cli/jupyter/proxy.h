@@ -13,6 +13,6 @@ typedef struct {
 } proxy_target;
 
 /* Starts cellbridge-zeromq on the listeners, and returns the connection to it that
- * zeromq/protocol.h describes, or -1. Unless it is NULL, *context_id gets a new string. */
+ * protocol/zeromq.h describes, or -1. Unless it is NULL, *context_id gets a new string. */
 int proxy_launch(const proxy_target *target, const connection_info *info, const fd_list *listeners,
                  char **context_id, error *err);

@@ -4,8 +4,8 @@
 #include "base/base64.h"
 #include "init/commands/job.h"
 #include "init/files/file_path.h"
-#include "init/protocol.h"
 #include "ipc/envelope.h"
+#include "protocol/init.h"
 
 #include <limits.h>
 #include <signal.h>

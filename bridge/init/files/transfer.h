@@ -1,4 +1,4 @@
-/* Whole files into and out of the sandbox, in flat memory. See init/protocol.h. */
+/* Whole files into and out of the sandbox, in flat memory. See protocol/init.h. */
 #pragma once
 
 #include "init/call.h"

@@ -1,9 +1,9 @@
 /* sudo for a sandbox. No program there may gain privileges, so this one asks init to run the
  * command on its standard descriptors, passes signals on and exits as the command did. */
 #include "base/alloc.h"
-#include "init/protocol.h"
 #include "ipc/abstract_socket.h"
 #include "ipc/frame.h"
+#include "protocol/init.h"
 
 #include <err.h>
 #include <fcntl.h>

@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "sandbox/stored_contexts.h"
-#include "supervisor/protocol.h"
+#include "protocol/stored_contexts.h"
+#include "protocol/supervisor.h"
 
 enum {
     REWRITE_AFTER_BYTES = 256 * 1024,

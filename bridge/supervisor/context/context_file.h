@@ -1,4 +1,4 @@
-/* Writes the file that sandbox/stored_contexts.h reads.
+/* Writes the file that protocol/stored_contexts.h reads.
  *
  * A change is one small append, so it costs a cell microseconds. It is synced soon after. */
 #pragma once

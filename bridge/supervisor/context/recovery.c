@@ -4,7 +4,7 @@
  * that its one ending can give both the cause and the account. */
 #include "base/alloc.h"
 #include "base/log.h"
-#include "sandbox/disk_bar.h"
+#include "protocol/disk_bar.h"
 #include "supervisor/context/account.h"
 #include "supervisor/context/internal.h"
 

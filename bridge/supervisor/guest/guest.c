@@ -3,9 +3,9 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "init/protocol.h"
 #include "ipc/frame.h"
 #include "ipc/unix_socket.h"
+#include "protocol/init.h"
 
 struct guest {
     uv_loop_t *loop;

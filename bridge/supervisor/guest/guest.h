@@ -4,10 +4,10 @@
 
 #include "base/json.h"
 #include "jupyter/channel.h"
-#include "sandbox/template/template.h"
+#include "protocol/supervisor.h"
 #include "supervisor/guest/countdown.h"
 #include "supervisor/guest/shim_link.h"
-#include "supervisor/protocol.h"
+#include "templates/template.h"
 
 #define GUEST_HOME "/home/user"
 

@@ -5,7 +5,7 @@
 #include "base/disk_usage.h"
 #include "base/log.h"
 #include "base/shrinkage.h"
-#include "sandbox/disk_bar.h"
+#include "protocol/disk_bar.h"
 
 #include <sys/param.h>
 

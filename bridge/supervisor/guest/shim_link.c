@@ -1,7 +1,7 @@
 #include "supervisor/guest/shim_link.h"
 
 #include "ipc/unix_socket.h"
-#include "sandbox/isolation/counters.h"
+#include "isolation/linux/counters.h"
 
 static bool ask(const shim_link *shim, shim_request request, uint64_t *value, fd_list *fds)
 {

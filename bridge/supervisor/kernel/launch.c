@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/id.h"
-#include "init/protocol.h"
+#include "protocol/init.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>

@@ -2,9 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "protocol/supervisor.h"
 #include "supervisor/log/events.h"
 #include "supervisor/log/feed.h"
-#include "supervisor/protocol.h"
 
 #include <inttypes.h>
 

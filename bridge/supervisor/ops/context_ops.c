@@ -1,8 +1,8 @@
 /* The calls about contexts. */
 #include "base/alloc.h"
+#include "protocol/supervisor.h"
 #include "supervisor/call.h"
 #include "supervisor/log/notebook.h"
-#include "supervisor/protocol.h"
 
 #include <limits.h>
 

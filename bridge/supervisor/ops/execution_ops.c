@@ -1,7 +1,7 @@
 /* The calls that run cells and read what they wrote. */
+#include "protocol/supervisor.h"
 #include "supervisor/call.h"
 #include "supervisor/log/follower.h"
-#include "supervisor/protocol.h"
 
 #include <uuid/uuid.h>
 

@@ -1,5 +1,5 @@
 /* The calls about the sandbox as a whole that are answered at once. */
-#include "supervisor/protocol.h"
+#include "protocol/supervisor.h"
 #include "supervisor/shutdown.h"
 
 static void ignore_frame(void *owner, frame *f)

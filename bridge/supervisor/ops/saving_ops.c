@@ -1,7 +1,7 @@
 /* The calls that save every context first: checkpoint, pause and hibernate. No cell starts while
  * one is under way, so its report is still true when it is acted on. */
 #include "base/log.h"
-#include "supervisor/protocol.h"
+#include "protocol/supervisor.h"
 #include "supervisor/shutdown.h"
 
 enum {

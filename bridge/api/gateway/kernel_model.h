@@ -1,8 +1,0 @@
-/* A context in the shape of Jupyter's kernel model. */
-#pragma once
-
-#include "base/json.h"
-#include "sandbox/sandbox.h"
-
-/* `context` is a CONTEXT of supervisor/protocol.h. The result is new. */
-json_t *kernel_model(const json_t *context, const sandbox *s);

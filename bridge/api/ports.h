@@ -1,8 +1,0 @@
-/* Servers inside sandboxes, reached at the host name PORT-ID.domain. */
-#pragma once
-
-#include "api/api.h"
-
-/* Takes the request, and returns true, if its Host is such a name. No route of the API is served
- * there, so a sandbox's page shares no origin with it. */
-bool ports_claim(api *a, http_request *http);

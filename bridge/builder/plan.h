@@ -1,0 +1,27 @@
+/* What to build: a recipe together with what it inherits from its parent and from the defaults. */
+#pragma once
+
+#include "builder/recipe.h"
+#include "templates/template.h"
+
+typedef struct {
+    const recipe *recipe;
+    const template *parent; /* NULL if it extends none */
+    const char *python;     /* the host's interpreter to copy */
+    bool borrows_host;
+    json_t *default_env; /* for installers, whose results must not depend on the recipe's `env` */
+    json_t *env;
+    json_t *preload;
+    json_t *kernels;  /* by language: those that this recipe adds or replaces */
+    json_t *packages; /* the recipe's and its kernels' */
+    json_t *npm;
+    json_t *kernel_setups; /* their set-up commands, which run before the recipe's */
+} plan;
+
+/* Fills a zeroed plan, which borrows the arguments. Release it even after a failure. */
+MUST_CHECK bool plan_make(plan *p, const recipe *source, const template *parent, const char *python,
+                          error *err);
+void plan_release(plan *p);
+
+/* The path of a file in templates/common, for the caller to free. */
+char *plan_common_path(const char *name);

@@ -1,0 +1,106 @@
+/* The first stage of a template that extends none. */
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "builder/host_settings.h"
+#include "builder/interpreter.h"
+#include "builder/skeleton.h"
+#include "builder/step.h"
+#include "builder/tree.h"
+#include "isolation/identity.h"
+
+#include <sys/stat.h>
+
+static const char *const NOT_FILES[] = {"/proc", "/sys", "/dev", NULL};
+
+static const char UNPACK[] = "mkdir /unpacked\n"
+                             "tar -xpf /archive -C /unpacked --numeric-owner --anchored "
+                             "--exclude=dev --exclude=./dev \"$@\"";
+
+/* apt's downloader changes to another user, and an ordinary user's sandbox has no other. */
+static const char APT_SETTINGS[] = "APT::Sandbox::User \"root\";\n";
+
+static bool applies(const plan *p)
+{
+    return !p->parent;
+}
+
+static bool check_not_hosts_root(const char *path, error *err)
+{
+    struct stat named, root;
+    return stat(path, &named) < 0 || stat("/", &root) < 0 || named.st_dev != root.st_dev ||
+           named.st_ino != root.st_ino ||
+           error_set(err, ERR_INVALID,
+                     "this is the host's own root, and every sandbox could read the secrets in "
+                     "it; leave `rootfs` out to borrow the host's programs");
+}
+
+static char *find_rootfs(const plan *p, error *err)
+{
+    AUTO_FREE char *path = recipe_find(p->recipe, recipe_text(p->recipe, "rootfs"), err);
+    if (path && check_not_hosts_root(path, err))
+        return TAKE(path);
+    recipe_blame(p->recipe, "rootfs", NULL, err);
+    return NULL;
+}
+
+static bool describe(const plan *p, fingerprint *inputs, error *err)
+{
+    if (!p->borrows_host) {
+        AUTO_FREE char *rootfs = find_rootfs(p, err);
+        if (!rootfs)
+            return false;
+        fingerprint_add_listing(inputs, rootfs, NOT_FILES);
+    }
+    AUTO_FREE char *settings = plan_common_path("etc");
+    fingerprint_add_json(inputs, p->default_env);
+    return fingerprint_add_files(inputs, settings, err) && interpreter_describe(p, inputs, err);
+}
+
+/* The host's tar does it, confined in a root of its own, since the archive is someone else's. */
+static bool unpack(const draft *d, const char *archive, error *err)
+{
+    plan borrowing = {.borrows_host = true, .default_env = d->plan->default_env};
+    AUTO_FREE char *root = xasprintf("%s/unpacker", d->dir);
+    AUTO_FD int root_fd =
+        file_make_dirs(AT_FDCWD, root, 0755, err) ? file_open_dir(AT_FDCWD, root, err) : -1;
+    draft unpacker = {.plan = &borrowing, .root = root, .root_fd = root_fd};
+    AUTO_JSON json_t *arguments =
+        json_pack("[s]", identity_has_slots() ? "--same-owner" : "--no-same-owner");
+    if (root_fd < 0 || !skeleton_make(root_fd, true, err) ||
+        !tree_copy(archive, root_fd, "/archive", &(tree_copy_options){0}, err) ||
+        !step_run(&unpacker, UNPACK, arguments, &(step_options){.as_root = true}, err))
+        return error_wrap(err, "unpack %s", archive);
+    AUTO_FREE char *unpacked = xasprintf("%s/unpacked", root);
+    tree_copy_options options = {.keep_owners = true, .share_files = true};
+    return tree_copy(unpacked, d->root_fd, "/", &options, err) &&
+           file_remove_tree(AT_FDCWD, root, err);
+}
+
+static bool import_rootfs(const draft *d, error *err)
+{
+    AUTO_FREE char *rootfs = find_rootfs(d->plan, err);
+    if (!rootfs)
+        return false;
+    struct stat info;
+    tree_copy_options options = {.keep_owners = true, .skip = NOT_FILES};
+    bool imported = stat(rootfs, &info) == 0 && S_ISDIR(info.st_mode)
+                        ? tree_copy(rootfs, d->root_fd, "/", &options, err)
+                        : unpack(d, rootfs, err);
+    if (imported && !tree_has(d->root_fd, "/bin/sh"))
+        imported = error_set(err, ERR_INVALID, "%s has no /bin/sh, so it is not a root file system",
+                             rootfs);
+    if (!imported)
+        return recipe_blame(d->plan->recipe, "rootfs", NULL, err);
+    return !tree_has(d->root_fd, "/etc/apt") ||
+           tree_write(d->root_fd, "/etc/apt/apt.conf.d/cellbridge", span_of(APT_SETTINGS), err);
+}
+
+static bool run(const draft *d, error *err)
+{
+    return (d->plan->borrows_host || import_rootfs(d, err)) &&
+           skeleton_make(d->root_fd, d->plan->borrows_host, err) && host_settings_copy(d, err) &&
+           interpreter_install(d, err);
+}
+
+const stage STAGE_SYSTEM = {"system folders and Python", applies, describe, run};

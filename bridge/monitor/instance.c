@@ -1,0 +1,189 @@
+#include "monitor/instance.h"
+
+#include "base/alloc.h"
+#include "base/disk_usage.h"
+#include "base/file.h"
+#include "base/paths.h"
+#include "base/string_list.h"
+#include "ipc/spawn.h"
+#include "ipc/unix_socket.h"
+#include "isolation/identity.h"
+#include "isolation/linux/mounts.h"
+#include "isolation/linux/procfs.h"
+#include "protocol/init.h"
+#include "protocol/supervisor.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+
+/* Sandboxes take turns through the processors, so that small ones spread over the host. */
+static cpu_set_t choose_cpus(const keeper_setup *p, size_t wanted)
+{
+    size_t available = (size_t)CPU_COUNT(&p->cpus);
+    size_t first = p->start_count * wanted % available;
+    cpu_set_t chosen;
+    CPU_ZERO(&chosen);
+    for (size_t cpu = 0, rank = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (CPU_ISSET(cpu, &p->cpus) && (rank++ + available - first) % available < wanted)
+            CPU_SET(cpu, &chosen);
+    }
+    return chosen;
+}
+
+static bool open_container(const instance *e, const start_request *request, container *j,
+                           error *err)
+{
+    const keeper_setup *p = e->setup;
+    bool is_root = p->config->is_root;
+    AUTO_FD int listener = unix_socket_listen(e->dir, INIT_SOCKET_NAME, err);
+    AUTO_JSON json_t *variables = json_copy((json_t *)template_env(p->template));
+    json_object_update(variables, request->env);
+    AUTO_STRING_LIST char **env = string_list_from_env(variables);
+    id_range slot = {0, request->folder.uid_slot * IDENTITY_SLOT_SIZE, IDENTITY_HELPER_ID};
+    container_spec init = {
+        .ids = is_root ? slot : (id_range){SPAWN_USER_ID, 0, 1},
+        .mounts.memory_mb = request->limits.memory_mb,
+        /* Files in memory cannot be killed, so they get only half of it. */
+        .mounts.shared_memory_mb = request->limits.memory_mb / 2,
+        .process_limits = e->target.process_limits,
+        .user = is_root ? 0 : SPAWN_USER_ID,
+        .capabilities = is_root ? container_root_capabilities : 0,
+        .argv = (char *[]){PATHS_RUNTIME_MOUNT "/bin/init", NULL},
+        .env = env,
+        .fds = {{-1, -1, -1, listener}, INIT_LISTENER_FD + 1},
+    };
+    if (listener < 0 || !keeper_setup_describe_container(p, &init, err))
+        return false;
+    AUTO_FD int runtime = init.mounts.runtime;
+    return container_open(j, &init, err);
+}
+
+/* No code of the sandbox has run yet, so these are the namespaces and the /proc that we made. */
+static bool open_of_init(pid_t init, const char *name, int *fd, error *err)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/%s", init, name);
+    *fd = open(path, O_RDONLY | O_CLOEXEC);
+    return *fd >= 0 || error_errno(err, errno, "open init's %s", name);
+}
+
+/* The zygote's fork takes longest, so it is asked for as soon as there is a pid namespace. */
+static bool start_init(instance *e, const start_request *request, error *err)
+{
+    const keeper_setup *p = e->setup;
+    AUTO_CONTAINER container j = {.line = -1};
+    if (!open_container(e, request, &j, err) ||
+        !open_of_init(j.child, "ns/pid", &e->pid_namespace, err))
+        return false;
+    e->early_fork = zygote_call_fork(p->kernel_zygote, e->pid_namespace, NULL);
+    if (!cgroup_create(e->cgroup, &request->limits, &e->target.cgroups, err))
+        return false;
+    AUTO_FD int root = mounts_open_overlay(template_root(p->template), e->dir,
+                                           keeper_setup_host_ids(p, request->folder.uid_slot), err);
+    if (root < 0 || !container_run(&j, root, &e->target.cgroups, err))
+        return false;
+    e->init_pid = j.child;
+    e->init_pidfd = process_open(e->init_pid);
+    return true;
+}
+
+static bool open_namespaces(instance *e, error *err)
+{
+    static const char *const names[ZYGOTE_NS_COUNT] = {
+        [ZYGOTE_NS_MOUNT] = "ns/mnt", [ZYGOTE_NS_NET] = "ns/net",   [ZYGOTE_NS_IPC] = "ns/ipc",
+        [ZYGOTE_NS_UTS] = "ns/uts",   [ZYGOTE_NS_USER] = "ns/user",
+    };
+    for (size_t i = 0; i < ZYGOTE_NS_COUNT; i++) {
+        if (!open_of_init(e->init_pid, names[i], &e->target.namespaces[i], err))
+            return false;
+    }
+    return open_of_init(e->init_pid, "root/proc", &e->proc_dir, err);
+}
+
+static bool open_oom_events(instance *e, error *err)
+{
+    e->oom_events = cgroup_does(e->cgroup, CGROUP_MEMORY) ? cgroup_open_oom_events(e->cgroup)
+                                                          : memfd_create("oom", MFD_CLOEXEC);
+    return e->oom_events >= 0 || error_errno(err, errno, "count out-of-memory kills");
+}
+
+bool instance_start(instance *e, const keeper_setup *p, const start_request *request, int dir,
+                    error *err)
+{
+    const sandbox_limits *limits = &request->limits;
+    *e = (instance){
+        .setup = p,
+        .dir = dir,
+        .proc_dir = -1,
+        .early_fork = -1,
+        .target = zygote_target_for(
+            (process_limits){choose_cpus(p, limits->cpu_count), limits->max_processes}),
+        .memory_limit_bytes = (uint64_t)limits->memory_mb * MIB,
+        .cgroup = cgroup_new(&p->cgroups, request->folder.id),
+    };
+    return start_init(e, request, err) && open_namespaces(e, err) && open_oom_events(e, err);
+}
+
+void instance_end(instance *e)
+{
+    fd_close(&e->early_fork);
+    if (e->init_pid > 0) {
+        kill(e->init_pid, SIGKILL);
+        /* Under v1 a frozen process does not die. */
+        if (cgroup_does(e->cgroup, CGROUP_FREEZER))
+            cgroup_freeze(e->cgroup, false, NULL);
+        TEMP_FAILURE_RETRY(waitpid(e->init_pid, NULL, 0));
+    }
+    zygote_target_release(&e->target);
+    fd_close(&e->proc_dir);
+}
+
+int instance_fork_kernel(instance *e)
+{
+    AUTO_FD int call = e->early_fork >= 0
+                           ? TAKE_FD(e->early_fork)
+                           : zygote_call_fork(e->setup->kernel_zygote, e->pid_namespace, NULL);
+    return call >= 0 && zygote_call_admit(call, &e->target, NULL) ? TAKE_FD(call) : -1;
+}
+
+bool instance_freeze(instance *e, bool frozen, error *err)
+{
+    return cgroup_does(e->cgroup, CGROUP_FREEZER) ? cgroup_freeze(e->cgroup, frozen, err)
+                                                  : procfs_freeze(e->proc_dir, frozen, err);
+}
+
+void instance_kill_processes(instance *e)
+{
+    if (!procfs_kill_all(e->proc_dir))
+        process_signal(e->init_pidfd, SIGKILL);
+}
+
+uint64_t instance_cpu_ns(const instance *e)
+{
+    return cgroup_does(e->cgroup, CGROUP_CPU_TIME) ? cgroup_cpu_ns(e->cgroup)
+                                                   : procfs_cpu_ns(e->proc_dir);
+}
+
+disk_measurement instance_measure_disk(const instance *e)
+{
+    /* In this order, a checkpoint that grows meanwhile is charged for at most that growth. */
+    disk_measurement m = {.checkpoint_bytes = disk_usage_of(e->dir, "files" GUEST_CHECKPOINTS)};
+    m.total_bytes = disk_usage_of(e->dir, "files");
+    m.unlinked_bytes = procfs_unlinked_bytes(e->proc_dir, &m.upload_bytes);
+    m.total_bytes += m.unlinked_bytes;
+    uint64_t after = disk_usage_of(e->dir, "files" GUEST_CHECKPOINTS);
+    m.checkpoint_bytes = MAX(m.checkpoint_bytes, after);
+    return m;
+}
+
+void instance_police_memory(instance *e, uint64_t helper_bytes)
+{
+    uint64_t left_bytes = e->memory_limit_bytes - MIN(helper_bytes, e->memory_limit_bytes);
+    if (!procfs_enforce_memory(e->proc_dir, left_bytes))
+        return;
+    lseek(e->oom_events, 0, SEEK_SET);
+    dprintf(e->oom_events, OOM_KILLS_KEY "%" PRIu64 "\n", ++e->policed_kills);
+}

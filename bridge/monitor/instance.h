@@ -1,0 +1,48 @@
+/* The namespaces and cgroups of one sandbox, with its init and kernels in them. It lasts as long as
+ * its shim. */
+#pragma once
+
+#include "isolation/linux/cgroup.h"
+#include "monitor/keeper_setup.h"
+#include "protocol/shim.h"
+#include "zygote/call.h"
+
+typedef struct {
+    const keeper_setup *setup;
+    int dir;
+    pid_t init_pid;
+    int init_pidfd;
+    int proc_dir; /* the sandbox's own */
+    uint64_t memory_limit_bytes;
+    cgroup *cgroup;
+    int oom_events; /* see LAUNCH_FD_OOM_EVENTS */
+    uint64_t policed_kills;
+    int pid_namespace;
+    zygote_target target;
+    int early_fork; /* a call to a fork of the zygote that waits for the target, or -1 */
+} instance;
+
+/* Starts init on the sandbox's folder `dir`. After a failure too, call instance_end. */
+MUST_CHECK bool instance_start(instance *e, const keeper_setup *p, const start_request *request,
+                               int dir, error *err);
+
+/* Kills every process, and waits until they are gone. The cgroups stay, for the helpers in them. */
+void instance_end(instance *e);
+
+/* A connection on which to make a `spawn` call (ipc/spawn.h), or -1 if there is no zygote. */
+int instance_fork_kernel(instance *e);
+
+/* Returns once the processes have stopped. */
+MUST_CHECK bool instance_freeze(instance *e, bool frozen, error *err);
+
+/* Kills every process but init, without its help. If there is no other, kills init. */
+void instance_kill_processes(instance *e);
+
+uint64_t instance_cpu_ns(const instance *e);
+
+/* Walks the writable layer, which can take long. */
+disk_measurement instance_measure_disk(const instance *e);
+
+/* For where no cgroup bounds memory: kills the largest process if all of them together, with
+ * helper_bytes, are past the limit. */
+void instance_police_memory(instance *e, uint64_t helper_bytes);

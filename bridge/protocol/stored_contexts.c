@@ -1,0 +1,82 @@
+#include "protocol/stored_contexts.h"
+
+#include "base/file.h"
+#include "protocol/supervisor.h"
+
+enum { MAX_FILE_BYTES = 256 * 1024 * 1024 };
+
+void stored_contexts_apply(json_t *entries, json_t *change)
+{
+    const char *id = json_get_string(change, "id");
+    if (id && json_is_true(json_object_get(change, "removed")))
+        json_object_del(entries, id);
+    else if (id)
+        json_object_set(entries, id, change);
+}
+
+json_t *stored_contexts_read(int dir_fd, stored_contexts_state *state, error *err)
+{
+    AUTO_BUFFER buffer text = {0};
+    /* A supervisor could put a link or a pipe of its sandbox's in the file's place. */
+    AUTO_FD int fd =
+        openat(dir_fd, SUPERVISOR_CONTEXTS_FILE, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 ? errno != ENOENT && !error_errno(err, errno, "open " SUPERVISOR_CONTEXTS_FILE)
+               : !file_read_all(fd, MAX_FILE_BYTES, &text, err))
+        return NULL;
+    AUTO_JSON json_t *entries = json_object();
+    bool is_torn = false;
+    for (span rest = buffer_span(&text); rest.len > 0;) {
+        const char *newline = memchr(rest.data, '\n', rest.len);
+        span line = newline ? span_head(rest, (size_t)(newline - rest.data)) : rest;
+        rest = span_after(rest, line.len + 1);
+        AUTO_JSON json_t *change = json_parse_object(line, NULL);
+        is_torn = is_torn || !change || !newline;
+        if (json_get_integer(change, "version", 0) > STORED_CONTEXTS_VERSION) {
+            error_format(err, ERR_UNSUPPORTED,
+                         SUPERVISOR_CONTEXTS_FILE " was written by a newer cellbridge");
+            return NULL;
+        }
+        stored_contexts_apply(entries, change);
+    }
+    if (state)
+        *state = (stored_contexts_state){text.len, is_torn};
+    return TAKE(entries);
+}
+
+json_t *stored_contexts_not_kept(const char *dir, error *err)
+{
+    AUTO_FD int dir_fd = file_open_dir(AT_FDCWD, dir, err);
+    AUTO_JSON json_t *entries = dir_fd < 0 ? NULL : stored_contexts_read(dir_fd, NULL, err);
+    json_t *rows = entries ? json_array() : NULL;
+    const char *id;
+    json_t *entry;
+    json_object_foreach (entries, id, entry)
+        json_array_extend(rows, json_object_get(entry, "not_kept"));
+    return rows;
+}
+
+bool stored_contexts_expect_rebuild(const char *dir, error *err)
+{
+    stored_contexts_state state;
+    AUTO_FD int dir_fd = file_open_dir(AT_FDCWD, dir, err);
+    AUTO_JSON json_t *entries = dir_fd < 0 ? NULL : stored_contexts_read(dir_fd, &state, err);
+    if (!entries)
+        return false;
+    AUTO_BUFFER buffer lines = {0};
+    const char *id;
+    json_t *entry;
+    json_object_foreach (entries, id, entry) {
+        if (json_object_del(entry, "not_kept") < 0)
+            continue;
+        json_object_del(entry, "cause");
+        json_object_set_new(entry, "expects_rebuild", json_true());
+        json_write(&lines, entry);
+        buffer_add_text(&lines, "\n");
+    }
+    if (lines.len == 0 || state.is_torn)
+        return true;
+    AUTO_FD int fd = openat(dir_fd, SUPERVISOR_CONTEXTS_FILE,
+                            O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0 ? file_write_all(fd, buffer_span(&lines), err)
+                   : error_errno(err, errno, "open " SUPERVISOR_CONTEXTS_FILE);
+}

@@ -1,8 +1,0 @@
-/* Gives a template its own copy of a host's Python, and a virtual environment on it in which our
- * kernel runs. */
-#pragma once
-
-#include "sandbox/template/build/stage.h"
-
-MUST_CHECK bool interpreter_describe(const plan *p, fingerprint *inputs, error *err);
-MUST_CHECK bool interpreter_install(const draft *d, error *err);

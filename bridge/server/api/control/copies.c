@@ -1,0 +1,125 @@
+/* Forks and snapshots. */
+#include "server/api/control/options.h"
+#include "server/api/control/page.h"
+#include "server/api/control/view.h"
+#include "server/sandboxes/fork.h"
+#include "server/sandboxes/snapshot.h"
+
+static json_t *view_outcome(const api *a, const fork_outcome *outcome, const json_t *not_kept)
+{
+    if (outcome->copy)
+        return json_pack("{so so}", "sandbox", view_handle(a, outcome->copy), "notKept",
+                         view_not_kept(not_kept));
+    return json_pack("{s{si so}}", "error", "code", api_status(&outcome->failure), "message",
+                     json_from_text(span_of(outcome->failure.message)));
+}
+
+static void on_forked(void *data, const fork_report *report, const error *err)
+{
+    api_request *request = data;
+    if (err) {
+        api_fail(request, err);
+        return;
+    }
+    json_t *rows = json_array();
+    for (size_t i = 0; i < report->count; i++)
+        json_array_append_new(rows,
+                              view_outcome(request->api, &report->outcomes[i], report->not_kept));
+    api_reply(request, 201, rows);
+}
+
+static void make_forks(api_request *request)
+{
+    int64_t timeout_s;
+    int64_t count = 1;
+    error err;
+    if (api_check_fields(request->body, (const char *[]){"timeout", "count", NULL}, &err) &&
+        options_timeout(request->body, &timeout_s, &err) &&
+        json_field_integer(request->body, "count", 1, FORK_MAX_COUNT, &count, &err))
+        fork_sandbox(request->sandbox, (size_t)count, timeout_s, on_forked, request);
+    else
+        api_fail(request, &err);
+}
+
+static json_t *view_snapshot(const snapshot *snap)
+{
+    return json_pack("{ss s[s*] ss so}", "snapshotID", snapshot_id(snap), "names",
+                     snapshot_is_named(snap) ? snapshot_id(snap) : NULL, "sandboxID",
+                     snapshot_sandbox_id(snap), "createdAt", view_time(snapshot_created_us(snap)));
+}
+
+static void on_taken(void *data, json_t *result, const error *err)
+{
+    api_request *request = data;
+    if (err) {
+        api_fail(request, err);
+        return;
+    }
+    json_t *view =
+        view_snapshot(snapshot_find(request->api->sandboxes, json_get_string(result, "id")));
+    json_object_set_new(view, "notKept", view_not_kept(json_object_get(result, "not_kept")));
+    api_reply(request, 201, view);
+}
+
+static void take_snapshot(api_request *request)
+{
+    const char *name = NULL;
+    bool keeps_memory = true;
+    error err;
+    if (api_check_fields(request->body, (const char *[]){"name", "memory", NULL}, &err) &&
+        json_field_string(request->body, "name", &name, &err) &&
+        json_field_bool(request->body, "memory", &keeps_memory, &err))
+        snapshot_take(request->sandbox, (snapshot_order){name, !keeps_memory}, on_taken, request);
+    else
+        api_fail(request, &err);
+}
+
+/* A name without a tag stands for all its tags. */
+static bool has_name(const snapshot *snap, const char *name)
+{
+    span id = span_of(snapshot_id(snap));
+    return span_is(id, name) || (span_starts_with(id, name) && id.data[strlen(name)] == ':');
+}
+
+static void list_snapshots(api_request *request)
+{
+    const char *source = http_query(request->http, "sandboxID");
+    const char *name = http_query(request->http, "name");
+    page p;
+    error err;
+    if (!page_open(&p, request, PAGE_DEFAULT_LIMIT, &err)) {
+        api_fail(request, &err);
+        return;
+    }
+    const registry *r = request->api->sandboxes;
+    for (const snapshot *snap = NULL; !p.has_more && (snap = snapshot_next(r, snap));) {
+        if ((!source || strcmp(source, snapshot_sandbox_id(snap)) == 0) &&
+            (!name || has_name(snap, name)) && page_wants(&p, snapshot_created_us(snap)))
+            json_array_append_new(p.rows, view_snapshot(snap));
+    }
+    page_reply(&p, request);
+}
+
+/* To E2B a snapshot is a template. */
+static void delete_snapshot(api_request *request)
+{
+    const char *id = http_param(request->http, "id");
+    snapshot *snap = snapshot_find(request->api->sandboxes, id);
+    template *t = snap ? NULL : registry_open_template(request->api->sandboxes, id, NULL);
+    if (snap)
+        snapshot_delete(snap, api_reply_when_done, request);
+    else if (t)
+        api_refuse(request, ERR_UNSUPPORTED, "%s is a template: only snapshots can be deleted", id);
+    else
+        api_refuse(request, ERR_NOT_FOUND, "snapshot %.200s was not found", id);
+    template_free(t);
+}
+
+static const api_route routes[] = {
+    {"POST", "/sandboxes/{sandbox}/fork", .handler = make_forks},
+    {"POST", "/sandboxes/{sandbox}/snapshots", .handler = take_snapshot},
+    {"GET", "/snapshots", .handler = list_snapshots},
+    {"DELETE", "/templates/{id}", .handler = delete_snapshot},
+};
+
+API_SURFACE(routes);

@@ -1,0 +1,292 @@
+/* /mcp: MCP over streamable HTTP. A session's id is only a name for its sandboxes, so there is no
+ * table of sessions, and they outlive a restart. */
+#include "base/alloc.h"
+#include "base/id.h"
+#include "server/api/api.h"
+#include "server/mcp/methods.h"
+#include "server/mcp/tool_call.h"
+
+#define SESSION_HEADER "Mcp-Session-Id"
+#define EVENT_STREAM "text/event-stream"
+
+/* A call that takes longer than this becomes an event stream, to keep proxies from giving up. */
+enum { HEARTBEAT_MS = 5000, SESSION_ID_SIZE = 33 };
+
+/* A tools/call, or a batch, that has not been answered yet. A batch is served in order. */
+struct mcp_pending {
+    struct mcp_pending *next;
+    api_request *request;
+    json_t *batch;       /* the messages not yet begun; NULL for a lone call */
+    json_t *responses;   /* the batch's, so far */
+    mcp_message message; /* the one being served */
+    tool_call *call;
+    uv_timer_t heartbeat;
+    int64_t heartbeats;
+};
+typedef struct mcp_pending pending;
+
+static const char *scope_of(const http_request *http)
+{
+    const char *chosen = http_query(http, "sandbox");
+    const char *session = http_header(http, SESSION_HEADER);
+    return chosen ? chosen : session && *session ? session : "default";
+}
+
+/* Before the stateless revision, a request that was understood has status 200 even if it fails. */
+static int status_of(const mcp_message *message, const json_t *response)
+{
+    switch (json_get_integer(json_object_get(response, "error"), "code", 0)) {
+    case 0:
+        return 200;
+    case MCP_METHOD_NOT_FOUND:
+        return message->version ? 404 : 200;
+    case MCP_INVALID_PARAMS:
+        return message->version ? 400 : 200;
+    default:
+        return 400;
+    }
+}
+
+static void write_event(http_request *http, json_t *message)
+{
+    AUTO_BUFFER buffer event = {0};
+    buffer_add_text(&event, "data: ");
+    json_write(&event, message);
+    buffer_add_text(&event, "\n\n");
+    http_stream_write(http, buffer_span(&event));
+    json_decref(message);
+}
+
+static void free_pending(uv_handle_t *heartbeat)
+{
+    pending *p = heartbeat->data;
+    mcp_message_release(&p->message);
+    json_decref(p->batch);
+    json_decref(p->responses);
+    free(p);
+}
+
+/* Consumes response, which is NULL for a cancelled call. */
+static void finish(pending *p, json_t *response)
+{
+    pending **link = &p->request->api->mcp_calls;
+    while (*link != p)
+        link = &(*link)->next;
+    *link = p->next;
+    uv_close((uv_handle_t *)&p->heartbeat, free_pending);
+
+    http_request *http = p->request->http;
+    if (response && !http_status(http)) {
+        api_reply(p->request, 200, response);
+        return;
+    }
+    if (!http_status(http))
+        http_stream_begin(http, 200, EVENT_STREAM, HTTP_UNKNOWN_LENGTH);
+    if (response)
+        write_event(http, response);
+    http_stream_end(http);
+}
+
+static void serve_batch(pending *p);
+
+/* Takes the response to the present call, or NULL if that was cancelled. */
+static void end_call(pending *p, json_t *response)
+{
+    if (!p->batch) {
+        finish(p, response);
+        return;
+    }
+    json_array_append_new(p->responses, response);
+    serve_batch(p);
+}
+
+static void on_result(void *data, json_t *result)
+{
+    pending *p = data;
+    end_call(p, mcp_success(&p->message, result));
+}
+
+static void on_disconnect(void *data)
+{
+    pending *p = data;
+    tool_call_cancel(p->call);
+    finish(p, NULL);
+}
+
+static void on_heartbeat(uv_timer_t *timer)
+{
+    pending *p = timer->data;
+    http_request *http = p->request->http;
+    if (!http_status(http))
+        http_stream_begin(http, 200, EVENT_STREAM, HTTP_UNKNOWN_LENGTH);
+    json_t *token = json_object_get(p->message.meta, "progressToken");
+    json_int_t seconds = ++p->heartbeats * HEARTBEAT_MS / 1000;
+    if (json_is_string(token) || json_is_number(token))
+        write_event(http, json_pack("{s:s, s:s, s:{s:O, s:I}}", "jsonrpc", "2.0", "method",
+                                    "notifications/progress", "params", "progressToken", token,
+                                    "progress", seconds));
+    else
+        http_stream_write(http, SPAN(": running\n\n"));
+}
+
+static pending *pending_new(api_request *request)
+{
+    static const http_events events = {.on_disconnect = on_disconnect};
+    pending *p = xalloc(sizeof *p);
+    *p = (pending){request->api->mcp_calls, .request = request};
+    request->api->mcp_calls = p;
+    uv_timer_init(request->api->loop, &p->heartbeat);
+    p->heartbeat.data = p;
+    if (http_header_has(request->http, "Accept", EVENT_STREAM))
+        uv_timer_start(&p->heartbeat, on_heartbeat, HEARTBEAT_MS, HEARTBEAT_MS);
+    http_watch(request->http, &events, p);
+    return p;
+}
+
+static void call_tool(pending *p)
+{
+    const api_request *request = p->request;
+    p->call = tool_call_new(request->api->loop, tools_find(mcp_message_tool_name(&p->message)),
+                            json_object_get(p->message.params, "arguments"), on_result, p);
+    workspace where = {scope_of(request->http), .template = http_query(request->http, "template")};
+    tool_call_start(p->call, request->api->sandboxes, where);
+}
+
+/* Request ids are unique only within a session. */
+static void cancel_by_id(const api_request *request, const json_t *id)
+{
+    const char *session = http_header(request->http, SESSION_HEADER);
+    for (pending *p = request->api->mcp_calls; session && p; p = p->next) {
+        const char *its_session = http_header(p->request->http, SESSION_HEADER);
+        if (json_equal(p->message.id, id) && its_session && strcmp(its_session, session) == 0) {
+            tool_call_cancel(p->call);
+            end_call(p, NULL);
+            return;
+        }
+    }
+}
+
+/* A stateless request repeats parts of its body in headers, which a proxy may have acted on. */
+static json_t *check_headers(const http_request *http, const mcp_message *message)
+{
+    const char *version = http_header(http, "MCP-Protocol-Version");
+    if (!message->version)
+        return version && strcmp(message->method, "initialize") != 0
+                   ? mcp_message_check_version(message, version)
+                   : NULL;
+    const char *repeated[][2] = {
+        {"MCP-Protocol-Version", message->version},
+        {"Mcp-Method", message->method},
+        {"Mcp-Name", mcp_message_tool_name(message)},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(repeated) && repeated[i][1]; i++) {
+        const char *header = http_header(http, repeated[i][0]);
+        if (!header || strcmp(header, repeated[i][1]) != 0)
+            return mcp_failure(message, MCP_HEADER_MISMATCH, "the %s header must match the body",
+                               repeated[i][0]);
+    }
+    return mcp_message_check_version(message, message->version);
+}
+
+/* The response to a request; NULL if it takes a tool to make it. */
+static json_t *answer_at_once(const http_request *http, const mcp_message *message)
+{
+    const char *tool_name = mcp_message_tool_name(message);
+    if (strcmp(message->method, "tools/call") != 0)
+        return mcp_answer(message, workspace_is_pinned(scope_of(http)));
+    return tools_find(tool_name) ? NULL
+                                 : mcp_failure(message, MCP_INVALID_PARAMS, "there is no tool '%s'",
+                                               tool_name ? tool_name : "");
+}
+
+static void serve_request(api_request *request, mcp_message *message)
+{
+    json_t *refusal = check_headers(request->http, message);
+    if (refusal) {
+        api_reply(request, 400, refusal);
+        return;
+    }
+    char session[SESSION_ID_SIZE];
+    if (!message->version && strcmp(message->method, "initialize") == 0)
+        http_add_header(request->http, SESSION_HEADER, id_random_hex(session, sizeof session));
+    json_t *response = answer_at_once(request->http, message);
+    if (response) {
+        api_reply(request, status_of(message, response), response);
+        return;
+    }
+    pending *p = pending_new(request);
+    p->message = TAKE_VALUE(*message, (mcp_message){0});
+    call_tool(p);
+}
+
+/* Goes on until a tool is called, whose end comes back here. */
+static void serve_batch(pending *p)
+{
+    while (json_array_size(p->batch) > 0) {
+        mcp_message_release(&p->message);
+        json_t *response = mcp_message_read(json_array_get(p->batch, 0), &p->message);
+        json_array_remove(p->batch, 0);
+        if (!response && !mcp_message_is_request(&p->message))
+            continue;
+        if (!response)
+            response = check_headers(p->request->http, &p->message)
+                           ?: answer_at_once(p->request->http, &p->message);
+        if (!response) {
+            call_tool(p);
+            return;
+        }
+        json_array_append_new(p->responses, response);
+    }
+    finish(p, json_array_size(p->responses) > 0 ? TAKE(p->responses) : NULL);
+}
+
+static void mcp_post(api_request *request)
+{
+    /* Most likely a variable was unset, and its caller believes that the model is confined. */
+    if (!*scope_of(request->http)) {
+        api_refuse(request, ERR_INVALID,
+                   "?sandbox= is empty: give an id or a name, or leave it out");
+        return;
+    }
+    AUTO_MCP_MESSAGE mcp_message message = {0};
+    json_t *refusal = mcp_message_parse(request->bytes, &message);
+    if (refusal) {
+        api_reply(request, 400, refusal);
+    } else if (!mcp_message_is_request(&message)) {
+        cancel_by_id(request, mcp_message_cancels(&message));
+        http_reply_empty(request->http, 202);
+    } else if (mcp_message_is_batch(&message)) {
+        pending *p = pending_new(request);
+        p->batch = json_incref(message.root);
+        p->responses = json_array();
+        serve_batch(p);
+    } else {
+        serve_request(request, &message);
+    }
+}
+
+static void mcp_get(api_request *request)
+{
+    http_add_header(request->http, "Allow", "POST, DELETE");
+    http_reply_error(request->http, 405, "this MCP server sends nothing unasked; use POST");
+}
+
+/* A scope that the URL names may be in use by other sessions, and is left alone. */
+static void mcp_delete(api_request *request)
+{
+    const char *session = http_header(request->http, SESSION_HEADER);
+    if (!session) {
+        api_refuse(request, ERR_INVALID, "name the session to end in " SESSION_HEADER);
+        return;
+    }
+    workspace_leave(request->api->sandboxes, session);
+    http_reply_empty(request->http, 204);
+}
+
+static const api_route routes[] = {
+    {"POST", "/mcp", mcp_post, .body = BODY_BYTES, .max_body = MCP_MAX_MESSAGE_BYTES},
+    {"GET", "/mcp", .handler = mcp_get},
+    {"DELETE", "/mcp", .handler = mcp_delete},
+};
+
+API_SURFACE(routes);

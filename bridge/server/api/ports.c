@@ -1,0 +1,151 @@
+#include "server/api/ports.h"
+
+#include "base/alloc.h"
+#include "server/api/auth.h"
+#include "server/api/proxy/proxy.h"
+#include "server/api/stream_call.h"
+#include "server/sandboxes/call.h"
+#include "server/sandboxes/lifecycle.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#define TRAFFIC_HEADER "E2B-Traffic-Access-Token"
+
+/* Where E2B's SDKs look for the files, commands and cells that the API itself serves. */
+enum { E2B_FILES_PORT = 49983, E2B_CELLS_PORT = 49999 };
+
+/* A request on its way to a connection inside the sandbox. */
+typedef struct {
+    const api *api;
+    http_request *http;
+    sandbox *sandbox;
+    long port;
+    stream_call *dial;
+} visit;
+
+static bool parse_host(const char *host, const char *domain, long *port, char id[SANDBOX_ID_SIZE])
+{
+    char *dash;
+    *port = strtol(host, &dash, 10);
+    if (!isdigit((unsigned char)host[0]) || *dash != '-')
+        return false;
+    const char *label = dash + 1;
+    size_t label_len = strcspn(label, ".");
+    if (label_len >= SANDBOX_ID_SIZE || !label[label_len])
+        return false;
+    for (size_t i = 0; i < label_len; i++)
+        id[i] = (char)tolower((unsigned char)label[i]);
+    id[label_len] = '\0';
+
+    const char *rest = label + label_len + 1;
+    size_t domain_len = strcspn(domain, ":");
+    return strcspn(rest, ":") == domain_len && strncasecmp(rest, domain, domain_len) == 0;
+}
+
+static bool may_enter(const api *a, const sandbox *s, const http_request *http)
+{
+    sandbox_ports ports = sandbox_get_ports(s);
+    return ports == SANDBOX_PORTS_PUBLIC || (ports == SANDBOX_PORTS_UNSET && a->domain_is_local) ||
+           auth_secret_matches(http_header(http, TRAFFIC_HEADER), sandbox_traffic_token(s)) ||
+           auth_has_api_key(a, http);
+}
+
+static bool is_credential(const void *data, const http_field *header)
+{
+    const visit *v = data;
+    const char *last_word = strrchr(header->value, ' ');
+    const char *value = last_word ? last_word + 1 : header->value;
+    return strcasecmp(header->name, TRAFFIC_HEADER) == 0 ||
+           auth_secret_matches(value, v->api->key) ||
+           auth_secret_matches(value, sandbox_access_token(v->sandbox));
+}
+
+static void visit_free(visit *v)
+{
+    sandbox_unref(v->sandbox);
+    free(v);
+}
+
+static void turn_away(visit *v, const error *why)
+{
+    http_reply_error(v->http, 502, "cannot reach port %ld of sandbox %s: %s", v->port,
+                     sandbox_id(v->sandbox), why->message);
+    visit_free(v);
+}
+
+/* E2B's SDKs look for these words. */
+static void report_closed_port(visit *v)
+{
+    AUTO_JSON json_t *reply = json_pack("{s:i, s:s, s:s, s:i}", "code", 502, "message",
+                                        "The sandbox is running but port is not open", "sandboxId",
+                                        sandbox_id(v->sandbox), "port", (int)v->port);
+    http_reply_json(v->http, 502, reply);
+    visit_free(v);
+}
+
+static void on_dialled(void *data, int socket, const json_t *answer)
+{
+    (void)answer;
+    visit *v = data;
+    proxy_start(v->http, socket, is_credential, v);
+    visit_free(v);
+}
+
+static void on_dial_failed(void *data, const error *why, bool was_refused)
+{
+    if (was_refused && why->code == ERR_UNAVAILABLE)
+        report_closed_port(data);
+    else
+        turn_away(data, why);
+}
+
+static void on_disconnect(void *data)
+{
+    visit *v = data;
+    stream_call_free(v->dial);
+    http_abort(v->http);
+    visit_free(v);
+}
+
+static void on_awake(void *data, json_t *result, const error *failure)
+{
+    (void)result;
+    static const stream_call_handlers dialling = {on_dialled, on_dial_failed};
+    static const http_events waiting = {.on_disconnect = on_disconnect};
+    visit *v = data;
+    error err;
+    int socket = failure ? -1 : sandbox_connect(v->sandbox, SANDBOX_INIT, &err);
+    if (socket < 0) {
+        turn_away(v, failure ? failure : &err);
+        return;
+    }
+    AUTO_JSON json_t *call = json_pack("{s:s, s:i}", "op", "dial", "port", (int)v->port);
+    v->dial = stream_call_start(v->api->loop, socket, call, &dialling, v);
+    http_watch(v->http, &waiting, v);
+}
+
+bool ports_claim(api *a, http_request *http)
+{
+    const char *host = http_header(http, "Host");
+    long port;
+    char id[SANDBOX_ID_SIZE];
+    if (!host || !parse_host(host, a->domain, &port, id))
+        return false;
+    if ((port == E2B_FILES_PORT || port == E2B_CELLS_PORT) && http_header(http, "E2b-Sandbox-Id"))
+        return false;
+
+    sandbox *s = registry_find(a->sandboxes, id, NULL);
+    if (port < 1 || port > UINT16_MAX) {
+        http_reply_error(http, 400, "a port is a number from 1 to 65535");
+    } else if (!s) {
+        http_reply_error(http, 502, "sandbox %s was not found", id);
+    } else if (!may_enter(a, s, http)) {
+        http_reply_error(http, 403, "this port needs the sandbox's token in " TRAFFIC_HEADER);
+    } else {
+        visit *v = xalloc(sizeof *v);
+        *v = (visit){.api = a, .http = http, .sandbox = sandbox_ref(s), .port = port};
+        lifecycle_ensure_running(s, on_awake, v);
+    }
+    return true;
+}

@@ -1,0 +1,10 @@
+/* Passes one HTTP request to a server that is not trusted, and its answer back. */
+#pragma once
+
+#include "server/http/http.h"
+
+/* Takes the request and the connected socket. Request headers for which `is_secret` is true are
+ * left out; it is asked only during this call. Both directions stream, with back-pressure, and an
+ * accepted upgrade becomes a tunnel. */
+void proxy_start(http_request *http, int socket,
+                 bool (*is_secret)(const void *data, const http_field *header), const void *data);

@@ -1,0 +1,37 @@
+#include "server/api/unsupported.h"
+
+#define VOLUMES "there are no volumes; a sandbox's own files last until it is killed"
+#define SECRETS "there is no secret store; pass envVars"
+#define BUILDS "templates are built and managed on the host, with `cellbridge template`"
+#define LOGS "read a sandbox's history with GET /executions"
+
+static const struct {
+    const char *pattern;
+    const char *advice;
+} parts[] = {
+    {"/volumes", VOLUMES},
+    {"/volumes/{rest...}", VOLUMES},
+    {"/volumecontent/{rest...}", VOLUMES},
+    {"/secrets", SECRETS},
+    {"/secrets/{rest...}", SECRETS},
+    {"/default-templates", BUILDS},
+    {"/templates", BUILDS},
+    {"/templates/{rest...}", BUILDS},
+    {"/v2/templates", BUILDS},
+    {"/v2/templates/{rest...}", BUILDS},
+    {"/v3/templates", BUILDS},
+    {"/sandboxes/{id}/logs", LOGS},
+    {"/v2/sandboxes/{id}/logs", LOGS},
+    {"/sandboxes/{id}/resume", "use POST /sandboxes/{id}/connect"},
+    {"/sandboxes/{id}/refreshes", "use POST /sandboxes/{id}/timeout"},
+    {"/unstable/{rest...}", "E2B's unstable routes are left out"},
+};
+
+const char *unsupported_advice(http_request *http)
+{
+    for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
+        if (http_match(http, parts[i].pattern))
+            return parts[i].advice;
+    }
+    return NULL;
+}

@@ -1,0 +1,54 @@
+/* The run_command tool. call->scratch holds the tag by which the command can be found again. */
+#include "base/id.h"
+#include "base/source_text.h"
+#include "ipc/event.h"
+#include "server/mcp/tool_call.h"
+
+static void on_event(tool_call *call, const frame *f)
+{
+    span event = json_scan_member(f->payload, "event").text;
+    span data = json_scan_member(event, "data").text;
+    AUTO_BUFFER buffer text = {0};
+    if (event_bytes(data, "stdout", &text) || event_bytes(data, "stderr", &text)) {
+        transcript_add(&call->output, buffer_span(&text));
+    } else if (event_string(json_scan_member(event, "end").text, "error", &text)) {
+        transcript_note(&call->output, "[%s]", buffer_string(&text));
+        call->has_failed = true;
+    }
+}
+
+/* A command outlives its connection, so it takes another call to stop one. */
+static void kill_command(tool_call *call)
+{
+    tool_call_tell_init(call, "process.Process/SendSignal",
+                        json_pack("{s:{s:s}, s:s}", "process", "tag", buffer_string(&call->scratch),
+                                  "signal", "SIGNAL_SIGKILL"));
+}
+
+static void start_command(tool_call *call)
+{
+    static const tool_step running = {SANDBOX_INIT, on_event, .on_cancel = kill_command};
+    char tag[ID_UUID_SIZE];
+    buffer_add_text(&call->scratch, id_uuid(tag));
+    AUTO_BUFFER buffer command = {0};
+    source_text_add(&command, tool_call_text(call, "command", ""));
+    json_t *start =
+        json_pack("{s:{s:s, s:[s, s, o]}, s:b, s:s}", "process", "cmd", "/bin/bash", "args", "-l",
+                  "-c", json_from_text(buffer_span(&command)), "stdin", false, "tag", tag);
+    tool_call_ask_init(call, &running, "process.Process/Start", start);
+}
+
+const tool run_command_tool = {
+    .name = "run_command",
+    .description =
+        "Run a bash command in the sandbox, in /home/user, and return its output. It shares files "
+        "and packages with exec_cell; its own folder and variables do not carry over. To leave a "
+        "server running, detach it: `setsid server >server.log 2>&1 &`.",
+    .parameters =
+        (const tool_parameter[]){
+            {"command", "The command line.", .is_required = true},
+            TOOL_TIMEOUT_PARAMETER,
+            {0},
+        },
+    .start = start_command,
+};

@@ -1,0 +1,187 @@
+/* The tools read_file, write_file and list_files. */
+#include "base/base64.h"
+#include "base/utf8.h"
+#include "ipc/event.h"
+#include "server/mcp/tool_call.h"
+
+#include <inttypes.h>
+
+/* Leaves room for the line that says where to read on. */
+enum { PAGE_BYTES = TRANSCRIPT_SHOWN_BYTES - 200 };
+#define MAX_LISTING_BYTES (16 * MIB)
+
+#define PATH_HELP "Absolute, or relative to /home/user."
+
+static void refuse(tool_call *call, const char *message)
+{
+    error err;
+    error_format(&err, ERR_INVALID, "%s", message);
+    tool_call_fail(call, &err);
+}
+
+static int64_t read_offset(const tool_call *call)
+{
+    return json_get_integer(call->arguments, "offset", 0);
+}
+
+static const char *image_type(const tool_call *call)
+{
+    static const char *const signatures[][2] = {
+        {"\x89PNG\r\n", "image/png"}, {"\xFF\xD8\xFF", "image/jpeg"}, {"GIF89a", "image/gif"}};
+    for (size_t i = 0; read_offset(call) == 0 && i < ARRAY_LEN(signatures); i++) {
+        if (span_starts_with(buffer_span(&call->scratch), signatures[i][0]))
+            return signatures[i][1];
+    }
+    return NULL;
+}
+
+static void show_file(tool_call *call)
+{
+    span content = buffer_span(&call->scratch);
+    span page = span_head(content, PAGE_BYTES);
+    if (image_type(call)) {
+        transcript_add_image(&call->output, image_type(call), content);
+    } else if (memchr(page.data, '\0', page.len)) {
+        refuse(call, "this is not a UTF-8 text file or an image; open it with exec_cell");
+        return;
+    } else if (content.len > page.len) {
+        page.len = utf8_whole_len(page);
+        transcript_add(&call->output, page);
+        transcript_add(&call->output, SPAN("\n"));
+        transcript_note(&call->output, "[There is more: use read_file from offset %" PRId64 ".]",
+                        read_offset(call) + (int64_t)page.len);
+    } else {
+        transcript_add(&call->output, page);
+    }
+    tool_call_finish(call);
+}
+
+/* call->bytes_seen counts the file's bytes, and call->scratch holds those from the offset on. */
+static void on_content(tool_call *call, const frame *f)
+{
+    if (f->kind != FRAME_DATA)
+        return;
+    int64_t to_skip = read_offset(call) - call->bytes_seen;
+    call->bytes_seen += (int64_t)f->payload.len;
+    buffer_add(&call->scratch, span_after(f->payload, to_skip > 0 ? to_skip : 0));
+    if (call->scratch.len > (image_type(call) ? TRANSCRIPT_MAX_IMAGE_BYTES : PAGE_BYTES))
+        show_file(call);
+}
+
+static void on_file_end(tool_call *call, const frame *f)
+{
+    (void)f;
+    show_file(call);
+}
+
+static void start_read(tool_call *call)
+{
+    static const tool_step reading = {SANDBOX_INIT, on_content, .on_end = on_file_end};
+    if (tool_call_step(call, &reading, json_pack("{s:s}", "op", "download")))
+        peer_send(call->peer, FRAME_DATA, tool_call_text(call, "path", ""));
+}
+
+const tool read_file_tool = {
+    .name = "read_file",
+    .description = "Read a text file in the sandbox, about 16 kB at a time, or look at a PNG, JPEG "
+                   "or GIF there. For data files, loading them with exec_cell is usually better.",
+    .parameters =
+        (const tool_parameter[]){
+            {"path", PATH_HELP, .is_required = true},
+            {"offset", "The byte to start at. Default 0.", .maximum = INT64_C(1) << 48},
+            {0},
+        },
+    .only_reads = true,
+    .start = start_read,
+};
+
+static void on_written(tool_call *call, const frame *f)
+{
+    (void)f;
+    transcript_note(&call->output, "Wrote %zu bytes to %s", call->scratch.len,
+                    tool_call_text(call, "path", "").data);
+    tool_call_finish(call);
+}
+
+static void start_write(tool_call *call)
+{
+    static const tool_step writing = {SANDBOX_INIT, .on_end = on_written};
+    span content = tool_call_text(call, "content", "");
+    const char *encoding = tool_call_text(call, "encoding", "utf-8").data;
+    if (strcasecmp(encoding, "utf-8") == 0) {
+        buffer_add(&call->scratch, content);
+    } else if (strcasecmp(encoding, "base64") != 0) {
+        refuse(call, "the encoding must be utf-8 or base64");
+        return;
+    } else if (!base64_decode(&call->scratch, content)) {
+        refuse(call, "the content is not base64");
+        return;
+    }
+    tool_call_upload(call, &writing, tool_call_text(call, "path", ""), buffer_span(&call->scratch));
+}
+
+const tool write_file_tool = {
+    .name = "write_file",
+    .description = "Create or replace a file in the sandbox, and any folders that it needs.",
+    .parameters =
+        (const tool_parameter[]){
+            {"path", PATH_HELP, .is_required = true},
+            {"content", "The whole content.", .is_required = true},
+            {"encoding", .description = "utf-8 (the default), or base64 for a binary file."},
+            {0},
+        },
+    .start = start_write,
+};
+
+static void add_entry(transcript *output, span entry)
+{
+    AUTO_BUFFER buffer line = {0};
+    event_string(entry, "name", &line);
+    if (json_slice_is(json_scan_member(entry, "type"), "FILE_TYPE_DIRECTORY")) {
+        buffer_add_text(&line, "/");
+    } else {
+        buffer_add_text(&line, "\t");
+        if (!event_string(entry, "size", &line))
+            buffer_add_text(&line, "0");
+        buffer_add_text(&line, " bytes");
+    }
+    transcript_add_line(output, buffer_span(&line));
+}
+
+static void on_listing(tool_call *call, const frame *f)
+{
+    buffer_add(&call->scratch, f->payload);
+    if (call->scratch.len > MAX_LISTING_BYTES) {
+        refuse(call, "the folder holds too many files to list; use run_command to pick some");
+        return;
+    }
+    if (f->kind != FRAME_END)
+        return;
+    json_scan entries =
+        json_scan_begin(json_scan_member(buffer_span(&call->scratch), "entries").text);
+    bool is_list = json_scan_enter(&entries, '[');
+    for (json_slice entry;
+         is_list && json_scan_next_item(&entries) && json_scan_value(&entries, &entry);)
+        add_entry(&call->output, entry.text);
+    if (call->output.total_len == 0)
+        transcript_note(&call->output, "[the folder is empty]");
+    tool_call_finish(call);
+}
+
+static void start_list(tool_call *call)
+{
+    static const tool_step listing = {SANDBOX_INIT, on_listing, .on_end = on_listing};
+    tool_call_ask_init(
+        call, &listing, "filesystem.Filesystem/ListDir",
+        json_pack("{s:o}", "path", json_from_text(tool_call_text(call, "path", "."))));
+}
+
+const tool list_files_tool = {
+    .name = "list_files",
+    .description =
+        "List a folder in the sandbox: each file with its size, each folder with a slash.",
+    .parameters =
+        (const tool_parameter[]){{"path", .description = "The folder. Default /home/user."}, {0}},
+    .only_reads = true,
+    .start = start_list,
+};

@@ -1,0 +1,230 @@
+#include "server/mcp/tool_call.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/id.h"
+#include "server/sandboxes/disk_watch.h"
+
+#define LONG_OUTPUT_DIR "/tmp/long-outputs"
+#define UPLOAD_FRAME_BYTES (256 * KIB)
+#define MAX_FRAME_BYTES (16 * MIB)
+
+/* The sandbox enforces a tool's timeout. Ours is for one that is paused, or does not answer. */
+enum { DEADLINE_MARGIN_MS = 2 * 60 * 1000, FILE_STEM_SIZE = 9 };
+
+tool_call *tool_call_new(uv_loop_t *loop, const tool *t, json_t *arguments, tool_call_done done,
+                         void *data)
+{
+    tool_call *call = xalloc(sizeof *call);
+    *call = (tool_call){.arguments = json_incref(arguments), .tool = t, .done = done, .data = data};
+    call->started_us = clock_epoch_ns() / 1000;
+    uv_timer_init(loop, &call->deadline);
+    call->deadline.data = call;
+    return call;
+}
+
+static void on_closed(uv_handle_t *deadline)
+{
+    tool_call *call = deadline->data;
+    json_decref(call->arguments);
+    sandbox_unref(call->sandbox);
+    transcript_release(&call->output);
+    buffer_release(&call->scratch);
+    free(call->saved_path);
+    free(call);
+}
+
+static void close_call(tool_call *call)
+{
+    if (call->peer)
+        peer_finish(TAKE(call->peer));
+    uv_close((uv_handle_t *)&call->deadline, on_closed);
+}
+
+static void deliver(tool_call *call, const char *saved_path)
+{
+    /* The model may have counted on a sandbox that has been killed, or have mistyped a name. */
+    if (call->has_failed && call->sandbox && sandbox_created_us(call->sandbox) >= call->started_us)
+        transcript_note(&call->output, "[this call started a new sandbox, which was empty]");
+    close_call(call);
+    call->done(call->data,
+               json_pack("{s:o, s:b}", "content", transcript_content(&call->output, saved_path),
+                         "isError", call->has_failed));
+}
+
+static void on_output_saved(tool_call *call, const frame *f)
+{
+    (void)f;
+    deliver(call, call->saved_path);
+}
+
+void tool_call_finish(tool_call *call)
+{
+    static const tool_step saving = {SANDBOX_INIT, .on_end = on_output_saved};
+    if (!transcript_is_long(&call->output) || !call->sandbox) {
+        deliver(call, NULL);
+        return;
+    }
+    char stem[FILE_STEM_SIZE];
+    call->saved_path = xasprintf(LONG_OUTPUT_DIR "/%s.txt", id_random_hex(stem, sizeof stem));
+    tool_call_upload(call, &saving, span_of(call->saved_path), buffer_span(&call->output.start));
+}
+
+void tool_call_fail(tool_call *call, const error *why)
+{
+    if (call->saved_path) {
+        transcript_note(&call->output, "[the whole output could not be saved: %s]", why->message);
+        deliver(call, NULL);
+        return;
+    }
+    call->has_failed = true;
+    transcript_note(&call->output, "Error: %s", why->message);
+    tool_call_finish(call);
+}
+
+static void on_frame(void *owner, frame *f)
+{
+    tool_call *call = owner;
+    error err;
+    if (f->kind == FRAME_ERROR) {
+        frame_error(f, &err);
+        tool_call_fail(call, &err);
+    } else if (f->kind == FRAME_END && call->step->on_end) {
+        call->step->on_end(call, f);
+    } else if (f->kind == FRAME_END) {
+        tool_call_finish(call);
+    } else if (call->step->on_frame) {
+        call->step->on_frame(call, f);
+    }
+}
+
+static void on_close(void *owner, const error *why)
+{
+    error err = *why;
+    error_prefix(&err, "the sandbox stopped");
+    tool_call_fail(owner, &err);
+}
+
+static peer *send_request(tool_call *call, sandbox_service service, json_t *request, error *err)
+{
+    static const peer_handlers handlers = {on_frame, .on_close = on_close,
+                                           .max_frame_len = MAX_FRAME_BYTES};
+    int socket = disk_watch_admit(call->sandbox, request, err)
+                     ? sandbox_connect(call->sandbox, service, err)
+                     : -1;
+    peer *p = socket < 0 ? NULL : peer_new(call->deadline.loop, socket, &handlers, call);
+    if (p)
+        peer_send_json(p, FRAME_JSON, request);
+    json_decref(request);
+    return p;
+}
+
+bool tool_call_step(tool_call *call, const tool_step *step, json_t *request)
+{
+    error err;
+    peer_free(call->peer);
+    call->step = step;
+    call->peer = send_request(call, step->service, request, &err);
+    if (call->peer)
+        return true;
+    tool_call_fail(call, &err);
+    return false;
+}
+
+static json_t *init_request(const tool_call *call, const char *method)
+{
+    return json_pack("{s:s, s:I}", "op", method, "timeout_ms",
+                     (json_int_t)tool_call_timeout_ms(call));
+}
+
+void tool_call_ask_init(tool_call *call, const tool_step *step, const char *method, json_t *message)
+{
+    if (tool_call_step(call, step, init_request(call, method)))
+        peer_send_json(call->peer, FRAME_DATA, message);
+    json_decref(message);
+}
+
+void tool_call_tell_init(tool_call *call, const char *method, json_t *message)
+{
+    peer *p = send_request(call, SANDBOX_INIT, init_request(call, method), NULL);
+    if (p) {
+        peer_send_json(p, FRAME_DATA, message);
+        peer_finish(p);
+    }
+    json_decref(message);
+}
+
+void tool_call_upload(tool_call *call, const tool_step *step, span path, span content)
+{
+    if (!tool_call_step(call, step, json_pack("{s:s, s:{}}", "op", "upload", "metadata")))
+        return;
+    peer_send(call->peer, FRAME_DATA, path);
+    for (span rest = content; rest.len > 0; rest = span_after(rest, UPLOAD_FRAME_BYTES))
+        peer_send(call->peer, FRAME_DATA, span_head(rest, UPLOAD_FRAME_BYTES));
+    peer_send_json(call->peer, FRAME_END, NULL);
+}
+
+span tool_call_text(const tool_call *call, const char *name, const char *fallback)
+{
+    const json_t *value = json_object_get(call->arguments, name);
+    if (!json_is_string(value))
+        return span_of(fallback);
+    return (span){json_string_value(value), json_string_length(value)};
+}
+
+int64_t tool_call_timeout_ms(const tool_call *call)
+{
+    return 1000 * json_get_integer(call->arguments, "timeout_seconds", TOOL_DEFAULT_TIMEOUT_S);
+}
+
+static void interrupt_step(tool_call *call)
+{
+    if (call->step->on_cancel)
+        call->step->on_cancel(call);
+}
+
+static void on_deadline(uv_timer_t *deadline)
+{
+    tool_call *call = deadline->data;
+    interrupt_step(call);
+    call->has_failed = true;
+    transcript_note(&call->output, "Error: the sandbox did not answer in time; is it paused?");
+    deliver(call, NULL);
+}
+
+static void on_sandbox(void *data, sandbox *s, const error *err)
+{
+    tool_call *call = data;
+    if (!call->done) {
+        close_call(call);
+    } else if (err) {
+        tool_call_fail(call, err);
+    } else {
+        call->sandbox = sandbox_ref(s);
+        uv_timer_start(&call->deadline, on_deadline,
+                       tool_call_timeout_ms(call) + DEADLINE_MARGIN_MS, 0);
+        call->tool->start(call);
+    }
+}
+
+void tool_call_start(tool_call *call, registry *r, workspace where)
+{
+    error err;
+    if (!tool_check_arguments(call->tool, call->arguments, &err)) {
+        tool_call_fail(call, &err);
+        return;
+    }
+    span name = tool_call_text(call, "sandbox", "");
+    where.name = name.len > 0 ? name.data : NULL;
+    workspace_open(r, &where, tool_call_timeout_ms(call) / 1000, on_sandbox, call);
+}
+
+void tool_call_cancel(tool_call *call)
+{
+    call->done = NULL;
+    /* Until the first step, the registry holds the call, and on_sandbox closes it. */
+    if (call->step) {
+        interrupt_step(call);
+        close_call(call);
+    }
+}

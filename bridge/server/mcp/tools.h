@@ -1,0 +1,45 @@
+/* The tools as table rows. Their schemas, and the checks of their arguments, come from the rows. */
+#pragma once
+
+#include "protocol/mcp_message.h"
+
+typedef struct tool_call tool_call;
+
+typedef struct {
+    const char *name;
+    const char *description;
+    bool is_required;
+    /* A maximum makes it an integer; else it is a string. */
+    int64_t minimum;
+    int64_t maximum;
+} tool_parameter;
+
+enum { TOOL_DEFAULT_TIMEOUT_S = 300 };
+
+/* For a tool that runs the caller's code. */
+#define TOOL_TIMEOUT_PARAMETER                                                                     \
+    {                                                                                              \
+        "timeout_seconds", "Stop it after this long. Default 300.", .minimum = 1, .maximum = 86400 \
+    }
+
+typedef struct {
+    const char *name;
+    const char *description;
+    const tool_parameter *parameters; /* ended by {0}; every tool also takes "sandbox" */
+    bool only_reads;
+    /* Called once the arguments are checked and the sandbox is awake. See tool_call.h. */
+    void (*start)(tool_call *call);
+} tool;
+
+extern const tool exec_cell_tool, restart_tool, run_command_tool;
+extern const tool read_file_tool, write_file_tool, list_files_tool;
+
+/* NULL if there is none of that name. */
+const tool *tools_find(const char *name);
+
+/* The "tools" of a tools/list result. A connection that is pinned to one sandbox is offered no
+ * choice of another. */
+json_t *tools_describe(bool is_pinned);
+
+/* arguments may be NULL, and is tidied. A null or empty optional one counts as absent. */
+MUST_CHECK bool tool_check_arguments(const tool *t, json_t *arguments, error *err);

@@ -1,0 +1,135 @@
+#include "server/mcp/workspace.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "server/sandboxes/lifecycle.h"
+
+#define SCOPE_LABEL "mcp"
+#define NAME_LABEL "mcp_sandbox"
+
+/* How long a sandbox stays awake after the longest that its last call could take. */
+enum { MIN_IDLE_S = 5 * 60, MAX_IDLE_S = 15 * 60 };
+enum { MAX_NAME_BYTES = 128 };
+
+typedef struct {
+    sandbox *sandbox;
+    int64_t busy_s;
+    sandbox_created done;
+    void *data;
+} opening;
+
+/* A fork has its parent's labels, but belongs to whoever made it. */
+static bool has_label(const sandbox *s, const char *label, const char *wanted)
+{
+    const sandbox_settings *settings = sandbox_get_settings(s);
+    const char *value = json_get_string(settings->metadata, label);
+    return !settings->is_fork && (value && wanted ? strcmp(value, wanted) == 0 : value == wanted);
+}
+
+static sandbox *find_by_labels(const registry *r, const workspace *w)
+{
+    for (sandbox *s = registry_next(r, NULL); s; s = registry_next(r, s)) {
+        if (has_label(s, SCOPE_LABEL, w->scope) && has_label(s, NAME_LABEL, w->name))
+            return s;
+    }
+    return NULL;
+}
+
+/* An id that was pasted with a space or in capitals must not pass for a new sandbox's name. */
+static bool is_sandbox_id(const char *text)
+{
+    static const char space[] = " \t\r\n";
+    text += strspn(text, space);
+    size_t len = strspn(text, "0123456789abcdefABCDEF");
+    return len == SANDBOX_ID_SIZE - 1 && !text[len + strspn(text + len, space)];
+}
+
+bool workspace_is_pinned(const char *scope)
+{
+    return is_sandbox_id(scope);
+}
+
+static void finish(void *data, json_t *result, const error *err)
+{
+    (void)result;
+    AUTO_FREE opening *o = data;
+    o->done(o->data, err ? NULL : o->sandbox, err);
+    sandbox_unref(o->sandbox);
+}
+
+/* Moving the deadline is a write to the store, so it is moved far enough for the next calls too. */
+static void on_awake(void *data, json_t *result, const error *err)
+{
+    opening *o = data;
+    int64_t deadline_ms = sandbox_deadline_ms(o->sandbox);
+    int64_t needed_ms = clock_epoch_ms() + (o->busy_s + MIN_IDLE_S) * 1000;
+    if (err || deadline_ms == 0 || deadline_ms > needed_ms)
+        finish(o, result, err);
+    else
+        lifecycle_resume(o->sandbox, (lifecycle_resumption){.timeout_s = o->busy_s + MAX_IDLE_S},
+                         finish, o);
+}
+
+static void on_found(void *data, sandbox *s, const error *err)
+{
+    static const lifecycle_resumption as_before = {.timeout_s = LIFECYCLE_SAME_TIMEOUT};
+    opening *o = data;
+    o->sandbox = s ? sandbox_ref(s) : NULL;
+    if (!s)
+        finish(o, NULL, err);
+    else if (sandbox_is_ready(s))
+        on_awake(o, NULL, NULL);
+    else
+        lifecycle_resume(s, as_before, on_awake, o);
+}
+
+static void create(registry *r, const workspace *w, opening *o)
+{
+    AUTO_JSON json_t *labels = json_pack("{s:s, s:s*}", SCOPE_LABEL, w->scope, NAME_LABEL, w->name);
+    const char *name = w->name ? w->name : "";
+    if (!labels || strlen(w->scope) > MAX_NAME_BYTES || strlen(name) > MAX_NAME_BYTES) {
+        error err;
+        error_format(&err, ERR_INVALID, "a sandbox's name is UTF-8 of up to %d bytes",
+                     MAX_NAME_BYTES);
+        finish(o, NULL, &err);
+        return;
+    }
+    /* First calls that arrive together get one sandbox between them. */
+    AUTO_FREE char *key = xasprintf("mcp %zu %s%s", strlen(w->scope), w->scope, name);
+    sandbox_order order = {
+        .origin = w->template,
+        .settings.metadata = labels,
+        .timeout_s = MAX_IDLE_S,
+        .idempotency_key = key,
+    };
+    registry_create(r, &order, on_found, o);
+}
+
+void workspace_open(registry *r, const workspace *w, int64_t busy_s, sandbox_created done,
+                    void *data)
+{
+    opening *o = xalloc(sizeof *o);
+    *o = (opening){.busy_s = busy_s, .done = done, .data = data};
+    const char *innermost = w->name ? w->name : w->scope;
+    error err;
+    sandbox *s;
+    if (workspace_is_pinned(w->scope) && strcmp(innermost, w->scope) != 0) {
+        error_format(&err, ERR_DENIED,
+                     "this connection has only one sandbox: leave out the argument 'sandbox'");
+        finish(o, NULL, &err);
+    } else if (is_sandbox_id(innermost)) {
+        on_found(o, registry_find(r, innermost, &err), &err);
+    } else if ((s = find_by_labels(r, w))) {
+        on_found(o, s, NULL);
+    } else {
+        create(r, w, o);
+    }
+}
+
+void workspace_leave(registry *r, const char *scope)
+{
+    for (sandbox *s = registry_next(r, NULL); s; s = registry_next(r, s)) {
+        if (has_label(s, SCOPE_LABEL, scope) && sandbox_is_ready(s))
+            lifecycle_park(s, NULL, NULL);
+    }
+}

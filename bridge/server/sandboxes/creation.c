@@ -1,0 +1,231 @@
+#include "server/sandboxes/creation.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/id.h"
+#include "base/log.h"
+#include "server/sandboxes/capacity.h"
+#include "server/sandboxes/folder.h"
+#include "server/sandboxes/lifecycle.h"
+#include "server/sandboxes/record.h"
+#include "server/sandboxes/shortage.h"
+#include "server/sandboxes/snapshot_private.h"
+#include "server/sandboxes/supervision.h"
+#include "server/sandboxes/worker.h"
+
+#include <sodium.h>
+
+typedef struct {
+    sandbox *sandbox;
+    snapshot *source; /* or NULL */
+    int64_t began_ns;
+    sandbox_created done;
+    void *data;
+} creation;
+
+static json_t *shared_or_empty(json_t *object)
+{
+    return object ? json_incref(object) : json_object();
+}
+
+sandbox *creation_reserve(registry *r, pooled_template *version, const char *origin,
+                          const sandbox_settings *settings, error *err)
+{
+    char id[SANDBOX_ID_SIZE];
+    memcpy(id, r->node_id, SANDBOX_NODE_ID_LEN);
+    id_random_hex(id + SANDBOX_NODE_ID_LEN, sizeof id - SANDBOX_NODE_ID_LEN);
+    sandbox *s = sandbox_new(r, id);
+    s->version = version;
+    s->origin = xstrdup(origin);
+    s->template_dir = xstrdup(template_dir(sandbox_template(s)));
+    id_random_hex(s->access_token, sizeof s->access_token);
+    id_random_hex(s->traffic_token, sizeof s->traffic_token);
+    s->settings = *settings;
+    s->settings.metadata = shared_or_empty(settings->metadata);
+    s->settings.env = shared_or_empty(settings->env);
+    s->settings.network = shared_or_empty(settings->network);
+    capacity_complete_limits(r->config, sandbox_template(s), &s->settings.limits);
+    if (shortage_admit(s, err) && capacity_take_slot(s, err))
+        return s;
+    sandbox_unref(s);
+    return NULL;
+}
+
+static bool make_folder_on_worker(void *data, error *err)
+{
+    const operation *op = data;
+    const creation *c = op->input.job;
+    const sandbox *s = op->sandbox;
+    if (!c->source)
+        return folder_make(s->dir, err);
+    return folder_copy(sandbox_isolation(s), (isolation_place){c->source->dir, SNAPSHOT_UID_SLOT},
+                       sandbox_place(s), sandbox_template(s), err);
+}
+
+static void make_folder(operation *op)
+{
+    operation_work(op, make_folder_on_worker);
+}
+
+static void launch_and_save(operation *op)
+{
+    supervision_launch(op);
+    operation_save(op, STORE_SYNCED);
+}
+
+static bool sync_folder(void *data, error *err)
+{
+    const operation *op = data;
+    return folder_sync(op->sandbox->dir, err);
+}
+
+static void launch_and_sync(operation *op)
+{
+    supervision_launch(op);
+    operation_work(op, sync_folder);
+}
+
+static void save(operation *op)
+{
+    operation_save(op, STORE_SYNCED);
+}
+
+static void on_started(void *data, json_t *result, const error *err)
+{
+    (void)result;
+    AUTO_FREE creation *c = data;
+    sandbox *s = c->sandbox;
+    if (err) {
+        log_error("sandbox_not_created", "sandbox", s->id, "cause", err->message);
+        lifecycle_kill(s, NULL, NULL);
+    } else {
+        s->registry->counts.created++;
+        s->registry->counts.creation_us += (uint64_t)(clock_monotonic_ns() - c->began_ns) / 1000;
+        log_info("sandbox_created", "sandbox", s->id, "template", s->origin);
+    }
+    snapshot_unref(c->source);
+    c->done(c->data, err ? NULL : s, err);
+}
+
+static void start(const operation_plan *plan, creation details, int64_t timeout_s)
+{
+    creation *c = xalloc(sizeof *c);
+    *c = details;
+    c->began_ns = clock_monotonic_ns();
+    sandbox *s = c->sandbox;
+    s->created_us = registry_creation_time_us(s->registry);
+    s->state_since_ms = s->created_us / 1000;
+    sandbox_set_timeout(s, timeout_s);
+    registry_add(s);
+    operation_start(s, plan, (operation_input){.job = c}, on_started, c);
+}
+
+/* The launch overlaps the wait for the disk. A copy is whole on disk before a record names it. */
+static const operation_plan start_empty = {
+    .steps = {shortage_await_place, make_folder, launch_and_save}};
+static const operation_plan start_from_snapshot = {
+    .steps = {shortage_await_place, make_folder, launch_and_sync, save}};
+static const operation_plan start_copied = {.steps = {shortage_await_place, launch_and_sync, save}};
+
+void creation_start_copy(sandbox *s, int64_t timeout_s, sandbox_created done, void *data)
+{
+    start(&start_copied, (creation){.sandbox = s, .done = done, .data = data}, timeout_s);
+}
+
+/* What the order leaves open is as it was in the snapshot. */
+static sandbox *reserve_from_snapshot(registry *r, const snapshot *source,
+                                      const sandbox_settings *asked, error *err)
+{
+    const sandbox_limits *had = &source->settings.limits;
+    sandbox_settings settings = *asked;
+    AUTO_JSON json_t *env = json_copy(source->settings.env);
+    if (asked->env)
+        json_object_update(env, asked->env);
+    settings.env = env;
+    settings.limits = (sandbox_limits){
+        .cpu_count = asked->limits.cpu_count ? asked->limits.cpu_count : had->cpu_count,
+        .memory_mb = asked->limits.memory_mb ? asked->limits.memory_mb : had->memory_mb,
+        .max_processes = had->max_processes,
+        .disk_mb = asked->limits.disk_mb ? asked->limits.disk_mb : had->disk_mb,
+    };
+    pooled_template *version = template_pool_get_version(r->templates, source->template_dir, err);
+    return version ? creation_reserve(r, version, source->id, &settings, err) : NULL;
+}
+
+static sandbox *reserve_from_template(registry *r, const sandbox_order *order, error *err)
+{
+    const char *name = order->origin ? order->origin : TEMPLATE_DEFAULT;
+    pooled_template *version = template_pool_get(r->templates, name, err);
+    if (!version)
+        return NULL;
+    name = template_name(pooled_template_get(version));
+    return creation_reserve(r, version, name, &order->settings, err);
+}
+
+static char *digest_of(const sandbox_order *order)
+{
+    AUTO_JSON json_t *whole = json_pack("[s? I o]", order->origin, (json_int_t)order->timeout_s,
+                                        record_from_settings(&order->settings));
+    AUTO_FREE char *text = json_dumps(whole, JSON_SORT_KEYS);
+    unsigned char hash[crypto_generichash_BYTES_MIN];
+    crypto_generichash(hash, sizeof hash, (unsigned char *)text, strlen(text), NULL, 0);
+    char hex[2 * sizeof hash + 1];
+    return xstrdup(sodium_bin2hex(hex, sizeof hex, hash, sizeof hash));
+}
+
+static void on_first_finished(void *data, json_t *result, const error *err)
+{
+    (void)result;
+    AUTO_FREE creation *c = data;
+    error why;
+    if (!err && c->sandbox->state != SANDBOX_KILLED) {
+        c->done(c->data, c->sandbox, NULL);
+        return;
+    }
+    error_format(&why, ERR_CONFLICT, "the first request with this idempotency key failed");
+    c->done(c->data, NULL, &why);
+}
+
+/* Answers an order that has been placed before, and says whether it had been. */
+static bool repeat(registry *r, const sandbox_order *order, sandbox_created done, void *data)
+{
+    sandbox *s = TAILQ_FIRST(&r->sandboxes);
+    while (s && !(s->idempotency_key && strcmp(s->idempotency_key, order->idempotency_key) == 0))
+        s = TAILQ_NEXT(s, link);
+    if (!s)
+        return false;
+    AUTO_FREE char *digest = digest_of(order);
+    if (strcmp(digest, s->order_digest) != 0) {
+        error err;
+        error_format(&err, ERR_CONFLICT, "this idempotency key was used for a different request");
+        done(data, NULL, &err);
+        return true;
+    }
+    creation *c = xalloc(sizeof *c);
+    *c = (creation){.sandbox = s, .done = done, .data = data};
+    lifecycle_wait(s, on_first_finished, c);
+    return true;
+}
+
+void registry_create(registry *r, const sandbox_order *order, sandbox_created done, void *data)
+{
+    if (order->idempotency_key && repeat(r, order, done, data))
+        return;
+    error err = {0};
+    snapshot *source = order->origin ? snapshot_find(r, order->origin) : NULL;
+    sandbox *s = NULL;
+    if (capacity_check_limits(&r->config->host, &order->settings.limits, &err))
+        s = source ? reserve_from_snapshot(r, source, &order->settings, &err)
+                   : reserve_from_template(r, order, &err);
+    if (!s) {
+        done(data, NULL, &err);
+        return;
+    }
+    if (order->idempotency_key) {
+        s->idempotency_key = xstrdup(order->idempotency_key);
+        s->order_digest = digest_of(order);
+    }
+    creation details = {.sandbox = s, .source = snapshot_ref(source), .done = done, .data = data};
+    start(source ? &start_from_snapshot : &start_empty, details, order->timeout_s);
+    sandbox_unref(s);
+}

@@ -1,0 +1,11 @@
+/* The disk that the state folder lies on. */
+#pragma once
+
+#include "server/sandboxes/call.h"
+#include "server/sandboxes/registry.h"
+
+uint64_t disk_free_bytes(const registry *r);
+
+/* Replaces the "dir" of each row with the "bytes" that it holds. The result is rows, an array that
+ * must be left alone until then. */
+void disk_measure(const registry *r, json_t *rows, sandbox_done done, void *data);

@@ -1,0 +1,47 @@
+#include "server/sandboxes/folder.h"
+
+#include "base/alloc.h"
+#include "base/dir.h"
+#include "base/disk_usage.h"
+#include "base/file.h"
+#include "protocol/stored_contexts.h"
+#include "server/sandboxes/sandbox.h"
+
+json_t *folder_list(const char *state_dir, const char *group, error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", state_dir, group);
+    if (!file_make_dirs(AT_FDCWD, path, 0700, err))
+        return NULL;
+    AUTO_DIR DIR *dir = opendir(path);
+    if (!dir) {
+        error_errno(err, errno, "open %s", path);
+        return NULL;
+    }
+    json_t *names = json_array();
+    for (const char *name; (name = dir_next(dir));) {
+        size_t digits = strspn(name, "0123456789abcdef");
+        if (digits == SANDBOX_ID_SIZE - 1 && !name[digits])
+            json_array_append_new(names, json_string(name));
+    }
+    return names;
+}
+
+bool folder_make(const char *dir, error *err)
+{
+    if (!file_make_dirs(AT_FDCWD, dir, 0700, err))
+        return false;
+    AUTO_FD int fd = file_open_dir(AT_FDCWD, dir, err);
+    return fd >= 0 && disk_check_room(fd, 0, err);
+}
+
+bool folder_copy(const isolation *iso, isolation_place from, isolation_place to, const template *t,
+                 error *err)
+{
+    return isolation_copy(iso, from, to, t, err) && stored_contexts_expect_rebuild(to.dir, err);
+}
+
+bool folder_sync(const char *dir, error *err)
+{
+    AUTO_FD int fd = file_open_dir(AT_FDCWD, dir, err);
+    return fd >= 0 && (syncfs(fd) == 0 || error_errno(err, errno, "sync the sandbox's files"));
+}

@@ -1,0 +1,120 @@
+#include "server/sandboxes/fork.h"
+
+#include "base/alloc.h"
+#include "server/sandboxes/creation.h"
+#include "server/sandboxes/folder.h"
+#include "server/sandboxes/lifecycle.h"
+#include "server/sandboxes/losses.h"
+#include "server/sandboxes/supervision.h"
+
+typedef struct {
+    size_t count;
+    size_t starting;
+    int64_t timeout_s;
+    json_t *not_kept;
+    fork_done done;
+    void *data;
+    fork_outcome outcomes[];
+} fork_job;
+
+/* What on_copy_started needs to know. */
+typedef struct {
+    fork_job *job;
+    fork_outcome *outcome;
+} starting_copy;
+
+static void reserve_copies(operation *op)
+{
+    fork_job *job = op->input.job;
+    const sandbox *parent = op->sandbox;
+    registry *r = parent->registry;
+    sandbox_settings settings = parent->settings;
+    settings.is_fork = true;
+    for (size_t i = 0; i < job->count; i++) {
+        fork_outcome *o = &job->outcomes[i];
+        pooled_template *version =
+            template_pool_get_version(r->templates, parent->template_dir, &o->failure);
+        if (version)
+            o->copy = creation_reserve(r, version, parent->origin, &settings, &o->failure);
+    }
+    if (!job->outcomes[0].copy)
+        op->failure = job->outcomes[0].failure;
+}
+
+static bool copy_folders_on_worker(void *data, error *err)
+{
+    const operation *op = data;
+    fork_job *job = op->input.job;
+    const sandbox *parent = op->sandbox;
+    for (size_t i = 0; i < job->count; i++) {
+        fork_outcome *o = &job->outcomes[i];
+        if (!o->copy)
+            continue;
+        bool copied = folder_copy(sandbox_isolation(parent), sandbox_place(parent),
+                                  sandbox_place(o->copy), sandbox_template(o->copy), &o->failure);
+        if (!copied && i == 0) {
+            *err = o->failure;
+            return false;
+        }
+    }
+    return true;
+}
+
+static void copy_folders(operation *op)
+{
+    operation_work(op, copy_folders_on_worker);
+}
+
+static void finish(fork_job *job, const error *err)
+{
+    fork_report report = {job->outcomes, job->count, job->not_kept};
+    job->done(job->data, err ? NULL : &report, err);
+    for (size_t i = 0; i < job->count; i++)
+        sandbox_unref(job->outcomes[i].copy);
+    json_decref(job->not_kept);
+    free(job);
+}
+
+static void on_copy_started(void *data, sandbox *s, const error *err)
+{
+    AUTO_FREE starting_copy *started = data;
+    if (!s) {
+        started->outcome->failure = *err;
+        sandbox_unref(TAKE(started->outcome->copy));
+    }
+    if (--started->job->starting == 0)
+        finish(started->job, NULL);
+}
+
+static void start_copies(void *data, json_t *result, const error *err)
+{
+    fork_job *job = data;
+    job->not_kept = json_incref(json_object_get(result, "not_kept"));
+    job->starting = 1;
+    for (size_t i = 0; i < job->count; i++) {
+        fork_outcome *o = &job->outcomes[i];
+        if (o->copy && (err || o->failure.code != ERR_NONE)) {
+            lifecycle_kill(o->copy, NULL, NULL);
+            sandbox_unref(TAKE(o->copy));
+        } else if (o->copy) {
+            starting_copy *started = xalloc(sizeof *started);
+            *started = (starting_copy){job, o};
+            job->starting++;
+            creation_start_copy(o->copy, job->timeout_s, on_copy_started, started);
+        }
+    }
+    if (--job->starting == 0)
+        finish(job, err);
+}
+
+void fork_sandbox(sandbox *parent, size_t count, int64_t timeout_s, fork_done done, void *data)
+{
+    static const operation_plan plan = {
+        .steps = {reserve_copies, supervision_clear, LOSSES_SURVEY, SUPERVISION_FREEZE_FOR_COPYING,
+                  losses_report_copy, copy_folders},
+        .finally = {supervision_match_state},
+    };
+    fork_job *job = xalloc(sizeof *job + count * sizeof job->outcomes[0]);
+    *job = (fork_job){.count = count, .timeout_s = timeout_s, .done = done, .data = data};
+    operation_start(parent, &plan, (operation_input){.job = job}, start_copies, job);
+}

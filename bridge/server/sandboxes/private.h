@@ -1,0 +1,102 @@
+/* The insides of a sandbox and of the registry, for the files of this folder alone.
+ * Only the loop's thread changes them. */
+#pragma once
+
+#include "ipc/peer.h"
+#include "isolation/identity.h"
+#include "protocol/monitor.h"
+#include "server/sandboxes/registry.h"
+#include "server/sandboxes/template_pool.h"
+#include "server/store/store.h"
+
+#include <sys/queue.h>
+
+#define SANDBOX_RECORD_KIND "sandbox"
+
+struct sandbox {
+    char id[SANDBOX_ID_SIZE]; /* first, so that a sandbox is its own search key */
+    registry *registry;
+    char *dir;
+    unsigned references;
+    bool listed;
+    TAILQ_ENTRY(sandbox) link;
+
+    /* Stored. */
+    char *origin;
+    char *template_dir;
+    char access_token[SANDBOX_TOKEN_SIZE];
+    char traffic_token[SANDBOX_TOKEN_SIZE];
+    uint32_t uid_slot;
+    sandbox_settings settings;
+    sandbox_state state;
+    bool is_parked; /* paused, though no caller asked for just that: it may be hibernated */
+    int64_t created_us;
+    int64_t state_since_ms;
+    int64_t deadline_ms;
+    int64_t timeout_s; /* the last one asked for, which a wake by traffic uses again */
+    char *idempotency_key;
+    char *order_digest; /* of the order that came with that key */
+
+    pooled_template *version; /* NULL if the template version is gone */
+    peer *watch;              /* open for as long as there is a supervisor */
+    peer *spare;              /* a connection to it that waits for another call */
+    bool holds_place;         /* counts against max_sandboxes */
+    bool has_leftovers;       /* a supervisor may have died without cleaning up */
+    int64_t expiry_retry_ms;
+    int64_t hibernation_retry_ms; /* see shortage.h; by the monotonic clock */
+    uint64_t alerted_ms;          /* see disk_watch.h */
+    struct usage_history *usage;
+    STAILQ_HEAD(, operation) operations; /* the first is under way */
+    bool running_operations;
+};
+
+struct registry {
+    uv_loop_t *loop;
+    const registry_config *config;
+    store *store;
+    template_pool *templates;
+    char node_id[SANDBOX_NODE_ID_LEN + 1];
+    TAILQ_HEAD(sandbox_list, sandbox) sandboxes; /* newest first */
+    void *sandboxes_by_id;                       /* a tsearch tree */
+    uint64_t removal_count;
+    TAILQ_HEAD(, snapshot) snapshots; /* newest first */
+    int64_t last_created_us;
+    bool slot_taken[IDENTITY_SLOT_COUNT];
+    registry_counts counts;
+    uv_timer_t expiry_timer;
+    int64_t next_expiry_ms; /* what the timer is set for; 0 if it is not */
+    uv_timer_t shortage_timer;
+    STAILQ_HEAD(, operation) waiting; /* for a place */
+    uint32_t waiting_count;
+    uint32_t making_way; /* parked sandboxes that are being hibernated */
+    uint32_t made_way;   /* those that have been, since a waiting sandbox last got its place */
+    uv_timer_t disk_timer;
+    uint64_t noted_free_bytes;
+    uint64_t noted_free_memory_bytes;
+};
+
+/* With one reference, and nothing set but its id and folder. */
+sandbox *sandbox_new(registry *r, const char *id);
+
+static inline isolation *sandbox_isolation(const sandbox *s)
+{
+    return s->registry->config->isolation;
+}
+
+static inline isolation_place sandbox_place(const sandbox *s)
+{
+    return (isolation_place){s->dir, s->uid_slot};
+}
+
+/* The one place where a state changes. Nothing follows SANDBOX_KILLED. */
+void sandbox_set_state(sandbox *s, sandbox_state state);
+
+/* Sets the deadline timeout_s from now. */
+void sandbox_set_timeout(sandbox *s, int64_t timeout_s);
+
+/* Makes a sandbox findable, or no longer so. The registry holds a reference meanwhile. */
+void registry_add(sandbox *s);
+void registry_remove(sandbox *s);
+
+/* The time now, but later than any that this gave before, so that it orders lists. */
+int64_t registry_creation_time_us(registry *r);

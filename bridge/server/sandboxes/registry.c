@@ -1,0 +1,112 @@
+#include "server/sandboxes/private.h"
+
+#include "base/clock.h"
+#include "server/sandboxes/capacity.h"
+#include "server/sandboxes/disk_watch.h"
+#include "server/sandboxes/expiry.h"
+#include "server/sandboxes/lifecycle.h"
+#include "server/sandboxes/shortage.h"
+
+#include <malloc.h>
+#include <search.h>
+
+enum { REMOVALS_PER_TRIM = 64 };
+
+static int compare_ids(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+void registry_add(sandbox *s)
+{
+    registry *r = s->registry;
+    if (!tsearch(s, &r->sandboxes_by_id, compare_ids))
+        abort();
+    TAILQ_INSERT_HEAD(&r->sandboxes, s, link);
+    sandbox_ref(s)->listed = true;
+    expiry_schedule(s);
+}
+
+void registry_remove(sandbox *s)
+{
+    registry *r = s->registry;
+    if (!s->listed)
+        return;
+    tdelete(s, &r->sandboxes_by_id, compare_ids);
+    TAILQ_REMOVE(&r->sandboxes, s, link);
+    s->listed = false;
+    sandbox_unref(s);
+    /* The allocator keeps what a crowd of sandboxes once needed, unless it is asked. */
+    if (++r->removal_count % REMOVALS_PER_TRIM == 0)
+        malloc_trim(0);
+}
+
+sandbox *registry_find(const registry *r, const char *id, error *err)
+{
+    sandbox *const *found = tfind(id, &r->sandboxes_by_id, compare_ids);
+    if (!found)
+        error_format(err, ERR_NOT_FOUND, "sandbox %.100s was not found", id);
+    return found ? *found : NULL;
+}
+
+sandbox *registry_next(const registry *r, const sandbox *previous)
+{
+    return previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&r->sandboxes);
+}
+
+sandbox *registry_previous(const registry *r, const sandbox *next)
+{
+    return next ? TAILQ_PREV(next, sandbox_list, link) : TAILQ_LAST(&r->sandboxes, sandbox_list);
+}
+
+sandbox_limits registry_default_limits(const registry *r, const template *t)
+{
+    sandbox_limits limits = {0};
+    capacity_complete_limits(r->config, t, &limits);
+    return limits;
+}
+
+void registry_enforce_limits(registry *r)
+{
+    for (sandbox *s = NULL; (s = registry_next(r, s));)
+        lifecycle_reapply_network(s);
+    shortage_watch_start(r);
+    expiry_start(r);
+    disk_watch_start(r);
+}
+
+int64_t registry_creation_time_us(registry *r)
+{
+    int64_t now = clock_epoch_ns() / 1000;
+    r->last_created_us = now > r->last_created_us ? now : r->last_created_us + 1;
+    return r->last_created_us;
+}
+
+bool registry_preload(registry *r, const char *name, error *err)
+{
+    pooled_template *entry = template_pool_get(r->templates, name, err);
+    bool ok = entry && isolation_warm(r->config->isolation, pooled_template_get(entry), err);
+    pooled_template_release(entry);
+    return ok;
+}
+
+template *registry_open_template(const registry *r, const char *name, error *err)
+{
+    AUTO_FREE char *dir = isolation_find_template(r->config->isolation, name, err);
+    return dir ? isolation_open_template(r->config->isolation, dir, err) : NULL;
+}
+
+json_t *registry_template_catalog(const registry *r)
+{
+    return isolation_template_catalog(r->config->isolation, NULL);
+}
+
+const registry_config *registry_get_config(const registry *r)
+{
+    return r->config;
+}
+
+const registry_counts *registry_get_counts(const registry *r)
+{
+    return &r->counts;
+}

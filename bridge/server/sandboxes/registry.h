@@ -1,0 +1,80 @@
+/* Every sandbox of one state folder: finding them, and making new ones. */
+#pragma once
+
+#include "isolation/host.h"
+#include "isolation/isolation.h"
+#include "server/sandboxes/sandbox.h"
+
+#include <uv.h>
+
+typedef struct registry registry;
+
+/* The operator's choices. A number left zero gets a default that suits the host. */
+typedef struct {
+    const char *state_dir; /* absolute, and locked by the caller */
+    uid_t owner;           /* who started the bridge */
+    isolation *isolation;
+    host_abilities host;
+    sandbox_limits default_limits;
+    uint32_t max_sandboxes; /* that have processes at one time */
+    json_t *opened_ranges;  /* array, or NULL: see network_policy.h */
+    bool no_network;
+} registry_config;
+
+/* Loads the stored sandboxes and finds their supervisors. The registry, and so config, must last
+ * until the process exits; after a failure the loop must not be run. */
+registry *registry_open(uv_loop_t *loop, const registry_config *config, error *err);
+
+/* Applies the operator's network options. Starts watching the disk and the room on the host, and
+ * acting on deadlines, also those that passed while no server ran. */
+void registry_enforce_limits(registry *r);
+
+/* Starts a template's zygote before any sandbox needs it. */
+bool registry_preload(registry *r, const char *name, error *err);
+
+/* The current version of a template, by name or alias, for the caller to free. */
+template *registry_open_template(const registry *r, const char *name, error *err);
+/* As template_catalog. */
+json_t *registry_template_catalog(const registry *r);
+
+const registry_config *registry_get_config(const registry *r);
+
+typedef struct {
+    uint32_t places_taken; /* sandboxes that have processes, or are getting them */
+    uint32_t places;
+    uint32_t operations; /* changes of state that are under way or waiting */
+    /* Since the server started. */
+    uint64_t created;
+    uint64_t creation_us;
+    uint64_t refused_as_full;
+    uint64_t hibernated_for_shortage;
+    uint64_t supervisors_lost;
+    uint64_t entered[SANDBOX_KILLED + 1];
+} registry_counts;
+
+const registry_counts *registry_get_counts(const registry *r);
+
+/* ERR_NOT_FOUND if there is none with that id. */
+sandbox *registry_find(const registry *r, const char *id, error *err);
+
+/* Walks the sandboxes from the newest to the oldest: NULL gives the first, and follows the last. */
+sandbox *registry_next(const registry *r, const sandbox *previous);
+/* The same from the oldest to the newest. */
+sandbox *registry_previous(const registry *r, const sandbox *next);
+
+/* The limits of a sandbox made from that template by a caller who sets none. */
+sandbox_limits registry_default_limits(const registry *r, const template *t);
+
+typedef struct {
+    const char *origin; /* a template's name or alias, or a snapshot's id; NULL for the default */
+    sandbox_settings settings;   /* its objects are borrowed, and may be NULL */
+    int64_t timeout_s;           /* 0 means no deadline */
+    const char *idempotency_key; /* optional: a repeat gives the same sandbox */
+} sandbox_order;
+
+/* Fires exactly once, possibly before the asking function returns, with a sandbox or an error.
+ * Both are borrowed. */
+typedef void (*sandbox_created)(void *data, sandbox *s, const error *err);
+
+/* ERR_BUSY: the host is full. */
+void registry_create(registry *r, const sandbox_order *order, sandbox_created done, void *data);

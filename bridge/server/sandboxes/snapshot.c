@@ -1,0 +1,316 @@
+#include "server/sandboxes/snapshot_private.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/id.h"
+#include "base/log.h"
+#include "server/sandboxes/folder.h"
+#include "server/sandboxes/losses.h"
+#include "server/sandboxes/record.h"
+#include "server/sandboxes/supervision.h"
+#include "server/sandboxes/worker.h"
+
+#define RECORD_KIND "snapshot"
+#define DEFAULT_TAG "default"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+
+enum { MAX_NAME_LEN = 128 };
+
+typedef struct {
+    const isolation *isolation;
+    char *dir;
+} removal;
+
+static bool remove_on_worker(void *data, error *err)
+{
+    const removal *job = data;
+    return isolation_destroy(job->isolation, job->dir, err);
+}
+
+static void on_folder_removed(void *data, const error *err)
+{
+    AUTO_FREE removal *job = data;
+    if (err)
+        log_error("snapshot_not_removed", "cause", err->message);
+    free(job->dir);
+}
+
+/* Consumes dir. */
+static void remove_folder(const registry *r, char *dir)
+{
+    removal *job = xalloc(sizeof *job);
+    *job = (removal){r->config->isolation, dir};
+    worker_run(r->loop, remove_on_worker, on_folder_removed, job);
+}
+
+static char *dir_of(const registry *r, const char *folder_name)
+{
+    return xasprintf("%s/" SNAPSHOTS_FOLDER "/%s", r->config->state_dir, folder_name);
+}
+
+snapshot *snapshot_ref(snapshot *snap)
+{
+    if (snap)
+        snap->references++;
+    return snap;
+}
+
+void snapshot_unref(snapshot *snap)
+{
+    if (!snap || --snap->references > 0)
+        return;
+    remove_folder(snap->registry, snap->dir);
+    record_release_settings(&snap->settings);
+    free(snap->id);
+    free(snap->sandbox_id);
+    free(snap->template_dir);
+    free(snap);
+}
+
+static snapshot *from_record(registry *r, const char *id, json_t *record, error *err)
+{
+    const char *folder_name = json_get_string(record, "folder");
+    const char *source_id = json_get_string(record, "sandbox_id");
+    const char *version_dir = json_get_string(record, "template_dir");
+    sandbox_settings settings;
+    if (!record_to_settings(json_object_get(record, "settings"), &settings, NULL) || !folder_name ||
+        !source_id || !version_dir) {
+        record_release_settings(&settings);
+        error_format(err, ERR_INVALID, "the stored snapshot %s is damaged", id);
+        return NULL;
+    }
+    snapshot *snap = xalloc(sizeof *snap);
+    *snap = (snapshot){
+        .registry = r,
+        .references = 1,
+        .id = xstrdup(id),
+        .dir = dir_of(r, folder_name),
+        .sandbox_id = xstrdup(source_id),
+        .template_dir = xstrdup(version_dir),
+        .named = json_is_true(json_object_get(record, "named")),
+        .created_us = json_get_integer(record, "created_us", 0),
+        .settings = settings,
+    };
+    return snap;
+}
+
+/* The list takes over the caller's reference. */
+static void enlist(snapshot *snap)
+{
+    registry *r = snap->registry;
+    snapshot *older = TAILQ_FIRST(&r->snapshots);
+    while (older && older->created_us > snap->created_us)
+        older = TAILQ_NEXT(older, link);
+    if (older)
+        TAILQ_INSERT_BEFORE(older, snap, link);
+    else
+        TAILQ_INSERT_TAIL(&r->snapshots, snap, link);
+}
+
+static void unlist(registry *r, const char *id)
+{
+    snapshot *snap = snapshot_find(r, id);
+    if (!snap)
+        return;
+    TAILQ_REMOVE(&r->snapshots, snap, link);
+    snapshot_unref(snap);
+}
+
+bool snapshot_load_all(registry *r, const json_t *folder_names, error *err)
+{
+    AUTO_JSON json_t *records = store_load(r->store, RECORD_KIND, err);
+    AUTO_JSON json_t *folders_in_use = json_object();
+    const char *id;
+    json_t *record;
+    json_object_foreach (records, id, record) {
+        snapshot *snap = from_record(r, id, record, err);
+        if (!snap)
+            return false;
+        enlist(snap);
+        json_object_set_new(folders_in_use, json_get_string(record, "folder"), json_true());
+    }
+    for (size_t i = 0; records && i < json_array_size(folder_names); i++) {
+        const char *name = json_string_value(json_array_get(folder_names, i));
+        if (!json_object_get(folders_in_use, name))
+            remove_folder(r, dir_of(r, name));
+    }
+    return records != NULL;
+}
+
+static char *with_tag(const char *name)
+{
+    return xasprintf("%s%s", name, strchr(name, ':') ? "" : ":" DEFAULT_TAG);
+}
+
+snapshot *snapshot_find(const registry *r, const char *id)
+{
+    AUTO_FREE char *whole = with_tag(id);
+    snapshot *snap = TAILQ_FIRST(&r->snapshots);
+    while (snap && strcmp(snap->id, whole) != 0)
+        snap = TAILQ_NEXT(snap, link);
+    return snap;
+}
+
+snapshot *snapshot_next(const registry *r, const snapshot *previous)
+{
+    return previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&r->snapshots);
+}
+
+static bool check_name(const registry *r, const char *name, error *err)
+{
+    size_t len = strspn(name, NAME_CHARACTERS);
+    size_t tag_len = name[len] == ':' ? strspn(name + len + 1, NAME_CHARACTERS) : 0;
+    if (len == 0 || name[tag_len ? len + 1 + tag_len : len] || strlen(name) > MAX_NAME_LEN)
+        return error_set(err, ERR_INVALID,
+                         "a snapshot's name is NAME or NAME:TAG, of up to %d letters, digits, "
+                         "dots, dashes and underscores",
+                         MAX_NAME_LEN);
+    AUTO_FREE char *bare = xstrndup(name, len);
+    template *namesake = registry_open_template(r, bare, NULL);
+    template_free(namesake);
+    return !namesake || error_set(err, ERR_CONFLICT, "%s is the name of a template", bare);
+}
+
+typedef struct {
+    snapshot *snap;
+    json_t *record;
+    const template *version;
+    sandbox_done done;
+    void *data;
+} taking;
+
+static bool copy_folder_on_worker(void *data, error *err)
+{
+    const operation *op = data;
+    const taking *t = op->input.job;
+    return folder_copy(sandbox_isolation(op->sandbox), sandbox_place(op->sandbox),
+                       (isolation_place){t->snap->dir, SNAPSHOT_UID_SLOT}, t->version, err);
+}
+
+static void copy_folder(operation *op)
+{
+    operation_work(op, copy_folder_on_worker);
+}
+
+static bool seal_on_worker(void *data, error *err)
+{
+    const operation *op = data;
+    const taking *t = op->input.job;
+    return (!op->input.drop_memory ||
+            isolation_forget_variables(sandbox_isolation(op->sandbox), t->snap->dir, err)) &&
+           folder_sync(t->snap->dir, err);
+}
+
+static void seal(operation *op)
+{
+    if (!operation_failed(op))
+        operation_work(op, seal_on_worker);
+}
+
+/* The list follows the store, in the order of its writes, so that the two never disagree. */
+static void on_saved(void *data, const error *err)
+{
+    operation *op = data;
+    snapshot *snap = ((taking *)op->input.job)->snap;
+    if (!err) {
+        unlist(snap->registry, snap->id);
+        enlist(snapshot_ref(snap));
+        json_object_set_new(op->result, "id", json_string(snap->id));
+        log_info("snapshot_taken", "snapshot", snap->id, "sandbox", snap->sandbox_id);
+    }
+    operation_settle(op, err);
+}
+
+static void save(operation *op)
+{
+    const taking *t = op->input.job;
+    if (!operation_failed(op))
+        store_write(t->snap->registry->store, RECORD_KIND, t->snap->id, t->record, STORE_SYNCED,
+                    on_saved, operation_await(op));
+}
+
+static void on_taken(void *data, json_t *result, const error *err)
+{
+    AUTO_FREE taking *t = data;
+    snapshot_unref(t->snap);
+    json_decref(t->record);
+    t->done(t->data, result, err);
+}
+
+void snapshot_take(sandbox *s, snapshot_order order, sandbox_done done, void *data)
+{
+    static const operation_plan plan = {
+        .steps = {supervision_clear, LOSSES_SURVEY, SUPERVISION_FREEZE_FOR_COPYING,
+                  losses_report_copy, copy_folder},
+        .finally = {supervision_match_state, seal, save},
+    };
+    error err = {0};
+    if (!s->version)
+        error_format(&err, ERR_CONFLICT, "the template version of sandbox %s is gone", s->id);
+    if (!s->version || (order.name && !check_name(s->registry, order.name, &err))) {
+        done(data, NULL, &err);
+        return;
+    }
+    char folder_name[SANDBOX_ID_SIZE];
+    id_random_hex(folder_name, sizeof folder_name);
+    AUTO_FREE char *id = with_tag(order.name ? order.name : folder_name);
+    taking *t = xalloc(sizeof *t);
+    *t = (taking){.version = sandbox_template(s), .done = done, .data = data};
+    t->record = json_pack("{ss ss ss sb sI so}", "folder", folder_name, "sandbox_id", s->id,
+                          "template_dir", s->template_dir, "named", order.name != NULL,
+                          "created_us", (json_int_t)registry_creation_time_us(s->registry),
+                          "settings", record_from_settings(&s->settings));
+    t->snap = from_record(s->registry, id, t->record, NULL);
+    operation_input input = {.drop_memory = order.files_only, .job = t};
+    operation_start(s, &plan, input, on_taken, t);
+}
+
+typedef struct {
+    snapshot *snap;
+    sandbox_done done;
+    void *data;
+} deletion;
+
+static void on_deleted(void *data, const error *err)
+{
+    AUTO_FREE deletion *d = data;
+    AUTO_JSON json_t *result = err ? NULL : json_object();
+    if (!err) {
+        log_info("snapshot_deleted", "snapshot", d->snap->id);
+        unlist(d->snap->registry, d->snap->id);
+    }
+    snapshot_unref(d->snap);
+    d->done(d->data, result, err);
+}
+
+void snapshot_delete(snapshot *snap, sandbox_done done, void *data)
+{
+    deletion *d = xalloc(sizeof *d);
+    *d = (deletion){snapshot_ref(snap), done, data};
+    store_write(snap->registry->store, RECORD_KIND, snap->id, NULL, STORE_SYNCED, on_deleted, d);
+}
+
+const char *snapshot_id(const snapshot *snap)
+{
+    return snap->id;
+}
+
+bool snapshot_is_named(const snapshot *snap)
+{
+    return snap->named;
+}
+
+const char *snapshot_sandbox_id(const snapshot *snap)
+{
+    return snap->sandbox_id;
+}
+
+const char *snapshot_dir(const snapshot *snap)
+{
+    return snap->dir;
+}
+
+int64_t snapshot_created_us(const snapshot *snap)
+{
+    return snap->created_us;
+}

@@ -1,0 +1,32 @@
+/* A kept copy of a sandbox's files and Python variables, from which new sandboxes can be made. It
+ * outlives its sandbox. Its id is NAME:TAG, and ":default" may be left out. */
+#pragma once
+
+#include "server/sandboxes/call.h"
+#include "server/sandboxes/registry.h"
+
+typedef struct snapshot snapshot;
+
+typedef struct {
+    const char *name; /* NULL for a random one; a snapshot that has it already is replaced */
+    bool files_only;
+} snapshot_order;
+
+/* The result is {"id", "not_kept"?}. The sandbox ends in the state that it was in. */
+void snapshot_take(sandbox *s, snapshot_order order, sandbox_done done, void *data);
+
+/* NULL if there is none. */
+snapshot *snapshot_find(const registry *r, const char *id);
+
+/* Walks them from the newest to the oldest, as registry_next does. */
+snapshot *snapshot_next(const registry *r, const snapshot *previous);
+
+/* Sandboxes that were made from it are not affected. done fires from the loop. */
+void snapshot_delete(snapshot *snap, sandbox_done done, void *data);
+
+const char *snapshot_id(const snapshot *snap);
+/* Whether the caller chose its name. */
+bool snapshot_is_named(const snapshot *snap);
+const char *snapshot_sandbox_id(const snapshot *snap);
+const char *snapshot_dir(const snapshot *snap);
+int64_t snapshot_created_us(const snapshot *snap);

@@ -1,0 +1,28 @@
+/* The insides of a snapshot, for the files of this folder alone. */
+#pragma once
+
+#include "server/sandboxes/private.h"
+#include "server/sandboxes/snapshot.h"
+
+/* Whose ids own a snapshot's files. No sandbox has this slot. */
+enum { SNAPSHOT_UID_SLOT = 0 };
+
+struct snapshot {
+    TAILQ_ENTRY(snapshot) link;
+    registry *registry;
+    unsigned references; /* its folder is removed with the last */
+    char *id;
+    char *dir;
+    char *sandbox_id;
+    char *template_dir;
+    bool named;
+    int64_t created_us;
+    sandbox_settings settings;
+};
+
+/* Both accept NULL. */
+snapshot *snapshot_ref(snapshot *snap);
+void snapshot_unref(snapshot *snap);
+
+/* Loads the stored snapshots, and removes those of folder_names that belong to none. */
+MUST_CHECK bool snapshot_load_all(registry *r, const json_t *folder_names, error *err);

@@ -1,0 +1,207 @@
+/* `cellbridge serve`. The server has no orderly shutdown of its own: it is built to be killed at
+ * any moment, so a signal only makes it exit, and its sandboxes go on. */
+#include "base/alloc.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "command/server_options.h"
+#include "protocol/network_policy.h"
+#include "server/api/dispatch.h"
+#include "server/state_dir.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+typedef struct {
+    state_dir state;
+    registry_config config;
+    http_server *http;
+    api api;
+    uv_signal_t signals[2];
+    uv_poll_t monitor;
+} server;
+
+static bool read_count(const cli_args *args, const char *name, int64_t min, uint32_t *out,
+                       error *err)
+{
+    int64_t value = 0;
+    bool ok = cli_integer(args, name, min, INT32_MAX, &value, err);
+    *out = (uint32_t)value;
+    return ok;
+}
+
+static bool read_network(const cli_args *args, registry_config *config, error *err)
+{
+    config->no_network = cli_flag(args, "no-network");
+    config->opened_ranges = json_array();
+    for (const char *const *range = cli_values(args, "open-network"); *range; range++)
+        json_array_append_new(config->opened_ranges, json_from_text(span_of(*range)));
+    if (config->no_network && json_array_size(config->opened_ranges) > 0)
+        return error_set(err, ERR_INVALID, "give --no-network or --open-network, not both");
+    AUTO_JSON json_t *policy = json_pack("{sO}", "opened", config->opened_ranges);
+    return network_policy_check(policy, err) || error_wrap(err, "--open-network");
+}
+
+static bool read_config(const cli_args *args, registry_config *config, error *err)
+{
+    sandbox_limits *limits = &config->default_limits;
+    return read_count(args, "max-sandboxes", 1, &config->max_sandboxes, err) &&
+           read_count(args, "default-cpu-count", 1, &limits->cpu_count, err) &&
+           read_count(args, "default-memory-mb", 64, &limits->memory_mb, err) &&
+           read_count(args, "default-disk-mb", 1, &limits->disk_mb, err) &&
+           read_count(args, "max-processes", 16, &limits->max_processes, err) &&
+           read_network(args, config, err);
+}
+
+/* A log that nobody reads must not stop the server, so a full pipe loses lines instead. The pipe is
+ * opened anew, because the flag would otherwise reach whoever shares it. */
+static void never_wait_for_log(void)
+{
+    struct stat status;
+    if (fstat(STDERR_FILENO, &status) < 0 || !S_ISFIFO(status.st_mode))
+        return;
+    AUTO_FD int own = open("/proc/self/fd/2", O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    if (own >= 0)
+        dup2(own, STDERR_FILENO);
+}
+
+static void prepare_process(void)
+{
+    never_wait_for_log();
+    signal(SIGPIPE, SIG_IGN);
+    process_raise_file_limit();
+    /* So that a few long copies or removals do not hold up the short jobs of a creation. */
+    setenv("UV_THREADPOOL_SIZE", "16", 0);
+    mallopt(M_ARENA_MAX, 2);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    const server *s = handle->data;
+    state_dir_publish_url(&s->state, NULL, NULL);
+    log_info("server_stopped", "signal", sigabbrev_np(number));
+    exit(CLI_OK);
+}
+
+static void watch_signals(server *s)
+{
+    static const int numbers[ARRAY_LEN(s->signals)] = {SIGINT, SIGTERM};
+    for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
+        uv_signal_init(s->api.loop, &s->signals[i]);
+        s->signals[i].data = s;
+        uv_signal_start(&s->signals[i], on_signal, numbers[i]);
+    }
+}
+
+static bool listen_on_port(server *s, const cli_args *args, error *err)
+{
+    api *a = &s->api;
+    const char *address = cli_value(args, "listen") ?: SERVE_DEFAULT_ADDRESS;
+    s->http = http_server_new(a->loop, address, dispatch_request, a, err);
+    if (!s->http)
+        return false;
+    const char *domain = cli_value(args, "domain");
+    a->url = http_server_url(s->http);
+    a->domain = domain ?: xasprintf("sandbox.localhost:%u", http_server_port(s->http));
+    a->domain_is_local = !domain;
+    a->kernel_homes = json_object();
+    a->allowed_origins = cli_values(args, "allow-origin");
+    return true;
+}
+
+/* Without its monitor a server can start nothing. A new one takes over from it. */
+static void on_monitor_lost(uv_poll_t *poll, int status, int events)
+{
+    (void)status;
+    (void)events;
+    const server *s = poll->data;
+    state_dir_publish_url(&s->state, NULL, NULL);
+    log_error("monitor_lost");
+    _exit(CLI_FAILED);
+}
+
+/* The port may be one that only root can bind. No request is read until the loop runs. */
+static bool start(server *s, const cli_args *args, error *err)
+{
+    pid_t holder;
+    prepare_process();
+    s->api.loop = uv_default_loop();
+    if (!state_dir_open(&s->state, args, true, err) || !state_dir_lock(&s->state, &holder, err) ||
+        !(s->api.key = state_dir_api_key(&s->state, err)))
+        return false;
+    unsetenv("CELLBRIDGE_API_KEY");
+    state_dir_publish_url(&s->state, NULL, NULL);
+    registry_config *config = &s->config;
+    config->state_dir = s->state.path;
+    config->owner = geteuid();
+    host_prepare(&config->host);
+    watch_signals(s);
+    if (!listen_on_port(s, args, err) ||
+        !(config->isolation = isolation_open(s->state.path, !cli_flag(args, "no-zygote"), err)) ||
+        !state_dir_reopen(&s->state, err))
+        return false;
+    uv_poll_init(s->api.loop, &s->monitor, isolation_lifeline(config->isolation));
+    s->monitor.data = s;
+    uv_poll_start(&s->monitor, UV_DISCONNECT, on_monitor_lost);
+    return (s->api.sandboxes = registry_open(s->api.loop, config, err));
+}
+
+static void preload(registry *r, const char *const *names)
+{
+    static const char *const usual[] = {TEMPLATE_DEFAULT, NULL};
+    for (names = *names ? names : usual; *names; names++) {
+        error err;
+        if (strcmp(*names, "none") != 0 && !registry_preload(r, *names, &err))
+            log_warning("template_not_preloaded", "template", *names, "cause", err.message);
+    }
+}
+
+static void warn_of_lack(const char *sentence)
+{
+    log_warning("host_lacks", "advice", sentence);
+}
+
+/* It names the file that holds the key, since standard output often ends up in a log. */
+static void print_banner(const server *s)
+{
+    const char *url = s->api.url;
+    printf("cellbridge is listening on %s; its console is at %s/console\n\n"
+           "Clients on this machine find it by themselves. For E2B's SDKs:\n\n"
+           "  export E2B_API_URL=%s E2B_SANDBOX_URL=%s\n"
+           "  export E2B_API_KEY=$(cat '%s/api-key')\n\n"
+           "Sandboxes go on when this process ends; `cellbridge stop` ends everything.\n",
+           url, url, url, url, s->state.path);
+    fflush(stdout);
+}
+
+static int serve(const cli_args *args, error *err)
+{
+    /* Static, for it lasts until the process exits. */
+    static server s;
+    if (cli_flag(args, "list-routes")) {
+        AUTO_JSON json_t *routes = dispatch_list_routes();
+        cli_print_json(routes);
+        return CLI_OK;
+    }
+    if (!read_config(args, &s.config, err))
+        return CLI_USAGE;
+    if (!start(&s, args, err))
+        return CLI_FAILED;
+    preload(s.api.sandboxes, cli_values(args, "preload"));
+    registry_enforce_limits(s.api.sandboxes);
+    host_explain(&s.config.host, warn_of_lack);
+    /* A full disk must not keep the server from starting, for it takes the server to free it. */
+    error why;
+    if (!state_dir_publish_url(&s.state, s.api.url, &why))
+        log_warning("url_not_written", "cause", why.message);
+    log_info("server_started", "version", CELLBRIDGE_VERSION, "url", s.api.url, "state_dir",
+             s.state.path);
+    if (!cli_flag(args, "quiet"))
+        print_banner(&s);
+    uv_run(s.api.loop, UV_RUN_DEFAULT);
+    return CLI_OK;
+}
+
+CLI_COMMAND(serve_command, .name = "serve", .summary = "See `cellbridge serve --help`",
+            .options = serve_options, .run = serve);
