@@ -6,24 +6,38 @@
 
 #include <libgen.h>
 
-static char *travelling_form(const char *remote)
+char *copy_escape(const char *name)
 {
     AUTO_BUFFER buffer text = {0};
-    file_name_escape(&text, span_of(remote));
+    file_name_escape(&text, span_of(name));
     return buffer_take_string(&text);
+}
+
+char *copy_unescape(const char *text)
+{
+    AUTO_BUFFER buffer name = {0};
+    file_name_unescape(&name, span_of(text ?: ""));
+    return buffer_take_string(&name);
 }
 
 json_t *copy_call(const copier *c, const char *method, const char *remote, error *err)
 {
-    AUTO_FREE char *path = travelling_form(remote);
-    AUTO_JSON json_t *request = json_pack("{s:s}", "path", path);
+    return copy_call_with(c, method, remote, json_object(), err);
+}
+
+json_t *copy_call_with(const copier *c, const char *method, const char *remote, json_t *fields,
+                       error *err)
+{
+    AUTO_FREE char *path = copy_escape(remote);
+    AUTO_JSON json_t *request = fields;
+    json_object_set_new(request, "path", json_string(path));
     AUTO_FREE char *route = xasprintf("/filesystem.Filesystem/%s", method);
     return client_call(c->bridge, c->sandbox, "POST", route, request, err);
 }
 
 bool copy_list(const copier *c, const char *remote, buffer *listing, json_scan *entries, error *err)
 {
-    AUTO_FREE char *path = travelling_form(remote);
+    AUTO_FREE char *path = copy_escape(remote);
     AUTO_JSON json_t *request = json_pack("{s:s}", "path", path);
     if (!client_call_for_text(c->bridge, c->sandbox, "POST", "/filesystem.Filesystem/ListDir",
                               request, listing, err))
@@ -39,8 +53,8 @@ bool copy_list(const copier *c, const char *remote, buffer *listing, json_scan *
 
 bool copy_move(const copier *c, const char *remote, const char *new_remote, error *err)
 {
-    AUTO_FREE char *source = travelling_form(remote);
-    AUTO_FREE char *destination = travelling_form(new_remote);
+    AUTO_FREE char *source = copy_escape(remote);
+    AUTO_FREE char *destination = copy_escape(new_remote);
     AUTO_JSON json_t *request =
         json_pack("{s:s, s:s}", "source", source, "destination", destination);
     AUTO_JSON json_t *reply =
@@ -50,7 +64,7 @@ bool copy_move(const copier *c, const char *remote, const char *new_remote, erro
 
 char *copy_content_route(const char *remote)
 {
-    AUTO_FREE char *path = travelling_form(remote);
+    AUTO_FREE char *path = copy_escape(remote);
     AUTO_FREE char *escaped = client_escape(path);
     return xasprintf("/files?path=%s", escaped);
 }
@@ -59,6 +73,11 @@ bool copy_entry_is_folder(const json_t *entry)
 {
     const char *type = json_get_string(entry, "type");
     return type && strcmp(type, "FILE_TYPE_DIRECTORY") == 0;
+}
+
+bool copy_is_plain_name(const char *name)
+{
+    return *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
 }
 
 char *copy_path_within(const char *folder, const char *source)

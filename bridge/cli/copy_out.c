@@ -9,7 +9,6 @@
 #include "cli/progress.h"
 #include "command/interrupt.h"
 #include "command/terminal.h"
-#include "ipc/file_name.h"
 
 #include <sys/stat.h>
 
@@ -62,16 +61,32 @@ static bool fetch_into(const copier *c, const char *remote, const json_t *entry,
     return fetched;
 }
 
-/* A file that is replaced keeps its mode. Of a new one's, the sandbox chooses only "executable". */
-static int create_draft(const char *temporary, const char *local, const json_t *entry)
+/* Never a set-id bit. */
+static mode_t mode_of(const copier *c, const json_t *entry)
+{
+    mode_t mask = umask(0);
+    umask(mask);
+    mode_t mode = (mode_t)json_get_integer(entry, "mode", 0) & ACCESSPERMS;
+    return mode & ~(c->is_exact ? mask & S_IWOTH : mask);
+}
+
+/* A file that is replaced gains no permission. */
+static bool set_mode(const copier *c, int fd, const char *local, const json_t *entry, error *err)
 {
     struct stat old;
     bool replaces = lstat(local, &old) == 0 && S_ISREG(old.st_mode);
-    mode_t mode = json_get_integer(entry, "mode", 0) & S_IXUSR ? 0777 : 0666;
-    int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : mode);
-    if (fd >= 0 && replaces)
-        fchmod(fd, old.st_mode & ACCESSPERMS);
-    return fd;
+    mode_t mode = replaces ? old.st_mode & ACCESSPERMS & json_get_integer(entry, "mode", 0)
+                           : mode_of(c, entry);
+    /* EPERM: the file system has no modes. */
+    return fchmod(fd, mode) == 0 || errno == EPERM ||
+           error_errno(err, errno, "set the mode of %s", local);
+}
+
+static char *temporary_beside(const char *local)
+{
+    char suffix[TEMPORARY_SUFFIX_SIZE];
+    return xasprintf("%.*s.cellbridge-%s", (int)(basename(local) - local), local,
+                     id_random_hex(suffix, sizeof suffix));
 }
 
 static bool put_in_place(const copier *c, const char *draft, const char *local, error *err)
@@ -84,32 +99,35 @@ static bool put_in_place(const copier *c, const char *draft, const char *local, 
 static bool fetch_file(const copier *c, const char *remote, const json_t *entry, const char *local,
                        error *err)
 {
-    char suffix[TEMPORARY_SUFFIX_SIZE];
-    const char *name = basename(local);
-    AUTO_FREE char *temporary = xasprintf("%.*s.cellbridge-%s", (int)(name - local), local,
-                                          id_random_hex(suffix, sizeof suffix));
+    AUTO_FREE char *temporary = temporary_beside(local);
     if (!file_make_parents(AT_FDCWD, local, 0777, err))
         return false;
-    AUTO_FD int fd = create_draft(temporary, local, entry);
+    AUTO_FD int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return error_errno(err, errno, "create %s", local);
-    if (fetch_into(c, remote, entry, fd, name, err) && put_in_place(c, temporary, local, err))
+    if (fetch_into(c, remote, entry, fd, basename(local), err) &&
+        set_mode(c, fd, local, entry, err) && put_in_place(c, temporary, local, err))
         return true;
     unlink(temporary);
     return false;
 }
 
-static bool is_plain_name(const char *name)
+static bool make_link(const char *text, const char *local, error *err)
 {
-    return *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+    AUTO_FREE char *target = copy_unescape(text);
+    AUTO_FREE char *temporary = temporary_beside(local);
+    if (symlink(target, temporary) == 0 && rename(temporary, local) == 0)
+        return true;
+    error_format_errno(err, errno, "make the link %s", local);
+    unlink(temporary);
+    return false;
 }
 
-static bool make_folder(const char *local, bool may_be_link, error *err)
+static bool check_not_link(const char *local, error *err)
 {
     struct stat status;
-    if (!may_be_link && lstat(local, &status) == 0 && S_ISLNK(status.st_mode))
-        return error_set(err, ERR_CONFLICT, "%s is a link, so nothing was written in it", local);
-    return file_make_dirs(AT_FDCWD, local, 0777, err);
+    return lstat(local, &status) != 0 || !S_ISLNK(status.st_mode) ||
+           error_set(err, ERR_CONFLICT, "%s is a link, so nothing was written in it", local);
 }
 
 /* A link to a folder, a broken link, a pipe or a socket has no content to copy. */
@@ -122,23 +140,39 @@ static bool is_copyable(const json_t *entry)
     return permissions && (permissions[0] == '-' || permissions[0] == 'd');
 }
 
-static bool fetch_folder(const copier *c, const char *remote, const char *local, int depth,
-                         error *err)
+static bool fetch_folder(const copier *c, const char *remote, const json_t *entry,
+                         const char *local, int depth, error *err);
+
+static bool fetch_entry(const copier *c, const char *remote, const json_t *entry, const char *local,
+                        int depth, error *err)
+{
+    const char *link_text = json_get_string(entry, "symlinkText");
+    if (c->is_exact && link_text)
+        return make_link(link_text, local, err);
+    if (!is_copyable(entry)) {
+        terminal_say("Left out %s: it is not a file or a real folder", remote);
+        return true;
+    }
+    if (!copy_entry_is_folder(entry))
+        return fetch_file(c, remote, entry, local, err);
+    return check_not_link(local, err) && fetch_folder(c, remote, entry, local, depth + 1, err);
+}
+
+static bool fetch_entries(const copier *c, const char *remote, const char *local, int depth,
+                          error *err)
 {
     if (depth > MAX_DEPTH)
         return error_set(err, ERR_TOO_LARGE, "folders are nested over %d deep", MAX_DEPTH);
     AUTO_BUFFER buffer listing = {0};
     json_scan entries;
-    if (!copy_list(c, remote, &listing, &entries, err) || !make_folder(local, depth == 0, err))
+    if (!copy_list(c, remote, &listing, &entries, err))
         return false;
     for (json_slice text; json_scan_next_item(&entries) && json_scan_value(&entries, &text);) {
         AUTO_JSON json_t *entry = json_parse_object(text.text, err);
         if (!entry)
             return error_wrap(err, "the sandbox's listing of %s", remote);
-        AUTO_BUFFER buffer unescaped = {0};
-        file_name_unescape(&unescaped, span_of(json_get_string(entry, "name") ?: ""));
-        const char *name = buffer_string(&unescaped);
-        if (!is_plain_name(name))
+        AUTO_FREE char *name = copy_unescape(json_get_string(entry, "name"));
+        if (!copy_is_plain_name(name))
             return error_set(err, ERR_INVALID, "the sandbox listed a name that no file can have");
         AUTO_FREE char *source = copy_path_within(remote, name);
         AUTO_FREE char *target = copy_path_within(local, name);
@@ -148,13 +182,22 @@ static bool fetch_folder(const copier *c, const char *remote, const char *local,
             AUTO_FREE char *withheld = target;
             target = baseline_place_beside(withheld);
         }
-        if (!is_copyable(entry))
-            terminal_say("Left out %s: it is not a file or a real folder", source);
-        else if (!(copy_entry_is_folder(entry) ? fetch_folder(c, source, target, depth + 1, err)
-                                               : fetch_file(c, source, entry, target, err)))
+        if (!fetch_entry(c, source, entry, target, depth, err))
             return false;
     }
     return true;
+}
+
+/* A new folder gets its mode last, since that may forbid writing in it. */
+static bool fetch_folder(const copier *c, const char *remote, const json_t *entry,
+                         const char *local, int depth, error *err)
+{
+    bool is_new = access(local, F_OK) != 0;
+    return file_make_parents(AT_FDCWD, local, 0777, err) &&
+           file_make_dirs(AT_FDCWD, local, 0700, err) &&
+           fetch_entries(c, remote, local, depth, err) &&
+           (!is_new || chmod(local, mode_of(c, entry)) == 0 || errno == EPERM ||
+            error_errno(err, errno, "set the mode of %s", local));
 }
 
 bool copy_out(const copier *c, const char *remote, const char *local, error *err)
@@ -176,6 +219,9 @@ bool copy_out(const copier *c, const char *remote, const char *local, error *err
     }
     bool names_folder = exists ? S_ISDIR(status.st_mode) : local[strlen(local) - 1] == '/';
     AUTO_FREE char *target = names_folder ? copy_path_within(local, remote) : xstrdup(local);
-    return copy_entry_is_folder(entry) ? fetch_folder(c, remote, target, 0, err)
-                                       : fetch_file(c, remote, entry, target, err);
+    if (!copy_entry_is_folder(entry))
+        return fetch_file(c, remote, entry, target, err);
+    /* A link that the caller did not name may have come with an earlier copy. */
+    return (!c->is_exact || strcmp(target, local) == 0 || check_not_link(target, err)) &&
+           fetch_folder(c, remote, entry, target, 0, err);
 }

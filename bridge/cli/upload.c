@@ -28,6 +28,11 @@ static ssize_t read_content(void *data, char *out, size_t capacity, error *err)
     return len;
 }
 
+static char *mode_query(mode_t mode)
+{
+    return xasprintf("mode=%03o%s", mode & ACCESSPERMS, mode & S_IXUSR ? "&executable=true" : "");
+}
+
 bool upload_file(const copier *c, const char *local, const char *remote, error *err)
 {
     AUTO_FD int fd = strcmp(local, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
@@ -37,9 +42,10 @@ bool upload_file(const copier *c, const char *local, const char *remote, error *
         return error_errno(err, errno, "open %s", local);
 
     upload u = {local, fd, progress_begin(basename(local), status.st_size, c->shows_progress)};
-    bool is_program = S_ISREG(status.st_mode) && (status.st_mode & S_IXUSR);
     AUTO_FREE char *content = copy_content_route(remote);
-    AUTO_FREE char *route = xasprintf("%s%s", content, is_program ? "&executable=true" : "");
+    AUTO_FREE char *mode = mode_query(status.st_mode);
+    AUTO_FREE char *route =
+        S_ISREG(status.st_mode) ? xasprintf("%s&%s", content, mode) : xstrdup(content);
     client_request request = {
         .method = "POST",
         .path = route,
@@ -54,11 +60,10 @@ bool upload_file(const copier *c, const char *local, const char *remote, error *
     return sent;
 }
 
-/* A form cannot mark one file as a program, and reads these characters in a name as syntax. */
+/* A form reads these characters in a name as syntax. */
 static bool fits_in_form(const struct stat *status, const char *remote)
 {
-    return status->st_size <= SMALL_FILE_BYTES && !(status->st_mode & S_IXUSR) &&
-           !strpbrk(remote, "\"\\%\r\n");
+    return status->st_size <= SMALL_FILE_BYTES && !strpbrk(remote, "\"\\%\r\n");
 }
 
 bool upload_batch_add(upload_batch *batch, const copier *c, const char *local, const char *remote,
@@ -70,6 +75,9 @@ bool upload_batch_add(upload_batch *batch, const copier *c, const char *local, c
         !file_read(AT_FDCWD, local, SMALL_FILE_BYTES, &content, NULL))
         return upload_file(c, local, remote, err);
 
+    if (status.st_mode != batch->mode && !upload_batch_flush(batch, c, err))
+        return false;
+    batch->mode = status.st_mode;
     if (batch->count++ == 0)
         id_random_hex(batch->boundary, sizeof batch->boundary);
     buffer_printf(&batch->form,
@@ -94,9 +102,11 @@ bool upload_batch_flush(upload_batch *batch, const copier *c, error *err)
     buffer_printf(&batch->form, "--%s--\r\n", batch->boundary);
     AUTO_FREE char *type =
         xasprintf("Content-Type: multipart/form-data; boundary=%s", batch->boundary);
+    AUTO_FREE char *mode = mode_query(batch->mode);
+    AUTO_FREE char *route = xasprintf("/files?%s", mode);
     client_request request = {
         .method = "POST",
-        .path = "/files",
+        .path = route,
         .sandbox = c->sandbox,
         .headers = (const char *[]){type, NULL},
         .bytes = buffer_span(&batch->form),

@@ -14,6 +14,7 @@ enum { UPLOAD_BOUNDARY_SIZE = 33 };
 typedef struct {
     buffer form;
     size_t count;
+    mode_t mode; /* of all its files */
     char boundary[UPLOAD_BOUNDARY_SIZE];
 } upload_batch;
 

@@ -50,6 +50,8 @@ static const operation operations[] = {
     {PROCESS("SendSignal"), process_service_send_signal, TAKES("process signal"), .is_brief = true},
     {FILESYSTEM("Stat"), file_service_stat, TAKES("path")},
     {FILESYSTEM("MakeDir"), file_service_make_dir, TAKES("path")},
+    {FILESYSTEM("SetMode"), file_service_set_mode, TAKES("path mode")},
+    {FILESYSTEM("MakeLink"), file_service_make_link, TAKES("path text")},
     {FILESYSTEM("Move"), file_service_move, TAKES("source destination")},
     {FILESYSTEM("ListDir"), file_service_list_dir, TAKES("path depth")},
     {FILESYSTEM("Remove"), file_service_remove, TAKES("path")},

@@ -61,18 +61,50 @@ def test_an_empty_path_is_not_the_current_folder(bridge, sandbox, tmp_path):
     assert sandbox.shell("ls") == (0, "")
 
 
-def test_a_fetched_folder_brings_no_link_and_writes_through_none(bridge, sandbox, tmp_path):
-    sandbox.shell("mkdir -p out/sub; cd out; echo x > sub/file; ln -s .. loop; mkfifo pipe")
-    done = bridge.cli("cp", f"{sandbox.id}:out", tmp_path / "first")
-    assert tree(tmp_path / "first") == {"sub": False, "sub/file": b"x\n"}
-    assert "out/loop" in done.stderr
-    assert "out/pipe" in done.stderr
+def test_a_git_tree_keeps_its_modes_and_links(bridge, sandbox, tmp_path):
+    made = sandbox.shell(
+        "mkdir -p repo/.ssh repo/fixed && cd repo && echo k > .ssh/key && echo a > fixed/a && "
+        "touch run shared && chmod 600 .ssh/key && chmod 700 .ssh && chmod 744 run && "
+        "chmod 664 shared && ln -s fixed/a file && ln -s .. up && ln -s /nowhere broken && "
+        "git init -q . && git add . && git -c user.name=a -c user.email=a@b commit -qm a && "
+        "chmod 555 fixed"
+    )
+    assert made == (0, "")
+    listing = "cd {} && find . -printf '%p %y %m %u %l\\n' | sort && git status --short"
+    bridge.cli("cp", f"{sandbox.id}:repo", tmp_path)
+    assert (tmp_path / "repo/.ssh/key").stat().st_mode & 0o7777 == 0o600
+    assert os.readlink(tmp_path / "repo/file") == "fixed/a"
+    bridge.cli("cp", tmp_path / "repo", f"{sandbox.id}:back")
+    expected = sandbox.shell(listing.format("repo"))
+    assert sandbox.shell(listing.format("back")) == expected
+    with bridge.create() as other:
+        bridge.cli("cp", f"{sandbox.id}:repo", f"{other.id}:")
+        assert other.shell(listing.format("repo")) == expected
 
-    (tmp_path / "elsewhere").mkdir()
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out/sub").symlink_to(tmp_path / "elsewhere")
-    assert "is a link" in bridge.cli("cp", f"{sandbox.id}:out", tmp_path, check=False).stderr
-    assert tree(tmp_path / "elsewhere") == {}
+
+def test_no_set_id_bit_or_pipe_reaches_the_host(bridge, sandbox, tmp_path):
+    sandbox.shell("mkdir -m 2755 out; cd out; touch program; chmod 6755 program; mkfifo pipe")
+    assert "out/pipe" in bridge.cli("cp", f"{sandbox.id}:out", tmp_path).stderr
+    assert [path.stat().st_mode & 0o7777 for path in tmp_path.rglob("*")] == [0o755, 0o755]
+
+
+def test_a_link_from_one_copy_leads_no_later_write_outside(bridge, sandbox, tmp_path):
+    outside, target = tmp_path / "outside", tmp_path / "target"
+    outside.mkdir()
+    sandbox.shell(
+        f"mkdir -p links files folders/sub; ln -s {outside} links/sub; ln -s {outside}/x links/x; "
+        "touch files/x folders/sub/y"
+    )
+    with bridge.create() as other:
+        other.shell(f"mkdir -p {outside}")
+        for place in (target, f"{other.id}:target"):
+            bridge.cli("cp", f"{sandbox.id}:links", place)
+            bridge.cli("cp", f"{sandbox.id}:files/.", place)
+            refused = bridge.cli("cp", f"{sandbox.id}:folders/.", place, check=False)
+            assert "is a link" in refused.stderr
+        assert other.shell(f"ls {outside}") == (0, "")
+    assert "is a link" in bridge.cli("cp", f"{sandbox.id}:folders/sub", target, check=False).stderr
+    assert tree(outside) == {}
 
 
 def test_cp_shows_progress_only_on_a_terminal(bridge, sandbox, tmp_path):

@@ -29,6 +29,9 @@ struct draft {
     int fd;
     char *temporary_name;
     bool has_temporary_name;
+    bool replaces;
+    unsigned rename_flags;
+    int descriptors; /* /proc/self/fd, or -1 to go by that path */
     off_t len;
     off_t flushed_len;
 };
@@ -75,6 +78,7 @@ static bool prepare(draft *d, const account *owner, json_t *metadata, error *err
 {
     struct stat old;
     bool replaces = stat(d->path, &old) == 0;
+    d->replaces = replaces;
     if (!replaces && errno != ENOENT)
         return error_errno(err, errno, "write %s", d->path);
     if (replaces && !S_ISREG(old.st_mode))
@@ -93,7 +97,7 @@ static bool prepare(draft *d, const account *owner, json_t *metadata, error *err
 draft *draft_open(const char *path, const account *owner, json_t *metadata, error *err)
 {
     draft *d = xalloc(sizeof *d);
-    *d = (draft){.path = follow_links(path), .folder = -1, .fd = -1};
+    *d = (draft){.path = follow_links(path), .folder = -1, .fd = -1, .descriptors = -1};
     if (prepare(d, owner, metadata, err))
         return d;
     draft_free(d);
@@ -122,6 +126,21 @@ static void write_behind(draft *d)
     d->flushed_len = d->len;
 }
 
+bool draft_set_mode(draft *d, mode_t mode, error *err)
+{
+    return fchmod(d->fd, mode) == 0 || error_errno(err, errno, "set the mode of %s", d->path);
+}
+
+void draft_forbid_replacing(draft *d)
+{
+    d->rename_flags = RENAME_NOREPLACE;
+}
+
+void draft_use_descriptors(draft *d, int folder)
+{
+    d->descriptors = folder;
+}
+
 bool draft_make_executable(draft *d, error *err)
 {
     struct stat status;
@@ -129,6 +148,14 @@ bool draft_make_executable(draft *d, error *err)
     return (fstat(d->fd, &status) == 0 &&
             fchmod(d->fd, status.st_mode | (status.st_mode & readers) >> 2) == 0) ||
            error_errno(err, errno, "make %s executable", d->path);
+}
+
+bool draft_limit_mode(draft *d, mode_t mode, error *err)
+{
+    struct stat status;
+    return (fstat(d->fd, &status) == 0 &&
+            fchmod(d->fd, mode & (d->replaces ? status.st_mode : ACCESSPERMS)) == 0) ||
+           error_errno(err, errno, "set the mode of %s", d->path);
 }
 
 bool draft_write(draft *d, span bytes, error *err)
@@ -151,12 +178,13 @@ bool draft_write(draft *d, span bytes, error *err)
 /* linkat cannot replace a file, so even a nameless draft arrives by a rename. */
 static bool put_in_place(draft *d)
 {
-    AUTO_FREE char *by_descriptor = xasprintf("/proc/self/fd/%d", d->fd);
+    AUTO_FREE char *by_descriptor =
+        xasprintf("%s%d", d->descriptors < 0 ? "/proc/self/fd/" : "", d->fd);
     if (!d->has_temporary_name &&
-        linkat(AT_FDCWD, by_descriptor, d->folder, d->temporary_name, AT_SYMLINK_FOLLOW) < 0)
+        linkat(d->descriptors, by_descriptor, d->folder, d->temporary_name, AT_SYMLINK_FOLLOW) < 0)
         return false;
-    d->has_temporary_name =
-        renameat(d->folder, d->temporary_name, d->folder, file_path_name(d->path)) < 0;
+    d->has_temporary_name = renameat2(d->folder, d->temporary_name, d->folder,
+                                      file_path_name(d->path), d->rename_flags) < 0;
     return !d->has_temporary_name;
 }
 

@@ -15,8 +15,19 @@ draft_kind draft_kind_of(const char *file_name);
 draft *draft_open(const char *path, const account *owner, json_t *metadata, error *err);
 void draft_free(draft *d);
 
+MUST_CHECK bool draft_set_mode(draft *d, mode_t mode, error *err);
+
+/* Makes the commit fail with ERR_CONFLICT if the path exists by then. */
+void draft_forbid_replacing(draft *d);
+
+/* For a process whose root has no /proc: its /proc/self/fd, borrowed. */
+void draft_use_descriptors(draft *d, int folder);
+
 /* Lets whoever may read it run it. */
 MUST_CHECK bool draft_make_executable(draft *d, error *err);
+
+/* Gives a new file this mode, and takes from one that is replaced what this mode lacks. */
+MUST_CHECK bool draft_limit_mode(draft *d, mode_t mode, error *err);
 
 MUST_CHECK bool draft_write(draft *d, span bytes, error *err);
 

@@ -89,15 +89,19 @@ static json_t *time_text(struct timespec time)
     return json_string(clock_format_us(second * 1000 * 1000 + time.tv_nsec / 1000, text));
 }
 
+static json_t *link_text(const char *path)
+{
+    char target[PATH_MAX];
+    ssize_t len = readlink(path, target, sizeof target - 1);
+    target[len < 0 ? 0 : len] = '\0';
+    return file_path_to_json(target);
+}
+
 /* Where a link leads in the end; for a broken one, what it says. */
 static json_t *link_target(const char *path)
 {
     char target[PATH_MAX];
-    if (realpath(path, target))
-        return file_path_to_json(target);
-    ssize_t len = readlink(path, target, sizeof target - 1);
-    target[len < 0 ? 0 : len] = '\0';
-    return file_path_to_json(target);
+    return realpath(path, target) ? file_path_to_json(target) : link_text(path);
 }
 
 static const char *type_name(mode_t mode)
@@ -130,6 +134,7 @@ json_t *file_entry_describe(const char *path, error *err)
     if (is_link) {
         json_object_set_new(entry, "isSymlink", json_true());
         json_object_set_new(entry, "symlinkTarget", link_target(path));
+        json_object_set_new(entry, "symlinkText", link_text(path));
     }
     return entry;
 }

@@ -4,6 +4,7 @@
 #include "init/files/file_entry.h"
 #include "init/files/file_path.h"
 #include "init/files/folder_listing.h"
+#include "ipc/file_name.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -43,6 +44,35 @@ bool file_service_make_dir(init_call *call, error *err)
     if (S_ISDIR(status.st_mode))
         return error_set(err, ERR_CONFLICT, "directory %s already exists", path);
     return error_set(err, ERR_INVALID, "%s exists, and is not a directory", path);
+}
+
+bool file_service_make_link(init_call *call, error *err)
+{
+    const char *text = "";
+    AUTO_FREE char *path = required_path(call, "path", err);
+    if (!path || !json_field_string(call->request, "text", &text, err))
+        return false;
+    if (!*text)
+        return error_set(err, ERR_INVALID, "text must say where the link leads");
+    AUTO_BUFFER buffer target = {0};
+    file_name_unescape(&target, span_of(text));
+    if ((unlink(path) < 0 && errno != ENOENT) || symlink(buffer_string(&target), path) < 0 ||
+        (call->user.uid != geteuid() && lchown(path, call->user.uid, call->user.gid) < 0))
+        return error_errno(err, errno, "make the link %s", path);
+    return answer_with_entry(call, path, err);
+}
+
+bool file_service_set_mode(init_call *call, error *err)
+{
+    int64_t mode = -1;
+    AUTO_FREE char *path = required_path(call, "path", err);
+    if (!path || !json_field_integer(call->request, "mode", 0, ACCESSPERMS, &mode, err))
+        return false;
+    if (mode < 0)
+        return error_set(err, ERR_INVALID, "mode is missing");
+    if (chmod(path, (mode_t)mode) < 0)
+        return error_errno(err, errno, "set the mode of %s", path);
+    return answer_with_entry(call, path, err);
 }
 
 /* An overlay cannot rename a folder of the template, and nothing renames across mounts. */

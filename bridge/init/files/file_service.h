@@ -5,4 +5,4 @@
 #include "init/call.h"
 
 init_handler file_service_stat, file_service_make_dir, file_service_move, file_service_list_dir,
-    file_service_remove;
+    file_service_remove, file_service_make_link, file_service_set_mode;

@@ -60,8 +60,10 @@ static bool begin_file(upload *u, span given_path, error *err)
                                                 file_path_to_json(file_path_name(path)), "path",
                                                 file_path_to_json(path), "type", "file", "metadata",
                                                 u->metadata));
-    return !json_is_true(json_object_get(u->call->opening, "executable")) ||
-           draft_make_executable(d, err);
+    int64_t mode = json_get_integer(u->call->opening, "mode", -1);
+    return (!json_is_true(json_object_get(u->call->opening, "executable")) ||
+            draft_make_executable(d, err)) &&
+           (mode < 0 || draft_limit_mode(d, (mode_t)mode, err));
 }
 
 static bool on_part(void *data, const char *name, const char *filename, error *err)

@@ -225,6 +225,8 @@ static const api_route routes[] = {
     {"POST", "/process.Process/SendSignal", unary, WHOLE_BODY},
     {"POST", "/filesystem.Filesystem/Stat", unary, WHOLE_BODY},
     {"POST", "/filesystem.Filesystem/MakeDir", unary, WHOLE_BODY},
+    {"POST", "/filesystem.Filesystem/MakeLink", unary, WHOLE_BODY},
+    {"POST", "/filesystem.Filesystem/SetMode", unary, WHOLE_BODY},
     {"POST", "/filesystem.Filesystem/Move", unary, WHOLE_BODY},
     {"POST", "/filesystem.Filesystem/ListDir", unary, WHOLE_BODY},
     {"POST", "/filesystem.Filesystem/Remove", unary, WHOLE_BODY},

@@ -77,6 +77,11 @@ static bool describe_body(const api_request *request, json_t *call, error *err)
     if (!api_query_bool(request, "executable", &is_executable, err))
         return false;
     json_object_set_new(call, "executable", json_boolean(is_executable));
+    const char *mode = http_query(http, "mode");
+    if (mode && (strlen(mode) != 3 || strspn(mode, "01234567") != 3))
+        return error_set(err, ERR_INVALID, "mode must be three octal digits, such as 600");
+    if (mode)
+        json_object_set_new(call, "mode", json_integer(strtol(mode, NULL, 8)));
     json_object_set_new(call, "metadata", json_object());
     return read_metadata(http, json_object_get(call, "metadata"), err);
 }
