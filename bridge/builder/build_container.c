@@ -32,7 +32,7 @@ static bool open_extras(const build_container_step *step, mount_plan *v, error *
     for (size_t i = 0; i < step->input_count; i++) {
         extras[v->extra_count++] =
             (extra_mount){mounts_open_read_only(step->inputs[i].host_path, err),
-                          xasprintf("/dev/build/%s", step->inputs[i].name)};
+                          .path = xasprintf("/dev/build/%s", step->inputs[i].name)};
         if (extras[i].tree < 0)
             return false;
     }
@@ -41,7 +41,7 @@ static bool open_extras(const build_container_step *step, mount_plan *v, error *
                        ? mounts_open_read_only(name_files[i], NULL)
                        : -1;
         if (tree >= 0)
-            extras[v->extra_count++] = (extra_mount){tree, name_files[i]};
+            extras[v->extra_count++] = (extra_mount){tree, .path = name_files[i]};
     }
     return true;
 }

@@ -21,6 +21,8 @@ const cli_option serve_options[] = {
     {"max-processes", "N", .help = "processes and threads in a sandbox [2048]"},
     {"open-network", "CIDR", .help = "let sandboxes reach this private range", .repeats = true},
     {"no-network", .help = "give sandboxes no outbound network"},
+    {"allow-mount", "DIR", .help = "let callers mount this folder, and those beneath it",
+     .repeats = true},
     {"domain", "NAME", .help = "a sandbox's ports are at PORT-ID.NAME [sandbox.localhost:PORT]"},
     {"allow-origin", "URL", .help = "accept requests from web pages at this origin",
      .repeats = true},

@@ -103,7 +103,8 @@ json_t *account_environment(const account *who, json_t *extra)
 
 bool account_own(const account *who, int fd, error *err)
 {
-    return who->uid == geteuid() || fchown(fd, who->uid, who->gid) == 0 ||
+    /* A mounted folder has no owner but `user`. */
+    return geteuid() != 0 || fchown(fd, who->uid, who->gid) == 0 || errno == EOVERFLOW ||
            error_errno(err, errno, "give a file to %s", who->name);
 }
 

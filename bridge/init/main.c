@@ -1,10 +1,12 @@
 /* PID 1 of a sandbox. It starts already confined, with the bridge's socket on descriptor 3.
  * The main thread reaps, accepts and relays ports, and sleeps without a timer in between. */
+#include "base/privilege.h"
 #include "init/commands/job.h"
 #include "init/dial.h"
 #include "init/dispatch.h"
 #include "init/files/watch_service.h"
 #include "ipc/abstract_socket.h"
+#include "ipc/spawn.h"
 #include "protocol/init.h"
 
 #include <err.h>
@@ -40,6 +42,9 @@ static void accept_call(const init_state *state, int listener, init_caller calle
 
 int main(void)
 {
+    /* Only `user` can make a file in a mounted folder. */
+    if (geteuid() == 0 && !privilege_make_files_as(SPAWN_USER_ID))
+        err(1, "start");
     /* Keeps the sandbox's code from tracing init or opening its descriptors through /proc. */
     prctl(PR_SET_DUMPABLE, 0);
     /* An arena per thread would hold memory that an idle sandbox has no use for. */

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/paths.h"
+#include "base/string_list.h"
 #include "ipc/frame.h"
 #include "ipc/json_file.h"
 #include "ipc/unix_socket.h"
@@ -44,7 +45,29 @@ static char **monitor_environment(void)
     return kept;
 }
 
-static int start_monitor(const char *state_dir, char *store, bool with_zygotes, error *err)
+static char **monitor_arguments(const char *state_dir, const char *store, bool with_zygotes,
+                                const char *const *allowed_mounts, error *err)
+{
+    size_t count = 0;
+    while (allowed_mounts[count])
+        count++;
+    AUTO_STRING_LIST char **argv = xalloc((count + 5) * sizeof *argv);
+    char **next = argv;
+    *next++ = paths_lib(MONITOR_PROGRAM);
+    *next++ = xstrdup(state_dir);
+    *next++ = xstrdup(store);
+    if (!with_zygotes)
+        *next++ = xstrdup(MONITOR_NO_ZYGOTE);
+    for (size_t i = 0; i < count; i++) {
+        if (!(*next++ = realpath(allowed_mounts[i], NULL))) {
+            error_errno(err, errno, "--allow-mount %s", allowed_mounts[i]);
+            return NULL;
+        }
+    }
+    return TAKE(argv);
+}
+
+static int start_monitor(char *const *argv, error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
@@ -53,17 +76,14 @@ static int start_monitor(const char *state_dir, char *store, bool with_zygotes, 
     }
     AUTO_FD int ours = ends[0];
     AUTO_FD int theirs = ends[1];
-    AUTO_FREE char *program = paths_lib(MONITOR_PROGRAM);
     AUTO_FREE char **env = monitor_environment();
-    char *argv[] = {program, (char *)state_dir, store, with_zygotes ? NULL : MONITOR_NO_ZYGOTE,
-                    NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, theirs, STDIN_FILENO);
-    int failure = posix_spawn(NULL, program, &actions, NULL, argv, env);
+    int failure = posix_spawn(NULL, argv[0], &actions, NULL, argv, env);
     posix_spawn_file_actions_destroy(&actions);
     if (failure)
-        error_errno(err, failure, "run %s", program);
+        error_errno(err, failure, "run %s", argv[0]);
     return failure ? -1 : TAKE_FD(ours);
 }
 
@@ -75,10 +95,13 @@ static char *find_template_store(void)
     return real ?: TAKE(named);
 }
 
-isolation *isolation_open(const char *state_dir, bool with_zygotes, error *err)
+isolation *isolation_open(const char *state_dir, bool with_zygotes,
+                          const char *const *allowed_mounts, error *err)
 {
     AUTO_FREE char *store = find_template_store();
-    AUTO_FD int monitor = start_monitor(state_dir, store, with_zygotes, err);
+    AUTO_STRING_LIST char **argv =
+        monitor_arguments(state_dir, store, with_zygotes, allowed_mounts, err);
+    AUTO_FD int monitor = argv ? start_monitor(argv, err) : -1;
     AUTO_FD int state = monitor >= 0 && server_confine(state_dir, store, err)
                             ? file_open_dir(AT_FDCWD, state_dir, err)
                             : -1;
@@ -232,9 +255,9 @@ static json_t *describe_place(const isolation *iso, isolation_place place)
 int isolation_start(isolation *iso, const isolation_spec *spec, error *err)
 {
     AUTO_JSON json_t *request = describe_place(iso, spec->place);
-    json_object_update_new(request,
-                           json_pack("{so sO sO}", "limits", sandbox_limits_to_json(&spec->limits),
-                                     "env", spec->env, "network", spec->network));
+    json_object_update_new(
+        request, json_pack("{so sO sO sO*}", "limits", sandbox_limits_to_json(&spec->limits), "env",
+                           spec->env, "network", spec->network, "mounts", spec->mounts));
     AUTO_FD int ours = -1;
     AUTO_FD_LIST fd_list fds = {{-1, [KEEPER_FD_REQUEST_FILE] = json_file_new(request, err)},
                                 KEEPER_FD_COUNT};

@@ -15,8 +15,10 @@
 typedef struct isolation isolation;
 
 /* Starts the monitor, and then takes all privilege from the calling process, which must have one
- * thread. From then on it can use the state folder, and the descriptors that it has open. */
-isolation *isolation_open(const char *state_dir, bool with_zygotes, error *err);
+ * thread. From then on it can use the state folder, and the descriptors that it has open.
+ * Sandboxes can mount the host's folders beneath allowed_mounts, which is ended by NULL. */
+isolation *isolation_open(const char *state_dir, bool with_zygotes,
+                          const char *const *allowed_mounts, error *err);
 
 /* Becomes readable if the monitor has died, after which nothing can be started or removed. */
 int isolation_lifeline(const isolation *iso);
@@ -46,6 +48,7 @@ typedef struct {
     sandbox_limits limits;
     json_t *env;
     json_t *network; /* see network_policy.h */
+    json_t *mounts;  /* see mount_list.h */
 } isolation_spec;
 
 /* Returns a stream to the new supervisor, on which to make its `start` call. Every guard is in

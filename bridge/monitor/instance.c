@@ -10,6 +10,7 @@
 #include "isolation/identity.h"
 #include "isolation/linux/mounts.h"
 #include "isolation/linux/procfs.h"
+#include "monitor/mount_sources.h"
 #include "protocol/init.h"
 #include "protocol/supervisor.h"
 
@@ -34,8 +35,8 @@ static cpu_set_t choose_cpus(const keeper_setup *p, size_t wanted)
     return chosen;
 }
 
-static bool open_container(const instance *e, const start_request *request, container *j,
-                           error *err)
+static bool open_container(const instance *e, const start_request *request,
+                           const mount_sources *sources, container *j, error *err)
 {
     const keeper_setup *p = e->setup;
     bool is_root = p->config->is_root;
@@ -49,6 +50,8 @@ static bool open_container(const instance *e, const start_request *request, cont
         .mounts.memory_mb = request->limits.memory_mb,
         /* Files in memory cannot be killed, so they get only half of it. */
         .mounts.shared_memory_mb = request->limits.memory_mb / 2,
+        .mounts.extras = sources->extras,
+        .mounts.extra_count = sources->count,
         .process_limits = e->target.process_limits,
         .user = is_root ? 0 : SPAWN_USER_ID,
         .capabilities = is_root ? container_root_capabilities : 0,
@@ -75,7 +78,9 @@ static bool start_init(instance *e, const start_request *request, error *err)
 {
     const keeper_setup *p = e->setup;
     AUTO_CONTAINER container j = {.line = -1};
-    if (!open_container(e, request, &j, err) ||
+    AUTO_MOUNT_SOURCES mount_sources sources = {0};
+    if (!mount_sources_open(&sources, p, request, err) ||
+        !open_container(e, request, &sources, &j, err) ||
         !open_of_init(j.child, "ns/pid", &e->pid_namespace, err))
         return false;
     e->early_fork = zygote_call_fork(p->kernel_zygote, e->pid_namespace, NULL);
@@ -83,7 +88,8 @@ static bool start_init(instance *e, const start_request *request, error *err)
         return false;
     AUTO_FD int root = mounts_open_overlay(template_root(p->template), e->dir,
                                            keeper_setup_host_ids(p, request->folder.uid_slot), err);
-    if (root < 0 || !container_run(&j, root, &e->target.cgroups, err))
+    if (root < 0 || !mount_sources_make_points(&sources, root, err) ||
+        !container_run(&j, root, &e->target.cgroups, err))
         return false;
     e->init_pid = j.child;
     e->init_pidfd = process_open(e->init_pid);
@@ -119,8 +125,9 @@ bool instance_start(instance *e, const keeper_setup *p, const start_request *req
         .dir = dir,
         .proc_dir = -1,
         .early_fork = -1,
-        .target = zygote_target_for(
-            (process_limits){choose_cpus(p, limits->cpu_count), limits->max_processes}),
+        .target = zygote_target_for((process_limits){choose_cpus(p, limits->cpu_count),
+                                                     limits->max_processes,
+                                                     mount_sources_write_to_host(request)}),
         .memory_limit_bytes = (uint64_t)limits->memory_mb * MIB,
         .cgroup = cgroup_new(&p->cgroups, request->folder.id),
     };

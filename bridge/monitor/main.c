@@ -2,6 +2,7 @@
  * It ends with the server. The keepers that it forks, and their shims, go on. */
 #include "base/file.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "ipc/unix_socket.h"
 #include "monitor/calls.h"
 #include "protocol/monitor.h"
@@ -42,12 +43,14 @@ static void serve(const monitor_config *config)
 
 int main(int argc, char **argv)
 {
-    bool with_zygotes = argc != 4 || strcmp(argv[3], MONITOR_NO_ZYGOTE) != 0;
-    if (argc != (with_zygotes ? 3 : 4) || isatty(STDIN_FILENO)) {
+    bool with_zygotes = argc < 4 || strcmp(argv[3], MONITOR_NO_ZYGOTE) != 0;
+    if (argc < 3 || isatty(STDIN_FILENO)) {
         fputs("This program is started by `cellbridge serve`.\n", stderr);
         return 2;
     }
     umask(077);
+    AUTO_FREE char *usual_name = paths_state_dir();
+    AUTO_FREE char *usual_state_dir = realpath(usual_name, NULL);
     error err = {0};
     int log = open_log(argv[1], &err);
     if (log < 0) {
@@ -62,6 +65,8 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
     process_raise_file_limit();
-    serve(&(monitor_config){argv[1], argv[2], with_zygotes, .is_root = geteuid() == 0});
+    serve(&(monitor_config){argv[1], argv[2], with_zygotes, .is_root = geteuid() == 0,
+                            .allowed_mounts = argv + (with_zygotes ? 3 : 4),
+                            .usual_state_dir = usual_state_dir});
     return 0;
 }

@@ -43,7 +43,8 @@ bool request_start(const monitor_config *config, const json_t *request, start_re
                    error *err)
 {
     const json_t *limits = json_object_get(request, "limits");
-    *out = (start_request){.network = json_object_get(request, "network")};
+    *out = (start_request){.network = json_object_get(request, "network"),
+                           .mounts = json_object_get(request, "mounts")};
     if (!request_folder(request, &out->folder, err) ||
         !json_field_env(request, "env", &out->env, err) ||
         !read_limit(limits, "cpu_count", 1, &out->limits.cpu_count, err) ||

@@ -11,6 +11,8 @@ typedef struct {
     const char *template_store;
     bool with_zygotes;
     bool is_root;
+    char *const *allowed_mounts; /* ended by NULL */
+    const char *usual_state_dir; /* of a bridge that is given none; NULL if it does not exist */
 } monitor_config;
 
 /* Borrowed from the request. */
@@ -25,6 +27,7 @@ typedef struct {
     sandbox_limits limits;
     json_t *env;
     json_t *network;
+    json_t *mounts; /* checked when they are opened: see mount_sources.h */
 } start_request;
 
 MUST_CHECK bool request_folder(const json_t *request, folder_name *out, error *err);

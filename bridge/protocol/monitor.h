@@ -4,8 +4,8 @@
  * A FOLDER is "sandboxes/ID" or "snapshots/ID", beneath the state folder. */
 #pragma once
 
-/* cellbridge-monitor STATE_DIR TEMPLATE_STORE [--no-zygote]. Each message on its standard input is
- * one byte, with the connection for one call. */
+/* cellbridge-monitor STATE_DIR TEMPLATE_STORE [--no-zygote] [ALLOWED_MOUNT...]. Each message on its
+ * standard input is one byte, with the connection for one call. */
 #define MONITOR_PROGRAM "cellbridge-monitor"
 #define MONITOR_NO_ZYGOTE "--no-zygote"
 
@@ -39,8 +39,9 @@ enum { SANDBOX_ID_LEN = 40, MONITOR_MAX_REQUEST_BYTES = 16 * 1024 * 1024 };
 #define MONITOR_SWEEP "sweep"
 
 /* A keeper has one request, which starts a sandbox: one byte, with these descriptors.
- * The file holds {folder, uid_slot, limits, env, network}. The connection goes to the supervisor,
- * whose first call arrives on it; if the sandbox cannot be made, that call gets the error. */
+ * The file holds {folder, uid_slot, limits, env, network, mounts}. The connection goes to the
+ * supervisor, whose first call arrives on it; if the sandbox cannot be made, that call gets the
+ * error. */
 enum { KEEPER_FD_CONNECTION, KEEPER_FD_REQUEST_FILE, KEEPER_FD_COUNT };
 
 /* A running sandbox's shim answers these on the socket SHIMS_FOLDER/ID. */

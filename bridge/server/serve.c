@@ -138,7 +138,8 @@ static bool start(server *s, const cli_args *args, error *err)
     host_prepare(&config->host);
     watch_signals(s);
     if (!listen_on_port(s, args, err) ||
-        !(config->isolation = isolation_open(s->state.path, !cli_flag(args, "no-zygote"), err)) ||
+        !(config->isolation = isolation_open(s->state.path, !cli_flag(args, "no-zygote"),
+                                             cli_values(args, "allow-mount"), err)) ||
         !state_dir_reopen(&s->state, err))
         return false;
     uv_poll_init(s->api.loop, &s->monitor, isolation_lifeline(config->isolation));

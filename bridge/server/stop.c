@@ -102,7 +102,7 @@ static int stop(const cli_args *args, error *err)
     config.state_dir = state.path;
     config.owner = geteuid();
     if (!take_from_server(&state, err) ||
-        !(config.isolation = isolation_open(state.path, false, err)) ||
+        !(config.isolation = isolation_open(state.path, false, (const char *[]){NULL}, err)) ||
         !state_dir_reopen(&state, err) || !(r = registry_open(uv_default_loop(), &config, err)))
         return CLI_FAILED;
     state_dir_publish_url(&state, NULL, NULL);

@@ -1,5 +1,6 @@
 #include "base/privilege.h"
 
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -38,6 +39,17 @@ bool privilege_drop(uint32_t uid, uint32_t gid, uint64_t kept, error *err)
                    set_capabilities(kept, uid == 0) && prctl(PR_SET_KEEPCAPS, 0, 0, 0, 0) == 0 &&
                    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
     return dropped || error_errno(err, errno, "drop privileges");
+}
+
+bool privilege_make_files_as(uint32_t id)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[2];
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return false;
+    setfsgid(id);
+    setfsuid(id);
+    return syscall(SYS_capset, &header, sets) == 0;
 }
 
 bool privilege_drop_own(error *err)

@@ -14,3 +14,6 @@ MUST_CHECK bool privilege_drop(uint32_t uid, uint32_t gid, uint64_t kept, error 
 
 /* For an ordinary user, who keeps its ids and cannot narrow its bounding set. */
 MUST_CHECK bool privilege_drop_own(error *err);
+
+/* For root: new files belong to that user and group, until the next exec. Capabilities stay. */
+MUST_CHECK bool privilege_make_files_as(uint32_t id);

@@ -1,6 +1,7 @@
 #include "zygote/process_limits.h"
 
 #include "base/file.h"
+#include "zygote/set_id_filter.h"
 
 #include <sys/resource.h>
 
@@ -38,7 +39,7 @@ bool process_limits_apply(const process_limits *a, const int *cgroup_fds, size_t
         if (!file_write_all(cgroup_fds[i], SPAN("0"), err))
             return error_wrap(err, "join a cgroup");
     }
-    if (!forbid_core_dumps(err))
+    if (!forbid_core_dumps(err) || (a->forbids_set_id && !set_id_filter_install(err)))
         return false;
     bool applied = lower_limit(RLIMIT_NOFILE, MAX_OPEN_FILES) &&
                    lower_limit(RLIMIT_NPROC, a->max_processes) && lower_limit(RLIMIT_RTPRIO, 0) &&

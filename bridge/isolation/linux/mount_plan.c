@@ -179,18 +179,48 @@ static bool make_sys(const mount_plan *v, error *err)
            error_errno(err, errno, "make /sys read-only");
 }
 
+/* A mount point cannot be renamed. So each folder on the way becomes one, or the sandbox could move
+ * the hidden folder to where the next would see it, and put its own in that place. */
+static bool hide(const char *top, const char *rest, error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s%s", top, rest);
+    AUTO_FD int folder = open_mount_point(path);
+    if (folder < 0)
+        return errno == ENOENT || error_errno(err, errno, "hide %s", path);
+    for (char *end = path + strlen(top); (end = strchr(end + 1, '/')); *end = '/') {
+        *end = '\0';
+        AUTO_FD int parent = open_mount_point(path);
+        AUTO_FD int tree = open_tree(
+            parent, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+        if (!attach(tree, path, err))
+            return false;
+    }
+    return mount_new("tmpfs", path, MS_RDONLY | MS_NODEV, "mode=555", err);
+}
+
 static bool attach_extra(const extra_mount *extra, error *err)
 {
     struct stat source;
     if (span_starts_with(span_of(extra->path), "/dev/") && fstat(extra->tree, &source) == 0) {
-        const char *point = extra->path + 1;
-        bool made = S_ISDIR(source.st_mode) ? file_make_dirs(AT_FDCWD, point, 0755, err)
-                                            : file_make_parents(AT_FDCWD, point, 0755, err) &&
-                                                  file_write(AT_FDCWD, point, SPAN(""), 0, err);
+        const char *name = extra->path + 1;
+        bool made = S_ISDIR(source.st_mode) ? file_make_dirs(AT_FDCWD, name, 0755, err)
+                                            : file_make_parents(AT_FDCWD, name, 0755, err) &&
+                                                  file_write(AT_FDCWD, name, SPAN(""), 0, err);
         if (!made)
             return false;
     }
-    return attach(extra->tree, extra->path, err);
+    AUTO_FD int point = open_mount_point(extra->path);
+    if (point < 0)
+        return error_set(err, ERR_INVALID,
+                         "mount at %s, which must exist if it lies in another mount: %s",
+                         extra->path, strerror(errno));
+    if (!attach(extra->tree, extra->path, err))
+        return false;
+    for (size_t i = 0; i < ARRAY_LEN(extra->hidden); i++) {
+        if (extra->hidden[i] && !hide(extra->path, extra->hidden[i], err))
+            return false;
+    }
+    return true;
 }
 
 bool mount_plan_enter(const mount_plan *v, error *err)

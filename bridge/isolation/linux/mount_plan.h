@@ -9,6 +9,7 @@
 typedef struct {
     int tree; /* a detached mount */
     const char *path;
+    const char *hidden[3]; /* folders to be shown empty, each as "/a/b" from `path`, or NULL */
 } extra_mount;
 
 typedef struct {

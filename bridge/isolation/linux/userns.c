@@ -23,19 +23,15 @@ __attribute__((no_sanitize("address"))) static int hold(void *unused)
     return 0;
 }
 
-static bool write_map(int process_dir, const char *name, id_range ids, error *err)
-{
-    AUTO_FREE char *line = xasprintf("%u %u %u", ids.inside, ids.outside, ids.count);
-    return file_write(process_dir, name, span_of(line), 0, err);
-}
-
-static int map_and_open(pid_t holder, id_range users, id_range groups, error *err)
+static int map_and_open(pid_t holder, const char *users, const char *groups, bool is_one_group,
+                        error *err)
 {
     AUTO_FREE char *path = xasprintf("/proc/%d", holder);
     AUTO_FD int dir = file_open_dir(AT_FDCWD, path, err);
     /* An ordinary user may map a group only after giving up setgroups. */
-    if (dir < 0 || (groups.count == 1 && !file_write(dir, "setgroups", SPAN("deny"), 0, err)) ||
-        !write_map(dir, "uid_map", users, err) || !write_map(dir, "gid_map", groups, err))
+    if (dir < 0 || (is_one_group && !file_write(dir, "setgroups", SPAN("deny"), 0, err)) ||
+        !file_write(dir, "uid_map", span_of(users), 0, err) ||
+        !file_write(dir, "gid_map", span_of(groups), 0, err))
         return -1;
     int userns = openat(dir, "ns/user", O_RDONLY | O_CLOEXEC);
     if (userns < 0)
@@ -43,7 +39,7 @@ static int map_and_open(pid_t holder, id_range users, id_range groups, error *er
     return userns;
 }
 
-static int create(id_range users, id_range groups, error *err)
+static int create_mapped(const char *users, const char *groups, bool is_one_group, error *err)
 {
     AUTO_FREE char *stack = xrealloc(NULL, HOLDER_STACK_SIZE);
     pid_t holder = clone(hold, stack + HOLDER_STACK_SIZE,
@@ -52,10 +48,22 @@ static int create(id_range users, id_range groups, error *err)
         error_errno(err, errno, "make a user namespace");
         return -1;
     }
-    int userns = map_and_open(holder, users, groups, err);
+    int userns = map_and_open(holder, users, groups, is_one_group, err);
     kill(holder, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(holder, NULL, 0));
     return userns;
+}
+
+static int create(id_range users, id_range groups, error *err)
+{
+    AUTO_FREE char *user_map = xasprintf("%u %u %u", users.inside, users.outside, users.count);
+    AUTO_FREE char *group_map = xasprintf("%u %u %u", groups.inside, groups.outside, groups.count);
+    return create_mapped(user_map, group_map, groups.count == 1, err);
+}
+
+int userns_new_mapping(const char *users, const char *groups, error *err)
+{
+    return create_mapped(users, groups, false, err);
 }
 
 int userns_new(id_range ids, error *err)

@@ -15,6 +15,9 @@ typedef struct {
 /* A child of the caller's namespace, with the same range for users and groups. */
 int userns_new(id_range ids, error *err);
 
+/* The same, from the text of its uid_map and gid_map. Only for root. */
+int userns_new_mapping(const char *users, const char *groups, error *err);
+
 /* The namespace that owns the mounts and networks of sandboxes. For root it spans every slot of
  * identity.h; for an ordinary user it has that user as its root. */
 int userns_new_outer(error *err);

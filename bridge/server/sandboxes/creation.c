@@ -44,6 +44,7 @@ sandbox *creation_reserve(registry *r, pooled_template *version, const char *ori
     s->settings.metadata = shared_or_empty(settings->metadata);
     s->settings.env = shared_or_empty(settings->env);
     s->settings.network = shared_or_empty(settings->network);
+    json_incref(s->settings.mounts);
     capacity_complete_limits(r->config, sandbox_template(s), &s->settings.limits);
     if (shortage_admit(s, err) && capacity_take_slot(s, err))
         return s;
@@ -142,6 +143,7 @@ static sandbox *reserve_from_snapshot(registry *r, const snapshot *source,
     if (asked->env)
         json_object_update(env, asked->env);
     settings.env = env;
+    settings.mounts = asked->mounts ?: source->settings.mounts;
     settings.limits = (sandbox_limits){
         .cpu_count = asked->limits.cpu_count ? asked->limits.cpu_count : had->cpu_count,
         .memory_mb = asked->limits.memory_mb ? asked->limits.memory_mb : had->memory_mb,

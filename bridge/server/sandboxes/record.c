@@ -4,12 +4,12 @@
 
 json_t *record_from_settings(const sandbox_settings *settings)
 {
-    return json_pack("{so si sb sb sb sI sO* sO* sO*}", "limits",
+    return json_pack("{so si sb sb sb sI sO* sO* sO* sO*}", "limits",
                      sandbox_limits_to_json(&settings->limits), "expiry", settings->expiry,
                      "auto_resume", settings->auto_resume, "checkpoints", !settings->no_checkpoints,
                      "is_fork", settings->is_fork, "retention_s", (json_int_t)settings->retention_s,
                      "metadata", settings->metadata, "env", settings->env, "network",
-                     settings->network);
+                     settings->network, "mounts", settings->mounts);
 }
 
 bool record_to_settings(json_t *record, sandbox_settings *settings, error *err)
@@ -25,6 +25,7 @@ bool record_to_settings(json_t *record, sandbox_settings *settings, error *err)
         .metadata = json_incref(json_object_get(record, "metadata")),
         .env = json_incref(json_object_get(record, "env")),
         .network = json_incref(json_object_get(record, "network")),
+        .mounts = json_incref(json_object_get(record, "mounts")),
     };
     return (limits && settings->metadata && settings->env && settings->network &&
             settings->expiry <= SANDBOX_EXPIRY_SHUT_DOWN) ||
@@ -36,6 +37,7 @@ void record_release_settings(sandbox_settings *settings)
     json_decref(TAKE(settings->metadata));
     json_decref(TAKE(settings->env));
     json_decref(TAKE(settings->network));
+    json_decref(TAKE(settings->mounts));
 }
 
 json_t *record_from_sandbox(const sandbox *s)

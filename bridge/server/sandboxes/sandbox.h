@@ -43,6 +43,7 @@ typedef struct {
     json_t *metadata;    /* strings by name */
     json_t *env;         /* strings by name */
     json_t *network;     /* "internet", "allow" and "deny" of network_policy.h, and "public" */
+    json_t *mounts;      /* see mount_list.h */
 } sandbox_settings;
 
 sandbox *sandbox_ref(sandbox *s);
@@ -54,7 +55,7 @@ sandbox_state sandbox_get_state(const sandbox *s);
 /* It is paused, and will be hibernated if the host runs short. */
 bool sandbox_is_parked(const sandbox *s);
 const char *sandbox_state_name(sandbox_state state);
-/* With the defaults filled in: no limit is zero and no object is NULL. */
+/* With the defaults filled in: no limit is zero and only `mounts` can be NULL. */
 const sandbox_settings *sandbox_get_settings(const sandbox *s);
 /* The name of its template, or the id of the snapshot that it was made from. */
 const char *sandbox_origin(const sandbox *s);

@@ -110,7 +110,7 @@ void supervision_launch(operation *op)
     const sandbox_settings *settings = &s->settings;
     AUTO_JSON json_t *policy = supervision_network_policy(s->registry->config, settings->network);
     isolation_spec spec = {sandbox_place(s), sandbox_template(s), settings->limits, settings->env,
-                           policy};
+                           policy,           settings->mounts};
     int socket = isolation_start(sandbox_isolation(s), &spec, &op->failure);
     if (socket < 0) {
         capacity_leave(s);

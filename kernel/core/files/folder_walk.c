@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 typedef struct {
     const folder_visitor *visitor;
@@ -29,6 +30,14 @@ static int entry_type(DIR *folder, const struct dirent *entry)
         fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
         return IFTODT(status.st_mode);
     return entry->d_type;
+}
+
+/* For a folder on another device than the first. Beneath "/", paths start with two slashes. */
+static bool can_hold_results(int fd, const char *path)
+{
+    struct statvfs mounted;
+    return strcmp(path, "//proc") != 0 && strcmp(path, "//dev") != 0 &&
+           fstatvfs(fd, &mounted) == 0 && !(mounted.f_flag & ST_RDONLY);
 }
 
 static void walk_folder(walk *w, int parent_fd, const char *name);
@@ -64,7 +73,7 @@ static void walk_folder(walk *w, int parent_fd, const char *name)
     }
     if (parent_fd == AT_FDCWD)
         w->device = status.st_dev;
-    if (status.st_dev != w->device)
+    if (status.st_dev != w->device && !can_hold_results(fd, w->path))
         return;
     DIR *folder = NULL;
     if ((w->visitor->on_folder && !w->visitor->on_folder(w->visitor->data, w->path)) ||

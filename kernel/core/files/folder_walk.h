@@ -18,7 +18,7 @@ typedef enum {
     WALK_STOPPED, /* by the visitor, or at max_entries */
 } walk_outcome;
 
-/* Follows no link, and enters neither another file system nor an ignored folder. */
+/* Follows no link, and enters no ignored folder or read-only mount, nor /proc or /dev. */
 walk_outcome folder_walk(const char *path, size_t max_entries, const folder_visitor *visitor);
 
 /* Hidden folders and the caches of tools, whose churn would bury a cell's own files. */

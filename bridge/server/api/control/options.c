@@ -2,6 +2,7 @@
 
 #include "protocol/network_policy.h"
 #include "server/api/api.h"
+#include "server/api/control/mounts.h"
 
 enum {
     DEFAULT_TIMEOUT_S = 300,
@@ -132,7 +133,7 @@ bool options_order(const json_t *body, sandbox_order *order, error *err)
         "templateID", "timeout",  "metadata",        "envVars",    "allow_internet_access",
         "network",    "secure",   "autoPause",       "autoResume", "pausedRetentionSeconds",
         "cpuCount",   "memoryMB", "autoPauseMemory", "diskSizeMB", "autoCheckpoint",
-        NULL,
+        "mounts",     NULL,
     };
     sandbox_settings *settings = &order->settings;
     bool checkpoints = true;
@@ -145,6 +146,7 @@ bool options_order(const json_t *body, sandbox_order *order, error *err)
               read_limit(body, "cpuCount", 1, &settings->limits.cpu_count, err) &&
               read_limit(body, "memoryMB", MIN_MEMORY_MB, &settings->limits.memory_mb, err) &&
               read_limit(body, "diskSizeMB", 1, &settings->limits.disk_mb, err) &&
+              mounts_read(json_object_get(body, "mounts"), &settings->mounts, err) &&
               read_network(body, settings, err);
     settings->no_checkpoints = !checkpoints;
     return ok;

@@ -13,5 +13,5 @@ MUST_CHECK bool options_retention(const json_t *body, int64_t *retention_s, erro
 /* The body of PUT /network, as a new object for lifecycle_set_network. */
 json_t *options_network_update(const json_t *body, error *err);
 
-/* The body of create. On success the caller releases order->settings.network. */
+/* The body of create. The caller releases the network and the mounts of order->settings. */
 MUST_CHECK bool options_order(const json_t *body, sandbox_order *order, error *err);

@@ -32,6 +32,7 @@ static void create(api_request *request)
     else
         api_fail(request, &err);
     json_decref(order.settings.network);
+    json_decref(order.settings.mounts);
 }
 
 static void describe(api_request *request)

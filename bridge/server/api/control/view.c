@@ -1,6 +1,7 @@
 #include "server/api/control/view.h"
 
 #include "base/clock.h"
+#include "server/api/control/mounts.h"
 
 /* The SDKs switch features on by this number. */
 #define ENVD_VERSION "0.6.4"
@@ -74,6 +75,7 @@ json_t *view_details(const api *a, const sandbox *s)
                                      "allowPublicTraffic", json_object_get(network, "public"),
                                      "lifecycle", "autoResume", settings->auto_resume, "onTimeout",
                                      settings->expiry == SANDBOX_EXPIRY_KILL ? "kill" : "pause"));
+    json_object_set_new(view, "mounts", mounts_view(settings->mounts));
     return view;
 }
 

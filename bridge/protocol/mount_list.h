@@ -1,0 +1,16 @@
+/* What a sandbox shows beside its own files: an array of {path, readOnly, and a source}, or NULL.
+ * The source is `hostPath`, a folder of the host. */
+#pragma once
+
+#include "base/json.h"
+
+enum { MOUNT_LIST_MAX = 32 };
+
+/* Checks all that can be told from the text. Every path is then absolute, and has no ".", ".." or
+ * empty part. */
+MUST_CHECK bool mount_list_check(const json_t *mounts, error *err);
+
+static inline bool mount_is_read_only(const json_t *mount)
+{
+    return json_is_true(json_object_get(mount, "readOnly"));
+}

@@ -1,0 +1,10 @@
+/* A sandbox's host folders, as callers give and see them. */
+#pragma once
+
+#include "base/json.h"
+
+/* Sets *mounts to a new list for the settings, unless `given` is absent or null. Whether a folder
+ * is allowed is for the isolation to say. */
+MUST_CHECK bool mounts_read(const json_t *given, json_t **mounts, error *err);
+
+json_t *mounts_view(const json_t *mounts);
