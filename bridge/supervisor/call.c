@@ -16,11 +16,11 @@ typedef struct {
     int socket;
     uv_poll_t poll;
     uv_timer_t retry;
-    roster *roster;
+    context_list *contexts;
 } call_listener;
 
 struct call {
-    roster *roster;
+    context_list *contexts;
     peer *peer; /* NULL once the caller has left */
     json_t *request;
 };
@@ -35,14 +35,14 @@ bool call_is_connected(const call *c)
     return c->peer != NULL;
 }
 
-roster *call_roster(const call *c)
+context_list *call_contexts(const call *c)
 {
-    return c->roster;
+    return c->contexts;
 }
 
 guest *call_guest(const call *c)
 {
-    return roster_guest(c->roster);
+    return context_list_guest(c->contexts);
 }
 
 uv_loop_t *call_loop(const call *c)
@@ -61,7 +61,8 @@ context *call_context(const call *c, error *err)
         error_format(err, ERR_INVALID, "give either context_id or language, not both");
         return NULL;
     }
-    return id ? roster_find(c->roster, id, err) : roster_default(c->roster, language, err);
+    return id ? context_list_find(c->contexts, id, err)
+              : context_list_default(c->contexts, language, err);
 }
 
 peer *call_take_peer(call *c)
@@ -128,10 +129,10 @@ static void on_close(void *owner, const error *why)
 static const peer_handlers call_handlers = {
     .on_frame = on_frame, .on_close = on_close, .max_frame_len = SUPERVISOR_MAX_REQUEST_BYTES};
 
-void call_await_next(roster *contexts, peer *p)
+void call_await_next(context_list *contexts, peer *p)
 {
     call *c = xalloc(sizeof *c);
-    *c = (call){.roster = contexts, .peer = p};
+    *c = (call){.contexts = contexts, .peer = p};
     peer_set_handlers(p, &call_handlers, c);
 }
 
@@ -150,7 +151,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     call_listener *l = poll->data;
     int connection = accept4(l->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (connection >= 0) {
-        call_await_next(l->roster, peer_new(poll->loop, connection, &call_handlers, NULL));
+        call_await_next(l->contexts, peer_new(poll->loop, connection, &call_handlers, NULL));
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         log_warning("call_not_accepted", "cause", strerror(errno));
         uv_poll_stop(poll);
@@ -158,11 +159,11 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     }
 }
 
-void call_listen(int listener, roster *contexts)
+void call_listen(int listener, context_list *contexts)
 {
-    uv_loop_t *loop = guest_loop(roster_guest(contexts));
+    uv_loop_t *loop = guest_loop(context_list_guest(contexts));
     call_listener *l = xalloc(sizeof *l);
-    *l = (call_listener){.socket = listener, .roster = contexts};
+    *l = (call_listener){.socket = listener, .contexts = contexts};
     uv_poll_init(loop, &l->poll, listener);
     uv_timer_init(loop, &l->retry);
     l->poll.data = l->retry.data = l;

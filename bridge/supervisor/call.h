@@ -5,7 +5,7 @@
 #pragma once
 
 #include "ipc/peer.h"
-#include "supervisor/context/roster.h"
+#include "supervisor/context/context_list.h"
 
 typedef struct call call;
 
@@ -20,15 +20,15 @@ typedef struct {
         __attribute__((used, section("supervisor_ops"), aligned(8))) = {op_name, handler}
 
 /* Serves the listening socket, which it owns, for the life of the process. */
-void call_listen(int listener, roster *contexts);
+void call_listen(int listener, context_list *contexts);
 
 /* Waits for another call on a connection that call_take_peer gave out. */
-void call_await_next(roster *contexts, peer *p);
+void call_await_next(context_list *contexts, peer *p);
 
 const json_t *call_request(const call *c);
 bool call_is_connected(const call *c);
 uv_loop_t *call_loop(const call *c);
-roster *call_roster(const call *c);
+context_list *call_contexts(const call *c);
 guest *call_guest(const call *c);
 
 /* The context that the request names by `context_id` or `language`; with neither, Python's. */

@@ -2,11 +2,11 @@
 
 #include "protocol/supervisor.h"
 
-void shutdown_now(roster *r, const char *cause, call *c, json_t *result)
+void shutdown_now(context_list *contexts, const char *cause, call *c, json_t *result)
 {
     if (cause)
-        roster_end_executions(r, cause);
-    output_log_publish(history_log(roster_history(r)));
+        context_list_end_executions(contexts, cause);
+    output_log_publish(history_log(context_list_history(contexts)));
     unlink(SUPERVISOR_SOCKET);
     if (c)
         call_reply(c, result);

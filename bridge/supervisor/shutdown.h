@@ -5,4 +5,4 @@
 
 /* Kills the sandbox's processes, answers `c` with `result` unless c is NULL, and exits.
  * With a `cause`, open executions first get an ending that gives it. */
-_Noreturn void shutdown_now(roster *r, const char *cause, call *c, json_t *result);
+_Noreturn void shutdown_now(context_list *contexts, const char *cause, call *c, json_t *result);

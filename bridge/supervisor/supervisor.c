@@ -44,17 +44,17 @@ static void run_start_command(const guest *g)
         guest_run(json_pack("[ssss]", "/bin/bash", "-l", "-c", command));
 }
 
-static void serve(roster *r, int listener)
+static void serve(context_list *contexts, int listener)
 {
-    guest *g = roster_guest(r);
+    guest *g = context_list_guest(contexts);
     log_to_folder(g);
     run_start_command(g);
-    call_listen(listener, r);
+    call_listen(listener, contexts);
 
-    uv_poll_t init_watch = {.data = r};
+    uv_poll_t init_watch = {.data = contexts};
     uv_poll_init(guest_loop(g), &init_watch, guest_shim(g)->socket);
     uv_poll_start(&init_watch, UV_DISCONNECT, on_init_ended);
-    uv_signal_t terminate = {.data = r};
+    uv_signal_t terminate = {.data = contexts};
     uv_signal_init(guest_loop(g), &terminate);
     uv_signal_start(&terminate, on_terminate, SIGTERM);
     uv_run(guest_loop(g), UV_RUN_DEFAULT);
@@ -73,15 +73,15 @@ void supervisor_run(const template *t, shim_link shim, int connection, error *er
     bool saves_in_background = !json_is_false(json_object_get(request, "checkpoints"));
     json_decref(request);
     int listener = g ? unix_socket_listen(AT_FDCWD, SUPERVISOR_SOCKET, err) : -1;
-    roster *r = listener >= 0 ? roster_new(g, saves_in_background, err) : NULL;
-    if (!r)
+    context_list *contexts = listener >= 0 ? context_list_new(g, saves_in_background, err) : NULL;
+    if (!contexts)
         return;
-    roster_start(r);
+    context_list_start(contexts);
     fd_close(&guest_shim(g)->first_kernel);
     /* If the server has died, the next one may have looked for us before we listened. */
     if (!shim_link_tell(guest_shim(g), SHIM_AWAIT_READY) ||
         !frame_send_json(connection, FRAME_END, NULL, NULL, NULL))
-        shutdown_now(r, NULL, NULL, NULL);
+        shutdown_now(contexts, NULL, NULL, NULL);
     close(connection);
-    serve(r, listener);
+    serve(contexts, listener);
 }

@@ -180,3 +180,21 @@ bool message_reply_type(const message *request, char type[MESSAGE_ID_SIZE])
     memcpy(mempcpy(type, asked.data, stem_len), "_reply", sizeof "_reply");
     return true;
 }
+
+/* Simple clients number their messages from 1, so an id is unique only within its session. */
+bool message_is_child(const message *msg, const message *request)
+{
+    if (strcmp(message_parent_id(msg), message_id(request)) != 0)
+        return false;
+    span header = message_get_parts(request)->header;
+    span parent = message_get_parts(msg)->parent;
+    if (span_equal(header, parent))
+        return true;
+    /* The kernel has written the header anew, perhaps with other escapes, or without some fields.
+     */
+    AUTO_BUFFER buffer asked = {0};
+    AUTO_BUFFER buffer answered = {0};
+    json_slice_decode(json_scan_member(header, "session"), &asked);
+    json_slice_decode(json_scan_member(parent, "session"), &answered);
+    return answered.len == 0 || span_equal(buffer_span(&asked), buffer_span(&answered));
+}

@@ -72,5 +72,8 @@ uint64_t message_sequence(const message *msg);
 
 bool message_is(const message *msg, const char *type);
 
+/* Whether the parent header of `msg` is the header of `request`. */
+bool message_is_child(const message *msg, const message *request);
+
 /* Writes "X_reply" for "X_request". Returns false if the message is not a request. */
 bool message_reply_type(const message *request, char type[MESSAGE_ID_SIZE]);

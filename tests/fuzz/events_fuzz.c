@@ -1,7 +1,7 @@
 /* Whatever a kernel sends or a damaged log holds, each event is one line of strict ASCII JSON.
  * The input is records that end at NUL, each with its kind as the first byte. */
 #include "base/json_scan.h"
-#include "supervisor/context/account.h"
+#include "supervisor/context/notice.h"
 #include "supervisor/log/bundle.h"
 #include "supervisor/log/events.h"
 #include "supervisor/log/failure.h"
@@ -36,8 +36,8 @@ static void try_other_readers(span content)
     failure_read(&f, content);
     assert(failure_is_set(&f));
     failure_release(&f);
-    AUTO_JSON json_t *account = account_of_rollback(content);
-    assert(account);
+    AUTO_JSON json_t *notice = notice_of_rollback(content);
+    assert(notice);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

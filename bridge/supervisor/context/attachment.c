@@ -1,5 +1,4 @@
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/log.h"
 #include "supervisor/context/internal.h"
 
@@ -32,7 +31,7 @@ attachment *attachment_new(context *ctx, const attachment_handlers *handlers, vo
     *a = (attachment){.context = ctx, .handlers = handlers, .owner = owner, .uses = 1};
     TAILQ_INIT(&a->pending);
     LIST_INSERT_HEAD(&ctx->attachments, a, link);
-    if (ctx->phase == PHASE_READY)
+    if (state_has_ready_kernel(ctx))
         kernel_client_open_stdin(ctx->kernel);
     return a;
 }
@@ -51,7 +50,12 @@ static void drop_pending(attachment *a, pending *p)
     free(p);
 }
 
-static void release(attachment *a)
+void attachment_ref(attachment *a)
+{
+    a->uses++;
+}
+
+void attachment_unref(attachment *a)
 {
     if (--a->uses > 0)
         return;
@@ -65,11 +69,8 @@ static void release(attachment *a)
 
 void attachment_free(attachment *a)
 {
-    if (!a)
-        return;
     a->is_freed = true;
-    queue_forget_asker(a->context, a);
-    release(a);
+    attachment_unref(a);
 }
 
 size_t attachments_count(const context *ctx)
@@ -95,7 +96,7 @@ static void visit_all(context *ctx, void (*visit)(attachment *a, const void *dat
         a->uses++;
         visit(a, data);
         next = LIST_NEXT(a, link);
-        release(a);
+        attachment_unref(a);
     }
 }
 
@@ -115,37 +116,111 @@ void attachments_route_reply(context *ctx, channel_kind kind, const message *rep
     pending *p;
     LIST_FOREACH (a, &ctx->attachments, link) {
         TAILQ_FOREACH (p, &a->pending, link) {
-            if (!p->is_sent || !dispatch_is_child(reply, p->msg))
+            if (!p->is_sent || !message_is_child(reply, p->msg))
                 continue;
             a->uses++;
             attachment_deliver(a, kind, reply, p->msg);
             drop_pending(a, p);
-            release(a);
+            attachment_unref(a);
             return;
         }
     }
 }
 
-/* In the kernel's place. Takes the reference to content. */
-static void answer(attachment *a, channel_kind kind, const message *request, const char *type,
-                   json_t *content)
+/* Clients wait for a reply and for `idle`. Where no kernel will send them, we do. */
+static message *compose(context *ctx, const message *request, const char *type, json_t *content)
 {
-    a->uses++;
-    stand_in_status(a->context, request, "busy");
-    stand_in_reply(a->context, a, kind, request, type, content);
-    stand_in_status(a->context, request, "idle");
-    release(a);
+    AUTO_JSON json_t *owned = content;
+    AUTO_BUFFER buffer header = {0};
+    AUTO_BUFFER buffer text = {0};
+    session_write_header(ctx->shared->session, type, 0, &header, NULL);
+    json_write(&text, owned);
+    return message_new(
+        &(message_parts){.header = buffer_span(&header),
+                         .parent = request ? message_get_parts(request)->header : SPAN("{}"),
+                         .metadata = SPAN("{}"),
+                         .content = buffer_span(&text)},
+        NULL);
 }
 
-static void refuse(attachment *a, channel_kind kind, const message *msg, const error *why)
+static void publish(context *ctx, const message *request, const char *type, json_t *content)
+{
+    message *msg = compose(ctx, request, type, content);
+    if (msg)
+        attachments_broadcast(ctx, msg);
+    message_free(msg);
+}
+
+void attachments_publish_status(context *ctx, const message *request, const char *state)
+{
+    if (!LIST_EMPTY(&ctx->attachments))
+        publish(ctx, request, "status", json_pack("{ss}", "execution_state", state));
+}
+
+void attachments_publish_stream(context *ctx, const message *request, bool is_stderr, span text)
+{
+    if (!LIST_EMPTY(&ctx->attachments))
+        publish(ctx, request, "stream",
+                json_pack("{ss so}", "name", is_stderr ? "stderr" : "stdout", "text",
+                          json_from_text(text)));
+}
+
+static void send_reply(context *ctx, attachment *asker, channel_kind kind, const message *request,
+                       const char *type, json_t *content)
+{
+    message *msg = compose(ctx, request, type, content);
+    if (msg)
+        attachment_deliver(asker, kind, msg, request);
+    message_free(msg);
+}
+
+static json_t *error_content(const ending *end)
+{
+    AUTO_BUFFER buffer line = {0};
+    buffer_printf(&line, "%s: %.*s", end->error_name, SPAN_ARGS(end->error_value));
+    return json_pack("{ss so s[o]}", "ename", end->error_name, "evalue",
+                     json_from_text(end->error_value), "traceback",
+                     json_from_text(buffer_span(&line)));
+}
+
+void attachments_end_execution(execution *e, const ending *end)
+{
+    context *ctx = e->context;
+    if (LIST_EMPTY(&ctx->attachments) || (!e->asker && !e->is_taken_up))
+        return;
+    if (!e->is_taken_up)
+        attachments_publish_status(ctx, e->request, "busy");
+    AUTO_JSON json_t *reply = end ? error_content(end) : json_object();
+    if (end)
+        publish(ctx, e->request, "error", json_incref(reply));
+    json_object_set_new(reply, "status", json_string(end ? "error" : "aborted"));
+    json_object_set_new(
+        reply, "execution_count",
+        json_integer(e->execution_count ? e->execution_count : ctx->execution_count));
+    if (!e->reply)
+        send_reply(ctx, e->asker, CHANNEL_SHELL, e->request, "execute_reply", TAKE(reply));
+    attachments_publish_status(ctx, e->request, "idle");
+}
+
+void attachment_answer(attachment *a, channel_kind kind, const message *request, const char *type,
+                       json_t *content)
+{
+    a->uses++;
+    attachments_publish_status(a->context, request, "busy");
+    send_reply(a->context, a, kind, request, type, content);
+    attachments_publish_status(a->context, request, "idle");
+    attachment_unref(a);
+}
+
+void attachment_refuse(attachment *a, channel_kind kind, const message *msg, const error *why)
 {
     log_warning("jupyter_message_refused", "context", a->context->id, "cause", why->message);
     char reply_type[MESSAGE_ID_SIZE];
     if (!message_reply_type(msg, reply_type))
         return;
-    answer(a, kind, msg, reply_type,
-           json_pack("{ss ss so s[]}", "status", "error", "ename", "RequestRefused", "evalue",
-                     json_from_text(span_of(why->message)), "traceback"));
+    attachment_answer(a, kind, msg, reply_type,
+                      json_pack("{ss ss so s[]}", "status", "error", "ename", "RequestRefused",
+                                "evalue", json_from_text(span_of(why->message)), "traceback"));
 }
 
 static void send_pending(attachment *a, pending *p)
@@ -155,7 +230,7 @@ static void send_pending(attachment *a, pending *p)
     if (message_is(p->msg, "comm_msg"))
         saver_note_change(a->context);
     if (!p->is_sent)
-        refuse(a, p->kind, p->msg, &err);
+        attachment_refuse(a, p->kind, p->msg, &err);
     char reply_type[MESSAGE_ID_SIZE];
     if (!p->is_sent || !message_reply_type(p->msg, reply_type))
         drop_pending(a, p);
@@ -181,7 +256,7 @@ static void refuse_all_pending(attachment *a, const void *why)
 {
     for (pending *p = TAILQ_FIRST(&a->pending), *next; p; p = next) {
         next = TAILQ_NEXT(p, link);
-        refuse(a, p->kind, p->msg, why);
+        attachment_refuse(a, p->kind, p->msg, why);
         drop_pending(a, p);
     }
 }
@@ -209,7 +284,7 @@ static bool make_room(attachment *a, size_t bytes, error *err)
     return true;
 }
 
-static bool forward(attachment *a, channel_kind kind, message **msg, error *err)
+bool attachment_forward(attachment *a, channel_kind kind, message **msg, error *err)
 {
     size_t bytes = message_bytes(*msg);
     if (!make_room(a, bytes, err))
@@ -219,22 +294,9 @@ static bool forward(attachment *a, channel_kind kind, message **msg, error *err)
     TAILQ_INSERT_TAIL(&a->pending, p, link);
     a->pending_count++;
     a->pending_bytes += bytes;
-    if (a->context->phase == PHASE_READY)
+    if (state_has_ready_kernel(a->context))
         send_pending(a, p);
-    else
-        context_start(a->context);
     return true;
-}
-
-static bool forward_input(attachment *a, const message *msg, error *err)
-{
-    context *ctx = a->context;
-    execution *e = ctx->queue.running;
-    /* A late or stray answer would be taken for the answer to the next prompt. */
-    if (ctx->phase != PHASE_READY || !e || e->asker != a || !e->awaits_input)
-        return true;
-    e->awaits_input = false;
-    return kernel_client_send(ctx->kernel, CHANNEL_STDIN, msg, err);
 }
 
 json_t *attachment_confirm_shutdown(attachment *a, channel_kind kind, const message *request)
@@ -242,40 +304,6 @@ json_t *attachment_confirm_shutdown(attachment *a, channel_kind kind, const mess
     json_slice restart = json_scan_member(message_get_parts(request)->content, "restart");
     json_t *content =
         json_pack("{ss sb}", "status", "ok", "restart", span_is(restart.text, "true"));
-    answer(a, kind, request, "shutdown_reply", json_incref(content));
+    attachment_answer(a, kind, request, "shutdown_reply", json_incref(content));
     return content;
-}
-
-static bool route(attachment *a, channel_kind kind, message **msg, error *err)
-{
-    if (kind == CHANNEL_STDIN)
-        return forward_input(a, *msg, err);
-    if (kind != CHANNEL_SHELL && kind != CHANNEL_CONTROL)
-        return error_set(err, ERR_INVALID, "a client cannot send on %s", channel_name(kind));
-    if (message_is(*msg, "checkpoint_request") || message_is(*msg, "restore_request"))
-        return error_set(err, ERR_INVALID, "%s is for the bridge alone", message_type(*msg));
-    if (message_is(*msg, "execute_request"))
-        return submission_from_client(a->context, a, *msg, err);
-    if (message_is(*msg, "interrupt_request")) {
-        context_interrupt(a->context);
-        answer(a, kind, *msg, "interrupt_reply", json_pack("{ss}", "status", "ok"));
-    } else if (message_is(*msg, "shutdown_request")) {
-        context_restart(a->context);
-        json_decref(attachment_confirm_shutdown(a, kind, *msg));
-    } else {
-        return forward(a, kind, msg, err);
-    }
-    return true;
-}
-
-void attachment_send(attachment *a, channel_kind kind, message **msg)
-{
-    a->uses++;
-    a->context->last_activity_ms = clock_epoch_ms();
-    resource_watch_wake(a->context->commons->watch);
-    error err;
-    if (!route(a, kind, msg, &err))
-        refuse(a, kind, *msg, &err);
-    message_free(TAKE(*msg));
-    release(a);
 }

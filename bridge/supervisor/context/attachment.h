@@ -5,31 +5,18 @@
  * starts one if there is none, and waits until it is ready. */
 #pragma once
 
-#include "jupyter/connection.h"
-#include "jupyter/message.h"
 #include "supervisor/context/context.h"
 
-typedef struct attachment attachment;
-
-/* Both may fire from inside attachment_send. Both may call attachment_free, and nothing else here.
- */
+/* Both may fire from inside submission_from_client, and may call only context_detach. */
 typedef struct {
     /* `request` is what this answers or prompts for, with the routes that it was sent with; it is
      * NULL for iopub. Both are borrowed. The metadata and content of `msg` are unchecked. */
     void (*on_message)(void *owner, channel_kind kind, const message *msg, const message *request);
-    /* The context is being deleted. The owner must call attachment_free now. */
+    /* The context is being deleted. The owner must call context_detach now. */
     void (*on_closed)(void *owner);
 } attachment_handlers;
 
 attachment *attachment_new(context *ctx, const attachment_handlers *handlers, void *owner);
-
-/* Its cells go on, except one that waits for input, which is interrupted. */
-void attachment_free(attachment *a);
-
-/* Consumes a message for shell, control or stdin. interrupt_request interrupts the running cell.
- * shutdown_request clears the context as a restart does, and never deletes it.
- * A request that is malformed, or finds too much waiting, gets a reply that says so. */
-void attachment_send(attachment *a, channel_kind kind, message **msg);
 
 /* Answers a shutdown_request in the kernel's place, and returns the reply's content. */
 json_t *attachment_confirm_shutdown(attachment *a, channel_kind kind, const message *request);

@@ -5,11 +5,12 @@
 #pragma once
 
 #include "base/json.h"
+#include "jupyter/connection.h"
+#include "jupyter/message.h"
 #include "supervisor/log/output_log.h"
 
 typedef struct context context;
-
-typedef enum { CONTEXT_DORMANT, CONTEXT_STARTING, CONTEXT_IDLE, CONTEXT_BUSY } context_state;
+typedef struct attachment attachment;
 
 typedef struct {
     span code;
@@ -22,27 +23,37 @@ typedef struct {
 const char *context_id(const context *ctx);
 const char *context_language(const context *ctx);
 const char *context_display_name(const context *ctx);
-context_state context_get_state(const context *ctx);
+bool context_is_starting(const context *ctx);
 
 /* A new CONTEXT object, as in protocol.h. */
 json_t *context_describe(const context *ctx);
 
 /* Starts the kernel of a dormant context. If that fails the context is dormant again, now or later,
  * and context_start_failure says why. */
-void context_start(context *ctx);
+void kernel_manager_start(context *ctx);
 const error *context_start_failure(const context *ctx);
 
+/* Frees an attachment, or NULL. Its cells go on, except one that waits for input, which is
+ * interrupted. */
+void context_detach(context *ctx, attachment *a);
+
+/* Consumes a message for shell, control or stdin. interrupt_request interrupts the running cell.
+ * shutdown_request clears the context as a restart does, and never deletes it.
+ * A request that is malformed, or finds too much waiting, gets a reply that says so. */
+void submission_from_client(context *ctx, attachment *a, channel_kind kind, message **msg);
+
 /* Queues a cell, and gives the place in the log where its execution begins. */
-MUST_CHECK bool context_submit(context *ctx, const cell *c, log_position *begin, error *err);
+MUST_CHECK bool submission_from_caller(context *ctx, const cell *c, log_position *begin,
+                                       error *err);
 
 /* The caller of that execution has left: it is interrupted, or ends unrun. */
-void context_abandon(context *ctx, log_position begin);
+void queue_abandon(context *ctx, log_position begin);
 
 /* 0 if no cell is running, or a silent one. */
 log_position context_running_execution(const context *ctx);
 
 /* Interrupts the running cell, if there is one. */
-void context_interrupt(context *ctx);
+void queue_interrupt(context *ctx);
 
 /* Ends every execution, forgets the variables and their checkpoint, and starts a new kernel. */
 void context_restart(context *ctx);

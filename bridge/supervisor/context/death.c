@@ -1,6 +1,7 @@
-/* Puts the end of a kernel into words. */
+/* Puts into words why a kernel or its cell was ended. */
 #include "supervisor/context/internal.h"
 
+#include <inttypes.h>
 #include <signal.h>
 
 enum { KILLED_EXIT_CODE = 128 + SIGKILL }; /* as a wrapper script reports it */
@@ -15,12 +16,12 @@ static bool may_have_been_killed(const process_end *end)
 /* NULL if no limit is to blame. */
 static const char *describe_limit(const context *ctx, buffer *text)
 {
-    const sandbox_limits *limits = guest_limits(ctx->commons->guest);
+    const sandbox_limits *limits = guest_limits(ctx->shared->guest);
     if (context_oom_kills(ctx) > ctx->oom_kills_before) {
         buffer_printf(text, "was killed at the sandbox's memory limit of %u MB", limits->memory_mb);
         return "OutOfMemory";
     }
-    switch (resource_watch_verdict(ctx->commons->watch)) {
+    switch (resource_watch_verdict(ctx->shared->watch)) {
     case VERDICT_DISK_LIMIT:
         buffer_printf(text, "was killed because the sandbox wrote past its disk limit of %u MB",
                       limits->disk_mb);
@@ -56,15 +57,20 @@ const char *death_describe(const context *ctx, const process_end *end, buffer *t
     return "KernelDied";
 }
 
+void death_describe_deadline(const execution *e, buffer *text)
+{
+    buffer_printf(text, "The cell ran past its deadline of %" PRId64 " ms", e->timeout_ms);
+}
+
 const char *death_explain(const context *ctx, const process_end *end, buffer *text)
 {
-    const execution *casualty = ctx->queue.running;
-    if (ctx->is_replacing && casualty && casualty->halt == HALT_DEADLINE) {
-        running_describe_deadline(casualty, text);
+    const execution *e = ctx->running;
+    if (ctx->state == CONTEXT_KILLING && e && e->halt == HALT_DEADLINE) {
+        death_describe_deadline(e, text);
         buffer_add_text(text, " and did not stop when interrupted, so its kernel was replaced.");
         return "DeadlineExceeded";
     }
-    if (ctx->is_replacing) {
+    if (ctx->state == CONTEXT_KILLING) {
         buffer_add_text(text, "The cell's caller left. It did not stop when interrupted, and "
                               "another cell was waiting, so its kernel was replaced.");
         return "Cancelled";

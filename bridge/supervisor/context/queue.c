@@ -1,6 +1,8 @@
 /* The cells of a context: one runs, the rest wait, and each gets exactly one ending. */
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "supervisor/context/internal.h"
+#include "supervisor/context/notice.h"
 
 #include <inttypes.h>
 
@@ -15,9 +17,26 @@ enum {
     INTERRUPT_REPEAT_MS = 250,
 };
 
-void queue_init(execution_queue *q)
+struct execution_queue {
+    TAILQ_HEAD(, execution) waiting;
+    size_t waiting_count;
+    size_t waiting_bytes;
+    countdown patience; /* with a running cell that will not stop */
+    countdown cooling;  /* no cell starts while an interrupt may be on its way */
+    size_t unanswered_interrupts;
+    countdown next_interrupt; /* for a kernel that misses some */
+};
+
+execution_queue *queue_new(void)
 {
-    TAILQ_INIT(&q->waiting);
+    execution_queue *q = xalloc(sizeof *q);
+    *q = (execution_queue){.waiting = TAILQ_HEAD_INITIALIZER(q->waiting)};
+    return q;
+}
+
+bool queue_has_open_cells(const context *ctx)
+{
+    return ctx->running || ctx->queue->waiting_count > 0;
 }
 
 static size_t request_bytes(const execution *e)
@@ -27,7 +46,7 @@ static size_t request_bytes(const execution *e)
 
 bool queue_has_room(const context *ctx, size_t code_bytes, error *err)
 {
-    const execution_queue *q = &ctx->queue;
+    const execution_queue *q = ctx->queue;
     if (q->waiting_count >= MAX_WAITING)
         return error_set(err, ERR_BUSY, "%d cells already wait in this context", MAX_WAITING);
     if (q->waiting_bytes + code_bytes > MAX_WAITING_BYTES)
@@ -39,16 +58,16 @@ bool queue_has_room(const context *ctx, size_t code_bytes, error *err)
 static void replace_kernel(void *owner)
 {
     context *ctx = owner;
-    ctx->is_replacing = true;
-    countdown_stop(&ctx->queue.idle_wait);
+    state_set(ctx, CONTEXT_KILLING);
+    countdown_stop(&ctx->running->idle_wait);
     kernel_client_kill(ctx->kernel);
 }
 
 /* An abandoned cell may take as long as it likes, until it is in somebody's way. */
 static void review_patience(context *ctx)
 {
-    execution_queue *q = &ctx->queue;
-    if (ctx->phase != PHASE_READY || !q->running || q->running->halt != HALT_ABANDONED)
+    execution_queue *q = ctx->queue;
+    if (ctx->state != CONTEXT_BUSY || ctx->running->halt != HALT_ABANDONED)
         return;
     if (q->waiting_count == 0)
         countdown_stop(&q->patience);
@@ -59,29 +78,31 @@ static void review_patience(context *ctx)
 
 static void stop_waiting(execution *e)
 {
-    execution_queue *q = &e->context->queue;
+    execution_queue *q = e->context->queue;
     TAILQ_REMOVE(&q->waiting, e, link);
     q->waiting_count--;
     q->waiting_bytes -= request_bytes(e);
 }
 
-static void stop_timing_running_cell(execution_queue *q)
+static void stop_timing_running_cell(context *ctx)
 {
-    countdown_stop(&q->patience);
-    countdown_stop(&q->idle_wait);
-    countdown_stop(&q->next_interrupt);
+    countdown_stop(&ctx->running->deadline);
+    countdown_stop(&ctx->running->idle_wait);
+    countdown_stop(&ctx->queue->patience);
+    countdown_stop(&ctx->queue->next_interrupt);
 }
 
 static void finish(execution *e, const ending *how)
 {
     context *ctx = e->context;
-    execution_queue *q = &ctx->queue;
     ending end = *how;
-    bool has_run = e == q->running;
+    bool has_run = e == ctx->running;
     if (has_run) {
-        q->running = NULL;
-        stop_timing_running_cell(q);
-        resource_watch_end_cell(ctx->commons->watch);
+        stop_timing_running_cell(ctx);
+        ctx->running = NULL;
+        if (ctx->state == CONTEXT_BUSY)
+            state_set(ctx, CONTEXT_IDLE);
+        resource_watch_end_cell(ctx->shared->watch);
         recorder_close(ctx->recorder);
         end.execution_count = e->execution_count;
         end.duration_ms = countdown_clock_now_ms(context_clock(ctx)) - e->started_ms;
@@ -90,10 +111,10 @@ static void finish(execution *e, const ending *how)
         review_patience(ctx);
     }
     if (e->begin) {
-        recovery_add_expected_notice(ctx, &end);
-        history_end(ctx->commons->history, e->begin, &end);
+        variables_add_expected_notice(ctx, &end);
+        history_end(ctx->shared->history, e->begin, &end);
         if (has_run)
-            recovery_clear_expected_notice(ctx);
+            variables_clear_expected_notice(ctx);
     }
     countdown_stop(&e->deadline);
     failure_release(&e->failure);
@@ -107,21 +128,46 @@ static void finish(execution *e, const ending *how)
 
 void queue_fail(execution *e, const ending *end)
 {
-    stand_in_end_execution(e, end);
+    attachments_end_execution(e, end);
     finish(e, end);
 }
 
 void queue_fail_waiting(context *ctx, const ending *end)
 {
-    for (execution *e; (e = TAILQ_FIRST(&ctx->queue.waiting));)
+    for (execution *e; (e = TAILQ_FIRST(&ctx->queue->waiting));)
         queue_fail(e, end);
 }
 
 void queue_fail_all(context *ctx, const ending *end)
 {
-    if (ctx->queue.running)
-        queue_fail(ctx->queue.running, end);
+    if (ctx->running)
+        queue_fail(ctx->running, end);
     queue_fail_waiting(ctx, end);
+}
+
+void queue_fail_with_notice(context *ctx, execution *e, const char *name, const char *cause)
+{
+    AUTO_BUFFER buffer text = {0};
+    ending end = {.error_name = name};
+    buffer_printf(&text, "%s %s", cause, notice_tell(ctx->variables.notice, &end));
+    end.error_value = buffer_span(&text);
+    log_position begin = e->begin;
+    bool has_asker = e->asker != NULL;
+    queue_fail(e, &end);
+    /* Nobody sees the error of a silent cell. */
+    if (begin && has_asker)
+        history_mark_told(ctx->shared->history, begin);
+    if (begin && !history_was_told(ctx->shared->history, ctx->notice_carrier))
+        ctx->notice_carrier = begin;
+}
+
+void queue_serve_notice(context *ctx)
+{
+    /* All of them were sent before anybody could know. */
+    for (execution *e; (e = TAILQ_FIRST(&ctx->queue->waiting));)
+        queue_fail_with_notice(ctx, e, "ContextRestored",
+                               "This cell did not run, because the context's kernel was replaced.");
+    variables_owe_notice(ctx);
 }
 
 /* One attachment may stand for many clients. */
@@ -139,11 +185,11 @@ static void abort_followers_of(const execution *failed)
         .error_value = SPAN("This cell did not run, because an earlier one from the same Jupyter "
                             "client failed. The variables were kept."),
     };
-    execution *next = TAILQ_FIRST(&failed->context->queue.waiting);
+    execution *next = TAILQ_FIRST(&failed->context->queue->waiting);
     for (execution *e = next; e && failed->asker; e = next) {
         next = TAILQ_NEXT(e, link);
         if (is_same_client(e, failed)) {
-            stand_in_end_execution(e, NULL);
+            attachments_end_execution(e, NULL);
             finish(e, &aborted);
         }
     }
@@ -151,7 +197,7 @@ static void abort_followers_of(const execution *failed)
 
 void queue_complete(context *ctx, const ending *end)
 {
-    execution *e = ctx->queue.running;
+    execution *e = ctx->running;
     int64_t duration_ms = countdown_clock_now_ms(context_clock(ctx)) - e->started_ms;
     if (end->error_name && e->stops_on_error)
         abort_followers_of(e);
@@ -173,81 +219,80 @@ static void run(context *ctx, execution *e)
     if (e->set_variables)
         kernel_client_run_silently(ctx->kernel, ctx->spec->restore_variables_code);
     stop_waiting(e);
-    ctx->queue.running = e;
+    ctx->running = e;
+    state_set(ctx, CONTEXT_BUSY);
     e->started_ms = countdown_clock_now_ms(context_clock(ctx));
     recorder_open(ctx->recorder, e->begin);
-    history_mark_started(ctx->commons->history, e->begin);
+    history_mark_started(ctx->shared->history, e->begin);
     saver_note_cell_start(ctx);
-    resource_watch_begin_cell(ctx->commons->watch);
+    resource_watch_begin_cell(ctx->shared->watch);
 }
 
-static bool may_run(const context *ctx)
+bool queue_may_run(const context *ctx)
 {
-    const execution_queue *q = &ctx->queue;
-    return q->waiting_count > 0 && !q->running && !countdown_is_running(&q->cooling) &&
-           ctx->commons->holds == 0 && !guest_is_paused(ctx->commons->guest);
+    const execution_queue *q = ctx->queue;
+    return q->waiting_count > 0 && !ctx->running && !countdown_is_running(&q->cooling) &&
+           ctx->shared->holds == 0 && !guest_is_paused(ctx->shared->guest);
 }
 
 void queue_advance(context *ctx)
 {
-    if (may_run(ctx))
-        context_start(ctx);
-    while (ctx->phase == PHASE_READY && may_run(ctx)) {
-        if (recovery_owes_notice(ctx))
-            recovery_serve_notice(ctx);
+    while (ctx->state == CONTEXT_IDLE && queue_may_run(ctx)) {
+        if (variables_owe_notice(ctx))
+            queue_serve_notice(ctx);
         else
-            run(ctx, TAILQ_FIRST(&ctx->queue.waiting));
+            run(ctx, TAILQ_FIRST(&ctx->queue->waiting));
     }
 }
 
 static void on_cooled(void *owner)
 {
     context *ctx = owner;
-    countdown_stop(&ctx->queue.cooling);
-    ctx->queue.unanswered_interrupts = 0;
+    countdown_stop(&ctx->queue->cooling);
+    ctx->queue->unanswered_interrupts = 0;
     queue_advance(ctx);
 }
 
 void queue_take_interrupt_reply(context *ctx)
 {
-    if (ctx->queue.unanswered_interrupts > 0 && --ctx->queue.unanswered_interrupts == 0)
+    if (ctx->queue->unanswered_interrupts > 0 && --ctx->queue->unanswered_interrupts == 0)
         on_cooled(ctx);
 }
 
 static void interrupt_again(void *owner)
 {
-    context_interrupt(owner);
+    queue_interrupt(owner);
 }
 
-void context_interrupt(context *ctx)
+void queue_interrupt(context *ctx)
 {
-    execution *e = ctx->queue.running;
+    execution *e = ctx->running;
     if (e)
         e->wants_interrupt = true;
     /* With no cell, a widget's callback may be what is running. */
     bool has_target = e ? e->is_taken_up && !e->reply : ctx->spec->native;
-    if (ctx->phase != PHASE_READY || !has_target)
+    if (!state_has_ready_kernel(ctx) || !has_target)
         return;
     /* The cell may end by itself first, and then the interrupt must not hit the next one. */
     bool is_answered = kernel_client_interrupt(ctx->kernel);
-    ctx->queue.unanswered_interrupts += is_answered;
-    countdown_start(&ctx->queue.cooling, context_clock(ctx),
+    ctx->queue->unanswered_interrupts += is_answered;
+    countdown_start(&ctx->queue->cooling, context_clock(ctx),
                     is_answered ? INTERRUPT_REPLY_WAIT_MS : INTERRUPT_SIGNAL_WAIT_MS, on_cooled,
                     ctx);
     if (e && ctx->spec->misses_interrupts)
-        countdown_start(&ctx->queue.next_interrupt, context_clock(ctx), INTERRUPT_REPEAT_MS,
+        countdown_start(&ctx->queue->next_interrupt, context_clock(ctx), INTERRUPT_REPEAT_MS,
                         interrupt_again, ctx);
 }
 
 void queue_halt_running(context *ctx, halt_reason reason)
 {
-    execution *e = ctx->queue.running;
-    if (!e || reason <= e->halt || ctx->phase != PHASE_READY)
+    execution *e = ctx->running;
+    if (!e || reason <= e->halt || !state_has_ready_kernel(ctx))
         return;
     e->halt = reason;
-    context_interrupt(ctx);
+    queue_interrupt(ctx);
     if (reason == HALT_DEADLINE)
-        countdown_start(&ctx->queue.patience, context_clock(ctx), PATIENCE_AFTER_DEADLINE_MS,
+        countdown_start(&ctx->queue->patience, context_clock(ctx), PATIENCE_AFTER_DEADLINE_MS,
                         replace_kernel, ctx);
     review_patience(ctx);
 }
@@ -255,7 +300,7 @@ void queue_halt_running(context *ctx, halt_reason reason)
 static void on_deadline(void *owner)
 {
     execution *e = owner;
-    if (e == e->context->queue.running) {
+    if (e == e->context->running) {
         queue_halt_running(e->context, HALT_DEADLINE);
         return;
     }
@@ -276,49 +321,42 @@ static void start_deadline(execution *e)
 void queue_start_deadlines(context *ctx)
 {
     execution *e;
-    TAILQ_FOREACH (e, &ctx->queue.waiting, link)
+    TAILQ_FOREACH (e, &ctx->queue->waiting, link)
         start_deadline(e);
 }
 
 void queue_stop_deadlines(context *ctx)
 {
-    execution_queue *q = &ctx->queue;
+    execution_queue *q = ctx->queue;
     execution *e;
     TAILQ_FOREACH (e, &q->waiting, link)
         countdown_stop(&e->deadline);
-    if (q->running)
-        countdown_stop(&q->running->deadline);
-    stop_timing_running_cell(q);
+    if (ctx->running)
+        stop_timing_running_cell(ctx);
     countdown_stop(&q->cooling);
     q->unanswered_interrupts = 0;
 }
 
 void queue_add(context *ctx, execution *e)
 {
-    execution_queue *q = &ctx->queue;
+    execution_queue *q = ctx->queue;
     e->context = ctx;
     TAILQ_INSERT_TAIL(&q->waiting, e, link);
     q->waiting_count++;
     q->waiting_bytes += request_bytes(e);
     ctx->last_activity_ms = clock_epoch_ms();
-    if (ctx->phase == PHASE_READY)
+    if (state_has_ready_kernel(ctx))
         start_deadline(e);
     review_patience(ctx);
-    queue_advance(ctx);
 }
 
-log_position context_running_execution(const context *ctx)
+void queue_abandon(context *ctx, log_position begin)
 {
-    return ctx->queue.running ? ctx->queue.running->begin : 0;
-}
-
-void context_abandon(context *ctx, log_position begin)
-{
-    if (context_running_execution(ctx) == begin) {
+    if (ctx->running && ctx->running->begin == begin) {
         queue_halt_running(ctx, HALT_ABANDONED);
         return;
     }
-    execution *e = TAILQ_FIRST(&ctx->queue.waiting);
+    execution *e = TAILQ_FIRST(&ctx->queue->waiting);
     while (e && e->begin != begin)
         e = TAILQ_NEXT(e, link);
     if (e)
@@ -331,9 +369,9 @@ void context_abandon(context *ctx, log_position begin)
 void queue_forget_asker(context *ctx, const attachment *asker)
 {
     execution *e;
-    TAILQ_FOREACH (e, &ctx->queue.waiting, link)
+    TAILQ_FOREACH (e, &ctx->queue->waiting, link)
         e->asker = e->asker == asker ? NULL : e->asker;
-    e = ctx->queue.running;
+    e = ctx->running;
     if (!e || e->asker != asker)
         return;
     e->asker = NULL;

@@ -3,16 +3,16 @@
 #include "base/alloc.h"
 #include "supervisor/context/internal.h"
 
-#include <inttypes.h>
-
 enum { IDLE_WAIT_MS = 5000, MAX_FILES_BYTES = 4 * 1024 * 1024 };
 
 /* What ipykernel, and those that follow it, take for the end of input. */
 #define END_OF_INPUT "\x04"
 
-void running_describe_deadline(const execution *e, buffer *text)
+void running_take_text(void *owner, bool is_stderr, span text)
 {
-    buffer_printf(text, "The cell ran past its deadline of %" PRId64 " ms", e->timeout_ms);
+    context *ctx = owner;
+    recorder_add_text(ctx->recorder, is_stderr ? RECORD_STDERR : RECORD_STDOUT, text);
+    attachments_publish_stream(ctx, ctx->running ? ctx->running->request : NULL, is_stderr, text);
 }
 
 /* The reply decides whether the cell failed. An error that it outlived is only output. */
@@ -70,7 +70,7 @@ static void complete(execution *e)
     read_changed_files(e, &end);
     AUTO_BUFFER buffer text = {0};
     if (e->halt == HALT_DEADLINE) {
-        running_describe_deadline(e, &text);
+        death_describe_deadline(e, &text);
         buffer_add_text(&text, " and was interrupted. The variables were kept.");
         end.error_name = "DeadlineExceeded";
         end.error_value = buffer_span(&text);
@@ -85,9 +85,10 @@ static void complete(execution *e)
 static void on_idle_overdue(void *owner)
 {
     execution *e = owner;
-    dispatch_text(e->context, true,
-                  SPAN("\n[cellbridge: output may be missing: the kernel never marked its end]\n"));
-    stand_in_status(e->context, e->request, "idle");
+    running_take_text(
+        e->context, true,
+        SPAN("\n[cellbridge: output may be missing: the kernel never marked its end]\n"));
+    attachments_publish_status(e->context, e->request, "idle");
     complete(e);
 }
 
@@ -95,8 +96,7 @@ static void on_idle_overdue(void *owner)
 void running_note_iopub(execution *e)
 {
     if (e->reply && !e->context->spec->native)
-        countdown_start(&e->context->queue.idle_wait, context_clock(e->context), IDLE_WAIT_MS,
-                        on_idle_overdue, e);
+        countdown_start(&e->idle_wait, context_clock(e->context), IDLE_WAIT_MS, on_idle_overdue, e);
 }
 
 static void take_reply(execution *e, const message *reply)
@@ -132,10 +132,10 @@ static void take_count(execution *e, span content)
     e->execution_count = e->context->execution_count = count;
     recorder_add_count(e->context->recorder, count);
     /* A Jupyter client never sees an ending. */
-    const char *notice = e->asker ? recovery_expected_notice(e->context) : NULL;
+    const char *notice = e->asker ? variables_expected_notice(e->context) : NULL;
     if (notice) {
         AUTO_FREE char *line = xasprintf("[cellbridge: %s]\n", notice);
-        stand_in_stream(e->context, e->request, true, span_of(line));
+        attachments_publish_stream(e->context, e->request, true, span_of(line));
     }
 }
 
@@ -143,7 +143,7 @@ static void take_iopub(execution *e, const message *msg)
 {
     span content = message_get_parts(msg)->content;
     if (!TAKE_VALUE(e->is_taken_up, true) && e->wants_interrupt)
-        context_interrupt(e->context);
+        queue_interrupt(e->context);
     if (message_is(msg, "status")) {
         e->is_idle =
             e->is_idle || json_slice_is(json_scan_member(content, "execution_state"), "idle");
@@ -167,6 +167,6 @@ void running_take_message(execution *e, channel_kind kind, const message *msg)
     else
         take_reply(e, msg);
     /* Once its kernel has been killed, it is too late to say that the variables were kept. */
-    if (e->reply && e->is_idle && !e->context->is_replacing)
+    if (e->reply && e->is_idle && e->context->state == CONTEXT_BUSY)
         complete(e);
 }

@@ -1,5 +1,6 @@
-/* Makes executions: from a caller's cell, or from a Jupyter client's execute_request. */
+/* What comes in: a caller's cell, or a Jupyter client's message. Cells of both join one queue. */
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/json_text.h"
 #include "supervisor/context/internal.h"
 
@@ -12,7 +13,7 @@ static bool log_beginning(context *ctx, const char *id, span code, log_position 
         id_uuid(head.id);
     memcpy(head.context_id, ctx->id, sizeof head.context_id);
     memccpy(head.language, ctx->spec->language, '\0', sizeof head.language - 1);
-    return history_begin(ctx->commons->history, &head, code, begin, err);
+    return history_begin(ctx->shared->history, &head, code, begin, err);
 }
 
 static message *request_for(context *ctx, const cell *c, error *err)
@@ -20,7 +21,7 @@ static message *request_for(context *ctx, const cell *c, error *err)
     AUTO_BUFFER buffer header = {0};
     AUTO_BUFFER buffer metadata = {0};
     AUTO_BUFFER buffer content = {0};
-    session_write_header(ctx->commons->session, "execute_request", 0, &header, NULL);
+    session_write_header(ctx->shared->session, "execute_request", 0, &header, NULL);
     if (ctx->spec->native) {
         buffer_add_text(&metadata, "{\"cellbridge\":{\"agent\":true");
         if (!c->wants_table_data)
@@ -41,7 +42,7 @@ static message *request_for(context *ctx, const cell *c, error *err)
                        err);
 }
 
-bool context_submit(context *ctx, const cell *c, log_position *begin, error *err)
+bool submission_from_caller(context *ctx, const cell *c, log_position *begin, error *err)
 {
     if (!queue_has_room(ctx, c->code.len, err))
         return false;
@@ -62,6 +63,7 @@ bool context_submit(context *ctx, const cell *c, log_position *begin, error *err
                      .set_variables = TAKE(set_variables),
                      .timeout_ms = c->timeout_ms};
     queue_add(ctx, e);
+    kernel_manager_advance(ctx);
     return true;
 }
 
@@ -80,7 +82,7 @@ static message *adapt_request(const message *request, json_t *content, error *er
     return message_new(&parts, err);
 }
 
-bool submission_from_client(context *ctx, attachment *asker, const message *request, error *err)
+static bool submit_request(context *ctx, attachment *asker, const message *request, error *err)
 {
     AUTO_JSON json_t *content = json_parse_object(message_get_parts(request)->content, err);
     if (!content)
@@ -103,5 +105,52 @@ bool submission_from_client(context *ctx, attachment *asker, const message *requ
     *e = (execution){
         .begin = begin, .request = adapted, .asker = asker, .stops_on_error = stops_on_error};
     queue_add(ctx, e);
+    kernel_manager_advance(ctx);
     return true;
+}
+
+static bool forward_input(context *ctx, attachment *a, const message *msg, error *err)
+{
+    execution *e = ctx->running;
+    /* A late or stray answer would be taken for the answer to the next prompt. */
+    if (!state_has_ready_kernel(ctx) || !e || e->asker != a || !e->awaits_input)
+        return true;
+    e->awaits_input = false;
+    return kernel_client_send(ctx->kernel, CHANNEL_STDIN, msg, err);
+}
+
+static bool route(context *ctx, attachment *a, channel_kind kind, message **msg, error *err)
+{
+    if (kind == CHANNEL_STDIN)
+        return forward_input(ctx, a, *msg, err);
+    if (kind != CHANNEL_SHELL && kind != CHANNEL_CONTROL)
+        return error_set(err, ERR_INVALID, "a client cannot send on %s", channel_name(kind));
+    if (message_is(*msg, "checkpoint_request") || message_is(*msg, "restore_request"))
+        return error_set(err, ERR_INVALID, "%s is for the bridge alone", message_type(*msg));
+    if (message_is(*msg, "execute_request"))
+        return submit_request(ctx, a, *msg, err);
+    if (message_is(*msg, "interrupt_request")) {
+        queue_interrupt(ctx);
+        attachment_answer(a, kind, *msg, "interrupt_reply", json_pack("{ss}", "status", "ok"));
+    } else if (message_is(*msg, "shutdown_request")) {
+        context_restart(ctx);
+        json_decref(attachment_confirm_shutdown(a, kind, *msg));
+    } else if (attachment_forward(a, kind, msg, err)) {
+        kernel_manager_start(ctx);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void submission_from_client(context *ctx, attachment *a, channel_kind kind, message **msg)
+{
+    attachment_ref(a);
+    ctx->last_activity_ms = clock_epoch_ms();
+    resource_watch_wake(ctx->shared->watch);
+    error err;
+    if (!route(ctx, a, kind, msg, &err))
+        attachment_refuse(a, kind, *msg, &err);
+    message_free(TAKE(*msg));
+    attachment_unref(a);
 }

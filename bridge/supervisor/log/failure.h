@@ -1,4 +1,4 @@
-/* A kernel's account of an error, as plain text of bounded size. */
+/* A kernel's report of an error, as plain text of bounded size. */
 #pragma once
 
 #include "base/buffer.h"

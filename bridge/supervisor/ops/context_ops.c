@@ -17,10 +17,10 @@ static bool answer_once_started(void *data, bool is_overdue)
 {
     (void)is_overdue;
     start_wait *wait = data;
-    roster *r = call_roster(wait->call);
+    context_list *contexts = call_contexts(wait->call);
     error err;
-    context *ctx = roster_find(r, wait->context_id, &err);
-    if (ctx && context_get_state(ctx) == CONTEXT_STARTING)
+    context *ctx = context_list_find(contexts, wait->context_id, &err);
+    if (ctx && context_is_starting(ctx))
         return false;
     const error *failure = ctx ? context_start_failure(ctx) : &err;
     if (failure)
@@ -28,7 +28,7 @@ static bool answer_once_started(void *data, bool is_overdue)
     else
         call_reply(wait->call, context_describe(ctx));
     if (ctx && failure && wait->deletes_on_failure)
-        roster_delete(r, ctx);
+        context_list_delete(contexts, ctx);
     free(wait);
     return true;
 }
@@ -38,7 +38,7 @@ static void await_start(call *c, const context *ctx, bool deletes_on_failure)
     start_wait *wait = xalloc(sizeof *wait);
     *wait = (start_wait){.call = c, .deletes_on_failure = deletes_on_failure};
     memcpy(wait->context_id, context_id(ctx), sizeof wait->context_id);
-    roster_wait(call_roster(c), 0, answer_once_started, wait);
+    context_list_wait(call_contexts(c), 0, answer_once_started, wait);
 }
 
 static context *add_context(const call *c, error *err)
@@ -57,7 +57,7 @@ static context *add_context(const call *c, error *err)
         cwd[0] == '/'
             ? xstrdup(cwd)
             : xasprintf(GUEST_HOME "%s%s", has_tilde || !*cwd ? "" : "/", cwd + has_tilde);
-    return roster_add(call_roster(c), language, absolute, err);
+    return context_list_add(call_contexts(c), language, absolute, err);
 }
 
 static void create(call *c)
@@ -68,18 +68,19 @@ static void create(call *c)
         call_fail(c, &err);
         return;
     }
-    context_start(ctx);
+    kernel_manager_start(ctx);
     await_start(c, ctx, true);
 }
 SUPERVISOR_OP(OP_CONTEXT_CREATE, create);
 
 static void list(call *c)
 {
-    const roster *r = call_roster(c);
-    json_t *contexts = json_array();
-    for (const context *ctx = roster_next(r, NULL); ctx; ctx = roster_next(r, ctx))
-        json_array_append_new(contexts, context_describe(ctx));
-    call_reply(c, json_pack("{so}", "contexts", contexts));
+    const context_list *contexts = call_contexts(c);
+    json_t *rows = json_array();
+    for (const context *ctx = context_list_next(contexts, NULL); ctx;
+         ctx = context_list_next(contexts, ctx))
+        json_array_append_new(rows, context_describe(ctx));
+    call_reply(c, json_pack("{so}", "contexts", rows));
 }
 SUPERVISOR_OP(OP_CONTEXT_LIST, list);
 
@@ -116,7 +117,7 @@ static void interrupt(call *c)
     context *ctx = require_context(c);
     if (!ctx)
         return;
-    context_interrupt(ctx);
+    queue_interrupt(ctx);
     call_reply(c, NULL);
 }
 SUPERVISOR_OP(OP_CONTEXT_INTERRUPT, interrupt);
@@ -126,7 +127,7 @@ static void remove_context(call *c)
     context *ctx = require_context(c);
     if (!ctx)
         return;
-    roster_delete(call_roster(c), ctx);
+    context_list_delete(call_contexts(c), ctx);
     call_reply(c, NULL);
 }
 SUPERVISOR_OP(OP_CONTEXT_DELETE, remove_context);
@@ -137,7 +138,7 @@ static void export_notebook(call *c)
     if (!ctx)
         return;
     uv_loop_t *loop = call_loop(c);
-    output_log *log = history_log(roster_history(call_roster(c)));
+    output_log *log = history_log(context_list_history(call_contexts(c)));
     notebook_subject subject = {context_id(ctx), context_language(ctx), context_display_name(ctx)};
     notebook_send(loop, log, call_take_peer(c), &subject);
 }

@@ -31,9 +31,10 @@ static bool read_cell(const json_t *request, cell *out, error *err)
 
 static void abandon(void *data, log_position begin)
 {
-    const roster *r = data;
-    for (context *ctx = roster_next(r, NULL); ctx; ctx = roster_next(r, ctx))
-        context_abandon(ctx, begin);
+    const context_list *contexts = data;
+    for (context *ctx = context_list_next(contexts, NULL); ctx;
+         ctx = context_list_next(contexts, ctx))
+        queue_abandon(ctx, begin);
 }
 
 static void await_next_call(void *data, peer *p)
@@ -44,7 +45,7 @@ static void await_next_call(void *data, peer *p)
 static void stream_events(call *c, const follow_request *request)
 {
     uv_loop_t *loop = call_loop(c);
-    history *h = roster_history(call_roster(c));
+    history *h = context_list_history(call_contexts(c));
     follower_start(loop, h, call_take_peer(c), request);
 }
 
@@ -55,15 +56,17 @@ static bool submit(const call *c, follow_request *request, error *err)
     if (!read_cell(call_request(c), &submitted, err) ||
         !json_field_bool(call_request(c), "detach", &detach, err))
         return false;
-    *request = (follow_request){
-        .on_abandon = detach ? NULL : abandon, .on_ended = await_next_call, .data = call_roster(c)};
+    *request = (follow_request){.on_abandon = detach ? NULL : abandon,
+                                .on_ended = await_next_call,
+                                .data = call_contexts(c)};
     /* A caller that lost its connection may send the same cell again, and it runs only once. */
     if (submitted.execution_id)
-        request->begin = history_find(roster_history(call_roster(c)), submitted.execution_id);
+        request->begin =
+            history_find(context_list_history(call_contexts(c)), submitted.execution_id);
     if (request->begin)
         return true;
     context *ctx = call_context(c, err);
-    return ctx && context_submit(ctx, &submitted, &request->begin, err);
+    return ctx && submission_from_caller(ctx, &submitted, &request->begin, err);
 }
 
 static void execute(call *c)
@@ -84,7 +87,7 @@ static bool find_execution(const call *c, const char *field, log_position *begin
     if (!json_field_string(call_request(c), field, &id, err))
         return false;
     if (id)
-        *begin = history_find(roster_history(call_roster(c)), id);
+        *begin = history_find(context_list_history(call_contexts(c)), id);
     return *begin != 0 ||
            error_set(err, ERR_NOT_FOUND, "execution %.64s was not found", id ? id : "");
 }
@@ -102,10 +105,10 @@ static void follow(call *c)
 }
 SUPERVISOR_OP(OP_FOLLOW, follow);
 
-static json_t *newest_executions(const roster *r, const char *context_id, log_position before,
-                                 size_t limit)
+static json_t *newest_executions(const context_list *contexts, const char *context_id,
+                                 log_position before, size_t limit)
 {
-    const history *h = roster_history(r);
+    const history *h = context_list_history(contexts);
     json_t *rows = json_array();
     size_t code_bytes = 0;
     while (json_array_size(rows) < limit && code_bytes < MAX_LISTED_CODE_BYTES &&
@@ -130,7 +133,8 @@ static void list(call *c)
         call_fail(c, &err);
         return;
     }
-    call_reply(c, json_pack("{so}", "executions",
-                            newest_executions(call_roster(c), context_id, before, (size_t)limit)));
+    call_reply(c,
+               json_pack("{so}", "executions",
+                         newest_executions(call_contexts(c), context_id, before, (size_t)limit)));
 }
 SUPERVISOR_OP(OP_EXECUTIONS, list);

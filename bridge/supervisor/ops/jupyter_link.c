@@ -34,7 +34,7 @@ static void on_lifetime_over(uv_handle_t *lifetime)
 
 static void close_link(client_link *l)
 {
-    attachment_free(TAKE(l->attachment));
+    context_detach(l->context, TAKE(l->attachment));
     peer_free(TAKE(l->caller));
     uv_close((uv_handle_t *)&l->lifetime, on_lifetime_over);
 }
@@ -60,7 +60,7 @@ static void on_close(void *owner, const error *why)
 static void take_request(client_link *l, channel_kind kind, message **msg)
 {
     if (!l->is_held || !message_is(*msg, "shutdown_request")) {
-        attachment_send(l->attachment, kind, msg);
+        submission_from_client(l->context, l->attachment, kind, msg);
         return;
     }
     AUTO_JSON json_t *content = attachment_confirm_shutdown(l->attachment, kind, *msg);
@@ -158,7 +158,7 @@ static void note_event(client_link *l, const frame *f)
         log_warning(event, "cause", cause);
     /* The cell may have ended meanwhile, and the next one is somebody else's. */
     else if (strcmp(event, "prompt_abandoned") == 0 && TAKE_VALUE(l->awaits_input, false))
-        context_interrupt(l->context);
+        queue_interrupt(l->context);
 }
 
 static void on_routed_frame(void *owner, frame *f)

@@ -27,48 +27,52 @@ SUPERVISOR_OP(OP_WATCH, watch);
 
 static void stop(call *c)
 {
-    shutdown_now(call_roster(c), NULL, c, NULL);
+    shutdown_now(call_contexts(c), NULL, c, NULL);
 }
 SUPERVISOR_OP(OP_STOP, stop);
 
 static void resume(call *c)
 {
-    roster_set_paused(call_roster(c), false);
+    context_list_set_paused(call_contexts(c), false);
     call_reply(c, NULL);
 }
 SUPERVISOR_OP(OP_RESUME, resume);
 
 static void activity(call *c)
 {
-    const roster *r = call_roster(c);
+    const context_list *contexts = call_contexts(c);
     json_t *running = json_array();
     json_int_t connections = 0;
     json_int_t last_activity = 0;
-    for (const context *ctx = roster_next(r, NULL); ctx; ctx = roster_next(r, ctx)) {
+    for (const context *ctx = context_list_next(contexts, NULL); ctx;
+         ctx = context_list_next(contexts, ctx)) {
         AUTO_JSON json_t *description = context_describe(ctx);
         json_int_t active_at = json_get_integer(description, "last_activity", 0);
         last_activity = active_at > last_activity ? active_at : last_activity;
         connections += json_get_integer(description, "connections", 0);
         log_position begin = context_running_execution(ctx);
         if (begin)
-            json_array_append_new(running, history_describe(roster_history(r), begin, NULL));
+            json_array_append_new(running,
+                                  history_describe(context_list_history(contexts), begin, NULL));
     }
-    call_reply(c, json_pack("{sb sI sI so}", "busy", roster_has_open_cells(r), "connections",
-                            connections, "last_activity", last_activity, "running", running));
+    call_reply(c, json_pack("{sb sI sI so}", "busy", context_list_has_open_cells(contexts),
+                            "connections", connections, "last_activity", last_activity, "running",
+                            running));
 }
 SUPERVISOR_OP(OP_ACTIVITY, activity);
 
 static void reply_with_usage(void *data, uint64_t disk_bytes)
 {
     call *c = data;
-    size_t running_cells = resource_watch_running_cells(roster_resource_watch(call_roster(c)));
+    size_t running_cells =
+        resource_watch_running_cells(context_list_resource_watch(call_contexts(c)));
     call_reply(c, json_pack("{sI sI}", "disk_bytes", (json_int_t)disk_bytes, "running_cells",
                             (json_int_t)running_cells));
 }
 
 static void usage(call *c)
 {
-    resource_watch *w = roster_resource_watch(call_roster(c));
+    resource_watch *w = context_list_resource_watch(call_contexts(c));
     resource_watch_wake(w);
     resource_watch_disk_bytes(w, reply_with_usage, c);
 }
@@ -76,7 +80,7 @@ SUPERVISOR_OP(OP_USAGE, usage);
 
 static void check_limits(call *c)
 {
-    resource_watch_check(roster_resource_watch(call_roster(c)));
+    resource_watch_check(context_list_resource_watch(call_contexts(c)));
     call_reply(c, NULL);
 }
 SUPERVISOR_OP(OP_CHECK_LIMITS, check_limits);

@@ -1,4 +1,4 @@
-#include "supervisor/context/account.h"
+#include "supervisor/context/notice.h"
 
 #include "base/utf8.h"
 
@@ -7,17 +7,17 @@
 
 enum { MAX_NOT_KEPT = 1000, MAX_TEXT_BYTES = 400, NAMES_IN_WORDS = 50 };
 
-json_t *account_of_loss(const char *reason)
+json_t *notice_of_loss(const char *reason)
 {
     AUTO_BUFFER buffer text = {0};
     buffer_printf(&text, "The context's variables are lost: %s. Files were kept.", reason);
     return json_pack("{so}", "text", json_from_text(buffer_span(&text)));
 }
 
-json_t *account_of_rollback(span content)
+json_t *notice_of_rollback(span content)
 {
     int64_t total;
-    json_t *not_kept = account_read_not_kept(content, &total);
+    json_t *not_kept = notice_read_not_kept(content, &total);
     int64_t restored_to = json_slice_integer(json_scan_member(content, "execution_count"), 0);
     restored_to = MAX(restored_to, 0);
     AUTO_BUFFER buffer text = {0};
@@ -40,23 +40,23 @@ json_t *account_of_rollback(span content)
                      (json_int_t)total);
 }
 
-void account_add_cause(json_t *account, const char *cause)
+void notice_add_cause(json_t *notice, const char *cause)
 {
-    json_object_set_new(account, "text",
-                        json_sprintf("%s %s", cause, json_get_string(account, "text")));
+    json_object_set_new(notice, "text",
+                        json_sprintf("%s %s", cause, json_get_string(notice, "text")));
 }
 
-const char *account_tell(const json_t *account, ending *end)
+const char *notice_tell(const json_t *notice, ending *end)
 {
-    end->restored_to = json_get_integer(account, "restored_to", -1);
+    end->restored_to = json_get_integer(notice, "restored_to", -1);
     end->variables = end->restored_to >= 0 ? VARIABLES_RESTORED : VARIABLES_LOST;
-    end->not_kept = json_object_get(account, "not_kept");
+    end->not_kept = json_object_get(notice, "not_kept");
     end->not_kept_total =
-        json_get_integer(account, "not_kept_total", (int64_t)json_array_size(end->not_kept));
-    return json_get_string(account, "text") ?: "";
+        json_get_integer(notice, "not_kept_total", (int64_t)json_array_size(end->not_kept));
+    return json_get_string(notice, "text") ?: "";
 }
 
-json_t *account_read_text(span object, const char *name)
+json_t *notice_read_text(span object, const char *name)
 {
     AUTO_BUFFER buffer decoded = {0};
     json_slice_decode(json_scan_member(object, name), &decoded);
@@ -64,7 +64,7 @@ json_t *account_read_text(span object, const char *name)
     return json_from_text(span_head(text, utf8_whole_len(text)));
 }
 
-json_t *account_read_not_kept(span content, int64_t *total)
+json_t *notice_read_not_kept(span content, int64_t *total)
 {
     json_t *rows = json_array();
     json_scan scan = json_scan_begin(json_scan_member(content, "not_kept").text);
@@ -74,9 +74,8 @@ json_t *account_read_not_kept(span content, int64_t *total)
     json_slice row;
     while (json_array_size(rows) < MAX_NOT_KEPT && json_scan_next_item(&scan) &&
            json_scan_value(&scan, &row))
-        json_array_append_new(rows,
-                              json_pack("{so so}", "name", account_read_text(row.text, "name"),
-                                        "reason", account_read_text(row.text, "reason")));
+        json_array_append_new(rows, json_pack("{so so}", "name", notice_read_text(row.text, "name"),
+                                              "reason", notice_read_text(row.text, "reason")));
     int64_t claimed = json_slice_integer(json_scan_member(content, "not_kept_total"), 0);
     *total = MAX((int64_t)json_array_size(rows), MIN(claimed, INT32_MAX));
     return rows;
