@@ -61,9 +61,10 @@ typedef struct {
     int64_t generation;     /* names the checkpoint's folder; an older one is never loaded */
     int64_t saved_count;    /* the execution count in the last checkpoint */
     int64_t names_reported; /* how many of the names that it lacks a caller already knows of */
-    bool expects_rebuild;   /* a caller asked for the next one, and was told what it would lose */
-    json_t *cause;          /* else why the bridge ended the last kernel, if it did, as a string */
-    json_t *notice;         /* one that no caller has had yet */
+    bool fresh_seeds; /* the checkpoint came by a fork, and must not repeat its random numbers */
+    bool expects_rebuild; /* a caller asked for the next one, and was told what it would lose */
+    json_t *cause;        /* else why the bridge ended the last kernel, if it did, as a string */
+    json_t *notice;       /* one that no caller has had yet */
 } context_variables;
 
 typedef enum {

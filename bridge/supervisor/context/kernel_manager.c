@@ -203,7 +203,9 @@ static void on_kernel_ready(void *owner)
     countdown_start(&ctx->state_deadline, context_clock(ctx), RESTORE_DEADLINE_S * 1000,
                     on_start_overdue, ctx);
     AUTO_FREE char *path = variables_checkpoint_path(ctx);
-    AUTO_JSON json_t *content = json_pack("{sssb}", "path", path, "wary", ctx->failed_restores > 0);
+    AUTO_JSON json_t *content =
+        json_pack("{ss sb sb}", "path", path, "wary", ctx->failed_restores > 0, "fresh_seeds",
+                  ctx->variables.fresh_seeds);
     kernel_client_request(ctx->kernel, CHANNEL_SHELL, "restore_request", content, NULL);
 }
 

@@ -196,6 +196,7 @@ void saver_take_reply(context *ctx, const message *reply)
     context_variables *v = &ctx->variables;
     v->saved_count = json_slice_integer(json_scan_member(content, "execution_count"), 0);
     v->names_reported = 0;
+    v->fresh_seeds = false;
     v->coverage = s->cells_covered == s->cells_started ? COVERAGE_ALL : COVERAGE_BEHIND;
     variables_store(ctx, NULL);
     end_save(ctx, NULL);

@@ -15,6 +15,7 @@ context_variables variables_read(const json_t *stored)
     context_variables v = {.generation = json_get_integer(stored, "generation", 0),
                            .saved_count = json_get_integer(stored, "saved_count", 0),
                            .names_reported = json_get_integer(stored, "names_reported", 0),
+                           .fresh_seeds = json_is_true(json_object_get(stored, "fresh_seeds")),
                            .cause = json_incref(json_object_get(stored, "cause")),
                            .notice = json_incref(json_object_get(stored, "notice"))};
     const char *coverage = json_get_string(stored, "variables");
@@ -33,12 +34,12 @@ context_variables variables_read(const json_t *stored)
 void variables_store(const context *ctx, json_t *fields)
 {
     const context_variables *v = &ctx->variables;
-    json_t *entry = json_pack("{ss ss ss sb ss sI sI sI sb sO* sO*}", "id", ctx->id, "language",
-                              ctx->spec->language, "cwd", ctx->cwd, "default", ctx->is_default,
-                              "variables", coverage_names[v->coverage], "generation",
-                              (json_int_t)v->generation, "saved_count", (json_int_t)v->saved_count,
-                              "names_reported", (json_int_t)v->names_reported, "expects_rebuild",
-                              v->expects_rebuild, "cause", v->cause, "notice", v->notice);
+    json_t *entry = json_pack(
+        "{ss ss ss sb ss sI sI sI sb sO* sO* sO*}", "id", ctx->id, "language", ctx->spec->language,
+        "cwd", ctx->cwd, "default", ctx->is_default, "variables", coverage_names[v->coverage],
+        "generation", (json_int_t)v->generation, "saved_count", (json_int_t)v->saved_count,
+        "names_reported", (json_int_t)v->names_reported, "expects_rebuild", v->expects_rebuild,
+        "cause", v->cause, "notice", v->notice, "fresh_seeds", v->fresh_seeds ? json_true() : NULL);
     if (fields)
         json_object_update_new(entry, fields);
     context_file_put(ctx->shared->file, entry);
