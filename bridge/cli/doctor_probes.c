@@ -46,11 +46,18 @@ const doctor_probe doctor_probes[] = {
      "    _thread.start_new_thread(gate.acquire, ())",
      "RuntimeError", .remedy = "Start the bridge with --max-processes below 20000."},
     {"Disk use is bounded",
-     "import time\n"
-     "with open('filler', 'wb') as file:\n"
-     "    os.posix_fallocate(file.fileno(), 0, (int(os.environ['DISK_MB']) + 64) * 2**20)\n"
+     "import errno, time\n"
+     "class DiskFull(Exception): pass\n"
+     "try:\n"
+     "    open('filler', 'wb').write(bytes((int(os.environ['DISK_MB']) + 64) * 2**20))\n"
+     "except OSError as failure:\n"
+     "    raise DiskFull if failure.errno == errno.ENOSPC else failure\n"
      "time.sleep(30)",
      "DiskFull", .remedy = FAULT},
+    {"A file system, and not a periodic check, bounds disk use",
+     "disk = os.statvfs('/')\n"
+     "assert disk.f_blocks * disk.f_frsize < 2 * int(os.environ['DISK_MB']) * 2**20",
+     .remedy = HOST_HOW_TO_BOUND_DISK, .is_optional = true},
     {"A cgroup, and not a periodic check, bounds memory", "assert os.environ['HAS_CGROUP']",
      .remedy = HOST_HOW_TO_DELEGATE, .is_optional = true},
     {"Each sandbox has host uids of its own",

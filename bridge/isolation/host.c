@@ -2,6 +2,7 @@
 
 #include "isolation/identity.h"
 #include "isolation/linux/cgroup_layout.h"
+#include "isolation/linux/loop_device.h"
 #include "isolation/linux/netdev.h"
 
 #include <sched.h>
@@ -20,6 +21,7 @@ void host_prepare(host_abilities *host)
         .cpu_cgroup = *layout.parents[CGROUP_CPU].dir,
         .pids_cgroup = *layout.parents[CGROUP_PIDS].dir,
         .freezer = *layout.parents[CGROUP_FREEZER].dir,
+        .disk_images = loop_device_is_available(),
         .network = netdev_can_make_tap(),
         .cpu_count = (uint32_t)CPU_COUNT(&cpus),
         .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
@@ -40,6 +42,9 @@ void host_explain(const host_abilities *host, void (*tell)(const char *sentence)
         tell("No freezer cgroup: pausing uses signals instead.");
     if (!host->memory_cgroup || !host->cpu_cgroup || !host->pids_cgroup || !host->freezer)
         tell(HOST_HOW_TO_DELEGATE);
+    if (!host->disk_images)
+        tell("A sandbox's disk use is watched, and its processes are killed past the "
+             "limit. " HOST_HOW_TO_BOUND_DISK);
     if (!host->network)
         tell(
             "Sandboxes have no network: let this user open /dev/net/tun (its usual mode is 0666).");

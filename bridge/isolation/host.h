@@ -8,12 +8,16 @@
     "To get cgroups, use the systemd unit, or start it as: systemd-run --user --scope -p "         \
     "Delegate=yes cellbridge serve (as root, without --user)."
 
+#define HOST_HOW_TO_BOUND_DISK                                                                     \
+    "For a hard disk limit, run as root on a host with loop devices and mke2fs (e2fsprogs)."
+
 typedef struct {
     bool separate_uids;
     bool memory_cgroup; /* else memory is watched */
     bool cpu_cgroup;    /* else sandboxes are only pinned to their share of processors */
     bool pids_cgroup;   /* else an rlimit bounds processes */
     bool freezer;       /* else pausing uses signals */
+    bool disk_images;   /* else disk use is watched */
     bool network;       /* else sandboxes have only their loopback */
     uint32_t cpu_count;
     uint64_t memory_bytes;

@@ -18,6 +18,8 @@ enum {
     /* The last of a slot does not exist inside. Its supervisor and network program run as it. */
     IDENTITY_HELPER_ID = IDENTITY_SLOT_SIZE - 1,
     IDENTITY_SERVER_ID = IDENTITY_FIRST_ID - 1,
+    /* The owner of disk images. No process runs as it. */
+    IDENTITY_DISK_ID = IDENTITY_FIRST_ID - 2,
 };
 
 /* To be asked before giving up root, and before entering a user namespace. */

@@ -8,7 +8,9 @@
 #include "protocol/monitor.h"
 
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 
 enum { MAX_CALL_BYTES = 64 * 1024, CONNECTION_FD = 3 };
@@ -59,7 +61,8 @@ static json_t *sweep(const monitor_config *config, const json_t *request, error 
 typedef enum {
     RUN_AT_ONCE,
     RUN_IN_CHILD,
-    /* An ordinary user can read what modes forbid only as the root of a user namespace. */
+    /* An ordinary user can read what modes forbid only as the root of a user namespace. The
+     * child also gets a mount namespace of its own. */
     RUN_AS_OWNER,
 } run_mode;
 
@@ -101,7 +104,10 @@ static void carry_out(const call *c, const monitor_config *config, const json_t 
 static bool become_owner(const monitor_config *config, error *err)
 {
     AUTO_FD int userns = config->is_root ? -1 : userns_new_outer(err);
-    return config->is_root || (userns >= 0 && userns_enter(userns, err));
+    if (!config->is_root && (userns < 0 || !userns_enter(userns, err)))
+        return false;
+    return (unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0) ||
+           error_errno(err, errno, "make a mount namespace");
 }
 
 /* It dies with the monitor, and so with the server: a new server can start at once. */

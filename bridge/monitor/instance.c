@@ -84,10 +84,13 @@ static bool start_init(instance *e, const start_request *request, error *err)
         !open_of_init(j.child, "ns/pid", &e->pid_namespace, err))
         return false;
     e->early_fork = zygote_call_fork(p->kernel_zygote, e->pid_namespace, NULL);
-    if (!cgroup_create(e->cgroup, &request->limits, &e->target.cgroups, err))
+    if (!cgroup_create(e->cgroup, &request->limits, &e->target.cgroups, err) ||
+        !disk_mount(&e->disk, p->config, e->dir, &request->limits, err))
         return false;
-    AUTO_FD int root = mounts_open_overlay(template_root(p->template), e->dir,
-                                           keeper_setup_host_ids(p, request->folder.uid_slot), err);
+    id_range ids = keeper_setup_host_ids(p, request->folder.uid_slot);
+    int overlay =
+        mounts_open_overlay(template_root(p->template), e->disk.folders[DISK_FILES], ids, err);
+    AUTO_FD int root = disk_complete_root(&e->disk, overlay, ids, err);
     if (root < 0 || !mount_sources_make_points(&sources, root, err) ||
         !container_run(&j, root, &e->target.cgroups, err))
         return false;
@@ -146,6 +149,7 @@ void instance_end(instance *e)
     }
     zygote_target_release(&e->target);
     fd_close(&e->proc_dir);
+    host_reserve_release(&e->disk.reserve);
 }
 
 int instance_fork_kernel(instance *e)
@@ -176,6 +180,8 @@ uint64_t instance_cpu_ns(const instance *e)
 
 disk_measurement instance_measure_disk(const instance *e)
 {
+    if (e->disk.has_images)
+        return (disk_measurement){.total_bytes = disk_used_bytes(&e->disk)};
     /* In this order, a checkpoint that grows meanwhile is charged for at most that growth. */
     disk_measurement m = {.checkpoint_bytes = disk_usage_of(e->dir, "files" GUEST_CHECKPOINTS)};
     m.total_bytes = disk_usage_of(e->dir, "files");

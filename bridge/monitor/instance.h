@@ -3,6 +3,7 @@
 #pragma once
 
 #include "isolation/linux/cgroup.h"
+#include "monitor/disk.h"
 #include "monitor/keeper_setup.h"
 #include "protocol/shim.h"
 #include "zygote/call.h"
@@ -10,6 +11,7 @@
 typedef struct {
     const keeper_setup *setup;
     int dir;
+    disk disk;
     pid_t init_pid;
     int init_pidfd;
     int proc_dir; /* the sandbox's own */

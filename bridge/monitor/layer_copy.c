@@ -11,6 +11,7 @@
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
 #include <stdio.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
@@ -99,10 +100,10 @@ static bool copy_data(int from, int to, off_t size)
         if (at < 0 && errno == ENXIO)
             break;
         off_t end = at < 0 ? -1 : lseek(from, at, SEEK_HOLE);
-        if (end < 0)
+        if (end < 0 || lseek(to, at, SEEK_SET) < 0)
             return false;
         while (at < end) {
-            ssize_t copied = copy_file_range(from, &at, to, &(off_t){at}, (size_t)(end - at), 0);
+            ssize_t copied = sendfile(to, from, &at, (size_t)(end - at));
             if (copied < 0)
                 return false;
             if (copied == 0)

@@ -4,7 +4,9 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "ipc/unix_socket.h"
+#include "isolation/linux/loop_device.h"
 #include "monitor/calls.h"
+#include "monitor/disk_image.h"
 #include "protocol/monitor.h"
 
 #include <signal.h>
@@ -21,6 +23,8 @@ static int open_log(const char *state_dir, error *err)
     AUTO_FD int state = file_open_dir(AT_FDCWD, state_dir, err);
     if (state < 0 || !file_make_dirs(state, SHIMS_FOLDER, 0700, err))
         return -1;
+    /* They are made again as needed, so that sizes which nobody asks for any longer go. */
+    file_remove_tree(state, BLANK_IMAGES_FOLDER, NULL);
     AUTO_FD int log =
         openat(state, MONITOR_LOG, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (log >= 0 && flock(log, LOCK_SH) == 0 &&
@@ -65,8 +69,16 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_IGN);
     process_raise_file_limit();
-    serve(&(monitor_config){argv[1], argv[2], with_zygotes, .is_root = geteuid() == 0,
-                            .allowed_mounts = argv + (with_zygotes ? 3 : 4),
-                            .usual_state_dir = usual_state_dir});
+    monitor_config config = {argv[1],
+                             argv[2],
+                             with_zygotes,
+                             .is_root = geteuid() == 0,
+                             .allowed_mounts = argv + (with_zygotes ? 3 : 4),
+                             .usual_state_dir = usual_state_dir,
+                             .has_disk_images = loop_device_is_available(),
+                             .dirty_table = dirty_table_new()};
+    if (!config.dirty_table)
+        return 1;
+    serve(&config);
     return 0;
 }

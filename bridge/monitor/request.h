@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "monitor/host_reserve.h"
 #include "templates/template.h"
 
 /* What the operator chose, before the server read a byte. The paths are absolute, with no links. */
@@ -11,6 +12,8 @@ typedef struct {
     const char *template_store;
     bool with_zygotes;
     bool is_root;
+    bool has_disk_images;
+    dirty_table *dirty_table;
     char *const *allowed_mounts; /* ended by NULL */
     const char *usual_state_dir; /* of a bridge that is given none; NULL if it does not exist */
 } monitor_config;

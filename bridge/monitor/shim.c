@@ -6,7 +6,6 @@
 #include "ipc/unix_socket.h"
 #include "isolation/identity.h"
 #include "isolation/linux/mounts.h"
-#include "monitor/quota.h"
 #include "monitor/shim_calls.h"
 #include "monitor/storage.h"
 #include "protocol/init.h"
@@ -14,6 +13,7 @@
 
 #include <signal.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
@@ -48,13 +48,6 @@ static bool lock_folder(int dir, error *err)
     return true;
 }
 
-/* The supervisor watches the disk limit itself. The quota stops what is written between two looks,
- * and leaves room for the checkpoints and the log that share the folder. */
-static uint64_t quota_bytes(const sandbox_limits *limits)
-{
-    return ((uint64_t)limits->disk_mb + 2 * (uint64_t)limits->memory_mb) * MIB + 2 * GIB;
-}
-
 /* In a mount namespace of its own, in which alone these folders can then be mounted. */
 static bool take_folder(const monitor_config *config, const start_request *request, shim_fds *fds,
                         error *err)
@@ -69,8 +62,6 @@ static bool take_folder(const monitor_config *config, const start_request *reque
         (fds->shims_dir = request_open(config, SHIMS_FOLDER, err)) < 0 ||
         !lock_folder(fds->dir, err))
         return false;
-    quota_mark(fds->dir);
-    quota_limit(fds->dir, quota_bytes(&request->limits));
     fds->listener = unix_socket_listen(fds->shims_dir, request->folder.id, err);
     return fds->listener >= 0;
 }
@@ -100,7 +91,7 @@ static bool launch_supervisor(shim *s, uint32_t uid, int connection, int *channe
         return false;
     *channel = ends[0];
     AUTO_FD int theirs = ends[1];
-    supervisor_launch launch = {uid, !cgroup_does(e->cgroup, CGROUP_MEMORY)};
+    supervisor_launch launch = {uid, !cgroup_does(e->cgroup, CGROUP_MEMORY), !e->disk.has_images};
     fd_list fds = {{[LAUNCH_FD_SHIM] = theirs,
                     [LAUNCH_FD_CONNECTION] = connection,
                     [LAUNCH_FD_ROOT] = root,
@@ -144,7 +135,9 @@ static void serve(shim *s, const shim_fds *fds)
                                   {fds->supervisor, POLLIN, 0},
                                   {fds->listener, POLLIN, 0},
                                   uplink_awaited(&s->uplink, &timeout_ms)};
-        poll(events, ARRAY_LEN(events), timeout_ms);
+        /* As unsigned numbers, -1 is the longest. */
+        unsigned look_ms = (unsigned)host_reserve_keep(&s->instance.disk.reserve);
+        poll(events, ARRAY_LEN(events), (int)MIN((unsigned)timeout_ms, look_ms));
         if (events[0].revents || (events[1].revents && !shim_answer_supervisor(s, fds->supervisor)))
             return;
         if (events[3].revents)

@@ -5,8 +5,8 @@
 #include "base/disk_usage.h"
 #include "base/file.h"
 #include "isolation/identity.h"
+#include "monitor/disk.h"
 #include "monitor/layer_copy.h"
-#include "monitor/quota.h"
 #include "protocol/supervisor.h"
 
 #include <sys/stat.h>
@@ -49,9 +49,9 @@ static bool give(const monitor_config *config, int dir, uid_t owner, error *err)
 static bool copy_contents(const monitor_config *config, int from, int to, layer_copy_shift shift,
                           error *err)
 {
-    quota_mark(to);
-    return disk_check_room(to, 0, err) && give(config, to, shift.to, err) &&
-           layer_copy(from, to, "files", shift, err) &&
+    AUTO_FD int layer = disk_open(from, err);
+    return layer >= 0 && disk_check_room(to, 0, err) && give(config, to, shift.to, err) &&
+           layer_copy(layer, to, "files", shift, err) &&
            layer_copy(from, to, SUPERVISOR_CONTEXTS_FILE, shift, err) && give(config, to, 0, err);
 }
 
@@ -75,10 +75,11 @@ json_t *storage_forget_variables(const monitor_config *config, const json_t *req
 {
     folder_name name;
     AUTO_FD int dir = open_folder(config, request, &name, err);
-    if (dir < 0 || !file_remove_tree(dir, SUPERVISOR_CONTEXTS_FILE, err))
+    AUTO_FD int layer = dir < 0 ? -1 : disk_open(dir, err);
+    if (layer < 0 || !file_remove_tree(dir, SUPERVISOR_CONTEXTS_FILE, err))
         return NULL;
     AUTO_DIR DIR *checkpoints =
-        dir_adopt(file_open_dir_beneath(dir, "files" GUEST_CHECKPOINTS, NULL));
+        dir_adopt(file_open_dir_beneath(layer, "files" GUEST_CHECKPOINTS, NULL));
     /* The folder itself stays, for the sandbox's user may have no right to make it again. */
     for (const char *entry; checkpoints && (entry = dir_next(checkpoints));) {
         if (*entry != '.' && !file_remove_tree(dirfd(checkpoints), entry, err))

@@ -13,6 +13,7 @@ enum { SUPERVISOR_CONTROL_FD = 3 };
 typedef struct {
     uint32_t uid;        /* in the outer user namespace */
     bool polices_memory; /* no cgroup bounds it */
+    bool polices_disk;   /* no image bounds it */
 } supervisor_launch;
 
 enum {

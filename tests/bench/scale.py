@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 import harness
+import host
 import ours
 import peers
 from callers import HttpCaller
@@ -120,7 +121,7 @@ def crowd(bridge):
 
     available = psutil.virtual_memory().available
     sandboxes = in_parallel(make, range(SANDBOXES), 4)
-    folders = [bridge.state_dir / "sandboxes" / each.id / "files" for each in sandboxes]
+    folders = [host.files(each) for each in sandboxes]
     for folder in folders:
         saved = partial(folder.glob, "var/lib/cellbridge/checkpoints/*/*/variables")
         harness.wait_until(lambda: any(saved()), "a checkpoint", 600)  # noqa: B023

@@ -5,14 +5,50 @@ import re
 import signal
 import socket
 import struct
+import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness import Bridge, run, wait_until
 
+CHECKPOINTS = "/var/lib/cellbridge/checkpoints"
+
 
 def folder(sandbox):
     return sandbox.bridge.state_dir / "sandboxes" / sandbox.id
+
+
+def has_images(sandbox):
+    return (folder(sandbox) / "files.ext4").exists()
+
+
+def files(sandbox):
+    """Where the host sees what a running or frozen sandbox has written."""
+    if not has_images(sandbox):
+        return folder(sandbox) / "files"
+    return Path(f"/proc/{init_pid(sandbox)}/root")
+
+
+def is_attached(image):
+    """Whether a loop device holds that image."""
+    return bool(subprocess.check_output(["/sbin/losetup", "--associated", image]))
+
+
+@contextmanager
+def stored_files(sandbox, image="files"):
+    """The writable layer of a hibernated sandbox, or with "checkpoints" their folder."""
+    if not has_images(sandbox):
+        yield folder(sandbox) / "files" / ("" if image == "files" else CHECKPOINTS[1:])
+        return
+    path = folder(sandbox) / f"{image}.ext4"
+    wait_until(lambda: not is_attached(path), "the image to be let go")
+    # In a namespace of its own, which no sandbox that starts meanwhile gets a copy of.
+    script = 'mount -o loop "$0" /mnt && echo && cat'
+    command = ["unshare", "--mount", "sh", "-c", script, path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline()
+        yield Path(f"/proc/{holder.pid}/root/mnt/files")
+    wait_until(lambda: not is_attached(path), "the image to be let go")
 
 
 def listener_pid(path):
@@ -52,6 +88,12 @@ def descendants(pid):
     for ancestor in found:
         found += [child for child, status in parents.items() if status and status[1] == ancestor]
     return found[1:]
+
+
+def init_pid(sandbox):
+    shim = shim_pid(sandbox)
+    children = [pid for pid in descendants(shim) if (status_of(pid) or (0, 0))[1] == shim]
+    return next(pid for pid in children if Path(f"/proc/{pid}/comm").read_text() == "init\n")
 
 
 def cgroups_of(sandbox):

@@ -4,7 +4,7 @@ import os
 import signal
 
 import harness
-from host import folder
+from host import files
 from lifetime_helpers import LIGHT, connect, download, fork, info, new, post, state, upload
 
 AWKWARD_FILES = """
@@ -73,7 +73,7 @@ def test_a_fork_has_the_very_same_files(start_bridge, ordinary_user):
     assert state(parent) == "running"
     assert copy.value("survey()") == expected == parent.value("survey()")
     assert copy.shell("chmod -R u+rx shut && cat shut/in/secret") == (0, "hidden")
-    owners = [(folder(sandbox) / "files/home/user/one").stat().st_uid for sandbox in (parent, copy)]
+    owners = [(files(sandbox) / "home/user/one").stat().st_uid for sandbox in (parent, copy)]
     assert (owners[0] != owners[1]) == (harness.IS_ROOT and not ordinary_user)
     parent.kill()
     copy.kill()

@@ -11,7 +11,7 @@ import pytest
 
 import harness
 import lying_init
-from host import folder, supervisor_pid
+from host import files, folder, supervisor_pid
 from lifetime_helpers import LIGHT, new, post
 from lying_init import DATA, END, ERROR, JSON, frame
 
@@ -137,4 +137,4 @@ def test_a_silent_init_holds_up_neither_other_contexts_nor_a_kill(deceived_bridg
 def test_an_init_that_fills_the_disk_is_killed(deceived_bridge):
     with new(deceived_bridge, envVars={"LIE": "greed"}, diskSizeMB=16) as sandbox:
         sandbox.request("POST", "/process.Process/List", {}).expect(502)
-        assert (folder(sandbox) / "files/tmp/filler").stat().st_size < 900 << 20
+        assert (files(sandbox) / "tmp/filler").stat().st_size < 900 << 20

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import harness
-from host import folder
-from lifetime_helpers import post
+from host import files, stored_files
+from lifetime_helpers import connect, post
 
 SECRET = "canary-3f9a1c"
 STATUS = "dict(line.rstrip().partition(':\\t')[::2] for line in open('/proc/self/status'))"
@@ -59,9 +59,11 @@ def test_host_files_and_other_sandboxes_are_out_of_sight(bridge, sandbox):
 
 def test_the_root_is_writable_and_lies_on_disk(bridge, sandbox):
     sandbox.run("import os; os.mkdir('/data'); open('/tmp/kept', 'w').write('here')")
-    files = folder(sandbox) / "files"
-    assert (files / "tmp/kept").read_text() == "here"
-    assert (files / "data").is_dir()
+    post(sandbox, "hibernate").expect(200)
+    with stored_files(sandbox) as stored:
+        assert (stored / "tmp/kept").read_text() == "here"
+        assert (stored / "data").is_dir()
+    connect(sandbox)
 
 
 @pytest.mark.parametrize("folder", ["/usr", "/.cellbridge", "/sys", "/proc/sys"])
@@ -76,7 +78,7 @@ def test_the_zygotes_interpreter_cannot_be_changed(sandbox):
 def test_host_uids(bridge, sandbox):
     def owner_on_host(box):
         box.run("open('/tmp/mine', 'w').close()")
-        return (folder(box) / "files/tmp/mine").stat().st_uid
+        return (files(box) / "tmp/mine").stat().st_uid
 
     with bridge.create() as other:
         owners = {owner_on_host(sandbox), owner_on_host(other)}
@@ -158,8 +160,8 @@ socket.create_server(('0.0.0.0', 80)).close()
 def test_a_link_left_at_a_mount_point_is_not_followed(bridge, sandbox):
     sandbox.run("1")
     post(sandbox, "hibernate").expect(200)
-    planted = folder(sandbox) / "files/dev"
-    planted.symlink_to(bridge.home)
+    with stored_files(sandbox) as stored:
+        (stored / "dev").symlink_to(bridge.home)
     reply = post(sandbox, "connect")
     assert reply.status >= 400 and "mount /dev" in reply.json["message"]
     assert not Path(bridge.home / "shm").exists()

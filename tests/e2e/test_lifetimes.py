@@ -5,7 +5,7 @@ import http.client
 import pytest
 
 from harness import Execution, wait_until
-from host import folder, supervisor_pid
+from host import files, supervisor_pid
 from lifetime_helpers import await_state, connect, download, info, new, post, seconds_left, state
 
 SLEEPER = "import os; os.system('sleep 1000 >/dev/null 2>&1 &')"
@@ -34,7 +34,7 @@ def test_a_pause_freezes_a_running_cell_and_keeps_it(sandbox):
         "import os, time\nprint('began', flush=True)\n"
         "while not os.path.exists('go'): open('ticks', 'a').write('.'); time.sleep(0.001)\n'ended'"
     )
-    ticks = folder(sandbox) / "files/home/user/ticks"
+    ticks = files(sandbox) / "home/user/ticks"
     with sandbox.stream(code) as stream:
         stream.until("stdout")
         wait_until(ticks.exists)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from host import folder
+from host import files
 from lifetime_helpers import post
 
 MEMORY_MB = 256
@@ -68,7 +68,7 @@ except BlockingIOError:
 
 
 def test_pausing_stops_every_process(bridge, sandbox):
-    log = folder(sandbox) / "files/tmp/ticks"
+    log = files(sandbox) / "tmp/ticks"
     ticker = "while :; do echo >> /tmp/ticks; sleep 0.01; done"
     sandbox.run(f"import subprocess; subprocess.Popen({ticker!r}, shell=True);")
     harness.wait_until(log.exists, "the ticker")

@@ -111,6 +111,7 @@ def test_no_link_in_the_state_folder_is_followed(monitor):
         assert f"open folder {name}" in monitor.start()
         (folder / name).unlink()
         shutil.rmtree(folder / "work", ignore_errors=True)
+        (folder / "files").mkdir(exist_ok=True)
     shutil.rmtree(folder)
     folder.symlink_to(monitor.outside)
     assert "open folder" in monitor.start()

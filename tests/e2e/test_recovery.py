@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness import wait_until
-from host import folder, kill_supervisor, supervisor_pid
+from host import files, folder, kill_supervisor, stored_files, supervisor_pid
 from lifetime_helpers import connect, fork, hibernate, post
 from supervised import (
     CRASH,
@@ -149,8 +149,9 @@ def test_another_language_comes_back_empty_and_says_so(sandbox):
 def test_a_damaged_checkpoint_is_reported(sandbox):
     sandbox.run("x = 1")
     hibernate(sandbox)
-    (checkpoint,) = (folder(sandbox) / "files" / CHECKPOINTS[1:]).glob("*/*/variables")
-    checkpoint.write_bytes(checkpoint.read_bytes()[:-20])
+    with stored_files(sandbox, "checkpoints") as stored:
+        (checkpoint,) = stored.glob("*/*/variables")
+        checkpoint.write_bytes(checkpoint.read_bytes()[:-20])
     connect(sandbox)
     told = assert_told_once(sandbox)
     assert ("damaged" in told["value"], told["variables"]) == (True, "lost")
@@ -187,7 +188,7 @@ def test_a_checkpoint_that_kills_two_kernels_causes_no_loop(sandbox):
 def test_a_checkpoint_that_could_not_be_loaded_stays_and_is_tried_again(sandbox):
     is_fork = "grep -qx 1000 /proc/$PPID/oom_score_adj"
     save_a_bomb(sandbox, f"{is_fork} || test -e /tmp/defused || kill -9 $PPID")
-    (checkpoint,) = (folder(sandbox) / "files" / CHECKPOINTS[1:]).glob("*/*/variables")
+    (checkpoint,) = (files(sandbox) / CHECKPOINTS[1:]).glob("*/*/variables")
     saved = checkpoint.read_bytes()
     assert CHECKPOINTS in sandbox.execute(CRASH).error["value"]
     hibernate(sandbox)
@@ -203,6 +204,7 @@ def test_a_checkpoint_that_could_not_be_loaded_stays_and_is_tried_again(sandbox)
         assert copy.run("x").text == "1"
 
     save(sandbox, "assert 'x' not in globals()")
+    (checkpoint,) = (files(sandbox) / CHECKPOINTS[1:]).glob(f"*/{checkpoint.parent.name}/variables")
     assert checkpoint.read_bytes() == saved
 
 
@@ -211,7 +213,7 @@ def test_a_restart_clears_the_checkpoint_too(sandbox):
     restart(sandbox, default_context(sandbox))
     assert ending(sandbox.execute(CRASH))["variables"] == "lost"
     assert sandbox.run("'x' in dir()").text == "False"
-    stored = folder(sandbox) / "files" / CHECKPOINTS[1:]
+    stored = files(sandbox) / CHECKPOINTS[1:]
     wait_until(lambda: not list(stored.glob("*/0")), "the old checkpoint to go")
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import harness
 from harness import wait_until
-from host import bridge_on_small_disk, descendants, folder, shim_pid
+from host import bridge_on_small_disk, descendants, files, folder, shim_pid
 from lifetime_helpers import LIGHT, connect, download, new, post, upload
 from supervised import contexts, wait_for_checkpoint
 
@@ -17,9 +17,9 @@ FILL = "for _ in range(400): file.write(bytes(1 << 20)); time.sleep(0.002)\ntime
 
 
 @pytest.fixture(scope="module")
-def bridge(ordinary_user):
+def bridge():
     limits = ["--default-disk-mb", LIMIT_MB, "--default-memory-mb", 256]
-    with harness.Bridge(*LIGHT, *limits, ordinary_user=ordinary_user) as started:
+    with harness.Bridge(*LIGHT, *limits, ordinary_user=True) as started:
         yield started
 
 
@@ -141,7 +141,7 @@ def test_a_process_that_starts_late_is_held_to_the_memory_limit(sandbox):
     sandbox.run(
         f"import subprocess, threading; threading.Timer(0, exec, [{work!r}, globals()]).start()"
     )
-    wait_until((folder(sandbox) / "files/tmp/status").exists, "the kill")
+    wait_until((files(sandbox) / "tmp/status").exists, "the kill")
     assert sandbox.value("status") == -9
 
 
@@ -188,7 +188,7 @@ def test_background_saves_rest_ten_times_as_long_as_they_work(start_bridge, end)
         f"        {end}\n"
         "costly = Costly()"
     )
-    log = folder(sandbox) / "files/tmp/saves"
+    log = files(sandbox) / "tmp/saves"
 
     def two_saves():
         time.sleep(0.3)

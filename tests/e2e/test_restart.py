@@ -18,6 +18,7 @@ from host import (
     bridge_on_small_disk,
     cgroups_of,
     descendants,
+    files,
     folder,
     kill_and_wait,
     reboot,
@@ -55,7 +56,7 @@ def test_a_new_server_finds_everything_as_it_was(bridge, ending):
         "while not os.path.exists('go'):\n"
         "    print(n, flush=True); n += 1; open('ticks', 'a').write('.'); time.sleep(0.002)\nn"
     )
-    ticks = folder(running) / "files/home/user/ticks"
+    ticks = files(running) / "home/user/ticks"
     with running.stream(code) as stream:
         execution_id = stream.until("execution")["id"]
         wait_until(ticks.exists)

@@ -184,7 +184,7 @@ static void on_measured(uv_work_t *work, int status)
     w->peak_checkpoint_bytes = MAX(w->peak_checkpoint_bytes, m->found.checkpoint_bytes);
     w->next_measure_ms = now_ms(w) + MIN_MEASURE_INTERVAL_MS + m->took_ms * MEASURE_REST_FACTOR;
     w->disk_may_have_changed = w->disk_may_have_changed || !m->is_whole;
-    if (m->is_whole)
+    if (m->is_whole && guest_shim(w->guest)->polices_disk)
         enforce_disk_limit(w, less(m->found.total_bytes, uncharged_bytes(w)));
     w->has_measured = true;
     const disk_asker *askers = (const disk_asker *)w->askers.data;
