@@ -64,10 +64,9 @@ static bool is_trusted(const monitor_config *config, const char *dir)
 {
     AUTO_FREE char *root = xasprintf("%s/root", dir);
     struct stat version, tree;
-    if (lstat(dir, &version) < 0 || lstat(root, &tree) < 0 || !S_ISDIR(tree.st_mode))
-        return false;
     return path_is_within(dir, config->template_store) ||
-           (!path_is_within(dir, config->state_dir) && version.st_uid == 0);
+           (!path_is_within(dir, config->state_dir) && lstat(dir, &version) == 0 &&
+            version.st_uid == 0 && lstat(root, &tree) == 0 && S_ISDIR(tree.st_mode));
 }
 
 template *request_template(const monitor_config *config, const json_t *request, error *err)

@@ -162,7 +162,8 @@ def test_callers_that_show_only_text_do_not_have_a_tables_rows_encoded(bridge, t
 def test_an_existing_sandbox_is_used_by_its_id_and_woken(bridge, talk, sandbox):
     sandbox.run("x = 5")
     post(sandbox, "hibernate").expect(200)
-    assert talk.text("exec_cell", code="x", sandbox=sandbox.id) == "5\n"
+    value, notice = talk.text("exec_cell", code="x", sandbox=sandbox.id).splitlines()
+    assert value == "5" and "variables were restored" in notice
     assert not bridge.request("GET", sandbox.path).json["hasDeadline"]
     sandbox.kill()
     assert "not found" in talk.text("exec_cell", fails=True, code="x", sandbox=sandbox.id)

@@ -3,9 +3,13 @@
 #include "ipc/unix_socket.h"
 #include "isolation/linux/counters.h"
 
+#include <poll.h>
+
+/* The loop watches this socket for its end, and so has made it non-blocking. */
 static bool ask(const shim_link *shim, shim_request request, uint64_t *value, fd_list *fds)
 {
     return unix_socket_send(shim->socket, (span){&(char){(char)request}, 1}, SPAN(""), NULL) == 1 &&
+           TEMP_FAILURE_RETRY(poll(&(struct pollfd){shim->socket, POLLIN, 0}, 1, -1)) == 1 &&
            unix_socket_receive(shim->socket, (char *)value, sizeof *value, fds) == sizeof *value;
 }
 
