@@ -28,6 +28,7 @@ struct isolation {
     int state;
     int monitor;
     json_t *keepers; /* the socket to each, by template folder; only the loop's thread uses it */
+    json_t *volumes; /* likewise, the channel of each volume whose files are being served */
 };
 
 /* The monitor has no use for the server's keys. It binds its symbols once, for all its forks. */
@@ -108,7 +109,8 @@ isolation *isolation_open(const char *state_dir, bool with_zygotes,
     if (state < 0)
         return NULL;
     isolation *iso = xalloc(sizeof *iso);
-    *iso = (isolation){xstrdup(state_dir), TAKE_FD(state), TAKE_FD(monitor), json_object()};
+    *iso = (isolation){xstrdup(state_dir), TAKE_FD(state), TAKE_FD(monitor), json_object(),
+                       json_object()};
     return iso;
 }
 
@@ -280,6 +282,43 @@ int isolation_connect(const isolation *iso, const char *dir, sandbox_service ser
         xasprintf("%s/%s", folder_of(iso, dir),
                   service == SANDBOX_INIT ? INIT_SOCKET_NAME : SUPERVISOR_SOCKET);
     return connect_beneath(iso, path, err);
+}
+
+void isolation_release_volume(isolation *iso, const char *dir)
+{
+    fd_close(&(int){(int)json_get_integer(iso->volumes, dir, -1)});
+    json_object_del(iso->volumes, dir);
+}
+
+static bool pass_to_volume(isolation *iso, const char *dir, uint32_t size_mb, int call, error *err)
+{
+    if (!json_object_get(iso->volumes, dir)) {
+        AUTO_JSON json_t *request = json_pack("{ss ss si}", "op", MONITOR_VOLUME, "folder",
+                                              folder_of(iso, dir), "size_mb", size_mb);
+        AUTO_FD int channel = to_monitor(iso, err);
+        if (channel < 0 || !frame_send_json(channel, FRAME_JSON, request, NULL, err))
+            return false;
+        fcntl(channel, F_SETFL, O_NONBLOCK);
+        json_object_set_new(iso->volumes, dir, json_integer(TAKE_FD(channel)));
+    }
+    return unix_socket_send((int)json_get_integer(iso->volumes, dir, -1), SPAN("+"), SPAN(""),
+                            &(fd_list){{call}, 1}) > 0 ||
+           error_errno(err, errno, "reach the volume");
+}
+
+int isolation_connect_volume(isolation *iso, const char *dir, uint32_t size_mb, error *err)
+{
+    AUTO_FD int ours = -1;
+    AUTO_FD int theirs = -1;
+    if (!unix_socket_pair(&ours, &theirs, err))
+        return -1;
+    fcntl(ours, F_SETFL, O_NONBLOCK);
+    if (pass_to_volume(iso, dir, size_mb, theirs, err))
+        return TAKE_FD(ours);
+    if (err->code != ERR_UNAVAILABLE)
+        return -1;
+    isolation_release_volume(iso, dir);
+    return pass_to_volume(iso, dir, size_mb, theirs, err) ? TAKE_FD(ours) : -1;
 }
 
 bool isolation_holds(const isolation *iso, const char *dir)

@@ -86,11 +86,17 @@ int64_t isolation_measure_disk(const isolation *iso, const char *dir);
 MUST_CHECK bool isolation_copy(const isolation *iso, isolation_place from, isolation_place to,
                                const template *t, error *err);
 
+/* A stream, which does not block, for one call to a volume (protocol/volume.h). The first mounts
+ * the volume, until it is released and its calls have ended. Neither of these waits, and only the
+ * loop's thread may call them. */
+int isolation_connect_volume(isolation *iso, const char *dir, uint32_t size_mb, error *err);
+void isolation_release_volume(isolation *iso, const char *dir);
+
 /* Leaves the files alone. It must have no processes. */
 MUST_CHECK bool isolation_forget_variables(const isolation *iso, const char *dir, error *err);
 
 /* Returns once no process is left, in whatever condition it was. The files stay. */
 void isolation_stop(const isolation *iso, const char *dir);
 
-/* Removes all that is stored of a stopped sandbox, or of a snapshot. */
+/* Removes all that is stored of a stopped sandbox, a snapshot or a volume. */
 MUST_CHECK bool isolation_destroy(const isolation *iso, const char *dir, error *err);

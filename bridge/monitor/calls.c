@@ -5,6 +5,7 @@
 #include "isolation/linux/userns.h"
 #include "monitor/keeper.h"
 #include "monitor/storage.h"
+#include "monitor/volume_service.h"
 #include "protocol/monitor.h"
 
 #include <limits.h>
@@ -84,6 +85,7 @@ static const call calls[] = {
     {MONITOR_DISK_USAGE, RUN_IN_CHILD, .answer = storage_disk_usage},
     {MONITOR_REMOVE, RUN_IN_CHILD, .answer = storage_remove},
     {MONITOR_SWEEP, RUN_IN_CHILD, .answer = sweep},
+    {MONITOR_VOLUME, RUN_AS_OWNER, .take = volume_service_start},
 };
 
 static void carry_out(const call *c, const monitor_config *config, const json_t *request,

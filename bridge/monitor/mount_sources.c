@@ -6,7 +6,9 @@
 #include "ipc/spawn.h"
 #include "isolation/identity.h"
 #include "isolation/linux/shared_folder.h"
+#include "monitor/volume.h"
 
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 static bool is_allowed(const monitor_config *config, const char *folder)
@@ -53,12 +55,26 @@ static bool open_host_folder(const monitor_config *config, const json_t *mount, 
     return extra->tree >= 0;
 }
 
+static bool open_volume(const monitor_config *config, const json_t *mount, uint32_t user,
+                        extra_mount *extra, error *err)
+{
+    volume_name name;
+    uint32_t slot = config->is_root ? (user - IDENTITY_FIRST_ID) / IDENTITY_SLOT_SIZE : 0;
+    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
+    return volume_read_name(mount, &name, err) &&
+           (extra->tree = volume_open(config, &name, slot, err)) >= 0 &&
+           (!mount_is_read_only(mount) ||
+            mount_setattr(extra->tree, "", AT_EMPTY_PATH, &read_only, sizeof read_only) == 0 ||
+            error_errno(err, errno, "make it read-only"));
+}
+
 static bool open_source(const keeper_setup *p, const json_t *mount, uint32_t user,
                         extra_mount *extra, error *err)
 {
     const char *folder = json_get_string(mount, "hostPath");
     if (!folder)
-        return error_set(err, ERR_INVALID, "the mount at %s has no source", extra->path);
+        return open_volume(p->config, mount, user, extra, err) ||
+               error_wrap(err, "mount the volume at %s", extra->path);
     return open_host_folder(p->config, mount, user, extra, err) ||
            error_wrap(err, "mount %s", folder);
 }

@@ -23,8 +23,10 @@ bool request_folder(const json_t *request, folder_name *out, error *err)
     if (!json_field_string(request, "folder", &path, err) ||
         !json_field_integer(request, "uid_slot", 0, IDENTITY_SLOT_COUNT - 1, &slot, err))
         return false;
-    if (!is_folder_in(path, SANDBOXES_FOLDER "/") && !is_folder_in(path, SNAPSHOTS_FOLDER "/"))
-        return error_set(err, ERR_INVALID, "the folder is neither a sandbox's nor a snapshot's");
+    if (!is_folder_in(path, SANDBOXES_FOLDER "/") && !is_folder_in(path, SNAPSHOTS_FOLDER "/") &&
+        !is_folder_in(path, VOLUMES_FOLDER "/"))
+        return error_set(err, ERR_INVALID,
+                         "the folder is neither a sandbox's nor a snapshot's, nor a volume's");
     *out = (folder_name){path, strchr(path, '/') + 1, (uint32_t)slot};
     return true;
 }

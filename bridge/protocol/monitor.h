@@ -1,7 +1,7 @@
 /* All that the server can ask of cellbridge-monitor, the one program that keeps the bridge's
  * privilege. Calls are those of ipc/frame.h; "->" is the result. Every field is checked afresh.
  *
- * A FOLDER is "sandboxes/ID" or "snapshots/ID", beneath the state folder. */
+ * A FOLDER is "sandboxes/ID", "snapshots/ID" or "volumes/ID", beneath the state folder. */
 #pragma once
 
 /* cellbridge-monitor STATE_DIR TEMPLATE_STORE [--no-zygote] [ALLOWED_MOUNT...]. Each message on its
@@ -13,6 +13,7 @@
 #define MONITOR_LOG "keepers.log"
 #define SANDBOXES_FOLDER "sandboxes"
 #define SNAPSHOTS_FOLDER "snapshots"
+#define VOLUMES_FOLDER "volumes"
 #define SHIMS_FOLDER "shims"
 
 enum { SANDBOX_ID_LEN = 40, MONITOR_MAX_REQUEST_BYTES = 16 * 1024 * 1024 };
@@ -37,6 +38,8 @@ enum { SANDBOX_ID_LEN = 40, MONITOR_MAX_REQUEST_BYTES = 16 * 1024 * 1024 };
 #define MONITOR_REMOVE "remove"
 /* {folder} -> {}: removes the cgroups that a killed shim left. */
 #define MONITOR_SWEEP "sweep"
+/* {folder, size_mb} -> no answer; the connection becomes the channel of protocol/volume.h. */
+#define MONITOR_VOLUME "volume"
 
 /* A keeper has one request, which starts a sandbox: one byte, with these descriptors.
  * The file holds {folder, uid_slot, limits, env, network, mounts}. The connection goes to the

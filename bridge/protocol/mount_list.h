@@ -1,5 +1,6 @@
 /* What a sandbox shows beside its own files: an array of {path, readOnly, and a source}, or NULL.
- * The source is `hostPath`, a folder of the host. */
+ * The source is `hostPath`, a folder of the host, or `volume`, a volume's name. To that the server
+ * adds the volume's `folder` and `size_mb` at each start. */
 #pragma once
 
 #include "base/json.h"

@@ -170,9 +170,10 @@ static void print_banner(const server *s)
     printf("cellbridge is listening on %s; its console is at %s/console\n\n"
            "Clients on this machine find it by themselves. For E2B's SDKs:\n\n"
            "  export E2B_API_URL=%s E2B_SANDBOX_URL=%s\n"
+           "  export E2B_VOLUME_API_URL=%s\n"
            "  export E2B_API_KEY=$(cat '%s/api-key')\n\n"
            "Sandboxes go on when this process ends; `cellbridge stop` ends everything.\n",
-           url, url, url, url, s->state.path);
+           url, url, url, url, url, s->state.path);
     fflush(stdout);
 }
 

@@ -11,7 +11,8 @@ import pytest
 import harness
 
 # E2B's SDKs fall back to the public service. A test that forgets to name a bridge fails here.
-os.environ["E2B_API_URL"] = os.environ["E2B_SANDBOX_URL"] = "http://127.0.0.1:1"
+for name in ("E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"):
+    os.environ[name] = "http://127.0.0.1:1"
 # Nor may it find a bridge that the developer uses, or reach its own through a proxy.
 os.environ["CELLBRIDGE_STATE_DIR"] = str(harness.BUILD / "no-bridge")
 for name in ("CELLBRIDGE_URL", "CELLBRIDGE_API_KEY"):

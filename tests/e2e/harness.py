@@ -233,6 +233,7 @@ class Bridge:
             "CELLBRIDGE_STATE_DIR": str(self.state_dir),
             "E2B_API_URL": self.url,
             "E2B_SANDBOX_URL": self.url,
+            "E2B_VOLUME_API_URL": self.url,
             "E2B_API_KEY": self.api_key,
             **self.own_env,
         }

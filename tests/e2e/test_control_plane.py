@@ -62,7 +62,9 @@ def test_a_sandbox_is_described_and_then_killed_without_a_trace(bridge):
         ({"network": {"denyOut": ["300.1.1.1"]}}, 400, "300.1.1.1"),
         ({"network": []}, 400, "network"),
         ({"network": {"maskRequestHost": "x"}}, 501, "maskRequestHost"),
-        ({"volumeMounts": [{"name": "v", "path": "/v"}]}, 501, "volumeMounts"),
+        ({"volumeMounts": [{"name": "v", "path": "/v"}]}, 400, "volume 'v' was not found"),
+        ({"volumeMounts": [{"name": "v", "path": "/proc"}]}, 400, "/proc"),
+        ({"volumeMounts": [{"path": "/v"}]}, 400, "name"),
         ({"autoPauseMemory": False, "autoResume": {"enabled": True}}, 400, "autoResume"),
         ({"metadata": {"a": "x" * 600_000}}, 413, "limit"),
     ],
@@ -75,7 +77,7 @@ def test_a_bad_order_is_refused_with_its_cause(bridge, body, status, cause):
 
 
 def test_routes_that_we_lack_are_named(bridge):
-    assert "POST /volumes" in refusal(bridge.request("POST", "/volumes", {}), 501)
+    assert "POST /secrets" in refusal(bridge.request("POST", "/secrets", {}), 501)
     assert "cellbridge template" in refusal(bridge.request("POST", "/v3/templates", {}), 501)
     assert "GET /nothing" in refusal(bridge.request("GET", "/nothing"), 404)
     assert "PATCH" in refusal(bridge.request("PATCH", "/sandboxes"), 405)

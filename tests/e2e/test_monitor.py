@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from lying_init import END, ERROR, JSON, frame
+from lying_init import DATA, END, ERROR, JSON, frame
 
 PROGRAM = harness.BUILD / "lib/cellbridge/cellbridge-monitor"
 ID = "a" * 40
@@ -40,6 +40,17 @@ class Monitor:
         with ours, theirs:
             socket.send_fds(self.calls, [b"+"], [theirs.fileno()])
             ours.sendall(frame(JSON, json.dumps({"op": op, **fields}).encode()))
+            return answer(ours)
+
+    def ask_volume(self, **fields):
+        """What a volume's service, or the monitor instead, says to a call."""
+        channel, far_channel = socket.socketpair()
+        ours, theirs = socket.socketpair()
+        with channel, far_channel, ours, theirs:
+            socket.send_fds(self.calls, [b"+"], [far_channel.fileno()])
+            channel.sendall(frame(JSON, json.dumps({"op": "volume", **fields}).encode()))
+            ours.sendall(frame(JSON, b'{"op": "stat"}') + frame(DATA, b"/"))
+            socket.send_fds(channel, [b"+"], [theirs.fileno()])
             return answer(ours)
 
     def start(self, **fields):
@@ -98,6 +109,22 @@ def test_only_a_sandbox_or_a_snapshot_can_be_named(monitor, op):
     names = ["../outside", str(monitor.outside), f"{FOLDER}/../../../outside", "sandboxes/", ""]
     for name in names:
         assert "neither a sandbox's nor a snapshot's" in monitor.ask(op, folder=name)
+
+
+def test_a_volume_is_one_real_folder_of_the_state_folder(monitor):
+    name = f"volumes/{ID}"
+    folder = monitor.state / name
+    folder.mkdir(parents=True)
+    assert "needs a volume's folder" in monitor.ask_volume(folder=FOLDER, size_mb=8)
+    assert "nor a volume's" in monitor.ask_volume(folder="volumes/../../outside", size_mb=8)
+    assert "a size" in monitor.ask_volume(folder=name)
+    (folder / "content").symlink_to(monitor.outside)
+    assert "symbolic links" in monitor.ask_volume(folder=name, size_mb=8)
+    (folder / "content").unlink()
+    assert monitor.ask_volume(folder=name, size_mb=8)[0]["type"] == "directory"
+    assert monitor.ask("remove", folder=name)[0] == {}
+    folder.symlink_to(monitor.outside)
+    assert "symbolic links" in monitor.ask_volume(folder=name, size_mb=8)
 
 
 def test_no_link_in_the_state_folder_is_followed(monitor):

@@ -66,6 +66,13 @@ def test_real_requests_and_replies_fit_their_schemas(bridge, sandbox):
     call("POST /filesystem.Filesystem/ListDir", {"path": "/"})
     call("POST /process.Process/List", {})
 
+    volume = call("POST /volumes", {"name": "documented", "sizeMB": 8})["volumeID"]
+    call("PUT /volumecontent/{volume}/file", b"content", "?path=f", volume=volume)
+    call("PATCH /volumecontent/{volume}/path", {"mode": 0o600}, "?path=f", volume=volume)
+    call("GET /volumecontent/{volume}/dir", None, "?path=/", volume=volume)
+    call("GET /volumes")
+    call("DELETE /volumes/{volume}", volume=volume)
+
     snapshot = call("POST /sandboxes/{sandbox}/snapshots", {})["snapshotID"]
     for path in ("", "/metrics", "/processes"):
         call("GET /sandboxes/{sandbox}" + path)

@@ -2,6 +2,7 @@
  * a sandbox, and with a template that the server could not have made. */
 #include "isolation/identity.h"
 #include "monitor/request.h"
+#include "monitor/volume.h"
 #include "protocol/monitor.h"
 
 #include <assert.h>
@@ -9,13 +10,15 @@
 static const char *const folders[] = {
     "sandboxes/0123456789abcdef0123456789abcdef01234567",
     "snapshots/0123456789abcdef0123456789abcdef01234567",
+    "volumes/0123456789abcdef0123456789abcdef01234567",
 };
 
 static void check_folder(const folder_name *folder)
 {
     assert(strlen(folder->id) == SANDBOX_ID_LEN && !strpbrk(folder->id, "./"));
     assert(strncmp(folder->path, folders[0], (size_t)(folder->id - folder->path)) == 0 ||
-           strncmp(folder->path, folders[1], (size_t)(folder->id - folder->path)) == 0);
+           strncmp(folder->path, folders[1], (size_t)(folder->id - folder->path)) == 0 ||
+           strncmp(folder->path, folders[2], (size_t)(folder->id - folder->path)) == 0);
     assert(folder->uid_slot < IDENTITY_SLOT_COUNT);
 }
 
@@ -27,6 +30,11 @@ static void check(const json_t *request)
         check_folder(&folder);
     if (request_folder(json_object_get(request, "to"), &folder, NULL))
         check_folder(&folder);
+    volume_name volume;
+    if (volume_read_name(request, &volume, NULL)) {
+        check_folder(&volume.folder);
+        assert(volume.folder.path[0] == 'v' && volume.size_mb > 0);
+    }
     start_request start;
     if (request_start(&config, request, &start, NULL)) {
         check_folder(&start.folder);
@@ -40,11 +48,11 @@ static void check(const json_t *request)
 /* A good request with one member replaced, since random text would seldom get past the first. */
 static json_t *vary(uint8_t choice, span text)
 {
-    static const char *const keys[] = {"folder",  "uid_slot", "limits",      "env",
-                                       "network", "to",       "template_dir"};
-    json_t *request = json_pack("{ss si s{si si si si} s{} s{}}", "folder", folders[choice / 128],
-                                "uid_slot", 1, "limits", "cpu_count", 1, "memory_mb", 64,
-                                "max_processes", 16, "disk_mb", 1, "env", "network");
+    static const char *const keys[] = {"folder",  "uid_slot", "limits",       "env",
+                                       "network", "to",       "template_dir", "size_mb"};
+    json_t *request = json_pack("{ss si si s{si si si si} s{} s{}}", "folder", folders[choice / 86],
+                                "uid_slot", 1, "size_mb", 1, "limits", "cpu_count", 1, "memory_mb",
+                                64, "max_processes", 16, "disk_mb", 1, "env", "network");
     json_t *value = json_parse(text, NULL);
     if (!value) {
         AUTO_BUFFER buffer path = {0};

@@ -75,7 +75,7 @@ static int make_user_dir(int dir, const char *path, mode_t mode, uint32_t owner,
 static bool make_own_folders(int upper, id_range ids, error *err)
 {
     static const char *const folders[] = {
-        "home", "home/user", "root", "run", "tmp", "var", "var/lib", "var/lib/cellbridge",
+        "home", "home/user", "mnt", "root", "run", "tmp", "var", "var/lib", "var/lib/cellbridge",
     };
     for (size_t i = 0; i < ARRAY_LEN(folders); i++) {
         AUTO_FD int made = make_user_dir(upper, folders[i], 0755, SPAWN_USER_ID, ids, err);

@@ -32,6 +32,7 @@ typedef enum {
     ACCESS_SANDBOX,         /* E2b-Sandbox-Id, and that sandbox's X-Access-Token */
     ACCESS_SANDBOX_TRAFFIC, /* the same, or its E2B-Traffic-Access-Token */
     ACCESS_SANDBOX_SIGNED,  /* as ACCESS_SANDBOX, or a URL signed to read (GET) or write ?path= */
+    ACCESS_VOLUME,          /* the token of "{volume}", as a Bearer Authorization */
     ACCESS_PUBLIC,
 } api_access;
 

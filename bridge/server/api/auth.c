@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "server/api/signed_url.h"
+#include "server/sandboxes/volume.h"
 
 #include <sodium.h>
 #include <strings.h>
@@ -100,6 +101,16 @@ static sandbox *open_by_signature(const api_request *request, error *err)
     return NULL;
 }
 
+static bool check_volume_token(const api_request *request, error *err)
+{
+    const http_request *http = request->http;
+    const volume *v = volume_find(request->api->sandboxes, http_param(http, "volume"), NULL);
+    return (v && auth_secret_matches(authorization(http), volume_token(v))) ||
+           auth_has_api_key(request->api, http) ||
+           error_set(err, ERR_UNAUTHENTICATED,
+                     "the token is missing or wrong for this volume, or the volume is gone");
+}
+
 bool auth_opens_sandbox(api_access access)
 {
     return access == ACCESS_SANDBOX || access == ACCESS_SANDBOX_TRAFFIC ||
@@ -115,6 +126,8 @@ bool auth_check(const api_request *request, sandbox **opened, error *err)
         return check_api_key(request, NULL, err);
     case ACCESS_GATEWAY:
         return check_api_key(request, http_query(request->http, "token"), err);
+    case ACCESS_VOLUME:
+        return check_volume_token(request, err);
     case ACCESS_SANDBOX_SIGNED:
         *opened = http_query(request->http, "signature") ? open_by_signature(request, err)
                                                          : open_by_token(request, err);

@@ -44,8 +44,12 @@ static void fail_request(relay *r, const error *err)
 static void lose_sandbox(relay *r)
 {
     error err;
-    error_format(&err, ERR_UNAVAILABLE, "sandbox %s was not found running: it ended in mid-call",
-                 sandbox_id(r->request->sandbox));
+    if (r->request->sandbox)
+        error_format(&err, ERR_UNAVAILABLE,
+                     "sandbox %s was not found running: it ended in mid-call",
+                     sandbox_id(r->request->sandbox));
+    else
+        error_format(&err, ERR_UNAVAILABLE, "the process that served the call has ended");
     fail_request(r, &err);
     close_relay(r);
 }
@@ -125,7 +129,7 @@ static void end_by_default(relay *r, frame *result)
 static void on_frame(void *owner, frame *f)
 {
     relay *r = owner;
-    if (sandbox_get_state(r->request->sandbox) == SANDBOX_KILLED) {
+    if (r->request->sandbox && sandbox_get_state(r->request->sandbox) == SANDBOX_KILLED) {
         lose_sandbox(r);
         return;
     }
@@ -222,7 +226,6 @@ static peer *open_connection(const api_request *request, const relay_style *styl
 
 relay *relay_start(api_request *request, const relay_style *style, json_t *call)
 {
-    static const http_events events = {on_body, on_body_end, on_caller_drain, on_caller_gone};
     AUTO_JSON json_t *opening = call;
     error err;
     peer *connection = disk_watch_admit(request->sandbox, opening, &err)
@@ -232,6 +235,14 @@ relay *relay_start(api_request *request, const relay_style *style, json_t *call)
         api_fail(request, &err);
         return NULL;
     }
+    return relay_start_on(request, style, TAKE(opening), connection);
+}
+
+relay *relay_start_on(api_request *request, const relay_style *style, json_t *call,
+                      peer *connection)
+{
+    static const http_events events = {on_body, on_body_end, on_caller_drain, on_caller_gone};
+    AUTO_JSON json_t *opening = call;
     relay *r = xalloc(sizeof *r);
     r->request = request;
     r->style = style;

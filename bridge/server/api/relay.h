@@ -47,6 +47,10 @@ typedef struct {
  * made, and then the request has been finished. No hook fires before this returns. */
 relay *relay_start(api_request *request, const relay_style *style, json_t *call);
 
+/* The same for a request that has no sandbox, on a connection that it takes. */
+relay *relay_start_on(api_request *request, const relay_style *style, json_t *call,
+                      peer *connection);
+
 api_request *relay_request(const relay *r);
 peer *relay_peer(const relay *r);
 

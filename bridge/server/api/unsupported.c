@@ -1,6 +1,5 @@
 #include "server/api/unsupported.h"
 
-#define VOLUMES "there are no volumes; a sandbox's own files last until it is killed"
 #define SECRETS "there is no secret store; pass envVars"
 #define BUILDS "templates are built and managed on the host, with `cellbridge template`"
 #define LOGS "read a sandbox's history with GET /executions"
@@ -9,9 +8,6 @@ static const struct {
     const char *pattern;
     const char *advice;
 } parts[] = {
-    {"/volumes", VOLUMES},
-    {"/volumes/{rest...}", VOLUMES},
-    {"/volumecontent/{rest...}", VOLUMES},
     {"/secrets", SECRETS},
     {"/secrets/{rest...}", SECRETS},
     {"/default-templates", BUILDS},

@@ -60,6 +60,7 @@ struct registry {
     void *sandboxes_by_id;                       /* a tsearch tree */
     uint64_t removal_count;
     TAILQ_HEAD(, snapshot) snapshots; /* newest first */
+    TAILQ_HEAD(, volume) volumes;     /* by name */
     int64_t last_created_us;
     bool slot_taken[IDENTITY_SLOT_COUNT];
     registry_counts counts;

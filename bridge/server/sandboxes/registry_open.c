@@ -12,6 +12,7 @@
 #include "server/sandboxes/record.h"
 #include "server/sandboxes/snapshot_private.h"
 #include "server/sandboxes/supervision.h"
+#include "server/sandboxes/volume.h"
 
 #define STORE_FILE "state.db"
 #define NODE_RECORD_KIND "node"
@@ -39,7 +40,8 @@ static bool load_node(registry *r, bool folders_exist, error *err)
     }
     if (folders_exist)
         return error_set(err, ERR_CONFLICT,
-                         "%s holds sandboxes or snapshots, but " STORE_FILE " is missing or empty: "
+                         "%s holds sandboxes, snapshots or volumes, but " STORE_FILE
+                         " is missing or empty: "
                          "restore it, or move those folders away",
                          r->config->state_dir);
     id_random_hex(r->node_id, sizeof r->node_id);
@@ -119,8 +121,11 @@ static bool load(registry *r, error *err)
     AUTO_FREE char *store_path = xasprintf("%s/" STORE_FILE, state_dir);
     AUTO_JSON json_t *sandboxes = folder_list(state_dir, SANDBOXES_FOLDER, err);
     AUTO_JSON json_t *snapshots = sandboxes ? folder_list(state_dir, SNAPSHOTS_FOLDER, err) : NULL;
-    if (!snapshots || !(r->store = store_open(r->loop, store_path, err)) ||
-        !load_node(r, json_array_size(sandboxes) + json_array_size(snapshots) > 0, err) ||
+    AUTO_JSON json_t *volumes = snapshots ? folder_list(state_dir, VOLUMES_FOLDER, err) : NULL;
+    size_t count =
+        json_array_size(sandboxes) + json_array_size(snapshots) + json_array_size(volumes);
+    if (!volumes || !(r->store = store_open(r->loop, store_path, err)) ||
+        !load_node(r, count > 0, err) || !volume_load_all(r, volumes, err) ||
         !load_sandboxes(r, err) || !snapshot_load_all(r, snapshots, err))
         return false;
     remove_strays(r, sandboxes);
@@ -136,6 +141,7 @@ registry *registry_open(uv_loop_t *loop, const registry_config *config, error *e
     r->counts.places = capacity_places(config);
     TAILQ_INIT(&r->sandboxes);
     TAILQ_INIT(&r->snapshots);
+    TAILQ_INIT(&r->volumes);
     STAILQ_INIT(&r->waiting);
     if (load(r, err))
         return r;

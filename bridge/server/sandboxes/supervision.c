@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/capacity.h"
+#include "server/sandboxes/volume.h"
 #include "server/sandboxes/worker.h"
 
 enum { STOP_TIMEOUT_MS = 20 * 1000 };
@@ -109,9 +110,10 @@ void supervision_launch(operation *op)
     }
     const sandbox_settings *settings = &s->settings;
     AUTO_JSON json_t *policy = supervision_network_policy(s->registry->config, settings->network);
-    isolation_spec spec = {sandbox_place(s), sandbox_template(s), settings->limits, settings->env,
-                           policy,           settings->mounts};
-    int socket = isolation_start(sandbox_isolation(s), &spec, &op->failure);
+    AUTO_JSON json_t *mounts = volume_resolve_mounts(s->registry, settings->mounts, &op->failure);
+    isolation_spec spec = {
+        sandbox_place(s), sandbox_template(s), settings->limits, settings->env, policy, mounts};
+    int socket = mounts ? isolation_start(sandbox_isolation(s), &spec, &op->failure) : -1;
     if (socket < 0) {
         capacity_leave(s);
         return;

@@ -8,7 +8,7 @@ import { Sandbox } from '@e2b/code-interpreter'
 import * as e2b from 'e2b'
 
 // Without these the SDK would call the public service.
-for (const name of ['E2B_API_URL', 'E2B_SANDBOX_URL']) {
+for (const name of ['E2B_API_URL', 'E2B_SANDBOX_URL', 'E2B_VOLUME_API_URL']) {
   assert.match(process.env[name] ?? '', /^http:\/\/127\.0\.0\.1:/, name)
 }
 
@@ -40,6 +40,30 @@ inSandbox('lifecycle & listing', async (box) => {
   await assert.rejects(Sandbox.connect(box.sandboxId), e2b.SandboxNotFoundError)
   await assert.rejects(box.commands.run('true'), e2b.SandboxNotRunningError)
   await assert.rejects(box.files.read('x'), e2b.SandboxNotRunningError)
+})
+
+inSandbox('volumes', async () => {
+  const volume = await e2b.Volume.create('from-js')
+  await volume.makeDir('/a/b', { force: true })
+  const bytes = new Uint8Array(randomBytes(1_000_000))
+  const written = await volume.writeFile('/a/b/c', new Blob([bytes]).stream(), { mode: 0o600 })
+  assert.deepEqual([written.size, written.mode], [bytes.length, 0o600])
+  assert.deepEqual(await volume.readFile('/a/b/c', { format: 'bytes' }), bytes)
+  await assert.rejects(volume.writeFile('/a/b/c', ''), /force/)
+  assert.equal((await volume.updateMetadata('/a/b/c', { mode: 0o644 })).mode, 0o644)
+
+  const box = await Sandbox.create({ volumeMounts: { '/mnt/v': volume } })
+  await box.commands.run('wc -c < /mnt/v/a/b/c > /mnt/v/count')
+  assert.equal((await box.getInfo()).volumeMounts[0].name, 'from-js')
+  await box.kill()
+
+  const again = await e2b.Volume.connect(volume.volumeId)
+  assert.equal(await again.readFile('/count'), '1000000\n')
+  await again.remove('/a')
+  assert.equal(await again.exists('/a'), false)
+  assert.deepEqual((await again.list('/')).map((entry) => entry.name), ['count'])
+  assert.equal(await e2b.Volume.destroy(volume.volumeId), true)
+  assert.deepEqual(await e2b.Volume.list(), [])
 })
 
 inSandbox('runCode', async (box) => {

@@ -139,7 +139,5 @@ def test_what_cannot_be_done_is_refused_by_name(create):
         create(api_key="e2b_" + "0" * 40)
     with pytest.raises(SandboxException, match="no-such-template"):
         create(template="no-such-template")
-    with pytest.raises(SandboxException, match="volumeMounts"):
-        create(volume_mounts={"/mnt": "volume"})
-    with pytest.raises(Exception, match="/volumes"):
-        e2b.Volume.create("volume")
+    with pytest.raises(SandboxException, match="iam"):
+        create(iam={"tokens": {"a": {"audience": "b", "token_type": "JWT-SVID"}}})

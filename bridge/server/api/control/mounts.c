@@ -36,3 +36,39 @@ json_t *mounts_view(const json_t *mounts)
     }
     return view;
 }
+
+bool mounts_read_volumes(const json_t *given, json_t **mounts, error *err)
+{
+    static const char *const known[] = {"name", "path", "readOnly", NULL};
+    if (!given || json_is_null(given))
+        return true;
+    if (!mount_list_check(given, err))
+        return error_wrap(err, "volumeMounts");
+    *mounts = *mounts ?: json_array();
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        const json_t *mount = json_array_get(given, i);
+        const char *name = NULL;
+        if (!api_check_fields(mount, known, err) || !json_field_string(mount, "name", &name, err))
+            return error_wrap(err, "volumeMounts");
+        if (!name)
+            return error_set(err, ERR_INVALID, "each of volumeMounts needs a volume's name");
+        json_array_append_new(*mounts, json_pack("{ss sO sb}", "volume", name, "path",
+                                                 json_object_get(mount, "path"), "readOnly",
+                                                 mount_is_read_only(mount)));
+    }
+    return mount_list_check(*mounts, err);
+}
+
+json_t *mounts_view_volumes(const json_t *mounts)
+{
+    json_t *view = json_array();
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const json_t *mount = json_array_get(mounts, i);
+        const char *name = json_get_string(mount, "volume");
+        if (name)
+            json_array_append_new(view, json_pack("{ss sO sb}", "name", name, "path",
+                                                  json_object_get(mount, "path"), "readOnly",
+                                                  mount_is_read_only(mount)));
+    }
+    return view;
+}

@@ -1,4 +1,4 @@
-/* A sandbox's host folders, as callers give and see them. */
+/* A sandbox's host folders and volumes, as callers give and see them. */
 #pragma once
 
 #include "base/json.h"
@@ -8,3 +8,8 @@
 MUST_CHECK bool mounts_read(const json_t *given, json_t **mounts, error *err);
 
 json_t *mounts_view(const json_t *mounts);
+
+/* The same for `volumeMounts`, which are added to any list that *mounts has. */
+MUST_CHECK bool mounts_read_volumes(const json_t *given, json_t **mounts, error *err);
+
+json_t *mounts_view_volumes(const json_t *mounts);

@@ -130,10 +130,24 @@ bool options_order(const json_t *body, sandbox_order *order, error *err)
 {
     /* "secure" is met either way, since every sandbox needs its tokens. */
     static const char *const known[] = {
-        "templateID", "timeout",  "metadata",        "envVars",    "allow_internet_access",
-        "network",    "secure",   "autoPause",       "autoResume", "pausedRetentionSeconds",
-        "cpuCount",   "memoryMB", "autoPauseMemory", "diskSizeMB", "autoCheckpoint",
-        "mounts",     NULL,
+        "templateID",
+        "timeout",
+        "metadata",
+        "envVars",
+        "allow_internet_access",
+        "network",
+        "secure",
+        "autoPause",
+        "autoResume",
+        "pausedRetentionSeconds",
+        "cpuCount",
+        "memoryMB",
+        "autoPauseMemory",
+        "diskSizeMB",
+        "autoCheckpoint",
+        "mounts",
+        "volumeMounts",
+        NULL,
     };
     sandbox_settings *settings = &order->settings;
     bool checkpoints = true;
@@ -147,6 +161,7 @@ bool options_order(const json_t *body, sandbox_order *order, error *err)
               read_limit(body, "memoryMB", MIN_MEMORY_MB, &settings->limits.memory_mb, err) &&
               read_limit(body, "diskSizeMB", 1, &settings->limits.disk_mb, err) &&
               mounts_read(json_object_get(body, "mounts"), &settings->mounts, err) &&
+              mounts_read_volumes(json_object_get(body, "volumeMounts"), &settings->mounts, err) &&
               read_network(body, settings, err);
     settings->no_checkpoints = !checkpoints;
     return ok;

@@ -58,6 +58,7 @@ json_t *view_summary(const sandbox *s)
                   "metadata", settings->metadata, "pausedRetentionSeconds",
                   retained ? json_integer(settings->retention_s) : NULL, "expiresAt",
                   retained && !running ? view_time(sandbox_expires_ms(s) * 1000) : NULL));
+    json_object_set_new(view, "volumeMounts", mounts_view_volumes(settings->mounts));
     return view;
 }
 
