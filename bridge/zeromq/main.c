@@ -2,19 +2,18 @@
  *
  * It reads the bytes of a sandbox and of strangers on a TCP port. So it is given no credential but
  * the connection file's key, and it gives up all privilege before it reads any of them. */
+#include "base/privilege.h"
 #include "base/process.h"
 #include "ipc/frame.h"
+#include "isolation/linux/service_filter.h"
 #include "protocol/zeromq.h"
 #include "zeromq/iopub.h"
 #include "zeromq/memory_limit.h"
 #include "zeromq/proxy.h"
 
 #include <grp.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <sodium.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 enum { NOBODY = 65534, MEMORY_CHECK_MS = 250, MAX_FAILED_CHECKS = 4 };
 
@@ -28,11 +27,10 @@ static bool leave_root(void)
 
 static bool drop_privilege(error *err)
 {
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct none[2] = {0};
-    return ((geteuid() != 0 || leave_root()) && syscall(SYS_capset, &header, none) == 0 &&
-            prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0) ||
-           error_errno(err, errno, "drop privileges");
+    AUTO_BUFFER buffer filter = {0};
+    return (geteuid() != 0 || leave_root() || error_errno(err, errno, "give up root")) &&
+           privilege_drop_own(err) && service_filter_compile(SERVICE_ZEROMQ, &filter, err) &&
+           syscall_filter_install(buffer_span(&filter), err);
 }
 
 /* libzmq takes a moment to free what a broken connection held. */
@@ -50,12 +48,11 @@ static bool serve(error *err)
     connection_info info;
     iopub_endpoint endpoint;
     if (!frame_receive(ZEROMQ_OWNER_FD, ZEROMQ_MAX_JSON_BYTES, &file, err) ||
-        !connection_parse(file.payload, &info, err) || !iopub_endpoint_open(&endpoint, err) ||
-        !drop_privilege(err))
+        !connection_parse(file.payload, &info, err) || !iopub_endpoint_open(&endpoint, err))
         return false;
     if (chdir("/") < 0)
         return error_errno(err, errno, "leave the working folder");
-    proxy *p = proxy_new(uv_default_loop(), &info, endpoint, err);
+    proxy *p = drop_privilege(err) ? proxy_new(uv_default_loop(), &info, endpoint, err) : NULL;
     if (!p || !frame_send_json(ZEROMQ_OWNER_FD, FRAME_JSON, NULL, NULL, err))
         return false;
     int failed_checks = 0;

@@ -127,6 +127,7 @@ def test_the_proxy_has_no_privilege_and_goes_with_its_sandbox(bridge, connection
         path = connection_file(sandbox)
         pid = proxy_pid(path)
         assert process_status(pid, "Uid") != 0 and process_status(pid, "NoNewPrivs") == 1
+        assert process_status(pid, "Seccomp") == 2
         assert f"CapPrm:\t{0:016}" in Path(f"/proc/{pid}/status").read_text()
         assert bridge.api_key.encode() not in Path(f"/proc/{pid}/environ").read_bytes()
     wait_until(lambda: not status_of(pid) and not os.listdir(Path(path).parent))

@@ -73,10 +73,11 @@ static void check(service_kind kind, deed allowed_too)
     rmdir(folder);
 }
 
-static void the_server_is_left_with_unix_sockets(void **state)
+static void those_on_the_host_are_left_with_unix_sockets(void **state)
 {
     (void)state;
     check(SERVICE_SERVER, UNIX);
+    check(SERVICE_ZEROMQ, UNIX);
 }
 
 static void a_supervisor_also_has_its_sandboxs_tcp(void **state)
@@ -88,7 +89,7 @@ static void a_supervisor_also_has_its_sandboxs_tcp(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(the_server_is_left_with_unix_sockets),
+        TEST(those_on_the_host_are_left_with_unix_sockets),
         TEST(a_supervisor_also_has_its_sandboxs_tcp),
     };
     return RUN_TESTS(tests);

@@ -2,8 +2,7 @@
  * also the answer for clone3 and io_uring, whose arguments a filter cannot see. */
 #include "isolation/linux/syscall_filter.h"
 
-#include "base/alloc.h"
-#include "base/file.h"
+#include "isolation/linux/seccomp_rules.h"
 
 #include <linux/falloc.h>
 #include <linux/filter.h>
@@ -11,8 +10,6 @@
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
-#include <seccomp.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -70,19 +67,6 @@ static const char refused[] =
 
 /* The call is not made, and returns 0. */
 #define PRETEND SCMP_ACT_ERRNO(0)
-
-static bool add_names(scmp_filter_ctx filter, uint32_t action, const char *names)
-{
-    AUTO_FREE char *copy = xstrdup(names);
-    char *rest = copy;
-    for (const char *name; (name = strsep(&rest, " "));) {
-        /* Negative for a call that this architecture or this libseccomp does not have. */
-        int number = seccomp_syscall_resolve_name(name);
-        if (number >= 0 && seccomp_rule_add(filter, action, number, 0) < 0)
-            return false;
-    }
-    return true;
-}
 
 static bool forbid_namespaces(scmp_filter_ctx filter, int call)
 {
@@ -177,29 +161,20 @@ static bool forbid_preallocation(scmp_filter_ctx filter)
 
 static bool add_rules(scmp_filter_ctx filter)
 {
-    return add_names(filter, SCMP_ACT_ERRNO(EPERM), refused) &&
+    return seccomp_add_names(filter, SCMP_ACT_ERRNO(EPERM), refused) &&
            forbid_namespaces(filter, SCMP_SYS(clone)) &&
            forbid_namespaces(filter, SCMP_SYS(unshare)) &&
            allow_sockets(filter, SCMP_SYS(socket)) && allow_sockets(filter, SCMP_SYS(socketpair)) &&
            forbid_preallocation(filter) && pin_core_limit(filter) && keep_personality(filter) &&
-           add_names(filter, SCMP_ACT_ALLOW, allowed);
+           seccomp_add_names(filter, SCMP_ACT_ALLOW, allowed);
 }
 
 static bool compile(uint32_t on_change_of_owner, buffer *program, error *err)
 {
-    enum { BINARY_TREE = 2 };
-    AUTO_FD int output = memfd_create("filter", MFD_CLOEXEC);
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    bool compiled = filter &&
-                    seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE) == 0 &&
-                    seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0 &&
-                    add_rules(filter) &&
-                    add_names(filter, on_change_of_owner, "chown fchown fchownat lchown") &&
-                    seccomp_export_bpf(filter, output) == 0 && lseek(output, 0, SEEK_SET) == 0;
-    seccomp_release(filter);
-    if (!compiled)
-        return error_set(err, ERR_INTERNAL, "the system-call filter does not compile");
-    return file_read_all(output, MIB, program, err);
+    scmp_filter_ctx filter = seccomp_begin();
+    bool is_whole = filter && add_rules(filter) &&
+                    seccomp_add_names(filter, on_change_of_owner, "chown fchown fchownat lchown");
+    return seccomp_finish(filter, is_whole, program, err);
 }
 
 bool syscall_filter_compile(buffer *program, error *err)
