@@ -6,8 +6,6 @@
 
 typedef struct notebook notebook;
 
-#define AUTO_NOTEBOOK AUTO(notebook_release)
-
 /* Takes nbformat 4. */
 notebook *notebook_parse(span text, error *err);
 void notebook_release(notebook **book);

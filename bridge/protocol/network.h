@@ -10,9 +10,8 @@
 
 #define NETWORK_OWN_ADDRESS "10.0.2.100"
 #define NETWORK_HOST_ADDRESS "10.0.2.2"
-#define NETWORK_DNS_ADDRESS "10.0.2.3"
 
-/* The same in host byte order, and their subnet. */
+/* The same in host byte order, with their subnet and the resolver's address. */
 enum {
     NETWORK_SUBNET = 0x0A000200,
     NETWORK_SUBNET_SIZE = 256,

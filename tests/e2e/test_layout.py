@@ -1,10 +1,11 @@
 """The source's dependencies point one way, as docs/architecture.md says."""
 
+import graphlib
 import re
 
 import pytest
 
-from harness import ROOT
+from harness import BUILD, ROOT, run
 
 pytestmark = pytest.mark.unsanitized
 
@@ -30,3 +31,16 @@ def test_no_include_points_upward():
         allowed = LAYERS[: LAYERS.index(own)] if own in LAYERS else LAYERS
         included = set(re.findall(r'#include "(\w+)/', path.read_text()))
         assert included <= {own, *allowed}, path
+
+
+def test_the_files_of_a_context_call_one_way():
+    def symbols(source, *options):
+        built = BUILD / "host" / source.relative_to(ROOT).with_suffix(".o")
+        return set(run("nm", "--format=just-symbols", *options, built).stdout.split())
+
+    sources = sorted((ROOT / "bridge/supervisor/context").glob("*.c"))
+    defined = {path.stem: symbols(path, "--extern-only", "--defined-only") for path in sources}
+    used = {path.stem: symbols(path, "--undefined-only") for path in sources}
+    calls = {name: {other for other in defined if defined[other] & used[name]} for name in used}
+    assert "state" in calls["queue"]
+    graphlib.TopologicalSorter(calls).prepare()  # CycleError names the files in a circle.

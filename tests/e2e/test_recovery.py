@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness import wait_until
-from host import files, folder, kill_supervisor, stored_files, supervisor_pid
+from host import files, folder, kill_supervisor, shim_pid, stored_files, supervisor_pid, suspended
 from lifetime_helpers import connect, fork, hibernate, post
 from supervised import (
     CRASH,
@@ -215,6 +215,15 @@ def test_a_restart_clears_the_checkpoint_too(sandbox):
     assert sandbox.run("'x' in dir()").text == "False"
     stored = files(sandbox) / CHECKPOINTS[1:]
     wait_until(lambda: not list(stored.glob("*/0")), "the old checkpoint to go")
+
+
+def test_a_shim_that_is_slow_to_answer_does_not_put_the_checkpoint_off(sandbox):
+    with sandbox.stream("import time; print('begun'); time.sleep(1)") as cell:
+        cell.until("stdout")
+        with suspended(shim_pid(sandbox)):
+            time.sleep(0.6)
+        finish(cell)
+    wait_for_checkpoint(sandbox)
 
 
 def test_a_long_cell_is_saved_even_if_the_next_follows_at_once(sandbox):

@@ -10,12 +10,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     buffer_add_text(&text, "{\"nbformat\":4,\"cells\":[");
     buffer_append(&text, data, size);
     buffer_add_text(&text, "]}");
-    AUTO_NOTEBOOK notebook *book = notebook_parse(buffer_span(&text), NULL);
+    AUTO(notebook_release) notebook *book = notebook_parse(buffer_span(&text), NULL);
     if (!book)
         return 0;
     buffer_clear(&text);
     notebook_write(book, &text);
-    AUTO_NOTEBOOK notebook *again = notebook_parse(buffer_span(&text), NULL);
+    AUTO(notebook_release) notebook *again = notebook_parse(buffer_span(&text), NULL);
     assert(again);
     return 0;
 }

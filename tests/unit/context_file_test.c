@@ -1,3 +1,4 @@
+#include "abandon.h"
 #include "base/alloc.h"
 #include "base/file.h"
 #include "protocol/supervisor.h"
@@ -15,8 +16,7 @@ typedef struct {
 
 static void close_file(fixture *f)
 {
-    context_file_free(TAKE(f->file));
-    uv_run(&f->loop, UV_RUN_DEFAULT);
+    abandon(&f->loop, TAKE(f->file));
 }
 
 static void reopen(fixture *f)

@@ -23,7 +23,7 @@ static bool is_closed(const char *policy_text, const char *address)
 
 static bool resolves(const char *policy_text)
 {
-    return judge(policy_text, NETWORK_DNS_ADDRESS, 53) == NETWORK_OPEN;
+    return judge(policy_text, "10.0.2.3", 53) == NETWORK_OPEN;
 }
 
 static void a_caller_cannot_open_what_is_not_public(void **state)

@@ -1,4 +1,5 @@
 /* The log, and the history, recorder and follower that stand on it. */
+#include "abandon.h"
 #include "base/alloc.h"
 #include "base/disk_usage.h"
 #include "base/file.h"
@@ -24,9 +25,9 @@ typedef struct {
 
 static void close_log(fixture *f)
 {
-    history_free(TAKE(f->history));
-    output_log_free(TAKE(f->log));
-    uv_run(&f->loop, UV_RUN_DEFAULT);
+    if (f->log)
+        output_log_publish(TAKE(f->log));
+    abandon(&f->loop, TAKE(f->history));
 }
 
 static void open_log(fixture *f, log_limits limits)

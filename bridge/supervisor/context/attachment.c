@@ -31,7 +31,7 @@ attachment *attachment_new(context *ctx, const attachment_handlers *handlers, vo
     *a = (attachment){.context = ctx, .handlers = handlers, .owner = owner, .uses = 1};
     TAILQ_INIT(&a->pending);
     LIST_INSERT_HEAD(&ctx->attachments, a, link);
-    if (state_has_ready_kernel(ctx))
+    if (context_is_ready(ctx))
         kernel_client_open_stdin(ctx->kernel);
     return a;
 }
@@ -294,7 +294,7 @@ bool attachment_forward(attachment *a, channel_kind kind, message **msg, error *
     TAILQ_INSERT_TAIL(&a->pending, p, link);
     a->pending_count++;
     a->pending_bytes += bytes;
-    if (state_has_ready_kernel(a->context))
+    if (context_is_ready(a->context))
         send_pending(a, p);
     return true;
 }

@@ -76,14 +76,9 @@ const char *context_id(const context *ctx)
     return ctx->id;
 }
 
-const char *context_language(const context *ctx)
+const template_kernel *context_kernelspec(const context *ctx)
 {
-    return ctx->spec->language;
-}
-
-const char *context_display_name(const context *ctx)
-{
-    return ctx->spec->display_name;
+    return ctx->spec;
 }
 
 bool context_is_starting(const context *ctx)

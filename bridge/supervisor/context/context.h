@@ -1,15 +1,20 @@
 /* A context: one kernel at a time, the queue of cells that wait for it, and its checkpoint.
- *
- * The kernel starts on first use and is replaced when it dies. No cell runs on rebuilt
- * variables before a caller has asked for that, or has been told of it. */
+ * The kernel starts on first use and is replaced when it dies. */
 #pragma once
 
 #include "base/json.h"
 #include "jupyter/connection.h"
 #include "jupyter/message.h"
 #include "supervisor/log/output_log.h"
+#include "templates/template.h"
 
 typedef struct context context;
+
+/* A Jupyter client's place on a context. Any number share it with each other and with /execute.
+ *
+ * execute_request waits its turn in the context's queue and is logged. Replies and input prompts go
+ * to the attachment that asked, and iopub goes to all. An attachment outlives kernels: a request
+ * starts one if there is none, and waits until it is ready. */
 typedef struct attachment attachment;
 
 typedef struct {
@@ -21,8 +26,7 @@ typedef struct {
 } cell;
 
 const char *context_id(const context *ctx);
-const char *context_language(const context *ctx);
-const char *context_display_name(const context *ctx);
+const template_kernel *context_kernelspec(const context *ctx);
 bool context_is_starting(const context *ctx);
 
 /* A new CONTEXT object, as in protocol.h. */
@@ -32,15 +36,6 @@ json_t *context_describe(const context *ctx);
  * and context_start_failure says why. */
 void kernel_manager_start(context *ctx);
 const error *context_start_failure(const context *ctx);
-
-/* Frees an attachment, or NULL. Its cells go on, except one that waits for input, which is
- * interrupted. */
-void context_detach(context *ctx, attachment *a);
-
-/* Consumes a message for shell, control or stdin. interrupt_request interrupts the running cell.
- * shutdown_request clears the context as a restart does, and never deletes it.
- * A request that is malformed, or finds too much waiting, gets a reply that says so. */
-void submission_from_client(context *ctx, attachment *a, channel_kind kind, message **msg);
 
 /* Queues a cell, and gives the place in the log where its execution begins. */
 MUST_CHECK bool submission_from_caller(context *ctx, const cell *c, log_position *begin,
@@ -57,3 +52,26 @@ void queue_interrupt(context *ctx);
 
 /* Ends every execution, forgets the variables and their checkpoint, and starts a new kernel. */
 void context_restart(context *ctx);
+
+/* Both may fire from inside submission_from_client, and may call only context_detach. */
+typedef struct {
+    /* `request` is what this answers or prompts for, with the routes that it was sent with; it is
+     * NULL for iopub. Both are borrowed. The metadata and content of `msg` are unchecked. */
+    void (*on_message)(void *owner, channel_kind kind, const message *msg, const message *request);
+    /* The context is being deleted. The owner must call context_detach now. */
+    void (*on_closed)(void *owner);
+} attachment_handlers;
+
+attachment *attachment_new(context *ctx, const attachment_handlers *handlers, void *owner);
+
+/* Answers a shutdown_request in the kernel's place, and returns the reply's content. */
+json_t *attachment_confirm_shutdown(attachment *a, channel_kind kind, const message *request);
+
+/* Frees an attachment, or NULL. Its cells go on, except one that waits for input, which is
+ * interrupted. */
+void context_detach(context *ctx, attachment *a);
+
+/* Consumes a message for shell, control or stdin. interrupt_request interrupts the running cell.
+ * shutdown_request clears the context as a restart does, and never deletes it.
+ * A request that is malformed, or finds too much waiting, gets a reply that says so. */
+void submission_from_client(context *ctx, attachment *a, channel_kind kind, message **msg);

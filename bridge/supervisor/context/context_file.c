@@ -56,20 +56,6 @@ context_file *context_file_open(uv_loop_t *loop, int dir_fd, error *err)
     return f;
 }
 
-static void on_timer_closed(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
-void context_file_free(context_file *f)
-{
-    if (!f)
-        return;
-    fd_close(&f->fd);
-    json_decref(f->entries);
-    uv_close((uv_handle_t *)&f->sync_timer, on_timer_closed);
-}
-
 const json_t *context_file_entries(const context_file *f)
 {
     return f->entries;
@@ -135,8 +121,7 @@ static bool append(context_file *f, const json_t *change, error *err)
     return file_write_all(f->fd, buffer_span(&text), err);
 }
 
-/* Taking the last newline away needs no space, and tells the next reader that something is missing.
- */
+/* Taking the last newline away needs no space, and tells the next reader of the gap. */
 static void mark_as_torn(const context_file *f)
 {
     AUTO_FD int fd = openat(f->dir_fd, SUPERVISOR_CONTEXTS_FILE, O_RDWR | O_CLOEXEC);

@@ -1,6 +1,7 @@
 /* Writes the file that protocol/stored_contexts.h reads.
  *
- * A change is one small append, so it costs a cell microseconds. It is synced soon after. */
+ * A change is one small append, so it costs a cell microseconds. It is synced soon after.
+ * It lasts as long as the process. */
 #pragma once
 
 #include "base/json.h"
@@ -10,8 +11,6 @@
 typedef struct context_file context_file;
 
 context_file *context_file_open(uv_loop_t *loop, int dir_fd, error *err);
-/* The memory goes on the loop's next turn. */
-void context_file_free(context_file *f);
 
 /* The entries by id, in order of creation. */
 const json_t *context_file_entries(const context_file *f);

@@ -81,8 +81,8 @@ static context *add_entry(context_list *list, const json_t *stored, error *err)
     return ctx;
 }
 
-static context *create(context_list *list, const char *language, const char *cwd, bool is_default,
-                       error *err)
+context *context_list_add(context_list *list, const char *language, const char *cwd,
+                          bool is_default, error *err)
 {
     AUTO_JSON json_t *stored =
         json_pack("{ss* ss* sb}", "language", language, "cwd", cwd, "default", is_default);
@@ -208,12 +208,7 @@ context *context_list_default(context_list *list, const char *language, error *e
         if (ctx->is_default && ctx->spec == spec)
             return ctx;
     }
-    return create(list, spec->language, NULL, true, err);
-}
-
-context *context_list_add(context_list *list, const char *language, const char *cwd, error *err)
-{
-    return create(list, language, cwd, false, err);
+    return context_list_add(list, spec->language, NULL, true, err);
 }
 
 void context_list_delete(context_list *list, context *ctx)
@@ -335,7 +330,7 @@ json_t *context_list_report(const context_list *list)
 static json_t *foreseen_losses(context *ctx)
 {
     variables_owe_notice(ctx);
-    if (!state_has_ready_kernel(ctx) || ctx->variables.coverage == COVERAGE_NO_CELLS ||
+    if (!context_is_ready(ctx) || ctx->variables.coverage == COVERAGE_NO_CELLS ||
         ctx->skips_checkpoint)
         return json_object();
     json_t *rows = json_array();

@@ -26,7 +26,8 @@ context *context_list_find(const context_list *list, const char *id, error *err)
 context *context_list_default(context_list *list, const char *language, error *err);
 
 /* A dormant context. language and cwd may be NULL. */
-context *context_list_add(context_list *list, const char *language, const char *cwd, error *err);
+context *context_list_add(context_list *list, const char *language, const char *cwd,
+                          bool is_default, error *err);
 void context_list_delete(context_list *list, context *ctx);
 
 /* Called on a later turn than any change in a context's state or checkpoint, until it returns true.

@@ -2,7 +2,6 @@
  * are listed from the bottom up: a file calls only those that come before its own. */
 #pragma once
 
-#include "supervisor/context/attachment.h"
 #include "supervisor/context/context_file.h"
 #include "supervisor/context/context_list.h"
 #include "supervisor/kernel/kernel_client.h"
@@ -119,6 +118,11 @@ static inline uint64_t context_oom_kills(const context *ctx)
     return shim_link_oom_kills(guest_shim(ctx->shared->guest));
 }
 
+static inline bool context_is_ready(const context *ctx)
+{
+    return ctx->state >= CONTEXT_IDLE;
+}
+
 static inline void context_changed(const context *ctx)
 {
     ctx->shared->on_change(ctx->shared->owner);
@@ -127,8 +131,6 @@ static inline void context_changed(const context *ctx)
 /* state.c */
 
 void state_set(context *ctx, context_state next);
-/* Idle, busy or killing. */
-bool state_has_ready_kernel(const context *ctx);
 
 /* variables.c */
 
@@ -145,9 +147,8 @@ void variables_delete(context *ctx);
 /* True while no caller has been told of a rebuild that nobody asked for. */
 bool variables_owe_notice(context *ctx);
 /* A rebuild that was asked for is told by the first cell that runs. These give its words or NULL,
- * add it to an ending, and say that this cell has ended. */
+ * and say that this cell has ended. */
 const char *variables_expected_notice(const context *ctx);
-void variables_add_expected_notice(const context *ctx, ending *end);
 void variables_clear_expected_notice(context *ctx);
 
 /* death.c. The first two give the name of the error. */
@@ -214,7 +215,7 @@ void attachments_end_execution(execution *e, const ending *end);
 execution_queue *queue_new(void);
 bool queue_has_open_cells(const context *ctx);
 MUST_CHECK bool queue_has_room(const context *ctx, size_t code_bytes, error *err);
-void queue_add(context *ctx, execution *e);
+void queue_add(context *ctx, const execution *submitted);
 /* Whether a cell waits for nothing but a kernel. */
 bool queue_may_run(const context *ctx);
 /* Starts that cell, if the context is idle. */
@@ -242,10 +243,6 @@ void running_take_message(execution *e, channel_kind kind, const message *msg);
 void running_take_text(void *owner, bool is_stderr, span text);
 /* Any iopub message shows that the cell's last one may still come. */
 void running_note_iopub(execution *e);
-
-/* dispatch.c */
-
-void dispatch_message(context *ctx, channel_kind kind, const message *msg);
 
 /* kernel_manager.c */
 

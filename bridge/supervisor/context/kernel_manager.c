@@ -1,4 +1,4 @@
-/* Starts a context's kernel, restores its checkpoint, and tells of whatever did not come back.
+/* Starts a context's kernel, restores its checkpoint, sorts its messages, and replaces it.
  *
  * A cell whose kernel died stays ctx->running until the next kernel has said what it restored, so
  * that its one ending can give both the cause and the notice. */
@@ -30,7 +30,9 @@ static json_t *complete_notice(context *ctx, json_t *notice, bool was_foretold)
 {
     AUTO_JSON json_t *cause = TAKE(ctx->variables.cause);
     if (json_is_string(cause))
-        notice_add_cause(notice, json_string_value(cause));
+        json_object_set_new(
+            notice, "text",
+            json_sprintf("%s %s", json_string_value(cause), json_get_string(notice, "text")));
     bool was_asked_for = TAKE_VALUE(ctx->variables.expects_rebuild, false);
     if (was_asked_for && was_foretold && !variables_owe_notice(ctx))
         json_object_set_new(notice, "expected", json_true());
@@ -134,14 +136,45 @@ static void take_restore_reply(context *ctx, span content)
     become_ready(ctx);
 }
 
+/* It may come from a thread or a task that an earlier cell left behind. */
+static void record_stray_output(context *ctx, const message *msg)
+{
+    span content = message_get_parts(msg)->content;
+    /* What a widget's callback prints belongs to the widget, and to no cell. */
+    json_slice parent_type = json_scan_member(message_get_parts(msg)->parent, "msg_type");
+    if (span_starts_with(parent_type.text, "\"comm_"))
+        return;
+    if (!message_is(msg, "error")) {
+        recorder_add_message(ctx->recorder, message_type(msg), content);
+        return;
+    }
+    failure stray = {0};
+    failure_read(&stray, content);
+    recorder_add_failure(ctx->recorder, &stray);
+    failure_release(&stray);
+}
+
 static void on_kernel_message(void *owner, channel_kind kind, const message *msg)
 {
     context *ctx = owner;
-    if (ctx->state == CONTEXT_RESTORING && kind != CHANNEL_IOPUB &&
-        message_is(msg, "restore_reply"))
+    if (kind == CHANNEL_IOPUB)
+        attachments_broadcast(ctx, msg);
+    execution *e = context_is_ready(ctx) ? ctx->running : NULL;
+    if (e && kind == CHANNEL_IOPUB)
+        running_note_iopub(e);
+    /* Some kernels leave a prompt without a parent. */
+    if (e && (kind == CHANNEL_STDIN || message_is_child(msg, e->request)))
+        running_take_message(e, kind, msg);
+    else if (kind == CHANNEL_IOPUB)
+        record_stray_output(ctx, msg);
+    else if (message_is(msg, "interrupt_reply"))
+        queue_take_interrupt_reply(ctx);
+    else if (message_is(msg, "checkpoint_reply"))
+        saver_take_reply(ctx, msg);
+    else if (ctx->state == CONTEXT_RESTORING && message_is(msg, "restore_reply"))
         take_restore_reply(ctx, message_get_parts(msg)->content);
     else
-        dispatch_message(ctx, kind, msg);
+        attachments_route_reply(ctx, kind, msg);
 }
 
 static void fail_start(context *ctx, const error *why)

@@ -40,12 +40,6 @@ json_t *notice_of_rollback(span content)
                      (json_int_t)total);
 }
 
-void notice_add_cause(json_t *notice, const char *cause)
-{
-    json_object_set_new(notice, "text",
-                        json_sprintf("%s %s", cause, json_get_string(notice, "text")));
-}
-
 const char *notice_tell(const json_t *notice, ending *end)
 {
     end->restored_to = json_get_integer(notice, "restored_to", -1);

@@ -1,5 +1,4 @@
 /* What a caller is told when a context's variables were rolled back or lost.
- *
  * A notice is a JSON object, so that it can be stored until somebody has been told:
  * {"text", "restored_to"?, "not_kept"?, "not_kept_total"?, "expected"?}. Without restored_to, the
  * context came back empty. An expected one holds no cell back, for a caller asked for the rebuild.
@@ -12,9 +11,6 @@ json_t *notice_of_loss(const char *reason);
 
 /* From the content of a kernel's restore_reply. */
 json_t *notice_of_rollback(span content);
-
-/* Puts whole sentences in front of its words. */
-void notice_add_cause(json_t *notice, const char *cause);
 
 /* Sets what an ending says of variables, and returns the notice's words. */
 const char *notice_tell(const json_t *notice, ending *end);

@@ -111,7 +111,8 @@ static void finish(execution *e, const ending *how)
         review_patience(ctx);
     }
     if (e->begin) {
-        variables_add_expected_notice(ctx, &end);
+        if (end.variables == VARIABLES_KEPT && variables_expected_notice(ctx))
+            end.notice = notice_tell(ctx->variables.notice, &end);
         history_end(ctx->shared->history, e->begin, &end);
         if (has_run)
             variables_clear_expected_notice(ctx);
@@ -271,7 +272,7 @@ void queue_interrupt(context *ctx)
         e->wants_interrupt = true;
     /* With no cell, a widget's callback may be what is running. */
     bool has_target = e ? e->is_taken_up && !e->reply : ctx->spec->native;
-    if (!state_has_ready_kernel(ctx) || !has_target)
+    if (!context_is_ready(ctx) || !has_target)
         return;
     /* The cell may end by itself first, and then the interrupt must not hit the next one. */
     bool is_answered = kernel_client_interrupt(ctx->kernel);
@@ -287,7 +288,7 @@ void queue_interrupt(context *ctx)
 void queue_halt_running(context *ctx, halt_reason reason)
 {
     execution *e = ctx->running;
-    if (!e || reason <= e->halt || !state_has_ready_kernel(ctx))
+    if (!e || reason <= e->halt || !context_is_ready(ctx))
         return;
     e->halt = reason;
     queue_interrupt(ctx);
@@ -337,15 +338,16 @@ void queue_stop_deadlines(context *ctx)
     q->unanswered_interrupts = 0;
 }
 
-void queue_add(context *ctx, execution *e)
+void queue_add(context *ctx, const execution *submitted)
 {
+    execution *e = memcpy(xalloc(sizeof *e), submitted, sizeof *e);
     execution_queue *q = ctx->queue;
     e->context = ctx;
     TAILQ_INSERT_TAIL(&q->waiting, e, link);
     q->waiting_count++;
     q->waiting_bytes += request_bytes(e);
     ctx->last_activity_ms = clock_epoch_ms();
-    if (state_has_ready_kernel(ctx))
+    if (context_is_ready(ctx))
         start_deadline(e);
     review_patience(ctx);
 }

@@ -7,8 +7,7 @@
 
 enum {
     QUIET_MS = 200,
-    /* After a cell this long, the fork is no delay worth avoiding, and its work is worth keeping.
-     */
+    /* After a cell this long, the fork's delay is nothing, and the work is worth keeping. */
     LONG_CELL_MS = 500,
     MAX_BEHIND_MS = 10 * 1000,
     REST_FACTOR = 10, /* a tenth of a core */
@@ -243,7 +242,7 @@ int64_t saver_report(const context *ctx, json_t *rows)
 {
     const context_saver *s = ctx->saver;
     /* What went with an earlier kernel is told to the context's next caller. */
-    if (!state_has_ready_kernel(ctx) || ctx->skips_checkpoint)
+    if (!context_is_ready(ctx) || ctx->skips_checkpoint)
         return 0;
     if (ctx->variables.coverage == COVERAGE_BEHIND)
         report_whole(ctx, rows, reason_for_all(ctx));

@@ -20,8 +20,3 @@ void state_set(context *ctx, context_state next)
     countdown_stop(&ctx->state_deadline);
     context_changed(ctx);
 }
-
-bool state_has_ready_kernel(const context *ctx)
-{
-    return ctx->state >= CONTEXT_IDLE;
-}

@@ -57,12 +57,11 @@ bool submission_from_caller(context *ctx, const cell *c, log_position *begin, er
         message_free(request);
         return false;
     }
-    execution *e = xalloc(sizeof *e);
-    *e = (execution){.begin = *begin,
-                     .request = request,
-                     .set_variables = TAKE(set_variables),
-                     .timeout_ms = c->timeout_ms};
-    queue_add(ctx, e);
+    execution e = {.begin = *begin,
+                   .request = request,
+                   .set_variables = TAKE(set_variables),
+                   .timeout_ms = c->timeout_ms};
+    queue_add(ctx, &e);
     kernel_manager_advance(ctx);
     return true;
 }
@@ -101,10 +100,9 @@ static bool submit_request(context *ctx, attachment *asker, const message *reque
         message_free(adapted);
         return false;
     }
-    execution *e = xalloc(sizeof *e);
-    *e = (execution){
+    execution e = {
         .begin = begin, .request = adapted, .asker = asker, .stops_on_error = stops_on_error};
-    queue_add(ctx, e);
+    queue_add(ctx, &e);
     kernel_manager_advance(ctx);
     return true;
 }
@@ -113,7 +111,7 @@ static bool forward_input(context *ctx, attachment *a, const message *msg, error
 {
     execution *e = ctx->running;
     /* A late or stray answer would be taken for the answer to the next prompt. */
-    if (!state_has_ready_kernel(ctx) || !e || e->asker != a || !e->awaits_input)
+    if (!context_is_ready(ctx) || !e || e->asker != a || !e->awaits_input)
         return true;
     e->awaits_input = false;
     return kernel_client_send(ctx->kernel, CHANNEL_STDIN, msg, err);

@@ -1,6 +1,5 @@
 /* What is stored of a context's variables: how far its checkpoint covers them, and the notice that
- * its next caller is owed. No cell runs on rebuilt variables before a caller has asked for that, or
- * has been told of it. */
+ * its next caller is owed. No cell runs on rebuilt variables unasked for and untold. */
 #include "base/alloc.h"
 #include "supervisor/context/internal.h"
 #include "supervisor/context/notice.h"
@@ -88,9 +87,11 @@ void variables_delete(context *ctx)
     json_decref(ctx->variables.cause);
 }
 
-static bool is_expected(const json_t *notice)
+const char *variables_expected_notice(const context *ctx)
 {
-    return json_is_true(json_object_get(notice, "expected"));
+    const json_t *notice = ctx->variables.notice;
+    return json_is_true(json_object_get(notice, "expected")) ? json_get_string(notice, "text")
+                                                             : NULL;
 }
 
 bool variables_owe_notice(context *ctx)
@@ -99,24 +100,12 @@ bool variables_owe_notice(context *ctx)
         json_decref(TAKE(ctx->variables.notice));
         variables_store(ctx, NULL);
     }
-    return ctx->variables.notice && !is_expected(ctx->variables.notice);
-}
-
-const char *variables_expected_notice(const context *ctx)
-{
-    return is_expected(ctx->variables.notice) ? json_get_string(ctx->variables.notice, "text")
-                                              : NULL;
-}
-
-void variables_add_expected_notice(const context *ctx, ending *end)
-{
-    if (end->variables == VARIABLES_KEPT && is_expected(ctx->variables.notice))
-        end->notice = notice_tell(ctx->variables.notice, end);
+    return ctx->variables.notice && !variables_expected_notice(ctx);
 }
 
 void variables_clear_expected_notice(context *ctx)
 {
-    if (!is_expected(ctx->variables.notice))
+    if (!variables_expected_notice(ctx))
         return;
     json_decref(TAKE(ctx->variables.notice));
     variables_store(ctx, NULL);

@@ -141,15 +141,6 @@ history *history_new(output_log *log)
     return h;
 }
 
-void history_free(history *h)
-{
-    if (!h)
-        return;
-    log_cursor_close(&h->oldest_open);
-    buffer_release(&h->index);
-    free(h);
-}
-
 output_log *history_log(const history *h)
 {
     return h->log;

@@ -37,7 +37,6 @@ typedef struct {
 
 /* Indexes the log, which is borrowed, and ends the executions that an earlier process left open. */
 history *history_new(output_log *log);
-void history_free(history *h);
 
 output_log *history_log(const history *h);
 

@@ -41,21 +41,6 @@ output_log *output_log_open(uv_loop_t *loop, int dir_fd, log_limits limits)
     return log;
 }
 
-static void on_timer_closed(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
-void output_log_free(output_log *log)
-{
-    if (!log)
-        return;
-    output_log_publish(log);
-    segments_free(log->disk);
-    buffer_release(&log->tail);
-    uv_close((uv_handle_t *)&log->publish_timer, on_timer_closed);
-}
-
 log_position output_log_start(const output_log *log)
 {
     return segments_start(log->disk);

@@ -40,9 +40,6 @@ typedef struct {
 /* Opens the log in the folder dir_fd, which is borrowed. No file is made until it is needed. */
 output_log *output_log_open(uv_loop_t *loop, int dir_fd, log_limits limits);
 
-/* Close its cursors first. The memory goes on the loop's next turn. */
-void output_log_free(output_log *log);
-
 log_position output_log_start(const output_log *log);
 log_position output_log_end(const output_log *log);
 

@@ -63,16 +63,6 @@ segments *segments_open(int dir_fd, log_limits limits)
     return s;
 }
 
-void segments_free(segments *s)
-{
-    if (!s)
-        return;
-    fd_close(&s->write_fd);
-    fd_close(&s->read_fd);
-    free(s->files);
-    free(s);
-}
-
 log_position segments_start(const segments *s)
 {
     return s->count ? s->files[0].start : SEGMENTS_FIRST_POSITION;

@@ -20,7 +20,6 @@ typedef struct segments segments;
 enum { SEGMENTS_FIRST_POSITION = 1 };
 
 segments *segments_open(int dir_fd, log_limits limits);
-void segments_free(segments *s);
 
 log_position segments_start(const segments *s);
 log_position segments_end(const segments *s);

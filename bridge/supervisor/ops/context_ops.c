@@ -57,7 +57,7 @@ static context *add_context(const call *c, error *err)
         cwd[0] == '/'
             ? xstrdup(cwd)
             : xasprintf(GUEST_HOME "%s%s", has_tilde || !*cwd ? "" : "/", cwd + has_tilde);
-    return context_list_add(call_contexts(c), language, absolute, err);
+    return context_list_add(call_contexts(c), language, absolute, false, err);
 }
 
 static void create(call *c)
@@ -139,7 +139,8 @@ static void export_notebook(call *c)
         return;
     uv_loop_t *loop = call_loop(c);
     output_log *log = history_log(context_list_history(call_contexts(c)));
-    notebook_subject subject = {context_id(ctx), context_language(ctx), context_display_name(ctx)};
+    const template_kernel *spec = context_kernelspec(ctx);
+    notebook_subject subject = {context_id(ctx), spec->language, spec->display_name};
     notebook_send(loop, log, call_take_peer(c), &subject);
 }
 SUPERVISOR_OP(OP_NOTEBOOK, export_notebook);

@@ -6,7 +6,6 @@
 #include "jupyter/replay_guard.h"
 #include "jupyter/routed.h"
 #include "supervisor/call.h"
-#include "supervisor/context/attachment.h"
 #include "supervisor/ops/jupyter_framing.h"
 
 #include <sodium.h>
