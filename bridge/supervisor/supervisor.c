@@ -53,8 +53,6 @@ static void serve(context_list *contexts, int listener)
 
     uv_poll_t init_watch = {.data = contexts};
     uv_poll_init(guest_loop(g), &init_watch, guest_shim(g)->socket);
-    /* That made it non-blocking, and an answer left unread would be taken for the next one. */
-    fcntl(guest_shim(g)->socket, F_SETFL, 0);
     uv_poll_start(&init_watch, UV_DISCONNECT, on_init_ended);
     uv_signal_t terminate = {.data = contexts};
     uv_signal_init(guest_loop(g), &terminate);
