@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "command/terminal.h"
 #include "ipc/event.h"
+#include "protocol/mount_list.h"
 
 #include <stdio.h>
 
@@ -67,7 +68,8 @@ static void show_ending(const cell_printer *printer, span event)
     AUTO_BUFFER buffer files = {0};
     if (event_string(event, "notice", &notice))
         terminal_say("Before this cell: %s", buffer_string(&notice));
-    if (printer->warns_of_files && event_changed_files(event, MAX_FILES_NAMED, &files))
+    if (printer->warns_of_files &&
+        event_changed_files(event, MAX_FILES_NAMED, mount_list_covers, printer->mounts, &files))
         terminal_say("The cell wrote %s. To keep a file, use --download.", buffer_string(&files));
 }
 

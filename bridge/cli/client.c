@@ -42,7 +42,8 @@ client *client_open(const cli_args *args, error *err)
     return client_new(chosen_url(args), setting("CELLBRIDGE_API_KEY"), state_dir, err);
 }
 
-client *client_open_or_start(const cli_args *args, private_bridge_use use, error *err)
+client *client_open_or_start(const cli_args *args, private_bridge_use use, const json_t *mounts,
+                             error *err)
 {
     if (chosen_url(args))
         return client_open(args, err);
@@ -56,7 +57,7 @@ client *client_open_or_start(const cli_args *args, private_bridge_use use, error
     client_release(&c);
     *err = (error){0};
 
-    private_bridge *bridge = private_bridge_start(use, err);
+    private_bridge *bridge = private_bridge_start(use, mounts, err);
     c = bridge ? client_new(NULL, NULL, private_bridge_state_dir(bridge), err) : NULL;
     if (c)
         c->own_bridge = bridge;

@@ -15,8 +15,10 @@ typedef struct client client;
 client *client_open(const cli_args *args, error *err);
 
 /* The same, but if no address was given and no bridge runs here, starts a private one. That bridge
- * and all its sandboxes go when the client is released or this process ends, however it ends. */
-client *client_open_or_start(const cli_args *args, private_bridge_use use, error *err);
+ * and all its sandboxes go when the client is released or this process ends, however it ends.
+ * It allows the folders in `mounts`, and no others. */
+client *client_open_or_start(const cli_args *args, private_bridge_use use, const json_t *mounts,
+                             error *err);
 
 /* Another connection to the same bridge, for another thread. Release it before the original. */
 client *client_clone(const client *c);

@@ -110,7 +110,7 @@ static int run_doctor(const cli_args *args, error *err)
     int port;
     AUTO_FD int listener = listen_on_loopback(&port, err);
     AUTO_CLIENT client *bridge =
-        listener >= 0 ? client_open_or_start(args, FOR_MANY_KERNELS, err) : NULL;
+        listener >= 0 ? client_open_or_start(args, FOR_MANY_KERNELS, NULL, err) : NULL;
     if (!bridge)
         return CLI_FAILED;
     AUTO_FD int canary_fd = mkstemp(canary);

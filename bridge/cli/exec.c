@@ -79,7 +79,8 @@ static bool read_options(job *j, error *err)
             return error_set(err, ERR_INVALID, "--download is empty");
     }
     j->create_request = new_sandbox_request(args, err);
-    return j->create_request != NULL;
+    return j->create_request &&
+           mount_option_check_copying(args, json_object_get(j->create_request, "mounts"), err);
 }
 
 static bool read_code(job *j, error *err)
@@ -136,8 +137,9 @@ static bool run_notebook(job *j, bool *succeeded, error *err)
         return false;
     AUTO_BUFFER buffer text = {0};
     notebook_write(j->book, &text);
+    /* In a mounted folder, a cell may have left a link under that name. */
     if (!file_make_parents(AT_FDCWD, path, 0777, err) ||
-        !file_write(AT_FDCWD, path, buffer_span(&text), 0666, err))
+        !file_replace(AT_FDCWD, path, buffer_span(&text), 0666, err))
         return false;
     terminal_say("Saved %s", path);
     return true;
@@ -186,8 +188,9 @@ static int run_exec(const cli_args *args, error *err)
     choose_template(&j);
 
     const char *given_id = cli_value(args, "sandbox");
+    const json_t *mounts = json_object_get(j.create_request, "mounts");
     AUTO_CLIENT client *c =
-        given_id ? client_open(args, err) : client_open_or_start(args, FOR_ONE_KERNEL, err);
+        given_id ? client_open(args, err) : client_open_or_start(args, FOR_ONE_KERNEL, mounts, err);
     if (!c)
         return CLI_FAILED;
     interrupt_defer();
@@ -200,6 +203,7 @@ static int run_exec(const cli_args *args, error *err)
         .image_dir = j.book ? NULL : j.output_dir,
         .as_json = cli_flag(args, "json"),
         .warns_of_files = !given_id && !cli_flag(args, "download"),
+        .mounts = mounts,
     };
     j.runner.bridge = c;
     j.runner.sandbox = sandbox;
@@ -236,6 +240,7 @@ static const cli_example examples[] = {
      "cellbridge exec -c 'import matplotlib.pyplot as plt; plt.plot([1, 4, 9]);'"},
     {"Run a script on a file, and keep what it writes",
      "cellbridge exec -u sales.csv -d totals.csv report.py"},
+    {"Run a script on the files of this folder, in place", "cellbridge exec --mount . report.py"},
     {"Run a notebook, and write report.executed.ipynb", "cellbridge exec report.ipynb"},
     {0},
 };

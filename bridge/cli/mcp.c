@@ -61,15 +61,18 @@ static int run_mcp(const cli_args *args, error *err)
         error_set(err, ERR_INVALID, "--sandbox is empty");
         return CLI_USAGE;
     }
+    AUTO_JSON json_t *mounts = mount_option_read(args, err);
+    if (!mounts)
+        return CLI_USAGE;
     /* A named sandbox is meant to last, which one on a private bridge would not. */
-    AUTO_CLIENT client *c =
-        scope_name ? client_open(args, err) : client_open_or_start(args, FOR_MANY_KERNELS, err);
+    AUTO_CLIENT client *c = scope_name ? client_open(args, err)
+                                       : client_open_or_start(args, FOR_MANY_KERNELS, mounts, err);
     if (!c)
         return CLI_FAILED;
     interrupt_defer();
     stdio_server server = {c,
                            .template_name = chosen_template ? chosen_template : TEMPLATE_DEFAULT};
-    server.relay = mcp_relay_new(c, scope_name, server.template_name);
+    server.relay = mcp_relay_new(c, scope_name, server.template_name, mounts);
     bool served = serve_input(&server, err);
     mcp_relay_free(server.relay);
     return served ? CLI_OK : CLI_FAILED;
@@ -80,6 +83,7 @@ static const cli_option options[] = {
      .help = "an id, to confine the model to that sandbox; or a name, to keep its work",
      .letter = 's'},
     {"template", "NAME", .help = "what new sandboxes are made from [data-analysis]", .letter = 't'},
+    MOUNT_OPTION,
     {0},
 };
 

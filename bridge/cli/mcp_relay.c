@@ -37,14 +37,18 @@ struct mcp_relay {
     lane lanes[MAX_REQUESTS_AT_ONCE];
 };
 
-mcp_relay *mcp_relay_new(client *bridge, const char *scope_name, const char *template_name)
+mcp_relay *mcp_relay_new(client *bridge, const char *scope_name, const char *template_name,
+                         const json_t *mounts)
 {
     char session[SESSION_ID_SIZE];
     AUTO_FREE char *scope = client_escape(scope_name ? scope_name : "");
     AUTO_FREE char *template = client_escape(template_name);
+    AUTO_FREE char *list = json_array_size(mounts) > 0 ? json_dumps(mounts, JSON_COMPACT) : NULL;
+    AUTO_FREE char *folders = client_escape(list ?: "");
     mcp_relay *relay = xalloc(sizeof *relay);
     relay->bridge = bridge;
-    relay->path = xasprintf("/mcp?template=%s%s%s", template, scope_name ? "&sandbox=" : "", scope);
+    relay->path = xasprintf("/mcp?template=%s%s%s%s%s", template, scope_name ? "&sandbox=" : "",
+                            scope, list ? "&mounts=" : "", folders);
     relay->session_header = xasprintf("Mcp-Session-Id: %s", id_random_hex(session, sizeof session));
     pthread_mutex_init(&relay->mutex, NULL);
     pthread_cond_init(&relay->lane_freed, NULL);

@@ -40,6 +40,9 @@ json_t *new_sandbox_request(const cli_args *args, error *err)
                                           "timeout", 0, "envVars", env);
     if (cli_flag(args, "no-internet"))
         json_object_set_new(request, "allow_internet_access", json_false());
+    if (cli_flag(args, "mount") &&
+        json_object_set_new(request, "mounts", mount_option_read(args, err)) < 0)
+        return NULL;
     if (!copy_limit(args, "cpus", request, "cpuCount", err) ||
         !copy_limit(args, "memory", request, "memoryMB", err))
         return NULL;

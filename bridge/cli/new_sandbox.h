@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/client.h"
+#include "cli/mount_option.h"
 
 /* Rows for a command's table of options. */
 /* clang-format off */
@@ -10,6 +11,7 @@
     {"cpus", "COUNT", .help = "how many processors the sandbox may use"},                          \
     {"memory", "MB", .help = "how much memory the sandbox may use"},                               \
     {"env", "NAME=VALUE", .help = "an environment variable", .letter = 'e', .repeats = true},      \
+    MOUNT_OPTION,                                                                                  \
     {"no-internet", .help = "give the sandbox no network"}
 /* clang-format on */
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/process.h"
+#include "base/string_list.h"
 #include "cli/self.h"
 
 #include <signal.h>
@@ -44,7 +45,21 @@ static bool await_listening(pid_t server, const char *state_dir, int log_fd, err
     return true;
 }
 
-static pid_t start_server(const char *state_dir, private_bridge_use use, error *err)
+static char **serve_words(const char *state_dir, private_bridge_use use, const json_t *mounts)
+{
+    AUTO_JSON json_t *words =
+        json_pack("[ssssso]", "serve", "--listen=127.0.0.1:0", "--preload=none", "--quiet",
+                  "--state-dir", json_string_nocheck(state_dir));
+    if (use == FOR_ONE_KERNEL)
+        json_array_append_new(words, json_string("--no-zygote"));
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const char *folder = json_get_string(json_array_get(mounts, i), "hostPath");
+        json_array_append_new(words, json_sprintf("--allow-mount=%s", folder));
+    }
+    return string_list_from_array(words);
+}
+
+static pid_t start_server(const char *state_dir, char *const *words, error *err)
 {
     AUTO_FREE char *log_path = xasprintf("%s/serve.log", state_dir);
     AUTO_FD int log_fd = open(log_path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -52,21 +67,17 @@ static pid_t start_server(const char *state_dir, private_bridge_use use, error *
         error_format_errno(err, errno, "create %s", log_path);
         return -1;
     }
-    const char *words[] = {"serve",       "--listen", "127.0.0.1:0",
-                           "--state-dir", state_dir,  "--preload",
-                           "none",        "--quiet",  use == FOR_ONE_KERNEL ? "--no-zygote" : NULL,
-                           NULL};
-    pid_t server = self_start(SELF_SERVER, words, log_fd, err);
+    pid_t server = self_start(SELF_SERVER, (const char *const *)words, log_fd, err);
     if (server > 0)
         await_listening(server, state_dir, log_fd, err);
     return server;
 }
 
-static void guard(const char *state_dir, private_bridge_use use)
+static void guard(const char *state_dir, char *const *serve)
 {
     unsetenv("CELLBRIDGE_API_KEY");
     error outcome = {0};
-    pid_t server = start_server(state_dir, use, &outcome);
+    pid_t server = start_server(state_dir, serve, &outcome);
     send(OWNER_FD, &outcome, sizeof outcome, MSG_NOSIGNAL);
 
     char unused;
@@ -81,7 +92,7 @@ static void guard(const char *state_dir, private_bridge_use use)
     file_remove_tree(AT_FDCWD, state_dir, NULL);
 }
 
-static bool start_guardian(private_bridge *bridge, private_bridge_use use, error *err)
+static bool start_guardian(private_bridge *bridge, char *const *serve, error *err)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
@@ -91,7 +102,7 @@ static bool start_guardian(private_bridge *bridge, private_bridge_use use, error
     if (bridge->guardian == 0) {
         setsid();
         if (process_place_fds((int[]){-1, -1, -1, ends[1]}, OWNER_FD + 1))
-            guard(bridge->state_dir, use);
+            guard(bridge->state_dir, serve);
         _exit(0);
     }
     fd_close(&ends[1]);
@@ -102,7 +113,7 @@ static bool start_guardian(private_bridge *bridge, private_bridge_use use, error
     return err->code == ERR_NONE;
 }
 
-private_bridge *private_bridge_start(private_bridge_use use, error *err)
+private_bridge *private_bridge_start(private_bridge_use use, const json_t *mounts, error *err)
 {
     /* Not /tmp, which is often memory: a sandbox's files belong on disk. */
     const char *parent = getenv("TMPDIR");
@@ -114,7 +125,8 @@ private_bridge *private_bridge_start(private_bridge_use use, error *err)
     }
     private_bridge *bridge = xalloc(sizeof *bridge);
     *bridge = (private_bridge){.state_dir = TAKE(dir), .guardian_fd = -1};
-    if (start_guardian(bridge, use, err))
+    AUTO_STRING_LIST char **serve = serve_words(bridge->state_dir, use, mounts);
+    if (start_guardian(bridge, serve, err))
         return bridge;
     error_prefix(err, "start a private bridge");
     private_bridge_free(bridge);

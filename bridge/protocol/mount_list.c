@@ -2,7 +2,6 @@
 
 #include "base/path.h"
 #include "base/paths.h"
-#include "protocol/supervisor.h"
 
 #include <limits.h>
 
@@ -54,4 +53,14 @@ bool mount_list_check(const json_t *mounts, error *err)
         }
     }
     return true;
+}
+
+bool mount_list_covers(const json_t *mounts, const char *path)
+{
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const char *top = json_get_string(json_array_get(mounts, i), "path");
+        if (top && path_is_within(path, top))
+            return true;
+    }
+    return false;
 }

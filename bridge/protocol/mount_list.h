@@ -4,12 +4,16 @@
 #pragma once
 
 #include "base/json.h"
+#include "protocol/supervisor.h"
 
 enum { MOUNT_LIST_MAX = 32 };
 
 /* Checks all that can be told from the text. Every path is then absolute, and has no ".", ".." or
  * empty part. */
 MUST_CHECK bool mount_list_check(const json_t *mounts, error *err);
+
+/* Whether a path in the sandbox lies in one of the mounts. */
+bool mount_list_covers(const json_t *mounts, const char *path);
 
 static inline bool mount_is_read_only(const json_t *mount)
 {

@@ -18,6 +18,7 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 #define SUPERVISOR_CONTEXTS_FILE "contexts.jsonl"
 
 /* Inside the sandbox. */
+#define GUEST_HOME "/home/user"
 #define GUEST_CHECKPOINTS "/var/lib/cellbridge/checkpoints"
 
 /* The sandbox as a whole. */

@@ -49,9 +49,9 @@ bool file_read(int dir_fd, const char *path, size_t max_len, buffer *out, error 
     return file_read_all(fd, max_len, out, err) || error_wrap(err, "%s", path);
 }
 
-static int write_new(int dir_fd, const char *path, span bytes, mode_t mode, error *err)
+static int write_new(int dir_fd, const char *path, span bytes, int flags, mode_t mode, error *err)
 {
-    AUTO_FD int fd = openat(dir_fd, path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+    AUTO_FD int fd = openat(dir_fd, path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | flags, mode);
     if (fd < 0)
         error_errno(err, errno, "create %s", path);
     else if (!file_write_all(fd, bytes, err))
@@ -63,14 +63,14 @@ static int write_new(int dir_fd, const char *path, span bytes, mode_t mode, erro
 
 bool file_write(int dir_fd, const char *path, span bytes, mode_t mode, error *err)
 {
-    AUTO_FD int fd = write_new(dir_fd, path, bytes, mode, err);
+    AUTO_FD int fd = write_new(dir_fd, path, bytes, 0, mode, err);
     return fd >= 0;
 }
 
 bool file_replace(int dir_fd, const char *path, span bytes, mode_t mode, error *err)
 {
     AUTO_FREE char *draft = xasprintf("%s.new-%d", path, gettid());
-    AUTO_FD int fd = write_new(dir_fd, draft, bytes, mode, err);
+    AUTO_FD int fd = write_new(dir_fd, draft, bytes, O_NOFOLLOW, mode, err);
     if (fd < 0 || fsync(fd) < 0 || renameat(dir_fd, draft, dir_fd, path) < 0) {
         if (fd >= 0)
             error_errno(err, errno, "save %s", path);

@@ -35,19 +35,25 @@ bool event_error_text(span event, buffer *out)
     return has_name || has_traceback;
 }
 
-bool event_changed_files(span event, size_t most, buffer *out)
+bool event_changed_files(span event, size_t most,
+                         bool (*leaves_out)(const json_t *, const char *path), const json_t *data,
+                         buffer *out)
 {
     json_scan files = json_scan_begin(json_scan_member(event, "files").text);
     if (!json_scan_enter(&files, '['))
         return false;
     size_t count = 0;
-    for (json_slice file; json_scan_next_item(&files) && json_scan_value(&files, &file); count++) {
+    for (json_slice file; json_scan_next_item(&files) && json_scan_value(&files, &file);) {
+        AUTO_BUFFER buffer path = {0};
+        event_string(file.text, "path", &path);
+        if (leaves_out && leaves_out(data, buffer_string(&path)))
+            continue;
         if (count == most) {
             buffer_add_text(out, " and more");
             break;
         }
-        buffer_add_text(out, count ? ", " : "");
-        event_string(file.text, "path", out);
+        buffer_add_text(out, count++ ? ", " : "");
+        buffer_add(out, buffer_span(&path));
     }
     return count > 0;
 }

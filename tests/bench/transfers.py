@@ -2,9 +2,13 @@
 
 import json
 import os
+import shlex
 import statistics
 import struct
 import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import psutil
 
@@ -82,7 +86,44 @@ def commands(http):
     )
 
 
+READ_ALL = """
+import pathlib, time
+def read_all(folder):
+    paths = list(pathlib.Path(folder).iterdir())
+    start = time.perf_counter()
+    for path in paths:
+        with open(path, "rb", buffering=0) as file:
+            while file.read(2**20):
+                pass
+    return (time.perf_counter() - start) * 1000
+"""
+
+
+def mounted_reads():
+    cases = [("512 MiB", 1, 2**29), ("10,000 small files", 10_000, 4096)]
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as top:
+        for name, count, size in cases:
+            Path(top, name).mkdir()
+            for index in range(count):
+                Path(top, name, str(index)).write_bytes(os.urandom(size))
+        os.sync()
+        mounts = [{"hostPath": top, "path": "/data"}]
+        with ours.bridge("--allow-mount", top) as bridge, bridge.create(mounts=mounts) as sandbox:
+            for name, _, _ in cases:
+                inside, outside = [], []
+                for _ in range(7):
+                    # A new process on each side, so that only the way to the files differs.
+                    script = f"{READ_ALL}print(read_all(__import__('sys').argv[1]))"
+                    command = shlex.join(["python", "-c", script, f"/data/{name}"])
+                    inside.append(float(sandbox.shell(command)[1]))
+                    command = [sys.executable, "-c", script, f"{top}/{name}"]
+                    outside.append(float(subprocess.check_output(command)))
+                mine, theirs = statistics.median(inside), statistics.median(outside)
+                yield Row(f"read {name} in a mounted folder", mine, "the host", theirs, 0.8)
+
+
 def rows():
     with ours.bridge() as bridge, ours.caller(bridge) as http:
         yield from commands(http)
         yield from files(bridge, http)
+    yield from mounted_reads()

@@ -173,3 +173,10 @@ def test_it_is_as_small_as_the_manual_says_and_has_no_parser_of_the_network():
     manual = (harness.ROOT / "docs/security.md").read_text()
     stated = int(re.search(r"under ([\d,]+)\s+lines", manual)[1].replace(",", ""))
     assert stated - 500 < lines < stated
+
+
+def test_a_start_can_mount_only_what_the_operator_allowed(monitor):
+    outside = {"hostPath": str(monitor.outside), "path": "/data"}
+    assert "--allow-mount" in monitor.start(mounts=[outside])
+    assert "needs /proc" in monitor.start(mounts=[outside | {"path": "/proc/sys"}])
+    assert "at most" in monitor.start(mounts=[outside] * 33)

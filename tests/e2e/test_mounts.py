@@ -129,6 +129,20 @@ def test_no_set_id_file_reaches_the_host(allowing, folder, starter):
     assert [path.name for path in folder.iterdir() if path.stat().st_mode & 0o6000] == []
 
 
+@pytest.mark.full
+def test_the_sandboxs_root_gains_nothing_in_a_folder_of_roots(start_bridge, outside):
+    os.chown(outside, 0, 0)
+    for name, owner, group in ("other_group", 0, 4321), ("other_user", 4321, 4321):
+        (outside / name).touch(0o600)
+        os.chown(outside / name, owner, group)
+    with create(start_bridge("--allow-mount", outside), mount(outside)) as sandbox:
+        assert sandbox.shell("cd /data; echo a > other_group && cp /bin/true made") == (0, "")
+        for attempt in "cat other_user", "chmod u+s made", "chown 5 made", "mknod null c 1 3":
+            assert sandbox.shell(f"cd /data; sudo {attempt}")[0] == 1, attempt
+    made = (outside / "made").stat()
+    assert (made.st_uid, made.st_gid, stat.S_IMODE(made.st_mode)) == (0, 0, 0o755)
+
+
 def test_only_allowed_folders_can_be_named(allowing, bridge, folder, outside):
     (folder / "link").symlink_to(outside)
     assert "--allow-mount" in refusal(bridge, [mount(folder)], 403)

@@ -3,6 +3,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "cli/jupyter/notebook_files.h"
+#include "cli/jupyter/unsaved_files.h"
+#include "command/terminal.h"
 
 #include <time.h>
 
@@ -11,23 +13,26 @@ bool kernel_sandbox_is_owner(const kernel_sandbox *k)
     return !cli_flag(k->args, "sandbox");
 }
 
-static json_t *create_sandbox(const kernel_sandbox *k, error *err)
+static json_t *read_request(const cli_args *args, error *err)
 {
-    AUTO_JSON json_t *request = new_sandbox_request(k->args, err);
-    if (!request)
+    AUTO_JSON json_t *request = new_sandbox_request(args, err);
+    if (!request || !mount_option_check_copying(args, json_object_get(request, "mounts"), err))
         return NULL;
     const char *notebook = getenv("JPY_SESSION_NAME");
     if (notebook)
         json_object_set_new(request, "metadata",
                             json_pack("{s:o}", "notebook", json_from_text(span_of(notebook))));
-    return new_sandbox_create(k->bridge, request, err);
+    return TAKE(request);
 }
 
 static bool find_sandbox(kernel_sandbox *k, error *err)
 {
+    if (!k->request && !(k->request = read_request(k->args, err)))
+        return false;
+    const json_t *mounts = json_object_get(k->request, "mounts");
     if (!k->bridge)
         k->bridge = kernel_sandbox_is_owner(k)
-                        ? client_open_or_start(k->args, FOR_MANY_KERNELS, err)
+                        ? client_open_or_start(k->args, FOR_MANY_KERNELS, mounts, err)
                         : client_open(k->args, err);
     if (!k->bridge)
         return false;
@@ -36,7 +41,7 @@ static bool find_sandbox(kernel_sandbox *k, error *err)
     json_t *found = id ? client_connect(k->bridge, id, err) : NULL;
     /* If someone has killed ours, the restarted kernel begins afresh. */
     if (!found && kernel_sandbox_is_owner(k) && (!id || err->code == ERR_NOT_FOUND)) {
-        found = create_sandbox(k, err);
+        found = new_sandbox_create(k->bridge, k->request, err);
         k->uploaded_at_ns = 0;
         baseline_free(TAKE_VALUE(k->baseline, baseline_new()));
         k->owes_restart = false;
@@ -51,6 +56,8 @@ static bool find_sandbox(kernel_sandbox *k, error *err)
 
 static bool upload(kernel_sandbox *k, error *err)
 {
+    if (!mount_option_allows_copying(json_object_get(k->request, "mounts")))
+        return true;
     /* The clock that file times come from. */
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
@@ -87,19 +94,23 @@ void kernel_sandbox_interrupt(const kernel_sandbox *k)
     order_context(k, "interrupt", &(error){0});
 }
 
-static bool download(const kernel_sandbox *k, const char *id, error *err)
+static bool fetch_results(const kernel_sandbox *k, const char *id, error *err)
 {
-    if (!cli_flag(k->args, "download"))
+    if (!cli_flag(k->args, "download") && !kernel_sandbox_is_owner(k))
         return true;
     AUTO_JSON json_t *awake = client_connect(k->bridge, id, err);
     copier between = {k->bridge, awake, .baseline = k->baseline};
-    return awake && notebook_files_download(&between, k->args, err);
+    if (!awake)
+        return false;
+    bool has_downloads = notebook_files_download(&between, k->args, err);
+    return (!kernel_sandbox_is_owner(k) || unsaved_files_rescue(&between, k->args, err)) &&
+           has_downloads;
 }
 
 static bool vacate(const kernel_sandbox *k, error *err)
 {
     const char *id = json_get_string(k->sandbox, "sandboxID");
-    if (!download(k, id, err))
+    if (!fetch_results(k, id, err))
         return client_is_private(k->bridge) ? false : error_wrap(err, "sandbox %s is kept", id);
     return !kernel_sandbox_is_owner(k) || client_kill(k->bridge, k->sandbox, err) ||
            error_wrap(err, "delete sandbox %s", id);
@@ -109,9 +120,10 @@ void kernel_sandbox_end(kernel_sandbox *k)
 {
     error err = {0};
     if (k->sandbox && !vacate(k, &err) && err.code != ERR_NOT_FOUND)
-        fprintf(stderr, "cellbridge: %s\n", err.message);
+        terminal_say("cellbridge: %s", err.message);
     client_release(&k->bridge);
     json_decref(TAKE(k->sandbox));
+    json_decref(TAKE(k->request));
     baseline_free(TAKE(k->baseline));
     free(TAKE(k->context_id));
 }

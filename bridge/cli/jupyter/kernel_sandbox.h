@@ -21,6 +21,7 @@
 
 typedef struct {
     const cli_args *args;
+    json_t *request; /* for a new sandbox; read once, so that a restart mounts the same folders */
     client *bridge;
     json_t *sandbox;
     char *context_id;
@@ -38,5 +39,5 @@ void kernel_sandbox_interrupt(const kernel_sandbox *k);
 /* Whether the sandbox was made for this kernel. */
 bool kernel_sandbox_is_owner(const kernel_sandbox *k);
 
-/* Downloads, then deletes what it made, unless that would lose a file that was asked for. */
+/* Downloads and saves the kernel's other results, then deletes what it made, unless that failed. */
 void kernel_sandbox_end(kernel_sandbox *k);

@@ -117,7 +117,8 @@ static bool write_spec(const cli_args *args, const char *dir, const char *name,
 static int run_install(const cli_args *args, error *err)
 {
     const char *name = cli_value(args, "name") ?: "cellbridge";
-    if (!check_name(name, err) || !new_sandbox_check_options(args, err))
+    if (!check_name(name, err) || !new_sandbox_check_options(args, err) ||
+        !mount_option_check(args, err))
         return CLI_USAGE;
     AUTO_FREE char *dir = kernels_dir(args, err);
     AUTO_JSON json_t *languages = dir ? chosen_languages(args, err) : NULL;
@@ -129,10 +130,10 @@ static int run_install(const cli_args *args, error *err)
         if (!write_spec(args, dir, name, language, offer, err))
             return CLI_FAILED;
     }
-    if (!cli_flag(args, "upload") && !cli_flag(args, "sandbox"))
-        puts(
-            "A kernel sees none of your files. To copy some in from each notebook's folder, "
-            "install with\n--upload '*.csv' --upload data, or set CELLBRIDGE_UPLOAD='*.csv:data'.");
+    if (!cli_flag(args, "upload") && !cli_flag(args, "mount") && !cli_flag(args, "sandbox"))
+        puts("A kernel sees none of your files. To let it work in each notebook's folder, install "
+             "with\n--mount . To copy some in, use --upload '*.csv', or set "
+             "CELLBRIDGE_UPLOAD='*.csv:data'.");
     return CLI_OK;
 }
 
@@ -145,6 +146,7 @@ static const cli_option options[] = {
 };
 
 static const cli_example examples[] = {
+    {"Kernels that work in each notebook's own folder", "cellbridge kernelspec install --mount ."},
     {"Kernels that get the CSV files and the data folder beside each notebook",
      "cellbridge kernelspec install --upload '*.csv' --upload data"},
     {"A kernel, agent-python, that shares an agent's variables",
@@ -158,7 +160,8 @@ CLI_COMMAND(kernelspec_install_command, .name = "kernelspec install",
                 "Writes cellbridge-python, and a kernelspec for each other language of the built "
                 "templates. Each kernel gets a new sandbox, which lasts over restarts and is "
                 "deleted at shutdown. If no bridge is running, a private one is started for it.\n"
-                "A sandbox sees none of your files but those that --upload names. A restart "
-                "uploads those that have changed.",
+                "A sandbox sees none of your files but those that --mount and --upload name, from "
+                "the notebook's folder. A restart uploads those that have changed. At shutdown, "
+                "other files that it wrote are saved in a new folder, unsaved-DATE.",
             .group = CLI_GROUP_CONNECT, .options = options, .examples = examples,
             .calls_bridge = true, .run = run_install);

@@ -52,6 +52,13 @@ static bool hash_remote(const copier *c, const char *path, content_hash *out, er
     return true;
 }
 
+bool notebook_files_is_as_uploaded(const copier *c, const char *path)
+{
+    content_hash there = {0};
+    return access(path, F_OK) == 0 && hash_remote(c, path, &there, &(error){0}) &&
+           baseline_has(c->baseline, path, &there);
+}
+
 static bool move_aside(const copier *c, const char *path, error *err)
 {
     for (unsigned n = 1;; n++) {

@@ -10,5 +10,8 @@
 MUST_CHECK bool notebook_files_upload(const copier *c, const cli_args *args, int64_t since_ns,
                                       error *err);
 
+/* Whether the sandbox's file went in from here, and has not changed there since. */
+bool notebook_files_is_as_uploaded(const copier *c, const char *path);
+
 /* Fetches those of the --download paths that exist. One that fails costs no other. */
 MUST_CHECK bool notebook_files_download(const copier *c, const cli_args *args, error *err);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/id.h"
 #include "server/api/api.h"
+#include "server/api/control/mounts.h"
 #include "server/mcp/methods.h"
 #include "server/mcp/tool_call.h"
 
@@ -30,6 +31,21 @@ static const char *scope_of(const http_request *http)
     const char *chosen = http_query(http, "sandbox");
     const char *session = http_header(http, SESSION_HEADER);
     return chosen ? chosen : session && *session ? session : "default";
+}
+
+/* Leaves *mounts alone if the URL has none. */
+static bool read_mounts(const http_request *http, json_t **mounts, error *err)
+{
+    const char *text = http_query(http, "mounts");
+    AUTO_JSON json_t *given = text ? json_parse(span_of(text), err) : NULL;
+    return !text || (given && mounts_read(given, mounts, err)) || error_wrap(err, "?mounts=");
+}
+
+/* For a request that mcp_post has let in. */
+static json_t *mounts_of(const http_request *http)
+{
+    json_t *mounts = NULL;
+    return read_mounts(http, &mounts, NULL) ? mounts : NULL;
 }
 
 /* Before the stateless revision, a request that was understood has status 200 even if it fails. */
@@ -148,7 +164,9 @@ static void call_tool(pending *p)
     const api_request *request = p->request;
     p->call = tool_call_new(request->api->loop, tools_find(mcp_message_tool_name(&p->message)),
                             json_object_get(p->message.params, "arguments"), on_result, p);
-    workspace where = {scope_of(request->http), .template = http_query(request->http, "template")};
+    AUTO_JSON json_t *mounts = mounts_of(request->http);
+    workspace where = {scope_of(request->http), .template = http_query(request->http, "template"),
+                       .mounts = mounts};
     tool_call_start(p->call, request->api->sandboxes, where);
 }
 
@@ -192,8 +210,10 @@ static json_t *check_headers(const http_request *http, const mcp_message *messag
 static json_t *answer_at_once(const http_request *http, const mcp_message *message)
 {
     const char *tool_name = mcp_message_tool_name(message);
-    if (strcmp(message->method, "tools/call") != 0)
-        return mcp_answer(message, workspace_is_pinned(scope_of(http)));
+    if (strcmp(message->method, "tools/call") != 0) {
+        AUTO_JSON json_t *mounts = mounts_of(http);
+        return mcp_answer(message, workspace_is_pinned(scope_of(http)), mounts);
+    }
     return tools_find(tool_name) ? NULL
                                  : mcp_failure(message, MCP_INVALID_PARAMS, "there is no tool '%s'",
                                                tool_name ? tool_name : "");
@@ -246,6 +266,12 @@ static void mcp_post(api_request *request)
     if (!*scope_of(request->http)) {
         api_refuse(request, ERR_INVALID,
                    "?sandbox= is empty: give an id or a name, or leave it out");
+        return;
+    }
+    error err = {0};
+    AUTO_JSON json_t *mounts = NULL;
+    if (!read_mounts(request->http, &mounts, &err)) {
+        api_fail(request, &err);
         return;
     }
     AUTO_MCP_MESSAGE mcp_message message = {0};

@@ -26,7 +26,7 @@ static void add_result(transcript *output, span event)
 static void add_ending(transcript *output, span event)
 {
     AUTO_BUFFER buffer files = {0};
-    if (event_changed_files(event, MAX_FILES_NAMED, &files))
+    if (event_changed_files(event, MAX_FILES_NAMED, NULL, NULL, &files))
         transcript_note(output, "[files written: %s]", buffer_string(&files));
     AUTO_BUFFER buffer notice = {0};
     buffer_add_text(&notice, "[Before this cell: ");

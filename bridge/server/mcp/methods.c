@@ -1,31 +1,48 @@
 #include "server/mcp/methods.h"
 
+#include "protocol/mount_list.h"
 #include "server/mcp/tools.h"
 
 #define INSTRUCTIONS                                                                               \
     "Runs code in a private Linux sandbox with pandas, matplotlib and the like. Call exec_cell "   \
-    "with code; there is nothing to set up. Variables and files last from call to call. The "      \
-    "sandbox cannot see the user's files: put data there with write_file."
+    "with code; there is nothing to set up. Variables and files last from call to call. "
 
 enum { CACHE_TTL_MS = 60 * 60 * 1000 };
 
 typedef struct {
     const json_t *params;
     bool is_pinned;
+    const json_t *mounts;
 } question;
+
+static json_t *instructions(const json_t *mounts)
+{
+    AUTO_BUFFER buffer text = {0};
+    buffer_add_text(&text, INSTRUCTIONS);
+    if (json_array_size(mounts) == 0)
+        buffer_add_text(&text,
+                        "The sandbox cannot see the user's files: put data there with write_file.");
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const json_t *mount = json_array_get(mounts, i);
+        buffer_printf(&text, "%s is the user's own folder %s: %s. ", json_get_string(mount, "path"),
+                      json_get_string(mount, "hostPath"),
+                      mount_is_read_only(mount) ? "it is read-only" : "changes there are real");
+    }
+    return json_from_text(buffer_span(&text));
+}
 
 static json_t *initialize(const question *asked)
 {
     const char *version = mcp_handshake_version(json_get_string(asked->params, "protocolVersion"));
-    return json_pack("{s:s, s:{s:{}}, s:o, s:s}", "protocolVersion", version, "capabilities",
-                     "tools", "serverInfo", mcp_server_info(), "instructions", INSTRUCTIONS);
+    return json_pack("{s:s, s:{s:{}}, s:o, s:o}", "protocolVersion", version, "capabilities",
+                     "tools", "serverInfo", mcp_server_info(), "instructions",
+                     instructions(asked->mounts));
 }
 
 static json_t *discover(const question *asked)
 {
-    (void)asked;
-    return json_pack("{s:o, s:{s:{}}, s:s}", "supportedVersions", mcp_supported_versions(),
-                     "capabilities", "tools", "instructions", INSTRUCTIONS);
+    return json_pack("{s:o, s:{s:{}}, s:o}", "supportedVersions", mcp_supported_versions(),
+                     "capabilities", "tools", "instructions", instructions(asked->mounts));
 }
 
 static json_t *ping(const question *asked)
@@ -52,13 +69,13 @@ static const struct {
     {"tools/list", list_tools, .after_handshake = true, .stateless = true},
 };
 
-json_t *mcp_answer(const mcp_message *request, bool is_pinned)
+json_t *mcp_answer(const mcp_message *request, bool is_pinned, const json_t *mounts)
 {
     for (size_t i = 0; i < ARRAY_LEN(methods); i++) {
         bool is_served = request->version ? methods[i].stateless : methods[i].after_handshake;
         if (!is_served || strcmp(methods[i].name, request->method) != 0)
             continue;
-        json_t *result = methods[i].answer(&(question){request->params, is_pinned});
+        json_t *result = methods[i].answer(&(question){request->params, is_pinned, mounts});
         if (request->version) {
             json_object_set_new(result, "ttlMs", json_integer(CACHE_TTL_MS));
             json_object_set_new(result, "cacheScope", json_string("private"));

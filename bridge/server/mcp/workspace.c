@@ -99,10 +99,19 @@ static void create(registry *r, const workspace *w, opening *o)
     sandbox_order order = {
         .origin = w->template,
         .settings.metadata = labels,
+        .settings.mounts = w->mounts,
         .timeout_s = MAX_IDLE_S,
         .idempotency_key = key,
     };
     registry_create(r, &order, on_found, o);
+}
+
+static bool check_mounts(const sandbox *s, const workspace *w, error *err)
+{
+    return !w->mounts || json_equal(w->mounts, sandbox_get_settings(s)->mounts) ||
+           error_set(err, ERR_CONFLICT,
+                     "sandbox %s was made with other mounts than this connection asks for",
+                     sandbox_id(s));
 }
 
 void workspace_open(registry *r, const workspace *w, int64_t busy_s, sandbox_created done,
@@ -118,9 +127,10 @@ void workspace_open(registry *r, const workspace *w, int64_t busy_s, sandbox_cre
                      "this connection has only one sandbox: leave out the argument 'sandbox'");
         finish(o, NULL, &err);
     } else if (is_sandbox_id(innermost)) {
-        on_found(o, registry_find(r, innermost, &err), &err);
+        s = registry_find(r, innermost, &err);
+        on_found(o, s && check_mounts(s, w, &err) ? s : NULL, &err);
     } else if ((s = find_by_labels(r, w))) {
-        on_found(o, s, NULL);
+        on_found(o, check_mounts(s, w, &err) ? s : NULL, &err);
     } else {
         create(r, w, o);
     }

@@ -8,6 +8,7 @@ typedef struct {
     const char *scope;    /* the connection's: see docs/mcp.md */
     const char *name;     /* the model's choice within the scope, or NULL */
     const char *template; /* for a new sandbox; NULL for the default */
+    json_t *mounts;       /* what a new sandbox gets, and an old one must have; or NULL */
 } workspace;
 
 /* Whether the scope is a sandbox's id. No other sandbox can then be opened or made in it. */

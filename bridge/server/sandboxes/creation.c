@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/id.h"
 #include "base/log.h"
+#include "protocol/mount_list.h"
 #include "server/sandboxes/capacity.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/lifecycle.h"
@@ -28,6 +29,17 @@ static json_t *shared_or_empty(json_t *object)
     return object ? json_incref(object) : json_object();
 }
 
+/* Programs keep their caches in the home folder, and must not fill the user's own with them. */
+static json_t *environment_of(const sandbox_settings *settings)
+{
+    if (!mount_list_covers(settings->mounts, GUEST_HOME))
+        return shared_or_empty(settings->env);
+    json_t *env =
+        json_pack("{ss ss}", "XDG_CACHE_HOME", "/tmp/.cache", "NPM_CONFIG_CACHE", "/tmp/.npm");
+    json_object_update(env, settings->env);
+    return env;
+}
+
 sandbox *creation_reserve(registry *r, pooled_template *version, const char *origin,
                           const sandbox_settings *settings, error *err)
 {
@@ -42,7 +54,7 @@ sandbox *creation_reserve(registry *r, pooled_template *version, const char *ori
     id_random_hex(s->traffic_token, sizeof s->traffic_token);
     s->settings = *settings;
     s->settings.metadata = shared_or_empty(settings->metadata);
-    s->settings.env = shared_or_empty(settings->env);
+    s->settings.env = environment_of(settings);
     s->settings.network = shared_or_empty(settings->network);
     json_incref(s->settings.mounts);
     capacity_complete_limits(r->config, sandbox_template(s), &s->settings.limits);

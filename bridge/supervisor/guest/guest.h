@@ -9,8 +9,6 @@
 #include "supervisor/guest/shim_link.h"
 #include "templates/template.h"
 
-#define GUEST_HOME "/home/user"
-
 typedef struct guest guest;
 
 /* From a `start` call. */
