@@ -78,7 +78,7 @@ static bool start_init(instance *e, const start_request *request, error *err)
 {
     const keeper_setup *p = e->setup;
     AUTO_CONTAINER container j = {.line = -1};
-    AUTO_MOUNT_SOURCES mount_sources sources = {0};
+    AUTO_MOUNT_SOURCES mount_sources sources = {.written = &e->volumes};
     if (!mount_sources_open(&sources, p, request, err) ||
         !open_container(e, request, &sources, &j, err) ||
         !open_of_init(j.child, "ns/pid", &e->pid_namespace, err))
@@ -91,7 +91,8 @@ static bool start_init(instance *e, const start_request *request, error *err)
     int overlay =
         mounts_open_overlay(template_root(p->template), e->disk.folders[DISK_FILES], ids, err);
     AUTO_FD int root = disk_complete_root(&e->disk, overlay, ids, err);
-    if (root < 0 || !mount_sources_make_points(&sources, root, err) ||
+    if (root < 0 || !volume_set_reserve(&e->volumes, &e->disk.reserve, err) ||
+        !mount_sources_make_points(&sources, root, err) ||
         !container_run(&j, root, &e->target.cgroups, err))
         return false;
     e->init_pid = j.child;

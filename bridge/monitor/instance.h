@@ -5,6 +5,7 @@
 #include "isolation/linux/cgroup.h"
 #include "monitor/disk.h"
 #include "monitor/keeper_setup.h"
+#include "monitor/volume.h"
 #include "protocol/shim.h"
 #include "zygote/call.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     const keeper_setup *setup;
     int dir;
     disk disk;
+    volume_set volumes;
     pid_t init_pid;
     int init_pidfd;
     int proc_dir; /* the sandbox's own */

@@ -6,9 +6,7 @@
 #include "ipc/spawn.h"
 #include "isolation/identity.h"
 #include "isolation/linux/shared_folder.h"
-#include "monitor/volume.h"
 
-#include <sys/mount.h>
 #include <sys/stat.h>
 
 static bool is_allowed(const monitor_config *config, const char *folder)
@@ -55,28 +53,20 @@ static bool open_host_folder(const monitor_config *config, const json_t *mount, 
     return extra->tree >= 0;
 }
 
-static bool open_volume(const monitor_config *config, const json_t *mount, uint32_t user,
-                        extra_mount *extra, error *err)
+static bool open_source(const keeper_setup *p, const start_request *request, const json_t *mount,
+                        mount_sources *sources, error *err)
 {
-    volume_name name;
-    uint32_t slot = config->is_root ? (user - IDENTITY_FIRST_ID) / IDENTITY_SLOT_SIZE : 0;
-    struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
-    return volume_read_name(mount, &name, err) &&
-           (extra->tree = volume_open(config, &name, slot, err)) >= 0 &&
-           (!mount_is_read_only(mount) ||
-            mount_setattr(extra->tree, "", AT_EMPTY_PATH, &read_only, sizeof read_only) == 0 ||
-            error_errno(err, errno, "make it read-only"));
-}
-
-static bool open_source(const keeper_setup *p, const json_t *mount, uint32_t user,
-                        extra_mount *extra, error *err)
-{
+    extra_mount *extra = &sources->extras[sources->count];
+    *extra = (extra_mount){-1, .path = json_get_string(mount, "path")};
     const char *folder = json_get_string(mount, "hostPath");
-    if (!folder)
-        return open_volume(p->config, mount, user, extra, err) ||
-               error_wrap(err, "mount the volume at %s", extra->path);
-    return open_host_folder(p->config, mount, user, extra, err) ||
-           error_wrap(err, "mount %s", folder);
+    if (folder)
+        return open_host_folder(p->config, mount, sources->user, extra, err) ||
+               error_wrap(err, "mount %s", folder);
+    volume_name name;
+    if (volume_read_name(mount, &name, err))
+        extra->tree = volume_open(p->config, &name, request->folder.uid_slot,
+                                  mount_is_read_only(mount) ? NULL : sources->written, err);
+    return extra->tree >= 0 || error_wrap(err, "mount the volume at %s", extra->path);
 }
 
 static int compare_paths(const void *a, const void *b)
@@ -93,9 +83,7 @@ bool mount_sources_open(mount_sources *sources, const keeper_setup *p, const sta
         return false;
     for (; sources->count < json_array_size(request->mounts); sources->count++) {
         const json_t *mount = json_array_get(request->mounts, sources->count);
-        extra_mount *extra = &sources->extras[sources->count];
-        *extra = (extra_mount){-1, .path = json_get_string(mount, "path")};
-        if (!open_source(p, mount, sources->user, extra, err))
+        if (!open_source(p, request, mount, sources, err))
             return false;
     }
     qsort(sources->extras, sources->count, sizeof *sources->extras, compare_paths);

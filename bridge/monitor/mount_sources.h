@@ -2,12 +2,14 @@
 #pragma once
 
 #include "monitor/keeper_setup.h"
+#include "monitor/volume.h"
 #include "protocol/mount_list.h"
 
 typedef struct {
     extra_mount extras[MOUNT_LIST_MAX]; /* each before those that lie in it */
     size_t count;
     uint32_t user; /* the host id of the sandbox's user; 0 where the bridge has only its own */
+    volume_set *written; /* the caller's, which the writable volumes join */
 } mount_sources;
 
 #define AUTO_MOUNT_SOURCES AUTO(mount_sources_release)

@@ -3,6 +3,6 @@
 
 #include "monitor/request.h"
 
-/* For a child of the monitor, which becomes that program, with the connection as its channel. If it
- * cannot, each call that has come on the channel gets the error. */
+/* For a child of the monitor, which lasts as long as that program. The connection is the channel.
+ * If it cannot, each call that has come on the channel gets the error. */
 void volume_service_start(const monitor_config *config, const json_t *request, int connection);

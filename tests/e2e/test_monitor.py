@@ -121,6 +121,9 @@ def test_a_volume_is_one_real_folder_of_the_state_folder(monitor):
     (folder / "content").symlink_to(monitor.outside)
     assert "symbolic links" in monitor.ask_volume(folder=name, size_mb=8)
     (folder / "content").unlink()
+    (folder / "volume.ext4").write_bytes(b"the server's own")
+    assert "disk image" in monitor.ask_volume(folder=name, size_mb=8)
+    (folder / "volume.ext4").unlink()
     assert monitor.ask_volume(folder=name, size_mb=8)[0]["type"] == "directory"
     assert monitor.ask("remove", folder=name)[0] == {}
     folder.symlink_to(monitor.outside)

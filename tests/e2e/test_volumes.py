@@ -263,3 +263,45 @@ def test_sandboxes_of_an_old_server_and_a_new_one_share_one_file_system(start_br
     bridge.process.wait(60)
     bridge.start()
     assert volume.get("/lock").body == b"unsynced"
+
+
+FILL = """
+import errno, time
+def fill(size, count=5000, pause=0):
+    try:
+        for n in range(count):
+            with open(f'/mnt/v/{size}-{n}', 'wb') as f:
+                f.write(bytes(size))
+            time.sleep(pause)
+    except OSError as e:
+        return errno.errorcode[e.errno], n
+"""
+
+
+def has_image(volume):
+    volume.names()
+    return (volume.folder / "volume.ext4").exists()
+
+
+def test_a_sandbox_cannot_fill_a_volume_past_its_limit(own, ordinary_user, volume):
+    assert has_image(volume) == (harness.IS_ROOT and not ordinary_user)
+    with volume.mounted() as box:
+        box.run(FILL)
+        if not has_image(volume):
+            box.execute("fill(2**20, 17)")
+            volume.put("/more", b"1").expect(507)
+            return
+        cause, count = box.value("fill(2**20)")
+        assert cause == "ENOSPC" and 14 <= count <= 17
+        volume.put("/more", bytes(MIB)).expect(507)
+        box.shell("rm /mnt/v/*; sync -f /mnt/v")
+        cause, count = box.value("fill(0)")
+        assert cause == "ENOSPC" and 4000 <= count <= 4200
+        assert box.shell("head -c 30M /dev/zero > own") == (0, "")
+
+    def attached():
+        return harness.run("losetup", "--associated", volume.folder / "volume.ext4").stdout
+
+    wait_until(lambda: not attached(), "the image to be let go")
+    volume.names()
+    assert attached()
