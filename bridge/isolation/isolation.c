@@ -361,14 +361,66 @@ int64_t isolation_measure_disk(const isolation *iso, const char *dir)
     return json_get_integer(result, "bytes", 0);
 }
 
-bool isolation_copy(const isolation *iso, isolation_place from, isolation_place to,
-                    const template *t, error *err)
+json_t *isolation_list_layers(const isolation *iso, error *err)
 {
-    json_t *request = describe_place(iso, from);
+    return call(to_monitor(iso, err), json_pack("{ss}", "op", MONITOR_LAYERS), NULL, err);
+}
+
+static json_t *describe_files(const isolation *iso, const char *op, isolation_place place,
+                              const template *t)
+{
+    json_t *request = describe_place(iso, place);
     json_object_update_new(request,
-                           json_pack("{ss so ss}", "op", MONITOR_COPY, "to",
-                                     describe_place(iso, to), "template_dir", template_dir(t)));
+                           json_pack("{ss ss}", "op", op, "template_dir", template_dir(t)));
+    return request;
+}
+
+bool isolation_copy(const isolation *iso, isolation_place from, const isolation_place *to,
+                    size_t count, const template *t, bool files_only, error *err)
+{
+    json_t *targets = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(targets, describe_place(iso, to[i]));
+    json_t *request = describe_files(iso, MONITOR_COPY, from, t);
+    json_object_update_new(request, json_pack("{so sb}", "to", targets, "files_only", files_only));
     return tell(to_monitor(iso, err), request, err) || error_wrap(err, "copy the sandbox's files");
+}
+
+/* Consumes the request. */
+static bool open_stream(const isolation *iso, json_t *request, isolation_stream *out, error *err)
+{
+    AUTO_JSON json_t *owned = request;
+    AUTO_FD int connection = to_monitor(iso, err);
+    fd_list got = {{-1}, 0};
+    AUTO_JSON json_t *answer =
+        connection >= 0 && frame_send_json(connection, FRAME_JSON, request, NULL, err)
+            ? frame_receive_json(connection, MAX_ANSWER_BYTES, &got, err)
+            : NULL;
+    if (answer)
+        *out = (isolation_stream){got.fds[0], TAKE_FD(connection)};
+    return answer != NULL;
+}
+
+bool isolation_pack(const isolation *iso, isolation_place from, const template *t,
+                    isolation_stream *out, error *err)
+{
+    return open_stream(iso, describe_files(iso, MONITOR_PACK, from, t), out, err);
+}
+
+bool isolation_unpack(const isolation *iso, isolation_place to, const template *t,
+                      uint64_t max_bytes, isolation_stream *out, error *err)
+{
+    json_t *request = describe_files(iso, MONITOR_UNPACK, to, t);
+    json_object_set_new(request, "max_bytes", json_integer((json_int_t)max_bytes));
+    return open_stream(iso, request, out, err);
+}
+
+bool isolation_stream_finish(isolation_stream *s, error *err)
+{
+    fd_close(&s->bytes);
+    AUTO_FD int outcome = TAKE_FD(s->outcome);
+    AUTO_JSON json_t *result = frame_receive_json(outcome, MAX_ANSWER_BYTES, NULL, err);
+    return result != NULL;
 }
 
 bool isolation_forget_variables(const isolation *iso, const char *dir, error *err)

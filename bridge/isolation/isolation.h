@@ -81,16 +81,34 @@ MUST_CHECK bool isolation_measure(const isolation *iso, const char *dir, isolati
 /* Also of one that is not running, and of a snapshot. 0 if it is gone. */
 int64_t isolation_measure_disk(const isolation *iso, const char *dir);
 
-/* Saves a frozen or stopped sandbox as a snapshot, restores a snapshot as a new sandbox, or does
- * both at once. Nothing is synced, and a failure may leave a part to be destroyed. */
-MUST_CHECK bool isolation_copy(const isolation *iso, isolation_place from, isolation_place to,
-                               const template *t, error *err);
+/* The layers that sandboxes and snapshots share, which that leaves out:
+ * {NAME: {bytes, users: ["sandboxes-ID" or "snapshots-ID"]}, ...} */
+json_t *isolation_list_layers(const isolation *iso, error *err);
 
-/* A stream, which does not block, for one call to a volume (protocol/volume.h). The first mounts
- * the volume, until it is released and its calls have ended. Neither of these waits, and only the
- * loop's thread may call them. */
-int isolation_connect_volume(isolation *iso, const char *dir, uint32_t size_mb, error *err);
-void isolation_release_volume(isolation *iso, const char *dir);
+/* Saves a frozen or stopped sandbox as a snapshot, restores a snapshot as new sandboxes, or does
+ * both at once. The copies share their files. With files_only, which is not for a snapshot, they
+ * get no contexts. Their folders are not synced, and a failure may leave parts to be destroyed. */
+MUST_CHECK bool isolation_copy(const isolation *iso, isolation_place from,
+                               const isolation_place *to, size_t count, const template *t,
+                               bool files_only, error *err);
+
+/* How a sandbox's files differ from its template, as protocol/archive.h describes. */
+typedef struct {
+    int bytes;   /* blocks */
+    int outcome; /* becomes readable when isolation_stream_finish would not wait */
+} isolation_stream;
+
+/* To be read to its end. `from` is a snapshot, or a sandbox that stays frozen or stopped. */
+MUST_CHECK bool isolation_pack(const isolation *iso, isolation_place from, const template *t,
+                               isolation_stream *out, error *err);
+
+/* To be written, with bytes that may be hostile. Makes a sandbox's or a snapshot's folder, which
+ * after a failure is to be destroyed. Each entry counts as 4 KiB or more. */
+MUST_CHECK bool isolation_unpack(const isolation *iso, isolation_place to, const template *t,
+                                 uint64_t max_bytes, isolation_stream *out, error *err);
+
+/* Closes the stream, and waits to learn whether it was whole, or why it was broken off. */
+MUST_CHECK bool isolation_stream_finish(isolation_stream *s, error *err);
 
 /* Leaves the files alone. It must have no processes. */
 MUST_CHECK bool isolation_forget_variables(const isolation *iso, const char *dir, error *err);

@@ -3,7 +3,9 @@
 #include "ipc/frame.h"
 #include "isolation/linux/cgroup.h"
 #include "isolation/linux/userns.h"
+#include "monitor/copies.h"
 #include "monitor/keeper.h"
+#include "monitor/layer_store.h"
 #include "monitor/storage.h"
 #include "monitor/volume_service.h"
 #include "protocol/monitor.h"
@@ -80,7 +82,10 @@ static const call calls[] = {
     {MONITOR_FIND_TEMPLATE, RUN_AT_ONCE, .answer = find_template},
     {MONITOR_MANIFEST, RUN_AT_ONCE, .answer = read_manifest},
     {MONITOR_KEEPER, RUN_IN_CHILD, .take = keeper_start},
-    {MONITOR_COPY, RUN_AS_OWNER, .answer = storage_copy},
+    {MONITOR_COPY, RUN_AS_OWNER, .answer = copies_copy},
+    {MONITOR_PACK, RUN_AS_OWNER, .take = copies_pack},
+    {MONITOR_UNPACK, RUN_AS_OWNER, .take = copies_unpack},
+    {MONITOR_LAYERS, RUN_IN_CHILD, .answer = layer_store_list},
     {MONITOR_FORGET_VARIABLES, RUN_AS_OWNER, .answer = storage_forget_variables},
     {MONITOR_DISK_USAGE, RUN_IN_CHILD, .answer = storage_disk_usage},
     {MONITOR_REMOVE, RUN_IN_CHILD, .answer = storage_remove},

@@ -8,8 +8,8 @@
 #include "ipc/spawn.h"
 #include "ipc/unix_socket.h"
 #include "isolation/identity.h"
-#include "isolation/linux/mounts.h"
 #include "isolation/linux/procfs.h"
+#include "monitor/layer_view.h"
 #include "monitor/mount_sources.h"
 #include "protocol/init.h"
 #include "protocol/supervisor.h"
@@ -88,8 +88,8 @@ static bool start_init(instance *e, const start_request *request, error *err)
         !disk_mount(&e->disk, p->config, e->dir, &request->limits, err))
         return false;
     id_range ids = keeper_setup_host_ids(p, request->folder.uid_slot);
-    int overlay =
-        mounts_open_overlay(template_root(p->template), e->disk.folders[DISK_FILES], ids, err);
+    int overlay = layer_view_mount_root(p->config, p->template, &request->folder, e->dir,
+                                        e->disk.folders[DISK_FILES], err);
     AUTO_FD int root = disk_complete_root(&e->disk, overlay, ids, err);
     if (root < 0 || !volume_set_reserve(&e->volumes, &e->disk.reserve, err) ||
         !mount_sources_make_points(&sources, root, err) ||

@@ -27,9 +27,17 @@ enum { SANDBOX_ID_LEN = 40, MONITOR_MAX_REQUEST_BYTES = 16 * 1024 * 1024 };
 /* {template_dir} -> {} with a socket to a new keeper, which lasts until that socket is closed and
  * its sandboxes have ended. */
 #define MONITOR_KEEPER "keeper"
-/* {folder, uid_slot, to: {folder, uid_slot}, template_dir} -> {}: makes `to` with the files and
- * contexts of `folder`, and keeps the template version for it. */
+/* {folder, uid_slot, to: [{folder}], template_dir, files_only?} -> {}: makes each of `to` with the
+ * contexts of `folder` and its files as shared layers, and keeps the template version for them. */
 #define MONITOR_COPY "copy"
+/* {folder, uid_slot, template_dir} -> FRAME_JSON with a pipe, from which to read how the files
+ * differ from the template (protocol/archive.h); then {}. */
+#define MONITOR_PACK "pack"
+/* {folder, template_dir, max_bytes} -> FRAME_JSON with a pipe, to which to write such a stream;
+ * then {}, once the folder has been made with it as its layer. */
+#define MONITOR_UNPACK "unpack"
+/* {} -> {NAME: {bytes, users: ["sandboxes-ID" or "snapshots-ID"]}, ...} */
+#define MONITOR_LAYERS "layers"
 /* {folder} -> {}: removes the contexts and their checkpoints. */
 #define MONITOR_FORGET_VARIABLES "forget_variables"
 /* {folder} -> {bytes} */

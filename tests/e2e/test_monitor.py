@@ -98,8 +98,8 @@ def monitor():
 def test_a_good_request_is_carried_out(monitor):
     assert monitor.start() == ({}, [])
     copy = {"folder": f"snapshots/{ID}"}
-    assert monitor.ask("copy", folder=FOLDER, uid_slot=15999, to=copy, template_dir=BASE)[0] == {}
-    assert (monitor.state / copy["folder"] / "files").is_dir()
+    assert monitor.ask("copy", folder=FOLDER, uid_slot=15999, to=[copy], template_dir=BASE)[0] == {}
+    assert (monitor.state / copy["folder"] / "layered").exists()
     assert monitor.ask("remove", **copy)[0] == {}
     assert os.listdir(monitor.state / "snapshots") == []
 
@@ -146,7 +146,7 @@ def test_no_link_in_the_state_folder_is_followed(monitor):
     folder.symlink_to(monitor.outside)
     assert "open folder" in monitor.start()
     to = {"folder": f"snapshots/{ID}"}
-    assert "open folder" in monitor.ask("copy", folder=FOLDER, to=to, template_dir=BASE)
+    assert "open folder" in monitor.ask("copy", folder=FOLDER, to=[to], template_dir=BASE)
     assert monitor.ask("remove", folder=FOLDER)[0] == {}
 
 

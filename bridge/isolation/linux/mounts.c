@@ -48,6 +48,19 @@ int mounts_open_shifted(const char *path, id_range ids, error *err)
     return open_mapped(AT_FDCWD, path, ids, 0, err);
 }
 
+static bool attach(int tree)
+{
+    return move_mount(tree, "", AT_FDCWD, LOWER_MOUNT_POINT, MOVE_MOUNT_F_EMPTY_PATH) == 0;
+}
+
+int mounts_attach_shifted(int dir, id_range ids, error *err)
+{
+    AUTO_FD int tree = open_mapped(dir, ".", ids, MOUNT_ATTR_RDONLY, err);
+    return tree >= 0 && (attach(tree) || error_errno(err, errno, "attach the layers"))
+               ? TAKE_FD(tree)
+               : -1;
+}
+
 int mounts_open_owned_by(int dir, id_range ids, error *err)
 {
     return open_mapped(dir, ".", ids, MOUNT_ATTR_NOEXEC | MOUNT_ATTR_NOSYMFOLLOW, err);
@@ -85,8 +98,18 @@ static bool make_own_folders(int upper, id_range ids, error *err)
     return true;
 }
 
+/* An overlay's root has the attributes of its upper layer alone. */
+static bool take_after(int upper, int layer, error *err)
+{
+    struct stat root;
+    return (fstat(layer, &root) == 0 && fchown(upper, root.st_uid, root.st_gid) == 0 &&
+            fchmod(upper, root.st_mode & ALLPERMS) == 0 &&
+            futimens(upper, (struct timespec[]){root.st_atim, root.st_mtim}) == 0) ||
+           error_errno(err, errno, "set the owner of a folder");
+}
+
 /* An upper layer that exists is the sandbox's, and is not entered. */
-static int open_upper(const char *lower, int dir, id_range ids, error *err)
+static int open_upper(const char *lower, const fd_list *layers, int dir, id_range ids, error *err)
 {
     struct stat found;
     if (fstatat(dir, "files", &found, AT_SYMLINK_NOFOLLOW) == 0)
@@ -96,7 +119,9 @@ static int open_upper(const char *lower, int dir, id_range ids, error *err)
         return -1;
     }
     AUTO_FD int upper = make_user_dir(dir, "files", 0775, 0, ids, err);
-    return upper >= 0 && (found.st_uid == geteuid() || make_own_folders(upper, ids, err))
+    return upper >= 0 && (layers->count > 0
+                              ? take_after(upper, layers->fds[0], err)
+                              : found.st_uid == geteuid() || make_own_folders(upper, ids, err))
                ? TAKE_FD(upper)
                : -1;
 }
@@ -113,31 +138,77 @@ static bool set_folder(int filesystem, const char *name, int dir)
     return set_option(filesystem, name, path);
 }
 
-/* Layers go by names that tell nothing, since the sandbox can read its mount options. */
-int mounts_open_overlay(const char *lower, int dir, id_range ids, error *err)
+/* Layers go by names that tell nothing, since the sandbox can read its mount options. Only real
+ * root can record a renamed folder of a lower layer; others get EXDEV. */
+static int begin_overlay(const fd_list *layers, const char *bottom, id_range ids)
 {
-    AUTO_FD int work = make_user_dir(dir, "work", 0700, 0, ids, err);
-    AUTO_FD int upper = work < 0 ? -1 : open_upper(lower, dir, ids, err);
-    AUTO_FD int shifted = upper < 0 ? -1 : mounts_open_shifted(lower, ids, err);
-    if (shifted < 0)
-        return -1;
+    AUTO_BUFFER buffer names = {0};
+    for (size_t i = 0; i < layers->count; i++)
+        buffer_printf(&names, "/proc/self/fd/%d:", layers->fds[i]);
+    buffer_add_text(&names, bottom);
     AUTO_FD int overlay = fsopen("overlay", FSOPEN_CLOEXEC);
-    /* Only real root can record a renamed folder of the lower layer; others get EXDEV. */
-    bool made =
-        overlay >= 0 &&
-        move_mount(shifted, "", AT_FDCWD, LOWER_MOUNT_POINT, MOVE_MOUNT_F_EMPTY_PATH) == 0 &&
-        set_option(overlay, "lowerdir", LOWER_MOUNT_POINT) &&
-        set_folder(overlay, "upperdir", upper) && set_folder(overlay, "workdir", work) &&
-        set_option(overlay, "index", "off") && set_option(overlay, "metacopy", "off") &&
-        (ids.count > 0 ? set_option(overlay, "redirect_dir", "on")
-                       : set_option(overlay, "userxattr", NULL)) &&
-        fsconfig(overlay, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0;
-    int root = made ? fsmount(overlay, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV) : -1;
+    return overlay >= 0 && set_option(overlay, "lowerdir", buffer_string(&names)) &&
+                   set_option(overlay, "index", "off") && set_option(overlay, "metacopy", "off") &&
+                   (ids.count > 0 ? set_option(overlay, "redirect_dir", "on")
+                                  : set_option(overlay, "userxattr", NULL))
+               ? TAKE_FD(overlay)
+               : -1;
+}
+
+static int finish_overlay(int overlay, bool is_ready, error *err)
+{
+    int root = is_ready && fsconfig(overlay, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0
+                   ? fsmount(overlay, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+                   : -1;
     if (root < 0)
         error_errno(err, errno,
                     "mount an overlay (the state folder must be on a local file system that is "
                     "not itself an overlay)");
     return root;
+}
+
+int mounts_open_overlay(const char *lower, const fd_list *layers, int dir, id_range ids, error *err)
+{
+    AUTO_FD int work = make_user_dir(dir, "work", 0700, 0, ids, err);
+    AUTO_FD int upper = work < 0 ? -1 : open_upper(lower, layers, dir, ids, err);
+    AUTO_FD int shifted = upper < 0 ? -1 : mounts_open_shifted(lower, ids, err);
+    if (shifted < 0)
+        return -1;
+    AUTO_FD int overlay = attach(shifted) ? begin_overlay(layers, LOWER_MOUNT_POINT, ids) : -1;
+    return finish_overlay(overlay,
+                          overlay >= 0 && set_folder(overlay, "upperdir", upper) &&
+                              set_folder(overlay, "workdir", work),
+                          err);
+}
+
+/* Without xino, a folder lists its names with the inode numbers of their own layers. */
+static int merge(const fd_list *layers, const char *bottom, id_range ids, error *err)
+{
+    AUTO_FD int overlay = begin_overlay(layers, bottom, ids);
+    return finish_overlay(overlay, overlay >= 0 && set_option(overlay, "xino", "off"), err);
+}
+
+int mounts_open_merged(const char *lower, const fd_list *layers, id_range ids, error *err)
+{
+    AUTO_FD int shifted = open_mapped(AT_FDCWD, lower, ids, MOUNT_ATTR_RDONLY, err);
+    if (shifted < 0 || layers->count == 0)
+        return TAKE_FD(shifted);
+    return attach(shifted) ? merge(layers, LOWER_MOUNT_POINT, ids, err)
+                           : finish_overlay(-1, false, err);
+}
+
+int mounts_merge_beneath(int tree, const char *path, int layer, id_range ids, error *err)
+{
+    if (!attach(tree))
+        return finish_overlay(-1, false, err);
+    AUTO_FD int point = file_open_dir_beneath(tree, path, err);
+    AUTO_FREE char *bottom = xasprintf("/proc/self/fd/%d", point);
+    AUTO_FD int cover = point < 0 ? -1 : merge(&(fd_list){{layer}, 1}, bottom, ids, err);
+    if (cover < 0)
+        return -1;
+    return move_mount(cover, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) == 0
+               ? clone_tree(tree, ".", &(struct mount_attr){0}, err)
+               : finish_overlay(-1, false, err);
 }
 
 int mounts_open_scratch(const char *lower, id_range ids, error *err)
@@ -148,5 +219,5 @@ int mounts_open_scratch(const char *lower, id_range ids, error *err)
         return -1;
     }
     AUTO_FD int dir = file_open_dir(AT_FDCWD, SCRATCH_MOUNT_POINT, err);
-    return dir < 0 ? -1 : mounts_open_overlay(lower, dir, ids, err);
+    return dir < 0 ? -1 : mounts_open_overlay(lower, &(fd_list){0}, dir, ids, err);
 }

@@ -71,8 +71,9 @@ static bool make_folder_on_worker(void *data, error *err)
     const sandbox *s = op->sandbox;
     if (!c->source)
         return folder_make(s->dir, err);
+    isolation_place place = sandbox_place(s);
     return folder_copy(sandbox_isolation(s), (isolation_place){c->source->dir, SNAPSHOT_UID_SLOT},
-                       sandbox_place(s), sandbox_template(s), err);
+                       &place, 1, sandbox_template(s), false, err);
 }
 
 static void make_folder(operation *op)

@@ -34,10 +34,13 @@ bool folder_make(const char *dir, error *err)
     return fd >= 0 && disk_check_room(fd, 0, err);
 }
 
-bool folder_copy(const isolation *iso, isolation_place from, isolation_place to, const template *t,
-                 error *err)
+bool folder_copy(const isolation *iso, isolation_place from, const isolation_place *to,
+                 size_t count, const template *t, bool files_only, error *err)
 {
-    return isolation_copy(iso, from, to, t, err) && stored_contexts_expect_rebuild(to.dir, err);
+    bool ok = isolation_copy(iso, from, to, count, t, files_only, err);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = stored_contexts_expect_rebuild(to[i].dir, err);
+    return ok;
 }
 
 bool folder_sync(const char *dir, error *err)

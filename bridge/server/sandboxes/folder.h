@@ -9,8 +9,8 @@ json_t *folder_list(const char *state_dir, const char *group, error *err);
 MUST_CHECK bool folder_make(const char *dir, error *err);
 
 /* isolation_copy, for a copy that a caller asked for, whose first cell is therefore not refused. */
-MUST_CHECK bool folder_copy(const isolation *iso, isolation_place from, isolation_place to,
-                            const template *t, error *err);
+MUST_CHECK bool folder_copy(const isolation *iso, isolation_place from, const isolation_place *to,
+                            size_t count, const template *t, bool files_only, error *err);
 
 /* Waits until all that is in the folder is on disk. */
 MUST_CHECK bool folder_sync(const char *dir, error *err);

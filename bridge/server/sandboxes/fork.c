@@ -46,18 +46,14 @@ static bool copy_folders_on_worker(void *data, error *err)
     const operation *op = data;
     fork_job *job = op->input.job;
     const sandbox *parent = op->sandbox;
+    isolation_place places[FORK_MAX_COUNT];
+    size_t count = 0;
     for (size_t i = 0; i < job->count; i++) {
-        fork_outcome *o = &job->outcomes[i];
-        if (!o->copy)
-            continue;
-        bool copied = folder_copy(sandbox_isolation(parent), sandbox_place(parent),
-                                  sandbox_place(o->copy), sandbox_template(o->copy), &o->failure);
-        if (!copied && i == 0) {
-            *err = o->failure;
-            return false;
-        }
+        if (job->outcomes[i].copy)
+            places[count++] = sandbox_place(job->outcomes[i].copy);
     }
-    return true;
+    return folder_copy(sandbox_isolation(parent), sandbox_place(parent), places, count,
+                       sandbox_template(job->outcomes[0].copy), false, err);
 }
 
 static void copy_folders(operation *op)
@@ -93,7 +89,7 @@ static void start_copies(void *data, json_t *result, const error *err)
     job->starting = 1;
     for (size_t i = 0; i < job->count; i++) {
         fork_outcome *o = &job->outcomes[i];
-        if (o->copy && (err || o->failure.code != ERR_NONE)) {
+        if (o->copy && err) {
             lifecycle_kill(o->copy, NULL, NULL);
             sandbox_unref(TAKE(o->copy));
         } else if (o->copy) {

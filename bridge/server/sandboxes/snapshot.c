@@ -184,7 +184,8 @@ static bool copy_folder_on_worker(void *data, error *err)
     const operation *op = data;
     const taking *t = op->input.job;
     return folder_copy(sandbox_isolation(op->sandbox), sandbox_place(op->sandbox),
-                       (isolation_place){t->snap->dir, SNAPSHOT_UID_SLOT}, t->version, err);
+                       &(isolation_place){t->snap->dir, SNAPSHOT_UID_SLOT}, 1, t->version,
+                       op->input.drop_memory, err);
 }
 
 static void copy_folder(operation *op)
@@ -196,9 +197,7 @@ static bool seal_on_worker(void *data, error *err)
 {
     const operation *op = data;
     const taking *t = op->input.job;
-    return (!op->input.drop_memory ||
-            isolation_forget_variables(sandbox_isolation(op->sandbox), t->snap->dir, err)) &&
-           folder_sync(t->snap->dir, err);
+    return folder_sync(t->snap->dir, err);
 }
 
 static void seal(operation *op)
