@@ -26,7 +26,7 @@ static const char allowed[] =
     "getsockname getsockopt poll ppoll recvfrom recvmsg sendmsg sendto setsockopt shutdown "
     "socketpair "
 #ifdef __SANITIZE_ADDRESS__
-    "clone getppid prctl ptrace readlink sigaltstack wait4 "
+    "clone getdents getppid prctl ptrace readlink sigaltstack wait4 "
 #endif
     "uname";
 
