@@ -1,4 +1,4 @@
-# Compiling and linking. Each layer is an archive, so a program takes only what it calls.
+# Compiling and linking. What is shared is an archive, so a program takes only what it calls.
 
 # Ubuntu's compiler has a _FORTIFY_SOURCE of its own.
 CFLAGS ?= -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
@@ -25,7 +25,7 @@ host_objects = $(patsubst %.c,$(BUILD)/host/%.o,$(1))
 guest_objects = $(patsubst %.c,$(BUILD)/guest/%.o,$(1))
 
 LIB_SOURCES := $(call sources,lib)
-# The layers beneath the programs.
+# What the programs share.
 SHARED_SOURCES := $(call sources,$(addprefix bridge/,protocol templates isolation builder))
 COMMAND_SOURCES := $(call sources,bridge/command)
 SERVER_SOURCES := $(call sources,bridge/server)

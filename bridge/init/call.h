@@ -20,7 +20,7 @@ typedef struct {
     fd_list fds;
     account user;
     int64_t deadline_ms; /* for a call that streams; see deadline.h */
-    span message;        /* see protocol.h */
+    span message;        /* see protocol/init.h */
     json_t *request;     /* the message, parsed, where it is one of E2B's */
     json_t *result;      /* set by the handler, and sent as FRAME_END; NULL is {} */
     buffer text;         /* private */

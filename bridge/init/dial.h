@@ -1,4 +1,4 @@
-/* Connections to the ports on the sandbox's loopback. See `dial` in protocol.h. */
+/* Connections to the ports on the sandbox's loopback. See `dial` in protocol/init.h. */
 #pragma once
 
 #include "init/call.h"

@@ -1,4 +1,4 @@
-/* The calls about plain processes, whose descriptors the caller supplies. See protocol.h. */
+/* The calls about plain processes, whose descriptors the caller supplies. See protocol/init.h. */
 #pragma once
 
 #include "init/call.h"

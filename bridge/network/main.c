@@ -1,4 +1,4 @@
-/* cellbridge-network: one sandbox's firewall and its way out. See network_protocol.h. */
+/* cellbridge-network: one sandbox's firewall and its way out. See protocol/network.h. */
 #include "base/log.h"
 #include "ipc/frame.h"
 #include "network/confinement.h"

@@ -1,4 +1,5 @@
-/* cellbridge-zeromq: the five sockets of a kernel, for a context in a sandbox. See protocol.h.
+/* cellbridge-zeromq: the five sockets of a kernel, for a context in a sandbox. See
+ * protocol/zeromq.h.
  *
  * It reads the bytes of a sandbox and of strangers on a TCP port. So it is given no credential but
  * the connection file's key, and it gives up all privilege before it reads any of them. */

@@ -6,9 +6,9 @@
 
 typedef struct proxy proxy;
 
-/* Takes the descriptors that protocol.h lists, and standard error, whose lines it sends to the
- * sandbox's log. It stops the loop when the link or the owner has gone. There is one in a process,
- * which must exit after a failure here, or after proxy_close. */
+/* Takes the descriptors that protocol/zeromq.h lists, and standard error, whose lines it sends to
+ * the sandbox's log. It stops the loop when the link or the owner has gone. There is one in a
+ * process, which must exit after a failure here, or after proxy_close. */
 proxy *proxy_new(uv_loop_t *loop, const connection_info *info, iopub_endpoint endpoint, error *err);
 
 /* Closes the clients' sockets, and waits briefly for the replies that are on their way. */

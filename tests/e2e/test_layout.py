@@ -10,7 +10,7 @@ from harness import BUILD, ROOT, run
 pytestmark = pytest.mark.unsanitized
 
 # Each may include only those before it. No program includes another.
-LAYERS = [
+SHARED = [
     "base",
     "ipc",
     "zygote",
@@ -28,7 +28,7 @@ def test_no_include_points_upward():
     assert len(paths) > 100
     for path in paths:
         own = path.relative_to(ROOT).parts[1]
-        allowed = LAYERS[: LAYERS.index(own)] if own in LAYERS else LAYERS
+        allowed = SHARED[: SHARED.index(own)] if own in SHARED else SHARED
         included = set(re.findall(r'#include "(\w+)/', path.read_text()))
         assert included <= {own, *allowed}, path
 

@@ -28,7 +28,7 @@ static int watch_parent(void)
     return pid ? process_open((pid_t)strtol(pid, NULL, 10)) : -1;
 }
 
-static bool stand_in(int provisioner, int signals, error *err)
+static bool await_end(int provisioner, int signals, error *err)
 {
     AUTO_FD int parent = watch_parent();
     struct pollfd watched[WATCHED_COUNT] = {[PROVISIONER] = {provisioner, .events = POLLIN},
@@ -65,7 +65,7 @@ static int run_launcher(const cli_args *args, error *err)
     AUTO_FD int provisioner = provisioner_connect(args, path, &info, err);
     bool ended_well = provisioner >= 0 &&
                       frame_send(provisioner, FRAME_JSON, buffer_span(&file), NULL, err) &&
-                      stand_in(provisioner, signals, err);
+                      await_end(provisioner, signals, err);
     return ended_well ? CLI_OK : CLI_FAILED;
 }
 

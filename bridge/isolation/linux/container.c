@@ -112,18 +112,18 @@ __attribute__((noreturn)) static void intermediate(const container_spec *spec, i
     _exit(1);
 }
 
-static bool await_child(container *j, error *err)
+static bool await_child(container *c, error *err)
 {
     AUTO_FRAME frame f = {0};
-    if (!frame_receive(j->line, MAX_REPORT_LEN, &f, NULL))
+    if (!frame_receive(c->line, MAX_REPORT_LEN, &f, NULL))
         return error_set(err, ERR_INTERNAL, "the process that makes namespaces was killed");
     if (f.kind != FRAME_DATA)
         return frame_error(&f, err);
-    memcpy(&j->child, f.payload.data, sizeof j->child);
+    memcpy(&c->child, f.payload.data, sizeof c->child);
     return true;
 }
 
-bool container_open(container *j, const container_spec *spec, error *err)
+bool container_open(container *c, const container_spec *spec, error *err)
 {
     AUTO_FD int ours = -1;
     AUTO_FD int theirs = -1;
@@ -137,39 +137,39 @@ bool container_open(container *j, const container_spec *spec, error *err)
     if (intermediate_pid < 0)
         return error_errno(err, errno, "fork");
     fd_close(&theirs);
-    *j = (container){.line = TAKE_FD(ours), .intermediate = intermediate_pid};
-    return await_child(j, err);
+    *c = (container){.line = TAKE_FD(ours), .intermediate = intermediate_pid};
+    return await_child(c, err);
 }
 
-static void hang_up(container *j)
+static void hang_up(container *c)
 {
-    fd_close(&j->line);
-    TEMP_FAILURE_RETRY(waitpid(j->intermediate, NULL, 0));
+    fd_close(&c->line);
+    TEMP_FAILURE_RETRY(waitpid(c->intermediate, NULL, 0));
 }
 
-bool container_run(container *j, int root, const fd_list *cgroups, error *err)
+bool container_run(container *c, int root, const fd_list *cgroups, error *err)
 {
     fd_list attachments = {{root}, 1};
     for (size_t i = 0; i < cgroups->count; i++)
         attachments.fds[attachments.count++] = cgroups->fds[i];
-    if (!frame_send(j->line, FRAME_DATA, SPAN(""), &attachments, err))
+    if (!frame_send(c->line, FRAME_DATA, SPAN(""), &attachments, err))
         return false;
     AUTO_FRAME frame f = {0};
-    if (frame_receive(j->line, MAX_REPORT_LEN, &f, NULL))
+    if (frame_receive(c->line, MAX_REPORT_LEN, &f, NULL))
         return frame_error(&f, err);
-    hang_up(j);
+    hang_up(c);
     return true;
 }
 
-void container_abandon(container *j)
+void container_abandon(container *c)
 {
-    if (j->line < 0)
+    if (c->line < 0)
         return;
-    if (j->child > 0) {
-        kill(j->child, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(j->child, NULL, 0));
+    if (c->child > 0) {
+        kill(c->child, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(c->child, NULL, 0));
     }
-    hang_up(j);
+    hang_up(c);
 }
 
 /* A program that shares a pid namespace is measured alone. */
@@ -200,12 +200,12 @@ static void await_end(const container_spec *spec, pid_t pid, uint64_t policed_by
 bool container_run_to_end(const container_spec *spec, const fd_list *cgroups,
                           uint64_t policed_bytes, error *err)
 {
-    AUTO_CONTAINER container j = {.line = -1};
-    if (!container_open(&j, spec, err) || !container_run(&j, spec->mounts.root, cgroups, err))
+    AUTO_CONTAINER container c = {.line = -1};
+    if (!container_open(&c, spec, err) || !container_run(&c, spec->mounts.root, cgroups, err))
         return false;
-    await_end(spec, j.child, policed_bytes);
+    await_end(spec, c.child, policed_bytes);
     int status;
-    if (TEMP_FAILURE_RETRY(waitpid(j.child, &status, 0)) < 0)
+    if (TEMP_FAILURE_RETRY(waitpid(c.child, &status, 0)) < 0)
         return error_errno(err, errno, "wait for %s", spec->argv[0]);
     if (WIFSIGNALED(status))
         return error_set(err, ERR_INVALID, "killed by signal %d", WTERMSIG(status));

@@ -42,10 +42,10 @@ typedef struct {
 #define AUTO_CONTAINER AUTO(container_abandon)
 
 /* Starts the child, which then rests in its pid namespace. spec->mounts.root is not read. */
-MUST_CHECK bool container_open(container *j, const container_spec *spec, error *err);
+MUST_CHECK bool container_open(container *c, const container_spec *spec, error *err);
 
 /* Lends the child its root and the member lists of its cgroups, and waits until it runs argv. */
-MUST_CHECK bool container_run(container *j, int root, const fd_list *cgroups, error *err);
+MUST_CHECK bool container_run(container *c, int root, const fd_list *cgroups, error *err);
 
 /* Leaves no process, unless the program runs: that is the caller's to end. */
-void container_abandon(container *j);
+void container_abandon(container *c);

@@ -29,7 +29,7 @@ const char *context_id(const context *ctx);
 const template_kernel *context_kernelspec(const context *ctx);
 bool context_is_starting(const context *ctx);
 
-/* A new CONTEXT object, as in protocol.h. */
+/* A new CONTEXT object, as in protocol/supervisor.h. */
 json_t *context_describe(const context *ctx);
 
 /* Starts the kernel of a dormant context. If that fails the context is dormant again, now or later,

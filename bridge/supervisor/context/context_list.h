@@ -57,11 +57,11 @@ bool context_list_save(context_list *list);
 /* False, with the cause, if the last save of some context failed. */
 MUST_CHECK bool context_list_check_saves(const context_list *list, error *err);
 
-/* A new REPORT, as in protocol.h. */
+/* A new REPORT, as in protocol/supervisor.h. */
 json_t *context_list_report(const context_list *list);
 
 /* Both store that report with the contexts, for whoever copies them when there is no supervisor.
- * `cause` and `ends_more` are those of the `hibernate` call in protocol.h. */
+ * `cause` and `ends_more` are those of the `hibernate` call in protocol/supervisor.h. */
 void context_list_store_for_copying(context_list *list);
 void context_list_store_for_hibernation(context_list *list, const char *cause, bool ends_more);
 

@@ -74,10 +74,10 @@ transport *guest_transport(guest *g, error *err)
 
 json_t *guest_environment(const guest *g, const json_t *defaults)
 {
-    const json_t *layers[] = {template_env(g->template), defaults, g->variables};
+    const json_t *sources[] = {template_env(g->template), defaults, g->variables};
     json_t *env = json_object();
-    for (size_t i = 0; i < ARRAY_LEN(layers); i++)
-        json_object_update(env, (json_t *)layers[i]);
+    for (size_t i = 0; i < ARRAY_LEN(sources); i++)
+        json_object_update(env, (json_t *)sources[i]);
     return env;
 }
 

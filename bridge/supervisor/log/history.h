@@ -66,6 +66,6 @@ bool history_was_told(const history *h, log_position begin);
 /* Splits the payload of a RECORD_BEGIN. */
 MUST_CHECK bool history_parse_begin(span payload, execution_head *head, span *code);
 
-/* A new EXECUTION object as in protocol.h. NULL if it is not of
+/* A new EXECUTION object as in protocol/supervisor.h. NULL if it is not of
  * that context, unless context_id is NULL, or has left the log. */
 json_t *history_describe(const history *h, log_position begin, const char *context_id);

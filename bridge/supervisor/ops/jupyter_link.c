@@ -1,4 +1,4 @@
-/* The one way in which Jupyter clients attach to a context. See protocol.h. */
+/* The one way in which Jupyter clients attach to a context. See protocol/jupyter_link.h. */
 #include "protocol/jupyter_link.h"
 #include "base/alloc.h"
 #include "base/log.h"

@@ -58,44 +58,44 @@ static void remember_homes(api *a, json_t *kernels)
         json_object_set(a->kernel_homes, id, json_object_get(kernel, "sandbox_id"));
 }
 
-static void report_wanted(const kernel_search *c, const json_t *kernels)
+static void report_wanted(const kernel_search *search, const json_t *kernels)
 {
-    api_request *request = c->request;
-    const json_t *kernel = json_object_get(kernels, c->wanted_id);
+    api_request *request = search->request;
+    const json_t *kernel = json_object_get(kernels, search->wanted_id);
     const char *named = http_query(request->http, "sandbox");
     const sandbox *s = named ? registry_find(request->api->sandboxes, named, NULL) : NULL;
     char id[ID_UUID_SIZE];
     /* Together with its sandbox, a context's id names a kernel too. */
     if (!kernel && s)
-        kernel = json_object_get(kernels, kernel_id(s, c->wanted_id, id));
+        kernel = json_object_get(kernels, kernel_id(s, search->wanted_id, id));
     sandbox *home =
         kernel ? registry_find(request->api->sandboxes, json_get_string(kernel, "sandbox_id"), NULL)
                : NULL;
     if (!home) {
-        api_refuse(request, ERR_NOT_FOUND, "kernel %s was not found", c->wanted_id);
+        api_refuse(request, ERR_NOT_FOUND, "kernel %s was not found", search->wanted_id);
         return;
     }
     request->sandbox = sandbox_ref(home);
-    c->done(request, kernel);
+    search->done(request, kernel);
 }
 
-static void count_response(kernel_search *c)
+static void count_response(kernel_search *search)
 {
-    if (--c->awaited > 0)
+    if (--search->awaited > 0)
         return;
     AUTO_JSON json_t *kernels = json_object();
-    for (size_t i = 0; i < c->count; i++) {
-        add_kernels(kernels, &c->responses[i]);
-        json_decref(c->responses[i].contexts);
-        sandbox_unref(c->responses[i].sandbox);
+    for (size_t i = 0; i < search->count; i++) {
+        add_kernels(kernels, &search->responses[i]);
+        json_decref(search->responses[i].contexts);
+        sandbox_unref(search->responses[i].sandbox);
     }
-    if (c->is_whole)
-        remember_homes(c->request->api, kernels);
-    if (c->wanted_id)
-        report_wanted(c, kernels);
+    if (search->is_whole)
+        remember_homes(search->request->api, kernels);
+    if (search->wanted_id)
+        report_wanted(search, kernels);
     else
-        c->done(c->request, kernels);
-    free(c);
+        search->done(search->request, kernels);
+    free(search);
 }
 
 static bool read_stored(void *data, error *err)
@@ -138,11 +138,11 @@ static void on_listed(void *data, json_t *result, const error *err)
     count_response(r->kernel_search);
 }
 
-static void ask(kernel_search *c, sandbox *s)
+static void ask(kernel_search *search, sandbox *s)
 {
-    response *r = &c->responses[c->count++];
-    *r = (response){.kernel_search = c, .sandbox = sandbox_ref(s)};
-    c->awaited++;
+    response *r = &search->responses[search->count++];
+    *r = (response){.kernel_search = search, .sandbox = sandbox_ref(s)};
+    search->awaited++;
     AUTO_JSON json_t *call = json_pack("{s:s}", "op", OP_CONTEXT_LIST);
     sandbox_call(s, SANDBOX_SUPERVISOR, call, ANSWER_TIMEOUT_MS, on_listed, r);
 }
@@ -155,12 +155,12 @@ static void take_kernel_search(api_request *request, const char *only, const cha
     size_t count = only ? 1 : 0;
     for (sandbox *s = NULL; !only && (s = registry_next(all, s));)
         count++;
-    kernel_search *c = xalloc(sizeof *c + count * sizeof(response));
-    *c = (kernel_search){request, done, wanted_id, .is_whole = !only, .awaited = 1};
+    kernel_search *search = xalloc(sizeof *search + count * sizeof(response));
+    *search = (kernel_search){request, done, wanted_id, .is_whole = !only, .awaited = 1};
     for (sandbox *s = only ? registry_find(all, only, NULL) : registry_next(all, NULL); s;
          s = only ? NULL : registry_next(all, s))
-        ask(c, s);
-    count_response(c);
+        ask(search, s);
+    count_response(search);
 }
 
 void kernel_search_list(api_request *request, kernel_search_done done)

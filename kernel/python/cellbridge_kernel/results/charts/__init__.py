@@ -45,10 +45,10 @@ def _read(axes: Axes) -> Chart:
     plot = Plot(axes)
     if not axes.has_data():
         return points.chart(plot, "line", [])
-    layers: list[Chart] = []
+    drawn: list[Chart] = []
     if axes.name != "3d":
-        layers = [layer for read in _READERS if (layer := read(plot))]
-    if not layers:
+        drawn = [part for read in _READERS if (part := read(plot))]
+    if not drawn:
         return plot.chart("unknown", [])
-    main, *overlays = layers
+    main, *overlays = drawn
     return {**main, "overlays": overlays} if overlays else main
