@@ -4,6 +4,7 @@
 #include "monitor/request.h"
 #include "monitor/volume.h"
 #include "protocol/monitor.h"
+#include "protocol/mount_list.h"
 
 #include <assert.h>
 
@@ -64,6 +65,20 @@ static json_t *vary(uint8_t choice, span text)
     return request;
 }
 
+/* A path that passes means to Linux what it says as text. */
+static void check_mount(span text)
+{
+    AUTO_JSON json_t *path = json_from_text(text);
+    AUTO_JSON json_t *mounts = json_pack("[{sO sO}]", "hostPath", path, "path", path);
+    if (!mount_list_check(mounts, NULL))
+        return;
+    AUTO_BUFFER buffer closed = {0};
+    buffer_printf(&closed, "%s/", json_string_value(path));
+    const char *name = buffer_string(&closed);
+    assert(*name == '/' && !strstr(name, "//") && !strstr(name, "/./") && !strstr(name, "/../"));
+    assert(!mount_list_covers(mounts, "/proc") && !mount_list_covers(mounts, GUEST_CHECKPOINTS));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size == 0)
@@ -73,5 +88,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_JSON json_t *varied = vary(data[0], text);
     check(whole);
     check(varied);
+    check_mount(text);
     return 0;
 }
