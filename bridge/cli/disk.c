@@ -22,6 +22,9 @@ static void print_holders(const json_t *report)
     json_array_foreach (json_object_get(report, "snapshots"), index, row)
         table_add_row(table, json_get_string(row, "snapshotID"), "snapshot", "-",
                       size_at(row, "bytes").text, NULL);
+    json_array_foreach (json_object_get(report, "volumes"), index, row)
+        table_add_row(table, json_get_string(row, "name"), "volume", "-",
+                      size_at(row, "bytes").text, NULL);
     if (json_array_size(table) > 1)
         table_print(table);
 }
@@ -49,8 +52,9 @@ static int run_disk(const cli_args *args, error *err)
 static const cli_example disk_examples[] = {{"See what fills the disk", "cellbridge disk"}, {0}};
 
 CLI_COMMAND(disk_command, .name = "disk",
-            .summary = "Show the disk that sandboxes and snapshots hold", .group = CLI_GROUP_BRIDGE,
-            .examples = disk_examples, .has_json = true, .calls_bridge = true, .run = run_disk);
+            .summary = "Show the disk that sandboxes, snapshots and volumes hold",
+            .group = CLI_GROUP_BRIDGE, .examples = disk_examples, .has_json = true,
+            .calls_bridge = true, .run = run_disk);
 
 static int run_prune(const cli_args *args, error *err)
 {

@@ -120,6 +120,24 @@ json_t *mount_option_read(const cli_args *args, error *err)
     return mount_list_check(mounts, err) ? TAKE(mounts) : NULL;
 }
 
+json_t *mount_option_read_volumes(const cli_args *args, error *err)
+{
+    AUTO_JSON json_t *mounts = json_array();
+    for (const char *const *text = cli_values(args, "volume"); *text; text++) {
+        AUTO(typed_mount_release) typed_mount m = {0};
+        json_t *mount = parse(*text, &m, NULL) ? json_pack("{ss ss sb}", "name", m.host, "path",
+                                                           m.guest, "readOnly", m.is_read_only)
+                                               : NULL;
+        if (json_array_append_new(mounts, mount) < 0) {
+            error_format(
+                err, ERR_INVALID,
+                "--volume takes NAME:GUEST[:ro], where GUEST is an absolute path, not '%s'", *text);
+            return NULL;
+        }
+    }
+    return TAKE(mounts);
+}
+
 bool mount_option_exposes(const json_t *mounts, const char *folder)
 {
     AUTO_FREE char *real = json_array_size(mounts) > 0 ? realpath(folder, NULL) : NULL;

@@ -1,4 +1,4 @@
-/* --mount HOST[:GUEST][:ro] */
+/* --mount HOST[:GUEST][:ro] and --volume NAME:GUEST[:ro] */
 #pragma once
 
 #include "command/cli.h"
@@ -15,6 +15,9 @@ MUST_CHECK bool mount_option_check(const cli_args *args, error *err);
 
 /* A list as in protocol/mount_list.h, perhaps empty. Each folder goes by its real path. */
 json_t *mount_option_read(const cli_args *args, error *err);
+
+/* The `volumeMounts` of a create request. */
+json_t *mount_option_read_volumes(const cli_args *args, error *err);
 
 /* Whether a sandbox with these mounts can write in that local folder, and so put links there. */
 bool mount_option_exposes(const json_t *mounts, const char *folder);

@@ -43,6 +43,9 @@ json_t *new_sandbox_request(const cli_args *args, error *err)
     if (cli_flag(args, "mount") &&
         json_object_set_new(request, "mounts", mount_option_read(args, err)) < 0)
         return NULL;
+    if (cli_flag(args, "volume") &&
+        json_object_set_new(request, "volumeMounts", mount_option_read_volumes(args, err)) < 0)
+        return NULL;
     if (!copy_limit(args, "cpus", request, "cpuCount", err) ||
         !copy_limit(args, "memory", request, "memoryMB", err))
         return NULL;

@@ -12,6 +12,7 @@
     {"memory", "MB", .help = "how much memory the sandbox may use"},                               \
     {"env", "NAME=VALUE", .help = "an environment variable", .letter = 'e', .repeats = true},      \
     MOUNT_OPTION,                                                                                  \
+    {"volume", "NAME:GUEST[:ro]", .help = "mount this volume", .repeats = true},                   \
     {"no-internet", .help = "give the sandbox no network"}
 /* clang-format on */
 

@@ -110,6 +110,12 @@ MUST_CHECK bool isolation_unpack(const isolation *iso, isolation_place to, const
 /* Closes the stream, and waits to learn whether it was whole, or why it was broken off. */
 MUST_CHECK bool isolation_stream_finish(isolation_stream *s, error *err);
 
+/* A stream, which does not block, for one call to a volume (protocol/volume.h). The first mounts
+ * the volume, until it is released and its calls have ended. Neither of these waits, and only the
+ * loop's thread may call them. */
+int isolation_connect_volume(isolation *iso, const char *dir, uint32_t size_mb, error *err);
+void isolation_release_volume(isolation *iso, const char *dir);
+
 /* Leaves the files alone. It must have no processes. */
 MUST_CHECK bool isolation_forget_variables(const isolation *iso, const char *dir, error *err);
 

@@ -359,7 +359,16 @@ def test_the_asyncio_client(bridge_env):
 
 @pytest.mark.parametrize(
     "name",
-    ["Bridge", "CodeInterpreter", "Commands", "Filesystem", "Notebook", "Process", "Watcher"],
+    [
+        "Bridge",
+        "CodeInterpreter",
+        "Commands",
+        "Filesystem",
+        "Notebook",
+        "Process",
+        "Volume",
+        "Watcher",
+    ],
 )
 def test_every_async_method_has_a_blocking_twin(name):
     methods = inspect.getmembers(getattr(cellbridge, f"Async{name}"), inspect.iscoroutinefunction)

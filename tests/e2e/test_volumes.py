@@ -2,8 +2,11 @@
 
 import contextlib
 import http.client
+import io
+import re
 import secrets
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlencode
@@ -11,6 +14,7 @@ from urllib.parse import urlencode
 import psutil
 import pytest
 
+import cellbridge
 import harness
 from harness import wait_until
 
@@ -305,3 +309,47 @@ def test_a_sandbox_cannot_fill_a_volume_past_its_limit(own, ordinary_user, volum
     wait_until(lambda: not attached(), "the image to be let go")
     volume.names()
     assert attached()
+
+
+def test_the_python_client(bridge_env):
+    with cellbridge.Bridge() as client:
+        volume = client.create_volume("by-client", size_mb=8)
+        assert volume.write("d/é.txt", io.BytesIO(b"6")).path == "/d/é.txt"
+        with cellbridge.CodeInterpreter(volumes=["by-client:/v/", "by-client:/r:RO"]) as box:
+            box.filesystem.write("/v/out", box.filesystem.read("/r/d/é.txt"))
+            assert "Read-only" in box.notebook.exec_cell("open('/r/x', 'w')").error.value
+            with pytest.raises(cellbridge.ConflictError, match=box.id):
+                client.delete_volume("by-client")
+        assert 0 < client.disk_usage().volumes["by-client"] < 8 * MIB
+        volume.remove("d")
+        assert [(entry.name, entry.size) for entry in volume.list()] == [("out", 1)]
+        assert client.get_volume("by-client").read("out") == "6"
+        assert [(each.name, each.size_mb) for each in client.list_volumes()] == [("by-client", 8)]
+        with pytest.raises(ValueError, match="NAME:GUEST"):
+            cellbridge.CodeInterpreter(volumes=["by-client"])
+        assert [client.delete_volume("by-client") for _ in range(2)] == [True, False]
+
+
+def test_the_command_line(bridge):
+    id = bridge.cli("volume", "create", "by-cli", "--size", "8").stdout.strip()
+    assert bridge.cli("volume", "list").stdout.splitlines()[1].split() == [id, "by-cli", "8", "MiB"]
+    bridge.cli("exec", "--volume", "by-cli:/v/", input="open('/v/f', 'w').write('kept')")
+    code = "print(open('/r/f').read()); open('/r/f', 'w')"
+    done = bridge.cli("exec", "--volume", "by-cli:/r:ro", input=code, check=False)
+    assert done.stdout == "kept\n" and "Read-only" in done.stderr
+    assert "NAME:GUEST" in bridge.cli("create", "--volume", "by-cli", check=False).stderr
+    assert re.search(r"^by-cli +volume ", bridge.cli("disk").stdout, re.MULTILINE)
+    bridge.cli("volume", "delete", "by-cli")
+    assert (
+        "'by-cli' was not found"
+        in bridge.cli("create", "--volume", "by-cli:/v", check=False).stderr
+    )
+
+
+def test_the_examples_in_the_manual_run(start_bridge):
+    bridge = start_bridge()
+    page = (harness.ROOT / "docs/volumes.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    env = bridge.env | {"PYTHONPATH": str(harness.ROOT / "clients/python/src")}
+    printed = [harness.run(sys.executable, "-c", code, env=env).stdout for code in examples]
+    assert printed == ["42\n", "6\n"]

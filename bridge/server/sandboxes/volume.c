@@ -41,6 +41,11 @@ const char *volume_token(const volume *v)
     return v->token;
 }
 
+const char *volume_dir(const volume *v)
+{
+    return v->dir;
+}
+
 uint32_t volume_size_mb(const volume *v)
 {
     return v->size_mb;

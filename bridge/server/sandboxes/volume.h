@@ -10,6 +10,7 @@ typedef struct volume volume;
 const char *volume_id(const volume *v);
 const char *volume_name(const volume *v);
 const char *volume_token(const volume *v);
+const char *volume_dir(const volume *v);
 uint32_t volume_size_mb(const volume *v);
 
 /* Borrowed, until the loop's next turn. Each gives ERR_NOT_FOUND if there is none. */

@@ -1,4 +1,4 @@
-/* Seeing and pruning the disk that sandboxes and snapshots hold. */
+/* Seeing and pruning the disk that sandboxes, snapshots and volumes hold. */
 #include "server/sandboxes/disk.h"
 
 #include "base/clock.h"
@@ -6,6 +6,7 @@
 #include "server/sandboxes/batch.h"
 #include "server/sandboxes/lifecycle.h"
 #include "server/sandboxes/snapshot.h"
+#include "server/sandboxes/volume.h"
 
 static void release_json(void *state)
 {
@@ -19,6 +20,7 @@ static void measure(api_request *request, json_t *report, sandbox_done done)
     request->release_state = release_json;
     AUTO_JSON json_t *rows = json_copy(json_object_get(report, "sandboxes"));
     json_array_extend(rows, json_object_get(report, "snapshots"));
+    json_array_extend(rows, json_object_get(report, "volumes"));
     disk_measure(request->api->sandboxes, rows, done, request);
 }
 
@@ -62,8 +64,14 @@ static void show(api_request *request)
     for (const snapshot *snap = NULL; (snap = snapshot_next(r, snap));)
         json_array_append_new(snapshots, json_pack("{ss ss}", "snapshotID", snapshot_id(snap),
                                                    "dir", snapshot_dir(snap)));
-    measure(request, json_pack("{so so}", "sandboxes", sandboxes, "snapshots", snapshots),
-            reply_with_report);
+    json_t *volumes = json_array();
+    for (const volume *v = NULL; (v = volume_next(r, v));)
+        json_array_append_new(volumes, json_pack("{ss ss ss}", "volumeID", volume_id(v), "name",
+                                                 volume_name(v), "dir", volume_dir(v)));
+    measure(
+        request,
+        json_pack("{so so so}", "sandboxes", sandboxes, "snapshots", snapshots, "volumes", volumes),
+        reply_with_report);
 }
 
 static bool is_old(const api_request *request, const sandbox *s)

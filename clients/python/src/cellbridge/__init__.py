@@ -6,7 +6,16 @@ with CodeInterpreter() as sandbox:
 """
 
 from ._process_stream import CommandResult
-from .blocking import Bridge, CodeInterpreter, Commands, Filesystem, Notebook, Process, Watcher
+from .blocking import (
+    Bridge,
+    CodeInterpreter,
+    Commands,
+    Filesystem,
+    Notebook,
+    Process,
+    Volume,
+    Watcher,
+)
 from .bridge import AsyncBridge
 from .charts import Bar, Box, Chart, Series, Slice
 from .commands import AsyncCommands, AsyncProcess, ProcessInfo
@@ -27,6 +36,7 @@ from .info import DiskUsage, Metrics, SandboxInfo, Snapshot
 from .notebook import AsyncNotebook, Kernel, PastExecution
 from .results import OutputMessage, Result, Table
 from .sandbox import AsyncCodeInterpreter
+from .volume import AsyncVolume, VolumeEntry
 
 __all__ = [
     "AsyncBridge",
@@ -35,6 +45,7 @@ __all__ = [
     "AsyncFilesystem",
     "AsyncNotebook",
     "AsyncProcess",
+    "AsyncVolume",
     "AsyncWatcher",
     "AuthenticationError",
     "Bar",
@@ -74,5 +85,7 @@ __all__ = [
     "Slice",
     "Snapshot",
     "Table",
+    "Volume",
+    "VolumeEntry",
     "Watcher",
 ]

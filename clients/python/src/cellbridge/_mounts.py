@@ -1,4 +1,4 @@
-"""Mounts, written as for `--mount`: HOST[:GUEST][:ro]."""
+"""Mounts, written as for `--mount`: HOST[:GUEST][:ro], and for `--volume`: NAME:GUEST[:ro]."""
 
 import os
 import re
@@ -39,4 +39,17 @@ def mount_fields(mounts: Mounts) -> list[dict[str, object]]:
         real = typed.resolve()
         path = PurePosixPath(guest) if guest else _default_guest(typed, real)
         fields.append({"hostPath": str(real), "path": str(path), "readOnly": read_only})
+    return fields
+
+
+def volume_fields(volumes: Sequence[str]) -> list[dict[str, object]]:
+    if isinstance(volumes, str) or not isinstance(volumes, Sequence):
+        raise TypeError("volumes must be a list, such as ['results:/mnt/results']")
+    fields: list[dict[str, object]] = []
+    for text in volumes:
+        found = _FORM.fullmatch(text)
+        if not found or not found["guest"]:
+            raise ValueError(f"a volume is NAME:GUEST[:ro], with an absolute GUEST, not {text!r}")
+        path, mode = PurePosixPath(found["guest"]), (found["mode"] or "").lower()
+        fields.append({"name": found["host"], "path": str(path), "readOnly": mode == "ro"})
     return fields

@@ -12,6 +12,7 @@ from .commands import AsyncCommands, AsyncProcess
 from .filesystem import AsyncFilesystem, AsyncWatcher
 from .notebook import AsyncNotebook
 from .sandbox import AsyncCodeInterpreter, SandboxOptions, connect_session, create_session
+from .volume import AsyncVolume
 
 Twin = TypeVar("Twin")
 P = ParamSpec("P")
@@ -110,6 +111,21 @@ class Commands(_Blocking[AsyncCommands]):
     list = _blocking(AsyncCommands.list)
 
 
+class Volume(_Blocking[AsyncVolume]):
+    def __init__(self, twin: AsyncVolume) -> None:
+        super().__init__(twin)
+        self.id, self.name, self.size_mb = twin.id, twin.name, twin.size_mb
+
+    def __repr__(self) -> str:
+        return f"Volume({self.name!r})"
+
+    read = _blocking(AsyncVolume.read)
+    read_bytes = _blocking(AsyncVolume.read_bytes)
+    write = _blocking(AsyncVolume.write)
+    remove = _blocking(AsyncVolume.remove)
+    list = _blocking(AsyncVolume.list)
+
+
 class Bridge(_Blocking[AsyncBridge]):
     def __init__(self, **options: Unpack[ConnectionOptions]) -> None:
         super().__init__(AsyncBridge(BlockingIo(), **options))
@@ -125,6 +141,10 @@ class Bridge(_Blocking[AsyncBridge]):
     kill = _blocking(AsyncBridge.kill)
     list_snapshots = _blocking(AsyncBridge.list_snapshots)
     delete_snapshot = _blocking(AsyncBridge.delete_snapshot)
+    create_volume = _converted(AsyncBridge.create_volume, Volume)
+    get_volume = _converted(AsyncBridge.get_volume, Volume)
+    list_volumes = _converted(AsyncBridge.list_volumes, lambda twins: list(map(Volume, twins)))
+    delete_volume = _blocking(AsyncBridge.delete_volume)
     disk_usage = _blocking(AsyncBridge.disk_usage)
     prune = _blocking(AsyncBridge.prune)
 

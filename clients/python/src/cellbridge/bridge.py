@@ -1,4 +1,4 @@
-"""The bridge as a whole: every sandbox, the snapshots, and the disk that they hold."""
+"""The bridge as a whole: every sandbox, the snapshots and volumes, and the disk that they hold."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -9,6 +9,7 @@ from ._api import Api, ConnectionOptions, Json, asyncio_io, check_options, segme
 from ._io import Io
 from .errors import NotFoundError
 from .info import DiskUsage, SandboxInfo, Snapshot, State
+from .volume import AsyncVolume
 
 
 def _sizes(rows: list[Json], key: str) -> dict[str, int]:
@@ -55,12 +56,28 @@ class AsyncBridge:
     async def delete_snapshot(self, snapshot_id: str) -> bool:
         return await delete(self._api, f"/templates/{segment(snapshot_id)}")
 
+    async def create_volume(self, name: str, *, size_mb: int | None = None) -> AsyncVolume:
+        fields = {"name": name, "sizeMB": size_mb}
+        row = await self._api.call("POST", "/volumes", fields, repeatable=False)
+        return AsyncVolume(self._api, row)
+
+    async def get_volume(self, name: str) -> AsyncVolume:
+        return AsyncVolume(self._api, await self._api.call("GET", f"/volumes/{segment(name)}"))
+
+    async def list_volumes(self) -> list[AsyncVolume]:
+        return [AsyncVolume(self._api, row) for row in await self._api.call("GET", "/volumes")]
+
+    async def delete_volume(self, name: str) -> bool:
+        """Deletes its files too. False if there was none; ConflictError if a sandbox mounts it."""
+        return await delete(self._api, f"/volumes/{segment(name)}")
+
     async def disk_usage(self) -> DiskUsage:
         report = await self._api.call("GET", "/disk")
         return DiskUsage(
             sandboxes=_sizes(report["sandboxes"], "sandboxID"),
             snapshots=_sizes(report["snapshots"], "snapshotID"),
             free_bytes=report["freeBytes"],
+            volumes=_sizes(report.get("volumes", []), "name"),
         )
 
     async def prune(self, older_than: timedelta, *, dry_run: bool = False) -> dict[str, int]:

@@ -123,13 +123,7 @@ class AsyncFilesystem:
         request = self._request("POST", path, user)
         labels = {f"X-Metadata-{name}": value for name, value in (metadata or {}).items()}
         request.headers = {**request.headers, **labels}
-        if isinstance(content, str | bytes | bytearray | memoryview):
-            request.body = content.encode() if isinstance(content, str) else bytes(content)
-        elif hasattr(content, "read"):
-            request.body = _chunks(content)
-            request.repeatable = False
-        else:
-            raise TypeError("write takes text, bytes or an open file; upload takes a local path")
+        set_content(request, content)
         (written,) = await self._session.api.fetch(request)
         return str(written["path"])
 
@@ -236,6 +230,16 @@ class AsyncFilesystem:
     ) -> builtins.list[FileInfo]:
         reply = await self._call("ListDir", user, path=str(path), depth=depth)
         return [FileInfo.from_entry(entry) for entry in reply.get("entries", ())]
+
+
+def set_content(request: Request, content: Content) -> None:
+    if isinstance(content, str | bytes | bytearray | memoryview):
+        request.body = content.encode() if isinstance(content, str) else bytes(content)
+    elif hasattr(content, "read"):
+        request.body = _chunks(content)
+        request.repeatable = False
+    else:
+        raise TypeError("write takes text, bytes or an open file; upload takes a local path")
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:

@@ -64,8 +64,9 @@ class Snapshot:
 
 @dataclass(slots=True)
 class DiskUsage:
-    """Bytes, by id."""
+    """Bytes, by id; those of volumes by name."""
 
     sandboxes: dict[str, int]
     snapshots: dict[str, int]
     free_bytes: int
+    volumes: dict[str, int]

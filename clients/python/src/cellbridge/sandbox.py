@@ -10,7 +10,7 @@ from typing import Any, NotRequired, Self, Unpack
 from . import errors
 from ._api import Api, ConnectionOptions, Json, asyncio_io, check_options, segment, without_none
 from ._io import Io
-from ._mounts import Mounts, mount_fields
+from ._mounts import Mounts, mount_fields, volume_fields
 from ._session import Session
 from .bridge import delete
 from .commands import AsyncCommands
@@ -39,6 +39,8 @@ class SandboxOptions(ConnectionOptions):
     auto_checkpoint: NotRequired[bool | None]
     # Folders to show live, each as HOST[:GUEST][:ro]. The bridge needs --allow-mount.
     mounts: NotRequired[Mounts | None]
+    # Volumes to mount, each as NAME:GUEST[:ro].
+    volumes: NotRequired[Sequence[str] | None]
 
 
 def _seconds(timeout: float | None) -> int:
@@ -47,7 +49,7 @@ def _seconds(timeout: float | None) -> int:
 
 def _create_fields(template: str | None, options: SandboxOptions) -> dict[str, object]:
     network = {"allowOut": options.get("allow_out"), "denyOut": options.get("deny_out")}
-    mounts = options.get("mounts")
+    mounts, volumes = options.get("mounts"), options.get("volumes")
     return {
         "templateID": template,
         "timeout": _seconds(options.get("timeout")),
@@ -62,6 +64,7 @@ def _create_fields(template: str | None, options: SandboxOptions) -> dict[str, o
         "autoResume": {"enabled": True} if options.get("auto_resume") else None,
         "autoCheckpoint": options.get("auto_checkpoint"),
         "mounts": None if mounts is None else mount_fields(mounts),
+        "volumeMounts": None if volumes is None else volume_fields(volumes),
     }
 
 
