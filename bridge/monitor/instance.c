@@ -22,26 +22,26 @@
 #include <sys/wait.h>
 
 /* Sandboxes take turns through the processors, so that small ones spread over the host. */
-static cpu_set_t choose_cpus(const keeper_setup *p, size_t wanted)
+static cpu_set_t choose_cpus(const keeper_setup *setup, size_t wanted)
 {
-    size_t available = (size_t)CPU_COUNT(&p->cpus);
-    size_t first = p->start_count * wanted % available;
+    size_t available = (size_t)CPU_COUNT(&setup->cpus);
+    size_t first = setup->start_count * wanted % available;
     cpu_set_t chosen;
     CPU_ZERO(&chosen);
     for (size_t cpu = 0, rank = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (CPU_ISSET(cpu, &p->cpus) && (rank++ + available - first) % available < wanted)
+        if (CPU_ISSET(cpu, &setup->cpus) && (rank++ + available - first) % available < wanted)
             CPU_SET(cpu, &chosen);
     }
     return chosen;
 }
 
-static bool open_container(const instance *e, const start_request *request,
+static bool open_container(const instance *inst, const start_request *request,
                            const mount_sources *sources, container *j, error *err)
 {
-    const keeper_setup *p = e->setup;
-    bool is_root = p->config->is_root;
-    AUTO_FD int listener = unix_socket_listen(e->dir, INIT_SOCKET_NAME, err);
-    AUTO_JSON json_t *variables = json_copy((json_t *)template_env(p->template));
+    const keeper_setup *setup = inst->setup;
+    bool is_root = setup->config->is_root;
+    AUTO_FD int listener = unix_socket_listen(inst->dir, INIT_SOCKET_NAME, err);
+    AUTO_JSON json_t *variables = json_copy((json_t *)template_env(setup->template));
     json_object_update(variables, request->env);
     AUTO_STRING_LIST char **env = string_list_from_env(variables);
     id_range slot = {0, request->folder.uid_slot * IDENTITY_SLOT_SIZE, IDENTITY_HELPER_ID};
@@ -52,14 +52,14 @@ static bool open_container(const instance *e, const start_request *request,
         .mounts.shared_memory_mb = request->limits.memory_mb / 2,
         .mounts.extras = sources->extras,
         .mounts.extra_count = sources->count,
-        .process_limits = e->target.process_limits,
+        .process_limits = inst->target.process_limits,
         .user = is_root ? 0 : SPAWN_USER_ID,
         .capabilities = is_root ? container_root_capabilities : 0,
         .argv = (char *[]){PATHS_RUNTIME_MOUNT "/bin/init", NULL},
         .env = env,
         .fds = {{-1, -1, -1, listener}, INIT_LISTENER_FD + 1},
     };
-    if (listener < 0 || !keeper_setup_describe_container(p, &init, err))
+    if (listener < 0 || !keeper_setup_describe_container(setup, &init, err))
         return false;
     AUTO_FD int runtime = init.mounts.runtime;
     return container_open(j, &init, err);
@@ -74,130 +74,132 @@ static bool open_of_init(pid_t init, const char *name, int *fd, error *err)
 }
 
 /* The zygote's fork takes longest, so it is asked for as soon as there is a pid namespace. */
-static bool start_init(instance *e, const start_request *request, error *err)
+static bool start_init(instance *inst, const start_request *request, error *err)
 {
-    const keeper_setup *p = e->setup;
+    const keeper_setup *setup = inst->setup;
     AUTO_CONTAINER container j = {.line = -1};
-    AUTO_MOUNT_SOURCES mount_sources sources = {.written = &e->volumes};
-    if (!mount_sources_open(&sources, p, request, err) ||
-        !open_container(e, request, &sources, &j, err) ||
-        !open_of_init(j.child, "ns/pid", &e->pid_namespace, err))
+    AUTO_MOUNT_SOURCES mount_sources sources = {.written = &inst->volumes};
+    if (!mount_sources_open(&sources, setup, request, err) ||
+        !open_container(inst, request, &sources, &j, err) ||
+        !open_of_init(j.child, "ns/pid", &inst->pid_namespace, err))
         return false;
-    e->early_fork = zygote_call_fork(p->kernel_zygote, e->pid_namespace, NULL);
-    if (!cgroup_create(e->cgroup, &request->limits, &e->target.cgroups, err) ||
-        !disk_mount(&e->disk, p->config, e->dir, &request->limits, err))
+    inst->early_fork = zygote_call_fork(setup->kernel_zygote, inst->pid_namespace, NULL);
+    if (!cgroup_create(inst->cgroup, &request->limits, &inst->target.cgroups, err) ||
+        !disk_mount(&inst->disk, setup->config, inst->dir, &request->limits, err))
         return false;
-    id_range ids = keeper_setup_host_ids(p, request->folder.uid_slot);
-    int overlay = layer_view_mount_root(p->config, p->template, &request->folder, e->dir,
-                                        e->disk.folders[DISK_FILES], err);
-    AUTO_FD int root = disk_complete_root(&e->disk, overlay, ids, err);
-    if (root < 0 || !volume_set_reserve(&e->volumes, &e->disk.reserve, err) ||
+    id_range ids = keeper_setup_host_ids(setup, request->folder.uid_slot);
+    int overlay = layer_view_mount_root(setup->config, setup->template, &request->folder, inst->dir,
+                                        inst->disk.folders[DISK_FILES], err);
+    AUTO_FD int root = disk_complete_root(&inst->disk, overlay, ids, err);
+    if (root < 0 || !volume_set_reserve(&inst->volumes, &inst->disk.reserve, err) ||
         !mount_sources_make_points(&sources, root, err) ||
-        !container_run(&j, root, &e->target.cgroups, err))
+        !container_run(&j, root, &inst->target.cgroups, err))
         return false;
-    e->init_pid = j.child;
-    e->init_pidfd = process_open(e->init_pid);
+    inst->init_pid = j.child;
+    inst->init_pidfd = process_open(inst->init_pid);
     return true;
 }
 
-static bool open_namespaces(instance *e, error *err)
+static bool open_namespaces(instance *inst, error *err)
 {
     static const char *const names[ZYGOTE_NS_COUNT] = {
         [ZYGOTE_NS_MOUNT] = "ns/mnt", [ZYGOTE_NS_NET] = "ns/net",   [ZYGOTE_NS_IPC] = "ns/ipc",
         [ZYGOTE_NS_UTS] = "ns/uts",   [ZYGOTE_NS_USER] = "ns/user",
     };
     for (size_t i = 0; i < ZYGOTE_NS_COUNT; i++) {
-        if (!open_of_init(e->init_pid, names[i], &e->target.namespaces[i], err))
+        if (!open_of_init(inst->init_pid, names[i], &inst->target.namespaces[i], err))
             return false;
     }
-    return open_of_init(e->init_pid, "root/proc", &e->proc_dir, err);
+    return open_of_init(inst->init_pid, "root/proc", &inst->proc_dir, err);
 }
 
-static bool open_oom_events(instance *e, error *err)
+static bool open_oom_events(instance *inst, error *err)
 {
-    e->oom_events = cgroup_does(e->cgroup, CGROUP_MEMORY) ? cgroup_open_oom_events(e->cgroup)
-                                                          : memfd_create("oom", MFD_CLOEXEC);
-    return e->oom_events >= 0 || error_errno(err, errno, "count out-of-memory kills");
+    inst->oom_events = cgroup_does(inst->cgroup, CGROUP_MEMORY)
+                           ? cgroup_open_oom_events(inst->cgroup)
+                           : memfd_create("oom", MFD_CLOEXEC);
+    return inst->oom_events >= 0 || error_errno(err, errno, "count out-of-memory kills");
 }
 
-bool instance_start(instance *e, const keeper_setup *p, const start_request *request, int dir,
-                    error *err)
+bool instance_start(instance *inst, const keeper_setup *setup, const start_request *request,
+                    int dir, error *err)
 {
     const sandbox_limits *limits = &request->limits;
-    *e = (instance){
-        .setup = p,
+    *inst = (instance){
+        .setup = setup,
         .dir = dir,
         .proc_dir = -1,
         .early_fork = -1,
-        .target = zygote_target_for((process_limits){choose_cpus(p, limits->cpu_count),
+        .target = zygote_target_for((process_limits){choose_cpus(setup, limits->cpu_count),
                                                      limits->max_processes,
                                                      mount_sources_write_to_host(request)}),
         .memory_limit_bytes = (uint64_t)limits->memory_mb * MIB,
-        .cgroup = cgroup_new(&p->cgroups, request->folder.id),
+        .cgroup = cgroup_new(&setup->cgroups, request->folder.id),
     };
-    return start_init(e, request, err) && open_namespaces(e, err) && open_oom_events(e, err);
+    return start_init(inst, request, err) && open_namespaces(inst, err) &&
+           open_oom_events(inst, err);
 }
 
-void instance_end(instance *e)
+void instance_end(instance *inst)
 {
-    fd_close(&e->early_fork);
-    if (e->init_pid > 0) {
-        kill(e->init_pid, SIGKILL);
+    fd_close(&inst->early_fork);
+    if (inst->init_pid > 0) {
+        kill(inst->init_pid, SIGKILL);
         /* Under v1 a frozen process does not die. */
-        if (cgroup_does(e->cgroup, CGROUP_FREEZER))
-            cgroup_freeze(e->cgroup, false, NULL);
-        TEMP_FAILURE_RETRY(waitpid(e->init_pid, NULL, 0));
+        if (cgroup_does(inst->cgroup, CGROUP_FREEZER))
+            cgroup_freeze(inst->cgroup, false, NULL);
+        TEMP_FAILURE_RETRY(waitpid(inst->init_pid, NULL, 0));
     }
-    zygote_target_release(&e->target);
-    fd_close(&e->proc_dir);
-    host_reserve_release(&e->disk.reserve);
+    zygote_target_release(&inst->target);
+    fd_close(&inst->proc_dir);
+    host_reserve_release(&inst->disk.reserve);
 }
 
-int instance_fork_kernel(instance *e)
+int instance_fork_kernel(instance *inst)
 {
-    AUTO_FD int call = e->early_fork >= 0
-                           ? TAKE_FD(e->early_fork)
-                           : zygote_call_fork(e->setup->kernel_zygote, e->pid_namespace, NULL);
-    return call >= 0 && zygote_call_admit(call, &e->target, NULL) ? TAKE_FD(call) : -1;
+    AUTO_FD int call = inst->early_fork >= 0 ? TAKE_FD(inst->early_fork)
+                                             : zygote_call_fork(inst->setup->kernel_zygote,
+                                                                inst->pid_namespace, NULL);
+    return call >= 0 && zygote_call_admit(call, &inst->target, NULL) ? TAKE_FD(call) : -1;
 }
 
-bool instance_freeze(instance *e, bool frozen, error *err)
+bool instance_freeze(instance *inst, bool frozen, error *err)
 {
-    return cgroup_does(e->cgroup, CGROUP_FREEZER) ? cgroup_freeze(e->cgroup, frozen, err)
-                                                  : procfs_freeze(e->proc_dir, frozen, err);
+    return cgroup_does(inst->cgroup, CGROUP_FREEZER) ? cgroup_freeze(inst->cgroup, frozen, err)
+                                                     : procfs_freeze(inst->proc_dir, frozen, err);
 }
 
-void instance_kill_processes(instance *e)
+void instance_kill_processes(instance *inst)
 {
-    if (!procfs_kill_all(e->proc_dir))
-        process_signal(e->init_pidfd, SIGKILL);
+    if (!procfs_kill_all(inst->proc_dir))
+        process_signal(inst->init_pidfd, SIGKILL);
 }
 
-uint64_t instance_cpu_ns(const instance *e)
+uint64_t instance_cpu_ns(const instance *inst)
 {
-    return cgroup_does(e->cgroup, CGROUP_CPU_TIME) ? cgroup_cpu_ns(e->cgroup)
-                                                   : procfs_cpu_ns(e->proc_dir);
+    return cgroup_does(inst->cgroup, CGROUP_CPU_TIME) ? cgroup_cpu_ns(inst->cgroup)
+                                                      : procfs_cpu_ns(inst->proc_dir);
 }
 
-disk_measurement instance_measure_disk(const instance *e)
+disk_measurement instance_measure_disk(const instance *inst)
 {
-    if (e->disk.has_images)
-        return (disk_measurement){.total_bytes = disk_used_bytes(&e->disk)};
+    if (inst->disk.has_images)
+        return (disk_measurement){.total_bytes = disk_used_bytes(&inst->disk)};
     /* In this order, a checkpoint that grows meanwhile is charged for at most that growth. */
-    disk_measurement m = {.checkpoint_bytes = disk_usage_of(e->dir, "files" GUEST_CHECKPOINTS)};
-    m.total_bytes = disk_usage_of(e->dir, "files");
-    m.unlinked_bytes = procfs_unlinked_bytes(e->proc_dir, &m.upload_bytes);
+    disk_measurement m = {.checkpoint_bytes = disk_usage_of(inst->dir, "files" GUEST_CHECKPOINTS)};
+    m.total_bytes = disk_usage_of(inst->dir, "files");
+    m.unlinked_bytes = procfs_unlinked_bytes(inst->proc_dir, &m.upload_bytes);
     m.total_bytes += m.unlinked_bytes;
-    uint64_t after = disk_usage_of(e->dir, "files" GUEST_CHECKPOINTS);
+    uint64_t after = disk_usage_of(inst->dir, "files" GUEST_CHECKPOINTS);
     m.checkpoint_bytes = MAX(m.checkpoint_bytes, after);
     return m;
 }
 
-void instance_police_memory(instance *e, uint64_t helper_bytes)
+void instance_police_memory(instance *inst, uint64_t helper_bytes)
 {
-    uint64_t left_bytes = e->memory_limit_bytes - MIN(helper_bytes, e->memory_limit_bytes);
-    if (!procfs_enforce_memory(e->proc_dir, left_bytes))
+    uint64_t left_bytes = inst->memory_limit_bytes - MIN(helper_bytes, inst->memory_limit_bytes);
+    if (!procfs_enforce_memory(inst->proc_dir, left_bytes))
         return;
-    lseek(e->oom_events, 0, SEEK_SET);
-    dprintf(e->oom_events, OOM_KILLS_KEY "%" PRIu64 "\n", ++e->policed_kills);
+    lseek(inst->oom_events, 0, SEEK_SET);
+    dprintf(inst->oom_events, OOM_KILLS_KEY "%" PRIu64 "\n", ++inst->policed_kills);
 }

@@ -27,26 +27,26 @@ typedef struct {
 } instance;
 
 /* Starts init on the sandbox's folder `dir`. After a failure too, call instance_end. */
-MUST_CHECK bool instance_start(instance *e, const keeper_setup *p, const start_request *request,
-                               int dir, error *err);
+MUST_CHECK bool instance_start(instance *inst, const keeper_setup *setup,
+                               const start_request *request, int dir, error *err);
 
 /* Kills every process, and waits until they are gone. The cgroups stay, for the helpers in them. */
-void instance_end(instance *e);
+void instance_end(instance *inst);
 
 /* A connection on which to make a `spawn` call (ipc/spawn.h), or -1 if there is no zygote. */
-int instance_fork_kernel(instance *e);
+int instance_fork_kernel(instance *inst);
 
 /* Returns once the processes have stopped. */
-MUST_CHECK bool instance_freeze(instance *e, bool frozen, error *err);
+MUST_CHECK bool instance_freeze(instance *inst, bool frozen, error *err);
 
 /* Kills every process but init, without its help. If there is no other, kills init. */
-void instance_kill_processes(instance *e);
+void instance_kill_processes(instance *inst);
 
-uint64_t instance_cpu_ns(const instance *e);
+uint64_t instance_cpu_ns(const instance *inst);
 
 /* Walks the writable layer, which can take long. */
-disk_measurement instance_measure_disk(const instance *e);
+disk_measurement instance_measure_disk(const instance *inst);
 
 /* For where no cgroup bounds memory: kills the largest process if all of them together, with
  * helper_bytes, are past the limit. */
-void instance_police_memory(instance *e, uint64_t helper_bytes);
+void instance_police_memory(instance *inst, uint64_t helper_bytes);

@@ -21,7 +21,7 @@ enum { MAX_EARLY_DEATHS = 3, EARLY_DEATH_MS = 60 * 1000 };
 enum { SHIMS_PER_ALLOWANCE = 64 };
 
 typedef struct {
-    void (*run)(const keeper_setup *p, int control, error *err);
+    void (*run)(const keeper_setup *setup, int control, error *err);
     int *callers_end;
     int control; /* held here, so that calls wait for a zygote that is being replaced */
     pid_t pid;
@@ -138,20 +138,20 @@ static bool open_control(zygote *z, error *err)
 
 static bool open_sources(keeper *k, error *err)
 {
-    keeper_setup *p = &k->setup;
+    keeper_setup *setup = &k->setup;
     sigset_t child_ended;
     sigemptyset(&child_ended);
     sigaddset(&child_ended, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child_ended, NULL);
     k->signals = signalfd(-1, &child_ended, SFD_CLOEXEC | SFD_NONBLOCK);
     k->shims = json_object();
-    k->zygotes[0] = (zygote){p->config->with_zygotes ? zygotes_run_kernels : NULL,
-                             .callers_end = &p->kernel_zygote};
-    k->zygotes[1] = (zygote){zygotes_run_supervisors, .callers_end = &p->supervisor_zygote};
+    k->zygotes[0] = (zygote){setup->config->with_zygotes ? zygotes_run_kernels : NULL,
+                             .callers_end = &setup->kernel_zygote};
+    k->zygotes[1] = (zygote){zygotes_run_supervisors, .callers_end = &setup->supervisor_zygote};
     /* A kernel can start cold instead of waiting for room. */
     return (k->signals >= 0 || error_errno(err, errno, "watch for signals")) &&
            open_control(&k->zygotes[0], err) && open_control(&k->zygotes[1], err) &&
-           fcntl(p->kernel_zygote, F_SETFL, O_NONBLOCK) == 0;
+           fcntl(setup->kernel_zygote, F_SETFL, O_NONBLOCK) == 0;
 }
 
 /* As PID 1, it reaches no process beyond its own pid namespace. */

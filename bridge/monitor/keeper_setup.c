@@ -19,30 +19,30 @@ static bool open_program(const char *name, int *fd, error *err)
            error_set(err, ERR_INTERNAL, "%s cannot be run: install cellbridge again", path);
 }
 
-static bool make_namespaces(keeper_setup *p, error *err)
+static bool make_namespaces(keeper_setup *setup, error *err)
 {
     AUTO_FD int outer = userns_new_outer(err);
-    if (outer < 0 || (!p->config->is_root && !userns_enter(outer, err)))
+    if (outer < 0 || (!setup->config->is_root && !userns_enter(outer, err)))
         return false;
-    p->outer_userns = p->config->is_root ? TAKE_FD(outer) : -1;
+    setup->outer_userns = setup->config->is_root ? TAKE_FD(outer) : -1;
     return unshare(CLONE_NEWPID) == 0 || error_errno(err, errno, "make a pid namespace");
 }
 
-bool keeper_setup_prepare(keeper_setup *p, error *err)
+bool keeper_setup_prepare(keeper_setup *setup, error *err)
 {
-    cgroup_layout_find(&p->cgroups);
-    p->zygote_cgroup = cgroup_new_unique(&p->cgroups, "zygote");
-    sched_getaffinity(0, sizeof p->cpus, &p->cpus);
-    p->runtime_dir = paths_lib("runtime");
-    p->save_turns = save_turns_new((unsigned)CPU_COUNT(&p->cpus));
-    return (p->save_turns || error_errno(err, errno, "map memory")) &&
-           open_program(SUPERVISOR_PROGRAM, &p->supervisor_program, err) &&
-           open_program(NETWORK_PROGRAM, &p->network_program, err) &&
-           syscall_filter_compile(&p->filter, err) &&
-           (make_namespaces(p, err) || userns_explain(err));
+    cgroup_layout_find(&setup->cgroups);
+    setup->zygote_cgroup = cgroup_new_unique(&setup->cgroups, "zygote");
+    sched_getaffinity(0, sizeof setup->cpus, &setup->cpus);
+    setup->runtime_dir = paths_lib("runtime");
+    setup->save_turns = save_turns_new((unsigned)CPU_COUNT(&setup->cpus));
+    return (setup->save_turns || error_errno(err, errno, "map memory")) &&
+           open_program(SUPERVISOR_PROGRAM, &setup->supervisor_program, err) &&
+           open_program(NETWORK_PROGRAM, &setup->network_program, err) &&
+           syscall_filter_compile(&setup->filter, err) &&
+           (make_namespaces(setup, err) || userns_explain(err));
 }
 
-bool keeper_setup_settle(const keeper_setup *p, error *err)
+bool keeper_setup_settle(const keeper_setup *setup, error *err)
 {
     /* As a slave, this namespace lets go of what the host unmounts. */
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
@@ -51,20 +51,20 @@ bool keeper_setup_settle(const keeper_setup *p, error *err)
         return userns_explain(err);
     }
     /* Sandboxes outlive an upgrade, and their kernels import modules long after they start. */
-    return tmpfs_copy(p->runtime_dir, err);
+    return tmpfs_copy(setup->runtime_dir, err);
 }
 
-bool keeper_setup_describe_container(const keeper_setup *p, container_spec *spec, error *err)
+bool keeper_setup_describe_container(const keeper_setup *setup, container_spec *spec, error *err)
 {
-    spec->outer_userns = p->outer_userns;
-    spec->filter = buffer_span(&p->filter);
-    spec->mounts.borrows_host = template_borrows_host(p->template);
+    spec->outer_userns = setup->outer_userns;
+    spec->filter = buffer_span(&setup->filter);
+    spec->mounts.borrows_host = template_borrows_host(setup->template);
     spec->mounts.cpus = &spec->process_limits.cpus;
-    spec->mounts.runtime = mounts_open_read_only(p->runtime_dir, err);
+    spec->mounts.runtime = mounts_open_read_only(setup->runtime_dir, err);
     return spec->mounts.runtime >= 0;
 }
 
-id_range keeper_setup_host_ids(const keeper_setup *p, uint32_t slot)
+id_range keeper_setup_host_ids(const keeper_setup *setup, uint32_t slot)
 {
-    return (id_range){0, identity_slot_base(slot), p->config->is_root ? IDENTITY_SLOT_SIZE : 0};
+    return (id_range){0, identity_slot_base(slot), setup->config->is_root ? IDENTITY_SLOT_SIZE : 0};
 }

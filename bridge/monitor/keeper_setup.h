@@ -28,13 +28,13 @@ typedef struct {
 } keeper_setup;
 
 /* Makes the namespaces. The next child of the caller is PID 1, and calls keeper_setup_settle. */
-MUST_CHECK bool keeper_setup_prepare(keeper_setup *p, error *err);
-MUST_CHECK bool keeper_setup_settle(const keeper_setup *p, error *err);
+MUST_CHECK bool keeper_setup_prepare(keeper_setup *setup, error *err);
+MUST_CHECK bool keeper_setup_settle(const keeper_setup *setup, error *err);
 
 /* The part of a container that init and the zygote share, less the root. The caller closes its
  * runtime. */
-MUST_CHECK bool keeper_setup_describe_container(const keeper_setup *p, container_spec *spec,
+MUST_CHECK bool keeper_setup_describe_container(const keeper_setup *setup, container_spec *spec,
                                                 error *err);
 
 /* The host's ids for a slot, as mounts.h takes them. */
-id_range keeper_setup_host_ids(const keeper_setup *p, uint32_t slot);
+id_range keeper_setup_host_ids(const keeper_setup *setup, uint32_t slot);

@@ -53,18 +53,18 @@ static bool open_host_folder(const monitor_config *config, const json_t *mount, 
     return extra->tree >= 0;
 }
 
-static bool open_source(const keeper_setup *p, const start_request *request, const json_t *mount,
-                        mount_sources *sources, error *err)
+static bool open_source(const keeper_setup *setup, const start_request *request,
+                        const json_t *mount, mount_sources *sources, error *err)
 {
     extra_mount *extra = &sources->extras[sources->count];
     *extra = (extra_mount){-1, .path = json_get_string(mount, "path")};
     const char *folder = json_get_string(mount, "hostPath");
     if (folder)
-        return open_host_folder(p->config, mount, sources->user, extra, err) ||
+        return open_host_folder(setup->config, mount, sources->user, extra, err) ||
                error_wrap(err, "mount %s", folder);
     volume_name name;
     if (volume_read_name(mount, &name, err))
-        extra->tree = volume_open(p->config, &name, request->folder.uid_slot,
+        extra->tree = volume_open(setup->config, &name, request->folder.uid_slot,
                                   mount_is_read_only(mount) ? NULL : sources->written, err);
     return extra->tree >= 0 || error_wrap(err, "mount the volume at %s", extra->path);
 }
@@ -74,16 +74,16 @@ static int compare_paths(const void *a, const void *b)
     return strcmp(((const extra_mount *)a)->path, ((const extra_mount *)b)->path);
 }
 
-bool mount_sources_open(mount_sources *sources, const keeper_setup *p, const start_request *request,
-                        error *err)
+bool mount_sources_open(mount_sources *sources, const keeper_setup *setup,
+                        const start_request *request, error *err)
 {
-    if (p->config->is_root)
+    if (setup->config->is_root)
         sources->user = identity_slot_base(request->folder.uid_slot) + SPAWN_USER_ID;
     if (!mount_list_check(request->mounts, err))
         return false;
     for (; sources->count < json_array_size(request->mounts); sources->count++) {
         const json_t *mount = json_array_get(request->mounts, sources->count);
-        if (!open_source(p, request, mount, sources, err))
+        if (!open_source(setup, request, mount, sources, err))
             return false;
     }
     qsort(sources->extras, sources->count, sizeof *sources->extras, compare_paths);

@@ -15,7 +15,7 @@ typedef struct {
 #define AUTO_MOUNT_SOURCES AUTO(mount_sources_release)
 
 /* The caller has a mount namespace of its own. The result borrows from the request. */
-MUST_CHECK bool mount_sources_open(mount_sources *sources, const keeper_setup *p,
+MUST_CHECK bool mount_sources_open(mount_sources *sources, const keeper_setup *setup,
                                    const start_request *request, error *err);
 
 /* Makes the missing mount points in the sandbox's own root, and so never in a source. */

@@ -21,9 +21,9 @@
 
 enum { RETRY_MS = 1000, ANSWER_TIMEOUT_S = 10, MAX_ANSWER_LEN = 2 * sizeof(error) };
 
-uplink uplink_for(const instance *e, uint32_t uid)
+uplink uplink_for(const instance *inst, uint32_t uid)
 {
-    return (uplink){e, uid, .tap = -1, .program = -1, .control = -1};
+    return (uplink){inst, uid, .tap = -1, .program = -1, .control = -1};
 }
 
 typedef struct {
@@ -74,17 +74,17 @@ static bool enter_program_root(error *err)
 
 static void become_program(const uplink *u, int control, error *err)
 {
-    const keeper_setup *p = u->instance->setup;
+    const keeper_setup *setup = u->instance->setup;
     AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     AUTO_FD int members = cgroup_open_for_helper(u->instance->cgroup, err);
     if (members < 0 || !file_write_all(members, SPAN("0"), err) || !enter_program_root(err) ||
-        (p->config->is_root && setgroups(0, NULL) < 0 &&
+        (setup->config->is_root && setgroups(0, NULL) < 0 &&
          !error_errno(err, errno, "leave groups")) ||
         !privilege_drop(u->uid, u->uid, 0, err))
         return;
     int fds[] = {null, null,
                  STDERR_FILENO, [NETWORK_TAP_FD] = u->tap, [NETWORK_CONTROL_FD] = control};
-    process_exec(p->network_program, NETWORK_PROGRAM, fds, ARRAY_LEN(fds), (char *[]){NULL});
+    process_exec(setup->network_program, NETWORK_PROGRAM, fds, ARRAY_LEN(fds), (char *[]){NULL});
     error_errno(err, errno, "run " NETWORK_PROGRAM);
 }
 

@@ -19,7 +19,7 @@ typedef struct {
 } uplink;
 
 /* Until a policy is set, the sandbox has only its loopback. */
-uplink uplink_for(const instance *e, uint32_t uid);
+uplink uplink_for(const instance *inst, uint32_t uid);
 
 /* In force on return, for open connections too. The first that is not "offline" makes the tap. */
 MUST_CHECK bool uplink_set_policy(uplink *u, json_t *policy, error *err);

@@ -21,24 +21,25 @@ enum {
 static const uint64_t entering = PRIVILEGE(CAP_SYS_ADMIN) | PRIVILEGE(CAP_SYS_CHROOT);
 
 /* It holds nothing that a kernel of the template would not, so it gets at least as much. */
-static uint32_t memory_limit_mb(const keeper_setup *p)
+static uint32_t memory_limit_mb(const keeper_setup *setup)
 {
-    uint32_t of_template = template_default_limits(p->template).memory_mb;
+    uint32_t of_template = template_default_limits(setup->template).memory_mb;
     return of_template > MEMORY_MB ? of_template : MEMORY_MB;
 }
 
-void zygotes_allow_for(const keeper_setup *p, size_t sandbox_count)
+void zygotes_allow_for(const keeper_setup *setup, size_t sandbox_count)
 {
-    cgroup_limit_memory(p->zygote_cgroup,
-                        (memory_limit_mb(p) + sandbox_count * MEMORY_PER_SANDBOX_MB) * MIB, NULL);
+    cgroup_limit_memory(setup->zygote_cgroup,
+                        (memory_limit_mb(setup) + sandbox_count * MEMORY_PER_SANDBOX_MB) * MIB,
+                        NULL);
 }
 
-bool zygotes_limit(keeper_setup *p, error *err)
+bool zygotes_limit(keeper_setup *setup, error *err)
 {
-    sandbox_limits limits = {.cpu_count = (uint32_t)CPU_COUNT(&p->cpus),
-                             .memory_mb = memory_limit_mb(p),
+    sandbox_limits limits = {.cpu_count = (uint32_t)CPU_COUNT(&setup->cpus),
+                             .memory_mb = memory_limit_mb(setup),
                              .max_processes = MAX_PROCESSES};
-    return cgroup_create(p->zygote_cgroup, &limits, &p->zygote_members, err);
+    return cgroup_create(setup->zygote_cgroup, &limits, &setup->zygote_members, err);
 }
 
 /* What the template's code prints reaches the log, up to a bound. */
@@ -63,43 +64,43 @@ static int open_bounded_log(error *err)
     return ends[1];
 }
 
-void zygotes_run_kernels(const keeper_setup *p, int control, error *err)
+void zygotes_run_kernels(const keeper_setup *setup, int control, error *err)
 {
     AUTO_FD int log = open_bounded_log(err);
-    AUTO_STRING_LIST char **argv = string_list_from_array(template_zygote_argv(p->template));
-    AUTO_STRING_LIST char **env = string_list_from_env(template_env(p->template));
+    AUTO_STRING_LIST char **argv = string_list_from_array(template_zygote_argv(setup->template));
+    AUTO_STRING_LIST char **env = string_list_from_env(template_env(setup->template));
     /* Imports want a home that they can write. The interpreter stays read-only, because every
      * kernel can reach this copy of it as /proc/self/exe. */
     AUTO_FD int root =
-        mounts_open_scratch(template_root(p->template), keeper_setup_host_ids(p, 0), err);
+        mounts_open_scratch(template_root(setup->template), keeper_setup_host_ids(setup, 0), err);
     container_spec spec = {
         .mounts = {root, .shares_pids = true, .locks_interpreter = true,
                    .shared_memory_mb = SHARED_MEMORY_MB},
-        .process_limits = {p->cpus, UINT32_MAX},
-        .user = p->config->is_root ? SPAWN_USER_ID : 0,
+        .process_limits = {setup->cpus, UINT32_MAX},
+        .user = setup->config->is_root ? SPAWN_USER_ID : 0,
         .capabilities = entering, /* the filter leaves them no other use */
         .argv = argv,
         .env = env,
         .fds = {{-1, log, log, control}, 4},
     };
     uint64_t policed_bytes =
-        cgroup_does(p->zygote_cgroup, CGROUP_MEMORY) ? 0 : memory_limit_mb(p) * MIB;
-    if (log >= 0 && root >= 0 && keeper_setup_describe_container(p, &spec, err) &&
-        container_run_to_end(&spec, &p->zygote_members, policed_bytes, err))
+        cgroup_does(setup->zygote_cgroup, CGROUP_MEMORY) ? 0 : memory_limit_mb(setup) * MIB;
+    if (log >= 0 && root >= 0 && keeper_setup_describe_container(setup, &spec, err) &&
+        container_run_to_end(&spec, &setup->zygote_members, policed_bytes, err))
         error_format(err, ERR_INTERNAL, "it ended");
 }
 
 /* It binds its libraries' symbols once, so that each supervisor need not. */
-void zygotes_run_supervisors(const keeper_setup *p, int control, error *err)
+void zygotes_run_supervisors(const keeper_setup *setup, int control, error *err)
 {
     const uint64_t dropping =
         PRIVILEGE(CAP_SETUID) | PRIVILEGE(CAP_SETGID) | PRIVILEGE(CAP_SETPCAP);
-    AUTO_FD int manifest = json_file_new(template_manifest(p->template), err);
-    if (manifest < 0 || (p->outer_userns >= 0 && !userns_enter(p->outer_userns, err)) ||
+    AUTO_FD int manifest = json_file_new(template_manifest(setup->template), err);
+    if (manifest < 0 || (setup->outer_userns >= 0 && !userns_enter(setup->outer_userns, err)) ||
         !privilege_drop(0, 0, entering | dropping, err))
         return;
     setenv("LD_BIND_NOW", "1", 1);
-    process_exec(p->supervisor_program, SUPERVISOR_PROGRAM,
+    process_exec(setup->supervisor_program, SUPERVISOR_PROGRAM,
                  (int[]){manifest, STDERR_FILENO, STDERR_FILENO, control},
                  SUPERVISOR_CONTROL_FD + 1, environ);
     error_format_errno(err, errno, "run " SUPERVISOR_PROGRAM);
