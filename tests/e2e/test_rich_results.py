@@ -297,3 +297,18 @@ def test_a_polar_plot_has_its_points(shared):
 def test_a_pickled_figure_loads_outside_the_sandbox(shared):
     chart_from(shared, "figure = pd.Series(spans, zoned).plot().figure")
     assert not shared.value("b'cellbridge_kernel' in pickle.dumps(figure)", "import pickle")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "html.type_printers = {}; html.for_type(int, hex)",
+        "html.for_type_by_name('builtins', 'int', hex)",
+        "html.print_method = '__str__'",
+        "html = display.formatters['text/html'] = type(html)(); html.for_type(int, hex)",
+    ],
+)
+def test_a_number_follows_any_change_to_the_formatters(sandbox, change):
+    sandbox.run("display = get_ipython().display_formatter; html = display.formatters['text/html']")
+    assert "html" not in sandbox.run("255").main
+    assert sandbox.run(f"{change}; 255").main["html"] in ("0xff", "255")

@@ -24,6 +24,7 @@ from .history import MAX_RESULTS, History
 from .results import audience
 
 _FIRST_NAME = re.compile(r"\s*([\w.]*)")
+_NO_COPY = contextlib.nullcontext()
 _CALLED_BY_NAME = (Macro, IPyAutocall)
 
 
@@ -146,7 +147,7 @@ class Shell(InteractiveShell):
 
     def _tee(self, channel: str) -> contextlib.nullcontext[None]:  # type: ignore[override]
         """IPython 9 would keep a copy of all that is printed, for ever."""
-        return contextlib.nullcontext()
+        return _NO_COPY
 
     async def run_code(
         self, code_obj: CodeType, result: ExecutionResult | None = None, *, async_: bool = False

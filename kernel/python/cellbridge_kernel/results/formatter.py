@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.formatters import DisplayFormatter
 
 from . import audience, extras
+from .rich_formats import RichFormats
 from .text_formatter import SCALARS, ReprError, TextFormatter
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class ResultFormatter(DisplayFormatter):
         super().__init__(parent=shell)
         self._shell = shell
         self._text = self.formatters["text/plain"] = TextFormatter(parent=self)
+        self._rich = RichFormats(self)
         self._notebook_seq_length = self._text.max_seq_length
         audience.follow(self._abbreviate_for_notebooks)
 
@@ -40,7 +42,7 @@ class ResultFormatter(DisplayFormatter):
         self, obj: Any, include: Filter = None, exclude: Filter = None
     ) -> tuple[Bundle, Bundle, Exception | None]:
         """The formats of `obj`, their metadata, and what its __repr__ raised."""
-        if not (include or exclude) and self._has_only_text(obj):
+        if not (include or exclude) and type(obj) in SCALARS and not self._rich.may_apply(obj):
             # A huge integer has no text, and that is dealt with below.
             with contextlib.suppress(ReprError):
                 return {"text/plain": self._text(obj)}, {}, None
@@ -58,24 +60,6 @@ class ResultFormatter(DisplayFormatter):
                 if _is_wanted(mime_type, include, exclude):
                     data.setdefault(mime_type, value)
         return data, metadata, error
-
-    def _has_only_text(self, obj: object) -> bool:
-        """Whether it is a number or string that no other formatter is set up for.
-
-        Calling each of them to find that out is half of a short cell.
-        """
-        kind = type(obj)
-        if kind not in SCALARS or self.formatters.get("text/plain") is not self._text:
-            return False
-        general = (self.mimebundle_formatter, self.ipython_display_formatter)
-        return not any(
-            type(each).__module__ != DisplayFormatter.__module__
-            or each.singleton_printers
-            or hasattr(obj, each.print_method)
-            or ((each.type_printers or each.deferred_printers) and kind in each)
-            for each in (*self.formatters.values(), *general)
-            if each is not self._text
-        )
 
     def _figure_formats(self, figure: Any) -> Bundle:
         from . import figures

@@ -6,8 +6,13 @@ from typing import Any
 from IPython.core.formatters import PlainTextFormatter
 
 SCALARS: frozenset[type] = frozenset({int, float, bool, str, type(None)})
+_PRINTED_BY_REPR = SCALARS - {float}
 # IPython's own shows what a __repr__ raised, and goes on as if nothing had.
 _format_or_raise = inspect.unwrap(PlainTextFormatter.__call__)
+
+
+def names_builtins(deferred_printers: dict[tuple[str, str], object]) -> bool:
+    return "builtins" in dict(deferred_printers.keys())
 
 
 class ReprError(Exception):
@@ -27,6 +32,8 @@ class TextFormatter(PlainTextFormatter):
 
     def __call__(self, obj: Any) -> Any:
         try:
+            if type(obj) in _PRINTED_BY_REPR and self._has_first_printers({type(obj)}):
+                return repr(obj)
             return self._of_long_container(obj) or _format_or_raise(self, obj)
         except Exception as error:
             raise ReprError(error) from None
@@ -51,8 +58,10 @@ class TextFormatter(PlainTextFormatter):
         return "[" + ",\n ".join(map(repr, value)) + "]"
 
     def _has_first_printers(self, kinds: set[type]) -> bool:
+        printers, first = self.type_printers, self._first_printers
         return (
-            all(self.type_printers.get(kind) is self._first_printers.get(kind) for kind in kinds)
+            self.enabled
+            and [*map(printers.get, kinds)] == [*map(first.get, kinds)]
             and self.singleton_printers == self._first_singleton_printers
-            and not any(module == "builtins" for module, _ in self.deferred_printers)
+            and not names_builtins(self.deferred_printers)
         )
