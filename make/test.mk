@@ -5,6 +5,8 @@ UNIT_TESTS := $(patsubst %.c,%,$(wildcard tests/unit/*_test.c))
 FUZZERS := $(patsubst %.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 FUZZ_SECONDS ?= 600
 PYTEST = $(VENV)/bin/python -m pytest -q
+# The quick tests mostly wait, and each file has bridges of its own.
+IN_PARALLEL := --numprocesses 2 --dist loadfile
 CELLBRIDGE_TEMPLATE_DIR ?= $(abspath $(BUILD))/templates
 test test-this-host bench: export CELLBRIDGE_BUILD = $(abspath $(BUILD))
 
@@ -18,7 +20,7 @@ test-full-setup: test-setup
 test: all
 	@scripts/install-packages test
 	@$(MAKE) --no-print-directory test-setup test-unit
-	$(PYTEST) -m 'not full'
+	$(PYTEST) $(IN_PARALLEL) -m 'not full'
 
 # The other hosts are set up in the background, on the processor that this host's tests leave idle.
 test-full: all
@@ -66,7 +68,7 @@ test-unit:
 test-sanitized:
 	@$(SUBMAKE) BUILD=$(SANITIZED) SANITIZE=1 CFLAGS='-O1 -g' programs
 	CELLBRIDGE_BUILD=$(abspath $(SANITIZED)) CELLBRIDGE_TEMPLATE_DIR=$(CELLBRIDGE_TEMPLATE_DIR) \
-		$(PYTEST) -m 'not full and not unsanitized'
+		$(PYTEST) $(IN_PARALLEL) -m 'not full and not unsanitized'
 
 fuzz:
 	@scripts/install-packages fuzz
