@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "ipc/spawn.h"
 #include "monitor/disk_image.h"
+#include "protocol/shim.h"
 #include "protocol/supervisor.h"
 
 #include <sys/mount.h>
@@ -13,9 +14,6 @@
 
 /* Present on every host, and of no use here. Mounts are piled on it, and used by descriptor. */
 #define MOUNT_POINT "/sys/bus"
-
-/* Room for a checkpoint, its replacement, and the one that restored arrays still map. */
-enum { CHECKPOINTS_PER_MEMORY = 3 };
 
 static const char *const image_names[DISK_IMAGE_COUNT] = {"files.ext4", "checkpoints.ext4"};
 

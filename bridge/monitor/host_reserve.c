@@ -41,6 +41,7 @@ typedef struct {
     int settings; /* its folder in /sys/fs/ext4 */
     size_t entry;
     struct statvfs space;
+    uint64_t old_errors;
 } image;
 
 static image *next_image(const host_reserve *r, image *last)
@@ -112,6 +113,11 @@ static uint64_t room_bytes(const dirty_table *dirty, int file, uint32_t now_s)
                : 0;
 }
 
+static uint64_t error_count(const image *i)
+{
+    return counters_read(i->settings, "errors_count", "");
+}
+
 static bool look(host_reserve *r, error *err)
 {
     int64_t now_ms = clock_monotonic_ms();
@@ -130,6 +136,7 @@ static bool look(host_reserve *r, error *err)
     for (image *i = NULL; (i = next_image(r, i));) {
         uint64_t blocks = MAX(less(i->space.f_bfree, room / DISK_IMAGE_BLOCK_BYTES),
                               disk_image_spare_blocks(i->space.f_blocks));
+        r->needs_remount |= room > 0 && error_count(i) > i->old_errors;
         is_kept &= withhold(i->settings, blocks, err);
     }
     uint64_t shortest_ms = is_writing ? SHORTEST_WRITING_MS
@@ -149,6 +156,7 @@ bool host_reserve_add(host_reserve *r, int dir, const char *name, int mount, err
         return error_errno(err, errno, "open the disk image %s", name);
     added.entry = minor(status.st_dev) % TABLE_LEN;
     added.settings = open_settings(mount, err);
+    added.old_errors = error_count(&added);
     buffer_append(&r->images, &added, sizeof added);
     return added.settings >= 0 && look(r, err);
 }

@@ -17,6 +17,9 @@ typedef struct {
     dirty_table *dirty;
     buffer images;
     int64_t next_look_ms;
+    /* Linux has made an image read-only, as after another program filled the host, and there is
+     * room again. Only a new mount mends that. */
+    bool needs_remount;
 } host_reserve;
 
 /* For the image `name` in dir, and a mount of it. It is in force on return. */

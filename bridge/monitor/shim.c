@@ -127,7 +127,7 @@ static bool complete(shim *s, const start_request *request, int supervisor, erro
 }
 
 /* The connection that asks for a stop stays open until the shim ends. */
-static void serve(shim *s, const shim_fds *fds)
+static void serve(shim *s, const shim_fds *fds, const char *id)
 {
     while (!s->is_stopping) {
         int timeout_ms;
@@ -137,6 +137,10 @@ static void serve(shim *s, const shim_fds *fds)
                                   uplink_awaited(&s->uplink, &timeout_ms)};
         /* As unsigned numbers, -1 is the longest. */
         unsigned look_ms = (unsigned)host_reserve_keep(&s->instance.disk.reserve);
+        if (s->instance.disk.reserve.needs_remount) {
+            log_warning("disk_image_failed", "sandbox", id);
+            return;
+        }
         poll(events, ARRAY_LEN(events), (int)MIN((unsigned)timeout_ms, look_ms));
         if (events[0].revents || (events[1].revents && !shim_answer_supervisor(s, fds->supervisor)))
             return;
@@ -196,7 +200,7 @@ void shim_run(const keeper_setup *p, int request_file, int connection)
         frame_send_error(connection, &err);
     } else {
         close(connection);
-        serve(&s, &fds);
+        serve(&s, &fds, request.folder.id);
     }
     end(&s, &fds, request.folder.id);
     _exit(0);

@@ -125,9 +125,6 @@ static uint64_t carry_out(shim *s, shim_request request, int *fd)
     case SHIM_KILL_PROCESSES:
         instance_kill_processes(e);
         break;
-    case SHIM_KILL_INIT:
-        process_signal(e->init_pidfd, SIGKILL);
-        break;
     case SHIM_TAKE_SAVE_TURN:
         return (uint64_t)save_turns_take(e->setup->save_turns, clock_monotonic_ms());
     case SHIM_AWAIT_READY:

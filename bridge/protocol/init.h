@@ -21,7 +21,7 @@
  *             FRAME_DATA and of FRAME_END, joined. A streamed reply is a FRAME_JSON per message.
  *             StreamInput has an empty message and a body: its Connect envelopes.
  *   download  The message is the path.  ->  FRAME_JSON {"size"?}, FRAME_DATA..., FRAME_END
- *   upload    {"form_type"? (a multipart Content-Type), "gzip": bool, "metadata": {}, "disk_mb",
+ *   upload    {"form_type"? (a multipart Content-Type), "gzip": bool, "metadata": {}, "disk_mb"?,
  *             "executable": bool, "mode"?}.
  *             The message is the path, or empty, and a body follows.
  *             ->  the JSON list of files, as a unary reply

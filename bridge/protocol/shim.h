@@ -37,10 +37,12 @@ typedef enum {
     SHIM_MEASURE_DISK,   /* with a pipe, on which a disk_measurement will arrive */
     SHIM_POLICE_MEMORY,  /* kills the largest process if the sum is past the limit */
     SHIM_KILL_PROCESSES, /* all but init; or init, if there is no other */
-    SHIM_KILL_INIT,
     SHIM_TAKE_SAVE_TURN, /* the milliseconds until a background checkpoint may start */
     SHIM_REQUEST_COUNT,
 } shim_request;
+
+/* Room for a checkpoint, its replacement, and the one that restored arrays still map. */
+enum { CHECKPOINTS_PER_MEMORY = 3 };
 
 typedef struct {
     uint64_t total_bytes; /* all that follows included */

@@ -60,12 +60,8 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 /* {} -> {busy: bool, connections, last_activity, running: [EXECUTION]} */
 #define OP_ACTIVITY "activity"
 
-/* {} -> {disk_bytes, running_cells}. It also alerts the watch on
- * the disk and memory limits, which seldom looks while the sandbox is idle. */
+/* {} -> {disk_bytes, running_cells} */
 #define OP_USAGE "usage"
-
-/* {} -> {}: checks those limits once, as the host has lost disk or memory to somebody. */
-#define OP_CHECK_LIMITS "check_limits"
 
 /* Contexts. ERR_NOT_FOUND for an unknown context_id.
  * CONTEXT = {id, language, cwd, default, state: "dormant" | "starting" | "idle" | "busy",

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "ipc/unix_socket.h"
-#include "protocol/disk_bar.h"
 #include "protocol/supervisor.h"
 #include "supervisor/shutdown.h"
 
@@ -40,7 +39,7 @@ static void on_terminate(uv_signal_t *handle, int signal_number)
 static void run_start_command(const guest *g)
 {
     const char *command = template_start_command(guest_template(g));
-    if (command && disk_bar_check(guest_dir_fd(g), NULL))
+    if (command)
         guest_run(json_pack("[ssss]", "/bin/bash", "-l", "-c", command));
 }
 

@@ -37,7 +37,7 @@ static void count_entries(walk *w, DIR *dir)
         if (fstatat(w->fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
         uint64_t shares = S_ISDIR(status.st_mode) || status.st_nlink == 0 ? 1 : status.st_nlink;
-        w->bytes += (uint64_t)status.st_blocks * BLOCK_BYTES / shares;
+        w->bytes += MAX((uint64_t)status.st_blocks * BLOCK_BYTES, DISK_BYTES_PER_INODE) / shares;
         if (S_ISDIR(status.st_mode)) {
             buffer_append(&w->names, "", 1);
             buffer_add_text(&w->names, name);
@@ -107,6 +107,10 @@ bool disk_space_of(int fd, disk_space *space, error *err)
         return error_errno(err, errno, "measure the disk");
     space->free_bytes = disk.f_bavail * disk.f_frsize;
     space->reserve_bytes = MIN(disk.f_blocks * disk.f_frsize / RESERVE_SHARE, MAX_RESERVE_BYTES);
+    /* Btrfs has no fixed number, and reports none. */
+    space->free_inodes = disk.f_files > 0 ? MIN(disk.f_favail, UINT32_MAX) : UINT32_MAX;
+    space->reserve_inodes =
+        MIN(disk.f_files / RESERVE_SHARE, MAX_RESERVE_BYTES / DISK_BYTES_PER_INODE);
     return true;
 }
 

@@ -5,6 +5,9 @@
 
 #include <stdint.h>
 
+/* Every file counts as at least this much, so that a bound on bytes is one on inodes too. */
+enum { DISK_BYTES_PER_INODE = 4096 };
+
 /* Blocks. It follows no link, in `path` or beneath it, and takes any depth. A file with several
  * names counts once, and what cannot be read counts as nothing. */
 uint64_t disk_usage_of(int dir_fd, const char *path);
@@ -13,6 +16,8 @@ typedef struct {
     uint64_t free_bytes;
     uint64_t
         reserve_bytes; /* to be left free: a twentieth of the disk, or 256 MiB if that is less */
+    uint64_t free_inodes;
+    uint64_t reserve_inodes; /* likewise */
 } disk_space;
 
 /* Of the disk that fd lies on. */

@@ -141,11 +141,11 @@ def suspended(pid):
 
 
 @contextmanager
-def bridge_on_small_disk(disk, size_mb, *arguments):
+def bridge_on_small_disk(disk, size_mb, *arguments, **options):
     """A bridge whose state folder is on a file system of that size, mounted at `disk`."""
     run("mount", "-t", "tmpfs", "-o", f"size={size_mb}m", "small", disk)
     try:
-        bridge = Bridge(*arguments)
+        bridge = Bridge(*arguments, **options)
         bridge.state_dir = disk / "state"
         with bridge:
             yield bridge

@@ -1,5 +1,6 @@
 """The limits that a supervisor enforces by looking, and what checkpoints may cost."""
 
+import json
 import signal
 import subprocess
 import time
@@ -9,11 +10,13 @@ import pytest
 import harness
 from harness import wait_until
 from host import bridge_on_small_disk, descendants, files, folder, shim_pid
-from lifetime_helpers import LIGHT, connect, download, new, post, upload
+from lifetime_helpers import LIGHT, new, post, upload
 from supervised import contexts, wait_for_checkpoint
 
 LIMIT_MB = 32
 FILL = "for _ in range(400): file.write(bytes(1 << 20)); time.sleep(0.002)\ntime.sleep(30)"
+# Root, on a host that can make no disk images.
+NO_IMAGES = ["unshare", "--mount", "sh", "-c", 'mount --bind /dev/null /sbin/mke2fs && exec "$@"', "-"]
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +34,7 @@ def sandbox(bridge):
 
 @pytest.fixture
 def small_host(tmp_path):
-    with bridge_on_small_disk(tmp_path, 600, *LIGHT) as started:
+    with bridge_on_small_disk(tmp_path, 600, *LIGHT, wrapper=NO_IMAGES) as started:
         yield started
 
 
@@ -98,28 +101,33 @@ def test_an_upload_that_is_too_large_is_refused_and_kills_nothing(sandbox):
     assert sandbox.value("os.getpid()") == pid
 
 
-def test_a_sandbox_that_keeps_sending_writers_runs_nothing_until_files_are_removed(sandbox):
-    sandbox.run("import os; os.mkdir('heap'); open('kept', 'w').write('mine')")
-    writer = "import time, uuid; file = open(f'heap/{uuid.uuid4()}', 'wb')\n" + FILL
-    endings = (sandbox.execute(writer).error for _ in range(40))
-    assert next(end for end in endings if "files.remove" in end["value"])["name"] == "DiskFull"
+def test_empty_files_count_too(sandbox):
+    died = sandbox.execute(
+        "import time\nfor n in range(20_000): open(str(n), 'w').close()\ntime.sleep(30)"
+    )
+    assert died.error["name"] == "DiskFull"
 
-    def check_barred():
-        assert sandbox.execute("1").error["name"] == "DiskFull"
-        assert "files.remove" in upload(sandbox, "more", b"x").expect(507).json["message"]
-        command = b'{"process":{"cmd":"true"}}'
-        envelope = len(command).to_bytes(5, "big") + command
-        sandbox.request("POST", "/process.Process/Start", envelope).expect(429)
-        assert download(sandbox, "kept").body == b"mine"
 
-    check_barred()
-    post(sandbox, "hibernate").expect(200)
-    connect(sandbox)
-    check_barred()
+@pytest.mark.parametrize("has_run_cells", [True, False])
+def test_the_next_cell_is_told_of_a_kill_that_no_cell_saw(sandbox, has_run_cells):
+    if has_run_cells:
+        sandbox.run("x = 1")
+        wait_for_checkpoint(sandbox)
+    late = f"sleep 0.3; head -c {2 * LIMIT_MB}M /dev/zero > big; sleep 60"
+    command = json.dumps({"process": {"cmd": "sh", "args": ["-c", late]}}).encode()
+    sandbox.request("POST", "/process.Process/Start", len(command).to_bytes(5, "big") + command)
+    wait_until(lambda: "kernel_ended" in supervisor_log(sandbox), "the kill")
+    assert f"disk limit of {LIMIT_MB} MB" in sandbox.execute("1").error["value"]
+    sandbox.run("import os; os.remove('big')")
 
-    sandbox.request("POST", "/filesystem.Filesystem/Remove", {"path": "heap"}).expect(200)
-    wait_until(lambda: upload(sandbox, "more", b"x").status == 200, "the bar to be lifted")
-    wait_until(lambda: sandbox.execute("1 + 1").text == "2", "a cell to run")
+
+@pytest.mark.full
+def test_a_checkpoint_leaves_the_hosts_reserve(small_host):
+    assert "disk use is watched" in small_host.log
+    sandbox = new(small_host, diskSizeMB=100)
+    sandbox.run("large = bytes(585 << 20)")
+    assert "space" in post(sandbox, "hibernate").expect(507).json["message"]
+    assert sandbox.value("len(large) >> 20") == 585
 
 
 @pytest.mark.full

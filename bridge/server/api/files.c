@@ -133,7 +133,8 @@ static void upload(api_request *request)
     request->release_state = free_gathered;
     AUTO_JSON json_t *call = new_call(request, "upload");
     uint32_t disk_mb = sandbox_get_settings(request->sandbox)->limits.disk_mb;
-    json_object_set_new(call, "disk_mb", json_integer(disk_mb));
+    if (!registry_get_config(request->api->sandboxes)->host.disk_images)
+        json_object_set_new(call, "disk_mb", json_integer(disk_mb));
     error err;
     if (describe_body(request, call, &err))
         start(request, &style, TAKE(call));

@@ -1,7 +1,6 @@
 #include "server/api/relay.h"
 
 #include "base/alloc.h"
-#include "server/sandboxes/disk_watch.h"
 
 enum { BODY_HIGH_WATER = 256 * 1024 };
 
@@ -228,9 +227,7 @@ relay *relay_start(api_request *request, const relay_style *style, json_t *call)
 {
     AUTO_JSON json_t *opening = call;
     error err;
-    peer *connection = disk_watch_admit(request->sandbox, opening, &err)
-                           ? open_connection(request, style, &err)
-                           : NULL;
+    peer *connection = open_connection(request, style, &err);
     if (!connection) {
         api_fail(request, &err);
         return NULL;

@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/id.h"
-#include "server/sandboxes/disk_watch.h"
 
 #define LONG_OUTPUT_DIR "/tmp/long-outputs"
 #define UPLOAD_FRAME_BYTES (256 * KIB)
@@ -109,9 +108,7 @@ static peer *send_request(tool_call *call, sandbox_service service, json_t *requ
 {
     static const peer_handlers handlers = {on_frame, .on_close = on_close,
                                            .max_frame_len = MAX_FRAME_BYTES};
-    int socket = disk_watch_admit(call->sandbox, request, err)
-                     ? sandbox_connect(call->sandbox, service, err)
-                     : -1;
+    int socket = sandbox_connect(call->sandbox, service, err);
     peer *p = socket < 0 ? NULL : peer_new(call->deadline.loop, socket, &handlers, call);
     if (p)
         peer_send_json(p, FRAME_JSON, request);

@@ -1,7 +1,6 @@
 #include "server/sandboxes/call.h"
 
 #include "base/alloc.h"
-#include "server/sandboxes/disk_watch.h"
 #include "server/sandboxes/private.h"
 
 typedef struct {
@@ -13,8 +12,6 @@ typedef struct {
 
 int sandbox_connect(sandbox *s, sandbox_service service, error *err)
 {
-    if (service == SANDBOX_INIT)
-        disk_watch_alert(s);
     int socket = isolation_connect(sandbox_isolation(s), s->dir, service, err);
     if (socket < 0 && errno == ECONNREFUSED)
         error_format(err, ERR_UNAVAILABLE, "sandbox %s was not found running", s->id);

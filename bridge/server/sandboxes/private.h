@@ -44,7 +44,6 @@ struct sandbox {
     bool has_leftovers;       /* a supervisor may have died without cleaning up */
     int64_t expiry_retry_ms;
     int64_t hibernation_retry_ms; /* see shortage.h; by the monotonic clock */
-    uint64_t alerted_ms;          /* see disk_watch.h */
     struct usage_history *usage;
     STAILQ_HEAD(, operation) operations; /* the first is under way */
     bool running_operations;
@@ -71,9 +70,6 @@ struct registry {
     uint32_t waiting_count;
     uint32_t making_way; /* parked sandboxes that are being hibernated */
     uint32_t made_way;   /* those that have been, since a waiting sandbox last got its place */
-    uv_timer_t disk_timer;
-    uint64_t noted_free_bytes;
-    uint64_t noted_free_memory_bytes;
 };
 
 /* With one reference, and nothing set but its id and folder. */

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "server/sandboxes/capacity.h"
-#include "server/sandboxes/disk_watch.h"
 #include "server/sandboxes/expiry.h"
 #include "server/sandboxes/lifecycle.h"
 #include "server/sandboxes/shortage.h"
@@ -72,7 +71,6 @@ void registry_enforce_limits(registry *r)
         lifecycle_reapply_network(s);
     shortage_watch_start(r);
     expiry_start(r);
-    disk_watch_start(r);
 }
 
 int64_t registry_creation_time_us(registry *r)

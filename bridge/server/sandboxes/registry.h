@@ -25,7 +25,7 @@ typedef struct {
  * until the process exits; after a failure the loop must not be run. */
 registry *registry_open(uv_loop_t *loop, const registry_config *config, error *err);
 
-/* Applies the operator's network options. Starts watching the disk and the room on the host, and
+/* Applies the operator's network options. Starts watching the room on the host, and
  * acting on deadlines, also those that passed while no server ran. */
 void registry_enforce_limits(registry *r);
 

@@ -4,7 +4,6 @@
  * that its one ending can give both the cause and the notice. */
 #include "base/alloc.h"
 #include "base/log.h"
-#include "protocol/disk_bar.h"
 #include "supervisor/context/internal.h"
 #include "supervisor/context/notice.h"
 
@@ -272,6 +271,17 @@ static void on_exit_while_restoring(context *ctx, const process_end *end)
     kernel_manager_start(ctx);
 }
 
+/* Nobody was waiting, so the next cell hears of it, even if there were no variables to lose. */
+static void note_kill_for_disk(context *ctx)
+{
+    json_decref(ctx->variables.cause);
+    ctx->variables.cause = json_sprintf("%s So were all other processes.", ctx->cause_of_death);
+    if (ctx->variables.coverage == COVERAGE_NO_CELLS)
+        lose_variables(ctx, "no cell had run in it", false);
+    else
+        variables_store(ctx, NULL);
+}
+
 static void on_exit_while_ready(context *ctx, const process_end *end)
 {
     AUTO_BUFFER buffer cause = {0};
@@ -282,6 +292,8 @@ static void on_exit_while_ready(context *ctx, const process_end *end)
     kernel_manager_stop(ctx);
     if (!ctx->running)
         attachments_publish_status(ctx, NULL, "restarting");
+    if (!ctx->running && strcmp(ctx->death_name, "DiskFull") == 0)
+        note_kill_for_disk(ctx);
     lose_unsaved_language(ctx);
     /* With nobody waiting, a kernel that dies by itself cannot cause a loop. */
     if (queue_has_open_cells(ctx))
@@ -313,8 +325,7 @@ void kernel_manager_start(context *ctx)
     resource_watch_wake(ctx->shared->watch);
     error err;
     kernel_client_options options = {.spec = ctx->spec, .name = ctx->id, .cwd = ctx->cwd};
-    if (disk_bar_check(guest_dir_fd(ctx->shared->guest), &err))
-        ctx->kernel = kernel_client_new(ctx->shared->guest, &options, &handlers, ctx, &err);
+    ctx->kernel = kernel_client_new(ctx->shared->guest, &options, &handlers, ctx, &err);
     if (!ctx->kernel) {
         fail_start(ctx, &err);
         return;

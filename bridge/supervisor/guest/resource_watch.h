@@ -1,10 +1,10 @@
-/* Enforces the limits that the operating system does not: disk, memory without a cgroup, and
- * what a kernel makes its supervisor hold.
+/* Enforces the limits that the operating system does not: disk without an image, memory without a
+ * cgroup, and what a kernel makes its supervisor hold.
  *
  * It looks often while a cell runs or the sandbox uses CPU time, and seldom while it is idle. */
 #pragma once
 
-#include "supervisor/guest/guest.h"
+#include "supervisor/guest/disk_watch.h"
 
 typedef struct resource_watch resource_watch;
 
@@ -13,9 +13,6 @@ resource_watch *resource_watch_new(guest *g, bool has_files);
 
 /* Call whenever the sandbox may be about to do something. Cheap. */
 void resource_watch_wake(resource_watch *w);
-
-/* Looks once, and goes on looking only if the sandbox has run. */
-void resource_watch_check(resource_watch *w);
 
 /* Between the two the sandbox is never idle. Calls nest. */
 void resource_watch_begin_cell(resource_watch *w);
@@ -27,6 +24,4 @@ typedef enum { VERDICT_NONE, VERDICT_DISK_LIMIT, VERDICT_HOST_DISK, VERDICT_FLOO
 /* Why the sandbox's processes have just been killed, if they have. */
 watch_verdict resource_watch_verdict(const resource_watch *w);
 
-/* Gives the latest measurement: at once, or else when the first has been made. */
-typedef void disk_bytes_fn(void *data, uint64_t disk_bytes);
-void resource_watch_disk_bytes(resource_watch *w, disk_bytes_fn *answer, void *data);
+disk_watch *resource_watch_disk(const resource_watch *w);

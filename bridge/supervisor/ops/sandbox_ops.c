@@ -73,14 +73,6 @@ static void reply_with_usage(void *data, uint64_t disk_bytes)
 static void usage(call *c)
 {
     resource_watch *w = context_list_resource_watch(call_contexts(c));
-    resource_watch_wake(w);
-    resource_watch_disk_bytes(w, reply_with_usage, c);
+    disk_watch_ask(resource_watch_disk(w), reply_with_usage, c);
 }
 SUPERVISOR_OP(OP_USAGE, usage);
-
-static void check_limits(call *c)
-{
-    resource_watch_check(context_list_resource_watch(call_contexts(c)));
-    call_reply(c, NULL);
-}
-SUPERVISOR_OP(OP_CHECK_LIMITS, check_limits);

@@ -5,6 +5,7 @@ Buffers are aligned, so that arrays can be used where they lie in a private mapp
 
 from __future__ import annotations
 
+import errno
 import json
 import mmap
 import os
@@ -22,6 +23,8 @@ VERSION = 2
 _MAGIC = b"cellbridge-ckpt\n"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sI")
 _NUMBER = struct.Struct("<Q")
+_CHECK_EVERY_BYTES = 4 << 20
+_MAX_RESERVE_BYTES = 256 << 20  # as in lib/base/disk_usage.c
 _ALIGNMENT = 64
 _ADDED_IN_2: dict[str, Any] = {"user_modules": {}, "fingerprints": {}}
 
@@ -42,6 +45,7 @@ class Writer:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._checksum = xxhash.xxh3_64()
+        self._unchecked_bytes = 0
         self.restart()
 
     def restart(self) -> None:
@@ -54,9 +58,22 @@ class Writer:
     def write(self, data: Any) -> None:
         self._checksum.update(data)
         try:
+            self._keep_reserve(memoryview(data).nbytes)
             self._file.write(data)
         except OSError as error:
             raise StorageError(error.strerror) from error
+
+    def _keep_reserve(self, size: int) -> None:
+        """Without a disk of their own, checkpoints are on the host's, which keeps a reserve."""
+        self._unchecked_bytes += size
+        if self._unchecked_bytes < _CHECK_EVERY_BYTES:
+            return
+        self._unchecked_bytes = 0
+        disk = os.fstatvfs(self._file.fileno())
+        reserve = min(disk.f_blocks * disk.f_frsize // 20, _MAX_RESERVE_BYTES)
+        is_shared = disk.f_blocks == os.statvfs("/").f_blocks
+        if is_shared and disk.f_bavail * disk.f_frsize < size + reserve:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def finish(self, buffers: Iterable[pickle.PickleBuffer], manifest: dict[str, Any]) -> int:
         """Add what follows the pickles, make the file durable and return its size."""
