@@ -9,6 +9,8 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -17,6 +19,7 @@
 
 enum {
     TABLE_LEN = 4096,
+    BLOAT_BYTES = 8 * 1024 * 1024,
     ENTRY_LASTS_S = 5, /* for its shim may be killed */
     /* The next look comes before writers this fast could have used up the room. */
     FAST_BYTES_PER_MS = 4 * 1024 * 1024,
@@ -42,6 +45,7 @@ typedef struct {
     size_t entry;
     struct statvfs space;
     uint64_t old_errors;
+    uint64_t overhead_bytes; /* what the image took beyond its files, when last trimmed */
 } image;
 
 static image *next_image(const host_reserve *r, image *last)
@@ -90,15 +94,36 @@ void host_reserve_lift(int mount)
     withhold(settings, 0, NULL);
 }
 
+static uint64_t used_bytes(const image *i)
+{
+    return (i->space.f_blocks - i->space.f_bfree) * DISK_IMAGE_BLOCK_BYTES;
+}
+
+static uint64_t stored_bytes(const image *i)
+{
+    struct stat file = {0};
+    fstat(i->file, &file);
+    return (uint64_t)file.st_blocks * S_BLKSIZE;
+}
+
+/* ext4 skips its discards while it is short of space, and forgets them in a crash. */
+static void trim_if_bloated(image *i)
+{
+    if (stored_bytes(i) < used_bytes(i) + i->overhead_bytes + BLOAT_BYTES)
+        return;
+    AUTO_FD int root = file_open_dir(i->mount, ".", NULL);
+    /* Blocks are free only once the journal says so. */
+    fsync(root);
+    ioctl(root, FITRIM, &(struct fstrim_range){.len = UINT64_MAX});
+    i->overhead_bytes = less(stored_bytes(i), used_bytes(i));
+}
+
 /* The first figure misses blocks on their way out. The second misses as many as have been freed and
  * are not yet holes. */
 static uint32_t dirty_mb(const image *i)
 {
-    struct stat file = {0};
-    fstat(i->file, &file);
     uint64_t delayed = counters_read(i->settings, "delayed_allocation_blocks", "");
-    uint64_t unbacked = less((i->space.f_blocks - i->space.f_bfree) * DISK_IMAGE_BLOCK_BYTES,
-                             (uint64_t)file.st_blocks * S_BLKSIZE);
+    uint64_t unbacked = less(used_bytes(i), stored_bytes(i));
     return (uint32_t)(MAX(delayed * DISK_IMAGE_BLOCK_BYTES, unbacked) / MIB);
 }
 
@@ -127,7 +152,10 @@ static bool look(host_reserve *r, error *err)
         uint64_t was_free = i->space.f_bfree;
         fstatvfs(i->mount, &i->space);
         uint32_t mb = dirty_mb(i);
-        is_writing |= i->space.f_bfree != was_free;
+        if (i->space.f_bfree != was_free)
+            is_writing = true;
+        else if (mb == 0)
+            trim_if_bloated(i);
         is_dirty |= mb > 0;
         r->dirty->entries[i->entry].mb = mb;
         r->dirty->entries[i->entry].until_s = now_s + ENTRY_LASTS_S;

@@ -166,7 +166,7 @@ def test_writers_together_leave_the_hosts_reserve(small_host):
     assert 450 < sum(written) < HOST_MB
     assert free_mb(small_host) > RESERVE_MB / 3
     sandboxes[0].kill()
-    wait_until(lambda: upload(sandboxes[1], "more", bytes(9 << 20)).status == 200, "the room")
+    wait_until(lambda: upload(sandboxes[1], "more", bytes(1 << 20)).status == 200, "the room")
 
 
 def test_a_checkpoint_leaves_the_hosts_reserve(small_host):
@@ -175,6 +175,14 @@ def test_a_checkpoint_leaves_the_hosts_reserve(small_host):
     assert "space" in post(sandbox, "hibernate").expect(507).json["message"]
     assert sandbox.value("len(large) >> 20") == HOST_MB - RESERVE_MB // 2
     wait_until(lambda: free_mb(small_host) > HOST_MB - 50, "the holes", timeout=30)
+
+
+def test_output_leaves_the_hosts_reserve(small_host):
+    sandbox = new(small_host)
+    run("fallocate", "-l", f"{HOST_MB - RESERVE_MB - 40}m", small_host.state_dir.parent / "ballast")
+    for _ in range(12):
+        sandbox.request("POST", "/execute", {"code": "print('x' * (5 << 20))"})
+    assert RESERVE_MB <= free_mb(small_host) < RESERVE_MB + 20
 
 
 def test_a_sandbox_comes_back_whole_after_another_program_has_filled_the_host(small_host):

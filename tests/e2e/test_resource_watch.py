@@ -16,7 +16,14 @@ from supervised import contexts, wait_for_checkpoint
 LIMIT_MB = 32
 FILL = "for _ in range(400): file.write(bytes(1 << 20)); time.sleep(0.002)\ntime.sleep(30)"
 # Root, on a host that can make no disk images.
-NO_IMAGES = ["unshare", "--mount", "sh", "-c", 'mount --bind /dev/null /sbin/mke2fs && exec "$@"', "-"]
+NO_IMAGES = [
+    "unshare",
+    "--mount",
+    "sh",
+    "-c",
+    'mount --bind /dev/null /sbin/mke2fs && exec "$@"',
+    "-",
+]
 
 
 @pytest.fixture(scope="module")

@@ -287,13 +287,19 @@ bool context_list_save(context_list *list)
     return is_under_way;
 }
 
+/* A disk image that met a full host is read-only. */
+static bool is_for_lack_of_space(const char *cause)
+{
+    return strstr(cause, strerror(ENOSPC)) || strstr(cause, strerror(EROFS));
+}
+
 bool context_list_check_saves(const context_list *list, error *err)
 {
     const context *ctx;
     TAILQ_FOREACH (ctx, &list->contexts, link) {
         const char *cause = saver_failure(ctx);
         if (cause)
-            return error_set(err, strstr(cause, strerror(ENOSPC)) ? ERR_NO_SPACE : ERR_CONFLICT,
+            return error_set(err, is_for_lack_of_space(cause) ? ERR_NO_SPACE : ERR_CONFLICT,
                              "the variables of context %s could not be saved: %s", ctx->id, cause);
     }
     return true;

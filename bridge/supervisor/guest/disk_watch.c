@@ -65,8 +65,8 @@ static uint64_t charged_bytes(const disk_watch *w)
     const sandbox_limits *limits = guest_limits(w->guest);
     const disk_measurement *m = &w->found;
     uint64_t mapped = MIN(less(m->unlinked_bytes, m->upload_bytes), w->peak_checkpoint_bytes);
-    uint64_t saved = MIN(m->checkpoint_bytes + mapped,
-                         CHECKPOINTS_PER_MEMORY * (limits->memory_mb * MIB));
+    uint64_t saved =
+        MIN(m->checkpoint_bytes + mapped, CHECKPOINTS_PER_MEMORY * (limits->memory_mb * MIB));
     uint64_t uploading = MIN(m->upload_bytes, limits->disk_mb * MIB + TOLERATED_GROWTH_BYTES);
     return less(m->total_bytes, saved + uploading);
 }

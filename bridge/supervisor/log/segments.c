@@ -1,6 +1,7 @@
 #include "supervisor/log/segments.h"
 
 #include "base/alloc.h"
+#include "base/disk_usage.h"
 #include "base/file.h"
 
 #include <dirent.h>
@@ -137,7 +138,9 @@ static uint64_t last_file_len(const segments *s)
 
 bool segments_append(segments *s, span records, log_position wanted_from, error *err)
 {
-    if ((s->write_fd < 0 || last_file_len(s) >= s->limits.segment_bytes) && !begin_file(s, err))
+    bool is_full = s->write_fd >= 0 && last_file_len(s) >= s->limits.segment_bytes;
+    if ((is_full && !disk_check_room(s->dir_fd, s->limits.segment_bytes, err)) ||
+        ((is_full || s->write_fd < 0) && !begin_file(s, err)))
         return false;
     if (!file_write_all(s->write_fd, records, err)) {
         /* The next attempt starts with the same bytes, and so writes over what got through. */
