@@ -14,8 +14,9 @@ lint-extra: lint-drivers
 $(RUNTIME)/drivers/%: kernel/drivers/%
 	@install -D -m 644 $< $@
 
-# Linked to no version of the C library, as every program in any root file system loads it.
-$(RUNTIME)/lib/memory-limit.so: $(BUILD)/guest/bridge/preload/memory_limit.o
+# Linked to no version of the C library, as every program in any root file system loads it. Built
+# templates know it by this name.
+$(RUNTIME)/lib/memory-limit.so: $(call guest_objects,$(call sources,bridge/preload))
 	$(call link,-shared -nostdlib)
 
 # The builder knows what is up to date. `base` is what E2B's SDKs ask for unless told otherwise, and

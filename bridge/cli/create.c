@@ -68,7 +68,8 @@ static int run_fork(const cli_args *args, error *err)
     int64_t count = 1;
     if (!cli_integer(args, "count", 1, MAX_FORKS, &count, err))
         return CLI_USAGE;
-    AUTO_JSON json_t *request = json_pack("{s:I}", "count", (json_int_t)count);
+    AUTO_JSON json_t *request = json_pack("{s:I, s:o*}", "count", (json_int_t)count, "freshSeeds",
+                                          cli_flag(args, "fresh-seeds") ? json_true() : NULL);
     if (!add_timeout(args, request, err))
         return CLI_USAGE;
 
@@ -99,6 +100,7 @@ static int run_fork(const cli_args *args, error *err)
 
 static const cli_option fork_options[] = {
     {"count", "N", .help = "how many copies [1]", .letter = 'n'},
+    {"fresh-seeds", .help = "let each copy draw random numbers of its own"},
     TIMEOUT_OPTION,
     {0},
 };

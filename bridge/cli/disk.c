@@ -12,19 +12,20 @@ static units_text size_at(const json_t *object, const char *key)
 static void print_holders(const json_t *report)
 {
     AUTO_JSON json_t *table = json_array();
-    table_add_row(table, "ID", "STATE", "FOR", "SIZE", NULL);
+    table_add_row(table, "ID", "STATE", "FOR", "SIZE", "SHARED", NULL);
     size_t index;
     json_t *row;
     json_array_foreach (json_object_get(report, "sandboxes"), index, row)
-        table_add_row(
-            table, json_get_string(row, "sandboxID"), json_get_string(row, "lifecycleState"),
-            units_age(json_get_string(row, "stateSince")).text, size_at(row, "bytes").text, NULL);
+        table_add_row(table, json_get_string(row, "sandboxID"),
+                      json_get_string(row, "lifecycleState"),
+                      units_age(json_get_string(row, "stateSince")).text,
+                      size_at(row, "bytes").text, size_at(row, "sharedBytes").text, NULL);
     json_array_foreach (json_object_get(report, "snapshots"), index, row)
         table_add_row(table, json_get_string(row, "snapshotID"), "snapshot", "-",
-                      size_at(row, "bytes").text, NULL);
+                      size_at(row, "bytes").text, size_at(row, "sharedBytes").text, NULL);
     json_array_foreach (json_object_get(report, "volumes"), index, row)
         table_add_row(table, json_get_string(row, "name"), "volume", "-",
-                      size_at(row, "bytes").text, NULL);
+                      size_at(row, "bytes").text, size_at(row, "sharedBytes").text, NULL);
     if (json_array_size(table) > 1)
         table_print(table);
 }

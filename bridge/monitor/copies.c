@@ -91,8 +91,8 @@ static bool load_snapshot(subject *s, error *err)
         subject old = *s;
         old.writable = s->dir;
         if (!save(&old, &s->name, false, &s->view.stack, err) ||
-            !(syncfs(s->dir) == 0 || error_errno(err, errno, "sync the snapshot")) ||
-            !mark(s->dir, &s->view.stack, err) || !file_remove_tree(s->dir, "files", err))
+            !layer_store_sync(s->view.store, err) || !mark(s->dir, &s->view.stack, err) ||
+            !file_remove_tree(s->dir, "files", err))
             return false;
     }
     flock(s->dir, LOCK_UN);
@@ -151,7 +151,7 @@ json_t *copies_copy(const monitor_config *config, const json_t *request, error *
         if (saves)
             layer_store_note_copy(s.view.store, &s.name, &stack);
     }
-    return json_object();
+    return layer_store_sync(s.view.store, err) ? json_object() : NULL;
 }
 
 static bool hand_over(int connection, int pipe_end, error *err)
@@ -190,7 +190,7 @@ static bool unpack(subject *s, const json_t *request, int connection, error *err
            (s->dir = make_folder(s, &s->name, err)) >= 0 &&
            layer_build_pipe(&reading, &writing, err) && hand_over(connection, writing, err) &&
            layer_build_unpack(&s->view, &s->name, reading, max_bytes, err) &&
-           mark(s->dir, &s->view.stack, err);
+           mark(s->dir, &s->view.stack, err) && layer_store_sync(s->view.store, err);
 }
 
 void copies_unpack(const monitor_config *config, const json_t *request, int connection)

@@ -134,6 +134,13 @@ bool layer_store_write_stack(int store, const folder_name *folder, const layer_s
     return held >= 0 && use(held, folder, stack, err);
 }
 
+bool layer_store_sync(int store, error *err)
+{
+    AUTO_FD int stacks = file_open_dir(store, STACKS, NULL);
+    return (fsync(store) == 0 && (stacks < 0 || fsync(stacks) == 0)) ||
+           error_errno(err, errno, "sync the lists of layers");
+}
+
 static json_int_t bytes_of(int store, const char *name)
 {
     AUTO_FREE char *path = xasprintf("%s/" LAYER_BYTES, name);
@@ -266,6 +273,8 @@ bool layer_store_release(const monitor_config *config, const folder_name *folder
 json_t *layer_store_list(const monitor_config *config, const json_t *request, error *err)
 {
     (void)request;
+    if (!store_exists(config))
+        return json_object();
     AUTO_FD int store = layer_store_open(config, err);
     AUTO_JSON json_t *users = store < 0 ? NULL : find_users(store, err);
     json_t *layers = users ? json_object() : NULL;

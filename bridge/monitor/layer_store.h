@@ -30,6 +30,9 @@ MUST_CHECK bool layer_store_read_stack(int store, const folder_name *folder, lay
 MUST_CHECK bool layer_store_write_stack(int store, const folder_name *folder,
                                         const layer_stack *stack, error *err);
 
+/* Makes the stacks and the layers' names last. */
+MUST_CHECK bool layer_store_sync(int store, error *err);
+
 /* Gives `to` the stack that a copy of `from`, which has *stack, will differ least from and that has
  * room for another layer, and leaves that in *stack. */
 MUST_CHECK bool layer_store_take_base(int store, const folder_name *from, const folder_name *to,

@@ -55,7 +55,8 @@ json_t *stored_contexts_not_kept(const char *dir, error *err)
     return rows;
 }
 
-bool stored_contexts_expect_rebuild(const char *dir, error *err)
+/* Appends the entries that `change` says it has changed. */
+static bool amend(const char *dir, bool (*change)(json_t *entry), error *err)
 {
     stored_contexts_state state;
     AUTO_FD int dir_fd = file_open_dir(AT_FDCWD, dir, err);
@@ -66,10 +67,8 @@ bool stored_contexts_expect_rebuild(const char *dir, error *err)
     const char *id;
     json_t *entry;
     json_object_foreach (entries, id, entry) {
-        if (json_object_del(entry, "not_kept") < 0)
+        if (!change(entry))
             continue;
-        json_object_del(entry, "cause");
-        json_object_set_new(entry, "expects_rebuild", json_true());
         json_write(&lines, entry);
         buffer_add_text(&lines, "\n");
     }
@@ -79,4 +78,28 @@ bool stored_contexts_expect_rebuild(const char *dir, error *err)
                             O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     return fd >= 0 ? file_write_all(fd, buffer_span(&lines), err)
                    : error_errno(err, errno, "open " SUPERVISOR_CONTEXTS_FILE);
+}
+
+static bool expect_rebuild(json_t *entry)
+{
+    if (json_object_del(entry, "not_kept") < 0)
+        return false;
+    json_object_del(entry, "cause");
+    json_object_set_new(entry, "expects_rebuild", json_true());
+    return true;
+}
+
+bool stored_contexts_expect_rebuild(const char *dir, error *err)
+{
+    return amend(dir, expect_rebuild, err);
+}
+
+static bool want_fresh_seeds(json_t *entry)
+{
+    return json_object_set_new(entry, "fresh_seeds", json_true()) == 0;
+}
+
+bool stored_contexts_want_fresh_seeds(const char *dir, error *err)
+{
+    return amend(dir, want_fresh_seeds, err);
 }

@@ -15,6 +15,7 @@ SECTIONS = {
     "transfers": "Files and commands",
     "languages": "Languages",
     "lifetimes": "Lifetimes, with a 100 MB DataFrame",
+    "layers": "Forks and snapshots of many files",
     "scale": "Scale",
 }
 

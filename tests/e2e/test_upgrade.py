@@ -9,6 +9,7 @@ from harness import BINARY, BUILD, ROOT, Bridge, run, wait_until
 from host import reboot, shim_pid, status_of, supervisor_pid
 from lifetime_helpers import LIGHT, connect, download, fork, hibernate, new, post, state
 from supervised import ending, replay
+from test_fork import AWKWARD_FILES, SURVEY
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
 
@@ -68,6 +69,26 @@ def test_what_it_stored_opens_whole(old_bridge):
         assert replay(sandbox, sandbox.first_execution).stdout == "logged\n"
     assert crashed.execute("").error["name"] == "ContextRestored"
     assert_whole(crashed, "kept")
+
+
+def test_its_files_become_a_layer_unchanged(old_bridge):
+    bridge = old_bridge
+    source = new(bridge)
+    source.run("outside, owns_template = '/', True")
+    source.run(AWKWARD_FILES)
+    source.run("shutil.move('/opt/venv/bin', '/opt/venv/moved')")
+    look = "[survey(), sorted(os.listdir('/opt/venv/moved'))]"
+    expected = source.value(look, SURVEY)
+    source.run("os.symlink('moved', '/opt/venv/bin')")
+    snapshot = post(source, "snapshots").expect(201).json["snapshotID"]
+    hibernate(source)
+    bridge.signal(signal.SIGTERM)
+    bridge.command = [str(BINARY)]
+    bridge.start()
+
+    for copy in (new(bridge, templateID=snapshot), new(bridge, templateID=snapshot), *fork(source)):
+        assert copy.value(look) == expected
+    assert not any(bridge.state_dir.glob("snapshots/*/files"))
 
 
 def test_what_it_left_running_is_saved_and_started_again_under_todays_guards(old_bridge):

@@ -90,7 +90,7 @@ static void launch_and_save(operation *op)
 static bool sync_folder(void *data, error *err)
 {
     const operation *op = data;
-    return folder_sync(op->sandbox->dir, err);
+    return folder_sync_copy(op->sandbox->dir, err);
 }
 
 static void launch_and_sync(operation *op)

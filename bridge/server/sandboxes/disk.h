@@ -6,6 +6,7 @@
 
 uint64_t disk_free_bytes(const registry *r);
 
-/* Replaces the "dir" of each row with the "bytes" that it holds. The result is rows, an array that
- * must be left alone until then. */
+/* Replaces the "dir" of each row with the "bytes" that it holds, and the "sharedBytes" among them
+ * that are its part of layers which others use too. The result is rows, an array that must be left
+ * alone until then. */
 void disk_measure(const registry *r, json_t *rows, sandbox_done done, void *data);

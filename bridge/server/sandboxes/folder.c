@@ -5,6 +5,7 @@
 #include "base/disk_usage.h"
 #include "base/file.h"
 #include "protocol/stored_contexts.h"
+#include "protocol/supervisor.h"
 #include "server/sandboxes/sandbox.h"
 
 json_t *folder_list(const char *state_dir, const char *group, error *err)
@@ -47,4 +48,16 @@ bool folder_sync(const char *dir, error *err)
 {
     AUTO_FD int fd = file_open_dir(AT_FDCWD, dir, err);
     return fd >= 0 && (syncfs(fd) == 0 || error_errno(err, errno, "sync the sandbox's files"));
+}
+
+bool folder_sync_copy(const char *dir, error *err)
+{
+    static const char *const names[] = {SUPERVISOR_CONTEXTS_FILE, ".", ".."};
+    AUTO_FD int folder = file_open_dir(AT_FDCWD, dir, err);
+    for (size_t i = 0; folder >= 0 && i < ARRAY_LEN(names); i++) {
+        AUTO_FD int fd = openat(folder, names[i], O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+        if (fd < 0 ? errno != ENOENT : fsync(fd) < 0)
+            return error_errno(err, errno, "sync the copy");
+    }
+    return folder >= 0;
 }

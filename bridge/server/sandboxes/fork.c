@@ -1,6 +1,7 @@
 #include "server/sandboxes/fork.h"
 
 #include "base/alloc.h"
+#include "protocol/stored_contexts.h"
 #include "server/sandboxes/creation.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/lifecycle.h"
@@ -8,9 +9,8 @@
 #include "server/sandboxes/supervision.h"
 
 typedef struct {
-    size_t count;
+    fork_order order;
     size_t starting;
-    int64_t timeout_s;
     json_t *not_kept;
     fork_done done;
     void *data;
@@ -30,7 +30,7 @@ static void reserve_copies(operation *op)
     registry *r = parent->registry;
     sandbox_settings settings = parent->settings;
     settings.is_fork = true;
-    for (size_t i = 0; i < job->count; i++) {
+    for (size_t i = 0; i < job->order.count; i++) {
         fork_outcome *o = &job->outcomes[i];
         pooled_template *version =
             template_pool_get_version(r->templates, parent->template_dir, &o->failure);
@@ -48,12 +48,15 @@ static bool copy_folders_on_worker(void *data, error *err)
     const sandbox *parent = op->sandbox;
     isolation_place places[FORK_MAX_COUNT];
     size_t count = 0;
-    for (size_t i = 0; i < job->count; i++) {
+    for (size_t i = 0; i < job->order.count; i++) {
         if (job->outcomes[i].copy)
             places[count++] = sandbox_place(job->outcomes[i].copy);
     }
-    return folder_copy(sandbox_isolation(parent), sandbox_place(parent), places, count,
-                       sandbox_template(job->outcomes[0].copy), false, err);
+    bool ok = folder_copy(sandbox_isolation(parent), sandbox_place(parent), places, count,
+                          sandbox_template(job->outcomes[0].copy), false, err);
+    for (size_t i = 0; ok && job->order.fresh_seeds && i < count; i++)
+        ok = stored_contexts_want_fresh_seeds(places[i].dir, err);
+    return ok;
 }
 
 static void copy_folders(operation *op)
@@ -63,9 +66,9 @@ static void copy_folders(operation *op)
 
 static void finish(fork_job *job, const error *err)
 {
-    fork_report report = {job->outcomes, job->count, job->not_kept};
+    fork_report report = {job->outcomes, job->order.count, job->not_kept};
     job->done(job->data, err ? NULL : &report, err);
-    for (size_t i = 0; i < job->count; i++)
+    for (size_t i = 0; i < job->order.count; i++)
         sandbox_unref(job->outcomes[i].copy);
     json_decref(job->not_kept);
     free(job);
@@ -87,7 +90,7 @@ static void start_copies(void *data, json_t *result, const error *err)
     fork_job *job = data;
     job->not_kept = json_incref(json_object_get(result, "not_kept"));
     job->starting = 1;
-    for (size_t i = 0; i < job->count; i++) {
+    for (size_t i = 0; i < job->order.count; i++) {
         fork_outcome *o = &job->outcomes[i];
         if (o->copy && err) {
             lifecycle_kill(o->copy, NULL, NULL);
@@ -96,21 +99,21 @@ static void start_copies(void *data, json_t *result, const error *err)
             starting_copy *started = xalloc(sizeof *started);
             *started = (starting_copy){job, o};
             job->starting++;
-            creation_start_copy(o->copy, job->timeout_s, on_copy_started, started);
+            creation_start_copy(o->copy, job->order.timeout_s, on_copy_started, started);
         }
     }
     if (--job->starting == 0)
         finish(job, err);
 }
 
-void fork_sandbox(sandbox *parent, size_t count, int64_t timeout_s, fork_done done, void *data)
+void fork_sandbox(sandbox *parent, fork_order order, fork_done done, void *data)
 {
     static const operation_plan plan = {
         .steps = {reserve_copies, supervision_clear, LOSSES_SURVEY, SUPERVISION_FREEZE_FOR_COPYING,
                   losses_report_copy, copy_folders},
         .finally = {supervision_match_state},
     };
-    fork_job *job = xalloc(sizeof *job + count * sizeof job->outcomes[0]);
-    *job = (fork_job){.count = count, .timeout_s = timeout_s, .done = done, .data = data};
+    fork_job *job = xalloc(sizeof *job + order.count * sizeof job->outcomes[0]);
+    *job = (fork_job){.order = order, .done = done, .data = data};
     operation_start(parent, &plan, (operation_input){.job = job}, start_copies, job);
 }

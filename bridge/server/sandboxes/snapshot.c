@@ -197,7 +197,7 @@ static bool seal_on_worker(void *data, error *err)
 {
     const operation *op = data;
     const taking *t = op->input.job;
-    return folder_sync(t->snap->dir, err);
+    return folder_sync_copy(t->snap->dir, err);
 }
 
 static void seal(operation *op)

@@ -32,11 +32,15 @@ static void make_forks(api_request *request)
 {
     int64_t timeout_s;
     int64_t count = 1;
+    bool fresh_seeds = false;
     error err;
-    if (api_check_fields(request->body, (const char *[]){"timeout", "count", NULL}, &err) &&
+    if (api_check_fields(request->body, (const char *[]){"timeout", "count", "freshSeeds", NULL},
+                         &err) &&
         options_timeout(request->body, &timeout_s, &err) &&
-        json_field_integer(request->body, "count", 1, FORK_MAX_COUNT, &count, &err))
-        fork_sandbox(request->sandbox, (size_t)count, timeout_s, on_forked, request);
+        json_field_integer(request->body, "count", 1, FORK_MAX_COUNT, &count, &err) &&
+        json_field_bool(request->body, "freshSeeds", &fresh_seeds, &err))
+        fork_sandbox(request->sandbox, (fork_order){(size_t)count, timeout_s, fresh_seeds},
+                     on_forked, request);
     else
         api_fail(request, &err);
 }

@@ -32,11 +32,11 @@ static json_t *sandbox_row(const sandbox *s)
                      sandbox_dir(s));
 }
 
-static json_int_t total_bytes(const json_t *rows)
+static json_int_t total_of(const json_t *rows, const char *key)
 {
     json_int_t total = 0;
     for (size_t i = 0; i < json_array_size(rows); i++)
-        total += json_get_integer(json_array_get(rows, i), "bytes", 0);
+        total += json_get_integer(json_array_get(rows, i), key, 0);
     return total;
 }
 
@@ -48,7 +48,7 @@ static void reply_with_report(void *data, json_t *rows, const error *err)
         return;
     }
     json_t *report = request->state;
-    json_object_set_new(report, "usedBytes", json_integer(total_bytes(rows)));
+    json_object_set_new(report, "usedBytes", json_integer(total_of(rows, "bytes")));
     json_object_set_new(report, "freeBytes",
                         json_integer((json_int_t)disk_free_bytes(request->api->sandboxes)));
     api_reply(request, 200, json_incref(report));
@@ -88,7 +88,8 @@ static void reply_with_pruned(void *data, const batch *killed)
         api_fail(request, batch_failure(killed));
     else
         api_reply(request, 200,
-                  json_pack("{sO sI}", "sandboxes", rows, "freedBytes", total_bytes(rows)));
+                  json_pack("{sO sI}", "sandboxes", rows, "freedBytes",
+                            total_of(rows, "bytes") - total_of(rows, "sharedBytes")));
 }
 
 /* One may have been woken while it was measured, so each is judged again and killed on the spot. */

@@ -193,13 +193,16 @@ class CodeInterpreter(_Blocking[AsyncCodeInterpreter]):
     def __repr__(self) -> str:
         return f"CodeInterpreter({self.id!r})"
 
-    def fork(self, *, timeout: float | None = None) -> Self:
+    def fork(self, *, timeout: float | None = None, fresh_seeds: bool = False) -> Self:
         """A new sandbox with a copy of this one's files and Python variables."""
-        return self._of(run_to_end(self._twin.fork(timeout=timeout)))
+        return self._of(run_to_end(self._twin.fork(timeout=timeout, fresh_seeds=fresh_seeds)))
 
-    def fork_many(self, count: int, *, timeout: float | None = None) -> list[Self]:
+    def fork_many(
+        self, count: int, *, timeout: float | None = None, fresh_seeds: bool = False
+    ) -> list[Self]:
         """That many copies of one moment. If any cannot be made, none is kept."""
-        return list(map(self._of, run_to_end(self._twin.fork_many(count, timeout=timeout))))
+        copying = self._twin.fork_many(count, timeout=timeout, fresh_seeds=fresh_seeds)
+        return list(map(self._of, run_to_end(copying)))
 
     get_info = _blocking(AsyncCodeInterpreter.get_info)
     is_running = _blocking(AsyncCodeInterpreter.is_running)

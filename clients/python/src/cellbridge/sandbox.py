@@ -217,14 +217,18 @@ class AsyncCodeInterpreter:
     async def resume(self) -> None:
         await _wake(self._session.api, self.id)
 
-    async def fork(self, *, timeout: float | None = None) -> Self:
+    async def fork(self, *, timeout: float | None = None, fresh_seeds: bool = False) -> Self:
         """A new sandbox with a copy of this one's files and Python variables."""
-        (copy,) = await self.fork_many(1, timeout=timeout)
+        (copy,) = await self.fork_many(1, timeout=timeout, fresh_seeds=fresh_seeds)
         return copy
 
-    async def fork_many(self, count: int, *, timeout: float | None = None) -> list[Self]:
+    async def fork_many(
+        self, count: int, *, timeout: float | None = None, fresh_seeds: bool = False
+    ) -> list[Self]:
         """That many copies of one moment. If any cannot be made, none is kept."""
-        rows = await self._call("POST", "/fork", False, count=count, timeout=_seconds(timeout))
+        rows = await self._call(
+            "POST", "/fork", False, count=count, timeout=_seconds(timeout), freshSeeds=fresh_seeds
+        )
         copies = [
             self._from_session(
                 Session(self._session.api, row["sandbox"], is_ours=True), row["notKept"]

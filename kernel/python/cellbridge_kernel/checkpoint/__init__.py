@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import restore
+from . import restore, seeds
 from .saver import Reply, Saver
 from .settings import Settings
 
@@ -32,6 +32,8 @@ def install(shell: InteractiveShell, on_request: Callable[[str, Handler], None])
 
     def on_restore(content: dict[str, Any], reply: Reply) -> None:
         fields = restore.restore(shell, Path(content["path"]), content.get("wary", False))
+        if content.get("fresh_seeds"):
+            seeds.renew(list(shell.user_ns.values()))
         reply({"status": "ok", **fields})
 
     on_request("checkpoint_request", on_checkpoint)
