@@ -94,11 +94,10 @@ static void watch_signals(server *s)
     }
 }
 
-static bool listen_on_port(server *s, const cli_args *args, error *err)
+static bool start_http(server *s, const cli_args *args, listener bound, error *err)
 {
     api *a = &s->api;
-    const char *address = cli_value(args, "listen") ?: SERVE_DEFAULT_ADDRESS;
-    s->http = http_server_new(a->loop, address, dispatch_request, a, err);
+    s->http = http_server_new(a->loop, bound, dispatch_request, a, err);
     if (!s->http)
         return false;
     const char *domain = cli_value(args, "domain");
@@ -121,12 +120,12 @@ static void on_monitor_lost(uv_poll_t *poll, int status, int events)
     _exit(CLI_FAILED);
 }
 
-/* The port may be one that only root can bind. No request is read until the loop runs. */
+/* The port may be one that only root can bind. The loop comes after the system-call filter, or
+ * libuv would set up an io_uring that it then cannot use. */
 static bool start(server *s, const cli_args *args, error *err)
 {
     pid_t holder;
     prepare_process();
-    s->api.loop = uv_default_loop();
     if (!state_dir_open(&s->state, args, true, err) || !state_dir_lock(&s->state, &holder, err) ||
         !(s->api.key = state_dir_api_key(&s->state, err)))
         return false;
@@ -136,16 +135,19 @@ static bool start(server *s, const cli_args *args, error *err)
     config->state_dir = s->state.path;
     config->owner = geteuid();
     host_prepare(&config->host);
-    watch_signals(s);
-    if (!listen_on_port(s, args, err) ||
+    listener bound;
+    if (!listener_open(&bound, cli_value(args, "listen") ?: SERVE_DEFAULT_ADDRESS, err) ||
         !(config->isolation = isolation_open(s->state.path, !cli_flag(args, "no-zygote"),
                                              cli_values(args, "allow-mount"), err)) ||
         !state_dir_reopen(&s->state, err))
         return false;
+    s->api.loop = uv_default_loop();
+    watch_signals(s);
     uv_poll_init(s->api.loop, &s->monitor, isolation_lifeline(config->isolation));
     s->monitor.data = s;
     uv_poll_start(&s->monitor, UV_DISCONNECT, on_monitor_lost);
-    return (s->api.sandboxes = registry_open(s->api.loop, config, err));
+    return start_http(s, args, bound, err) &&
+           (s->api.sandboxes = registry_open(s->api.loop, config, err));
 }
 
 static void preload(registry *r, const char *const *names)

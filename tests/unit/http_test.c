@@ -139,11 +139,18 @@ static void reconnect(fixture *f)
     f->client = dial(f);
 }
 
+static http_server *listen_on(fixture *f, const char *address, error *err)
+{
+    listener bound;
+    return listener_open(&bound, address, err) ? http_server_new(&f->loop, bound, handle, f, err)
+                                               : NULL;
+}
+
 static int set_up(void **state)
 {
     fixture *f = *state = xalloc(sizeof *f);
     uv_loop_init(&f->loop);
-    f->server = http_server_new(&f->loop, "localhost:0", handle, f, NULL);
+    f->server = listen_on(f, "localhost:0", NULL);
     f->client = dial(f);
     return 0;
 }
@@ -414,7 +421,7 @@ static void a_crowded_server_evicts_the_idle_and_refuses_past_the_busy(void **st
     getrlimit(RLIMIT_NOFILE, &usual);
     http_server_free(f->server);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){ROOM * HTTP_FDS_PER_CONNECTION, usual.rlim_max});
-    f->server = http_server_new(&f->loop, "127.0.0.1:0", handle, f, NULL);
+    f->server = listen_on(f, "127.0.0.1:0", NULL);
     setrlimit(RLIMIT_NOFILE, &usual);
 
     AUTO_FD int idle = dial(f);
@@ -467,10 +474,10 @@ static void a_bad_or_taken_address_is_named(void **state)
 {
     fixture *f = *state;
     error err;
-    assert_null(http_server_new(&f->loop, "127.0.0.1:70000", handle, f, &err));
+    assert_null(listen_on(f, "127.0.0.1:70000", &err));
     assert_non_null(strstr(err.message, "expected IPV4:PORT"));
     const char *taken = http_server_url(f->server) + strlen("http://");
-    assert_null(http_server_new(&f->loop, taken, handle, f, &err));
+    assert_null(listen_on(f, taken, &err));
     assert_non_null(strstr(err.message, "in use"));
 }
 

@@ -7,6 +7,9 @@
 #include <sys/socket.h>
 
 #ifdef __SANITIZE_ADDRESS__
+#include "base/alloc.h"
+#include "base/id.h"
+
 #include <sanitizer/common_interface_defs.h>
 #endif
 
@@ -60,6 +63,15 @@ bool service_filter_compile(service_kind kind, buffer *program, error *err)
 void service_filter_keep_reports(void)
 {
 #ifdef __SANITIZE_ADDRESS__
+    /* A report goes by its pid, which another keeper's supervisor may have too. */
+    const char *option = strstr(getenv("ASAN_OPTIONS") ?: "", "log_path=");
+    if (!option)
+        return;
+    const char *prefix = strchr(option, '=') + 1;
+    char suffix[17];
+    AUTO_FREE char *path = xasprintf("%.*s-%s", (int)strcspn(prefix, ":"), prefix,
+                                     id_random_hex(suffix, sizeof suffix));
+    __sanitizer_set_report_path(path);
     __sanitizer_get_report_path();
 #endif
 }

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/span.h"
+#include "server/http/listener.h"
 
 #include <jansson.h>
 #include <stdint.h>
@@ -24,8 +25,8 @@ typedef struct http_request http_request;
  * refused before it has cost anything. */
 typedef void (*http_handler)(http_request *request, void *data);
 
-/* Listens on "IPV4:PORT", "[IPV6]:PORT" or "localhost:PORT". Port 0 picks a free one. */
-http_server *http_server_new(uv_loop_t *loop, const char *address, http_handler handler, void *data,
+/* Owns the listener from here on. */
+http_server *http_server_new(uv_loop_t *loop, listener bound, http_handler handler, void *data,
                              error *err);
 /* Drops every connection, so unfinished requests get on_disconnect. Not from inside a callback.
  * The memory goes on the loop's next turn. */

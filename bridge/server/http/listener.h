@@ -11,5 +11,6 @@ typedef struct {
     char url[96];
 } listener;
 
-/* Accepted sockets inherit its options: no Nagle delay, and a deadline for a silent peer. */
+/* Listens on "IPV4:PORT", "[IPV6]:PORT" or "localhost:PORT". Port 0 picks a free one.
+ * Accepted sockets inherit its options: no Nagle delay, and a deadline for a silent peer. */
 MUST_CHECK bool listener_open(listener *l, const char *address, error *err);

@@ -181,17 +181,15 @@ static void start_handles(http_server *server)
     uv_timer_start(&server->sweep, on_sweep, SWEEP_MS, SWEEP_MS);
 }
 
-http_server *http_server_new(uv_loop_t *loop, const char *address, http_handler handler, void *data,
+http_server *http_server_new(uv_loop_t *loop, listener bound, http_handler handler, void *data,
                              error *err)
 {
     AUTO_FREE http_server *server = xalloc(sizeof *server);
-    *server = (http_server){.loop = loop, .handler = handler, .handler_data = data};
+    *server =
+        (http_server){.loop = loop, .listener = bound, .handler = handler, .handler_data = data};
     fit_to_file_limit(server);
     TAILQ_INIT(&server->connections);
     STAILQ_INIT(&server->orphans);
-    if (!listener_open(&server->listener, address, err))
-        return NULL;
-
     server->hangups_fd = epoll_create1(EPOLL_CLOEXEC);
     if (server->hangups_fd < 0 || !(server->daemon = start_daemon(server))) {
         error_errno(err, errno, "start the HTTP server");
