@@ -7,6 +7,7 @@
 #include "protocol/shim.h"
 #include "protocol/supervisor.h"
 
+#include <pthread.h>
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -60,25 +61,82 @@ int disk_open(int dir, error *err)
     return folder >= 0 && show_checkpoints(dir, folder, err) ? TAKE_FD(folder) : -1;
 }
 
-bool disk_mount(disk *d, const monitor_config *config, int dir, const sandbox_limits *limits,
-                error *err)
+/* Gives the mounts of those that it has made the sandbox's. */
+static void adopt_spares(const keeper_setup *setup, const start_request *request,
+                         const disk_sizes *sizes, int mounts[DISK_IMAGE_COUNT])
 {
-    *d = (disk){.dir = dir,
-                .has_images = exists(dir, image_names[DISK_FILES]) ||
-                              (config->has_disk_images && !exists(dir, "files")),
-                .folders = {dir, -1},
-                .reserve.dirty = config->dirty_table};
-    uint32_t sizes_mb[] = {limits->disk_mb,
-                           MIN(limits->memory_mb, INT32_MAX / 2) * CHECKPOINTS_PER_MEMORY};
-    for (size_t i = 0; d->has_images && i < DISK_IMAGE_COUNT; i++) {
-        if (!disk_image_make(config, dir, image_names[i], sizes_mb[i], err) ||
-            (d->folders[i] = open_image(dir, i, err)) < 0)
+    AUTO_FD_LIST fd_list set = {0};
+    if (!spare_disk_take(setup->spare_disk, sizes, &set))
+        return;
+    AUTO_FD int dir = file_open_dir_beneath(setup->state, request->folder.path, NULL);
+    for (size_t i = 0; i < DISK_IMAGE_COUNT; i++) {
+        if (linkat(set.fds[i], "", dir, image_names[i], AT_EMPTY_PATH) == 0)
+            mounts[i] = TAKE_FD(set.fds[DISK_IMAGE_COUNT + i]);
+    }
+}
+
+typedef struct {
+    int dir;
+    const char *name;
+    int mount;
+    error failure;
+} mounting;
+
+static void *mount_image(void *data)
+{
+    mounting *m = data;
+    if (m->mount < 0)
+        m->mount = disk_image_mount(m->dir, m->name, &m->failure);
+    return NULL;
+}
+
+/* Side by side, as each mostly waits for the host's disk. */
+static bool mount_images(disk *d, const int spares[DISK_IMAGE_COUNT], error *err)
+{
+    mounting both[] = {{d->dir, image_names[0], spares[0], {0}},
+                       {d->dir, image_names[1], spares[1], {0}}};
+    pthread_t thread;
+    bool has_thread = spares[1] < 0 && pthread_create(&thread, NULL, mount_image, &both[1]) == 0;
+    mount_image(&both[0]);
+    if (has_thread)
+        pthread_join(thread, NULL);
+    else
+        mount_image(&both[1]);
+    for (size_t i = 0; i < DISK_IMAGE_COUNT; i++) {
+        AUTO_FD int mount = both[i].mount;
+        if (mount < 0)
+            *err = both[i].failure;
+        if (mount < 0 || !attach(mount, err) ||
+            (d->folders[i] = file_open_dir(mount, ".", err)) < 0)
             return false;
-        host_reserve_lift(d->folders[i]);
+        host_reserve_lift(mount);
         for (size_t spare = 0; spare < ARRAY_LEN(spare_inodes); spare++)
-            unlinkat(d->folders[i], spare_inodes[spare], 0);
+            unlinkat(mount, spare_inodes[spare], 0);
     }
     return true;
+}
+
+bool disk_mount(disk *d, const keeper_setup *setup, const start_request *request, int dir,
+                error *err)
+{
+    const monitor_config *config = setup->config;
+    bool is_new = !exists(dir, image_names[DISK_FILES]);
+    *d = (disk){.dir = dir,
+                .has_images = !is_new || (config->has_disk_images && !exists(dir, "files")),
+                .folders = {dir, -1},
+                .reserve.dirty = config->dirty_table};
+    if (!d->has_images)
+        return true;
+    uint32_t memory_mb = MIN(request->limits.memory_mb, INT32_MAX / 2);
+    disk_sizes sizes = {{request->limits.disk_mb, memory_mb * CHECKPOINTS_PER_MEMORY}};
+    int spares[DISK_IMAGE_COUNT] = {-1, -1};
+    if (is_new)
+        adopt_spares(setup, request, &sizes, spares);
+    for (size_t i = 0; i < DISK_IMAGE_COUNT; i++) {
+        if (!disk_image_make(config, dir, image_names[i], sizes.mb[i], err))
+            return false;
+    }
+    return mount_images(d, spares, err);
 }
 
 /* One name at a time, since any may be a link of the sandbox's. */

@@ -9,12 +9,11 @@
 
 #include "isolation/linux/userns.h"
 #include "monitor/host_reserve.h"
-#include "monitor/request.h"
+#include "monitor/keeper_setup.h"
+#include "monitor/spare_disk.h"
 
 /* Of a running, frozen or stopped sandbox. The checkpoints are in their place beneath files/. */
 int disk_open(int dir, error *err);
-
-enum { DISK_FILES, DISK_CHECKPOINTS, DISK_IMAGE_COUNT };
 
 /* A shim's hold on it. */
 typedef struct {
@@ -25,8 +24,8 @@ typedef struct {
 } disk;
 
 /* Makes what is missing. folders[DISK_FILES] is then ready for an overlay. */
-MUST_CHECK bool disk_mount(disk *d, const monitor_config *config, int dir,
-                           const sandbox_limits *limits, error *err);
+MUST_CHECK bool disk_mount(disk *d, const keeper_setup *setup, const start_request *request,
+                           int dir, error *err);
 
 /* Takes that overlay, and gives the sandbox's root, with its limits in force. Both are detached. */
 int disk_complete_root(disk *d, int overlay, id_range ids, error *err);

@@ -49,7 +49,7 @@ static int open_image(int dir, const char *name, int flags, error *err)
     return -1;
 }
 
-/* It gets its name only when it is whole, and out of others' reach. */
+/* It gets its name only when it is synced, and out of others' reach. */
 static int begin_image(int dir, off_t size, error *err)
 {
     AUTO_FD int image = openat(dir, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
@@ -62,11 +62,11 @@ static int begin_image(int dir, off_t size, error *err)
 
 static bool name_image(int image, int dir, const char *name, error *err)
 {
-    return (fdatasync(image) == 0 &&
-            (linkat(image, "", dir, name, AT_EMPTY_PATH) == 0 || errno == EEXIST)) ||
+    return linkat(image, "", dir, name, AT_EMPTY_PATH) == 0 || errno == EEXIST ||
            error_errno(err, errno, "store the disk image %s", name);
 }
 
+/* It syncs what it writes. */
 static bool run_mke2fs(int image, uint64_t inodes, uint64_t journal_mb, error *err)
 {
     AUTO_FREE char *inode_count = xasprintf("-N%" PRIu64, inodes);
@@ -127,24 +127,30 @@ static bool copy_used_blocks(int from, int to)
     return errno == ENXIO;
 }
 
+int disk_image_new(const monitor_config *config, int dir, uint32_t size_mb, error *err)
+{
+    AUTO_FD int blank = open_blank(config, MIN(size_mb ?: MAX_SIZE_MB, MAX_SIZE_MB), err);
+    AUTO_FD int image = blank < 0 ? -1 : begin_image(dir, lseek(blank, 0, SEEK_END), err);
+    return image >= 0 && ((copy_used_blocks(blank, image) && fdatasync(image) == 0) ||
+                          error_errno(err, errno, "write a disk image"))
+               ? TAKE_FD(image)
+               : -1;
+}
+
 bool disk_image_make(const monitor_config *config, int dir, const char *name, uint32_t size_mb,
                      error *err)
 {
     if (faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
         return true;
-    AUTO_FD int blank = open_blank(config, MIN(size_mb ?: MAX_SIZE_MB, MAX_SIZE_MB), err);
-    AUTO_FD int image = blank < 0 ? -1 : begin_image(dir, lseek(blank, 0, SEEK_END), err);
-    return image >= 0 &&
-           (copy_used_blocks(blank, image) || error_errno(err, errno, "write a disk image")) &&
-           name_image(image, dir, name, err);
+    AUTO_FD int image = disk_image_new(config, dir, size_mb, err);
+    return image >= 0 && name_image(image, dir, name, err);
 }
 
-int disk_image_mount(int dir, const char *name, error *err)
+int disk_image_mount_file(int image, error *err)
 {
     /* Freed blocks become holes again, and nothing is written or read before it is needed. */
     static const char *const options[] = {"discard", "noinit_itable", "no_prefetch_block_bitmaps"};
-    AUTO_FD int image = open_image(dir, name, O_RDWR, err);
-    AUTO_FD int device = image < 0 ? -1 : loop_device_open(image, err);
+    AUTO_FD int device = loop_device_open(image, err);
     if (device < 0)
         return -1;
     AUTO_FREE char *source = xasprintf("/proc/self/fd/%d", device);
@@ -157,6 +163,12 @@ int disk_image_mount(int dir, const char *name, error *err)
                     ? fsmount(ext4, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
                     : -1;
     if (mount < 0)
-        error_errno(err, errno, "mount the disk image %s", name);
+        error_errno(err, errno, "mount a disk image");
     return mount;
+}
+
+int disk_image_mount(int dir, const char *name, error *err)
+{
+    AUTO_FD int image = open_image(dir, name, O_RDWR, err);
+    return image < 0 ? -1 : disk_image_mount_file(image, err);
 }

@@ -17,6 +17,10 @@ MUST_CHECK bool disk_image_make(const monitor_config *config, int dir, const cha
 /* A detached mount. All mounts of one image are one file system, which goes with the last. */
 int disk_image_mount(int dir, const char *name, error *err);
 
+/* The same two for an image that has no name yet, and that linkat can give one. */
+int disk_image_new(const monitor_config *config, int dir, uint32_t size_mb, error *err);
+int disk_image_mount_file(int image, error *err);
+
 /* The blocks that ext4 keeps from writers, so that it can always finish what it has begun. */
 uint64_t disk_image_spare_blocks(uint64_t total_blocks);
 

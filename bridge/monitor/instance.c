@@ -85,7 +85,7 @@ static bool start_init(instance *inst, const start_request *request, error *err)
         return false;
     inst->early_fork = zygote_call_fork(setup->kernel_zygote, inst->pid_namespace, NULL);
     if (!cgroup_create(inst->cgroup, &request->limits, &inst->target.cgroups, err) ||
-        !disk_mount(&inst->disk, setup->config, inst->dir, &request->limits, err))
+        !disk_mount(&inst->disk, setup, request, inst->dir, err))
         return false;
     id_range ids = keeper_setup_host_ids(setup, request->folder.uid_slot);
     int overlay = layer_view_mount_root(setup->config, setup->template, &request->folder, inst->dir,

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "ipc/unix_socket.h"
 #include "monitor/shim.h"
+#include "monitor/spare_disk.h"
 #include "monitor/zygotes.h"
 #include "protocol/monitor.h"
 
@@ -33,7 +34,7 @@ typedef struct {
     keeper_setup setup;
     int starts;
     int signals;
-    zygote zygotes[2];
+    zygote zygotes[3];
     json_t *shims; /* a set of pids */
     size_t most_shims;
 } keeper;
@@ -136,6 +137,13 @@ static bool open_control(zygote *z, error *err)
     return true;
 }
 
+static void keep_spare_disk(const keeper_setup *setup, int control, error *err)
+{
+    prctl(PR_SET_NAME, "cb-spare-disk");
+    spare_disk_serve(setup->config, setup->state, control);
+    error_format(err, ERR_INTERNAL, "the process with the spare disk ended");
+}
+
 static bool open_sources(keeper *k, error *err)
 {
     keeper_setup *setup = &k->setup;
@@ -148,9 +156,13 @@ static bool open_sources(keeper *k, error *err)
     k->zygotes[0] = (zygote){setup->config->with_zygotes ? zygotes_run_kernels : NULL,
                              .callers_end = &setup->kernel_zygote};
     k->zygotes[1] = (zygote){zygotes_run_supervisors, .callers_end = &setup->supervisor_zygote};
+    k->zygotes[2] = (zygote){setup->config->has_disk_images ? keep_spare_disk : NULL,
+                             .callers_end = &setup->spare_disk};
     /* A kernel can start cold instead of waiting for room. */
     return (k->signals >= 0 || error_errno(err, errno, "watch for signals")) &&
            open_control(&k->zygotes[0], err) && open_control(&k->zygotes[1], err) &&
+           open_control(&k->zygotes[2], err) &&
+           fcntl(setup->spare_disk, F_SETFL, O_NONBLOCK) == 0 &&
            fcntl(setup->kernel_zygote, F_SETFL, O_NONBLOCK) == 0;
 }
 

@@ -1,5 +1,6 @@
 #include "monitor/keeper_setup.h"
 
+#include "base/file.h"
 #include "base/paths.h"
 #include "isolation/identity.h"
 #include "isolation/linux/mounts.h"
@@ -42,7 +43,7 @@ bool keeper_setup_prepare(keeper_setup *setup, error *err)
            (make_namespaces(setup, err) || userns_explain(err));
 }
 
-bool keeper_setup_settle(const keeper_setup *setup, error *err)
+bool keeper_setup_settle(keeper_setup *setup, error *err)
 {
     /* As a slave, this namespace lets go of what the host unmounts. */
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
@@ -50,6 +51,8 @@ bool keeper_setup_settle(const keeper_setup *setup, error *err)
         error_errno(err, errno, "mount /proc");
         return userns_explain(err);
     }
+    if ((setup->state = file_open_dir(AT_FDCWD, setup->config->state_dir, err)) < 0)
+        return false;
     /* Sandboxes outlive an upgrade, and their kernels import modules long after they start. */
     return tmpfs_copy(setup->runtime_dir, err);
 }

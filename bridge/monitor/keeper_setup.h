@@ -18,6 +18,8 @@ typedef struct {
     /* The callers' ends of the zygotes' control sockets. */
     int kernel_zygote;
     int supervisor_zygote;
+    int spare_disk;
+    int state; /* the state folder, in the keeper's mount namespace */
     buffer filter;
     cgroup_layout cgroups;
     cgroup *zygote_cgroup;
@@ -29,7 +31,7 @@ typedef struct {
 
 /* Makes the namespaces. The next child of the caller is PID 1, and calls keeper_setup_settle. */
 MUST_CHECK bool keeper_setup_prepare(keeper_setup *setup, error *err);
-MUST_CHECK bool keeper_setup_settle(const keeper_setup *setup, error *err);
+MUST_CHECK bool keeper_setup_settle(keeper_setup *setup, error *err);
 
 /* The part of a container that init and the zygote share, less the root. The caller closes its
  * runtime. */

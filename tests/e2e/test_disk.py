@@ -205,3 +205,26 @@ def test_a_sandbox_comes_back_whole_after_another_program_has_filled_the_host(sm
     for image in folder(sandbox).glob("*.ext4"):
         wait_until(lambda: not is_attached(image), "the image to be let go")  # noqa: B023
         run("/sbin/e2fsck", "-fn", image)
+
+
+def test_the_spare_disk_is_used_once_and_only_for_its_own_size(start_bridge):
+    bridge = start_bridge(*LIGHT)
+
+    def attached():
+        """The inodes of the images that loop devices hold in this state folder."""
+        listing = run("/sbin/losetup", "--list", "--noheadings", "-O", "BACK-INO,BACK-FILE").stdout
+        rows = [row.split(maxsplit=1) for row in listing.splitlines()]
+        return {int(inode) for inode, path in rows if bridge.home.name in path}
+
+    first = new(bridge, diskSizeMB=20)
+    first.run("open('mine', 'w').close()")
+    wait_until(lambda: len(attached()) == 4, "the spare")
+    ready = attached()
+    second = new(bridge, diskSizeMB=20)
+    assert (folder(second) / "files.ext4").stat().st_ino in ready
+    assert second.value("os.path.exists('mine')", "import os") is False
+    wait_until(lambda: len(attached()) == 6, "the next spare")
+    assert new(bridge, diskSizeMB=40).value("fill('big')", FILL) >= 40
+
+    bridge.cli("stop", "--state-dir", bridge.state_dir)
+    wait_until(lambda: not attached(), "every device to be let go")
