@@ -192,6 +192,7 @@ disk_measurement instance_measure_disk(const instance *inst)
     m.total_bytes += m.unlinked_bytes;
     uint64_t after = disk_usage_of(inst->dir, "files" GUEST_CHECKPOINTS);
     m.checkpoint_bytes = MAX(m.checkpoint_bytes, after);
+    m.volume_room_bytes = volume_set_room_bytes(&inst->volumes);
     return m;
 }
 

@@ -91,7 +91,8 @@ static bool launch_supervisor(shim *s, uint32_t uid, int connection, int *channe
         return false;
     *channel = ends[0];
     AUTO_FD int theirs = ends[1];
-    supervisor_launch launch = {uid, !cgroup_does(e->cgroup, CGROUP_MEMORY), !e->disk.has_images};
+    supervisor_launch launch = {uid, !cgroup_does(e->cgroup, CGROUP_MEMORY), !e->disk.has_images,
+                                e->volumes.volumes.len > 0};
     fd_list fds = {{[LAUNCH_FD_SHIM] = theirs,
                     [LAUNCH_FD_CONNECTION] = connection,
                     [LAUNCH_FD_ROOT] = root,

@@ -15,6 +15,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -77,8 +78,10 @@ static bool become_program(const monitor_config *config, int tree, uint32_t limi
 static _Noreturn void keep_reserve(host_reserve *reserve, pid_t program)
 {
     AUTO_FD int pidfd = process_open(program);
-    while (pidfd >= 0 && !process_await(pidfd, host_reserve_keep(reserve)))
-        ;
+    while (pidfd >= 0 && !process_await(pidfd, host_reserve_keep(reserve))) {
+        if (reserve->needs_remount)
+            process_signal(pidfd, SIGKILL);
+    }
     host_reserve_release(reserve);
     waitpid(program, NULL, 0);
     _exit(0);

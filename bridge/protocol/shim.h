@@ -14,6 +14,7 @@ typedef struct {
     uint32_t uid;        /* in the outer user namespace */
     bool polices_memory; /* no cgroup bounds it */
     bool polices_disk;   /* no image bounds it */
+    bool writes_volumes;
 } supervisor_launch;
 
 enum {
@@ -48,5 +49,6 @@ typedef struct {
     uint64_t total_bytes; /* all that follows included */
     uint64_t checkpoint_bytes;
     uint64_t unlinked_bytes;
-    uint64_t upload_bytes; /* among those */
+    uint64_t upload_bytes;     /* among those */
+    int64_t volume_room_bytes; /* see volume_set_room_bytes; no part of the total */
 } disk_measurement;

@@ -70,6 +70,7 @@ become_supervisor(const template *t, span filter, const supervisor_launch *launc
         .first_kernel = given->count > LAUNCH_FD_KERNEL ? given->fds[LAUNCH_FD_KERNEL] : -1,
         .polices_memory = launch->polices_memory,
         .polices_disk = launch->polices_disk,
+        .writes_volumes = launch->writes_volumes,
     };
     if (confine(launch, given, filter, &err))
         supervisor_run(t, shim, connection, &err);

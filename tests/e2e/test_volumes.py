@@ -5,6 +5,7 @@ import http.client
 import io
 import re
 import secrets
+import shutil
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ import pytest
 
 import cellbridge
 import harness
+import host
 from harness import wait_until
 
 MIB = 2**20
@@ -185,6 +187,22 @@ def test_the_service_is_confined_replaced_if_it_dies_and_gone_when_idle(start_br
     wait_until(lambda: not services(bridge), "the service to end")
 
 
+def test_a_burst_of_calls_waits_its_turn(start_bridge):
+    bridge = start_bridge("--preload", "none")
+    volume = Volume(bridge)
+    volume.put("/f", b"1").expect(201)
+    with contextlib.ExitStack() as stack:
+        callers = [http.client.HTTPConnection("127.0.0.1", bridge.port) for _ in range(600)]
+        with host.suspended(services(bridge)[0].pid):
+            for caller in callers:
+                stack.callback(caller.close)
+                caller.request(
+                    "GET", volume.target("file", "/f"), headers={"X-API-Key": bridge.api_key}
+                )
+            bridge.request("GET", "/volumes").expect(200)
+        assert {caller.getresponse().read() for caller in callers} == {b"1"}
+
+
 def test_a_volume_whose_folder_is_lost_says_so(volume):
     volume.folder.rmdir()
     for _ in range(2):
@@ -292,8 +310,11 @@ def test_a_sandbox_cannot_fill_a_volume_past_its_limit(own, ordinary_user, volum
     with volume.mounted() as box:
         box.run(FILL)
         if not has_image(volume):
-            box.execute("fill(2**20, 17)")
+            assert "a volume" in box.execute("fill(2**20, 400, 0.05)").error["value"]
             volume.put("/more", b"1").expect(507)
+            with volume.mounted() as latecomer:
+                assert latecomer.shell("sleep 0.3; rm /mnt/v/*") == (0, "")
+            volume.put("/more", b"1").expect(201)
             return
         cause, count = box.value("fill(2**20)")
         assert cause == "ENOSPC" and 14 <= count <= 17
@@ -353,3 +374,15 @@ def test_the_examples_in_the_manual_run(start_bridge):
     env = bridge.env | {"PYTHONPATH": str(harness.ROOT / "clients/python/src")}
     printed = [harness.run(sys.executable, "-c", code, env=env).stdout for code in examples]
     assert printed == ["42\n", "6\n"]
+
+
+@pytest.mark.full
+def test_a_volume_larger_than_the_hosts_disk_leaves_it_its_reserve(tmp_path):
+    with host.bridge_on_small_disk(tmp_path, 200, "--preload", "none") as bridge:
+        volume = Volume(bridge, sizeMB=400)
+        volume.put("/kept", b"kept").expect(201)
+        statuses = [volume.put(f"/{n}", b"1" * 20 * MIB).status for n in range(12)]
+        assert statuses[0] == 201 and statuses[-1] == 507
+        assert shutil.disk_usage(tmp_path).free > 2 * MIB
+        volume.request("DELETE", "path", "/0").expect(204)
+        assert volume.get("/kept").body == b"kept"

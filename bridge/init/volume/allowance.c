@@ -8,10 +8,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-enum { FRESH_MS = 1000, BYTES_PER_FILE = 4096 };
+enum { FRESH_MS = 1000 };
 
 struct allowance {
     uint64_t limit_bytes;
+    int top;
     pthread_mutex_t mutex;
     uint64_t stored_bytes; /* as last measured, and all that this process may have added since */
     uint64_t pending_bytes;
@@ -21,7 +22,8 @@ struct allowance {
 allowance *allowance_new(uint32_t limit_mb)
 {
     allowance *a = xalloc(sizeof *a);
-    *a = (allowance){(uint64_t)limit_mb * MIB, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *a = (allowance){(uint64_t)limit_mb * MIB, open("/", O_RDONLY | O_CLOEXEC),
+                     .mutex = PTHREAD_MUTEX_INITIALIZER};
     return a;
 }
 
@@ -39,6 +41,8 @@ static bool fits(const allowance *a, uint64_t bytes)
 /* Nothing is refused on an estimate. */
 static bool check_room(allowance *a, uint64_t bytes, error *err)
 {
+    if (!disk_check_room(a->top, bytes, err))
+        return false;
     if (!fits(a, bytes))
         measure(a);
     return fits(a, bytes) ||
@@ -53,9 +57,9 @@ bool allowance_add_file(allowance *a, error *err)
     HOLD(&a->mutex);
     if (clock_monotonic_ms() >= a->stale_at_ms)
         measure(a);
-    if (!check_room(a, BYTES_PER_FILE, err))
+    if (!check_room(a, DISK_BYTES_PER_INODE, err))
         return false;
-    a->stored_bytes += BYTES_PER_FILE;
+    a->stored_bytes += DISK_BYTES_PER_INODE;
     return true;
 }
 

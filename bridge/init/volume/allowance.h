@@ -1,4 +1,5 @@
-/* The size limit of a volume whose file system does not enforce it. Any thread may call these. */
+/* The size limit of a volume whose file system does not enforce it, and the reserve of the host's
+ * disk. Any thread may call these. */
 #pragma once
 
 #include "base/error.h"

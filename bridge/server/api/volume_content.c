@@ -8,6 +8,13 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+enum { RETRY_MS = 20, MAX_WAIT_MS = 30 * 1000 };
+
+typedef struct {
+    uv_timer_t timer;
+    uint64_t deadline_ms;
+} retry;
+
 typedef struct {
     const char *name;
     relay_style style;
@@ -46,6 +53,38 @@ static bool read_options(const api_request *request, json_t *call, error *err)
            error_set(err, ERR_INVALID, "give the file's path as ?path=");
 }
 
+static void start(api_request *request);
+
+static void on_retry(uv_timer_t *timer)
+{
+    start(timer->data);
+}
+
+static void free_retry(uv_handle_t *timer)
+{
+    free(timer);
+}
+
+static void close_retry(void *state)
+{
+    uv_close(state, free_retry);
+}
+
+/* A volume's channel holds a few hundred calls, and a burst of uploads can have more. */
+static bool retry_later(api_request *request)
+{
+    uv_loop_t *loop = request->api->loop;
+    retry *r = request->state;
+    if (!r) {
+        request->state = r = xalloc(sizeof *r);
+        request->release_state = close_retry;
+        uv_timer_init(loop, &r->timer);
+        r->timer.data = request;
+        r->deadline_ms = uv_now(loop) + MAX_WAIT_MS;
+    }
+    return uv_now(loop) < r->deadline_ms && uv_timer_start(&r->timer, on_retry, RETRY_MS, 0) == 0;
+}
+
 static void start(api_request *request)
 {
     const operation *op = request->route->detail;
@@ -54,7 +93,8 @@ static void start(api_request *request)
     volume *v = volume_find(request->api->sandboxes, http_param(request->http, "volume"), &err);
     int socket = v && read_options(request, call, &err) ? volume_connect(v, &err) : -1;
     if (socket < 0) {
-        api_fail(request, &err);
+        if (err.code != ERR_BUSY || !retry_later(request))
+            api_fail(request, &err);
         return;
     }
     /* The slash keeps "~" an ordinary name. */

@@ -2,6 +2,7 @@
 #include "server/sandboxes/volume.h"
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/id.h"
 #include "base/log.h"
 #include "server/sandboxes/folder.h"
@@ -156,7 +157,9 @@ static void on_created(void *data, const error *err)
 static bool make_folder(void *data, error *err)
 {
     const volume *v = data;
-    return folder_make(v->dir, err) && folder_sync(v->dir, err);
+    AUTO_FREE char *group = xasprintf("%s/..", v->dir);
+    AUTO_FD int parent = folder_make(v->dir, err) ? file_open_dir(AT_FDCWD, group, err) : -1;
+    return parent >= 0 && (fsync(parent) == 0 || error_errno(err, errno, "sync %s", v->dir));
 }
 
 static void save(void *data, const error *err)

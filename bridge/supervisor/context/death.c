@@ -26,6 +26,10 @@ static const char *describe_limit(const context *ctx, buffer *text)
         buffer_printf(text, "was killed because the sandbox wrote past its disk limit of %u MB",
                       limits->disk_mb);
         return "DiskFull";
+    case VERDICT_VOLUME_LIMIT:
+        buffer_add_text(text, "was killed because a volume that the sandbox can write to grew past "
+                              "its size limit");
+        return "DiskFull";
     case VERDICT_HOST_DISK:
         buffer_add_text(text, "was killed because the sandbox kept writing when the host's disk "
                               "was nearly full");

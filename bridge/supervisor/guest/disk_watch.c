@@ -40,8 +40,9 @@ struct disk_watch {
     buffer askers;
     uint64_t total_bytes;
     uint64_t peak_checkpoint_bytes;
-    uint64_t allowed_bytes;  /* 0 if the next measurement is only to start from */
-    uint64_t headroom_bytes; /* less what the host has lost since the last measurement */
+    uint64_t allowed_bytes;        /* 0 if the next measurement is only to start from */
+    uint64_t allowed_volume_bytes; /* likewise */
+    uint64_t headroom_bytes;       /* less what the host has lost since the last measurement */
     uint64_t host_free_bytes;
     bool host_is_short;
 };
@@ -71,19 +72,32 @@ static uint64_t charged_bytes(const disk_watch *w)
     return less(m->total_bytes, saved + uploading);
 }
 
+/* False if `used` has grown past what was allowed. */
+static bool renew(disk_watch *w, uint64_t *allowed, uint64_t used, uint64_t limit)
+{
+    if (*allowed > 0 && used > *allowed)
+        return false;
+    *allowed = used < limit ? limit : MIN(used + TOLERATED_GROWTH_BYTES, *allowed ?: UINT64_MAX);
+    w->headroom_bytes = MIN(w->headroom_bytes, *allowed - used);
+    return true;
+}
+
+/* Only the room in the fullest volume is known, so that is judged against a nominal limit. */
 static void judge(disk_watch *w, uint64_t charged)
 {
-    if (w->allowed_bytes > 0 && charged > w->allowed_bytes) {
-        /* What the dead wrote after this measurement must not be held against the next kernel. */
-        w->allowed_bytes = w->headroom_bytes = 0;
-        w->may_have_changed = true;
-        w->on_excess(w->owner, w->host_is_short);
+    const uint64_t nominal = INT64_MAX;
+    w->headroom_bytes = UINT64_MAX;
+    bool own_fits = renew(w, &w->allowed_bytes, charged, limit_bytes(w));
+    if (own_fits &&
+        renew(w, &w->allowed_volume_bytes, nominal - (uint64_t)w->found.volume_room_bytes,
+              w->host_is_short ? 0 : nominal))
         return;
-    }
-    w->allowed_bytes = charged < limit_bytes(w)
-                           ? limit_bytes(w)
-                           : MIN(charged + TOLERATED_GROWTH_BYTES, w->allowed_bytes ?: UINT64_MAX);
-    w->headroom_bytes = w->allowed_bytes - charged;
+    /* What the dead wrote after this measurement must not be held against the next kernel. */
+    w->allowed_bytes = w->allowed_volume_bytes = w->headroom_bytes = 0;
+    w->may_have_changed = true;
+    w->on_excess(w->owner, w->host_is_short ? EXCESS_OF_HOST
+                           : own_fits       ? EXCESS_OF_VOLUME
+                                            : EXCESS_OF_SANDBOX);
 }
 
 static void await_measurement(uv_work_t *work)
@@ -157,6 +171,8 @@ disk_watch *disk_watch_new(guest *g, bool has_files, disk_excess_fn *on_excess, 
                       .rests_until_ms = clock_monotonic_ms() + MIN_REST_MS};
     if (!has_files)
         w->allowed_bytes = w->headroom_bytes = limit_bytes(w);
+    if (guest_shim(g)->writes_volumes)
+        w->headroom_bytes = 0;
     note_host(w);
     return w;
 }

@@ -1,11 +1,12 @@
-/* Measures a sandbox's files, and judges them where no image bounds them. */
+/* Measures a sandbox's files and volumes, and judges them where no image bounds them. */
 #pragma once
 
 #include "supervisor/guest/guest.h"
 
 typedef struct disk_watch disk_watch;
 
-typedef void disk_excess_fn(void *owner, bool host_is_short);
+typedef enum { EXCESS_OF_SANDBOX, EXCESS_OF_VOLUME, EXCESS_OF_HOST } disk_excess;
+typedef void disk_excess_fn(void *owner, disk_excess cause);
 
 /* It lasts as long as the process. `has_files` is false for a sandbox that starts out empty. */
 disk_watch *disk_watch_new(guest *g, bool has_files, disk_excess_fn *on_excess, void *owner);

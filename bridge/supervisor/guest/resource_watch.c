@@ -45,9 +45,12 @@ static void kill_all(resource_watch *w, watch_verdict verdict, const char *limit
     shim_link_tell(guest_shim(w->guest), SHIM_KILL_PROCESSES);
 }
 
-static void on_disk_excess(void *owner, bool host_is_short)
+static void on_disk_excess(void *owner, disk_excess cause)
 {
-    kill_all(owner, host_is_short ? VERDICT_HOST_DISK : VERDICT_DISK_LIMIT, "disk");
+    static const watch_verdict verdicts[] = {[EXCESS_OF_SANDBOX] = VERDICT_DISK_LIMIT,
+                                             [EXCESS_OF_VOLUME] = VERDICT_VOLUME_LIMIT,
+                                             [EXCESS_OF_HOST] = VERDICT_HOST_DISK};
+    kill_all(owner, verdicts[cause], "disk");
 }
 
 /* libzmq bounds a frame but not a message, and lets go of one that never ends only when its sender

@@ -19,7 +19,13 @@ void resource_watch_begin_cell(resource_watch *w);
 void resource_watch_end_cell(resource_watch *w);
 size_t resource_watch_running_cells(const resource_watch *w);
 
-typedef enum { VERDICT_NONE, VERDICT_DISK_LIMIT, VERDICT_HOST_DISK, VERDICT_FLOOD } watch_verdict;
+typedef enum {
+    VERDICT_NONE,
+    VERDICT_DISK_LIMIT,
+    VERDICT_VOLUME_LIMIT,
+    VERDICT_HOST_DISK,
+    VERDICT_FLOOD
+} watch_verdict;
 
 /* Why the sandbox's processes have just been killed, if they have. */
 watch_verdict resource_watch_verdict(const resource_watch *w);

@@ -10,6 +10,7 @@ typedef struct {
     int first_kernel; /* a fork that the shim asked for ahead of time, or -1 */
     bool polices_memory;
     bool polices_disk;
+    bool writes_volumes;
 } shim_link;
 
 /* Blocks for as long as the shim takes, which is microseconds. False if it is gone. */
