@@ -2,11 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "builder/entries.h"
 #include "builder/walk.h"
 #include "isolation/identity.h"
 
 #include <libgen.h>
-#include <limits.h>
 
 static const size_t MAX_READ_LEN = 4 * MIB;
 
@@ -101,79 +101,72 @@ bool tree_remove(int root_fd, const char *path, error *err)
 
 typedef struct {
     const tree_copy_options *options;
-    int dir_fd;
-    const char *name; /* of the copy within dir_fd: "." for a folder */
+    const char *name; /* of the copy within the working folder: "." for a folder */
 } copy_job;
 
-static bool copy_file(const walk_entry *from, int dir_fd, const char *to)
+static bool is_wanted(const tree_copy_options *options, mode_t mode, const char *relative)
 {
-    AUTO_FD int in = open(from->path, O_RDONLY | O_CLOEXEC);
-    AUTO_FD int out = openat(dir_fd, to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (in < 0 || out < 0 || !file_copy_content(in, out))
-        return false;
-    /* Compiled Python is valid only beside a source with the same time. */
-    const struct timespec times[] = {from->info->st_atim, from->info->st_mtim};
-    return fchmod(out, from->info->st_mode & ACCESSPERMS) == 0 && futimens(out, times) == 0;
+    bool is_plain = S_ISDIR(mode) || S_ISREG(mode) || (S_ISLNK(mode) && !options->follow_links);
+    return is_plain && (!options->public_only || mode & S_IROTH) &&
+           !walk_is_listed(options->skip, relative);
 }
 
-static bool copy_link(const walk_entry *from, int dir_fd, const char *to)
-{
-    char target[PATH_MAX] = {0};
-    return readlink(from->path, target, sizeof target - 1) >= 0 &&
-           symlinkat(target, dir_fd, to) == 0;
-}
-
-static bool create_copy(const copy_job *job, const walk_entry *from, const char *to)
-{
-    const tree_copy_options *options = job->options;
-    mode_t mode = from->info->st_mode;
-    if (S_ISREG(mode) && options->share_files)
-        return linkat(AT_FDCWD, from->path, job->dir_fd, to, 0) == 0;
-    bool made = S_ISREG(mode)   ? copy_file(from, job->dir_fd, to)
-                : S_ISLNK(mode) ? copy_link(from, job->dir_fd, to)
-                                : mkdirat(job->dir_fd, to, S_IRWXU) == 0 &&
-                                      fchmodat(job->dir_fd, to, (mode & 01777) | S_IRWXU, 0) == 0;
-    if (options->keep_owners)
-        return made && set_owner(job->dir_fd, to, from->info->st_uid, from->info->st_gid);
-    return made && set_owner(job->dir_fd, to, options->owner, options->owner);
-}
-
-static walk_verdict copy_entry(void *context, const walk_entry *from, error *err)
+static entry_verdict adjust(void *context, struct archive_entry *entry, const char *relative)
 {
     const copy_job *job = context;
-    mode_t mode = from->info->st_mode;
-    bool is_special = !S_ISDIR(mode) && !S_ISREG(mode) && !S_ISLNK(mode);
-    if (is_special || (job->options->public_only && !(mode & S_IROTH)))
-        return WALK_SKIP;
-
+    const tree_copy_options *options = job->options;
+    mode_t mode = archive_entry_mode(entry);
+    if (!is_wanted(options, mode, relative))
+        return ENTRY_SKIP;
     /* Only real folders are entered, so no link lies on the way to `to`. */
-    AUTO_FREE char *to = xasprintf("%s%s", job->name, from->relative);
+    AUTO_FREE char *to = xasprintf("%s%s", job->name, relative);
     struct stat existing;
-    bool exists = fstatat(job->dir_fd, to, &existing, AT_SYMLINK_NOFOLLOW) == 0;
+    bool exists = lstat(to, &existing) == 0;
     if (exists && S_ISDIR(existing.st_mode) && S_ISDIR(mode))
-        return WALK_CONTINUE;
-    if (exists && job->options->keep_existing)
-        return WALK_SKIP;
-    if ((exists && unlinkat(job->dir_fd, to, 0) < 0) || !create_copy(job, from, to)) {
-        error_errno(err, errno, "copy %s", from->path);
-        return WALK_FAILED;
+        return ENTRY_ENTER;
+    if (exists && options->keep_existing)
+        return ENTRY_SKIP;
+
+    if (S_ISREG(mode) && options->share_files) {
+        archive_entry_copy_hardlink(entry, archive_entry_pathname(entry));
+        archive_entry_unset_size(entry);
     }
-    return WALK_CONTINUE;
+    archive_entry_copy_pathname(entry, to);
+    archive_entry_set_perm(entry, S_ISDIR(mode) ? (mode & 01777) | S_IRWXU : mode & ACCESSPERMS);
+    if (!options->keep_owners) {
+        archive_entry_set_uid(entry, options->owner);
+        archive_entry_set_gid(entry, options->owner);
+    }
+    return ENTRY_COPY;
+}
+
+/* libarchive writes beneath the working folder. */
+static bool copy_into(int dir_fd, const char *source, copy_job *job, error *err)
+{
+    AUTO_FD int before = open(".", O_PATH | O_CLOEXEC);
+    if (fchdir(dir_fd) < 0)
+        return error_errno(err, errno, "enter the folder for %s", source);
+    struct archive *disk = archive_write_disk_new();
+    /* Compiled Python is valid only beside a source with the same time. */
+    archive_write_disk_set_options(disk, ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME |
+                                             (identity_has_slots() ? ARCHIVE_EXTRACT_OWNER : 0));
+    entries_source from = {source, job->options->follow_links, job->options->public_only};
+    bool copied = entries_copy(&from, disk, adjust, job, err);
+    archive_write_free(disk);
+    return (before < 0 || fchdir(before) == 0 || error_errno(err, errno, "leave the template")) &&
+           copied;
 }
 
 bool tree_copy(const char *source, int root_fd, const char *path, const tree_copy_options *options,
                error *err)
 {
     struct stat info;
-    if (stat(source, &info) < 0)
+    AUTO_FREE char *real = realpath(source, NULL);
+    if (!real || stat(real, &info) < 0)
         return error_errno(err, errno, "%s", source);
     AUTO_FREE char *name = NULL;
     AUTO_FD int dir_fd = S_ISDIR(info.st_mode)
                              ? tree_make_dir(root_fd, path, options->owner, err)
                              : make_parent(root_fd, path, options->owner, &name, err);
-    copy_job job = {.options = options, .dir_fd = dir_fd, .name = name ? name : "."};
-    walk_options how = {.follow_links = options->follow_links,
-                        .skip_unreadable = options->public_only,
-                        .skip = options->skip};
-    return dir_fd >= 0 && walk_tree(source, &how, copy_entry, &job, err);
+    return dir_fd >= 0 && copy_into(dir_fd, real, &(copy_job){options, name ?: "."}, err);
 }

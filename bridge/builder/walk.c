@@ -15,7 +15,7 @@ static void walker_close(FTS **walker)
         fts_close(*walker);
 }
 
-static bool is_listed(const char *const *list, const char *path)
+bool walk_is_listed(const char *const *list, const char *path)
 {
     while (list && *list && fnmatch(*list, path, FNM_PATHNAME) != 0)
         list++;
@@ -41,7 +41,7 @@ bool walk_tree(const char *top, const walk_options *options, walk_visitor *visit
         if (unreadable || kind == FTS_DP || kind == FTS_DC || kind == FTS_SLNONE)
             continue;
         walk_verdict verdict =
-            is_listed(options->skip, entry.relative) ? WALK_SKIP : visit(context, &entry, err);
+            walk_is_listed(options->skip, entry.relative) ? WALK_SKIP : visit(context, &entry, err);
         if (verdict == WALK_FAILED)
             return false;
         if (verdict == WALK_SKIP)

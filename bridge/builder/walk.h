@@ -24,3 +24,6 @@ typedef struct {
 
 MUST_CHECK bool walk_tree(const char *top, const walk_options *options, walk_visitor *visit,
                           void *context, error *err);
+
+/* Whether a relative path fits one of such patterns. */
+bool walk_is_listed(const char *const *list, const char *path);
