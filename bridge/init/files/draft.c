@@ -30,6 +30,7 @@ struct draft {
     char *temporary_name;
     bool has_temporary_name;
     bool replaces;
+    bool keeps_reserve;
     unsigned rename_flags;
     int descriptors; /* /proc/self/fd, or -1 to go by that path */
     off_t len;
@@ -141,6 +142,11 @@ void draft_use_descriptors(draft *d, int folder)
     d->descriptors = folder;
 }
 
+void draft_keep_reserve(draft *d)
+{
+    d->keeps_reserve = true;
+}
+
 bool draft_make_executable(draft *d, error *err)
 {
     struct stat status;
@@ -170,6 +176,8 @@ bool draft_write(draft *d, span bytes, error *err)
     if (d->len - d->flushed_len < WRITE_BEHIND_LEN)
         return true;
     write_behind(d);
+    if (!d->keeps_reserve)
+        return true;
     disk_space disk;
     return disk_space_of(d->fd, &disk, err) &&
            (disk.free_bytes >= disk.reserve_bytes || error_errno(err, ENOSPC, "write %s", d->path));

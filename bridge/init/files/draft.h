@@ -23,6 +23,9 @@ void draft_forbid_replacing(draft *d);
 /* For a process whose root has no /proc: its /proc/self/fd, borrowed. */
 void draft_use_descriptors(draft *d, int folder);
 
+/* For a file on the host's own disk: writing fails before it takes that disk's reserve. */
+void draft_keep_reserve(draft *d);
+
 /* Lets whoever may read it run it. */
 MUST_CHECK bool draft_make_executable(draft *d, error *err);
 

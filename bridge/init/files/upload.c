@@ -60,6 +60,8 @@ static bool begin_file(upload *u, span given_path, error *err)
                                                 file_path_to_json(file_path_name(path)), "path",
                                                 file_path_to_json(path), "type", "file", "metadata",
                                                 u->metadata));
+    if (json_get_integer(u->call->opening, "disk_mb", 0) > 0)
+        draft_keep_reserve(d);
     int64_t mode = json_get_integer(u->call->opening, "mode", -1);
     return (!json_is_true(json_object_get(u->call->opening, "executable")) ||
             draft_make_executable(d, err)) &&
