@@ -18,7 +18,7 @@ LINK_FLAGS = $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed,--gc-sections,-z,relr
 # never is: it meets memory limits and a system-call filter that they cannot work under.
 HOST_FLAGS := $(if $(SANITIZE),$(SANITIZERS))
 LIBRARIES = -lzmq -lsodium -ljansson -luuid -luv -lmicrohttpd -lwslay -lseccomp -lsqlite3 -lyaml \
-	-larchive -lcurl -lnettle -lhttp_parser -larchive -lzstd -lz -lm $(EXTRA_LIBRARIES)
+	-larchive -lcurl -lnettle -lhttp_parser -lzstd -lz -lm $(EXTRA_LIBRARIES)
 
 sources = $(sort $(shell find $(1) -name '*.c'))
 host_objects = $(patsubst %.c,$(BUILD)/host/%.o,$(1))

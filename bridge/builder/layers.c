@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/id.h"
+#include "base/json.h"
 #include "builder/layout.h"
 #include "builder/report.h"
 #include "builder/seal.h"
@@ -70,13 +71,15 @@ static bool add_layer(layers *result, const shelf *s, const plan *p, const stage
     return true;
 }
 
-/* Finds a missing file before the slow stages have run, not after. */
-static bool check_inputs(const plan *p, error *err)
+/* This also finds a missing file before the slow stages have run, not after. */
+static bool describe_all(const plan *p, fingerprint *inputs, error *err)
 {
+    const char *seed = p->parent ? json_get_string(template_manifest(p->parent), "inputs")
+                                       ?: template_version(p->parent)
+                                 : FIRST_SEED;
+    fingerprint_start(inputs, seed);
     for (size_t i = 0; i < ARRAY_LEN(STAGES); i++) {
-        fingerprint unused;
-        fingerprint_start(&unused, "");
-        if (STAGES[i]->applies(p) && !STAGES[i]->describe(p, &unused, err))
+        if (STAGES[i]->applies(p) && !STAGES[i]->describe(p, inputs, err))
             return false;
     }
     return true;
@@ -90,7 +93,7 @@ bool layers_build(layers *result, const shelf *s, const plan *p, bool fresh, err
     };
     snprintf(result->id, sizeof result->id, "%s",
              p->parent ? template_version(p->parent) : FIRST_SEED);
-    if (!check_inputs(p, err))
+    if (!describe_all(p, &result->inputs, err))
         return false;
     for (size_t i = 0; i < ARRAY_LEN(STAGES); i++) {
         /* Other templates lie on the system's layer too, and all in it is pinned. */

@@ -1,9 +1,12 @@
 #include "builder/manifest.h"
 
+#include "base/alloc.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "builder/kernels.h"
 #include "builder/layout.h"
+
+#include <glob.h>
 
 static json_t *inherited(const plan *p, const char *key)
 {
@@ -23,6 +26,22 @@ static json_t *make_zygote_argv(const plan *p)
     json_t *argv = json_pack("[ssss]", LAYOUT_VENV_PYTHON, "-P", "-m", "cellbridge_kernel.zygote");
     json_array_extend(argv, p->preload);
     return argv;
+}
+
+/* A recipe need not pin its packages, so the versions that pip chose count too. */
+static json_t *make_inputs(const layers *built)
+{
+    fingerprint inputs = built->inputs;
+    AUTO_FREE char *pattern =
+        xasprintf("%s" LAYOUT_VENV "/lib/python*/site-packages/*.dist-info", built->root);
+    glob_t packages = {0};
+    glob(pattern, 0, NULL, &packages);
+    for (size_t i = 0; i < packages.gl_pathc; i++)
+        fingerprint_add_text(&inputs, basename(packages.gl_pathv[i]));
+    globfree(&packages);
+    char text[FINGERPRINT_TEXT_SIZE];
+    fingerprint_finish(&inputs, text);
+    return json_string(text);
 }
 
 json_t *manifest_make(const plan *p, const layers *built, error *err)
@@ -53,5 +72,6 @@ json_t *manifest_make(const plan *p, const layers *built, error *err)
     fingerprint_add_json(&content, manifest);
     fingerprint_finish(&content, version);
     json_object_set_new(manifest, "version", json_string(version));
+    json_object_set_new(manifest, "inputs", make_inputs(built));
     return manifest;
 }

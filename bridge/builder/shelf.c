@@ -124,17 +124,24 @@ bool shelf_publish(const shelf *s, const json_t *manifest, const char *root, boo
     const char *name = json_get_string(manifest, "name");
     const char *version = json_get_string(manifest, "version");
     AUTO_FREE char *path = xasprintf("%s/%s", name, version);
-    if (faccessat(s->fd, path, F_OK, 0) < 0 && !add_version(s, manifest, root, path, err))
-        return false;
+    return (faccessat(s->fd, path, F_OK, 0) == 0 || add_version(s, manifest, root, path, err)) &&
+           shelf_make_current(s, name, version, changed, err);
+}
+
+bool shelf_make_current(const shelf *s, const char *name, const char *version, bool *changed,
+                        error *err)
+{
     AUTO_FD int fd = file_open_dir(s->fd, name, err);
     if (fd < 0)
         return false;
     char current[NAME_MAX + 1];
     read_link(fd, "current", current);
-    *changed = strcmp(current, version) != 0;
+    bool differs = strcmp(current, version) != 0;
+    if (changed)
+        *changed = differs;
     /* "previous" spares the version that a server may have opened and not yet pinned. */
-    return !*changed || ((!*current || replace_link(fd, "previous", current, err)) &&
-                         replace_link(fd, "current", version, err));
+    return !differs || ((!*current || replace_link(fd, "previous", current, err)) &&
+                        replace_link(fd, "current", version, err));
 }
 
 /* Discards each real folder in `parent` that is not a key of `kept`, and is not pinned. */

@@ -28,6 +28,10 @@ MUST_CHECK bool shelf_keep_draft(const shelf *s, const char *path, error *err);
 MUST_CHECK bool shelf_publish(const shelf *s, const json_t *manifest, const char *root,
                               bool *changed, error *err);
 
+/* The same for a version that is there. changed may be NULL. */
+MUST_CHECK bool shelf_make_current(const shelf *s, const char *name, const char *version,
+                                   bool *changed, error *err);
+
 /* Removes the layers that no current version was made from, and the versions that are neither
  * current, nor the one before, nor pinned. */
 void shelf_prune(const shelf *s);

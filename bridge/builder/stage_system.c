@@ -1,21 +1,16 @@
 /* The first stage of a template that extends none. */
 #include "base/alloc.h"
-#include "base/file.h"
 #include "base/json.h"
 #include "builder/host_settings.h"
 #include "builder/interpreter.h"
 #include "builder/skeleton.h"
-#include "builder/step.h"
+#include "builder/stage.h"
 #include "builder/tree.h"
-#include "isolation/identity.h"
+#include "builder/unpack.h"
 
 #include <sys/stat.h>
 
 static const char *const NOT_FILES[] = {"/proc", "/sys", "/dev", NULL};
-
-static const char UNPACK[] = "mkdir /unpacked\n"
-                             "tar -xpf /archive -C /unpacked --numeric-owner --anchored "
-                             "--exclude=dev --exclude=./dev \"$@\"";
 
 /* apt's downloader changes to another user, and an ordinary user's sandbox has no other. */
 static const char APT_SETTINGS[] = "APT::Sandbox::User \"root\";\n";
@@ -57,26 +52,6 @@ static bool describe(const plan *p, fingerprint *inputs, error *err)
     return fingerprint_add_files(inputs, settings, err) && interpreter_describe(p, inputs, err);
 }
 
-/* The host's tar does it, confined in a root of its own, since the archive is someone else's. */
-static bool unpack(const draft *d, const char *archive, error *err)
-{
-    plan borrowing = {.borrows_host = true, .default_env = d->plan->default_env};
-    AUTO_FREE char *root = xasprintf("%s/unpacker", d->dir);
-    AUTO_FD int root_fd =
-        file_make_dirs(AT_FDCWD, root, 0755, err) ? file_open_dir(AT_FDCWD, root, err) : -1;
-    draft unpacker = {.plan = &borrowing, .root = root, .root_fd = root_fd};
-    AUTO_JSON json_t *arguments =
-        json_pack("[s]", identity_has_slots() ? "--same-owner" : "--no-same-owner");
-    if (root_fd < 0 || !skeleton_make(root_fd, true, err) ||
-        !tree_copy(archive, root_fd, "/archive", &(tree_copy_options){0}, err) ||
-        !step_run(&unpacker, UNPACK, arguments, &(step_options){.as_root = true}, err))
-        return error_wrap(err, "unpack %s", archive);
-    AUTO_FREE char *unpacked = xasprintf("%s/unpacked", root);
-    tree_copy_options options = {.keep_owners = true, .share_files = true};
-    return tree_copy(unpacked, d->root_fd, "/", &options, err) &&
-           file_remove_tree(AT_FDCWD, root, err);
-}
-
 static bool import_rootfs(const draft *d, error *err)
 {
     AUTO_FREE char *rootfs = find_rootfs(d->plan, err);
@@ -86,7 +61,7 @@ static bool import_rootfs(const draft *d, error *err)
     tree_copy_options options = {.keep_owners = true, .skip = NOT_FILES};
     bool imported = stat(rootfs, &info) == 0 && S_ISDIR(info.st_mode)
                         ? tree_copy(rootfs, d->root_fd, "/", &options, err)
-                        : unpack(d, rootfs, err);
+                        : unpack_archive(rootfs, d->dir, d->root_fd, err);
     if (imported && !tree_has(d->root_fd, "/bin/sh"))
         imported = error_set(err, ERR_INVALID, "%s has no /bin/sh, so it is not a root file system",
                              rootfs);

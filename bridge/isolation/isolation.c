@@ -415,6 +415,24 @@ bool isolation_unpack(const isolation *iso, isolation_place to, const template *
     return open_stream(iso, request, out, err);
 }
 
+static json_t *describe_volume(const isolation *iso, const char *op, const char *dir,
+                               uint32_t size_mb)
+{
+    return json_pack("{ss ss si}", "op", op, "folder", folder_of(iso, dir), "size_mb", size_mb);
+}
+
+bool isolation_pack_volume(const isolation *iso, const char *dir, uint32_t size_mb,
+                           isolation_stream *out, error *err)
+{
+    return open_stream(iso, describe_volume(iso, MONITOR_PACK_VOLUME, dir, size_mb), out, err);
+}
+
+bool isolation_unpack_volume(const isolation *iso, const char *dir, uint32_t size_mb,
+                             isolation_stream *out, error *err)
+{
+    return open_stream(iso, describe_volume(iso, MONITOR_UNPACK_VOLUME, dir, size_mb), out, err);
+}
+
 bool isolation_stream_finish(isolation_stream *s, error *err)
 {
     fd_close(&s->bytes);

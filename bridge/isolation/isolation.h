@@ -107,6 +107,12 @@ MUST_CHECK bool isolation_pack(const isolation *iso, isolation_place from, const
 MUST_CHECK bool isolation_unpack(const isolation *iso, isolation_place to, const template *t,
                                  uint64_t max_bytes, isolation_stream *out, error *err);
 
+/* The same two for all the files of a volume, whose folder exists. Sandboxes may be using it. */
+MUST_CHECK bool isolation_pack_volume(const isolation *iso, const char *dir, uint32_t size_mb,
+                                      isolation_stream *out, error *err);
+MUST_CHECK bool isolation_unpack_volume(const isolation *iso, const char *dir, uint32_t size_mb,
+                                        isolation_stream *out, error *err);
+
 /* Closes the stream, and waits to learn whether it was whole, or why it was broken off. */
 MUST_CHECK bool isolation_stream_finish(isolation_stream *s, error *err);
 

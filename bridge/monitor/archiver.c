@@ -19,7 +19,7 @@ static const uint64_t over_files = PRIVILEGE(CAP_CHOWN) | PRIVILEGE(CAP_DAC_OVER
                                    PRIVILEGE(CAP_FOWNER) | PRIVILEGE(CAP_FSETID) |
                                    PRIVILEGE(CAP_SETFCAP) | PRIVILEGE(CAP_SYS_CHROOT);
 
-static int open_empty_root(void)
+int archiver_open_empty(void)
 {
     AUTO_FD int tmpfs = fsopen("tmpfs", FSOPEN_CLOEXEC);
     return fsconfig(tmpfs, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0
@@ -46,7 +46,7 @@ static void run(const monitor_config *config, uint32_t slot, archiver_fds given,
 {
     AUTO_FREE char *path = paths_lib(ARCHIVE_PROGRAM);
     AUTO_FD int program = open(path, O_PATH | O_CLOEXEC);
-    AUTO_FD int root = program < 0 ? -1 : open_empty_root();
+    AUTO_FD int root = program < 0 ? -1 : archiver_open_empty();
     int fds[] = {-1, -1, -1, call, root, given.tree, given.stream, given.second};
     if (root >= 0 && !take_ids(config, slot, err))
         return;

@@ -15,6 +15,9 @@ typedef struct {
     int second;
 } archiver_fds;
 
+/* A detached, read-only mount with nothing in it. Sets errno. */
+int archiver_open_empty(void);
+
 /* The tree shows the ids of that slot. After a success, call archiver_finish. */
 MUST_CHECK bool archiver_pack(archiver *a, const monitor_config *config, uint32_t slot,
                               archiver_fds fds, bool files_only, error *err);

@@ -90,6 +90,8 @@ static const call calls[] = {
     {MONITOR_DISK_USAGE, RUN_IN_CHILD, .answer = storage_disk_usage},
     {MONITOR_REMOVE, RUN_IN_CHILD, .answer = storage_remove},
     {MONITOR_SWEEP, RUN_IN_CHILD, .answer = sweep},
+    {MONITOR_PACK_VOLUME, RUN_AS_OWNER, .take = copies_pack_volume},
+    {MONITOR_UNPACK_VOLUME, RUN_AS_OWNER, .take = copies_unpack_volume},
     {MONITOR_VOLUME, RUN_AS_OWNER, .take = volume_service_start},
 };
 

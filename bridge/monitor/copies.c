@@ -6,6 +6,7 @@
 #include "monitor/disk.h"
 #include "monitor/layer_build.h"
 #include "monitor/storage.h"
+#include "monitor/volume.h"
 #include "protocol/monitor.h"
 #include "protocol/supervisor.h"
 
@@ -200,4 +201,60 @@ void copies_unpack(const monitor_config *config, const json_t *request, int conn
     conclude(connection,
              subject_read(&s, config, request, &err) && unpack(&s, request, connection, &err),
              &err);
+}
+
+static bool pack_volume(const monitor_config *config, const json_t *request, int connection,
+                        error *err)
+{
+    volume_name name;
+    AUTO_FD int tree =
+        volume_read_name(request, &name, err) ? volume_open(config, &name, 0, NULL, err) : -1;
+    AUTO_FD int empty = archiver_open_empty();
+    AUTO_FD int writing = -1;
+    int reading;
+    archiver packer;
+    return tree >= 0 && (empty >= 0 || error_errno(err, errno, "mount an empty folder")) &&
+           layer_build_pipe(&reading, &writing, err) && hand_over(connection, reading, err) &&
+           archiver_pack(&packer, config, 0, (archiver_fds){tree, writing, empty}, false, err) &&
+           archiver_finish(&packer, err);
+}
+
+void copies_pack_volume(const monitor_config *config, const json_t *request, int connection)
+{
+    error err = {0};
+    conclude(connection, pack_volume(config, request, connection, &err), &err);
+}
+
+static bool unpack_volume(const monitor_config *config, const json_t *request, int connection,
+                          host_reserve *reserve, error *err)
+{
+    volume_name name;
+    volume_set written = {0};
+    AUTO_FD int tree =
+        volume_read_name(request, &name, err) ? volume_open(config, &name, 0, &written, err) : -1;
+    AUTO_FD int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    AUTO_FD int reading = -1;
+    int writing;
+    archiver unpacker;
+    /* The archive counts a small file for more than the volume may have. */
+    if (tree < 0 || !volume_set_reserve(&written, reserve, err) ||
+        !layer_build_pipe(&reading, &writing, err) || !hand_over(connection, writing, err) ||
+        !archiver_unpack(&unpacker, config, 0, (archiver_fds){tree, reading, null},
+                         2 * (int64_t)name.size_mb * (int64_t)MIB, err))
+        return false;
+    AUTO_FD int pidfd = process_open(unpacker.pid);
+    while (pidfd >= 0 && !process_await(pidfd, host_reserve_keep(reserve)))
+        ;
+    AUTO_FD int top = file_open_dir(tree, ".", NULL);
+    return archiver_finish(&unpacker, err) &&
+           (syncfs(top) == 0 || error_errno(err, errno, "sync the volume"));
+}
+
+void copies_unpack_volume(const monitor_config *config, const json_t *request, int connection)
+{
+    error err = {0};
+    host_reserve reserve = {.dirty = config->dirty_table};
+    bool is_done = unpack_volume(config, request, connection, &reserve, &err);
+    host_reserve_release(&reserve);
+    conclude(connection, is_done, &err);
 }

@@ -8,3 +8,5 @@
 json_t *copies_copy(const monitor_config *config, const json_t *request, error *err);
 void copies_pack(const monitor_config *config, const json_t *request, int connection);
 void copies_unpack(const monitor_config *config, const json_t *request, int connection);
+void copies_pack_volume(const monitor_config *config, const json_t *request, int connection);
+void copies_unpack_volume(const monitor_config *config, const json_t *request, int connection);

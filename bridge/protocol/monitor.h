@@ -48,6 +48,9 @@ enum { SANDBOX_ID_LEN = 40, MONITOR_MAX_REQUEST_BYTES = 16 * 1024 * 1024 };
 #define MONITOR_SWEEP "sweep"
 /* {folder, size_mb} -> no answer; the connection becomes the channel of protocol/volume.h. */
 #define MONITOR_VOLUME "volume"
+/* {folder, size_mb} -> as "pack" and "unpack", for all the files of a volume. */
+#define MONITOR_PACK_VOLUME "pack_volume"
+#define MONITOR_UNPACK_VOLUME "unpack_volume"
 
 /* A keeper has one request, which starts a sandbox: one byte, with these descriptors.
  * The file holds {folder, uid_slot, limits, env, network, mounts}. The connection goes to the

@@ -120,6 +120,9 @@ def test_a_volume_is_one_real_folder_of_the_state_folder(monitor):
     assert "a size" in monitor.ask_volume(folder=name)
     (folder / "content").symlink_to(monitor.outside)
     assert "symbolic links" in monitor.ask_volume(folder=name, size_mb=8)
+    for op in ("pack_volume", "unpack_volume"):
+        assert "symbolic links" in monitor.ask(op, folder=name, size_mb=8)
+        assert "needs a volume's folder" in monitor.ask(op, folder=FOLDER, size_mb=8)
     (folder / "content").unlink()
     (folder / "volume.ext4").write_bytes(b"the server's own")
     assert "disk image" in monitor.ask_volume(folder=name, size_mb=8)

@@ -21,6 +21,7 @@ typedef struct {
     bool domain_is_local;               /* the operator gave none, so it is under localhost */
     const char *const *allowed_origins; /* NULL-terminated, or NULL */
     uint64_t replies_by_class[6];       /* by the status's first digit; 0 for no reply */
+    unsigned archive_streams;           /* exports and imports under way */
     struct mcp_pending *mcp_calls;      /* tool calls under way, for a cancellation to find */
     json_t *kernel_homes;               /* the gateway's: sandbox ids by context id, as last seen */
 } api;

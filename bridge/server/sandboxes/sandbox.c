@@ -124,6 +124,11 @@ int64_t sandbox_state_since_ms(const sandbox *s)
     return s->state_since_ms;
 }
 
+int64_t sandbox_timeout_s(const sandbox *s)
+{
+    return s->timeout_s;
+}
+
 int64_t sandbox_deadline_ms(const sandbox *s)
 {
     return s->deadline_ms;

@@ -68,6 +68,8 @@ const char *sandbox_dir(const sandbox *s);
 int64_t sandbox_created_us(const sandbox *s);
 int64_t sandbox_state_since_ms(const sandbox *s);
 int64_t sandbox_deadline_ms(const sandbox *s);
+/* The last one asked for; 0 is none. */
+int64_t sandbox_timeout_s(const sandbox *s);
 /* When it is next due to be put to sleep or killed; 0 for never. */
 int64_t sandbox_expires_ms(const sandbox *s);
 

@@ -171,6 +171,43 @@ static bool check_name(const registry *r, const char *name, error *err)
     return !namesake || error_set(err, ERR_CONFLICT, "%s is the name of a template", bare);
 }
 
+bool snapshot_check_free(const registry *r, const char *id, error *err)
+{
+    return check_name(r, id, err) &&
+           (!snapshot_find(r, id) ||
+            error_set(err, ERR_CONFLICT, "snapshot %s exists already", id));
+}
+
+typedef struct {
+    snapshot *snap;
+    store_done done;
+    void *data;
+} addition;
+
+static void on_added(void *data, const error *err)
+{
+    AUTO_FREE addition *a = data;
+    if (!err) {
+        unlist(a->snap->registry, a->snap->id);
+        enlist(snapshot_ref(a->snap));
+    }
+    a->done(a->data, err);
+    snapshot_unref(a->snap);
+}
+
+void snapshot_add(registry *r, const char *id, json_t *record, store_done done, void *data)
+{
+    error err = {0};
+    snapshot *snap = snapshot_check_free(r, id, &err) ? from_record(r, id, record, &err) : NULL;
+    if (!snap) {
+        done(data, &err);
+        return;
+    }
+    addition *a = xalloc(sizeof *a);
+    *a = (addition){snap, done, data};
+    store_write(r->store, RECORD_KIND, id, record, STORE_SYNCED, on_added, a);
+}
+
 typedef struct {
     snapshot *snap;
     json_t *record;

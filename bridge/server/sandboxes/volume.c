@@ -6,6 +6,7 @@
 #include "base/id.h"
 #include "base/log.h"
 #include "server/sandboxes/folder.h"
+#include "server/sandboxes/folder_archive.h"
 #include "server/sandboxes/private.h"
 #include "server/sandboxes/worker.h"
 
@@ -21,6 +22,7 @@ struct volume {
     char token[SANDBOX_TOKEN_SIZE];
     uint32_t size_mb;
     char *dir;
+    export_reader *reader; /* while it is imported */
     uv_timer_t idle_timer;
     /* Set while it is made or deleted. It then holds its name, but cannot be found. */
     volume_done done;
@@ -42,14 +44,14 @@ const char *volume_token(const volume *v)
     return v->token;
 }
 
-const char *volume_dir(const volume *v)
-{
-    return v->dir;
-}
-
 uint32_t volume_size_mb(const volume *v)
 {
     return v->size_mb;
+}
+
+const char *volume_dir(const volume *v)
+{
+    return v->dir;
 }
 
 volume *volume_next(const registry *r, const volume *previous)
@@ -159,7 +161,10 @@ static bool make_folder(void *data, error *err)
     const volume *v = data;
     AUTO_FREE char *group = xasprintf("%s/..", v->dir);
     AUTO_FD int parent = folder_make(v->dir, err) ? file_open_dir(AT_FDCWD, group, err) : -1;
-    return parent >= 0 && (fsync(parent) == 0 || error_errno(err, errno, "sync %s", v->dir));
+    return parent >= 0 &&
+           (!v->reader || folder_archive_read_volume(v->registry->config->isolation, v->dir,
+                                                     v->size_mb, v->reader, err)) &&
+           (fsync(parent) == 0 || error_errno(err, errno, "sync %s", v->dir));
 }
 
 static void save(void *data, const error *err)
@@ -184,19 +189,35 @@ static bool check_name(const registry *r, const char *name, error *err)
            error_set(err, ERR_CONFLICT, "a volume named '%s' exists already", name);
 }
 
+static bool check_id(const registry *r, const char *id, error *err)
+{
+    const volume *v = TAILQ_FIRST(&r->volumes);
+    while (v && strcmp(v->id, id) != 0)
+        v = TAILQ_NEXT(v, link);
+    return !v || error_set(err, ERR_CONFLICT, "volume %s exists already", id);
+}
+
 void volume_create(registry *r, const char *name, uint32_t size_mb, volume_done done, void *data)
 {
+    volume_import(r, &(volume_order){name, .size_mb = size_mb}, done, data);
+}
+
+void volume_import(registry *r, const volume_order *order, volume_done done, void *data)
+{
     error err;
-    if (!check_name(r, name, &err)) {
+    if (!check_name(r, order->name, &err) || (order->id && !check_id(r, order->id, &err))) {
         done(data, NULL, &err);
         return;
     }
     char id[SANDBOX_ID_SIZE];
     memcpy(id, r->node_id, SANDBOX_NODE_ID_LEN);
     id_random_hex(id + SANDBOX_NODE_ID_LEN, sizeof id - SANDBOX_NODE_ID_LEN);
-    volume *v = add(r, id, name);
+    volume *v = add(r, order->id ?: id, order->name);
     id_random_hex(v->token, sizeof v->token);
-    v->size_mb = size_mb ?: DEFAULT_SIZE_MB;
+    if (order->token)
+        snprintf(v->token, sizeof v->token, "%s", order->token);
+    v->reader = order->reader;
+    v->size_mb = order->size_mb ?: DEFAULT_SIZE_MB;
     v->done = done;
     v->data = data;
     worker_run(r->loop, make_folder, save, v);

@@ -1,6 +1,7 @@
 /* Volumes: folders with a size limit, which many sandboxes mount and which outlive them. */
 #pragma once
 
+#include "protocol/export_file.h"
 #include "server/sandboxes/registry.h"
 
 enum { VOLUME_MAX_NAME_LEN = 128 };
@@ -10,8 +11,8 @@ typedef struct volume volume;
 const char *volume_id(const volume *v);
 const char *volume_name(const volume *v);
 const char *volume_token(const volume *v);
-const char *volume_dir(const volume *v);
 uint32_t volume_size_mb(const volume *v);
+const char *volume_dir(const volume *v);
 
 /* Borrowed, until the loop's next turn. Each gives ERR_NOT_FOUND if there is none. */
 volume *volume_find(const registry *r, const char *id, error *err);
@@ -25,6 +26,17 @@ typedef void (*volume_done)(void *data, const volume *v, const error *err);
 
 /* A size of 0 means the default. ERR_CONFLICT: the name is taken. */
 void volume_create(registry *r, const char *name, uint32_t size_mb, volume_done done, void *data);
+
+typedef struct {
+    const char *name;
+    uint32_t size_mb;
+    const char *id; /* NULL, as the token then is, for a new one */
+    const char *token;
+    export_reader *reader; /* past its manifest; NULL for an empty volume */
+} volume_order;
+
+/* The same, with an archive's files. ERR_CONFLICT also if the id is taken. */
+void volume_import(registry *r, const volume_order *order, volume_done done, void *data);
 
 /* ERR_CONFLICT while a sandbox mounts it, even one that sleeps. */
 void volume_delete(volume *v, volume_done done, void *data);

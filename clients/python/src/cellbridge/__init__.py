@@ -32,7 +32,7 @@ from .errors import (
 )
 from .execution import ChangedFile, Execution, ExecutionError, Logs, NotKept
 from .filesystem import AsyncFilesystem, AsyncWatcher, FileEvent, FileInfo
-from .info import DiskUsage, Metrics, SandboxInfo, Snapshot
+from .info import DiskUsage, ImportedSandbox, Metrics, SandboxInfo, Snapshot
 from .notebook import AsyncNotebook, Kernel, PastExecution
 from .results import OutputMessage, Result, Table
 from .sandbox import AsyncCodeInterpreter
@@ -67,6 +67,7 @@ __all__ = [
     "FileEvent",
     "FileInfo",
     "Filesystem",
+    "ImportedSandbox",
     "InvalidRequestError",
     "Kernel",
     "Logs",

@@ -139,6 +139,7 @@ class Bridge(_Blocking[AsyncBridge]):
 
     list_sandboxes = _blocking(AsyncBridge.list_sandboxes)
     kill = _blocking(AsyncBridge.kill)
+    import_sandbox = _blocking(AsyncBridge.import_sandbox)
     list_snapshots = _blocking(AsyncBridge.list_snapshots)
     delete_snapshot = _blocking(AsyncBridge.delete_snapshot)
     create_volume = _converted(AsyncBridge.create_volume, Volume)
@@ -212,5 +213,6 @@ class CodeInterpreter(_Blocking[AsyncCodeInterpreter]):
     hibernate = _blocking(AsyncCodeInterpreter.hibernate)
     park = _blocking(AsyncCodeInterpreter.park)
     resume = _blocking(AsyncCodeInterpreter.resume)
+    export = _blocking(AsyncCodeInterpreter.export)
     snapshot = _blocking(AsyncCodeInterpreter.snapshot)
     kill = _blocking(AsyncCodeInterpreter.kill)

@@ -6,9 +6,12 @@ from typing import Self, Unpack
 from urllib.parse import quote
 
 from ._api import Api, ConnectionOptions, Json, asyncio_io, check_options, segment
+from ._archive import send_archive
 from ._io import Io
 from .errors import NotFoundError
-from .info import DiskUsage, SandboxInfo, Snapshot, State
+from .execution import NotKept
+from .filesystem import LocalPath
+from .info import DiskUsage, ImportedSandbox, SandboxInfo, Snapshot, State
 from .volume import AsyncVolume
 
 
@@ -49,6 +52,14 @@ class AsyncBridge:
     async def kill(self, sandbox_id: str) -> bool:
         """Deletes a sandbox without waking it. False if there was none."""
         return await delete(self._api, f"/sandboxes/{segment(sandbox_id)}")
+
+    async def import_sandbox(
+        self, path: LocalPath, *, template: str | None = None, disk_mb: int | None = None
+    ) -> ImportedSandbox:
+        """Makes a hibernated sandbox from an export. The options replace the archive's own."""
+        reply = await send_archive(self._api, path, templateID=template, diskSizeMB=disk_mb)
+        made = reply.get("sandboxID") or reply.get("snapshotID") or reply["volumeID"]
+        return ImportedSandbox(made, NotKept.from_rows(reply["notKept"]))
 
     async def list_snapshots(self) -> list[Snapshot]:
         return [Snapshot.from_row(row) for row in await self._api.get_pages("/snapshots")]

@@ -63,6 +63,14 @@ class Snapshot:
 
 
 @dataclass(slots=True)
+class ImportedSandbox:
+    """`reconnect` wakes it."""
+
+    id: str
+    not_kept: list[NotKept]
+
+
+@dataclass(slots=True)
 class DiskUsage:
     """Bytes, by id; those of volumes by name."""
 

@@ -9,13 +9,14 @@ from typing import Any, NotRequired, Self, Unpack
 
 from . import errors
 from ._api import Api, ConnectionOptions, Json, asyncio_io, check_options, segment, without_none
+from ._archive import fetch_archive
 from ._io import Io
 from ._mounts import Mounts, mount_fields, volume_fields
 from ._session import Session
 from .bridge import delete
 from .commands import AsyncCommands
 from .execution import NotKept
-from .filesystem import AsyncFilesystem
+from .filesystem import AsyncFilesystem, LocalPath
 from .info import Metrics, SandboxInfo, Snapshot, State
 from .notebook import AsyncNotebook
 
@@ -245,6 +246,11 @@ class AsyncCodeInterpreter:
     async def snapshot(self, name: str | None = None) -> Snapshot:
         """Stores its files and Python variables, to make sandboxes from later."""
         return Snapshot.from_row(await self._call("POST", "/snapshots", False, name=name))
+
+    async def export(self, path: LocalPath, *, files_only: bool = False) -> list[NotKept]:
+        """Writes it to an archive for `Bridge.import_sandbox`, and returns what that lacks."""
+        target = f"/sandboxes/{self.id}/export?memory={'false' if files_only else 'true'}"
+        return NotKept.from_rows((await fetch_archive(self._session.api, target, path))["notKept"])
 
     async def kill(self) -> bool:
         """Ends it and deletes its files. False if it was gone already."""
