@@ -82,14 +82,15 @@ static bool listing_read(listing *l, int dir)
 
 static const char *listing_peek(const listing *l)
 {
-    return l->next < l->count ? l->entries[l->next]->d_name : NULL;
+    return l->entries && l->next < l->count ? l->entries[l->next]->d_name : NULL;
 }
 
 static file listing_take(listing *l, int dir, const char *name)
 {
-    if (strcmp(listing_peek(l) ?: "", name) != 0)
+    const char *next = listing_peek(l);
+    if (!next || strcmp(next, name) != 0)
         return (file){.fd = -1};
-    return (file){dir, name, l->entries[l->next++]->d_ino, .fd = -1};
+    return (file){dir, next, l->entries[l->next++]->d_ino, .fd = -1};
 }
 
 static bool fail(packer *p, error *err)
@@ -204,7 +205,8 @@ static bool pack_name(packer *p, file *ours, file *base, error *err)
     bool is_folder = S_ISDIR(ours->status.st_mode);
     if (base->name && is_shared(ours, base) && !(is_folder && leads_to_emptied(p)))
         return true;
-    bool is_same_kind = (ours->status.st_mode & S_IFMT) == (base->status.st_mode & S_IFMT);
+    bool is_same_kind =
+        base->name && (ours->status.st_mode & S_IFMT) == (base->status.st_mode & S_IFMT);
     if (!file_load(ours) || (is_same_kind && !file_load(base)))
         return fail(p, err);
     archive_entry_copy_pathname(ours->entry, buffer_string(&p->path));

@@ -188,11 +188,12 @@ static bool make(unpacker *u, archive_entry *e, int dir, const char *name, error
     return is_device(e, ARCHIVE_MINOR_DELETION) || make_special(u, e, dir, name, err);
 }
 
-static uint64_t attribute_bytes(archive_entry *e)
+/* Paths count too, since the list of hard links holds them whole. */
+static uint64_t header_bytes(archive_entry *e)
 {
     const char *name;
     const void *value;
-    uint64_t total = 0;
+    uint64_t total = path_of(e).len + strlen(archive_entry_hardlink(e) ?: "");
     archive_entry_xattr_reset(e);
     for (size_t len; archive_entry_xattr_next(e, &name, &value, &len) == ARCHIVE_OK;)
         total += len;
@@ -202,7 +203,7 @@ static uint64_t attribute_bytes(archive_entry *e)
 static bool unpack_entry(unpacker *u, archive_entry *e, error *err)
 {
     span path = path_of(e);
-    if (!charge(u, ARCHIVE_ENTRY_BYTES + attribute_bytes(e), err))
+    if (!charge(u, ARCHIVE_ENTRY_BYTES + header_bytes(e), err))
         return false;
     if (u->depth == 0 && span_is(path, ".") && archive_entry_filetype(e) == AE_IFDIR)
         return enter_folder(u, e, u->tree, ".", err);

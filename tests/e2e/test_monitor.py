@@ -104,7 +104,9 @@ def test_a_good_request_is_carried_out(monitor):
     assert os.listdir(monitor.state / "snapshots") == []
 
 
-@pytest.mark.parametrize("op", ["remove", "forget_variables", "disk_usage", "copy", "sweep"])
+@pytest.mark.parametrize(
+    "op", ["remove", "forget_variables", "disk_usage", "copy", "pack", "unpack", "sweep"]
+)
 def test_only_a_sandbox_or_a_snapshot_can_be_named(monitor, op):
     names = ["../outside", str(monitor.outside), f"{FOLDER}/../../../outside", "sandboxes/", ""]
     for name in names:

@@ -29,7 +29,7 @@ static void check(const json_t *request)
     folder_name folder;
     if (request_folder(request, &folder, NULL))
         check_folder(&folder);
-    if (request_folder(json_object_get(request, "to"), &folder, NULL))
+    if (request_folder(json_array_get(json_object_get(request, "to"), 0), &folder, NULL))
         check_folder(&folder);
     volume_name volume;
     if (volume_read_name(request, &volume, NULL)) {
