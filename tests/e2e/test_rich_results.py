@@ -227,10 +227,12 @@ def test_a_script_that_chooses_agg_still_shows_each_figure_once(sandbox):
         assert shown["chart"]["title"] == title
 
 
-def test_a_figure_that_fails_at_the_end_of_its_cell_says_so_once(sandbox):
-    ended = sandbox.execute("import matplotlib.pyplot as plt; plt.title(r'$\\nosuch$');")
-    assert "Unknown symbol" in ended.stderr
+def test_a_figure_that_fails_at_the_end_of_its_cell_is_that_cells_error(sandbox):
+    broken = r"import matplotlib.pyplot as plt; plt.title(r'$\nosuch$');"
+    ended = sandbox.execute(broken)
+    assert "Unknown symbol" in ended.error["value"] and ended.stderr == ""
     assert sandbox.run("pass").stderr == ""
+    assert sandbox.execute(f"{broken} 1 / 0").error["name"] == "ZeroDivisionError"
 
 
 def chart_from(sandbox, code):

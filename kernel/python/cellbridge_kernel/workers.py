@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from .checkpoint import anchors, snapshot
+from .checkpoint.loader import import_submodules
 from .checkpoint.pickler import Pickler
-from .checkpoint.restore import import_submodules
 from .import_hook import when_imported
 
 

@@ -13,15 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 from . import crashes, module_state
 from .container import DamagedError, Reader
-from .loader import Loader, import_submodules
+from .loader import Loader
 from .losses import Losses, reply_fields
 from .settings import Settings
 from .snapshot import Progress
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
-
-__all__ = ["import_submodules", "load", "restore"]
 
 
 def restore(shell: InteractiveShell, path: Path, wary: bool) -> dict[str, Any]:

@@ -29,7 +29,7 @@ AGENT_TABLE_OPTIONS = {
 
 def adapt(shell: InteractiveShell) -> None:
     # First in line, so that figures are gone before pyplot's own hook would draw them again.
-    shell.events.register("post_execute", _show_new_figures)
+    shell.events.register("post_execute", functools.partial(_show_new_figures, shell))
     when_imported("matplotlib", _choose_inline_backend)
     when_imported(INLINE_MODULE, functools.partial(_finish_inline_setup, shell))
     when_imported("matplotlib.backend_bases", _show_without_a_screen)
@@ -42,9 +42,18 @@ def adapt(shell: InteractiveShell) -> None:
     when_imported("plotly.io._renderers", _send_plotly_figures_alone)
 
 
-def _show_new_figures() -> None:
+def _show_new_figures(shell: Any) -> None:
     if inline := sys.modules.get(INLINE_MODULE):
+        earlier = shell.reported
         inline.flush_figures()
+        if shell.reported is earlier or not audience.is_agent():
+            return
+        if shell.last_execution_result.success:
+            # It only shows what a figure raised, and an agent would take the cell for a success.
+            shell.last_execution_result.error_in_exec = shell.reported
+        elif earlier:
+            # The last error shown is taken for the cell's.
+            shell.showtraceback((type(earlier), earlier, earlier.__traceback__))
 
 
 def _choose_inline_backend(matplotlib: Any) -> None:
