@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 Report = dict[str, Any]
 
 _RECURSION_LIMIT = 20_000
+_BACKGROUND_NICENESS = 5
 # The part of the deadline that one variable may use.
 VARIABLE_SHARE = 0.25
 
@@ -60,6 +61,8 @@ def run(job: Job) -> NoReturn:
     try:
         try:
             handlers = forking.detach(keep=job.kernel.fileno())
+            # A caller waits for a verified save, and on a busy host it would miss its deadline.
+            os.nice(0 if job.verify else _BACKGROUND_NICENESS)
             sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
             state = snapshot.take(job.shell, job.settings, handlers)
             # The originals stay anchored; a __reduce__ that prints must not reach the caller.

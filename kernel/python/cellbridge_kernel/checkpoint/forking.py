@@ -11,8 +11,6 @@ from pathlib import Path
 
 from .. import _native
 
-_NICENESS = 5
-
 
 def choose_fork() -> Callable[[], int]:
     """OpenBLAS's fork handler hangs the caller if another thread is computing.
@@ -46,7 +44,6 @@ def detach(keep: int = -1) -> dict[int, object]:
     }
     _drop_descriptors(keep)
     Path("/proc/self/oom_score_adj").write_text("1000")
-    os.nice(_NICENESS)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     return handlers
 
