@@ -55,11 +55,12 @@ MODELS = [
         formula, matrix = sympy.sin(t) / 2 + f(t) + sympy.Float(1.5), sympy.Matrix([[t, 1]])
         numeric, solved = sympy.lambdify(t, sympy.sin(t)), sympy.solve(t**2 - 2)
         poly = sympy.Poly(t**2)
+        as_written = sympy.factor(2 * t + 2), sympy.sympify("sin(pi) + 1 < 2", evaluate=False)
         """,
         """
         graph.add_edge(2, 3); mp.dps += 5
         (list(nodes), formula.diff(t), formula.has(f), matrix.T, numeric(1.0), solved, poly, third,
-         mpf(2) / 3)
+         mpf(2) / 3, as_written)
         """,
     ),
 ]

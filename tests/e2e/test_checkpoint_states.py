@@ -304,6 +304,27 @@ DATA = [
     ),
 ]
 
+# What `with` and `for` leave behind, and figures whose own pickling goes through JSON.
+LEFT_BEHIND = [
+    (
+        """
+        import gzip, numpy as np, pandas as pd, tqdm
+        with pd.ExcelWriter("a.xlsx") as writer: pd.DataFrame([1]).to_excel(writer)
+        with tqdm.tqdm(total=3) as bar: bar.update(3)
+        with gzip.open("a.gz", "wt") as packed: packed.write("a")
+        """,
+        "writer.engine, bar.n, bar.close(), packed.closed",
+    ),
+    (
+        """
+        import plotly.graph_objects, plotly.io; plotly.io.templates.default = "none"
+        plot = plotly.graph_objects.Figure([{"type": "bar", "y": np.arange(3.0)}])
+        for trace in plot.data: trace.name = "old"
+        """,
+        "trace.name = 'new'; plot.data[0].y.sum(), plot.to_json(), plotly.io.templates.default",
+    ),
+]
+
 OTHER_LIBRARIES = [
     (
         """
@@ -377,7 +398,7 @@ def test_the_languages_own_objects_come_back_the_same(start, verify):
 
 
 def test_arrays_tables_figures_and_workbooks_come_back_the_same(start):
-    assert compare_with_control(start, DATA) == ({}, {})
+    assert compare_with_control(start, DATA + LEFT_BEHIND) == ({}, {})
 
 
 @pytest.mark.full
@@ -395,3 +416,16 @@ def test_what_a_classs_own_pickling_loses_is_named_with_its_holders(start, verif
     assert lost["forgetful"].endswith("Forgetful._dropped would be lost")
     assert lost["copying"].endswith("Copying.items would become a separate copy")
     assert lost["second_holder"].endswith("Rounding.value would change")
+
+
+def test_a_librarys_private_array_that_becomes_something_else_is_named(start, tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages/listing.py").write_text(
+        "class Box:\n    def __getstate__(self): return {'_data': self._data.tolist()}"
+    )
+    code = f"""
+        import sys; sys.path.append({str(tmp_path / "site-packages")!r})
+        import listing, numpy; box = listing.Box(); box._data = numpy.arange(3)
+    """
+    lost, differences = compare_with_control(start, [(code, "box._data * 2")])
+    assert (list(lost), differences) == (["box"], {})

@@ -9,6 +9,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import inspect
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -62,6 +63,20 @@ def is_transparent(base: type) -> bool:
 def runs_code_when_loaded(kind: type) -> bool:
     names = ("__new__", "__getattr__", "__getattribute__", "__setattr__")
     return any(owner and not is_native(owner) for owner in (_owner(kind, n) for n in names))
+
+
+@functools.lru_cache(1024)
+def may_fail_to_unpickle(kind: type) -> bool:
+    """pickle gives `__new__` no arguments, and asks the empty instance for `__setstate__`."""
+    if _owner(kind, "__getnewargs__") or _owner(kind, "__getnewargs_ex__"):
+        return False
+    if _owner(kind, "__new__") is object:
+        return _owner(kind, "__getattr__") is not None
+    try:
+        inspect.signature(kind.__new__).bind(kind)
+    except TypeError:
+        return True
+    return False
 
 
 def attributes(obj: object) -> dict[str, Any]:

@@ -141,7 +141,9 @@ class _Standing(enum.Enum):
 
     def minds(self, old_type: str, new_type: str, is_dropped: bool) -> bool:
         if self is _Standing.PRIVATE:
-            return old_type == new_type and old_type.startswith(("float", "complex", "ndarray"))
+            if old_type == "ndarray":
+                return not is_dropped
+            return old_type == new_type and old_type.startswith(("float", "complex"))
         return self is _Standing.USERS or not (is_dropped or old_type == "NoneType")
 
 

@@ -201,6 +201,11 @@ _KINDS = {
         "numpy", lambda numpy: (numpy.get_printoptions(), numpy.geterr()), _write_numpy
     ),
     "(pandas options)": _Kind("pandas", _read_pandas, _write_pandas),
+    "(plotly template)": _Kind(
+        "plotly.io._templates",
+        lambda module: module.templates.default,
+        lambda module, name: setattr(module.templates, "default", name),
+    ),
     "(scikit-learn settings)": _Kind(
         "sklearn", _read_sklearn, lambda sklearn, config: sklearn.set_config(**config)
     ),

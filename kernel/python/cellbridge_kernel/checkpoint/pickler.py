@@ -21,7 +21,7 @@ from typing import Any
 import cloudpickle
 
 from ..code_objects import nested_code
-from . import anchors, arrays, classes, stdlib, tensors, type_hints
+from . import anchors, arrays, classes, libraries, stdlib, tensors, type_hints
 from .classes import Call
 from .losses import NotKeptError
 from .user_modules import globals_of
@@ -97,9 +97,11 @@ class Pickler(cloudpickle.Pickler):
             return _reduce_file
         if hasattr(kind, "fileno") and not issubclass(kind, io.StringIO | io.BytesIO):
             return _refuse_descriptor
-        for find in (_REDUCERS.get, stdlib.reducer_for, arrays.reducer_for, tensors.reducer_for):
-            if reducer := find(kind):
-                return reducer
+        if kind in _REDUCERS:
+            return _REDUCERS[kind]
+        for family in (stdlib, arrays, tensors, libraries):
+            if reducer := family.reducer_for(kind):
+                return reducer  # type: ignore[no-any-return]
         if issubclass(kind, enum.Enum):
             return None if self._is_importable(kind) else classes.reduce_instance
         return None if kind in self.dispatch_table else self._instance_reducer(kind)
@@ -109,7 +111,7 @@ class Pickler(cloudpickle.Pickler):
         if classes.pickling_author(kind):
             return self._reduce_as_its_class_says
         if base is object and not self.is_users(kind):
-            return self._reduce_if_sentinel
+            return self._reduce_library_instance
         if not classes.is_transparent(base):
             # The standard library's and numpy's own classes are known to be pickled whole.
             home = str(kind.__module__).partition(".")[0]
@@ -141,10 +143,11 @@ class Pickler(cloudpickle.Pickler):
     def _ask_to_reduce(self, obj: Any) -> Any:
         return obj.__reduce_ex__(5)
 
-    def _reduce_if_sentinel(self, obj: object) -> Any:
-        """A library's object that has no state matters by its identity, as dataclasses.MISSING."""
+    def _reduce_library_instance(self, obj: Any) -> Any:
         if classes.attributes(obj) or classes.slots(obj):
-            return NotImplemented
+            is_awkward = classes.may_fail_to_unpickle(type(obj))  # type: ignore[arg-type]
+            return classes.reduce_instance(obj) if is_awkward else NotImplemented
+        # One that has no state matters by its identity, as dataclasses.MISSING.
         place = self._library_globals.get(id(obj))
         return (getattr, place) if place else NotImplemented
 
@@ -247,7 +250,9 @@ def _reduce_file(file: Any) -> Any:
     if not file.closed:
         raise NotKeptError("an open file")
     # `with open(...) as f` leaves one of these behind, and it is no loss worth reporting.
-    return _make_closed_file, (file.name, file.mode, isinstance(file, io.FileIO))
+    # One that wraps another stream, as gzip.open's does, may lack either.
+    name, mode = getattr(file, "name", ""), getattr(file, "mode", "r")
+    return _make_closed_file, (name, mode, isinstance(file, io.FileIO))
 
 
 def _refuse_descriptor(obj: object) -> Any:
