@@ -82,15 +82,16 @@ static bool listing_read(listing *l, int dir)
 
 static const char *listing_peek(const listing *l)
 {
-    return l->entries && l->next < l->count ? l->entries[l->next]->d_name : NULL;
+    return l->next < l->count ? l->entries[l->next]->d_name : NULL;
 }
 
 static file listing_take(listing *l, int dir, const char *name)
 {
-    const char *next = listing_peek(l);
-    if (!next || strcmp(next, name) != 0)
+    const struct dirent *next = l->entries && l->next < l->count ? l->entries[l->next] : NULL;
+    if (!next || strcmp(next->d_name, name) != 0)
         return (file){.fd = -1};
-    return (file){dir, next, l->entries[l->next++]->d_ino, .fd = -1};
+    l->next++;
+    return (file){dir, name, next->d_ino, .fd = -1};
 }
 
 static bool fail(packer *p, error *err)

@@ -63,7 +63,7 @@ static int start_unpacking(archiver *a, const layer_view *base, const folder_nam
                            int64_t max_bytes, error *err)
 {
     AUTO_FD int draft = layer_store_open_draft(base->store, to, err);
-    AUTO_FD int tree = draft < 0 ? -1 : layer_view_mount(base, draft, err);
+    AUTO_FD int tree = draft < 0 ? -1 : layer_view_mount(base, draft, true, err);
     if (tree < 0)
         return -1;
     AUTO_FD int links = openat(draft, LAYER_LINKS, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);

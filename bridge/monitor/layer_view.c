@@ -72,12 +72,13 @@ int layer_view_open(const layer_view *v, int writable, error *err)
     return has_files ? add_checkpoints(v, tree, layers.fds[0], err) : tree;
 }
 
-int layer_view_mount(const layer_view *v, int writable, error *err)
+int layer_view_mount(const layer_view *v, int writable, bool is_volatile, error *err)
 {
     AUTO_FD_LIST fd_list layers = {0};
-    return open_layers(v, &layers, err) ? mounts_open_overlay(template_root(v->template), &layers,
-                                                              writable, host_ids(v, 0), err)
-                                        : -1;
+    return open_layers(v, &layers, err)
+               ? mounts_open_overlay(template_root(v->template), &layers, writable, host_ids(v, 0),
+                                     is_volatile, err)
+               : -1;
 }
 
 /* The folder itself stays, for the sandbox's user may have no right to make it again. */
@@ -92,9 +93,20 @@ bool layer_view_remove_checkpoints(int root, const char *path, error *err)
     return true;
 }
 
+/* Volatile, since each copy would otherwise be synced by itself. */
+static bool make_links(const layer_view *v, int writable, int links, error *err)
+{
+    AUTO_FD int root = layer_view_mount(v, writable, true, err);
+    archiver a;
+    return root >= 0 &&
+           archiver_unpack(&a, v->config, v->slot, (archiver_fds){root, links, -1}, INT64_MAX,
+                           err) &&
+           archiver_finish(&a, err);
+}
+
 /* An overlay parts a lower file from its other names when it is written. So files with several
  * names are copied up together, before the sandbox first runs. The top layer lists them all. */
-static bool copy_up_hard_links(const layer_view *v, int root, int writable, error *err)
+static bool copy_up_hard_links(const layer_view *v, int writable, error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/" LAYER_LINKS, v->stack.names[v->stack.count - 1]);
     AUTO_FD int links = openat(v->store, path, O_RDONLY | O_CLOEXEC);
@@ -103,11 +115,12 @@ static bool copy_up_hard_links(const layer_view *v, int root, int writable, erro
         return error_errno(err, errno, "open the layer's list of hard links");
     if (found.st_size == ARCHIVE_END_BYTES || exists(writable, LINKED_MARK))
         return true;
-    archiver a;
-    if (!archiver_unpack(&a, v->config, v->slot, (archiver_fds){root, links, -1}, INT64_MAX, err) ||
-        !archiver_finish(&a, err))
+    /* Without the mark the sandbox has never run, and anything here is from an earlier try. */
+    if (!file_remove_tree(writable, "files", err) || !file_remove_tree(writable, "work", err) ||
+        !make_links(v, writable, links, err) || !file_remove_tree(writable, "work", err))
         return error_wrap(err, "copy the files that have several names");
-    return mknodat(writable, LINKED_MARK, S_IFREG | 0600, 0) == 0 ||
+    return (syncfs(writable) == 0 && mknodat(writable, LINKED_MARK, S_IFREG | 0600, 0) == 0 &&
+            fsync(writable) == 0) ||
            error_errno(err, errno, "make the file " LINKED_MARK);
 }
 
@@ -116,15 +129,15 @@ int layer_view_mount_root(const monitor_config *config, const template *t,
 {
     layer_view v = {config, t, -1, folder->uid_slot, {0}};
     if (!exists(dir, LAYER_MARK))
-        return layer_view_mount(&v, writable, err);
+        return layer_view_mount(&v, writable, false, err);
     AUTO_FD int store = v.store = layer_store_open(config, err);
-    AUTO_FD int root = store >= 0 && layer_view_load(&v, folder, dir, err)
-                           ? layer_view_mount(&v, writable, err)
-                           : -1;
+    AUTO_FD int root =
+        store >= 0 && layer_view_load(&v, folder, dir, err) && copy_up_hard_links(&v, writable, err)
+            ? layer_view_mount(&v, writable, false, err)
+            : -1;
     /* Checkpoints whose contexts were forgotten can be taken out of a layer only here. */
-    return root >= 0 && copy_up_hard_links(&v, root, writable, err) &&
-                   (exists(dir, SUPERVISOR_CONTEXTS_FILE) ||
-                    layer_view_remove_checkpoints(root, ".", err))
+    return root >= 0 && (exists(dir, SUPERVISOR_CONTEXTS_FILE) ||
+                         layer_view_remove_checkpoints(root, ".", err))
                ? TAKE_FD(root)
                : -1;
 }

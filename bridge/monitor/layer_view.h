@@ -21,8 +21,8 @@ MUST_CHECK bool layer_view_load(layer_view *v, const folder_name *folder, int di
 /* Read-only. `writable` is from disk_open, and its files go on top; or it is -1. */
 int layer_view_open(const layer_view *v, int writable, error *err);
 
-/* With writable/files as the upper layer. */
-int layer_view_mount(const layer_view *v, int writable, error *err);
+/* With writable/files as the upper layer: see mounts_open_overlay. */
+int layer_view_mount(const layer_view *v, int writable, bool is_volatile, error *err);
 
 /* The same for the sandbox in `dir`, ready to run on. */
 int layer_view_mount_root(const monitor_config *config, const template *t,

@@ -8,7 +8,18 @@ import pytest
 
 import harness
 from host import CHECKPOINTS, files
-from lifetime_helpers import LIGHT, connect, download, fork, info, new, post, state, upload
+from lifetime_helpers import (
+    LIGHT,
+    connect,
+    download,
+    fork,
+    hibernate,
+    info,
+    new,
+    post,
+    state,
+    upload,
+)
 
 AWKWARD_FILES = """
 import os, shutil, socket
@@ -190,6 +201,8 @@ def test_a_fork_renames_folders_and_writes_through_hard_links(start_bridge, ordi
     assert "cross-device" in child.execute("os.rename('a', '/dev/shm/a')").error["value"]
     child.run("os.rename('a', 'c'); os.rename('b', 'a'); os.rename('c', 'b')")
     child.run("open('one', 'a').write('1')")
+    hibernate(child)
+    connect(child)
     (grandchild,) = fork(child)
     grandchild.run("open('one', 'a').write('2')")
     look = "[open(name).read() for name in ('a/in/file', 'b/in/file', 'b/two')]"

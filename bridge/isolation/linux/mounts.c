@@ -167,7 +167,8 @@ static int finish_overlay(int overlay, bool is_ready, error *err)
     return root;
 }
 
-int mounts_open_overlay(const char *lower, const fd_list *layers, int dir, id_range ids, error *err)
+int mounts_open_overlay(const char *lower, const fd_list *layers, int dir, id_range ids,
+                        bool is_volatile, error *err)
 {
     AUTO_FD int work = make_user_dir(dir, "work", 0700, 0, ids, err);
     AUTO_FD int upper = work < 0 ? -1 : open_upper(lower, layers, dir, ids, err);
@@ -177,7 +178,8 @@ int mounts_open_overlay(const char *lower, const fd_list *layers, int dir, id_ra
     AUTO_FD int overlay = attach(shifted) ? begin_overlay(layers, LOWER_MOUNT_POINT, ids) : -1;
     return finish_overlay(overlay,
                           overlay >= 0 && set_folder(overlay, "upperdir", upper) &&
-                              set_folder(overlay, "workdir", work),
+                              set_folder(overlay, "workdir", work) &&
+                              (!is_volatile || set_option(overlay, "volatile", NULL)),
                           err);
 }
 
@@ -219,5 +221,5 @@ int mounts_open_scratch(const char *lower, id_range ids, error *err)
         return -1;
     }
     AUTO_FD int dir = file_open_dir(AT_FDCWD, SCRATCH_MOUNT_POINT, err);
-    return dir < 0 ? -1 : mounts_open_overlay(lower, &(fd_list){0}, dir, ids, err);
+    return dir < 0 ? -1 : mounts_open_overlay(lower, &(fd_list){0}, dir, ids, false, err);
 }

@@ -27,9 +27,10 @@ int mounts_open_merged(const char *lower, const fd_list *layers, id_range ids, e
 /* Such a tree, which is used up, with one more layer over its folder `path`. */
 int mounts_merge_beneath(int tree, const char *path, int layer, id_range ids, error *err);
 
-/* dir/files over the layers and `lower`. */
+/* dir/files over the layers and `lower`. A volatile one syncs nothing, and leaves a dir/work that
+ * cannot be used again. */
 int mounts_open_overlay(const char *lower, const fd_list *layers, int dir, id_range ids,
-                        error *err);
+                        bool is_volatile, error *err);
 
 /* `lower` with an upper layer in memory. Moves the caller to a mount namespace of its own. */
 int mounts_open_scratch(const char *lower, id_range ids, error *err);

@@ -6,6 +6,8 @@
 #include "server/sandboxes/volume.h"
 #include "server/sandboxes/worker.h"
 
+/* A copy's first start may have many hard-linked files to copy. */
+enum { START_TIMEOUT_MS = 10 * 60 * 1000 };
 enum { STOP_TIMEOUT_MS = 20 * 1000 };
 
 static void detach(sandbox *s)
@@ -121,7 +123,7 @@ void supervision_launch(operation *op)
     AUTO_JSON json_t *request = json_pack("{ss so sO sb}", "op", OP_START, "limits",
                                           sandbox_limits_to_json(&settings->limits), "env",
                                           settings->env, "checkpoints", !settings->no_checkpoints);
-    sandbox_call_on(s, socket, request, 0, on_launched, operation_await(op));
+    sandbox_call_on(s, socket, request, START_TIMEOUT_MS, on_launched, operation_await(op));
 }
 
 static void settle_anyway(void *data, json_t *result, const error *err)
