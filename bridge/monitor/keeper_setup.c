@@ -54,7 +54,7 @@ bool keeper_setup_settle(keeper_setup *setup, error *err)
     if ((setup->state = file_open_dir(AT_FDCWD, setup->config->state_dir, err)) < 0)
         return false;
     /* Sandboxes outlive an upgrade, and their kernels import modules long after they start. */
-    return tmpfs_copy(setup->runtime_dir, err);
+    return tmpfs_copy(setup->config, setup->runtime_dir, err);
 }
 
 bool keeper_setup_describe_container(const keeper_setup *setup, container_spec *spec, error *err)

@@ -1,49 +1,48 @@
 #include "monitor/tmpfs_copy.h"
 
-#include "base/dir.h"
-#include "base/file.h"
+#include "base/alloc.h"
+#include "isolation/identity.h"
+#include "isolation/linux/mounts.h"
+#include "monitor/archiver.h"
+#include "monitor/layer_build.h"
 
+#include <fcntl.h>
 #include <sys/mount.h>
-#include <sys/stat.h>
 
-static bool copy_entries(DIR *from, int to, error *err);
-
-static bool copy_entry(int from_dir, int to_dir, const char *name, error *err)
+static bool copy(const monitor_config *config, int from, int to, error *err)
 {
-    AUTO_FD int from = openat(from_dir, name, O_RDONLY | O_CLOEXEC);
-    struct stat status;
-    if (from < 0 || fstat(from, &status) < 0)
-        return error_errno(err, errno, "open %s", name);
-    bool is_folder = S_ISDIR(status.st_mode);
-    if (is_folder && !file_make_dirs(to_dir, name, 0700, err))
+    AUTO_FD int empty = archiver_open_empty();
+    AUTO_FD int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    AUTO_FD int reading = -1;
+    AUTO_FD int writing = -1;
+    archiver packer, unpacker;
+    if (!layer_build_pipe(&reading, &writing, err) ||
+        !archiver_pack(&packer, config, 0, (archiver_fds){from, writing, empty}, false, err))
         return false;
-    AUTO_FD int to =
-        openat(to_dir, name, (is_folder ? O_RDONLY : O_WRONLY | O_CREAT) | O_CLOEXEC, 0600);
-    AUTO_DIR DIR *entries = is_folder ? dir_adopt(TAKE_FD(from)) : NULL;
-    if (to < 0 || (is_folder ? !entries : !file_copy_content(from, to)))
-        return error_errno(err, errno, "copy %s", name);
-    if (is_folder && !copy_entries(entries, to, err))
-        return false;
-    return fchmod(to, status.st_mode & ACCESSPERMS) == 0 ||
-           error_errno(err, errno, "set the mode of %s", name);
+    fd_close(&writing);
+    bool is_started =
+        archiver_unpack(&unpacker, config, 0, (archiver_fds){to, reading, null}, INT64_MAX, err);
+    fd_close(&reading);
+    bool is_unpacked = is_started && archiver_finish(&unpacker, err);
+    error cause;
+    if (!archiver_finish(&packer, &cause) && cause.code != ERR_UNAVAILABLE)
+        *err = cause;
+    return is_unpacked;
 }
 
-static bool copy_entries(DIR *from, int to, error *err)
+bool tmpfs_copy(const monitor_config *config, const char *path, error *err)
 {
-    for (const char *name; (name = dir_next(from));) {
-        if (!copy_entry(dirfd(from), to, name, err))
-            return false;
-    }
-    return errno == 0 || error_errno(err, errno, "read a folder");
-}
-
-bool tmpfs_copy(const char *path, error *err)
-{
-    AUTO_DIR DIR *original = opendir(path);
-    if (!original || mount("tmpfs", path, "tmpfs", 0, "mode=755") < 0)
+    uint32_t owner = config->is_root ? identity_slot_base(0) : 0;
+    AUTO_FREE char *options = xasprintf("mode=755,uid=%u,gid=%u", owner, owner);
+    AUTO_FD int original = mounts_open_read_only(path, err);
+    if (original < 0)
+        return false;
+    AUTO_FD int cover = mount("tmpfs", path, "tmpfs", MS_NOSUID | MS_NODEV, options) < 0
+                            ? -1
+                            : open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (cover < 0)
         return error_errno(err, errno, "cover %s", path);
-    AUTO_FD int copy = file_open_dir(AT_FDCWD, path, err);
-    if (copy < 0 || !copy_entries(original, copy, err))
+    if (!copy(config, original, cover, err))
         return error_wrap(err, "copy %s", path);
     return mount(NULL, path, NULL, MS_REMOUNT | MS_RDONLY, NULL) == 0 ||
            error_errno(err, errno, "make the copy of %s read-only", path);

@@ -1,7 +1,7 @@
 /* Keeps a folder as it is now, for this mount namespace, whatever the host does to its files. */
 #pragma once
 
-#include "base/error.h"
+#include "monitor/request.h"
 
-/* Covers a small, trusted folder with a read-only copy of it in memory. Links are followed. */
-MUST_CHECK bool tmpfs_copy(const char *path, error *err);
+/* Covers a small, trusted folder that everyone may read with a read-only copy of it in memory. */
+MUST_CHECK bool tmpfs_copy(const monitor_config *config, const char *path, error *err);
