@@ -71,12 +71,24 @@ static bool is_trusted(const monitor_config *config, const char *dir)
             version.st_uid == 0 && lstat(root, &tree) == 0 && S_ISDIR(tree.st_mode));
 }
 
+/* A store may have been moved since a sandbox was stored with STORE/NAME/VERSION. */
+static char *find_version(const monitor_config *config, const char *named)
+{
+    char *dir = realpath(named, NULL);
+    const char *version = strrchr(named, '/');
+    const char *name = version ? memrchr(named, '/', (size_t)(version - named)) : NULL;
+    if (dir || errno != ENOENT || !name)
+        return dir;
+    AUTO_FREE char *moved = xasprintf("%s%s", config->template_store, name);
+    return realpath(moved, NULL);
+}
+
 template *request_template(const monitor_config *config, const json_t *request, error *err)
 {
     const char *named = "";
     if (!json_field_string(request, "template_dir", &named, err))
         return NULL;
-    AUTO_FREE char *dir = realpath(named, NULL);
+    AUTO_FREE char *dir = find_version(config, named);
     if (!dir)
         error_format_errno(err, errno, "open %s", named);
     else if (config->is_root && !is_trusted(config, dir))

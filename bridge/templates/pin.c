@@ -33,6 +33,9 @@ bool template_pin(const template *t, const char *holder, error *err)
     AUTO_FREE char *holders = xasprintf("%s/holders", template_dir(t));
     AUTO_FREE char *to_parent = xasprintf("%s/%s", holders, name);
     AUTO_FREE char *to_version = xasprintf("%s/%s", holder, PIN_NAME);
+    /* The store may have been moved. */
+    if (access(to_version, F_OK) < 0)
+        unlink(to_version);
     return file_make_dirs(AT_FDCWD, holders, 0755, err) && ensure_link(parent, to_parent, err) &&
            ensure_link(template_dir(t), to_version, err);
 }
