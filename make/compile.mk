@@ -73,8 +73,13 @@ endef
 $(BUILD)/cellbridge: $(call host_objects,$(CLI_SOURCES) $(COMMAND_SOURCES))
 $(LIBDIR)/cellbridge-server: $(call host_objects,$(SERVER_SOURCES) $(COMMAND_SOURCES))
 $(LIBDIR)/cellbridge-supervisor: $(call host_objects,$(SUPERVISOR_SOURCES))
-$(BUILD)/cellbridge $(LIBDIR)/cellbridge-server $(LIBDIR)/cellbridge-supervisor: $(HOST_ARCHIVE)
+$(LIBDIR)/cellbridge-server $(LIBDIR)/cellbridge-supervisor: $(HOST_ARCHIVE)
 	$(call link,$(HOST_FLAGS) $(LIBRARIES))
+
+# The shared libarchive loads libxml2 and ICU, which would add 3 ms to every command. The command
+# line only copies folders and writes tar with it.
+$(BUILD)/cellbridge: $(HOST_ARCHIVE)
+	$(call link,$(HOST_FLAGS) -l:libarchive.a -l:libacl.so.1 $(LIBRARIES))
 
 # The privileged program. Naming its libraries keeps any other from slipping in.
 $(LIBDIR)/cellbridge-monitor: $(call host_objects,$(MONITOR_SOURCES)) $(HOST_ARCHIVE)
