@@ -16,6 +16,7 @@ SECTIONS = {
     "languages": "Languages",
     "lifetimes": "Lifetimes, with a 100 MB DataFrame",
     "layers": "Forks and snapshots of many files",
+    "exports": "Export and import",
     "scale": "Scale",
 }
 

@@ -189,6 +189,8 @@ def test_an_archive_gets_no_more_than_a_create_could(bridge, original, archive, 
     assert "--allow-mount" in refused.json["message"]
 
 
+@pytest.mark.full
+@pytest.mark.timeout(600)
 def test_another_version_of_the_template_must_be_alike_or_chosen(start_bridge, tmp_path):
     path = tmp_path / "archive"
     recipe = "extends: base\nsetup: echo {} > /opt/venv/mark"
@@ -219,7 +221,13 @@ def test_another_version_of_the_template_must_be_alike_or_chosen(start_bridge, t
         assert there.current("own") == current
 
 
-def test_a_backup_restores_where_there_is_nothing(start_bridge, ordinary_user, tmp_path):
+HEAVY = [pytest.mark.full, pytest.mark.timeout(600)]
+
+
+@pytest.mark.parametrize(
+    "store", ["same", *(pytest.param(name, marks=HEAVY) for name in ("empty", "another user's"))]
+)
+def test_a_backup_restores_on_a_new_bridge(start_bridge, store, tmp_path):
     source = start_bridge("--preload", "none")
     volume = source.request("POST", "/volumes", {"name": "shared", "sizeMB": 20}).expect(201).json
     source.request("POST", "/volumes", {"name": "empty"}).expect(201)
@@ -232,7 +240,7 @@ def test_a_backup_restores_where_there_is_nothing(start_bridge, ordinary_user, t
     source.cli("hibernate", sleeping.id)
     listing = running.shell(LISTING.format(CHANGED))
     assert "No such file" in listing[1]
-    source.cli("backup", tmp_path / "backup")
+    source.cli("backup", tmp_path / "backup", *["--no-templates"] * (store == "same"))
     assert running.value("next(stream)") == "a"
     assert "not empty" in source.cli("backup", tmp_path / "backup", check=False).stderr
 
@@ -240,8 +248,8 @@ def test_a_backup_restores_where_there_is_nothing(start_bridge, ordinary_user, t
     (tmp_path / "store").chmod(0o777)
     # Another user's view of the programs looks for the recipes here.
     shutil.copytree(harness.ROOT / "templates/common", tmp_path / "store/common")
-    options = {"templates": tmp_path / "store", "ordinary_user": ordinary_user}
-    target = start_bridge("--preload", "none", **options)
+    options = {"templates": tmp_path / "store", "ordinary_user": store != "empty"}
+    target = start_bridge("--preload", "none", **({} if store == "same" else options))
     backup = shutil.move(tmp_path / "backup", target.home)
     harness.run("chown", "-R", "--reference", target.home, backup)
     target.cli("restore", backup)
@@ -260,6 +268,20 @@ def test_a_backup_restores_where_there_is_nothing(start_bridge, ordinary_user, t
     assert restored | {"domain": None} == volume | {"domain": None}
     again = target.cli("restore", backup, check=False)
     assert (again.returncode, again.stderr.count("exists already")) == (1, 5)
+
+
+@pytest.mark.full
+def test_sandboxes_open_after_the_template_store_has_moved(start_bridge):
+    with Store() as store:
+        bridge = start_bridge("--preload", "none", templates=store.path)
+        sandbox = bridge.create(templateID="base")
+        sandbox.run("x = 5")
+        bridge.cli("stop", "--state-dir", bridge.state_dir)
+        moved = store.path.rename(store.home / "moved")
+        bridge.own_env["CELLBRIDGE_TEMPLATE_DIR"] = str(moved)
+        assert wake(bridge.start(), sandbox.id).value("x") == 5
+        assert (bridge.state_dir / "sandboxes" / sandbox.id / "template-pin").exists()
+        bridge.cli("stop", "--kill", "--state-dir", bridge.state_dir)
 
 
 def peak_mb(process):
