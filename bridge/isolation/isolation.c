@@ -327,6 +327,12 @@ bool isolation_holds(const isolation *iso, const char *dir)
     return socket >= 0;
 }
 
+bool isolation_bounds_disk(const isolation *iso, const char *dir)
+{
+    AUTO_FREE char *path = xasprintf("%s/" SANDBOX_FILES_IMAGE, folder_of(iso, dir));
+    return faccessat(iso->state, path, F_OK, 0) == 0;
+}
+
 bool isolation_freeze(const isolation *iso, const char *dir, bool frozen, error *err)
 {
     return tell(to_shim(iso, dir, err), json_pack("{ss sb}", "op", SHIM_FREEZE, "frozen", frozen),

@@ -63,6 +63,9 @@ int isolation_connect(const isolation *iso, const char *dir, sandbox_service ser
 /* Whether it has processes that these operations reach. */
 bool isolation_holds(const isolation *iso, const char *dir);
 
+/* Whether a running sandbox has a disk of its own. If not, it writes to the host's. */
+bool isolation_bounds_disk(const isolation *iso, const char *dir);
+
 /* Stops or restarts init and all that runs beneath it. The supervisor goes on answering. */
 MUST_CHECK bool isolation_freeze(const isolation *iso, const char *dir, bool frozen, error *err);
 

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "ipc/spawn.h"
 #include "monitor/disk_image.h"
+#include "protocol/monitor.h"
 #include "protocol/shim.h"
 #include "protocol/supervisor.h"
 
@@ -16,7 +17,7 @@
 /* Present on every host, and of no use here. Mounts are piled on it, and used by descriptor. */
 #define MOUNT_POINT "/sys/bus"
 
-static const char *const image_names[DISK_IMAGE_COUNT] = {"files.ext4", "checkpoints.ext4"};
+static const char *const image_names[DISK_IMAGE_COUNT] = {SANDBOX_FILES_IMAGE, "checkpoints.ext4"};
 
 /* Mounting an overlay takes a few inodes, so these are held for the next start of a full disk. */
 static const char *const spare_inodes[] = {"spare-1", "spare-2", "spare-3", "spare-4"};

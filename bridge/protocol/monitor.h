@@ -16,6 +16,9 @@
 #define VOLUMES_FOLDER "volumes"
 #define SHIMS_FOLDER "shims"
 
+/* In a sandbox's folder, unless its disk is only watched. */
+#define SANDBOX_FILES_IMAGE "files.ext4"
+
 enum { SANDBOX_ID_LEN = 40, MONITOR_MAX_REQUEST_BYTES = 16 * 1024 * 1024 };
 
 /* {} -> {TEMPLATE_DIR: manifest, ...}: the current version of each template. */

@@ -6,8 +6,8 @@ import signal
 import pytest
 
 from harness import BINARY, BUILD, ROOT, Bridge, run, wait_until
-from host import reboot, shim_pid, status_of, supervisor_pid
-from lifetime_helpers import LIGHT, connect, download, fork, hibernate, new, post, state
+from host import folder, has_images, reboot, shim_pid, status_of, supervisor_pid
+from lifetime_helpers import LIGHT, connect, download, fork, hibernate, new, post, state, upload
 from supervised import ending, replay
 from test_fork import AWKWARD_FILES, SURVEY
 
@@ -107,3 +107,23 @@ def test_what_it_left_running_is_saved_and_started_again_under_todays_guards(old
         assert sandbox.execute("x = 0").error["name"] == "ContextRestored"
         assert_whole(sandbox, "kept")
         assert shim_pid(sandbox)
+
+
+def test_a_sandbox_that_it_left_over_its_disk_limit_opens_whole(old_bridge):
+    bridge = old_bridge
+    sandbox = new(bridge, diskSizeMB=8)
+    sandbox.run(STATE)
+    hibernate(sandbox)
+    home = folder(sandbox) / "files/home/user"
+    (home / "big").write_bytes(bytes(30 << 20))
+    os.chown(home / "big", *(home / "file").stat()[4:6])
+    bridge.command = [str(BINARY)]
+    reboot(bridge)
+
+    (copy,) = fork(sandbox)
+    connect(sandbox)
+    for each in (sandbox, copy):
+        assert_whole(each, "restored")
+        assert len(download(each, "big").body) == 30 << 20
+        upload(each, "more", bytes(12 << 20)).expect(507)
+    assert (has_images(sandbox), has_images(copy)) == (False, True)
