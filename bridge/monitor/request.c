@@ -41,8 +41,8 @@ static bool read_limit(const json_t *limits, const char *name, int64_t min, uint
     return value >= 0 || error_set(err, ERR_INVALID, "the limit %s is missing", name);
 }
 
-bool request_start(const monitor_config *config, const json_t *request, start_request *out,
-                   error *err)
+bool request_read_start(const monitor_config *config, const json_t *request, start_request *out,
+                        error *err)
 {
     const json_t *limits = json_object_get(request, "limits");
     *out = (start_request){.network = json_object_get(request, "network"),

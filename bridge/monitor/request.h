@@ -34,8 +34,8 @@ typedef struct {
 } start_request;
 
 MUST_CHECK bool request_folder(const json_t *request, folder_name *out, error *err);
-MUST_CHECK bool request_start(const monitor_config *config, const json_t *request,
-                              start_request *out, error *err);
+MUST_CHECK bool request_read_start(const monitor_config *config, const json_t *request,
+                                   start_request *out, error *err);
 
 /* The version that `template_dir` names, if the server could not have made it. */
 template *request_template(const monitor_config *config, const json_t *request, error *err);

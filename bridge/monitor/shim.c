@@ -194,7 +194,7 @@ void shim_run(const keeper_setup *p, int request_file, int connection)
     start_request request = {0};
     shim s = {.supervisor_pidfd = -1};
     shim_fds fds = {-1, -1, -1, -1};
-    if (!json || !request_start(p->config, json, &request, &err) ||
+    if (!json || !request_read_start(p->config, json, &request, &err) ||
         !start(&s, p, &request, &fds, connection, &err)) {
         shim_refuse(connection, &err);
     } else if (!complete(&s, &request, fds.supervisor, &err)) {

@@ -37,7 +37,7 @@ static void check(const json_t *request)
         assert(volume.folder.path[0] == 'v' && volume.size_mb > 0);
     }
     start_request start;
-    if (request_start(&config, request, &start, NULL)) {
+    if (request_read_start(&config, request, &start, NULL)) {
         check_folder(&start.folder);
         assert(start.folder.uid_slot > 0 && start.folder.path[1] == 'a');
         assert(start.limits.cpu_count > 0 && start.limits.memory_mb / 2 > 0);
