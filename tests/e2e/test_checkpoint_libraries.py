@@ -42,9 +42,11 @@ MODELS = [
         """
         import statsmodels.api as sm, statsmodels.formula.api as smf
         fitted = smf.ols("y ~ center(x) + C(g) + np.sqrt(x)", df).fit(); report = fitted.summary()
+        simple = smf.ols("y ~ x", df).fit()
         plain, series = sm.Logit(y, X).fit(), sm.tsa.ARIMA(X[:, 0], order=(1, 0, 0)).fit()
         """,
-        "fitted.predict({'x': [5], 'g': ['a']}), plain.params, series.forecast(2), str(report)",
+        """(fitted.predict({'x': [5], 'g': ['a']}), simple.predict({'x': [5]}), plain.params,
+            series.forecast(2), str(report))""",
     ),
     (
         """

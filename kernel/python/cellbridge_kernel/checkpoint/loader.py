@@ -22,8 +22,10 @@ from .snapshot import Progress
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-# Run as a cell is: a formula that names `np` looks for that in the globals of whoever loads it.
-_LOAD = compile("_load()", "<checkpoint>", "eval", dont_inherit=True)
+# Run as a cell is: a formula takes its globals and compiler flags from a frame of whoever loads it.
+# It guesses how far up that frame is, so there are several.
+_NESTED_CALL = "(lambda _load: (lambda _load: (lambda _load: _load())(_load))(_load))(_load)"
+_LOAD = compile(_NESTED_CALL, "<checkpoint>", "eval", dont_inherit=True)
 
 
 def import_submodules(names: list[str]) -> None:
