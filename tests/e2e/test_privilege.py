@@ -149,9 +149,9 @@ def test_a_zygote_has_limits_and_cannot_fill_the_log():
         store.build(store.recipe("noisy", recipe))
         with harness.Bridge("--preload", "none", templates=store.path) as bridge:
             sandbox = bridge.create(templateID="noisy")
-            lines = sandbox.value("sys.modules['noisy'].cgroup", "import sys").splitlines()
+            cgroups = sandbox.value("sys.modules['noisy'].cgroup", "import sys")
             assert 2**20 <= (bridge.state_dir / "keepers.log").stat().st_size < 2**21
-            name = re.search(r"cellbridge-zygote-\w+", "".join(lines))[0]
+            name = re.search(r"cellbridge-zygote-\w+", cgroups)[0]
             pattern = f"**/{name}/memory.*"
             files = Path("/sys/fs/cgroup").glob(pattern)
             (limit,) = (
