@@ -418,14 +418,22 @@ def test_what_a_classs_own_pickling_loses_is_named_with_its_holders(start, verif
     assert lost["second_holder"].endswith("Rounding.value would change")
 
 
-def test_a_librarys_private_array_that_becomes_something_else_is_named(start, tmp_path):
+@pytest.mark.parametrize(
+    ("data", "pickled"), [("numpy.arange(2)", "[0, 1]"), ("{'power': 2}", "{'power': 3}")]
+)
+def test_a_librarys_private_data_that_changes_is_named(start, tmp_path, data, pickled):
     (tmp_path / "site-packages").mkdir()
     (tmp_path / "site-packages/listing.py").write_text(
-        "class Box:\n    def __getstate__(self): return {'_data': self._data.tolist()}"
+        f"class Box:\n    def __getstate__(self): return {{'_data': {pickled}}}"
     )
     code = f"""
         import sys; sys.path.append({str(tmp_path / "site-packages")!r})
-        import listing, numpy; box = listing.Box(); box._data = numpy.arange(3)
+        import listing, numpy; box = listing.Box(); box._data = {data}
     """
-    lost, differences = compare_with_control(start, [(code, "box._data * 2")])
+    lost, differences = compare_with_control(start, [(code, "box._data")])
     assert (list(lost), differences) == (["box"], {})
+
+
+def test_postponed_annotations_stay_on(start):
+    state = ("from __future__ import annotations", "def f(a: Later): pass\nf.__annotations__")
+    assert compare_with_control(start, [state], verify=True) == ({}, {})

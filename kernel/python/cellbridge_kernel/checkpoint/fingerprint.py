@@ -114,7 +114,7 @@ def difference(fingerprint: Node, obj: object, is_users: IsUsers) -> str | None:
         has_fewer = kind == expected[0] and isinstance(actual, dict) and value < expected[1]
         if [kind, value] != expected[:2] and not (has_fewer and standing is not _Standing.USERS):
             is_dropped = actual is _ABSENT or actual is None
-            if standing.minds(expected[0], kind, is_dropped):
+            if standing.minds(expected[0], kind, is_dropped, is_entry=path.endswith("']")):
                 return f"{path} would {'be lost' if is_dropped else 'change'}"
             continue
         for name, part in expected[2].items():
@@ -139,11 +139,13 @@ class _Standing(enum.Enum):
             return _Standing.USERS
         return _Standing.PRIVATE if name.startswith("._") else _Standing.PUBLIC
 
-    def minds(self, old_type: str, new_type: str, is_dropped: bool) -> bool:
+    def minds(self, old_type: str, new_type: str, is_dropped: bool, *, is_entry: bool) -> bool:
+        """`is_entry` says that it is a dictionary's value under a name, and so no counter."""
         if self is _Standing.PRIVATE:
             if old_type == "ndarray":
                 return not is_dropped
-            return old_type == new_type and old_type.startswith(("float", "complex"))
+            is_data = old_type.startswith(("float", "complex")) or (is_entry and old_type == "int")
+            return old_type == new_type and is_data
         return self is _Standing.USERS or not (is_dropped or old_type == "NoneType")
 
 

@@ -24,8 +24,7 @@ if TYPE_CHECKING:
 
 # Run as a cell is: a formula takes its globals and compiler flags from a frame of whoever loads it.
 # It guesses how far up that frame is, so there are several.
-_NESTED_CALL = "(lambda _load: (lambda _load: (lambda _load: _load())(_load))(_load))(_load)"
-_LOAD = compile(_NESTED_CALL, "<checkpoint>", "eval", dont_inherit=True)
+_LOAD = "(lambda _load: (lambda _load: (lambda _load: _load())(_load))(_load))(_load)"
 
 
 def import_submodules(names: list[str]) -> None:
@@ -68,9 +67,10 @@ class Loader:
         manifest = self._reader.manifest
         unpickler = Unpickler(self._reader.pickles(), buffers=self._reader.buffers(), **options)
         unpickler.load()  # The prelude.
+        code = compile(_LOAD, "<checkpoint>", "eval", self._shell.compile.flags, dont_inherit=True)
         for name in manifest["names"]:
             self._progress(name)
-            self._assign(name, eval(_LOAD, self._shell.user_ns, {"_load": unpickler.load}))
+            self._assign(name, eval(code, self._shell.user_ns, {"_load": unpickler.load}))
         counts = manifest["fingerprints"].items()
         self._to_check = [(name, unpickler.load()) for name, count in counts for _ in range(count)]
         return unpickler

@@ -1,5 +1,7 @@
 """The state of a context's process: its folder, environment, import path and random state."""
 
+import __future__
+
 import contextlib
 import importlib
 import os
@@ -7,6 +9,8 @@ import random
 import sys
 import time
 from typing import Any, NamedTuple
+
+from IPython.core.getipython import get_ipython
 
 from .losses import Losses, reason_for
 
@@ -34,6 +38,7 @@ class Settings:
         changed = {os.fsdecode(name) for name, _ in differences}
         state: State = {
             "environment": {name: os.getenv(name) for name in changed},
+            "future annotations": bool(_compiler().flags & __future__.annotations.compiler_flag),
             "import path": [os.fspath(folder) for folder in sys.path],
             "random state": random.getstate(),
             "umask": _umask(),
@@ -67,6 +72,11 @@ def _raw_environment() -> dict[bytes, bytes]:
     return raw
 
 
+def _compiler() -> Any:
+    shell: Any = get_ipython()
+    return shell.compile
+
+
 def _umask() -> int:
     # os.umask cannot read it without changing it, for the other threads too.
     with open("/proc/self/status", "rb") as status:
@@ -81,6 +91,11 @@ def _set_environment(changes: dict[str, str | None]) -> None:
             os.environ[name] = value
     if "TZ" in changes:
         time.tzset()
+
+
+def _set_future_annotations(is_on: bool) -> None:
+    if is_on:
+        _compiler().flags |= __future__.annotations.compiler_flag
 
 
 def _set_import_path(folders: list[str]) -> None:
@@ -98,6 +113,7 @@ def _set_numpy_random_state(state: dict[str, Any]) -> None:
 
 _SETTERS: dict[str, Any] = {
     "environment": _set_environment,
+    "future annotations": _set_future_annotations,
     "import path": _set_import_path,
     "random state": _set_random_state,
     "recursion limit": sys.setrecursionlimit,
