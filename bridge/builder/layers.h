@@ -6,11 +6,11 @@
 #include "builder/shelf.h"
 
 typedef struct {
-    char *root; /* of the top layer */
+    fingerprint inputs; /* of all stages, and so the same wherever the recipe is built */
+    char *root;         /* of the top layer */
     /* Random, so that all that lies on a layer is made again whenever it is. */
     char id[FINGERPRINT_TEXT_SIZE];
-    fingerprint inputs; /* of all stages, and so the same wherever the recipe is built */
-    json_t *used;       /* from each layer's key to its stage's title */
+    json_t *used; /* from each layer's key to its stage's title */
 } layers;
 
 /* With `fresh`, all stages but the system's run again. Release the result even after a failure. */

@@ -5,6 +5,7 @@ import json
 import random
 import re
 import shutil
+import socket
 
 import psutil
 import pytest
@@ -112,6 +113,31 @@ def test_an_export_leaves_the_sandbox_as_it_was(bridge, sleep):
                 "a",
                 True,
             ]
+
+
+def test_a_running_cell_goes_on_and_its_copy_ends(bridge):
+    with bridge.create(templateID="base") as sandbox:
+        sandbox.run("import os, time; x = 5")
+        code = "print('go', flush=True)\nwhile not os.path.exists('done'): time.sleep(0.01)"
+        with sandbox.stream(code) as cell:
+            cell.until("stdout")
+            archive = bridge.request("GET", f"{sandbox.path}/export").expect(200).body
+            sandbox.request("POST", "/files?path=done", b"").expect(200)
+            assert harness.Execution(cell).error is None
+    imported = post(bridge, archive).expect(201).json
+    assert imported["notKept"]
+    with wake(bridge, imported["sandboxID"]) as copy:
+        assert copy.request("GET", "/executions").json[-1]["error_name"] == "SandboxStopped"
+        assert copy.value("os.path.exists('done')", "import os") is False
+
+
+def test_an_upload_that_breaks_off_leaves_nothing(elsewhere, archive):
+    before = stored(elsewhere)
+    head = f"POST /imports HTTP/1.1\r\nHost: 127.0.0.1\r\nX-API-Key: {elsewhere.api_key}\r\n"
+    with socket.create_connection(("127.0.0.1", elsewhere.port)) as caller:
+        caller.sendall(f"{head}Content-Length: {len(archive)}\r\n\r\n".encode() + archive[:-9])
+        harness.wait_until(lambda: stored(elsewhere) != before, "the import to begin")
+    harness.wait_until(lambda: stored(elsewhere) == before, "the import to go")
 
 
 def test_a_damaged_or_truncated_archive_is_refused_and_leaves_nothing(elsewhere, archive):
