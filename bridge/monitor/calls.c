@@ -53,7 +53,8 @@ static json_t *sweep(const monitor_config *config, const json_t *request, error 
         return NULL;
     cgroup_layout layout;
     cgroup_layout_find(&layout);
-    cgroup *leftover = cgroup_new(&layout, name.id);
+    AUTO_FREE char *cgroup_name = request_cgroup_name(config, &name);
+    cgroup *leftover = cgroup_new(&layout, cgroup_name);
     cgroup_remove(leftover);
     cgroup_free(leftover);
     AUTO_FD int shims = request_open(config, SHIMS_FOLDER, NULL);

@@ -124,6 +124,7 @@ static bool open_oom_events(instance *inst, error *err)
 bool instance_start(instance *inst, const keeper_setup *setup, const start_request *request,
                     int dir, error *err)
 {
+    AUTO_FREE char *cgroup_name = request_cgroup_name(setup->config, &request->folder);
     const sandbox_limits *limits = &request->limits;
     *inst = (instance){
         .setup = setup,
@@ -134,7 +135,7 @@ bool instance_start(instance *inst, const keeper_setup *setup, const start_reque
                                                      limits->max_processes,
                                                      mount_sources_write_to_host(request)}),
         .memory_limit_bytes = (uint64_t)limits->memory_mb * MIB,
-        .cgroup = cgroup_new(&setup->cgroups, request->folder.id),
+        .cgroup = cgroup_new(&setup->cgroups, cgroup_name),
     };
     return start_init(inst, request, err) && open_namespaces(inst, err) &&
            open_oom_events(inst, err);

@@ -103,3 +103,13 @@ int request_open(const monitor_config *config, const char *path, error *err)
     AUTO_FD int state = file_open_dir(AT_FDCWD, config->state_dir, err);
     return state < 0 ? -1 : file_open_dir_beneath(state, path, err);
 }
+
+/* The original of a restored sandbox may be running on this host, beneath the same cgroup. */
+char *request_cgroup_name(const monitor_config *config, const folder_name *folder)
+{
+    AUTO_FD int dir = request_open(config, folder->path, NULL);
+    struct stat mark;
+    if (fstatat(dir, RESTORED_MARK, &mark, AT_SYMLINK_NOFOLLOW) < 0)
+        return xstrdup(folder->id);
+    return xasprintf("%s-%jx-%jx", folder->id, (uintmax_t)mark.st_dev, (uintmax_t)mark.st_ino);
+}

@@ -42,3 +42,6 @@ template *request_template(const monitor_config *config, const json_t *request, 
 
 /* Opens a folder beneath the state folder, following no link. */
 int request_open(const monitor_config *config, const char *path, error *err);
+
+/* For the caller to free. */
+char *request_cgroup_name(const monitor_config *config, const folder_name *folder);

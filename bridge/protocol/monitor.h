@@ -15,6 +15,8 @@
 #define SNAPSHOTS_FOLDER "snapshots"
 #define VOLUMES_FOLDER "volumes"
 #define SHIMS_FOLDER "shims"
+/* In the folder of a sandbox that has kept the id which it had on another bridge. */
+#define RESTORED_MARK "restored"
 
 /* In a sandbox's folder, unless its disk is only watched. */
 #define SANDBOX_FILES_IMAGE "files.ext4"

@@ -292,6 +292,8 @@ def test_a_backup_restores_on_a_new_bridge(start_bridge, store, tmp_path):
     assert caller.shell("cd /data; cat b; stat -c '%a %U %h' a") == (0, "v\n640 user 2")
     restored = target.request("GET", "/volumes/shared").json
     assert restored | {"domain": None} == volume | {"domain": None}
+    source.cli("pause", running.id)
+    assert caller.value("1 + 1") == 2
     again = target.cli("restore", backup, check=False)
     assert (again.returncode, again.stderr.count("exists already")) == (1, 5)
 

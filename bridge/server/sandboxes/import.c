@@ -1,6 +1,7 @@
 #include "server/sandboxes/import.h"
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/id.h"
 #include "base/log.h"
 #include "protocol/stored_contexts.h"
@@ -169,9 +170,11 @@ static bool unpack_on_worker(void *data, error *err)
 {
     const import_job *job = data;
     const sandbox *s = job->draft;
+    AUTO_FREE char *mark = xasprintf("%s/" RESTORED_MARK, s->dir);
     return folder_archive_read(sandbox_isolation(s), sandbox_place(s), sandbox_template(s),
                                job->order->max_file_bytes, job->order->reader, err) &&
-           (job->order->identity.id || stored_contexts_expect_rebuild(s->dir, err)) &&
+           (job->order->identity.id ? file_write(AT_FDCWD, mark, SPAN(""), 0600, err)
+                                    : stored_contexts_expect_rebuild(s->dir, err)) &&
            folder_sync(s->dir, err);
 }
 
