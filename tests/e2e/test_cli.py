@@ -255,7 +255,9 @@ def test_a_sandbox_through_its_life(start_bridge):
     cli("resume", one)
     assert "not kept: lazy" in cli("hibernate", one).stderr
 
-    copies = cli("fork", "-n2", one).stdout.split()
+    copies = cli("fork", "-n2", "--fresh-seeds", one).stdout.split()
+    draw = "import random; random.random()"
+    assert len({cli("exec", "-s", copy, "-c", draw).stdout for copy in copies}) == 2
     assert states() == {one: "hibernated"} | dict.fromkeys(copies, "running")
     snapshot = cli("snapshot", "create", "--name", "loaded", copies[0]).stdout.strip()
     assert cli("exec", "-t", "loaded", "-c", "x").stdout == "hi\n"

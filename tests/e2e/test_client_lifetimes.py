@@ -61,8 +61,10 @@ def test_pause_hibernate_fork_and_snapshot(bridge_env):
         sandbox.set_timeout(None)
         assert sandbox.get_info().deadline is None
 
-        first, second = sandbox.fork_many(2)
+        first, second = sandbox.fork_many(2, fresh_seeds=True)
         with first, second:
+            draw = "import random; random.random()"
+            assert first.notebook.exec_cell(draw).text != second.notebook.exec_cell(draw).text
             assert first.notebook.exec_cell("x.append(2); x").text == "[1, 2]"
             assert second.notebook.exec_cell("x").text == "[1]"
             snapshot = first.snapshot()
