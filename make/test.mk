@@ -24,7 +24,7 @@ test: all
 
 # The other hosts are set up in the background, on the processor that this host's tests leave idle.
 test-full: all
-	@scripts/install-packages test fuzz browser packaging polyglot hosts
+	@scripts/install-packages test fuzz browser packaging polyglot upgrade hosts
 	@nice -n 19 $(MAKE) test-hosts-setup >$(BUILD)/hosts-setup.log 2>&1 & trap : INT; \
 	$(MAKE) --no-print-directory test-this-host || { kill $$!; exit 1; }; \
 	wait $$! || { tail -60 $(BUILD)/hosts-setup.log; exit 1; }

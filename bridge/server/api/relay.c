@@ -53,7 +53,7 @@ static void lose_sandbox(relay *r)
     close_relay(r);
 }
 
-void relay_fail(relay *r, const error *err)
+static void relay_fail(relay *r, const error *err)
 {
     if (!r->peer)
         return;

@@ -23,7 +23,7 @@ typedef struct {
     bool keeps_connection; /* the supervisor takes another call after this one's FRAME_END */
 
     /* The body of a BODY_STREAM route follows the call as FRAME_DATA, then FRAME_END. on_body and
-     * on_body_end replace those sends: use relay_peer, and relay_fail if the body is bad. */
+     * on_body_end replace those sends: use relay_peer. */
     bool sends_body;
     void (*on_body)(relay *r, span bytes);
     void (*on_body_end)(relay *r);
@@ -35,7 +35,7 @@ typedef struct {
     /* FRAME_END. It must finish the request. The default ends a stream that has begun, and else
      * replies with the result, which from init must be a JSON object. */
     void (*on_end)(relay *r, frame *result);
-    /* FRAME_ERROR, a timeout or relay_fail. It must finish the request. The default is api_fail,
+    /* FRAME_ERROR or a timeout. It must finish the request. The default is api_fail,
      * or cuts off a stream that has begun. */
     void (*on_error)(relay *r, const error *err);
     /* The HTTP caller has gone, and the relay finishes the request. What this sends on relay_peer
@@ -64,6 +64,3 @@ void relay_write(relay *r, span bytes);
 /* Once the stream has begun, writes bytes (borrowed for good) after each idle_ms of silence. They
  * go between frames, so every frame must then end where a message ends. 0 turns them off. */
 void relay_keep_alive(relay *r, span bytes, uint64_t idle_ms);
-
-/* Ends the call through on_error. Safe from any hook but on_end, on_error and on_disconnect. */
-void relay_fail(relay *r, const error *err);
