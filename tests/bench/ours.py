@@ -7,6 +7,7 @@ import os
 import psutil
 
 import harness
+import host
 from callers import HttpCaller
 
 
@@ -37,9 +38,20 @@ def link(process, name):
 
 
 def sandbox_processes(http):
-    """All that exists for this one sandbox: what is in it, and its supervisor."""
+    """All that exists for this one sandbox: what is in it, its supervisor and its shim."""
     network = http.sandbox.value("__import__('os').readlink('/proc/self/ns/net')")
-    return lambda: [each for each in psutil.process_iter() if link(each, "ns/net") == network]
+    shim = host.shim_pid(http.sandbox)
+    return lambda: [
+        each
+        for each in psutil.process_iter()
+        if each.pid == shim or link(each, "ns/net") == network
+    ]
+
+
+def server_processes(bridge):
+    """The server and its monitor."""
+    server = psutil.Process(bridge.process.pid)
+    return [server, *server.children()]
 
 
 def keeper_processes(bridge):

@@ -3,8 +3,6 @@
 import statistics
 import time
 
-import psutil
-
 import harness
 import ours
 import peers
@@ -47,14 +45,11 @@ def rows():
             # Lets the first checkpoint pass, so that its cost to the kernel is counted.
             time.sleep(2)
             mine, theirs = private_mb(processes()), private_mb([peer.process])
-            yield Row("private memory of that sandbox", mine, "ipykernel", theirs, 8, "MB")
+            yield Row("private memory of that sandbox", mine, "ipykernel", theirs, 12, "MB")
 
     with harness.Bridge() as bridge, peers.jupyter_server() as server:
         settle()
-        mine, theirs = (
-            private_mb([psutil.Process(bridge.process.pid)]),
-            private_mb([server.process]),
-        )
+        mine, theirs = private_mb(ours.server_processes(bridge)), private_mb([server.process])
         yield Row("private memory of the idle server", mine, "Jupyter Server", theirs, 10, "MB")
         shared = private_mb(ours.keeper_processes(bridge))
         yield Bound("keeper and zygote, shared by a template's sandboxes", shared, None, "MB")
