@@ -226,10 +226,11 @@ def test_a_chain_of_forks_keeps_everything_in_few_layers(start_bridge, length):
         with last:
             (last,) = fork(last)
         bottom = bottom or layers(bridge)[0]
+        # The large layer stays until the small ones above it have grown to be its like.
+        assert number > 20 or bottom in layers(bridge)
     seen = last.value("[steps, len(open('log').read()), sorted(map(int, os.listdir('d')))]")
     assert seen == [length, length, list(range(1, length, 2))]
     harness.wait_until(lambda: len(layers(bridge)) <= 8, "unused layers to go")
-    assert bottom in layers(bridge)
 
 
 def test_a_crash_in_the_middle_of_a_fork_leaves_no_layer(start_bridge):
