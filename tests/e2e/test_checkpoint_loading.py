@@ -176,3 +176,16 @@ def test_a_checkpoint_of_format_1_loads(start):
     kernel, lost = carry_over(kernel, start, verify=True)
     assert lost == {}
     kernel.run(check)
+
+
+@pytest.mark.parametrize("verify", [False, True])
+def test_only_a_save_that_nobody_waits_for_has_a_lower_priority(start, verify):
+    old = start()
+    old.run("""
+        import os
+        class Priority:
+            def __reduce__(self): raise ValueError(os.nice(0) > usual)
+        usual, priority = os.nice(0), Priority()
+    """)
+    lost = checkpoint_kernels.reasons(old.ask("checkpoint_request", verify=verify))
+    assert lost == {"priority": f"ValueError: {not verify}"}

@@ -437,3 +437,16 @@ def test_a_librarys_private_data_that_changes_is_named(start, tmp_path, data, pi
 def test_postponed_annotations_stay_on(start):
     state = ("from __future__ import annotations", "def f(a: Later): pass\nf.__annotations__")
     assert compare_with_control(start, [state], verify=True) == ({}, {})
+
+
+def test_a_colour_bar_goes_on_following_its_image(start):
+    code = """
+        import matplotlib.pyplot as plt
+        image = plt.imshow([[0, 9]]); scale = plt.colorbar()
+        dots = plt.scatter([0, 1], [0, 1], c=[1, 2]); plt.colorbar(dots)
+    """
+    probe = """
+        image.set_clim(0, 5); dots.set_cmap("gray")
+        scale.ax.get_ylim(), dots.colorbar.cmap.name
+    """
+    assert compare_with_control(start, [(code, probe)]) == ({}, {})

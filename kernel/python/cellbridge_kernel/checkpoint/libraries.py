@@ -1,4 +1,4 @@
-"""Everyday objects that their own pickling would change, so that they would have to be named.
+"""Everyday objects that their own pickling would change.
 
 The names of the `_make_*` functions are part of the stored format.
 """
@@ -10,11 +10,14 @@ from ..loaded import loaded_class
 from . import classes
 
 _PLOTLY = "plotly.basedatatypes"
+_COLOUR_FOLLOWERS = {"cm": "ScalarMappable", "colorbar": "Colorbar", "colorizer": "Colorizer"}
 
 
 def reducer_for(kind: type) -> Callable[[Any], Any] | None:
     if _is_evaluated_when_loaded(kind):
         return _reduce_expression
+    if kind is loaded_class("matplotlib.cbook", "CallbackRegistry"):
+        return _reduce_callbacks
     # Their own pickling turns arrays into base64, and parts a trace from its figure.
     if issubclass(kind, loaded_class(_PLOTLY, "BasePlotlyType")):
         return classes.reduce_instance
@@ -22,6 +25,17 @@ def reducer_for(kind: type) -> Callable[[Any], Any] | None:
         is_widget = issubclass(kind, loaded_class("ipywidgets", "Widget"))
         return None if is_widget else classes.reduce_instance
     return None
+
+
+def _reduce_callbacks(registry: Any) -> Any:
+    """matplotlib drops those by which a colour bar follows its image, and it would then mislead."""
+    followers = tuple(loaded_class(f"matplotlib.{m}", n) for m, n in _COLOUR_FOLLOWERS.items())
+    make, arguments, state, *_ = registry.__reduce_ex__(5)
+    for signal, references in registry.callbacks.items():
+        for number, reference in references.items():
+            if isinstance(getattr(reference(), "__self__", None), followers):
+                state["callbacks"].setdefault(signal, {})[number] = reference()
+    return make, arguments, state
 
 
 def _is_evaluated_when_loaded(kind: type) -> bool:
