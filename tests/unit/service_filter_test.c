@@ -89,8 +89,8 @@ static void a_supervisor_also_has_its_sandboxs_tcp(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(those_on_the_host_are_left_with_unix_sockets),
-        TEST(a_supervisor_also_has_its_sandboxs_tcp),
+        cmocka_unit_test(those_on_the_host_are_left_with_unix_sockets),
+        cmocka_unit_test(a_supervisor_also_has_its_sandboxs_tcp),
     };
     return RUN_TESTS(tests);
 }
