@@ -3,9 +3,11 @@
 #include "protocol/export_file.h"
 
 #include "base/alloc.h"
+#include "base/disk_usage.h"
 #include "base/file.h"
 
 #include <endian.h>
+#include <sys/stat.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -48,12 +50,20 @@ static size_t checksum(span bytes)
     return crc32_z(0, (const Bytef *)bytes.data, bytes.len);
 }
 
+/* A file may not take its disk's reserve. */
+static bool put(int fd, span bytes, error *err)
+{
+    struct stat status;
+    bool is_file = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+    return (!is_file || disk_check_room(fd, bytes.len, err)) && file_write_all(fd, bytes, err);
+}
+
 static bool write_skippable(int fd, uint32_t magic, span payload, error *err)
 {
     AUTO_BUFFER buffer header = {0};
     add_word(&header, magic);
     add_word(&header, payload.len);
-    return file_write_all(fd, buffer_span(&header), err) && file_write_all(fd, payload, err);
+    return file_write_all(fd, buffer_span(&header), err) && put(fd, payload, err);
 }
 
 bool export_write_manifest(int fd, json_t *manifest, error *err)
@@ -118,7 +128,7 @@ bool export_write_files(int fd, int tar_fd, error *err)
         do {
             ZSTD_outBuffer out = {packed, ZSTD_CStreamOutSize(), 0};
             left = ZSTD_compressStream2(zstd, &out, &in, len ? ZSTD_e_continue : ZSTD_e_end);
-            if (!check_compressed(left, err) || !file_write_all(fd, (span){packed, out.pos}, err))
+            if (!check_compressed(left, err) || !put(fd, (span){packed, out.pos}, err))
                 return false;
         } while (len ? in.pos < in.size : left > 0);
     } while (len > 0);

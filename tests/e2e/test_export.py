@@ -323,14 +323,18 @@ def test_a_large_archive_streams_and_may_be_abandoned(start_bridge, tmp_path):
     sandbox = bridge.create(templateID="base")
     digest = sandbox.shell("head -c 100M /dev/urandom > big; cksum big")
     peak = peak_mb(bridge.process)
+
+    def holds_spool():
+        links = harness.run("ls", "-l", f"/proc/{bridge.process.pid}/fd", check=False).stdout
+        return f"{bridge.state_dir}/#" in links
+
     connection, response = bridge.open("GET", f"/sandboxes/{sandbox.id}/export")
     response.read(1000)
     assert sandbox.value("1 + 1") == 2
+    assert holds_spool()
     response.close()
     connection.close()
-    harness.wait_until(
-        lambda: not any(bridge.state_dir.glob("snapshots/*")), "the export's copy to go"
-    )
+    harness.wait_until(lambda: not holds_spool(), "the export's copy to go")
     bridge.cli("export", sandbox.id, tmp_path / "big")
     imported = json.loads(bridge.cli("import", "--json", tmp_path / "big").stdout)
     assert wake(bridge, imported["sandboxID"]).shell("cksum big") == digest

@@ -1,6 +1,7 @@
 #include "server/sandboxes/export.h"
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/id.h"
 #include "base/log.h"
 #include "server/sandboxes/folder_archive.h"
@@ -16,36 +17,48 @@ typedef struct {
     sandbox *sandbox; /* one of these three */
     snapshot *snapshot;
     uint32_t volume_mb;
-    char *dir; /* its own, or for a sandbox that of a copy which no record names */
-    held_history *history;
+    char *dir; /* a snapshot's or a volume's */
+    int spool; /* a sandbox's archive, less the manifest */
     json_t *manifest;
     error failure;
 } export_job;
 
-static isolation_place place_of(const export_job *job)
+static bool write_folder(const export_job *job, isolation_place from, const held_history *history,
+                         int fd, error *err)
 {
-    return (isolation_place){job->dir, SNAPSHOT_UID_SLOT};
+    return folder_archive_write(job->isolation, from, pooled_template_get(job->version), history,
+                                fd, err);
+}
+
+static bool send_spool(int spool, int fd, error *err)
+{
+    AUTO_FREE char *bytes = xalloc(EXPORT_PIECE_BYTES);
+    ssize_t len;
+    for (off_t at = 0; (len = pread(spool, bytes, EXPORT_PIECE_BYTES, at)) > 0; at += len) {
+        if (!file_write_all(fd, (span){bytes, (size_t)len}, err))
+            return false;
+    }
+    return len == 0 || error_errno(err, errno, "read the archive back");
 }
 
 static bool write_on_worker(void *data, error *err)
 {
     const export_job *job = data;
+    int fd = job->order.fd;
     *err = job->failure;
-    bool written =
-        err->code == ERR_NONE && export_write_manifest(job->order.fd, job->manifest, err) &&
-        folder_archive_write(job->isolation, place_of(job), pooled_template_get(job->version),
-                             job->history, job->order.fd, err);
-    error why;
-    if (job->sandbox && !isolation_destroy(job->isolation, job->dir, &why))
-        log_error("export_copy_not_removed", "cause", why.message);
-    return written;
+    if (err->code != ERR_NONE || !export_write_manifest(fd, job->manifest, err))
+        return false;
+    if (job->snapshot)
+        return write_folder(job, (isolation_place){job->dir, SNAPSHOT_UID_SLOT}, NULL, fd, err);
+    return send_spool(job->spool, fd, err);
 }
 
 static void on_written(void *data, const error *err)
 {
     AUTO_FREE export_job *job = data;
     job->order.done(job->order.data, err);
-    held_history_free(job->history);
+    if (job->sandbox)
+        fd_close(&job->spool);
     json_decref(job->manifest);
     pooled_template_release(job->version);
     sandbox_unref(job->sandbox);
@@ -73,18 +86,42 @@ static export_job *job_new(registry *r, const char *template_dir, export_order o
         return NULL;
     }
     export_job *job = xalloc(sizeof *job);
-    *job = (export_job){order, r->config->isolation, .version = version};
+    *job = (export_job){order, r->config->isolation, .version = version, .spool = -1};
     return job;
 }
 
+/* Only a copy can leave the checkpoints out. No record names it. */
+static bool spool_files_only(const export_job *job, const held_history *history, error *err)
+{
+    char name[SANDBOX_ID_SIZE];
+    AUTO_FREE char *dir =
+        xasprintf("%s/" SNAPSHOTS_FOLDER "/%s", job->sandbox->registry->config->state_dir,
+                  id_random_hex(name, sizeof name));
+    isolation_place copy = {dir, SNAPSHOT_UID_SLOT};
+    bool written = isolation_copy(job->isolation, sandbox_place(job->sandbox), &copy, 1,
+                                  pooled_template_get(job->version), true, err) &&
+                   write_folder(job, copy, history, job->spool, err);
+    error why;
+    if (!isolation_destroy(job->isolation, dir, &why))
+        log_error("export_copy_not_removed", "cause", why.message);
+    return written;
+}
+
+/* To a file with no name, so that a slow caller does not keep the sandbox frozen. */
 static bool copy_on_worker(void *data, error *err)
 {
     const operation *op = data;
     export_job *job = op->input.job;
-    isolation_place copy = place_of(job);
-    return isolation_copy(job->isolation, sandbox_place(op->sandbox), &copy, 1,
-                          pooled_template_get(job->version), op->input.drop_memory, err) &&
-           (job->history = held_history_new(op->sandbox->dir, err));
+    job->spool =
+        open(op->sandbox->registry->config->state_dir, O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
+    if (job->spool < 0)
+        return error_errno(err, errno, "make a file for the archive");
+    held_history *history = held_history_new(op->sandbox->dir, err);
+    bool written = history && (op->input.drop_memory ? spool_files_only(job, history, err)
+                                                     : write_folder(job, sandbox_place(op->sandbox),
+                                                                    history, job->spool, err));
+    held_history_free(history);
+    return written;
 }
 
 static void copy(operation *op)
@@ -111,10 +148,7 @@ void export_sandbox(sandbox *s, export_order order)
     export_job *job = job_new(s->registry, s->template_dir, order);
     if (!job)
         return;
-    char name[SANDBOX_ID_SIZE];
     job->sandbox = sandbox_ref(s);
-    job->dir = xasprintf("%s/" SNAPSHOTS_FOLDER "/%s", s->registry->config->state_dir,
-                         id_random_hex(name, sizeof name));
     operation_start(s, &plan, (operation_input){.drop_memory = order.files_only, .job = job},
                     on_copied, job);
 }

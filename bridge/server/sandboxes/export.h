@@ -15,7 +15,7 @@ typedef struct {
     void *data;
 } export_order;
 
-/* The sandbox is frozen while it is copied, not while the archive is written, and ends in the state
+/* The sandbox is frozen while it is copied, not while the archive is sent, and ends in the state
  * that it was in. */
 void export_sandbox(sandbox *s, export_order order);
 
