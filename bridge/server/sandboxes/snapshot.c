@@ -39,7 +39,8 @@ static void on_folder_removed(void *data, const error *err)
 static void remove_folder(const registry *r, char *dir)
 {
     removal *job = xalloc(sizeof *job);
-    *job = (removal){r->config->isolation, dir};
+    job->isolation = r->config->isolation;
+    job->dir = dir;
     worker_run(r->loop, remove_on_worker, on_folder_removed, job);
 }
 
