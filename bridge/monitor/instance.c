@@ -36,7 +36,7 @@ static cpu_set_t choose_cpus(const keeper_setup *setup, size_t wanted)
 }
 
 static bool open_container(const instance *inst, const start_request *request,
-                           const mount_sources *sources, container *j, error *err)
+                           const mount_sources *sources, container *c, error *err)
 {
     const keeper_setup *setup = inst->setup;
     bool is_root = setup->config->is_root;
@@ -62,7 +62,7 @@ static bool open_container(const instance *inst, const start_request *request,
     if (listener < 0 || !keeper_setup_describe_container(setup, &init, err))
         return false;
     AUTO_FD int runtime = init.mounts.runtime;
-    return container_open(j, &init, err);
+    return container_open(c, &init, err);
 }
 
 /* No code of the sandbox has run yet, so these are the namespaces and the /proc that we made. */
@@ -77,11 +77,11 @@ static bool open_of_init(pid_t init, const char *name, int *fd, error *err)
 static bool start_init(instance *inst, const start_request *request, error *err)
 {
     const keeper_setup *setup = inst->setup;
-    AUTO_CONTAINER container j = {.line = -1};
+    AUTO_CONTAINER container c = {.line = -1};
     AUTO_MOUNT_SOURCES mount_sources sources = {.written = &inst->volumes};
     if (!mount_sources_open(&sources, setup, request, err) ||
-        !open_container(inst, request, &sources, &j, err) ||
-        !open_of_init(j.child, "ns/pid", &inst->pid_namespace, err))
+        !open_container(inst, request, &sources, &c, err) ||
+        !open_of_init(c.child, "ns/pid", &inst->pid_namespace, err))
         return false;
     inst->early_fork = zygote_call_fork(setup->kernel_zygote, inst->pid_namespace, NULL);
     if (!cgroup_create(inst->cgroup, &request->limits, &inst->target.cgroups, err) ||
@@ -93,9 +93,9 @@ static bool start_init(instance *inst, const start_request *request, error *err)
     AUTO_FD int root = disk_complete_root(&inst->disk, overlay, ids, err);
     if (root < 0 || !volume_set_reserve(&inst->volumes, &inst->disk.reserve, err) ||
         !mount_sources_make_points(&sources, root, err) ||
-        !container_run(&j, root, &inst->target.cgroups, err))
+        !container_run(&c, root, &inst->target.cgroups, err))
         return false;
-    inst->init_pid = j.child;
+    inst->init_pid = c.child;
     inst->init_pidfd = process_open(inst->init_pid);
     return true;
 }

@@ -80,40 +80,40 @@ static bool await_supervisor(shim *s, int channel, error *err)
 /* Its root is the sandbox's folder, where what it writes belongs to the bridge's user. */
 static bool launch_supervisor(shim *s, uint32_t uid, int connection, int *channel, error *err)
 {
-    instance *e = &s->instance;
-    bool is_root = e->setup->config->is_root;
-    AUTO_FD int kernel = instance_fork_kernel(e);
-    AUTO_FD int root = mounts_open_owned_by(e->dir, (id_range){0, s->uplink.uid, is_root}, err);
-    AUTO_FD int members = root < 0 ? -1 : cgroup_open_for_helper(e->cgroup, err);
+    instance *inst = &s->instance;
+    bool is_root = inst->setup->config->is_root;
+    AUTO_FD int kernel = instance_fork_kernel(inst);
+    AUTO_FD int root = mounts_open_owned_by(inst->dir, (id_range){0, s->uplink.uid, is_root}, err);
+    AUTO_FD int members = root < 0 ? -1 : cgroup_open_for_helper(inst->cgroup, err);
     int ends[2];
     if (members < 0 || (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 &&
                         !error_errno(err, errno, "make a socket pair")))
         return false;
     *channel = ends[0];
     AUTO_FD int theirs = ends[1];
-    supervisor_launch launch = {uid, !cgroup_does(e->cgroup, CGROUP_MEMORY), !e->disk.has_images,
-                                e->volumes.volumes.len > 0};
+    supervisor_launch launch = {uid, !cgroup_does(inst->cgroup, CGROUP_MEMORY),
+                                !inst->disk.has_images, inst->volumes.volumes.len > 0};
     fd_list fds = {{[LAUNCH_FD_SHIM] = theirs,
                     [LAUNCH_FD_CONNECTION] = connection,
                     [LAUNCH_FD_ROOT] = root,
-                    [LAUNCH_FD_NETWORK] = e->target.namespaces[ZYGOTE_NS_NET],
+                    [LAUNCH_FD_NETWORK] = inst->target.namespaces[ZYGOTE_NS_NET],
                     [LAUNCH_FD_CGROUP] = members,
-                    [LAUNCH_FD_OOM_EVENTS] = e->oom_events,
+                    [LAUNCH_FD_OOM_EVENTS] = inst->oom_events,
                     [LAUNCH_FD_KERNEL] = kernel},
                    kernel >= 0 ? LAUNCH_FD_COUNT : LAUNCH_FD_KERNEL};
-    return unix_socket_send(e->setup->supervisor_zygote,
+    return unix_socket_send(inst->setup->supervisor_zygote,
                             (span){(const char *)&launch, sizeof launch}, SPAN(""), &fds) > 0 ||
            error_set(err, ERR_INTERNAL, SUPERVISOR_PROGRAM " does not run; see " MONITOR_LOG);
 }
 
-static bool start(shim *s, const keeper_setup *p, const start_request *request, shim_fds *fds,
+static bool start(shim *s, const keeper_setup *setup, const start_request *request, shim_fds *fds,
                   int connection, error *err)
 {
-    bool is_root = p->config->is_root;
+    bool is_root = setup->config->is_root;
     uint32_t uid = is_root ? request->folder.uid_slot * IDENTITY_SLOT_SIZE + IDENTITY_HELPER_ID : 0;
     s->uplink = uplink_for(&s->instance, is_root ? IDENTITY_FIRST_ID + uid : 0);
-    return (take_folder(p->config, request, fds, err) &&
-            instance_start(&s->instance, p, request, fds->dir, err) &&
+    return (take_folder(setup->config, request, fds, err) &&
+            instance_start(&s->instance, setup, request, fds->dir, err) &&
             launch_supervisor(s, uid, connection, &fds->supervisor, err)) ||
            error_wrap(err, "isolate the sandbox");
 }
@@ -121,9 +121,9 @@ static bool start(shim *s, const keeper_setup *p, const start_request *request, 
 /* The supervisor and the first kernel get ready meanwhile. */
 static bool complete(shim *s, const start_request *request, int supervisor, error *err)
 {
-    const keeper_setup *p = s->instance.setup;
+    const keeper_setup *setup = s->instance.setup;
     bool is_whole = uplink_set_policy(&s->uplink, request->network, err) &&
-                    storage_pin(p->config, &request->folder, p->template, err);
+                    storage_pin(setup->config, &request->folder, setup->template, err);
     return await_supervisor(s, supervisor, err) && is_whole;
 }
 
@@ -185,7 +185,7 @@ static void end(shim *s, const shim_fds *fds, const char *id)
     close_range(STDERR_FILENO + 1, ~0U, 0);
 }
 
-void shim_run(const keeper_setup *p, int request_file, int connection)
+void shim_run(const keeper_setup *setup, int request_file, int connection)
 {
     prctl(PR_SET_NAME, "cb-shim");
     error err = {0};
@@ -194,8 +194,8 @@ void shim_run(const keeper_setup *p, int request_file, int connection)
     start_request request = {0};
     shim s = {.supervisor_pidfd = -1};
     shim_fds fds = {-1, -1, -1, -1};
-    if (!json || !request_read_start(p->config, json, &request, &err) ||
-        !start(&s, p, &request, &fds, connection, &err)) {
+    if (!json || !request_read_start(setup->config, json, &request, &err) ||
+        !start(&s, setup, &request, &fds, connection, &err)) {
         shim_refuse(connection, &err);
     } else if (!complete(&s, &request, fds.supervisor, &err)) {
         frame_send_error(connection, &err);

@@ -5,7 +5,8 @@
 #include "monitor/keeper_setup.h"
 
 /* In a child of the keeper, with the two descriptors of its request. */
-__attribute__((noreturn)) void shim_run(const keeper_setup *p, int request_file, int connection);
+__attribute__((noreturn)) void shim_run(const keeper_setup *setup, int request_file,
+                                        int connection);
 
 /* Answers the supervisor's first call in its place. */
 void shim_refuse(int connection, const error *failure);

@@ -25,13 +25,13 @@ static json_t *measure(shim *s, const json_t *request, error *err)
 {
     (void)request;
     (void)err;
-    const instance *e = &s->instance;
-    bool has_cgroup = cgroup_does(e->cgroup, CGROUP_MEMORY);
-    uint64_t memory_bytes = has_cgroup ? cgroup_memory_bytes(e->cgroup)
-                                       : procfs_memory_bytes(e->proc_dir) + helper_bytes(s);
-    return json_pack("{sI sI sI}", "cpu_ns", (json_int_t)instance_cpu_ns(e), "memory_bytes",
+    const instance *inst = &s->instance;
+    bool has_cgroup = cgroup_does(inst->cgroup, CGROUP_MEMORY);
+    uint64_t memory_bytes = has_cgroup ? cgroup_memory_bytes(inst->cgroup)
+                                       : procfs_memory_bytes(inst->proc_dir) + helper_bytes(s);
+    return json_pack("{sI sI sI}", "cpu_ns", (json_int_t)instance_cpu_ns(inst), "memory_bytes",
                      (json_int_t)memory_bytes, "cache_bytes",
-                     (json_int_t)(has_cgroup ? cgroup_cache_bytes(e->cgroup) : 0));
+                     (json_int_t)(has_cgroup ? cgroup_cache_bytes(inst->cgroup) : 0));
 }
 
 static json_t *set_network(shim *s, const json_t *request, error *err)
@@ -109,24 +109,24 @@ static int begin_measuring(shim *s)
 
 static uint64_t carry_out(shim *s, shim_request request, int *fd)
 {
-    instance *e = &s->instance;
+    instance *inst = &s->instance;
     switch (request) {
     case SHIM_FORK_KERNEL:
-        *fd = instance_fork_kernel(e);
+        *fd = instance_fork_kernel(inst);
         break;
     case SHIM_CPU_NS:
-        return instance_cpu_ns(e);
+        return instance_cpu_ns(inst);
     case SHIM_MEASURE_DISK:
         *fd = begin_measuring(s);
         break;
     case SHIM_POLICE_MEMORY:
-        instance_police_memory(e, helper_bytes(s));
+        instance_police_memory(inst, helper_bytes(s));
         break;
     case SHIM_KILL_PROCESSES:
-        instance_kill_processes(e);
+        instance_kill_processes(inst);
         break;
     case SHIM_TAKE_SAVE_TURN:
-        return (uint64_t)save_turns_take(e->setup->save_turns, clock_monotonic_ms());
+        return (uint64_t)save_turns_take(inst->setup->save_turns, clock_monotonic_ms());
     case SHIM_AWAIT_READY:
     case SHIM_REQUEST_COUNT:
         break;

@@ -3,7 +3,7 @@
 
 #include "monitor/keeper_setup.h"
 
-/* Makes setusetup->zygote_cgroup. */
+/* Makes setup->zygote_cgroup. */
 MUST_CHECK bool zygotes_limit(keeper_setup *setup, error *err);
 void zygotes_allow_for(const keeper_setup *setup, size_t sandbox_count);
 

@@ -75,11 +75,11 @@ def _with_nulls(items: list[Any], missing: Any) -> bytes:
     return orjson.dumps(items)
 
 
-def _with_stand_in(array: Any, missing: Any, stand_in: Any) -> bytes:
+def _with_placeholder(array: Any, missing: Any, placeholder: Any) -> bytes:
     if not missing.any():
         return _numbers(array)
-    text = encode_numbers(np.where(missing, stand_in, array))
-    return text.replace(encode_numbers(stand_in), b"null")
+    text = encode_numbers(np.where(missing, placeholder, array))
+    return text.replace(encode_numbers(placeholder), b"null")
 
 
 def _nullable(values: Any) -> bytes:
@@ -96,7 +96,7 @@ def _with_gaps(array: Any, missing: Any) -> bytes:
         return _numbers(array)
     if array.dtype in (bool, np.uint64) or array.min() == _LOWEST_INTEGER:
         return _with_nulls(array.tolist(), missing)
-    return _with_stand_in(array.astype(np.int64), missing, _LOWEST_INTEGER)
+    return _with_placeholder(array.astype(np.int64), missing, _LOWEST_INTEGER)
 
 
 def _arrow(values: Any) -> bytes:
@@ -155,7 +155,7 @@ def _times(array: Any) -> bytes:
     micros = array.astype("datetime64[us]", copy=False)
     if not np.all(missing | ((micros == array) & (micros > _EARLIEST) & (micros < _LATEST))):
         return _with_nulls(np.datetime_as_string(array).tolist(), missing)
-    return _with_stand_in(micros, missing, _EARLIEST)
+    return _with_placeholder(micros, missing, _EARLIEST)
 
 
 def _zoned_times(values: Any) -> bytes:
