@@ -1,7 +1,8 @@
-"""Export and import, beside tar with zstd on the same files."""
+"""Export and import, beside tar with zstd on files of the same kind."""
 
 import shutil
 import subprocess
+import sys
 
 import ours
 from layers import COUNT, FILL
@@ -15,7 +16,7 @@ PEER = "`tar --zstd` and `sync`"
 def rows():
     with ours.bridge() as bridge, new(bridge) as sandbox:
         sandbox.run(FILL)
-        bridge.cli("cp", f"{sandbox.id}:data", bridge.home)
+        subprocess.run([sys.executable, "-c", FILL], cwd=bridge.home, check=True)
         archive, made = bridge.home / "ours.tar.zst", []
 
         def on_host(script):
