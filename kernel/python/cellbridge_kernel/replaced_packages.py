@@ -7,7 +7,7 @@ import glob
 import os
 import site
 import sys
-import time
+from pathlib import Path
 
 
 class ReplacedPackages:
@@ -15,7 +15,6 @@ class ReplacedPackages:
         self._folder = site.getsitepackages()[0]
         self._modified_ns = self._read_modified_ns()
         self._installed = self._list_installed()
-        self._checked_ns = time.time_ns()
         self._module_count = 0
 
     def begin_cell(self) -> None:
@@ -28,8 +27,11 @@ class ReplacedPackages:
             return
         known, self._installed = self._installed, self._list_installed()
         earlier = list(sys.modules.items())[: self._module_count] if known - self._installed else []
-        names = [name for name, module in earlier if "." not in name and self._is_stale(module)]
-        self._modified_ns, self._checked_ns = modified_ns, time.time_ns()
+        written = self._list_files(self._installed - known) if earlier else set()
+        names = [
+            name for name, each in earlier if "." not in name and self._is_stale(each, written)
+        ]
+        self._modified_ns = modified_ns
         if names:
             print(
                 f"[this context still has the old {', '.join(sorted(names))} loaded; "
@@ -47,11 +49,18 @@ class ReplacedPackages:
         """Each package's record, whose name has its version."""
         return set(glob.glob("*.dist-info", root_dir=self._folder))
 
-    def _is_stale(self, module: object) -> bool:
+    def _list_files(self, packages: set[str]) -> set[str]:
+        """A file's times would not do: they change when another template links to it."""
+        records = (Path(self._folder, package, "RECORD") for package in packages)
+        return {
+            os.path.join(self._folder, row.partition(",")[0])
+            for record in records
+            if os.access(record, os.R_OK)
+            for row in record.read_text(errors="replace").splitlines()
+        }
+
+    def _is_stale(self, module: object, written: set[str]) -> bool:
         file = getattr(module, "__dict__", {}).get("__file__")
         if not (isinstance(file, str) and file.startswith(self._folder + os.sep)):
             return False
-        try:
-            return os.stat(file).st_ctime_ns > self._checked_ns
-        except OSError:
-            return True
+        return file in written or not os.path.exists(file)
