@@ -80,9 +80,16 @@ static bool amend(const char *dir, bool (*change)(json_t *entry), error *err)
                    : error_errno(err, errno, "open " SUPERVISOR_CONTEXTS_FILE);
 }
 
+/* A restore that ends just as its sandbox is paused for copying stores the entry once more. */
+static bool is_just_rebuilt(const json_t *entry)
+{
+    return json_is_true(json_object_get(json_object_get(entry, "notice"), "expected")) &&
+           strcmp(json_get_string(entry, "variables") ?: "", "saved") == 0;
+}
+
 static bool expect_rebuild(json_t *entry)
 {
-    if (json_object_del(entry, "not_kept") < 0)
+    if (json_object_del(entry, "not_kept") < 0 && !is_just_rebuilt(entry))
         return false;
     json_object_del(entry, "cause");
     json_object_set_new(entry, "expects_rebuild", json_true());
