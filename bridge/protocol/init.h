@@ -22,6 +22,7 @@
  *             StreamInput has an empty message and a body: its Connect envelopes.
  *   download  The message is the path.  ->  FRAME_JSON {"size"?}, FRAME_DATA..., FRAME_END
  *   upload    {"form_type"? (a multipart Content-Type), "gzip": bool, "metadata": {}, "disk_mb"?,
+ *             "watched"? (if nothing else enforces disk_mb),
  *             "executable": bool, "mode"?}.
  *             The message is the path, or empty, and a body follows.
  *             ->  the JSON list of files, as a unary reply

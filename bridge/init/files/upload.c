@@ -19,6 +19,8 @@ typedef struct {
     size_t draft_count;
     json_t *written;
     uint64_t received_len;
+    uint64_t disk_mb;
+    bool is_watched; /* Linux does not enforce disk_mb */
 } upload;
 
 static void free_drafts(upload *u)
@@ -60,7 +62,7 @@ static bool begin_file(upload *u, span given_path, error *err)
                                                 file_path_to_json(file_path_name(path)), "path",
                                                 file_path_to_json(path), "type", "file", "metadata",
                                                 u->metadata));
-    if (json_get_integer(u->call->opening, "disk_mb", 0) > 0)
+    if (u->is_watched)
         draft_keep_reserve(d);
     int64_t mode = json_get_integer(u->call->opening, "mode", -1);
     return (!json_is_true(json_object_get(u->call->opening, "executable")) ||
@@ -84,13 +86,16 @@ static bool on_content(void *data, span bytes, error *err)
 {
     upload *u = data;
     /* The supervisor's watch on the disk cannot see a draft. */
-    uint64_t disk_mb = (uint64_t)json_get_integer(u->call->opening, "disk_mb", 0);
     u->received_len += bytes.len;
-    if (disk_mb > 0 && u->received_len > disk_mb * MIB)
+    if (u->is_watched && u->disk_mb > 0 && u->received_len > u->disk_mb * MIB)
         return error_set(err, ERR_NO_SPACE,
                          "the upload is larger than the sandbox's disk, of %" PRIu64 " MiB",
-                         disk_mb);
-    return draft_write(u->drafts[u->draft_count - 1], bytes, err);
+                         u->disk_mb);
+    if (draft_write(u->drafts[u->draft_count - 1], bytes, err))
+        return true;
+    if (err->code == ERR_NO_SPACE && u->disk_mb > 0)
+        return error_wrap(err, "in a sandbox with a disk of %" PRIu64 " MiB", u->disk_mb);
+    return false;
 }
 
 static bool on_plain_body(void *data, span bytes, error *err)
@@ -103,6 +108,8 @@ static bool set_up(upload *u, error *err)
 {
     static const multipart_handlers handlers = {on_part, on_content};
     const json_t *options = u->call->opening;
+    u->disk_mb = (uint64_t)json_get_integer(options, "disk_mb", 0);
+    u->is_watched = json_is_true(json_object_get(options, "watched"));
     json_t *metadata = json_object_get(options, "metadata");
     u->metadata = json_object_size(metadata) > 0 ? metadata : NULL;
     if (json_is_true(json_object_get(options, "gzip")))

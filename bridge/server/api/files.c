@@ -133,9 +133,10 @@ static void upload(api_request *request)
     request->release_state = free_gathered;
     AUTO_JSON json_t *call = new_call(request, "upload");
     uint32_t disk_mb = sandbox_get_settings(request->sandbox)->limits.disk_mb;
-    if (!isolation_bounds_disk(registry_get_config(request->api->sandboxes)->isolation,
-                               sandbox_dir(request->sandbox)))
-        json_object_set_new(call, "disk_mb", json_integer(disk_mb));
+    bool is_bounded = isolation_bounds_disk(registry_get_config(request->api->sandboxes)->isolation,
+                                            sandbox_dir(request->sandbox));
+    json_object_update_new(
+        call, json_pack("{sI sb}", "disk_mb", (json_int_t)disk_mb, "watched", !is_bounded));
     error err;
     if (describe_body(request, call, &err))
         start(request, &style, TAKE(call));
