@@ -114,24 +114,6 @@ bool file_service_move(init_call *call, error *err)
     return moved && answer_with_entry(call, destination, err);
 }
 
-/* An entry that goes meanwhile is passed over, and so is the inside of a folder that is closed. */
-static bool write_entries(init_call *call, const char *folder, const folder_listing *listing,
-                          int64_t depth, error *err)
-{
-    for (int i = 0; i < listing->count; i++) {
-        AUTO_FREE char *path = file_path_join(folder, listing->entries[i]->d_name);
-        json_t *entry = file_entry_describe(path, NULL);
-        if (entry && !init_call_write_item(call, entry, err))
-            return false;
-        AUTO_LISTING folder_listing inner = {0};
-        if (depth > 1 && listing->entries[i]->d_type == DT_DIR &&
-            folder_listing_read(path, &inner, NULL) &&
-            !write_entries(call, path, &inner, depth - 1, err))
-            return false;
-    }
-    return true;
-}
-
 bool file_service_list_dir(init_call *call, error *err)
 {
     AUTO_FREE char *path = file_path_from_field(&call->user, call->request, "path", err);
@@ -141,7 +123,7 @@ bool file_service_list_dir(init_call *call, error *err)
         !folder_listing_read(path, &listing, err))
         return false;
     init_call_write(call, "{\"entries\":[");
-    if (!write_entries(call, path, &listing, depth, err))
+    if (!folder_listing_write(call, path, &listing, depth, file_entry_describe, err))
         return false;
     init_call_write(call, "]}");
     return true;

@@ -35,3 +35,21 @@ void folder_listing_release(folder_listing *listing)
         free(listing->entries[--listing->count]);
     free(TAKE(listing->entries));
 }
+
+bool folder_listing_write(init_call *call, const char *folder, const folder_listing *listing,
+                          int64_t depth, json_t *(*describe)(const char *path, error *err),
+                          error *err)
+{
+    for (int i = 0; i < listing->count; i++) {
+        AUTO_FREE char *path = file_path_join(folder, listing->entries[i]->d_name);
+        json_t *entry = describe(path, NULL);
+        if (entry && !init_call_write_item(call, entry, err))
+            return false;
+        AUTO_LISTING folder_listing inner = {0};
+        if (depth > 1 && listing->entries[i]->d_type == DT_DIR &&
+            folder_listing_read(path, &inner, NULL) &&
+            !folder_listing_write(call, path, &inner, depth - 1, describe, err))
+            return false;
+    }
+    return true;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "init/call.h"
 
 #include <dirent.h>
 
@@ -14,3 +15,9 @@ typedef struct {
 
 MUST_CHECK bool folder_listing_read(const char *path, folder_listing *out, error *err);
 void folder_listing_release(folder_listing *listing);
+
+/* Writes each entry as an item of the call's reply, down to `depth` levels. An entry that goes
+ * meanwhile is passed over, and so is the inside of a folder that is closed. */
+MUST_CHECK bool folder_listing_write(init_call *call, const char *folder,
+                                     const folder_listing *listing, int64_t depth,
+                                     json_t *(*describe)(const char *path, error *err), error *err);

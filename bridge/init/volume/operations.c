@@ -57,31 +57,13 @@ static bool remove_path(volume_call *c, const char *path, error *err)
     return existing && file_remove_tree(AT_FDCWD, path, err) && sync_parent(path, err);
 }
 
-/* An entry that goes meanwhile is passed over. */
-static bool write_entries(init_call *call, const char *folder, const folder_listing *listing,
-                          int64_t depth, error *err)
-{
-    for (int i = 0; i < listing->count; i++) {
-        AUTO_FREE char *path = file_path_join(folder, listing->entries[i]->d_name);
-        json_t *entry = entry_describe(path, NULL);
-        if (entry && !init_call_write_item(call, entry, err))
-            return false;
-        AUTO_LISTING folder_listing inner = {0};
-        if (depth > 1 && listing->entries[i]->d_type == DT_DIR &&
-            folder_listing_read(path, &inner, NULL) &&
-            !write_entries(call, path, &inner, depth - 1, err))
-            return false;
-    }
-    return true;
-}
-
 static bool list(volume_call *c, const char *path, error *err)
 {
     AUTO_LISTING folder_listing listing = {0};
     if (!folder_listing_read(path, &listing, err))
         return false;
     init_call_write(&c->call, "[");
-    if (!write_entries(&c->call, path, &listing, option(c, "depth"), err))
+    if (!folder_listing_write(&c->call, path, &listing, option(c, "depth"), entry_describe, err))
         return false;
     init_call_write(&c->call, "]");
     return true;
