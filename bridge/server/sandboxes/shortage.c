@@ -35,7 +35,7 @@ static sandbox *longest_parked(const registry *r)
 
 static bool can_free_more(const registry *r)
 {
-    return r->making_way > 0 || longest_parked(r);
+    return r->making_way > 0 || r->taking_over > 0 || longest_parked(r);
 }
 
 static void review_soon(registry *r);

@@ -225,6 +225,14 @@ static void save_if_able(operation *op)
                  settle_anyway, operation_await(op));
 }
 
+static void on_taken_over(void *data, json_t *result, const error *err)
+{
+    (void)result;
+    (void)err;
+    registry *r = data;
+    r->taking_over--;
+}
+
 /* What isolation does not hold, such as a sandbox that 0.2.0 started, lacks today's guards. It is
  * saved and ended, and comes back as after a reboot. */
 void supervision_take_over(sandbox *s)
@@ -232,8 +240,9 @@ void supervision_take_over(sandbox *s)
     static const operation_plan held = {.steps = {match_freezer}};
     static const operation_plan foreign = {
         .steps = {save_if_able, supervision_stop, supervision_clear, note_loss}};
+    s->registry->taking_over++;
     operation_start(s, isolation_holds(sandbox_isolation(s), s->dir) ? &held : &foreign,
-                    (operation_input){0}, NULL, NULL);
+                    (operation_input){0}, on_taken_over, s->registry);
 }
 
 void supervision_note_sleep(operation *op)
