@@ -167,7 +167,7 @@ def test_a_message_that_never_ends_costs_its_kernel_and_not_the_supervisor(sandb
         "for _ in range(1700): peer.sendall(frame)\n"
         "time.sleep(60)",
     )
-    assert flooded.error["name"] == "OutOfMemory"
+    assert flooded.error and flooded.error["name"] == "OutOfMemory", flooded
     assert supervisor_pid(sandbox) == pid
     # Its resident size also counts libraries, which it shares.
     assert process_status(pid, "VmHWM") < (memory_mb + 16) * 1024
