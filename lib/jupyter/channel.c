@@ -93,8 +93,6 @@ static channel *channel_new(transport *t, session *s, channel_kind kind, int soc
     set_option(ch, ZMQ_RCVHWM, limit < 0 ? 0 : limit);
     set_option(ch, ZMQ_LINGER, options->linger_ms);
     zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &(int64_t){MESSAGE_MAX_BYTES}, sizeof(int64_t));
-    /* Linux would let TCP queue 32 MiB, which a killed kernel's reader still takes into memory. */
-    set_option(ch, ZMQ_RCVBUF, (int)MIB);
     return ch;
 }
 

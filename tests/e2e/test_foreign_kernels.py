@@ -1,13 +1,15 @@
 """Kernels that we did not write: ordinary ones, broken ones, and ones that lie."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 import harness
 from host import process_status, supervisor_pid
-from supervised import ending, finish, interrupt
+from supervised import ending, finish, interrupt, replay
 
 SCRIPT = (Path(__file__).parent / "scripted_kernel.py").read_text()
 KERNELS = {
@@ -145,31 +147,48 @@ def test_a_cell_ends_even_if_its_kernel_never_says_so(sandbox):
     assert silent.error["name"] == "DeadlineExceeded"
 
 
+# It speaks ZMTP by hand, as libzmq would hold the message back until its last frame.
+ENDLESS_MESSAGE = r"""
+import socket, time
+zmq.zmq_close(sockets['stdin'])
+for _ in range(12_000):
+    try: server = socket.create_server(('127.0.0.1', config['stdin_port'])); break
+    except OSError: time.sleep(0.005)
+peer, _ = server.accept()
+peer.sendall((b'\xff' + bytes(8) + b'\x7f\x03\x00NULL').ljust(64, b'\0'))
+ready = b'\x05READY\x0bSocket-Type\0\0\0\x06ROUTER'
+peer.sendall(bytes([4, len(ready)]) + ready)
+frame = b'\x03' + (1 << 20).to_bytes(8, 'big') + bytes(1 << 20)
+for _ in range(1700): peer.sendall(frame)
+time.sleep(60)
+"""
+
+
 @pytest.mark.full
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("memory_mb", [256, 4096])
-def test_a_message_that_never_ends_costs_its_kernel_and_not_the_supervisor(sandbox, memory_mb):
-    """It speaks ZMTP by hand, as libzmq would hold the message back until its last frame."""
-    sandbox = sandbox.bridge.create(templateID=sandbox.info["templateID"], memoryMB=memory_mb)
-    pid = supervisor_pid(sandbox)
-    flooded = script(
-        sandbox,
-        "import socket, time\n"
-        "zmq.zmq_close(sockets['stdin'])\n"
-        "for _ in range(12_000):\n"
-        "    try: server = socket.create_server(('127.0.0.1', config['stdin_port'])); break\n"
-        "    except OSError: time.sleep(0.005)\n"
-        "peer, _ = server.accept()\n"
-        "peer.sendall((b'\\xff' + bytes(8) + b'\\x7f\\x03\\x00NULL').ljust(64, b'\\0'))\n"
-        "ready = b'\\x05READY\\x0bSocket-Type\\0\\0\\0\\x06ROUTER'\n"
-        "peer.sendall(bytes([4, len(ready)]) + ready)\n"
-        "frame = b'\\x03' + (1 << 20).to_bytes(8, 'big') + bytes(1 << 20)\n"
-        "for _ in range(1700): peer.sendall(frame)\n"
-        "time.sleep(60)",
-    )
-    assert flooded.error and flooded.error["name"] == "OutOfMemory", flooded
-    assert supervisor_pid(sandbox) == pid
-    # Its resident size also counts libraries, which it shares.
-    assert process_status(pid, "VmHWM") < (memory_mb + 16) * 1024
-    assert ending(script(sandbox, ""))["status"] == "ok"
-    harness.wait_until(lambda: process_status(pid, "VmRSS") < 100_000, "its memory to be freed")
+def test_a_message_that_never_ends_costs_its_kernel_and_not_the_supervisor(odd_bridge):
+    with odd_bridge.create(templateID="base", memoryMB=4096) as sandbox:
+        pid = supervisor_pid(sandbox)
+        assert script(sandbox, ENDLESS_MESSAGE).error["name"] == "OutOfMemory"
+        assert supervisor_pid(sandbox) == pid
+        assert ending(script(sandbox, ""))["status"] == "ok"
+        harness.wait_until(lambda: process_status(pid, "VmRSS") < 100_000, "its memory to be freed")
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+def test_a_message_that_never_ends_counts_against_the_sandbox(odd_bridge):
+    """With so little room, Linux may kill the supervisor before that has seen the flood."""
+    with odd_bridge.create(templateID="base", memoryMB=256) as sandbox:
+        pid, peak_kb = supervisor_pid(sandbox), 0
+        with ThreadPoolExecutor() as pool:
+            flood = pool.submit(script, sandbox, ENDLESS_MESSAGE)
+            while not wait([flood], 0.002).done:
+                with suppress(OSError, TypeError):
+                    peak_kb = max(peak_kb, process_status(pid, "VmHWM"))
+        # Its resident size also counts libraries, which it shares.
+        assert 0 < peak_kb < (256 + 16) * 1024
+        path = f"/executions/{flood.result().events[0]['id']}"
+        harness.wait_until(lambda: sandbox.request("GET", path).status == 200, "its record")
+        assert ending(replay(sandbox, flood.result().events[0]["id"]))["status"] == "error"
+        harness.wait_until(lambda: not script(sandbox, "").error, "a cell to run")
