@@ -5,7 +5,7 @@ UNIT_TESTS := $(patsubst %.c,%,$(wildcard tests/unit/*_test.c))
 FUZZERS := $(patsubst %.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 FUZZ_SECONDS ?= 600
 PYTEST = $(VENV)/bin/python -m pytest -q
-# The quick tests mostly wait, and each file has bridges of its own.
+# The tests mostly wait, and each file has bridges of its own.
 IN_PARALLEL := --numprocesses 2 --dist loadfile
 CELLBRIDGE_TEMPLATE_DIR ?= $(abspath $(BUILD))/templates
 test test-this-host bench: export CELLBRIDGE_BUILD = $(abspath $(BUILD))
@@ -22,7 +22,7 @@ test: all
 	@$(MAKE) --no-print-directory test-setup test-unit
 	$(PYTEST) $(IN_PARALLEL) -m 'not full'
 
-# The other hosts are set up in the background, on the processor that this host's tests leave idle.
+# The other hosts are set up in the background, in the time that this host's tests leave idle.
 test-full: all
 	@scripts/install-packages test fuzz browser packaging polyglot upgrade hosts
 	@nice -n 19 $(MAKE) test-hosts-setup >$(BUILD)/hosts-setup.log 2>&1 & trap : INT; \
@@ -32,7 +32,7 @@ test-full: all
 
 test-this-host:
 	@$(MAKE) --no-print-directory all-templates test-full-setup
-	$(PYTEST) -m full
+	$(PYTEST) $(IN_PARALLEL) -m full
 	@$(MAKE) --no-print-directory test-sanitized fuzz FUZZ_SECONDS=3
 
 $(VENV)/.installed: tests/requirements.txt
