@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import TEMPLATES, Bridge, wait_until
+from harness import Bridge, wait_until
 
 IS_FORK = "'cellbridge_kernel.zygote.freshness' in __import__('sys').modules"
 SITE = "site=$(python -c 'import site; print(site.getsitepackages()[0])')"
@@ -95,17 +95,6 @@ def test_a_new_context_sees_the_sandboxs_files(sandbox, change, expression, fork
     assert sandbox.shell(f"{SITE}; {change}") == (0, "")
     context = sandbox.new_context()
     assert sandbox.value(f"[{expression}, {IS_FORK}]", context_id=context) == [1, forks]
-
-
-def test_building_on_a_template_does_not_make_its_kernels_cold(sandbox):
-    assert sandbox.value(IS_FORK)
-    assert sandbox.shell(f"{SITE}; touch $site/other.py") == (0, "")
-    # A build links to the files of the template that it starts from.
-    link = TEMPLATES.parent / f"link-{sandbox.id}"
-    for file in TEMPLATES.glob("data-analysis/current/root/opt/venv/lib/*/site-packages/*.py"):
-        link.hardlink_to(file)
-        link.unlink()
-    assert sandbox.value(IS_FORK, context_id=sandbox.new_context())
 
 
 def test_an_idle_kernel_never_wakes(bridge):

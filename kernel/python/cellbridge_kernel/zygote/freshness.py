@@ -5,7 +5,6 @@ folder up, which changes its ctime; so one stat clears a whole unchanged tree.
 """
 
 import os
-import stat
 import sys
 import threading
 from collections.abc import Iterator, MutableMapping, Sequence
@@ -33,10 +32,7 @@ def _stamp(path: str) -> Stamp:
         status = os.stat(path)
     except OSError:
         return None
-    # Building another template links to our files, which changes their ctime. A file that is
-    # copied up loses its other names.
-    is_templates = status.st_nlink > 1 and stat.S_ISREG(status.st_mode)
-    return status.st_size, status.st_mtime_ns, 0 if is_templates else status.st_ctime_ns
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _names(folder: str) -> set[str]:
