@@ -45,6 +45,8 @@ int main(void)
     /* Only `user` can make a file in a mounted folder. */
     if (geteuid() == 0 && !privilege_make_files_as(SPAWN_USER_ID))
         err(1, "start");
+    /* That change of ids cleared it, and the sandbox must end with its shim. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     /* Keeps the sandbox's code from tracing init or opening its descriptors through /proc. */
     prctl(PR_SET_DUMPABLE, 0);
     /* An arena per thread would hold memory that an idle sandbox has no use for. */

@@ -122,6 +122,7 @@ def test_a_sandbox_ends_with_its_shim_and_starts_again(bridge):
     with new(bridge) as sandbox:
         sandbox.run("open('file', 'w').write('kept')")
         pids = [supervisor_pid(sandbox), network_pid(sandbox)]
+        pids += [child.pid for child in psutil.Process(shim_pid(sandbox)).children(recursive=True)]
         os.kill(shim_pid(sandbox), signal.SIGKILL)
         harness.wait_until(lambda: not any(map(status_of, pids)), "its processes to end")
         harness.wait_until(lambda: sandbox.request("GET", "/files?path=file").body == b"kept")
