@@ -101,6 +101,16 @@ bool stored_contexts_expect_rebuild(const char *dir, error *err)
     return amend(dir, expect_rebuild, err);
 }
 
+static bool expect_no_rebuild(json_t *entry)
+{
+    return json_object_set_new(entry, "expects_rebuild", json_false()) == 0;
+}
+
+bool stored_contexts_expect_no_rebuild(const char *dir, error *err)
+{
+    return amend(dir, expect_no_rebuild, err);
+}
+
 static bool want_fresh_seeds(json_t *entry)
 {
     return json_object_set_new(entry, "fresh_seeds", json_true()) == 0;

@@ -29,5 +29,8 @@ json_t *stored_contexts_not_kept(const char *dir, error *err);
 /* For a fresh copy, whose maker is given those rows: its first cells need not be refused. */
 MUST_CHECK bool stored_contexts_expect_rebuild(const char *dir, error *err);
 
+/* Nobody asked for the next rebuild, so a caller must be told of it before a cell runs. */
+MUST_CHECK bool stored_contexts_expect_no_rebuild(const char *dir, error *err);
+
 /* For a fresh copy that must not repeat its source's random numbers. */
 MUST_CHECK bool stored_contexts_want_fresh_seeds(const char *dir, error *err);

@@ -1,6 +1,7 @@
 #include "server/sandboxes/supervision.h"
 
 #include "base/log.h"
+#include "protocol/stored_contexts.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/capacity.h"
 #include "server/sandboxes/volume.h"
@@ -225,6 +226,16 @@ static void save_if_able(operation *op)
                  settle_anyway, operation_await(op));
 }
 
+static bool mark_unasked_on_worker(void *data, error *err)
+{
+    return stored_contexts_expect_no_rebuild(((operation *)data)->sandbox->dir, err);
+}
+
+static void mark_unasked(operation *op)
+{
+    operation_work(op, mark_unasked_on_worker);
+}
+
 static void on_taken_over(void *data, json_t *result, const error *err)
 {
     (void)result;
@@ -239,7 +250,7 @@ void supervision_take_over(sandbox *s)
 {
     static const operation_plan held = {.steps = {match_freezer}};
     static const operation_plan foreign = {
-        .steps = {save_if_able, supervision_stop, supervision_clear, note_loss}};
+        .steps = {save_if_able, supervision_stop, supervision_clear, note_loss, mark_unasked}};
     s->registry->taking_over++;
     operation_start(s, isolation_holds(sandbox_isolation(s), s->dir) ? &held : &foreign,
                     (operation_input){0}, on_taken_over, s->registry);
