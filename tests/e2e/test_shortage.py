@@ -88,6 +88,9 @@ def test_a_sandbox_that_cannot_be_saved_stays_whole_and_the_next_makes_way(start
 def test_a_crowd_of_creates_waits_for_places_and_descriptors_bound_those(start_bridge):
     bridge = start_bridge(*LIGHT, wrapper=["prlimit", "--nofile=316"])
     assert b"\ncellbridge_places 20\n" in bridge.request("GET", "/metrics").body
+    # Without root, that limit also bounds the descriptors queued for a zygote that is loading.
+    with new(bridge) as first:
+        first.run("1")
     with ThreadPoolExecutor(8) as pool:
         crowd = list(pool.map(lambda _: post(new(bridge), "park").expect(200), range(60)))
     assert len(crowd) == len(bridge.sandbox_ids()) == 60

@@ -68,9 +68,8 @@ struct registry {
     uv_timer_t shortage_timer;
     STAILQ_HEAD(, operation) waiting; /* for a place */
     uint32_t waiting_count;
-    uint32_t taking_over; /* sandboxes of the last server, which cannot make way just yet */
-    uint32_t making_way;  /* parked sandboxes that are being hibernated */
-    uint32_t made_way;    /* those that have been, since a waiting sandbox last got its place */
+    uint32_t making_way; /* parked sandboxes that are being hibernated */
+    uint32_t made_way;   /* those that have been, since a waiting sandbox last got its place */
 };
 
 /* With one reference, and nothing set but its id and folder. */

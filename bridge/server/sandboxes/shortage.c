@@ -18,8 +18,7 @@ enum {
 
 static bool can_make_way(const sandbox *s, int64_t now_ms)
 {
-    return s->is_parked && s->watch && STAILQ_EMPTY(&s->operations) &&
-           s->hibernation_retry_ms <= now_ms;
+    return s->is_parked && s->watch && s->hibernation_retry_ms <= now_ms;
 }
 
 static sandbox *longest_parked(const registry *r)
@@ -27,15 +26,21 @@ static sandbox *longest_parked(const registry *r)
     int64_t now_ms = clock_monotonic_ms();
     sandbox *found = NULL;
     for (sandbox *s = NULL; (s = registry_next(r, s));) {
-        if (can_make_way(s, now_ms) && (!found || s->state_since_ms <= found->state_since_ms))
+        if (can_make_way(s, now_ms) && STAILQ_EMPTY(&s->operations) &&
+            (!found || s->state_since_ms <= found->state_since_ms))
             found = s;
     }
     return found;
 }
 
+/* One with an operation under way, as all have when a server starts, is worth waiting for. */
 static bool can_free_more(const registry *r)
 {
-    return r->making_way > 0 || r->taking_over > 0 || longest_parked(r);
+    int64_t now_ms = clock_monotonic_ms();
+    sandbox *s = registry_next(r, NULL);
+    while (s && !can_make_way(s, now_ms))
+        s = registry_next(r, s);
+    return s || r->making_way > 0;
 }
 
 static void review_soon(registry *r);

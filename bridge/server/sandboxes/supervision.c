@@ -236,14 +236,6 @@ static void mark_unasked(operation *op)
     operation_work(op, mark_unasked_on_worker);
 }
 
-static void on_taken_over(void *data, json_t *result, const error *err)
-{
-    (void)result;
-    (void)err;
-    registry *r = data;
-    r->taking_over--;
-}
-
 /* What isolation does not hold, such as a sandbox that 0.2.0 started, lacks today's guards. It is
  * saved and ended, and comes back as after a reboot. */
 void supervision_take_over(sandbox *s)
@@ -251,9 +243,8 @@ void supervision_take_over(sandbox *s)
     static const operation_plan held = {.steps = {match_freezer}};
     static const operation_plan foreign = {
         .steps = {save_if_able, supervision_stop, supervision_clear, note_loss, mark_unasked}};
-    s->registry->taking_over++;
     operation_start(s, isolation_holds(sandbox_isolation(s), s->dir) ? &held : &foreign,
-                    (operation_input){0}, on_taken_over, s->registry);
+                    (operation_input){0}, NULL, NULL);
 }
 
 void supervision_note_sleep(operation *op)
