@@ -170,6 +170,20 @@ bool client_kill(client *c, const json_t *sandbox, error *err)
     return reply != NULL;
 }
 
+bool client_delete_operands(const cli_args *args, const char *collection, error *err)
+{
+    AUTO_CLIENT client *c = client_open(args, err);
+    if (!c)
+        return false;
+    for (size_t i = 0; cli_operand(args, i); i++) {
+        AUTO_FREE char *name = client_escape(cli_operand(args, i));
+        AUTO_FREE char *path = xasprintf("%s/%s", collection, name);
+        if (!client_send(c, &(client_request){"DELETE", .path = path}, err))
+            return false;
+    }
+    return true;
+}
+
 json_t *client_connect(client *c, const char *id, error *err)
 {
     AUTO_JSON json_t *body = json_pack("{s:b}", "keepDeadline", true);

@@ -55,6 +55,9 @@ json_t *client_call_sandbox(client *c, const char *method, const char *id, const
 /* Deletes the sandbox that create or connect returned. */
 bool client_kill(client *c, const json_t *sandbox, error *err);
 
+/* Deletes COLLECTION/OPERAND for each of a command's operands, and stops at the first failure. */
+MUST_CHECK bool client_delete_operands(const cli_args *args, const char *collection, error *err);
+
 /* Wakes the sandbox if it sleeps, and returns its id and tokens for the `sandbox` arguments.
  * Its timeout stays what it was. */
 json_t *client_connect(client *c, const char *id, error *err);

@@ -48,16 +48,7 @@ static int run_list(const cli_args *args, error *err)
 
 static int run_delete(const cli_args *args, error *err)
 {
-    AUTO_CLIENT client *c = client_open(args, err);
-    if (!c)
-        return CLI_FAILED;
-    for (size_t i = 0; cli_operand(args, i); i++) {
-        AUTO_FREE char *id = client_escape(cli_operand(args, i));
-        AUTO_FREE char *path = xasprintf("/templates/%s", id);
-        if (!client_send(c, &(client_request){"DELETE", .path = path}, err))
-            return CLI_FAILED;
-    }
-    return CLI_OK;
+    return client_delete_operands(args, "/templates", err) ? CLI_OK : CLI_FAILED;
 }
 
 static const cli_option create_options[] = {

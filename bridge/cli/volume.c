@@ -50,16 +50,7 @@ static int run_list(const cli_args *args, error *err)
 
 static int run_delete(const cli_args *args, error *err)
 {
-    AUTO_CLIENT client *c = client_open(args, err);
-    if (!c)
-        return CLI_FAILED;
-    for (size_t i = 0; cli_operand(args, i); i++) {
-        AUTO_FREE char *name = client_escape(cli_operand(args, i));
-        AUTO_FREE char *path = xasprintf("/volumes/%s", name);
-        if (!client_send(c, &(client_request){"DELETE", .path = path}, err))
-            return CLI_FAILED;
-    }
-    return CLI_OK;
+    return client_delete_operands(args, "/volumes", err) ? CLI_OK : CLI_FAILED;
 }
 
 static const cli_option create_options[] = {
