@@ -3,6 +3,7 @@
 #include "protocol/init.h"
 
 #include <poll.h>
+#include <pthread.h>
 
 static bool is_listed(const char *list, const char *word)
 {
@@ -84,4 +85,16 @@ void init_call_finish(init_call *call, const error *failure)
         frame_encode_json(&call->text, call->result);
     if (send_pieces(call, NULL))
         frame_send(call->socket, FRAME_END, buffer_span(&call->text), NULL, NULL);
+}
+
+bool init_call_start_thread(void *(*serve)(void *), void *call, size_t stack_size)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, stack_size);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_t thread;
+    bool started = pthread_create(&thread, &attributes, serve, call) == 0;
+    pthread_attr_destroy(&attributes);
+    return started;
 }

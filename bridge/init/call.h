@@ -46,3 +46,6 @@ void init_call_write(init_call *call, const char *text);
 
 /* Sends the result, or failure if that is not NULL. */
 void init_call_finish(init_call *call, const error *failure);
+
+/* Serves a call on a detached thread. False if no thread could be made. */
+MUST_CHECK bool init_call_start_thread(void *(*serve)(void *), void *call, size_t stack_size);

@@ -10,8 +10,6 @@
 #include "ipc/spawn.h"
 #include "protocol/init.h"
 
-#include <pthread.h>
-
 /* Listing and watching recurse once per folder, and a path has room for 2,048 of them. */
 enum { STACK_SIZE = MIB };
 
@@ -142,14 +140,7 @@ void init_dispatch(const init_state *state, int socket, init_caller caller)
 {
     errand *e = xalloc(sizeof *e);
     *e = (errand){.call = {.state = state, .socket = socket}, .caller = caller};
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_t thread;
-    bool started = pthread_create(&thread, &attributes, serve, e) == 0;
-    pthread_attr_destroy(&attributes);
-    if (started)
+    if (init_call_start_thread(serve, e, STACK_SIZE))
         return;
     /* The main thread waits for the bridge to speak, but never for the sandbox. */
     e->on_main_thread = true;

@@ -61,14 +61,8 @@ static void start_call(int socket, allowance *space)
 {
     volume_call *c = xalloc(sizeof *c);
     *c = (volume_call){{.socket = socket, .deadline_ms = DEADLINE_NEVER}, .space = space};
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_t thread;
-    if (pthread_create(&thread, &attributes, serve, c) != 0)
+    if (!init_call_start_thread(serve, c, STACK_SIZE))
         conclude(c, &(error){ERR_BUSY, "the volume has too many calls under way"});
-    pthread_attr_destroy(&attributes);
 }
 
 int main(void)
