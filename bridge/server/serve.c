@@ -147,7 +147,7 @@ static bool start(server *s, const cli_args *args, error *err)
     s->monitor.data = s;
     uv_poll_start(&s->monitor, UV_DISCONNECT, on_monitor_lost);
     return start_http(s, args, bound, err) &&
-           (s->api.sandboxes = registry_open(s->api.loop, config, err));
+           (s->api.registry = registry_open(s->api.loop, config, err));
 }
 
 static void preload(registry *r, const char *const *names)
@@ -192,8 +192,8 @@ static int serve(const cli_args *args, error *err)
         return CLI_USAGE;
     if (!start(&s, args, err))
         return CLI_FAILED;
-    preload(s.api.sandboxes, cli_values(args, "preload"));
-    registry_enforce_limits(s.api.sandboxes);
+    preload(s.api.registry, cli_values(args, "preload"));
+    registry_enforce_limits(s.api.registry);
     host_explain(&s.config.host, warn_of_lack);
     /* A full disk must not keep the server from starting, for it takes the server to free it. */
     error why;

@@ -7,14 +7,14 @@
 #pragma once
 
 #include "server/http/http.h"
-#include "server/sandboxes/registry.h"
+#include "server/sandboxes/scope.h"
 
 typedef struct api_surface api_surface;
 
 /* What every handler shares. */
 typedef struct {
     uv_loop_t *loop;
-    registry *sandboxes;
+    registry *registry; /* for auth.c alone: handlers have request->scope */
     const char *key;
     const char *url;                    /* where this machine reaches the server */
     const char *domain;                 /* a sandbox's ports are at PORT-ID.domain */
@@ -50,6 +50,7 @@ typedef struct {
     http_request *http;
     const api_surface *surface;
     const api_route *route;
+    scope *scope; /* all that the caller may see; NULL at ACCESS_PUBLIC */
     /* Held for the request. At the sandbox levels it is the one that the headers name: 502 if it is
      * gone or will not wake. For a pattern with "{sandbox}" it is that one, as it is: 404. */
     sandbox *sandbox;

@@ -68,7 +68,7 @@ static sandbox *open_by_token(const api_request *request, error *err)
                      "send the headers E2b-Sandbox-Id and X-Access-Token");
         return NULL;
     }
-    sandbox *s = registry_find(request->api->sandboxes, id, err);
+    sandbox *s = registry_find(request->api->registry, id, err);
     if (!s)
         err->code = ERR_UNAVAILABLE;
     return s && check_tokens(request, s, err) ? s : NULL;
@@ -90,7 +90,7 @@ static sandbox *open_by_signature(const api_request *request, error *err)
     signed_url url;
     sandbox *s = NULL;
     if (signed_url_parse(&url, &grant, http_query(http, "signature"))) {
-        while ((s = registry_next(request->api->sandboxes, s)) &&
+        while ((s = registry_next(request->api->registry, s)) &&
                !signed_url_is_by(&url, sandbox_access_token(s)))
             ;
     }
@@ -104,7 +104,7 @@ static sandbox *open_by_signature(const api_request *request, error *err)
 static bool check_volume_token(const api_request *request, error *err)
 {
     const http_request *http = request->http;
-    const volume *v = volume_find(request->api->sandboxes, http_param(http, "volume"), NULL);
+    const volume *v = volume_find(request->scope, http_param(http, "volume"), NULL);
     return (v && auth_secret_matches(authorization(http), volume_token(v))) ||
            auth_has_api_key(request->api, http) ||
            error_set(err, ERR_UNAUTHENTICATED,
@@ -117,8 +117,10 @@ bool auth_opens_sandbox(api_access access)
            access == ACCESS_SANDBOX_SIGNED;
 }
 
-bool auth_check(const api_request *request, sandbox **opened, error *err)
+bool auth_check(api_request *request, sandbox **opened, error *err)
 {
+    if (request->route->access != ACCESS_PUBLIC)
+        request->scope = registry_owner_of(request->api->registry, NULL, NULL);
     switch (request->route->access) {
     case ACCESS_PUBLIC:
         return true;

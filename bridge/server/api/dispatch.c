@@ -75,7 +75,7 @@ static bool authorise(api_request *request, error *err)
         return false;
     }
     const char *id = http_param(request->http, "sandbox");
-    if (id && !s && !(s = registry_find(request->api->sandboxes, id, err)))
+    if (id && !s && !(s = scope_find(request->scope, id, err)))
         return false;
     request->sandbox = s ? sandbox_ref(s) : NULL;
     return true;

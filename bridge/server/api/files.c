@@ -133,7 +133,7 @@ static void upload(api_request *request)
     request->release_state = free_gathered;
     AUTO_JSON json_t *call = new_call(request, "upload");
     uint32_t disk_mb = sandbox_get_settings(request->sandbox)->limits.disk_mb;
-    bool is_bounded = isolation_bounds_disk(registry_get_config(request->api->sandboxes)->isolation,
+    bool is_bounded = isolation_bounds_disk(scope_config(request->scope)->isolation,
                                             sandbox_dir(request->sandbox));
     json_object_update_new(
         call, json_pack("{sI sb}", "disk_mb", (json_int_t)disk_mb, "watched", !is_bounded));

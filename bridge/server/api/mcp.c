@@ -167,7 +167,7 @@ static void call_tool(pending *p)
     AUTO_JSON json_t *mounts = mounts_of(request->http);
     workspace where = {scope_of(request->http), .template = http_query(request->http, "template"),
                        .mounts = mounts};
-    tool_call_start(p->call, request->api->sandboxes, where);
+    tool_call_start(p->call, request->scope, where);
 }
 
 /* Request ids are unique only within a session. */
@@ -305,7 +305,7 @@ static void mcp_delete(api_request *request)
         api_refuse(request, ERR_INVALID, "name the session to end in " SESSION_HEADER);
         return;
     }
-    workspace_leave(request->api->sandboxes, session);
+    workspace_leave(request->scope, session);
     http_reply_empty(request->http, 204);
 }
 

@@ -135,7 +135,7 @@ bool ports_claim(api *a, http_request *http)
     if ((port == E2B_FILES_PORT || port == E2B_CELLS_PORT) && http_header(http, "E2b-Sandbox-Id"))
         return false;
 
-    sandbox *s = registry_find(a->sandboxes, id, NULL);
+    sandbox *s = registry_find(a->registry, id, NULL);
     if (port < 1 || port > UINT16_MAX) {
         http_reply_error(http, 400, "a port is a number from 1 to 65535");
     } else if (!s) {

@@ -90,7 +90,7 @@ static void start(api_request *request)
     const operation *op = request->route->detail;
     AUTO_JSON json_t *call = json_pack("{ss}", "op", op->name);
     error err;
-    volume *v = volume_find(request->api->sandboxes, http_param(request->http, "volume"), &err);
+    volume *v = volume_find(request->scope, http_param(request->http, "volume"), &err);
     int socket = v && read_options(request, call, &err) ? volume_connect(v, &err) : -1;
     if (socket < 0) {
         if (err.code != ERR_BUSY || !retry_later(request))

@@ -204,7 +204,7 @@ static void on_sandbox(void *data, sandbox *s, const error *err)
     }
 }
 
-void tool_call_start(tool_call *call, registry *r, workspace where)
+void tool_call_start(tool_call *call, scope *sc, workspace where)
 {
     error err;
     if (!tool_check_arguments(call->tool, call->arguments, &err)) {
@@ -213,7 +213,7 @@ void tool_call_start(tool_call *call, registry *r, workspace where)
     }
     span name = tool_call_text(call, "sandbox", "");
     where.name = name.len > 0 ? name.data : NULL;
-    workspace_open(r, &where, tool_call_timeout_ms(call) / 1000, on_sandbox, call);
+    workspace_open(sc, &where, tool_call_timeout_ms(call) / 1000, on_sandbox, call);
 }
 
 void tool_call_cancel(tool_call *call)

@@ -49,7 +49,7 @@ tool_call *tool_call_new(uv_loop_t *loop, const tool *t, json_t *arguments, tool
                          void *data);
 
 /* `done` fires once, perhaps before this returns, and the call must not be used after it. */
-void tool_call_start(tool_call *call, registry *r, workspace where);
+void tool_call_start(tool_call *call, scope *sc, workspace where);
 
 /* Interrupts the work. `done` will not fire, and the call must not be used again. */
 void tool_call_cancel(tool_call *call);

@@ -26,9 +26,9 @@ static bool has_label(const sandbox *s, const char *label, const char *wanted)
     return !settings->is_fork && (value && wanted ? strcmp(value, wanted) == 0 : value == wanted);
 }
 
-static sandbox *find_by_labels(const registry *r, const workspace *w)
+static sandbox *find_by_labels(const scope *sc, const workspace *w)
 {
-    for (sandbox *s = registry_next(r, NULL); s; s = registry_next(r, s)) {
+    for (sandbox *s = scope_next_own(sc, NULL); s; s = scope_next_own(sc, s)) {
         if (has_label(s, SCOPE_LABEL, w->scope) && has_label(s, NAME_LABEL, w->name))
             return s;
     }
@@ -44,9 +44,9 @@ static bool is_sandbox_id(const char *text)
     return len == SANDBOX_ID_SIZE - 1 && !text[len + strspn(text + len, space)];
 }
 
-bool workspace_is_pinned(const char *scope)
+bool workspace_is_pinned(const char *name)
 {
-    return is_sandbox_id(scope);
+    return is_sandbox_id(name);
 }
 
 static void finish(void *data, json_t *result, const error *err)
@@ -83,7 +83,7 @@ static void on_found(void *data, sandbox *s, const error *err)
         lifecycle_resume(s, as_before, on_awake, o);
 }
 
-static void create(registry *r, const workspace *w, opening *o)
+static void create(scope *sc, const workspace *w, opening *o)
 {
     AUTO_JSON json_t *labels = json_pack("{s:s, s:s*}", SCOPE_LABEL, w->scope, NAME_LABEL, w->name);
     const char *name = w->name ? w->name : "";
@@ -103,7 +103,7 @@ static void create(registry *r, const workspace *w, opening *o)
         .timeout_s = MAX_IDLE_S,
         .idempotency_key = key,
     };
-    registry_create(r, &order, on_found, o);
+    scope_create(sc, &order, on_found, o);
 }
 
 static bool check_mounts(const sandbox *s, const workspace *w, error *err)
@@ -114,8 +114,7 @@ static bool check_mounts(const sandbox *s, const workspace *w, error *err)
                      sandbox_id(s));
 }
 
-void workspace_open(registry *r, const workspace *w, int64_t busy_s, sandbox_created done,
-                    void *data)
+void workspace_open(scope *sc, const workspace *w, int64_t busy_s, sandbox_created done, void *data)
 {
     opening *o = xalloc(sizeof *o);
     *o = (opening){.busy_s = busy_s, .done = done, .data = data};
@@ -127,19 +126,19 @@ void workspace_open(registry *r, const workspace *w, int64_t busy_s, sandbox_cre
                      "this connection has only one sandbox: leave out the argument 'sandbox'");
         finish(o, NULL, &err);
     } else if (is_sandbox_id(innermost)) {
-        s = registry_find(r, innermost, &err);
+        s = scope_find(sc, innermost, &err);
         on_found(o, s && check_mounts(s, w, &err) ? s : NULL, &err);
-    } else if ((s = find_by_labels(r, w))) {
+    } else if ((s = find_by_labels(sc, w))) {
         on_found(o, check_mounts(s, w, &err) ? s : NULL, &err);
     } else {
-        create(r, w, o);
+        create(sc, w, o);
     }
 }
 
-void workspace_leave(registry *r, const char *scope)
+void workspace_leave(scope *sc, const char *session)
 {
-    for (sandbox *s = registry_next(r, NULL); s; s = registry_next(r, s)) {
-        if (has_label(s, SCOPE_LABEL, scope) && sandbox_is_ready(s))
+    for (sandbox *s = scope_next_own(sc, NULL); s; s = scope_next_own(sc, s)) {
+        if (has_label(s, SCOPE_LABEL, session) && sandbox_is_ready(s))
             lifecycle_park(s, NULL, NULL);
     }
 }

@@ -2,7 +2,7 @@
  * outlives the bridge. */
 #pragma once
 
-#include "server/sandboxes/registry.h"
+#include "server/sandboxes/scope.h"
 
 typedef struct {
     const char *scope;    /* the connection's: see docs/mcp.md */
@@ -12,12 +12,12 @@ typedef struct {
 } workspace;
 
 /* Whether the scope is a sandbox's id. No other sandbox can then be opened or made in it. */
-bool workspace_is_pinned(const char *scope);
+bool workspace_is_pinned(const char *name);
 
 /* Finds or makes the sandbox, wakes it, and keeps it awake for at least busy_s seconds. `done` is
- * as for registry_create. */
-void workspace_open(registry *r, const workspace *w, int64_t busy_s, sandbox_created done,
+ * as for scope_create. */
+void workspace_open(scope *sc, const workspace *w, int64_t busy_s, sandbox_created done,
                     void *data);
 
 /* Parks the sandboxes that were made in a scope. */
-void workspace_leave(registry *r, const char *scope);
+void workspace_leave(scope *sc, const char *session);

@@ -157,9 +157,9 @@ static uint32_t first_set(uint32_t asked, uint32_t by_template, uint32_t by_oper
     return asked ?: by_template ?: by_operator ?: ours;
 }
 
-void capacity_complete_limits(const registry_config *config, const template *t,
-                              sandbox_limits *limits)
+void capacity_complete_limits(const scope *owner, const template *t, sandbox_limits *limits)
 {
+    const registry_config *config = owner->registry->config;
     sandbox_limits recipe = template_default_limits(t);
     const sandbox_limits *usual = &config->default_limits;
     uint32_t host_mb = (uint32_t)(config->host.memory_bytes / MIB);

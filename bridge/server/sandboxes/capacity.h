@@ -26,5 +26,4 @@ MUST_CHECK bool capacity_check_limits(const host_abilities *host, const sandbox_
                                       error *err);
 
 /* Fills in the limits that are zero: from the template, else the operator, else our own. */
-void capacity_complete_limits(const registry_config *config, const template *t,
-                              sandbox_limits *limits);
+void capacity_complete_limits(const scope *owner, const template *t, sandbox_limits *limits);

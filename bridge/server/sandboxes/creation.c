@@ -40,13 +40,13 @@ static json_t *environment_of(const sandbox_settings *settings)
     return env;
 }
 
-sandbox *creation_reserve(registry *r, pooled_template *version, const char *origin,
+sandbox *creation_reserve(scope *owner, pooled_template *version, const char *origin,
                           const sandbox_settings *settings, error *err)
 {
     char id[SANDBOX_ID_SIZE];
-    memcpy(id, r->node_id, SANDBOX_NODE_ID_LEN);
+    memcpy(id, owner->registry->node_id, SANDBOX_NODE_ID_LEN);
     id_random_hex(id + SANDBOX_NODE_ID_LEN, sizeof id - SANDBOX_NODE_ID_LEN);
-    sandbox *s = sandbox_new(r, id);
+    sandbox *s = sandbox_new(owner, id);
     s->version = version;
     s->origin = xstrdup(origin);
     s->template_dir = xstrdup(template_dir(sandbox_template(s)));
@@ -57,7 +57,7 @@ sandbox *creation_reserve(registry *r, pooled_template *version, const char *ori
     s->settings.env = environment_of(settings);
     s->settings.network = shared_or_empty(settings->network);
     json_incref(s->settings.mounts);
-    capacity_complete_limits(r->config, sandbox_template(s), &s->settings.limits);
+    capacity_complete_limits(owner, sandbox_template(s), &s->settings.limits);
     if (shortage_admit(s, err) && capacity_take_slot(s, err))
         return s;
     sandbox_unref(s);
@@ -147,7 +147,7 @@ void creation_start_copy(sandbox *s, int64_t timeout_s, sandbox_created done, vo
 }
 
 /* What the order leaves open is as it was in the snapshot. */
-static sandbox *reserve_from_snapshot(registry *r, const snapshot *source,
+static sandbox *reserve_from_snapshot(scope *owner, const snapshot *source,
                                       const sandbox_settings *asked, error *err)
 {
     const sandbox_limits *had = &source->settings.limits;
@@ -163,18 +163,21 @@ static sandbox *reserve_from_snapshot(registry *r, const snapshot *source,
         .max_processes = had->max_processes,
         .disk_mb = asked->limits.disk_mb ? asked->limits.disk_mb : had->disk_mb,
     };
-    pooled_template *version = template_pool_get_version(r->templates, source->template_dir, err);
-    return version ? creation_reserve(r, version, source->id, &settings, err) : NULL;
+    pooled_template *version =
+        template_pool_get_version(owner->registry->templates, source->template_dir, err);
+    return version ? creation_reserve(owner, version, source->id, &settings, err) : NULL;
 }
 
-static sandbox *reserve_from_template(registry *r, const sandbox_order *order, error *err)
+static sandbox *reserve_from_template(scope *owner, const sandbox_order *order, error *err)
 {
     const char *name = order->origin ? order->origin : TEMPLATE_DEFAULT;
-    pooled_template *version = template_pool_get(r->templates, name, err);
+    AUTO_FREE char *dir = scope_find_template(owner, name, err);
+    pooled_template *version =
+        dir ? template_pool_get_version(owner->registry->templates, dir, err) : NULL;
     if (!version)
         return NULL;
     name = template_name(pooled_template_get(version));
-    return creation_reserve(r, version, name, &order->settings, err);
+    return creation_reserve(owner, version, name, &order->settings, err);
 }
 
 static char *digest_of(const sandbox_order *order)
@@ -202,11 +205,11 @@ static void on_first_finished(void *data, json_t *result, const error *err)
 }
 
 /* Answers an order that has been placed before, and says whether it had been. */
-static bool repeat(registry *r, const sandbox_order *order, sandbox_created done, void *data)
+static bool repeat(scope *owner, const sandbox_order *order, sandbox_created done, void *data)
 {
-    sandbox *s = TAILQ_FIRST(&r->sandboxes);
+    sandbox *s = scope_next_own(owner, NULL);
     while (s && !(s->idempotency_key && strcmp(s->idempotency_key, order->idempotency_key) == 0))
-        s = TAILQ_NEXT(s, link);
+        s = scope_next_own(owner, s);
     if (!s)
         return false;
     AUTO_FREE char *digest = digest_of(order);
@@ -222,16 +225,16 @@ static bool repeat(registry *r, const sandbox_order *order, sandbox_created done
     return true;
 }
 
-void registry_create(registry *r, const sandbox_order *order, sandbox_created done, void *data)
+void scope_create(scope *owner, const sandbox_order *order, sandbox_created done, void *data)
 {
-    if (order->idempotency_key && repeat(r, order, done, data))
+    if (order->idempotency_key && repeat(owner, order, done, data))
         return;
     error err = {0};
-    snapshot *source = order->origin ? snapshot_find(r, order->origin) : NULL;
+    snapshot *source = order->origin ? snapshot_find(owner, order->origin) : NULL;
     sandbox *s = NULL;
-    if (capacity_check_limits(&r->config->host, &order->settings.limits, &err))
-        s = source ? reserve_from_snapshot(r, source, &order->settings, &err)
-                   : reserve_from_template(r, order, &err);
+    if (capacity_check_limits(&scope_config(owner)->host, &order->settings.limits, &err))
+        s = source ? reserve_from_snapshot(owner, source, &order->settings, &err)
+                   : reserve_from_template(owner, order, &err);
     if (!s) {
         done(data, NULL, &err);
         return;

@@ -14,9 +14,9 @@ typedef struct {
     void *data;
 } measurement;
 
-uint64_t disk_free_bytes(const registry *r)
+uint64_t disk_free_bytes(const scope *sc)
 {
-    AUTO_FD int dir = open(registry_get_config(r)->state_dir, O_PATH | O_CLOEXEC);
+    AUTO_FD int dir = open(scope_config(sc)->state_dir, O_PATH | O_CLOEXEC);
     disk_space space;
     return disk_space_of(dir, &space, NULL) ? space.free_bytes : 0;
 }
@@ -67,9 +67,9 @@ static void on_measured(void *data, const error *err)
     json_decref(m->rows);
 }
 
-void disk_measure(const registry *r, json_t *rows, sandbox_done done, void *data)
+void disk_measure(const scope *sc, json_t *rows, sandbox_done done, void *data)
 {
     measurement *m = xalloc(sizeof *m);
-    *m = (measurement){r->config->isolation, json_incref(rows), done, data};
-    worker_run(r->loop, measure_rows, on_measured, m);
+    *m = (measurement){scope_config(sc)->isolation, json_incref(rows), done, data};
+    worker_run(sc->registry->loop, measure_rows, on_measured, m);
 }

@@ -171,8 +171,9 @@ static bool write_volume_on_worker(void *data, error *err)
                                        err);
 }
 
-void export_volume(registry *r, const volume *v, json_t *manifest, export_order order)
+void export_volume(scope *sc, const volume *v, json_t *manifest, export_order order)
 {
+    const registry *r = sc->registry;
     export_job *job = xalloc(sizeof *job);
     *job = (export_job){order, r->config->isolation, .volume_mb = volume_size_mb(v),
                         .dir = xstrdup(volume_dir(v)), .manifest = manifest};

@@ -23,4 +23,4 @@ void export_snapshot(snapshot *snap, export_order order);
 
 /* Its files are read while sandboxes go on using them. It consumes the manifest, and so does not
  * call describe. */
-void export_volume(registry *r, const volume *v, json_t *manifest, export_order order);
+void export_volume(scope *sc, const volume *v, json_t *manifest, export_order order);

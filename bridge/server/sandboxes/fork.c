@@ -35,7 +35,8 @@ static void reserve_copies(operation *op)
         pooled_template *version =
             template_pool_get_version(r->templates, parent->template_dir, &o->failure);
         if (version)
-            o->copy = creation_reserve(r, version, parent->origin, &settings, &o->failure);
+            o->copy =
+                creation_reserve(parent->owner, version, parent->origin, &settings, &o->failure);
     }
     if (!job->outcomes[0].copy)
         op->failure = job->outcomes[0].failure;

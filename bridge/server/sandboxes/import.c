@@ -27,8 +27,9 @@ typedef struct {
 } import_job;
 
 /* As much of what the archive asks as a create could get here. */
-static void fit_limits(const registry_config *config, const template *t, sandbox_limits *limits)
+static void fit_limits(const scope *owner, const template *t, sandbox_limits *limits)
 {
+    const registry_config *config = scope_config(owner);
     limits->cpu_count = MIN(limits->cpu_count, config->host.cpu_count);
     limits->memory_mb = (uint32_t)MIN(limits->memory_mb, config->host.memory_bytes / MIB);
     if (!capacity_check_limits(&config->host, &(sandbox_limits){.cpu_count = limits->cpu_count},
@@ -36,7 +37,7 @@ static void fit_limits(const registry_config *config, const template *t, sandbox
         limits->cpu_count = 0;
     if (!capacity_check_limits(&config->host, limits, NULL))
         limits->memory_mb = 0;
-    capacity_complete_limits(config, t, limits);
+    capacity_complete_limits(owner, t, limits);
 }
 
 static void set_token(char token[SANDBOX_TOKEN_SIZE], const char *kept)
@@ -47,11 +48,12 @@ static void set_token(char token[SANDBOX_TOKEN_SIZE], const char *kept)
         id_random_hex(token, SANDBOX_TOKEN_SIZE);
 }
 
-static sandbox *new_draft(registry *r, const import_order *order, pooled_template *version)
+static sandbox *new_draft(scope *owner, const import_order *order, pooled_template *version)
 {
+    const registry *r = owner->registry;
     char id[SANDBOX_ID_SIZE];
     memcpy(id_random_hex(id, sizeof id), r->node_id, SANDBOX_NODE_ID_LEN);
-    sandbox *s = sandbox_new(r, order->identity.id ?: id);
+    sandbox *s = sandbox_new(owner, order->identity.id ?: id);
     s->version = version;
     s->origin = xstrdup(order->identity.origin ?: template_name(sandbox_template(s)));
     s->template_dir = xstrdup(template_dir(sandbox_template(s)));
@@ -60,7 +62,7 @@ static sandbox *new_draft(registry *r, const import_order *order, pooled_templat
     AUTO_JSON json_t *settings = record_from_settings(&order->settings);
     if (!record_to_settings(settings, &s->settings, NULL))
         abort();
-    fit_limits(r->config, sandbox_template(s), &s->settings.limits);
+    fit_limits(owner, sandbox_template(s), &s->settings.limits);
     s->state = SANDBOX_HIBERNATED;
     s->timeout_s = order->timeout_s;
     if (order->snapshot.id) {
@@ -73,7 +75,7 @@ static sandbox *new_draft(registry *r, const import_order *order, pooled_templat
 /* Making the folder settles a race with another import or a kill of the same id. */
 static bool claim_place(sandbox *s, const import_order *order, error *err)
 {
-    if (order->snapshot.id ? !snapshot_check_free(s->registry, order->snapshot.id, err)
+    if (order->snapshot.id ? !snapshot_check_free(s->owner, order->snapshot.id, err)
                            : !capacity_take_slot(s, err))
         return false;
     if (registry_find(s->registry, s->id, NULL))
@@ -86,7 +88,8 @@ static bool claim_place(sandbox *s, const import_order *order, error *err)
 
 static void finish(import_job *job, const error *err)
 {
-    const char *id = job->order->snapshot.id ?: job->draft->id;
+    const char *name = job->order->snapshot.id;
+    AUTO_FREE char *id = name ? snapshot_full_id(job->draft->owner, name) : xstrdup(job->draft->id);
     AUTO_JSON json_t *result = err ? NULL : json_pack("{ss}", "id", id);
     if (!err)
         log_info("imported", job->order->snapshot.id ? "snapshot" : "sandbox", id);
@@ -131,7 +134,7 @@ static void save_snapshot(import_job *job)
         "template_dir", s->template_dir, "named", job->order->snapshot.is_named, "created_us",
         (json_int_t)registry_creation_time_us(job->registry), "settings",
         record_from_settings(&s->settings));
-    snapshot_add(job->registry, job->order->snapshot.id, record, on_snapshot_saved, job);
+    snapshot_add(s->owner, job->order->snapshot.id, record, on_snapshot_saved, job);
 }
 
 static void save(operation *op)
@@ -189,11 +192,12 @@ static void on_unpacked(void *data, const error *err)
         save_sandbox(job);
 }
 
-void import_archive(registry *r, const import_order *order, sandbox_done done, void *data)
+void import_archive(scope *owner, const import_order *order, sandbox_done done, void *data)
 {
+    registry *r = owner->registry;
     error err = {0};
     pooled_template *version = template_pool_get_version(r->templates, order->template_dir, &err);
-    sandbox *draft = version ? new_draft(r, order, version) : NULL;
+    sandbox *draft = version ? new_draft(owner, order, version) : NULL;
     if (!draft || !claim_place(draft, order, &err)) {
         sandbox_unref(draft);
         done(data, NULL, &err);

@@ -3,7 +3,7 @@
 
 #include "protocol/export_file.h"
 #include "server/sandboxes/call.h"
-#include "server/sandboxes/registry.h"
+#include "server/sandboxes/scope.h"
 
 /* What a restored sandbox keeps, so that its callers can go on. */
 typedef struct {
@@ -30,4 +30,4 @@ typedef struct {
 } import_order;
 
 /* The result is {"id"}. By the time that done has an error, nothing is left of the import. */
-void import_archive(registry *r, const import_order *order, sandbox_done done, void *data);
+void import_archive(scope *owner, const import_order *order, sandbox_done done, void *data);

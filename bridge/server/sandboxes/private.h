@@ -5,7 +5,7 @@
 #include "ipc/peer.h"
 #include "isolation/identity.h"
 #include "protocol/monitor.h"
-#include "server/sandboxes/registry.h"
+#include "server/sandboxes/scope.h"
 #include "server/sandboxes/template_pool.h"
 #include "server/store/store.h"
 
@@ -22,6 +22,7 @@ struct sandbox {
     TAILQ_ENTRY(sandbox) link;
 
     /* Stored. */
+    scope *owner;
     char *origin;
     char *template_dir;
     char access_token[SANDBOX_TOKEN_SIZE];
@@ -49,10 +50,17 @@ struct sandbox {
     bool running_operations;
 };
 
+struct scope {
+    registry *registry;
+    team *team;
+};
+
 struct registry {
     uv_loop_t *loop;
     const registry_config *config;
     store *store;
+    team_list *teams;
+    void *scopes_by_team; /* a tsearch tree */
     template_pool *templates;
     char node_id[SANDBOX_NODE_ID_LEN + 1];
     TAILQ_HEAD(sandbox_list, sandbox) sandboxes; /* newest first */
@@ -72,8 +80,8 @@ struct registry {
     uint32_t made_way;   /* those that have been, since a waiting sandbox last got its place */
 };
 
-/* With one reference, and nothing set but its id and folder. */
-sandbox *sandbox_new(registry *r, const char *id);
+/* With one reference, and nothing set but its owner, id and folder. */
+sandbox *sandbox_new(scope *owner, const char *id);
 
 static inline isolation *sandbox_isolation(const sandbox *s)
 {

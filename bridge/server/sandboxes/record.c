@@ -42,14 +42,14 @@ void record_release_settings(sandbox_settings *settings)
 
 json_t *record_from_sandbox(const sandbox *s)
 {
-    return json_pack("{ss ss ss ss si so si sb sI sI sI sI ss* ss*}", "origin", s->origin,
+    return json_pack("{ss ss ss ss si so si sb sI sI sI sI ss* ss* ss*}", "origin", s->origin,
                      "template_dir", s->template_dir, "access_token", s->access_token,
                      "traffic_token", s->traffic_token, "uid_slot", s->uid_slot, "settings",
                      record_from_settings(&s->settings), "state", s->state, "parked", s->is_parked,
                      "created_us", (json_int_t)s->created_us, "state_since_ms",
                      (json_int_t)s->state_since_ms, "deadline_ms", (json_int_t)s->deadline_ms,
                      "timeout_s", (json_int_t)s->timeout_s, "idempotency_key", s->idempotency_key,
-                     "order_digest", s->order_digest);
+                     "order_digest", s->order_digest, "team", team_stored_name(s->owner->team));
 }
 
 static char *copy_of(const json_t *record, const char *key)
@@ -91,8 +91,9 @@ static bool read_fields(sandbox *s, json_t *record, error *err)
 
 sandbox *record_to_sandbox(registry *r, const char *id, json_t *record, error *err)
 {
-    sandbox *s = sandbox_new(r, id);
-    if (read_fields(s, record, err))
+    scope *owner = registry_owner_of(r, record, err);
+    sandbox *s = owner ? sandbox_new(owner, id) : NULL;
+    if (s && read_fields(s, record, err))
         return s;
     error_prefix(err, "the stored sandbox %s is damaged", id);
     sandbox_unref(s);

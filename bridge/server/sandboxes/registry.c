@@ -1,7 +1,7 @@
 #include "server/sandboxes/private.h"
 
+#include "base/alloc.h"
 #include "base/clock.h"
-#include "server/sandboxes/capacity.h"
 #include "server/sandboxes/expiry.h"
 #include "server/sandboxes/lifecycle.h"
 #include "server/sandboxes/shortage.h"
@@ -53,18 +53,6 @@ sandbox *registry_next(const registry *r, const sandbox *previous)
     return previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&r->sandboxes);
 }
 
-sandbox *registry_previous(const registry *r, const sandbox *next)
-{
-    return next ? TAILQ_PREV(next, sandbox_list, link) : TAILQ_LAST(&r->sandboxes, sandbox_list);
-}
-
-sandbox_limits registry_default_limits(const registry *r, const template *t)
-{
-    sandbox_limits limits = {0};
-    capacity_complete_limits(r->config, t, &limits);
-    return limits;
-}
-
 void registry_enforce_limits(registry *r)
 {
     for (sandbox *s = NULL; (s = registry_next(r, s));)
@@ -88,20 +76,34 @@ bool registry_preload(registry *r, const char *name, error *err)
     return ok;
 }
 
-template *registry_open_template(const registry *r, const char *name, error *err)
+team_list *registry_teams(const registry *r)
 {
-    AUTO_FREE char *dir = isolation_find_template(r->config->isolation, name, err);
-    return dir ? isolation_open_template(r->config->isolation, dir, err) : NULL;
+    return r->teams;
 }
 
-json_t *registry_template_catalog(const registry *r)
+static int compare_teams(const void *a, const void *b)
 {
-    return isolation_template_catalog(r->config->isolation, NULL);
+    uintptr_t first = (uintptr_t)((const scope *)a)->team;
+    uintptr_t second = (uintptr_t)((const scope *)b)->team;
+    return (first > second) - (first < second);
 }
 
-const registry_config *registry_get_config(const registry *r)
+scope *registry_scope(registry *r, team *t)
 {
-    return r->config;
+    scope *const *found = tfind(&(scope){.team = t}, &r->scopes_by_team, compare_teams);
+    if (found)
+        return *found;
+    scope *sc = xalloc(sizeof *sc);
+    *sc = (scope){.registry = r, .team = t};
+    if (!tsearch(sc, &r->scopes_by_team, compare_teams))
+        abort();
+    return sc;
+}
+
+scope *registry_owner_of(registry *r, const json_t *record, error *err)
+{
+    team *t = team_find(r->teams, json_get_string(record, "team"), err);
+    return t ? registry_scope(r, t) : NULL;
 }
 
 const registry_counts *registry_get_counts(const registry *r)

@@ -1,13 +1,16 @@
-/* Every sandbox of one state folder: finding them, and making new ones. */
+/* Every sandbox of one state folder: finding them, and making new ones.
+ * Handlers never get this, but a part of it: see scope.h. */
 #pragma once
 
 #include "isolation/host.h"
 #include "isolation/isolation.h"
 #include "server/sandboxes/sandbox.h"
+#include "server/teams/team.h"
 
 #include <uv.h>
 
 typedef struct registry registry;
+typedef struct scope scope;
 
 /* The operator's choices. A number left zero gets a default that suits the host. */
 typedef struct {
@@ -32,12 +35,10 @@ void registry_enforce_limits(registry *r);
 /* Starts a template's zygote before any sandbox needs it. */
 bool registry_preload(registry *r, const char *name, error *err);
 
-/* The current version of a template, by name or alias, for the caller to free. */
-template *registry_open_template(const registry *r, const char *name, error *err);
-/* As template_catalog. */
-json_t *registry_template_catalog(const registry *r);
-
-const registry_config *registry_get_config(const registry *r);
+team_list *registry_teams(const registry *r);
+scope *registry_scope(registry *r, team *t);
+/* The owner that a stored record names in its "team"; the operator if it names none. */
+scope *registry_owner_of(registry *r, const json_t *record, error *err);
 
 typedef struct {
     uint32_t places_taken; /* sandboxes that have processes, or are getting them */
@@ -59,11 +60,6 @@ sandbox *registry_find(const registry *r, const char *id, error *err);
 
 /* Walks the sandboxes from the newest to the oldest: NULL gives the first, and follows the last. */
 sandbox *registry_next(const registry *r, const sandbox *previous);
-/* The same from the oldest to the newest. */
-sandbox *registry_previous(const registry *r, const sandbox *next);
-
-/* The limits of a sandbox made from that template by a caller who sets none. */
-sandbox_limits registry_default_limits(const registry *r, const template *t);
 
 typedef struct {
     const char *origin; /* a template's name or alias, or a snapshot's id; NULL for the default */
@@ -75,6 +71,3 @@ typedef struct {
 /* Fires exactly once, possibly before the asking function returns, with a sandbox or an error.
  * Both are borrowed. */
 typedef void (*sandbox_created)(void *data, sandbox *s, const error *err);
-
-/* ERR_BUSY: the host is full. */
-void registry_create(registry *r, const sandbox_order *order, sandbox_created done, void *data);

@@ -107,7 +107,7 @@ static void remove_strays(registry *r, const json_t *folder_names)
         const char *id = json_string_value(json_array_get(folder_names, i));
         if (registry_find(r, id, NULL))
             continue;
-        sandbox *stray = sandbox_new(r, id);
+        sandbox *stray = sandbox_new(registry_owner_of(r, NULL, NULL), id);
         stray->has_leftovers = true;
         supervision_attach(stray, NULL);
         lifecycle_kill(stray, NULL, NULL);
@@ -125,8 +125,9 @@ static bool load(registry *r, error *err)
     size_t count =
         json_array_size(sandboxes) + json_array_size(snapshots) + json_array_size(volumes);
     if (!volumes || !(r->store = store_open(r->loop, store_path, err)) ||
-        !load_node(r, count > 0, err) || !volume_load_all(r, volumes, err) ||
-        !load_sandboxes(r, err) || !snapshot_load_all(r, snapshots, err))
+        !(r->teams = team_list_load(r->store, err)) || !load_node(r, count > 0, err) ||
+        !volume_load_all(r, volumes, err) || !load_sandboxes(r, err) ||
+        !snapshot_load_all(r, snapshots, err))
         return false;
     remove_strays(r, sandboxes);
     return true;

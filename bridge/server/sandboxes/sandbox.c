@@ -9,11 +9,13 @@
 
 #include <assert.h>
 
-sandbox *sandbox_new(registry *r, const char *id)
+sandbox *sandbox_new(scope *owner, const char *id)
 {
+    registry *r = owner->registry;
     sandbox *s = xalloc(sizeof *s);
     snprintf(s->id, sizeof s->id, "%s", id);
     s->registry = r;
+    s->owner = owner;
     s->dir = xasprintf("%s/" SANDBOXES_FOLDER "/%s", r->config->state_dir, id);
     s->references = 1;
     STAILQ_INIT(&s->operations);

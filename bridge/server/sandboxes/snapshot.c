@@ -68,8 +68,9 @@ void snapshot_unref(snapshot *snap)
     free(snap);
 }
 
-static snapshot *from_record(registry *r, const char *id, json_t *record, error *err)
+static snapshot *from_record(scope *owner, const char *id, json_t *record, error *err)
 {
+    registry *r = owner->registry;
     const char *folder_name = json_get_string(record, "folder");
     const char *source_id = json_get_string(record, "sandbox_id");
     const char *version_dir = json_get_string(record, "template_dir");
@@ -83,6 +84,7 @@ static snapshot *from_record(registry *r, const char *id, json_t *record, error 
     snapshot *snap = xalloc(sizeof *snap);
     *snap = (snapshot){
         .registry = r,
+        .owner = owner,
         .references = 1,
         .id = xstrdup(id),
         .dir = dir_of(r, folder_name),
@@ -108,12 +110,12 @@ static void enlist(snapshot *snap)
         TAILQ_INSERT_TAIL(&r->snapshots, snap, link);
 }
 
-static void unlist(registry *r, const char *id)
+static void unlist(const scope *owner, const char *id)
 {
-    snapshot *snap = snapshot_find(r, id);
+    snapshot *snap = snapshot_find(owner, id);
     if (!snap)
         return;
-    TAILQ_REMOVE(&r->snapshots, snap, link);
+    TAILQ_REMOVE(&owner->registry->snapshots, snap, link);
     snapshot_unref(snap);
 }
 
@@ -124,7 +126,8 @@ bool snapshot_load_all(registry *r, const json_t *folder_names, error *err)
     const char *id;
     json_t *record;
     json_object_foreach (records, id, record) {
-        snapshot *snap = from_record(r, id, record, err);
+        scope *owner = registry_owner_of(r, record, err);
+        snapshot *snap = owner ? from_record(owner, id, record, err) : NULL;
         if (!snap)
             return false;
         enlist(snap);
@@ -138,26 +141,31 @@ bool snapshot_load_all(registry *r, const json_t *folder_names, error *err)
     return records != NULL;
 }
 
-static char *with_tag(const char *name)
+char *snapshot_full_id(const scope *sc, const char *name)
 {
-    return xasprintf("%s%s", name, strchr(name, ':') ? "" : ":" DEFAULT_TAG);
+    const char *prefix = strchr(name, '/') ? NULL : team_stored_name(sc->team);
+    return xasprintf("%s%s%s%s", prefix ?: "", prefix ? "/" : "", name,
+                     strchr(name, ':') ? "" : ":" DEFAULT_TAG);
 }
 
-snapshot *snapshot_find(const registry *r, const char *id)
+snapshot *snapshot_find(const scope *sc, const char *id)
 {
-    AUTO_FREE char *whole = with_tag(id);
-    snapshot *snap = TAILQ_FIRST(&r->snapshots);
+    AUTO_FREE char *whole = snapshot_full_id(sc, id);
+    snapshot *snap = snapshot_next(sc, NULL);
     while (snap && strcmp(snap->id, whole) != 0)
+        snap = snapshot_next(sc, snap);
+    return snap;
+}
+
+snapshot *snapshot_next(const scope *sc, const snapshot *previous)
+{
+    snapshot *snap = previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&sc->registry->snapshots);
+    while (snap && !scope_sees(sc, snap->owner))
         snap = TAILQ_NEXT(snap, link);
     return snap;
 }
 
-snapshot *snapshot_next(const registry *r, const snapshot *previous)
-{
-    return previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&r->snapshots);
-}
-
-static bool check_name(const registry *r, const char *name, error *err)
+static bool check_name(const scope *owner, const char *name, error *err)
 {
     size_t len = strspn(name, NAME_CHARACTERS);
     size_t tag_len = name[len] == ':' ? strspn(name + len + 1, NAME_CHARACTERS) : 0;
@@ -167,16 +175,16 @@ static bool check_name(const registry *r, const char *name, error *err)
                          "dots, dashes and underscores",
                          MAX_NAME_LEN);
     AUTO_FREE char *bare = xstrndup(name, len);
-    template *namesake = registry_open_template(r, bare, NULL);
+    template *namesake = scope_open_template(owner, bare, NULL);
     template_free(namesake);
     return !namesake || error_set(err, ERR_CONFLICT, "%s is the name of a template", bare);
 }
 
-bool snapshot_check_free(const registry *r, const char *id, error *err)
+bool snapshot_check_free(const scope *owner, const char *name, error *err)
 {
-    return check_name(r, id, err) &&
-           (!snapshot_find(r, id) ||
-            error_set(err, ERR_CONFLICT, "snapshot %s exists already", id));
+    return check_name(owner, name, err) &&
+           (!snapshot_find(owner, name) ||
+            error_set(err, ERR_CONFLICT, "snapshot %s exists already", name));
 }
 
 typedef struct {
@@ -189,24 +197,27 @@ static void on_added(void *data, const error *err)
 {
     AUTO_FREE addition *a = data;
     if (!err) {
-        unlist(a->snap->registry, a->snap->id);
+        unlist(a->snap->owner, a->snap->id);
         enlist(snapshot_ref(a->snap));
     }
     a->done(a->data, err);
     snapshot_unref(a->snap);
 }
 
-void snapshot_add(registry *r, const char *id, json_t *record, store_done done, void *data)
+void snapshot_add(scope *owner, const char *name, json_t *record, store_done done, void *data)
 {
+    AUTO_FREE char *id = snapshot_full_id(owner, name);
+    json_object_set_new(record, "team", json_string(team_name(owner->team)));
     error err = {0};
-    snapshot *snap = snapshot_check_free(r, id, &err) ? from_record(r, id, record, &err) : NULL;
+    snapshot *snap =
+        snapshot_check_free(owner, name, &err) ? from_record(owner, id, record, &err) : NULL;
     if (!snap) {
         done(data, &err);
         return;
     }
     addition *a = xalloc(sizeof *a);
     *a = (addition){snap, done, data};
-    store_write(r->store, RECORD_KIND, id, record, STORE_SYNCED, on_added, a);
+    store_write(owner->registry->store, RECORD_KIND, id, record, STORE_SYNCED, on_added, a);
 }
 
 typedef struct {
@@ -250,7 +261,7 @@ static void on_saved(void *data, const error *err)
     operation *op = data;
     snapshot *snap = ((taking *)op->input.job)->snap;
     if (!err) {
-        unlist(snap->registry, snap->id);
+        unlist(snap->owner, snap->id);
         enlist(snapshot_ref(snap));
         json_object_set_new(op->result, "id", json_string(snap->id));
         log_info("snapshot_taken", "snapshot", snap->id, "sandbox", snap->sandbox_id);
@@ -284,20 +295,21 @@ void snapshot_take(sandbox *s, snapshot_order order, sandbox_done done, void *da
     error err = {0};
     if (!s->version)
         error_format(&err, ERR_CONFLICT, "the template version of sandbox %s is gone", s->id);
-    if (!s->version || (order.name && !check_name(s->registry, order.name, &err))) {
+    if (!s->version || (order.name && !check_name(s->owner, order.name, &err))) {
         done(data, NULL, &err);
         return;
     }
     char folder_name[SANDBOX_ID_SIZE];
     id_random_hex(folder_name, sizeof folder_name);
-    AUTO_FREE char *id = with_tag(order.name ? order.name : folder_name);
+    AUTO_FREE char *id = snapshot_full_id(s->owner, order.name ? order.name : folder_name);
     taking *t = xalloc(sizeof *t);
     *t = (taking){.version = sandbox_template(s), .done = done, .data = data};
-    t->record = json_pack("{ss ss ss sb sI so}", "folder", folder_name, "sandbox_id", s->id,
-                          "template_dir", s->template_dir, "named", order.name != NULL,
-                          "created_us", (json_int_t)registry_creation_time_us(s->registry),
-                          "settings", record_from_settings(&s->settings));
-    t->snap = from_record(s->registry, id, t->record, NULL);
+    t->record = json_pack("{ss ss ss ss sb sI so}", "team", team_name(s->owner->team), "folder",
+                          folder_name, "sandbox_id", s->id, "template_dir", s->template_dir,
+                          "named", order.name != NULL, "created_us",
+                          (json_int_t)registry_creation_time_us(s->registry), "settings",
+                          record_from_settings(&s->settings));
+    t->snap = from_record(s->owner, id, t->record, NULL);
     operation_input input = {.drop_memory = order.files_only, .job = t};
     operation_start(s, &plan, input, on_taken, t);
 }
@@ -314,7 +326,7 @@ static void on_deleted(void *data, const error *err)
     AUTO_JSON json_t *result = err ? NULL : json_object();
     if (!err) {
         log_info("snapshot_deleted", "snapshot", d->snap->id);
-        unlist(d->snap->registry, d->snap->id);
+        unlist(d->snap->owner, d->snap->id);
     }
     snapshot_unref(d->snap);
     d->done(d->data, result, err);
@@ -325,6 +337,11 @@ void snapshot_delete(snapshot *snap, sandbox_done done, void *data)
     deletion *d = xalloc(sizeof *d);
     *d = (deletion){snapshot_ref(snap), done, data};
     store_write(snap->registry->store, RECORD_KIND, snap->id, NULL, STORE_SYNCED, on_deleted, d);
+}
+
+scope *snapshot_owner(const snapshot *snap)
+{
+    return snap->owner;
 }
 
 const char *snapshot_id(const snapshot *snap)

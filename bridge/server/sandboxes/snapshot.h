@@ -1,9 +1,10 @@
 /* A kept copy of a sandbox's files and Python variables, from which new sandboxes can be made. It
- * outlives its sandbox. Its id is NAME:TAG, and ":default" may be left out. */
+ * outlives its sandbox. Its id is NAME:TAG, or TEAM/NAME:TAG if it is not the operator's. A caller
+ * may leave out ":default", and its own team. */
 #pragma once
 
 #include "server/sandboxes/call.h"
-#include "server/sandboxes/registry.h"
+#include "server/sandboxes/scope.h"
 
 typedef struct snapshot snapshot;
 
@@ -16,14 +17,18 @@ typedef struct {
 void snapshot_take(sandbox *s, snapshot_order order, sandbox_done done, void *data);
 
 /* NULL if there is none. */
-snapshot *snapshot_find(const registry *r, const char *id);
+snapshot *snapshot_find(const scope *sc, const char *id);
 
-/* Walks them from the newest to the oldest, as registry_next does. */
-snapshot *snapshot_next(const registry *r, const snapshot *previous);
+/* Walks them from the newest to the oldest, as scope_next does. */
+snapshot *snapshot_next(const scope *sc, const snapshot *previous);
 
 /* Sandboxes that were made from it are not affected. done fires from the loop. */
 void snapshot_delete(snapshot *snap, sandbox_done done, void *data);
 
+/* A new string: the id that the scope means by that name. */
+char *snapshot_full_id(const scope *sc, const char *name);
+
+scope *snapshot_owner(const snapshot *snap);
 const char *snapshot_id(const snapshot *snap);
 /* Whether the caller chose its name. */
 bool snapshot_is_named(const snapshot *snap);

@@ -10,6 +10,7 @@ enum { SNAPSHOT_UID_SLOT = 0 };
 struct snapshot {
     TAILQ_ENTRY(snapshot) link;
     registry *registry;
+    scope *owner;
     unsigned references; /* its folder is removed with the last */
     char *id;
     char *dir;
@@ -24,11 +25,11 @@ struct snapshot {
 snapshot *snapshot_ref(snapshot *snap);
 void snapshot_unref(snapshot *snap);
 
-/* Whether a snapshot may have that id, and none has it yet. */
-MUST_CHECK bool snapshot_check_free(const registry *r, const char *id, error *err);
+/* Whether a snapshot may have that name, and none has it yet. */
+MUST_CHECK bool snapshot_check_free(const scope *owner, const char *name, error *err);
 
 /* Stores and lists one whose folder is whole and on disk. */
-void snapshot_add(registry *r, const char *id, json_t *record, store_done done, void *data);
+void snapshot_add(scope *owner, const char *name, json_t *record, store_done done, void *data);
 
 /* Loads the stored snapshots, and removes those of folder_names that belong to none. */
 MUST_CHECK bool snapshot_load_all(registry *r, const json_t *folder_names, error *err);

@@ -113,7 +113,7 @@ void supervision_launch(operation *op)
     }
     const sandbox_settings *settings = &s->settings;
     AUTO_JSON json_t *policy = supervision_network_policy(s->registry->config, settings->network);
-    AUTO_JSON json_t *mounts = volume_resolve_mounts(s->registry, settings->mounts, &op->failure);
+    AUTO_JSON json_t *mounts = volume_resolve_mounts(s->owner, settings->mounts, &op->failure);
     isolation_spec spec = {
         sandbox_place(s), sandbox_template(s), settings->limits, settings->env, policy, mounts};
     int socket = mounts ? isolation_start(sandbox_isolation(s), &spec, &op->failure) : -1;

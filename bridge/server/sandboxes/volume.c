@@ -16,6 +16,7 @@ enum { FORMAT_VERSION = 1, IDLE_MS = 2000, DEFAULT_SIZE_MB = 10 * 1024 };
 
 struct volume {
     registry *registry;
+    scope *owner;
     TAILQ_ENTRY(volume) link;
     char id[SANDBOX_ID_SIZE];
     char name[VOLUME_MAX_NAME_LEN + 1];
@@ -28,6 +29,11 @@ struct volume {
     volume_done done;
     void *data;
 };
+
+scope *volume_owner(const volume *v)
+{
+    return v->owner;
+}
 
 const char *volume_id(const volume *v)
 {
@@ -54,33 +60,32 @@ const char *volume_dir(const volume *v)
     return v->dir;
 }
 
-volume *volume_next(const registry *r, const volume *previous)
+volume *volume_next(const scope *sc, const volume *previous)
 {
-    volume *v = previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&r->volumes);
-    while (v && v->done)
+    volume *v = previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&sc->registry->volumes);
+    while (v && (v->done || !scope_sees(sc, v->owner)))
         v = TAILQ_NEXT(v, link);
     return v;
 }
 
-static volume *find(const registry *r, const char *(*key)(const volume *), const char *wanted,
-                    error *err)
+static volume *find(const scope *sc, const char *wanted, bool is_name, error *err)
 {
-    for (volume *v = NULL; (v = volume_next(r, v));) {
-        if (strcmp(key(v), wanted) == 0)
+    for (volume *v = NULL; (v = volume_next(sc, v));) {
+        if (is_name ? v->owner == sc && strcmp(v->name, wanted) == 0 : strcmp(v->id, wanted) == 0)
             return v;
     }
     error_format(err, ERR_NOT_FOUND, "volume '%.128s' was not found", wanted);
     return NULL;
 }
 
-volume *volume_find(const registry *r, const char *id, error *err)
+volume *volume_find(const scope *sc, const char *id, error *err)
 {
-    return find(r, volume_id, id, err);
+    return find(sc, id, false, err);
 }
 
-volume *volume_find_by_name(const registry *r, const char *name, error *err)
+volume *volume_find_by_name(const scope *sc, const char *name, error *err)
 {
-    return find(r, volume_name, name, err);
+    return find(sc, name, true, err);
 }
 
 /* The first whose name does not come before that one. */
@@ -92,10 +97,12 @@ static volume *place_of(const registry *r, const char *name)
     return v;
 }
 
-static volume *add(registry *r, const char *id, const char *name)
+static volume *add(scope *owner, const char *id, const char *name)
 {
+    registry *r = owner->registry;
     volume *v = xalloc(sizeof *v);
     v->registry = r;
+    v->owner = owner;
     snprintf(v->id, sizeof v->id, "%s", id);
     snprintf(v->name, sizeof v->name, "%s", name);
     v->dir = xasprintf("%s/" VOLUMES_FOLDER "/%s", r->config->state_dir, id);
@@ -170,21 +177,24 @@ static bool make_folder(void *data, error *err)
 static void save(void *data, const error *err)
 {
     volume *v = data;
-    AUTO_JSON json_t *record = json_pack("{si ss ss si}", "version", FORMAT_VERSION, "name",
-                                         v->name, "token", v->token, "size_mb", v->size_mb);
+    AUTO_JSON json_t *record =
+        json_pack("{si ss ss si ss*}", "version", FORMAT_VERSION, "name", v->name, "token",
+                  v->token, "size_mb", v->size_mb, "team", team_stored_name(v->owner->team));
     if (err)
         on_created(v, err);
     else
         store_write(v->registry->store, RECORD_KIND, v->id, record, STORE_SYNCED, on_created, v);
 }
 
-static bool check_name(const registry *r, const char *name, error *err)
+static bool check_name(const scope *owner, const char *name, error *err)
 {
     size_t len = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-");
     if (len == 0 || len > VOLUME_MAX_NAME_LEN || name[len])
         return error_set(err, ERR_INVALID, "a volume's name is 1 to %d letters, digits, _ or -",
                          VOLUME_MAX_NAME_LEN);
-    const volume *other = place_of(r, name);
+    const volume *other = place_of(owner->registry, name);
+    while (other && other->owner != owner)
+        other = TAILQ_NEXT(other, link);
     return !other || strcmp(other->name, name) != 0 ||
            error_set(err, ERR_CONFLICT, "a volume named '%s' exists already", name);
 }
@@ -197,22 +207,23 @@ static bool check_id(const registry *r, const char *id, error *err)
     return !v || error_set(err, ERR_CONFLICT, "volume %s exists already", id);
 }
 
-void volume_create(registry *r, const char *name, uint32_t size_mb, volume_done done, void *data)
+void volume_create(scope *owner, const char *name, uint32_t size_mb, volume_done done, void *data)
 {
-    volume_import(r, &(volume_order){name, .size_mb = size_mb}, done, data);
+    volume_import(owner, &(volume_order){name, .size_mb = size_mb}, done, data);
 }
 
-void volume_import(registry *r, const volume_order *order, volume_done done, void *data)
+void volume_import(scope *owner, const volume_order *order, volume_done done, void *data)
 {
+    const registry *r = owner->registry;
     error err;
-    if (!check_name(r, order->name, &err) || (order->id && !check_id(r, order->id, &err))) {
+    if (!check_name(owner, order->name, &err) || (order->id && !check_id(r, order->id, &err))) {
         done(data, NULL, &err);
         return;
     }
     char id[SANDBOX_ID_SIZE];
     memcpy(id, r->node_id, SANDBOX_NODE_ID_LEN);
     id_random_hex(id + SANDBOX_NODE_ID_LEN, sizeof id - SANDBOX_NODE_ID_LEN);
-    volume *v = add(r, order->id ?: id, order->name);
+    volume *v = add(owner, order->id ?: id, order->name);
     id_random_hex(v->token, sizeof v->token);
     if (order->token)
         snprintf(v->token, sizeof v->token, "%s", order->token);
@@ -223,14 +234,14 @@ void volume_import(registry *r, const volume_order *order, volume_done done, voi
     worker_run(r->loop, make_folder, save, v);
 }
 
-json_t *volume_resolve_mounts(const registry *r, const json_t *mounts, error *err)
+json_t *volume_resolve_mounts(const scope *owner, const json_t *mounts, error *err)
 {
     AUTO_JSON json_t *resolved = json_deep_copy(mounts) ?: json_array();
     for (size_t i = 0; i < json_array_size(resolved); i++) {
         json_t *mount = json_array_get(resolved, i);
         if (json_get_string(mount, "hostPath"))
             continue;
-        const volume *v = volume_find_by_name(r, json_get_string(mount, "volume") ?: "", err);
+        const volume *v = volume_find_by_name(owner, json_get_string(mount, "volume") ?: "", err);
         if (!v) {
             err->code = ERR_INVALID;
             return NULL;
@@ -253,7 +264,7 @@ static bool is_among(const volume *v, const json_t *mounts)
 
 static bool check_unused(const volume *v, error *err)
 {
-    for (const sandbox *s = NULL; (s = registry_next(v->registry, s));) {
+    for (const sandbox *s = NULL; (s = scope_next_own(v->owner, s));) {
         if (is_among(v, s->settings.mounts))
             return error_set(err, ERR_CONFLICT,
                              "volume '%s' is mounted by sandbox %s: kill that first", v->name,
@@ -301,11 +312,10 @@ static bool load(registry *r, const char *id, const json_t *record, error *err)
 {
     const char *name = json_get_string(record, "name");
     const char *token = json_get_string(record, "token");
-    if (json_get_integer(record, "version", 0) > FORMAT_VERSION)
-        return error_set(err, ERR_UNSUPPORTED, "a newer cellbridge stored the volume %s", id);
-    if (!name || !token || strlen(token) != SANDBOX_TOKEN_SIZE - 1)
+    scope *owner = registry_owner_of(r, record, NULL);
+    if (!owner || !name || !token || strlen(token) != SANDBOX_TOKEN_SIZE - 1)
         return error_set(err, ERR_INVALID, "the stored volume %s is damaged", id);
-    volume *v = add(r, id, name);
+    volume *v = add(owner, id, name);
     memcpy(v->token, token, sizeof v->token);
     v->size_mb = (uint32_t)json_get_integer(record, "size_mb", 0);
     return true;
@@ -313,7 +323,7 @@ static bool load(registry *r, const char *id, const json_t *record, error *err)
 
 bool volume_load_all(registry *r, const json_t *folder_names, error *err)
 {
-    AUTO_JSON json_t *records = store_load(r->store, RECORD_KIND, err);
+    AUTO_JSON json_t *records = store_load_versioned(r->store, RECORD_KIND, FORMAT_VERSION, err);
     if (!records)
         return false;
     const char *id;
@@ -325,7 +335,7 @@ bool volume_load_all(registry *r, const json_t *folder_names, error *err)
     for (size_t i = 0; i < json_array_size(folder_names); i++) {
         id = json_string_value(json_array_get(folder_names, i));
         if (!json_object_get(records, id))
-            discard(add(r, id, ""));
+            discard(add(registry_owner_of(r, NULL, NULL), id, ""));
     }
     return true;
 }

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "protocol/export_file.h"
-#include "server/sandboxes/registry.h"
+#include "server/sandboxes/scope.h"
 
 enum { VOLUME_MAX_NAME_LEN = 128 };
 
 typedef struct volume volume;
 
+scope *volume_owner(const volume *v);
 const char *volume_id(const volume *v);
 const char *volume_name(const volume *v);
 const char *volume_token(const volume *v);
@@ -15,17 +16,17 @@ uint32_t volume_size_mb(const volume *v);
 const char *volume_dir(const volume *v);
 
 /* Borrowed, until the loop's next turn. Each gives ERR_NOT_FOUND if there is none. */
-volume *volume_find(const registry *r, const char *id, error *err);
-volume *volume_find_by_name(const registry *r, const char *name, error *err);
+volume *volume_find(const scope *sc, const char *id, error *err);
+volume *volume_find_by_name(const scope *sc, const char *name, error *err);
 
 /* Walks them in the order of their names: NULL gives the first, and follows the last. */
-volume *volume_next(const registry *r, const volume *previous);
+volume *volume_next(const scope *sc, const volume *previous);
 
 /* Fires exactly once, possibly before the asking function returns. v is NULL after a failure. */
 typedef void (*volume_done)(void *data, const volume *v, const error *err);
 
 /* A size of 0 means the default. ERR_CONFLICT: the name is taken. */
-void volume_create(registry *r, const char *name, uint32_t size_mb, volume_done done, void *data);
+void volume_create(scope *owner, const char *name, uint32_t size_mb, volume_done done, void *data);
 
 typedef struct {
     const char *name;
@@ -36,14 +37,14 @@ typedef struct {
 } volume_order;
 
 /* The same, with an archive's files. ERR_CONFLICT also if the id is taken. */
-void volume_import(registry *r, const volume_order *order, volume_done done, void *data);
+void volume_import(scope *owner, const volume_order *order, volume_done done, void *data);
 
 /* ERR_CONFLICT while a sandbox mounts it, even one that sleeps. */
 void volume_delete(volume *v, volume_done done, void *data);
 
 /* A copy of a sandbox's mounts (protocol/mount_list.h) for its start. ERR_INVALID if one names no
  * volume. */
-json_t *volume_resolve_mounts(const registry *r, const json_t *mounts, error *err);
+json_t *volume_resolve_mounts(const scope *owner, const json_t *mounts, error *err);
 
 /* A stream for one call of protocol/volume.h. It never waits. */
 int volume_connect(volume *v, error *err);

@@ -238,6 +238,20 @@ json_t *store_load(store *s, const char *kind, error *err)
     return status == SQLITE_DONE || fail(s, "read", err) ? TAKE(records) : NULL;
 }
 
+json_t *store_load_versioned(store *s, const char *kind, int version, error *err)
+{
+    AUTO_JSON json_t *records = store_load(s, kind, err);
+    const char *id;
+    json_t *record;
+    json_object_foreach (records, id, record) {
+        if (json_get_integer(record, "version", 0) > version) {
+            error_format(err, ERR_UNSUPPORTED, "a newer cellbridge stored the %s %s", kind, id);
+            return NULL;
+        }
+    }
+    return TAKE(records);
+}
+
 void store_write(store *s, const char *kind, const char *id, const json_t *record,
                  store_durability durability, store_done done, void *data)
 {

@@ -29,6 +29,9 @@ void store_free(store *s);
 /* Every record of a kind, as a new object by id. It blocks: call it before the first write. */
 json_t *store_load(store *s, const char *kind, error *err);
 
+/* The same, but refuses a record whose "version" is later than that. */
+json_t *store_load_versioned(store *s, const char *kind, int version, error *err);
+
 /* Adds or replaces a record; a NULL record deletes it. */
 void store_write(store *s, const char *kind, const char *id, const json_t *record,
                  store_durability durability, store_done done, void *data);

@@ -5,10 +5,11 @@
 #include "server/sandboxes/fork.h"
 #include "server/sandboxes/snapshot.h"
 
-static json_t *view_outcome(const api *a, const fork_outcome *outcome, const json_t *not_kept)
+static json_t *view_outcome(const api_request *request, const fork_outcome *outcome,
+                            const json_t *not_kept)
 {
     if (outcome->copy)
-        return json_pack("{so so}", "sandbox", view_handle(a, outcome->copy), "notKept",
+        return json_pack("{so so}", "sandbox", view_handle(request, outcome->copy), "notKept",
                          view_not_kept(not_kept));
     return json_pack("{s{si so}}", "error", "code", api_status(&outcome->failure), "message",
                      json_from_text(span_of(outcome->failure.message)));
@@ -23,8 +24,7 @@ static void on_forked(void *data, const fork_report *report, const error *err)
     }
     json_t *rows = json_array();
     for (size_t i = 0; i < report->count; i++)
-        json_array_append_new(rows,
-                              view_outcome(request->api, &report->outcomes[i], report->not_kept));
+        json_array_append_new(rows, view_outcome(request, &report->outcomes[i], report->not_kept));
     api_reply(request, 201, rows);
 }
 
@@ -59,8 +59,7 @@ static void on_taken(void *data, json_t *result, const error *err)
         api_fail(request, err);
         return;
     }
-    json_t *view =
-        view_snapshot(snapshot_find(request->api->sandboxes, json_get_string(result, "id")));
+    json_t *view = view_snapshot(snapshot_find(request->scope, json_get_string(result, "id")));
     json_object_set_new(view, "notKept", view_not_kept(json_object_get(result, "not_kept")));
     api_reply(request, 201, view);
 }
@@ -95,8 +94,8 @@ static void list_snapshots(api_request *request)
         api_fail(request, &err);
         return;
     }
-    const registry *r = request->api->sandboxes;
-    for (const snapshot *snap = NULL; !p.has_more && (snap = snapshot_next(r, snap));) {
+    const scope *sc = request->scope;
+    for (const snapshot *snap = NULL; !p.has_more && (snap = snapshot_next(sc, snap));) {
         if ((!source || strcmp(source, snapshot_sandbox_id(snap)) == 0) &&
             (!name || has_name(snap, name)) && page_wants(&p, snapshot_created_us(snap)))
             json_array_append_new(p.rows, view_snapshot(snap));
@@ -108,8 +107,8 @@ static void list_snapshots(api_request *request)
 static void delete_snapshot(api_request *request)
 {
     const char *id = http_param(request->http, "id");
-    snapshot *snap = snapshot_find(request->api->sandboxes, id);
-    template *t = snap ? NULL : registry_open_template(request->api->sandboxes, id, NULL);
+    snapshot *snap = snapshot_find(request->scope, id);
+    template *t = snap ? NULL : scope_open_template(request->scope, id, NULL);
     if (snap)
         snapshot_delete(snap, api_reply_when_done, request);
     else if (t)

@@ -21,7 +21,7 @@ static void measure(api_request *request, json_t *report, sandbox_done done)
     AUTO_JSON json_t *rows = json_copy(json_object_get(report, "sandboxes"));
     json_array_extend(rows, json_object_get(report, "snapshots"));
     json_array_extend(rows, json_object_get(report, "volumes"));
-    disk_measure(request->api->sandboxes, rows, done, request);
+    disk_measure(request->scope, rows, done, request);
 }
 
 static json_t *sandbox_row(const sandbox *s)
@@ -50,22 +50,22 @@ static void reply_with_report(void *data, json_t *rows, const error *err)
     json_t *report = request->state;
     json_object_set_new(report, "usedBytes", json_integer(total_of(rows, "bytes")));
     json_object_set_new(report, "freeBytes",
-                        json_integer((json_int_t)disk_free_bytes(request->api->sandboxes)));
+                        json_integer((json_int_t)disk_free_bytes(request->scope)));
     api_reply(request, 200, json_incref(report));
 }
 
 static void show(api_request *request)
 {
-    const registry *r = request->api->sandboxes;
+    const scope *sc = request->scope;
     json_t *sandboxes = json_array();
     json_t *snapshots = json_array();
-    for (const sandbox *s = NULL; (s = registry_next(r, s));)
+    for (const sandbox *s = NULL; (s = scope_next(sc, s));)
         json_array_append_new(sandboxes, sandbox_row(s));
-    for (const snapshot *snap = NULL; (snap = snapshot_next(r, snap));)
+    for (const snapshot *snap = NULL; (snap = snapshot_next(sc, snap));)
         json_array_append_new(snapshots, json_pack("{ss ss}", "snapshotID", snapshot_id(snap),
                                                    "dir", snapshot_dir(snap)));
     json_t *volumes = json_array();
-    for (const volume *v = NULL; (v = volume_next(r, v));)
+    for (const volume *v = NULL; (v = volume_next(sc, v));)
         json_array_append_new(volumes, json_pack("{ss ss ss}", "volumeID", volume_id(v), "name",
                                                  volume_name(v), "dir", volume_dir(v)));
     measure(
@@ -105,8 +105,7 @@ static void kill_those_still_old(void *data, json_t *rows, const error *err)
     batch *doomed = batch_new(BATCH_ALL_AT_ONCE);
     for (size_t i = 0; i < json_array_size(rows); i++) {
         json_t *row = json_array_get(rows, i);
-        sandbox *s =
-            registry_find(request->api->sandboxes, json_get_string(row, "sandboxID"), NULL);
+        sandbox *s = scope_find(request->scope, json_get_string(row, "sandboxID"), NULL);
         if (!s || !is_old(request, s))
             continue;
         json_array_append(pruned, row);
@@ -135,7 +134,7 @@ static void prune(api_request *request)
         return;
     }
     json_t *rows = json_array();
-    for (const sandbox *s = NULL; (s = registry_next(request->api->sandboxes, s));) {
+    for (const sandbox *s = NULL; (s = scope_next(request->scope, s));) {
         if (is_old(request, s))
             json_array_append_new(rows, sandbox_row(s));
     }

@@ -102,8 +102,7 @@ static void start(api_request *request, snapshot *snap, const volume *v)
     http_watch(request->http, &events, d);
     export_order order = {d->stream.far, !keeps_memory, describe, on_written, d};
     if (v)
-        export_volume(request->api->sandboxes, v, manifest_new_for_volume(v, d->with_identity),
-                      order);
+        export_volume(request->scope, v, manifest_new_for_volume(v, d->with_identity), order);
     else if (snap)
         export_snapshot(snap, order);
     else
@@ -118,7 +117,7 @@ static void get_sandbox(api_request *request)
 static void get_snapshot(api_request *request)
 {
     const char *id = http_param(request->http, "id");
-    snapshot *snap = snapshot_find(request->api->sandboxes, id);
+    snapshot *snap = snapshot_find(request->scope, id);
     if (snap)
         start(request, snap, NULL);
     else
@@ -127,10 +126,10 @@ static void get_snapshot(api_request *request)
 
 static void get_volume(api_request *request)
 {
-    const registry *r = request->api->sandboxes;
+    const scope *sc = request->scope;
     const char *given = http_param(request->http, "volume");
     error err;
-    const volume *v = volume_find(r, given, NULL) ?: volume_find_by_name(r, given, &err);
+    const volume *v = volume_find(sc, given, NULL) ?: volume_find_by_name(sc, given, &err);
     if (v)
         start(request, NULL, v);
     else

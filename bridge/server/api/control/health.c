@@ -4,7 +4,7 @@
 static void health(api_request *request)
 {
     const char *id = http_header(request->http, "E2b-Sandbox-Id");
-    const sandbox *s = id ? registry_find(request->api->sandboxes, id, NULL) : NULL;
+    const sandbox *s = id ? registry_find(request->api->registry, id, NULL) : NULL;
     if (!id)
         api_reply(request, 200, json_pack("{ss}", "status", "ok"));
     else if (s && sandbox_get_state(s) == SANDBOX_RUNNING)

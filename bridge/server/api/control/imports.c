@@ -26,13 +26,12 @@ static void upload_free(void *data)
 
 static json_t *view_result(const upload *u, const char *id, error *err)
 {
-    const api *a = u->request->api;
     if (json_object_get(u->manifest, "volume"))
         return json_pack("{ss s[]}", "volumeID", id, "notKept");
     if (u->order.snapshot.id)
         return json_pack("{ss s[]}", "snapshotID", id, "notKept");
-    const sandbox *s = registry_find(a->sandboxes, id, err);
-    json_t *view = s ? view_handle(a, s) : NULL;
+    const sandbox *s = scope_find(u->request->scope, id, err);
+    json_t *view = s ? view_handle(u->request, s) : NULL;
     if (view)
         json_object_set_new(view, "notKept", manifest_not_kept(u->manifest, s));
     return view;
@@ -66,14 +65,14 @@ static bool read_manifest_on_worker(void *data, error *err)
 static void on_manifest(void *data, const error *err)
 {
     upload *u = data;
-    registry *r = u->request->api->sandboxes;
+    scope *sc = u->request->scope;
     error why;
     volume_order order = {.reader = u->order.reader};
     bool is_volume = json_object_get(u->manifest, "volume");
     if (is_volume && manifest_read_volume(u->manifest, &u->choices, &order, &why))
-        volume_import(r, &order, on_volume_imported, u);
-    else if (!err && !is_volume && manifest_read(r, u->manifest, &u->choices, &u->order, &why))
-        import_archive(r, &u->order, on_imported, u);
+        volume_import(sc, &order, on_volume_imported, u);
+    else if (!err && !is_volume && manifest_read(sc, u->manifest, &u->choices, &u->order, &why))
+        import_archive(sc, &u->order, on_imported, u);
     else
         on_imported(u, NULL, err ?: &why);
 }

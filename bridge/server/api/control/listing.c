@@ -6,10 +6,10 @@
 #include "server/sandboxes/snapshot.h"
 
 /* A sandbox knows its origin by its full name, and the caller may have used an alias. */
-static char *full_origin(const registry *r, const char *name)
+static char *full_origin(const scope *sc, const char *name)
 {
-    const snapshot *snap = snapshot_find(r, name);
-    template *t = snap ? NULL : registry_open_template(r, name, NULL);
+    const snapshot *snap = snapshot_find(sc, name);
+    template *t = snap ? NULL : scope_open_template(sc, name, NULL);
     char *origin = xstrdup(snap ? snapshot_id(snap) : t ? template_name(t) : name);
     template_free(t);
     return origin;
@@ -38,12 +38,11 @@ static void list(api_request *request, unsigned default_states, int64_t default_
         api_fail(request, &err);
         return;
     }
-    AUTO_FREE char *origin = f.origin ? full_origin(request->api->sandboxes, f.origin) : NULL;
+    AUTO_FREE char *origin = f.origin ? full_origin(request->scope, f.origin) : NULL;
     f.states = f.states ?: default_states;
     p.ascending = f.ascending;
-    sandbox *(*step)(const registry *, const sandbox *) =
-        f.ascending ? registry_previous : registry_next;
-    for (const sandbox *s = NULL; !p.has_more && (s = step(request->api->sandboxes, s));) {
+    sandbox *(*step)(const scope *, const sandbox *) = f.ascending ? scope_previous : scope_next;
+    for (const sandbox *s = NULL; !p.has_more && (s = step(request->scope, s));) {
         if (passes(&f, origin, s) && page_wants(&p, sandbox_created_us(s)))
             json_array_append_new(p.rows, view_summary(s));
     }

@@ -87,7 +87,7 @@ static bool is_same(const char *a, const char *b)
 }
 
 /* The files are a difference from one version, and the variables were pickled by its packages. */
-static char *find_template(const registry *r, const json_t *wanted, error *err)
+static char *find_template(const scope *sc, const json_t *wanted, error *err)
 {
     const char *name = json_get_string(wanted, "name");
     const char *version = json_get_string(wanted, "version");
@@ -95,8 +95,8 @@ static char *find_template(const registry *r, const json_t *wanted, error *err)
         error_format(err, ERR_INVALID, "the archive's manifest names no template version");
         return NULL;
     }
-    const isolation *iso = registry_get_config(r)->isolation;
-    AUTO_TEMPLATE template *current = registry_open_template(r, name, NULL);
+    const isolation *iso = scope_config(sc)->isolation;
+    AUTO_TEMPLATE template *current = scope_open_template(sc, name, NULL);
     if (current && is_same(template_version(current), version))
         return xstrdup(template_dir(current));
     if (current) {
@@ -119,12 +119,11 @@ static char *find_template(const registry *r, const json_t *wanted, error *err)
     return NULL;
 }
 
-static bool read_template(const registry *r, const json_t *manifest, const char *chosen,
+static bool read_template(const scope *sc, const json_t *manifest, const char *chosen,
                           import_order *order, error *err)
 {
-    order->template_dir =
-        chosen ? isolation_find_template(registry_get_config(r)->isolation, chosen, err)
-               : find_template(r, json_object_get(manifest, "template"), err);
+    order->template_dir = chosen ? scope_find_template(sc, chosen, err)
+                                 : find_template(sc, json_object_get(manifest, "template"), err);
     return order->template_dir != NULL;
 }
 
@@ -187,7 +186,7 @@ static bool read_settings(json_t *body, const import_choices *choices, import_or
            error_set(err, ERR_INVALID, "the archive's settings are incomplete");
 }
 
-bool manifest_read(const registry *r, json_t *manifest, const import_choices *choices,
+bool manifest_read(const scope *sc, json_t *manifest, const import_choices *choices,
                    import_order *order, error *err)
 {
     const json_t *snap = json_object_get(manifest, "snapshot");
@@ -195,7 +194,7 @@ bool manifest_read(const registry *r, json_t *manifest, const import_choices *ch
            (snap ? read_snapshot(snap, order, err)
                  : !choices->keeps_identity ||
                        read_identity(json_object_get(manifest, "identity"), order, err)) &&
-           read_template(r, manifest, choices->template_name, order, err);
+           read_template(sc, manifest, choices->template_name, order, err);
 }
 
 bool manifest_read_volume(const json_t *manifest, const import_choices *choices,

@@ -22,7 +22,7 @@ typedef struct {
 
 /* Fills in all but the reader. The order borrows from the manifest, and is to be released also
  * after a failure. */
-MUST_CHECK bool manifest_read(const registry *r, json_t *manifest, const import_choices *choices,
+MUST_CHECK bool manifest_read(const scope *sc, json_t *manifest, const import_choices *choices,
                               import_order *order, error *err);
 void manifest_release_order(import_order *order);
 

@@ -2,7 +2,7 @@
  * names it. What comes out borrows from the body, except where a function says otherwise. */
 #pragma once
 
-#include "server/sandboxes/registry.h"
+#include "server/sandboxes/scope.h"
 
 /* "timeout", in seconds; absent, it is E2B's default. */
 MUST_CHECK bool options_timeout(const json_t *body, int64_t *timeout_s, error *err);

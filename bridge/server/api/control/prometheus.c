@@ -23,20 +23,18 @@ static void by_state(buffer *out, const char *name, const uint64_t *values, sand
                       (uintmax_t)values[state]);
 }
 
-static void write_holdings(buffer *out, const registry *r)
+static void write_holdings(buffer *out, const scope *sc)
 {
     uint64_t sandboxes[SANDBOX_KILLED + 1] = {0};
-    for (const sandbox *s = NULL; (s = registry_next(r, s));)
+    for (const sandbox *s = NULL; (s = scope_next(sc, s));)
         sandboxes[sandbox_get_state(s)]++;
     declare(out, "cellbridge_sandboxes", "gauge", "Sandboxes in each state.");
     by_state(out, "cellbridge_sandboxes", sandboxes, SANDBOX_HIBERNATED);
 
     unsigned snapshots = 0;
-    for (const snapshot *snap = NULL; (snap = snapshot_next(r, snap));)
+    for (const snapshot *snap = NULL; (snap = snapshot_next(sc, snap));)
         snapshots++;
     single(out, "cellbridge_snapshots", "gauge", "Snapshots kept.", snapshots);
-    single(out, "cellbridge_disk_free_bytes", "gauge", "Free space on the state folder's disk.",
-           (double)disk_free_bytes(r));
 }
 
 static void write_counts(buffer *out, const registry_counts *counts)
@@ -88,9 +86,14 @@ static void write_server(buffer *out, const api *a)
 static void export_metrics(api_request *request)
 {
     AUTO_BUFFER buffer out = {0};
-    write_holdings(&out, request->api->sandboxes);
-    write_counts(&out, registry_get_counts(request->api->sandboxes));
-    write_server(&out, request->api);
+    write_holdings(&out, request->scope);
+    const registry_counts *counts = scope_counts(request->scope);
+    if (counts) {
+        single(&out, "cellbridge_disk_free_bytes", "gauge",
+               "Free space on the state folder's disk.", (double)disk_free_bytes(request->scope));
+        write_counts(&out, counts);
+        write_server(&out, request->api);
+    }
     http_reply(request->http, 200, "text/plain; version=0.0.4; charset=utf-8", buffer_span(&out));
 }
 

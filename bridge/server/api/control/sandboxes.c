@@ -9,7 +9,7 @@ static void on_created(void *data, sandbox *s, const error *err)
 {
     api_request *request = data;
     if (s)
-        api_reply(request, 201, view_handle(request->api, s));
+        api_reply(request, 201, view_handle(request, s));
     else
         api_fail(request, err);
 }
@@ -28,7 +28,7 @@ static void create(api_request *request)
     error err;
     if (check_idempotency_key(order.idempotency_key, &err) &&
         options_order(request->body, &order, &err))
-        registry_create(request->api->sandboxes, &order, on_created, request);
+        scope_create(request->scope, &order, on_created, request);
     else
         api_fail(request, &err);
     json_decref(order.settings.network);
@@ -37,7 +37,7 @@ static void create(api_request *request)
 
 static void describe(api_request *request)
 {
-    api_reply(request, 200, view_details(request->api, request->sandbox));
+    api_reply(request, 200, view_details(request, request->sandbox));
 }
 
 static void kill_sandbox(api_request *request)
@@ -52,7 +52,7 @@ static void on_connected(void *data, json_t *result, const error *err)
     if (err)
         api_fail(request, err);
     else
-        api_reply(request, resumed ? 201 : 200, view_handle(request->api, request->sandbox));
+        api_reply(request, resumed ? 201 : 200, view_handle(request, request->sandbox));
 }
 
 static void connect_sandbox(api_request *request)

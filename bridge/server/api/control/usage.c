@@ -74,7 +74,7 @@ static void measure_many(api_request *request)
 {
     const char *ids = http_query(request->http, "sandbox_ids");
     batch *b = batch_new(MEASURED_AT_ONCE);
-    for (sandbox *s = NULL; (s = registry_next(request->api->sandboxes, s));) {
+    for (sandbox *s = NULL; (s = scope_next(request->scope, s));) {
         if (sandbox_has_supervisor(s) && (!ids || strstr(ids, sandbox_id(s))))
             batch_add(b, s);
     }

@@ -23,12 +23,12 @@ static json_t *basics(const sandbox *s)
                      limits->cpu_count, "memoryMB", limits->memory_mb);
 }
 
-json_t *view_handle(const api *a, const sandbox *s)
+json_t *view_handle(const api_request *request, const sandbox *s)
 {
     json_t *view = basics(s);
     json_object_update_new(view, json_pack("{ss ss ss}", "envdAccessToken", sandbox_access_token(s),
                                            "trafficAccessToken", sandbox_traffic_token(s), "domain",
-                                           a->domain));
+                                           request->api->domain));
     return view;
 }
 
@@ -58,18 +58,19 @@ json_t *view_summary(const sandbox *s)
                   "metadata", settings->metadata, "pausedRetentionSeconds",
                   retained ? json_integer(settings->retention_s) : NULL, "expiresAt",
                   retained && !running ? view_time(sandbox_expires_ms(s) * 1000) : NULL));
+    json_object_set_new(view, "team", json_string(team_name(scope_team(sandbox_owner(s)))));
     json_object_set_new(view, "volumeMounts", mounts_view_volumes(settings->mounts));
     return view;
 }
 
-json_t *view_details(const api *a, const sandbox *s)
+json_t *view_details(const api_request *request, const sandbox *s)
 {
     const sandbox_settings *settings = sandbox_get_settings(s);
     const json_t *network = settings->network;
     json_t *view = view_summary(s);
     json_object_update_new(view,
                            json_pack("{ss ss sO? s{sO* sO* sO*} s{sb ss}}", "envdAccessToken",
-                                     sandbox_access_token(s), "domain", a->domain,
+                                     sandbox_access_token(s), "domain", request->api->domain,
                                      "allowInternetAccess", json_object_get(network, "internet"),
                                      "network", "allowOut", json_object_get(network, "allow"),
                                      "denyOut", json_object_get(network, "deny"),

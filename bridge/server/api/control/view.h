@@ -4,13 +4,13 @@
 #include "server/api/api.h"
 
 /* The reply to create and connect: what a client needs to use the sandbox, tokens included. */
-json_t *view_handle(const api *a, const sandbox *s);
+json_t *view_handle(const api_request *request, const sandbox *s);
 
 /* A row of a list. */
 json_t *view_summary(const sandbox *s);
 
 /* The reply to GET /sandboxes/{id}. */
-json_t *view_details(const api *a, const sandbox *s);
+json_t *view_details(const api_request *request, const sandbox *s);
 
 /* A time as RFC 3339. */
 json_t *view_time(int64_t epoch_us);

@@ -34,7 +34,7 @@ static void create(api_request *request)
     if (api_check_fields(request->body, (const char *[]){"name", "sizeMB", NULL}, &err) &&
         json_field_string(request->body, "name", &name, &err) &&
         json_field_integer(request->body, "sizeMB", 1, INT32_MAX, &size_mb, &err))
-        volume_create(request->api->sandboxes, name, (uint32_t)size_mb, on_created, request);
+        volume_create(request->scope, name, (uint32_t)size_mb, on_created, request);
     else
         api_fail(request, &err);
 }
@@ -42,7 +42,7 @@ static void create(api_request *request)
 static void list(api_request *request)
 {
     json_t *views = json_array();
-    for (const volume *v = NULL; (v = volume_next(request->api->sandboxes, v));)
+    for (const volume *v = NULL; (v = volume_next(request->scope, v));)
         json_array_append_new(views, view_of(v));
     api_reply(request, 200, views);
 }
@@ -50,10 +50,10 @@ static void list(api_request *request)
 /* NULL if the request has been refused. */
 static volume *find(api_request *request)
 {
-    const registry *r = request->api->sandboxes;
+    const scope *sc = request->scope;
     const char *given = http_param(request->http, "volume");
     error err;
-    volume *v = volume_find(r, given, NULL) ?: volume_find_by_name(r, given, &err);
+    volume *v = volume_find(sc, given, NULL) ?: volume_find_by_name(sc, given, &err);
     if (!v)
         api_fail(request, &err);
     return v;

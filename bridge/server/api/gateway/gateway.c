@@ -30,8 +30,7 @@ static void reply_with_list(api_request *request, const json_t *kernels)
     const char *id;
     json_t *kernel;
     json_object_foreach ((json_t *)kernels, id, kernel) {
-        const sandbox *s =
-            registry_find(request->api->sandboxes, json_get_string(kernel, "sandbox_id"), NULL);
+        const sandbox *s = scope_find(request->scope, json_get_string(kernel, "sandbox_id"), NULL);
         if (s && is_worth_listing(s, kernel))
             json_array_append_new(models, kernel_model(kernel, s));
     }

@@ -63,14 +63,13 @@ static void report_wanted(const kernel_search *search, const json_t *kernels)
     api_request *request = search->request;
     const json_t *kernel = json_object_get(kernels, search->wanted_id);
     const char *named = http_query(request->http, "sandbox");
-    const sandbox *s = named ? registry_find(request->api->sandboxes, named, NULL) : NULL;
+    const sandbox *s = named ? scope_find(request->scope, named, NULL) : NULL;
     char id[ID_UUID_SIZE];
     /* Together with its sandbox, a context's id names a kernel too. */
     if (!kernel && s)
         kernel = json_object_get(kernels, kernel_id(s, search->wanted_id, id));
     sandbox *home =
-        kernel ? registry_find(request->api->sandboxes, json_get_string(kernel, "sandbox_id"), NULL)
-               : NULL;
+        kernel ? scope_find(request->scope, json_get_string(kernel, "sandbox_id"), NULL) : NULL;
     if (!home) {
         api_refuse(request, ERR_NOT_FOUND, "kernel %s was not found", search->wanted_id);
         return;
@@ -151,14 +150,14 @@ static void ask(kernel_search *search, sandbox *s)
 static void take_kernel_search(api_request *request, const char *only, const char *wanted_id,
                                kernel_search_done done)
 {
-    const registry *all = request->api->sandboxes;
+    const scope *all = request->scope;
     size_t count = only ? 1 : 0;
-    for (sandbox *s = NULL; !only && (s = registry_next(all, s));)
+    for (sandbox *s = NULL; !only && (s = scope_next(all, s));)
         count++;
     kernel_search *search = xalloc(sizeof *search + count * sizeof(response));
     *search = (kernel_search){request, done, wanted_id, .is_whole = !only, .awaited = 1};
-    for (sandbox *s = only ? registry_find(all, only, NULL) : registry_next(all, NULL); s;
-         s = only ? NULL : registry_next(all, s))
+    for (sandbox *s = only ? scope_find(all, only, NULL) : scope_next(all, NULL); s;
+         s = only ? NULL : scope_next(all, s))
         ask(search, s);
     count_response(search);
 }

@@ -28,8 +28,7 @@ static json_t *describe(const char *language, const json_t *offer)
 
 void kernelspecs_list(api_request *request)
 {
-    AUTO_JSON json_t *languages =
-        template_languages(registry_template_catalog(request->api->sandboxes));
+    AUTO_JSON json_t *languages = template_languages(scope_template_catalog(request->scope));
     json_t *specs = json_object();
     const char *language;
     json_t *offer;
@@ -42,8 +41,7 @@ void kernelspecs_get(api_request *request)
 {
     const char *name = http_param(request->http, "name");
     const char *language = kernelspecs_language(name);
-    AUTO_JSON json_t *languages =
-        template_languages(registry_template_catalog(request->api->sandboxes));
+    AUTO_JSON json_t *languages = template_languages(scope_template_catalog(request->scope));
     const json_t *offer = json_object_get(languages, language);
     if (offer)
         api_reply(request, 200, describe(language, offer));

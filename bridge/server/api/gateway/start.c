@@ -66,8 +66,7 @@ static void on_created(void *data, sandbox *s, const error *err)
 static void create_sandbox(api_request *request, json_t *env)
 {
     const char *language = wanted_language(request);
-    AUTO_JSON json_t *languages =
-        template_languages(registry_template_catalog(request->api->sandboxes));
+    AUTO_JSON json_t *languages = template_languages(scope_template_catalog(request->scope));
     const char *usual_template = json_get_string(json_object_get(languages, language), "template");
     if (!usual_template) {
         api_refuse(request, ERR_NOT_FOUND, "kernelspec %s was not found",
@@ -77,7 +76,7 @@ static void create_sandbox(api_request *request, json_t *env)
     AUTO_JSON json_t *metadata = json_pack("{s:s}", GATEWAY_OWNER_KEY, language);
     sandbox_order order = {.origin = setting(request, "KERNEL_TEMPLATE") ?: usual_template,
                            .settings = {.auto_resume = true, .metadata = metadata, .env = env}};
-    registry_create(request->api->sandboxes, &order, on_created, request);
+    scope_create(request->scope, &order, on_created, request);
 }
 
 void gateway_start_kernel(api_request *request)
@@ -95,7 +94,7 @@ void gateway_start_kernel(api_request *request)
         create_sandbox(request, env);
         return;
     }
-    sandbox *s = registry_find(request->api->sandboxes, chosen, &err);
+    sandbox *s = scope_find(request->scope, chosen, &err);
     if (!s) {
         api_fail(request, &err);
         return;

@@ -1,0 +1,43 @@
+/* What one team sees of the registry. It is all that a handler is given, and what it does not show
+ * is "not found".
+ *
+ * A team sees what it owns, and the operator sees everything. A name that a caller chose, such as a
+ * volume's or an idempotency key, is looked up only among what the scope owns, so no team can take
+ * or stand in for another's. A scope lasts until the process exits. */
+#pragma once
+
+#include "server/sandboxes/registry.h"
+
+team *scope_team(const scope *sc);
+scope *sandbox_owner(const sandbox *s);
+
+/* Whether things of that owner can be found by their ids, and are listed. */
+bool scope_sees(const scope *sc, const scope *owner);
+
+/* ERR_DENIED for any but the operator's, saying that only the operator can do `what`. */
+MUST_CHECK bool scope_require_operator(const scope *sc, const char *what, error *err);
+
+/* As registry_find and registry_next; scope_previous walks from the oldest to the newest. */
+sandbox *scope_find(const scope *sc, const char *id, error *err);
+sandbox *scope_next(const scope *sc, const sandbox *previous);
+sandbox *scope_previous(const scope *sc, const sandbox *next);
+/* As scope_next, but the operator too gets only its own. For finding one by a name. */
+sandbox *scope_next_own(const scope *sc, const sandbox *previous);
+
+/* ERR_BUSY: the host is full, or a quota is reached. */
+void scope_create(scope *sc, const sandbox_order *order, sandbox_created done, void *data);
+
+/* The folder of a template's current version, by name or alias, as a new string. Every use of a
+ * template's name comes through here. */
+char *scope_find_template(const scope *sc, const char *name, error *err);
+/* That version, for the caller to free. */
+template *scope_open_template(const scope *sc, const char *name, error *err);
+/* As template_catalog. */
+json_t *scope_template_catalog(const scope *sc);
+
+/* The limits of a sandbox made from that template by a caller who sets none. */
+sandbox_limits scope_default_limits(const scope *sc, const template *t);
+
+const registry_config *scope_config(const scope *sc);
+/* The whole bridge's, and so NULL for any but the operator. */
+const registry_counts *scope_counts(const scope *sc);
