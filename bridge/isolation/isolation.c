@@ -1,5 +1,4 @@
-/* Isolation by Linux namespaces. Each operation is a call to the monitor, or to the sandbox's shim:
- * see protocol/monitor.h. */
+/* Each operation is a call to the monitor, or to the sandbox's shim: see protocol/monitor.h. */
 #include "isolation/isolation.h"
 
 #include "base/alloc.h"
@@ -260,6 +259,9 @@ int isolation_start(isolation *iso, const isolation_spec *spec, error *err)
     json_object_update_new(
         request, json_pack("{so sO sO sO*}", "limits", sandbox_limits_to_json(&spec->limits), "env",
                            spec->env, "network", spec->network, "mounts", spec->mounts));
+    json_object_update_new(request,
+                           json_pack("{ss ss*}", "isolation", isolation_kind_name(spec->kind),
+                                     "platform", spec->platform));
     AUTO_FD int ours = -1;
     AUTO_FD_LIST fd_list fds = {{-1, [KEEPER_FD_REQUEST_FILE] = json_file_new(request, err)},
                                 KEEPER_FD_COUNT};
@@ -278,10 +280,11 @@ int isolation_start(isolation *iso, const isolation_spec *spec, error *err)
 
 int isolation_connect(const isolation *iso, const char *dir, sandbox_service service, error *err)
 {
-    AUTO_FREE char *path =
-        xasprintf("%s/%s", folder_of(iso, dir),
-                  service == SANDBOX_INIT ? INIT_SOCKET_NAME : SUPERVISOR_SOCKET);
-    return connect_beneath(iso, path, err);
+    const char *name = service == SANDBOX_INIT ? INIT_SOCKET_NAME : SUPERVISOR_SOCKET;
+    AUTO_FREE char *relayed = xasprintf("%s/" GVISOR_FOLDER "/%s", folder_of(iso, dir), name);
+    AUTO_FREE char *direct = xasprintf("%s/%s", folder_of(iso, dir), name);
+    bool is_relayed = faccessat(iso->state, relayed, F_OK, 0) == 0;
+    return connect_beneath(iso, is_relayed ? relayed : direct, err);
 }
 
 void isolation_release_volume(isolation *iso, const char *dir)
@@ -337,6 +340,12 @@ bool isolation_freeze(const isolation *iso, const char *dir, bool frozen, error 
 {
     return tell(to_shim(iso, dir, err), json_pack("{ss sb}", "op", SHIM_FREEZE, "frozen", frozen),
                 err);
+}
+
+bool isolation_save(const isolation *iso, const char *dir, error *err)
+{
+    return tell(to_shim(iso, dir, err), json_pack("{ss}", "op", SHIM_SAVE), err) ||
+           error_wrap(err, "save the sandbox's memory");
 }
 
 bool isolation_set_network(const isolation *iso, const char *dir, json_t *network, error *err)

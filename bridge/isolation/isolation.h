@@ -10,6 +10,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "protocol/isolation_kind.h"
 #include "templates/template.h"
 
 typedef struct isolation isolation;
@@ -49,10 +50,15 @@ typedef struct {
     json_t *env;
     json_t *network; /* see network_policy.h */
     json_t *mounts;  /* see mount_list.h */
+    isolation_kind kind;
+    const char *platform; /* gVisor's, or NULL for the default */
 } isolation_spec;
 
 /* Returns a stream to the new supervisor, on which to make its `start` call. Every guard is in
- * force before any code runs; if one cannot be, that call fails. ERR_BUSY: too many starts wait. */
+ * force before any code runs; if one cannot be, that call fails. ERR_BUSY: too many starts wait.
+ *
+ * If the folder has saved memory, that is used up: the supervisor that was saved gets the call, and
+ * the processes beneath init go on. If it cannot be loaded, a new supervisor does. */
 int isolation_start(isolation *iso, const isolation_spec *spec, error *err);
 
 typedef enum { SANDBOX_SUPERVISOR, SANDBOX_INIT } sandbox_service;
@@ -68,6 +74,12 @@ bool isolation_bounds_disk(const isolation *iso, const char *dir);
 
 /* Stops or restarts init and all that runs beneath it. The supervisor goes on answering. */
 MUST_CHECK bool isolation_freeze(const isolation *iso, const char *dir, bool frozen, error *err);
+
+/* For a frozen sandbox under gVisor. Stores its memory and syncs its files, as of one instant. From
+ * then on its supervisor stands still too, with its streams open, so that it can be stopped, copied
+ * or packed as it was saved. isolation_freeze, either way, discards what was saved and ends that.
+ * After a failure it is still frozen, and nothing is saved. */
+MUST_CHECK bool isolation_save(const isolation *iso, const char *dir, error *err);
 
 /* In force on return, for open connections too. */
 MUST_CHECK bool isolation_set_network(const isolation *iso, const char *dir, json_t *network,
@@ -89,8 +101,9 @@ int64_t isolation_measure_disk(const isolation *iso, const char *dir);
 json_t *isolation_list_layers(const isolation *iso, error *err);
 
 /* Saves a frozen or stopped sandbox as a snapshot, restores a snapshot as new sandboxes, or does
- * both at once. The copies share their files. With files_only, which is not for a snapshot, they
- * get no contexts. Their folders are not synced, and a failure may leave parts to be destroyed. */
+ * both at once. The copies share their files, and any saved memory, with which comes the output
+ * log. With files_only, which is not for a snapshot, they get neither memory nor contexts. Their
+ * folders are not synced, and a failure may leave parts to be destroyed. */
 MUST_CHECK bool isolation_copy(const isolation *iso, isolation_place from,
                                const isolation_place *to, size_t count, const template *t,
                                bool files_only, error *err);
@@ -125,7 +138,8 @@ MUST_CHECK bool isolation_stream_finish(isolation_stream *s, error *err);
 int isolation_connect_volume(isolation *iso, const char *dir, uint32_t size_mb, error *err);
 void isolation_release_volume(isolation *iso, const char *dir);
 
-/* Leaves the files alone. It must have no processes. */
+/* Removes its contexts and any saved memory, and leaves the files alone. It must have no processes.
+ */
 MUST_CHECK bool isolation_forget_variables(const isolation *iso, const char *dir, error *err);
 
 /* Returns once no process is left, in whatever condition it was. The files stay. */

@@ -21,6 +21,11 @@
 /* In a sandbox's folder, unless its disk is only watched. */
 #define SANDBOX_FILES_IMAGE "files.ext4"
 
+/* In the folder of a sandbox under gVisor, out of its sight: its two sockets, and its memory while
+ * that is saved. The memory is a few plain files, which copies share and which never change. */
+#define GVISOR_FOLDER "gvisor"
+#define SAVED_MEMORY_FOLDER GVISOR_FOLDER "/memory"
+
 enum { SANDBOX_ID_LEN = 40, MONITOR_MAX_REQUEST_BYTES = 16 * 1024 * 1024 };
 
 /* {} -> {TEMPLATE_DIR: manifest, ...}: the current version of each template. */
@@ -58,15 +63,17 @@ enum { SANDBOX_ID_LEN = 40, MONITOR_MAX_REQUEST_BYTES = 16 * 1024 * 1024 };
 #define MONITOR_UNPACK_VOLUME "unpack_volume"
 
 /* A keeper has one request, which starts a sandbox: one byte, with these descriptors.
- * The file holds {folder, uid_slot, limits, env, network, mounts}. The connection goes to the
- * supervisor, whose first call arrives on it; if the sandbox cannot be made, that call gets the
- * error. */
+ * The file holds {folder, uid_slot, limits, env, network, mounts, isolation, platform?}. The
+ * connection goes to the supervisor, whose first call arrives on it; if the sandbox cannot be made,
+ * that call gets the error. */
 enum { KEEPER_FD_CONNECTION, KEEPER_FD_REQUEST_FILE, KEEPER_FD_COUNT };
 
 /* A running sandbox's shim answers these on the socket SHIMS_FOLDER/ID. */
 
 /* {frozen} -> {}, once the processes have stopped. */
 #define SHIM_FREEZE "freeze"
+/* {} -> {}: see isolation_save. */
+#define SHIM_SAVE "save"
 /* {} -> {cpu_ns, memory_bytes, cache_bytes} */
 #define SHIM_MEASURE "measure"
 /* {network} -> {}, once that policy is in force. */
