@@ -96,6 +96,12 @@ const sandbox_settings *sandbox_get_settings(const sandbox *s)
     return &s->settings;
 }
 
+void sandbox_replace_env(sandbox *s, json_t *env)
+{
+    json_decref(s->settings.env);
+    s->settings.env = env;
+}
+
 const char *sandbox_origin(const sandbox *s)
 {
     return s->origin;

@@ -57,6 +57,8 @@ bool sandbox_is_parked(const sandbox *s);
 const char *sandbox_state_name(sandbox_state state);
 /* With the defaults filled in: no limit is zero and only `mounts` can be NULL. */
 const sandbox_settings *sandbox_get_settings(const sandbox *s);
+/* Consumes env. Snapshots get it from now on, and processes from the sandbox's next start. */
+void sandbox_replace_env(sandbox *s, json_t *env);
 /* The name of its template, or the id of the snapshot that it was made from. */
 const char *sandbox_origin(const sandbox *s);
 /* The version that it was made from; NULL if someone has removed that from the disk. */

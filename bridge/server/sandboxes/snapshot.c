@@ -165,7 +165,7 @@ snapshot *snapshot_next(const scope *sc, const snapshot *previous)
     return snap;
 }
 
-static bool check_name(const scope *owner, const char *name, error *err)
+bool snapshot_check_name(const scope *owner, const char *name, error *err)
 {
     size_t len = strspn(name, NAME_CHARACTERS);
     size_t tag_len = name[len] == ':' ? strspn(name + len + 1, NAME_CHARACTERS) : 0;
@@ -182,7 +182,7 @@ static bool check_name(const scope *owner, const char *name, error *err)
 
 bool snapshot_check_free(const scope *owner, const char *name, error *err)
 {
-    return check_name(owner, name, err) &&
+    return snapshot_check_name(owner, name, err) &&
            (!snapshot_find(owner, name) ||
             error_set(err, ERR_CONFLICT, "snapshot %s exists already", name));
 }
@@ -204,13 +204,12 @@ static void on_added(void *data, const error *err)
     snapshot_unref(a->snap);
 }
 
-void snapshot_add(scope *owner, const char *name, json_t *record, store_done done, void *data)
+void snapshot_put(scope *owner, const char *name, json_t *record, store_done done, void *data)
 {
     AUTO_FREE char *id = snapshot_full_id(owner, name);
     json_object_set_new(record, "team", json_string(team_name(owner->team)));
     error err = {0};
-    snapshot *snap =
-        snapshot_check_free(owner, name, &err) ? from_record(owner, id, record, &err) : NULL;
+    snapshot *snap = from_record(owner, id, record, &err);
     if (!snap) {
         done(data, &err);
         return;
@@ -218,6 +217,15 @@ void snapshot_add(scope *owner, const char *name, json_t *record, store_done don
     addition *a = xalloc(sizeof *a);
     *a = (addition){snap, done, data};
     store_write(owner->registry->store, RECORD_KIND, id, record, STORE_SYNCED, on_added, a);
+}
+
+void snapshot_add(scope *owner, const char *name, json_t *record, store_done done, void *data)
+{
+    error err = {0};
+    if (snapshot_check_free(owner, name, &err))
+        snapshot_put(owner, name, record, done, data);
+    else
+        done(data, &err);
 }
 
 typedef struct {
@@ -295,7 +303,7 @@ void snapshot_take(sandbox *s, snapshot_order order, sandbox_done done, void *da
     error err = {0};
     if (!s->version)
         error_format(&err, ERR_CONFLICT, "the template version of sandbox %s is gone", s->id);
-    if (!s->version || (order.name && !check_name(s->owner, order.name, &err))) {
+    if (!s->version || (order.name && !snapshot_check_name(s->owner, order.name, &err))) {
         done(data, NULL, &err);
         return;
     }
@@ -367,4 +375,9 @@ const char *snapshot_dir(const snapshot *snap)
 int64_t snapshot_created_us(const snapshot *snap)
 {
     return snap->created_us;
+}
+
+const sandbox_settings *snapshot_get_settings(const snapshot *snap)
+{
+    return &snap->settings;
 }

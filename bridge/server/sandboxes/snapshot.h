@@ -16,6 +16,14 @@ typedef struct {
 /* The result is {"id", "not_kept"?}. The sandbox ends in the state that it was in. */
 void snapshot_take(sandbox *s, snapshot_order order, sandbox_done done, void *data);
 
+/* ERR_INVALID if it is malformed, and ERR_CONFLICT if a template on the host has it. */
+MUST_CHECK bool snapshot_check_name(const scope *owner, const char *name, error *err);
+
+/* Makes a snapshot with the same content for each of `names`, an array of checked names, and gives
+ * them that environment and metadata. Those that have the names already are replaced. */
+void snapshot_copy(snapshot *from, const json_t *names, json_t *env, json_t *metadata,
+                   store_done done, void *data);
+
 /* NULL if there is none. */
 snapshot *snapshot_find(const scope *sc, const char *id);
 
@@ -35,3 +43,4 @@ bool snapshot_is_named(const snapshot *snap);
 const char *snapshot_sandbox_id(const snapshot *snap);
 const char *snapshot_dir(const snapshot *snap);
 int64_t snapshot_created_us(const snapshot *snap);
+const sandbox_settings *snapshot_get_settings(const snapshot *snap);

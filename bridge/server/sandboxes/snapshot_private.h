@@ -30,6 +30,8 @@ MUST_CHECK bool snapshot_check_free(const scope *owner, const char *name, error 
 
 /* Stores and lists one whose folder is whole and on disk. */
 void snapshot_add(scope *owner, const char *name, json_t *record, store_done done, void *data);
+/* The same, replacing one that has the name. */
+void snapshot_put(scope *owner, const char *name, json_t *record, store_done done, void *data);
 
 /* Loads the stored snapshots, and removes those of folder_names that belong to none. */
 MUST_CHECK bool snapshot_load_all(registry *r, const json_t *folder_names, error *err);
