@@ -9,6 +9,7 @@
 #include "init/processes.h"
 #include "ipc/spawn.h"
 #include "protocol/init.h"
+#include "protocol/sandbox_variables.h"
 
 /* Listing and watching recurse once per folder, and a path has room for 2,048 of them. */
 enum { STACK_SIZE = MIB };
@@ -104,6 +105,14 @@ static bool read_message(init_call *call, const operation *op, frame *f, error *
     return call->request && init_call_check_fields(call->request, op->fields, err);
 }
 
+/* The template's user is the default for the calls that come from the server. */
+static const char *user_of(const init_call *call, const operation *op)
+{
+    const char *named = json_get_string(call->opening, "user");
+    bool has_default = op->message != MESSAGE_NONE && !(named && *named) && geteuid() == 0;
+    return has_default ? getenv(SANDBOX_VARIABLE_USER) : named;
+}
+
 static bool carry_out(errand *e, error *err)
 {
     init_call *call = &e->call;
@@ -112,8 +121,7 @@ static bool carry_out(errand *e, error *err)
     call->deadline_ms = deadline_of(call->opening);
     AUTO_FRAME frame message = {0};
     return op && read_message(call, op, &message, err) &&
-           account_find(json_get_string(call->opening, "user"), &call->user, err) &&
-           op->handler(call, err);
+           account_find(user_of(call, op), &call->user, err) && op->handler(call, err);
 }
 
 static void conclude(errand *e, const error *failure)

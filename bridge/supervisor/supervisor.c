@@ -4,6 +4,7 @@
 #include "ipc/unix_socket.h"
 #include "protocol/supervisor.h"
 #include "supervisor/shutdown.h"
+#include "supervisor/start_command.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -36,18 +37,9 @@ static void on_terminate(uv_signal_t *handle, int signal_number)
                  NULL, NULL);
 }
 
-static void run_start_command(const guest *g)
-{
-    const char *command = template_start_command(guest_template(g));
-    if (command)
-        guest_run(json_pack("[ssss]", "/bin/bash", "-l", "-c", command));
-}
-
 static void serve(context_list *contexts, int listener)
 {
     guest *g = context_list_guest(contexts);
-    log_to_folder(g);
-    run_start_command(g);
     call_listen(listener, contexts);
 
     uv_poll_t init_watch = {.data = contexts};
@@ -77,9 +69,12 @@ void supervisor_run(const template *t, shim_link shim, int connection, error *er
         return;
     context_list_start(contexts);
     fd_close(&guest_shim(g)->first_kernel);
+    if (!shim_link_tell(guest_shim(g), SHIM_AWAIT_READY))
+        shutdown_now(contexts, NULL, NULL, NULL);
+    log_to_folder(g);
+    start_command_run(g);
     /* If the server has died, the next one may have looked for us before we listened. */
-    if (!shim_link_tell(guest_shim(g), SHIM_AWAIT_READY) ||
-        !frame_send_json(connection, FRAME_END, NULL, NULL, NULL))
+    if (!frame_send_json(connection, FRAME_END, NULL, NULL, NULL))
         shutdown_now(contexts, NULL, NULL, NULL);
     close(connection);
     serve(contexts, listener);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "ipc/file_name.h"
+#include "protocol/sandbox_variables.h"
 
 #include <libgen.h>
 #include <limits.h>
@@ -27,6 +28,13 @@ static void go_up(buffer *path)
     path->len = slash ? (size_t)(slash - path->data) : 0;
 }
 
+/* Without its working folder, a sandbox must still run the command that makes it again. */
+static const char *working_folder(const account *user)
+{
+    const char *chosen = getenv(SANDBOX_VARIABLE_WORKDIR);
+    return chosen && *chosen == '/' && access(chosen, F_OK) == 0 ? chosen : user->home;
+}
+
 char *file_path_resolve(const account *user, span given, error *err)
 {
     if (memchr(given.data, '\0', given.len)) {
@@ -34,9 +42,9 @@ char *file_path_resolve(const account *user, span given, error *err)
         return NULL;
     }
     AUTO_BUFFER buffer whole = {0};
-    if (!span_starts_with(given, "/"))
-        buffer_printf(&whole, "%s/", user->home);
     bool names_home = span_is(given, "~") || span_starts_with(given, "~/");
+    if (!span_starts_with(given, "/"))
+        buffer_printf(&whole, "%s/", names_home ? user->home : working_folder(user));
     file_name_unescape(&whole, span_after(given, names_home ? 1 : 0));
     if (whole.len >= PATH_MAX) {
         error_set(err, ERR_INVALID, "a path must be shorter than %d bytes", PATH_MAX);

@@ -3,11 +3,12 @@
 
 #include "init/account.h"
 
-/* An absolute path without ".", ".." or doubled slashes, for the caller to free. A relative path,
- * or one that begins with "~/", is under the user's home. */
+/* An absolute path without ".", ".." or doubled slashes, for the caller to free. One that begins
+ * with "~/" is under the user's home. So is a relative one, unless the template has a working
+ * folder. */
 char *file_path_resolve(const account *user, span given, error *err);
 
-/* The same for a string field of a request. An absent field is the home folder. */
+/* The same for a string field of a request. An absent field is an empty path. */
 char *file_path_from_field(const account *user, const json_t *request, const char *key, error *err);
 
 json_t *file_path_to_json(const char *path);
