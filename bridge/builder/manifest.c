@@ -63,6 +63,8 @@ json_t *manifest_make(const plan *p, const layers *built, error *err)
     json_object_set_new(manifest, "zygote", make_zygote_argv(p));
     json_object_set_new(manifest, "limits", make_limits(p));
     json_object_set(manifest, "start", start ? start : inherited(p, "start"));
+    json_object_set(manifest, "isolation",
+                    recipe_get(p->recipe, "isolation") ?: inherited(p, "isolation"));
     json_object_set_new(manifest, "kernels", kernels);
     json_object_set(manifest, "layers", built->used);
 

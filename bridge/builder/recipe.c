@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "builder/yaml_schema.h"
+#include "protocol/isolation_kind.h"
 #include "templates/template.h"
 
 #include <ctype.h>
@@ -51,6 +52,12 @@ static const char *check_filled(const char *text)
 static const char *check_absolute(const char *text)
 {
     return *text == '/' ? NULL : "is not an absolute path in the sandbox";
+}
+
+static const char *check_isolation(const char *text)
+{
+    isolation_kind kind;
+    return isolation_kind_parse(text, &kind, NULL) ? NULL : "is neither namespaces nor gvisor";
 }
 
 static const yaml_field LIMIT_FIELDS[] = {
@@ -100,6 +107,7 @@ static const yaml_field RECIPE_FIELDS[] = {
     {"files", FIELD_MAP, .check = check_absolute, .check_key = check_filled},
     {"setup", .kind = FIELD_TEXT},
     {"start", .kind = FIELD_TEXT},
+    {"isolation", FIELD_TEXT, .check = check_isolation},
     {"limits", FIELD_SECTION, .fields = LIMIT_FIELDS},
     {0},
 };

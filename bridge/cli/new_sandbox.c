@@ -38,6 +38,9 @@ json_t *new_sandbox_request(const cli_args *args, error *err)
     AUTO_JSON json_t *request = json_pack("{s:o, s:i, s:o}", "templateID",
                                           json_from_text(span_of(name ? name : TEMPLATE_DEFAULT)),
                                           "timeout", 0, "envVars", env);
+    if (cli_flag(args, "isolation"))
+        json_object_set_new(request, "isolation",
+                            json_from_text(span_of(cli_value(args, "isolation"))));
     if (cli_flag(args, "no-internet"))
         json_object_set_new(request, "allow_internet_access", json_false());
     if (cli_flag(args, "mount") &&

@@ -8,6 +8,7 @@
 /* clang-format off */
 #define NEW_SANDBOX_OPTIONS                                                                        \
     {"template", "NAME", .help = "a template, or a snapshot's id [data-analysis]", .letter = 't'}, \
+    {"isolation", "KIND", .help = "namespaces, or gvisor for a kernel of its own"},                \
     {"cpus", "COUNT", .help = "how many processors the sandbox may use"},                          \
     {"memory", "MB", .help = "how much memory the sandbox may use"},                               \
     {"env", "NAME=VALUE", .help = "an environment variable", .letter = 'e', .repeats = true},      \

@@ -19,6 +19,8 @@ const cli_option serve_options[] = {
     {"default-memory-mb", "N", .help = "memory for a sandbox [half the host's, up to 4096]"},
     {"default-disk-mb", "N", .help = "disk for a sandbox [10240]"},
     {"max-processes", "N", .help = "processes and threads in a sandbox [2048]"},
+    {"isolation", "KIND", .help = "allow only this kind: namespaces or gvisor [both]"},
+    {"gvisor-platform", "NAME", .help = "how gVisor runs code: systrap, kvm or ptrace [systrap]"},
     {"open-network", "CIDR", .help = "let sandboxes reach this private range", .repeats = true},
     {"no-network", .help = "give sandboxes no outbound network"},
     {"allow-mount", "DIR", .help = "let callers mount this folder, and those beneath it",

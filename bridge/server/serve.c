@@ -43,6 +43,21 @@ static bool read_network(const cli_args *args, registry_config *config, error *e
     return network_policy_check(policy, err) || error_wrap(err, "--open-network");
 }
 
+static bool read_isolation(const cli_args *args, registry_config *config, error *err)
+{
+    isolation_kind kind;
+    config->only_isolation = cli_value(args, "isolation");
+    config->gvisor_platform = cli_value(args, "gvisor-platform");
+    return (!config->only_isolation || isolation_kind_parse(config->only_isolation, &kind, err)) &&
+           (!config->gvisor_platform || isolation_check_platform(config->gvisor_platform, err));
+}
+
+static bool allows_only_gvisor(const registry_config *config)
+{
+    return config->only_isolation &&
+           strcmp(config->only_isolation, isolation_kind_name(ISOLATION_GVISOR)) == 0;
+}
+
 static bool read_config(const cli_args *args, registry_config *config, error *err)
 {
     sandbox_limits *limits = &config->default_limits;
@@ -51,7 +66,7 @@ static bool read_config(const cli_args *args, registry_config *config, error *er
            read_count(args, "default-memory-mb", 64, &limits->memory_mb, err) &&
            read_count(args, "default-disk-mb", 1, &limits->disk_mb, err) &&
            read_count(args, "max-processes", 16, &limits->max_processes, err) &&
-           read_network(args, config, err);
+           read_network(args, config, err) && read_isolation(args, config, err);
 }
 
 /* A log that nobody reads must not stop the server, so a full pipe loses lines instead. The pipe is
@@ -135,10 +150,11 @@ static bool start(server *s, const cli_args *args, error *err)
     config->state_dir = s->state.path;
     config->owner = geteuid();
     host_prepare(&config->host);
+    bool with_zygotes = !cli_flag(args, "no-zygote") && !allows_only_gvisor(config);
     listener bound;
     if (!listener_open(&bound, cli_value(args, "listen") ?: SERVE_DEFAULT_ADDRESS, err) ||
-        !(config->isolation = isolation_open(s->state.path, !cli_flag(args, "no-zygote"),
-                                             cli_values(args, "allow-mount"), err)) ||
+        !(config->isolation =
+              isolation_open(s->state.path, with_zygotes, cli_values(args, "allow-mount"), err)) ||
         !state_dir_reopen(&s->state, err))
         return false;
     s->api.loop = uv_default_loop();

@@ -7,6 +7,7 @@
 #include "protocol/mount_list.h"
 #include "server/sandboxes/capacity.h"
 #include "server/sandboxes/folder.h"
+#include "server/sandboxes/kind_rules.h"
 #include "server/sandboxes/lifecycle.h"
 #include "server/sandboxes/record.h"
 #include "server/sandboxes/shortage.h"
@@ -58,7 +59,8 @@ sandbox *creation_reserve(scope *owner, pooled_template *version, const char *or
     s->settings.network = shared_or_empty(settings->network);
     json_incref(s->settings.mounts);
     capacity_complete_limits(owner, sandbox_template(s), &s->settings.limits);
-    if (shortage_admit(s, err) && capacity_take_slot(s, err))
+    if (kind_rules_choose(owner, &s->settings, err) && shortage_admit(s, err) &&
+        capacity_take_slot(s, err))
         return s;
     sandbox_unref(s);
     return NULL;
@@ -152,6 +154,13 @@ static sandbox *reserve_from_snapshot(scope *owner, const snapshot *source,
 {
     const sandbox_limits *had = &source->settings.limits;
     sandbox_settings settings = *asked;
+    if (!asked->names_isolation)
+        settings.isolation = source->settings.isolation;
+    if (source->settings.isolation == ISOLATION_GVISOR && settings.isolation != ISOLATION_GVISOR) {
+        error_format(err, ERR_INVALID, "snapshot %s was taken under gVisor, and needs it",
+                     source->id);
+        return NULL;
+    }
     AUTO_JSON json_t *env = json_copy(source->settings.env);
     if (asked->env)
         json_object_update(env, asked->env);
@@ -176,8 +185,15 @@ static sandbox *reserve_from_template(scope *owner, const sandbox_order *order, 
         dir ? template_pool_get_version(owner->registry->templates, dir, err) : NULL;
     if (!version)
         return NULL;
-    name = template_name(pooled_template_get(version));
-    return creation_reserve(owner, version, name, &order->settings, err);
+    const template *t = pooled_template_get(version);
+    sandbox_settings settings = order->settings;
+    const char *of_recipe = json_get_string(template_manifest(t), "isolation");
+    if (of_recipe && !settings.names_isolation &&
+        !isolation_kind_parse(of_recipe, &settings.isolation, err)) {
+        pooled_template_release(version);
+        return NULL;
+    }
+    return creation_reserve(owner, version, template_name(t), &settings, err);
 }
 
 static char *digest_of(const sandbox_order *order)

@@ -8,6 +8,7 @@
 #include "server/sandboxes/capacity.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/folder_archive.h"
+#include "server/sandboxes/kind_rules.h"
 #include "server/sandboxes/operation.h"
 #include "server/sandboxes/record.h"
 #include "server/sandboxes/snapshot_private.h"
@@ -198,7 +199,8 @@ void import_archive(scope *owner, const import_order *order, sandbox_done done, 
     error err = {0};
     pooled_template *version = template_pool_get_version(r->templates, order->template_dir, &err);
     sandbox *draft = version ? new_draft(owner, order, version) : NULL;
-    if (!draft || !claim_place(draft, order, &err)) {
+    if (!draft || !kind_rules_choose(owner, &draft->settings, &err) ||
+        !claim_place(draft, order, &err)) {
         sandbox_unref(draft);
         done(data, NULL, &err);
         return;

@@ -7,6 +7,7 @@
 #include "protocol/supervisor.h"
 #include "server/sandboxes/capacity.h"
 #include "server/sandboxes/expiry.h"
+#include "server/sandboxes/kind_rules.h"
 #include "server/sandboxes/shortage.h"
 #include "server/sandboxes/supervision.h"
 
@@ -36,6 +37,13 @@ static void forget_variables(operation *op)
 {
     if (op->input.drop_memory)
         operation_work(op, forget_variables_on_worker);
+}
+
+static void require_allowed_kind(operation *op)
+{
+    error err;
+    if (!kind_rules_check(op->sandbox, &err))
+        op->failure = err;
 }
 
 static void start_or_thaw(operation *op)
@@ -73,8 +81,9 @@ static void admit_traffic(operation *op)
 
 void lifecycle_ensure_running(sandbox *s, sandbox_done done, void *data)
 {
-    static const operation_plan plan = {.steps = {admit_traffic, supervision_clear,
-                                                  shortage_await_place, start_or_thaw, mark_awake}};
+    static const operation_plan plan = {.steps = {admit_traffic, require_allowed_kind,
+                                                  supervision_clear, shortage_await_place,
+                                                  start_or_thaw, mark_awake}};
     operation_start(s, &plan, (operation_input){0}, done, data);
 }
 
@@ -110,9 +119,9 @@ static void stop_to_drop_memory(operation *op)
 
 void lifecycle_resume(sandbox *s, lifecycle_resumption how, sandbox_done done, void *data)
 {
-    static const operation_plan plan = {.steps = {extend_if_running, stop_to_drop_memory,
-                                                  supervision_clear, forget_variables,
-                                                  shortage_await_place, start_or_thaw, mark_awake}};
+    static const operation_plan plan = {
+        .steps = {extend_if_running, require_allowed_kind, stop_to_drop_memory, supervision_clear,
+                  forget_variables, shortage_await_place, start_or_thaw, mark_awake}};
     operation_input input = {.seconds = how.timeout_s, .drop_memory = how.drop_memory};
     operation_start(s, &plan, input, done, data);
 }

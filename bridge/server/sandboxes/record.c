@@ -4,12 +4,16 @@
 
 json_t *record_from_settings(const sandbox_settings *settings)
 {
-    return json_pack("{so si sb sb sb sI sO* sO* sO* sO*}", "limits",
-                     sandbox_limits_to_json(&settings->limits), "expiry", settings->expiry,
-                     "auto_resume", settings->auto_resume, "checkpoints", !settings->no_checkpoints,
-                     "is_fork", settings->is_fork, "retention_s", (json_int_t)settings->retention_s,
-                     "metadata", settings->metadata, "env", settings->env, "network",
-                     settings->network, "mounts", settings->mounts);
+    json_t *record = json_pack(
+        "{so si sb sb sb sI sO* sO* sO* sO*}", "limits", sandbox_limits_to_json(&settings->limits),
+        "expiry", settings->expiry, "auto_resume", settings->auto_resume, "checkpoints",
+        !settings->no_checkpoints, "is_fork", settings->is_fork, "retention_s",
+        (json_int_t)settings->retention_s, "metadata", settings->metadata, "env", settings->env,
+        "network", settings->network, "mounts", settings->mounts);
+    if (settings->isolation != ISOLATION_NAMESPACES)
+        json_object_set_new(record, "isolation",
+                            json_string(isolation_kind_name(settings->isolation)));
+    return record;
 }
 
 bool record_to_settings(json_t *record, sandbox_settings *settings, error *err)
@@ -27,6 +31,9 @@ bool record_to_settings(json_t *record, sandbox_settings *settings, error *err)
         .network = json_incref(json_object_get(record, "network")),
         .mounts = json_incref(json_object_get(record, "mounts")),
     };
+    const char *kind = json_get_string(record, "isolation");
+    if (kind && !isolation_kind_parse(kind, &settings->isolation, err))
+        return false;
     return (limits && settings->metadata && settings->env && settings->network &&
             settings->expiry <= SANDBOX_EXPIRY_SHUT_DOWN) ||
            error_set(err, ERR_INVALID, "its settings are incomplete");

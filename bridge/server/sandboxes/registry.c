@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "server/sandboxes/expiry.h"
+#include "server/sandboxes/kind_rules.h"
 #include "server/sandboxes/lifecycle.h"
 #include "server/sandboxes/shortage.h"
 
@@ -55,8 +56,11 @@ sandbox *registry_next(const registry *r, const sandbox *previous)
 
 void registry_enforce_limits(registry *r)
 {
-    for (sandbox *s = NULL; (s = registry_next(r, s));)
+    for (sandbox *s = NULL; (s = registry_next(r, s));) {
         lifecycle_reapply_network(s);
+        if (s->state != SANDBOX_HIBERNATED && !kind_rules_check(s, NULL))
+            lifecycle_hibernate(s, NULL, NULL);
+    }
     shortage_watch_start(r);
     expiry_start(r);
 }

@@ -22,6 +22,8 @@ typedef struct {
     uint32_t max_sandboxes; /* that have processes at one time */
     json_t *opened_ranges;  /* array, or NULL: see network_policy.h */
     bool no_network;
+    const char *only_isolation; /* a kind's name, or NULL to allow both */
+    const char *gvisor_platform;
 } registry_config;
 
 /* Loads the stored sandboxes and finds their supervisors. The registry, and so config, must last

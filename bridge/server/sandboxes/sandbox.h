@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "protocol/isolation_kind.h"
 #include "templates/sandbox_limits.h"
 #include "templates/template.h"
 
@@ -35,6 +36,8 @@ typedef enum {
 /* What a caller chooses at creation, and a fork inherits. All zeros is the defaults. */
 typedef struct {
     sandbox_limits limits;
+    isolation_kind isolation;
+    bool names_isolation; /* in an order: the caller chose it */
     sandbox_expiry expiry;
     bool auto_resume;
     bool no_checkpoints; /* none in the background; pausing and forking still take one */

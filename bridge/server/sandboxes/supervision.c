@@ -114,8 +114,14 @@ void supervision_launch(operation *op)
     const sandbox_settings *settings = &s->settings;
     AUTO_JSON json_t *policy = supervision_network_policy(s->registry->config, settings->network);
     AUTO_JSON json_t *mounts = volume_resolve_mounts(s->owner, settings->mounts, &op->failure);
-    isolation_spec spec = {sandbox_place(s), sandbox_template(s), settings->limits,
-                           settings->env,    .network = policy,   .mounts = mounts};
+    isolation_spec spec = {sandbox_place(s),
+                           sandbox_template(s),
+                           settings->limits,
+                           settings->env,
+                           .network = policy,
+                           .mounts = mounts,
+                           .kind = settings->isolation,
+                           .platform = s->registry->config->gvisor_platform};
     int socket = mounts ? isolation_start(sandbox_isolation(s), &spec, &op->failure) : -1;
     if (socket < 0) {
         capacity_leave(s);

@@ -26,6 +26,8 @@ static json_t *as_create_body(const sandbox_settings *s)
     if (json_array_size(s->mounts) > 0)
         json_object_update_new(body, json_pack("{so so}", "mounts", mounts_view(s->mounts),
                                                "volumeMounts", mounts_view_volumes(s->mounts)));
+    if (s->isolation != ISOLATION_NAMESPACES)
+        json_object_set_new(body, "isolation", json_string(isolation_kind_name(s->isolation)));
     if (s->retention_s > 0)
         json_object_set_new(body, "pausedRetentionSeconds", json_integer(s->retention_s));
     return body;

@@ -126,28 +126,23 @@ static bool read_env(const json_t *body, json_t **env, error *err)
     return true;
 }
 
+static bool read_isolation(const json_t *body, sandbox_settings *settings, error *err)
+{
+    const char *name = NULL;
+    if (!json_field_string(body, "isolation", &name, err))
+        return false;
+    settings->names_isolation = name != NULL;
+    return !name || isolation_kind_parse(name, &settings->isolation, err);
+}
+
 bool options_order(const json_t *body, sandbox_order *order, error *err)
 {
     /* "secure" is met either way, since every sandbox needs its tokens. */
     static const char *const known[] = {
-        "templateID",
-        "timeout",
-        "metadata",
-        "envVars",
-        "allow_internet_access",
-        "network",
-        "secure",
-        "autoPause",
-        "autoResume",
-        "pausedRetentionSeconds",
-        "cpuCount",
-        "memoryMB",
-        "autoPauseMemory",
-        "diskSizeMB",
-        "autoCheckpoint",
-        "mounts",
-        "volumeMounts",
-        NULL,
+        "templateID", "timeout",      "metadata",        "envVars",    "allow_internet_access",
+        "network",    "secure",       "autoPause",       "autoResume", "pausedRetentionSeconds",
+        "cpuCount",   "memoryMB",     "autoPauseMemory", "diskSizeMB", "autoCheckpoint",
+        "mounts",     "volumeMounts", "isolation",       NULL,
     };
     sandbox_settings *settings = &order->settings;
     bool checkpoints = true;
@@ -156,6 +151,7 @@ bool options_order(const json_t *body, sandbox_order *order, error *err)
               options_timeout(body, &order->timeout_s, err) &&
               json_field_string_map(body, "metadata", &settings->metadata, err) &&
               read_env(body, &settings->env, err) && read_expiry(body, settings, err) &&
+              read_isolation(body, settings, err) &&
               json_field_bool(body, "autoCheckpoint", &checkpoints, err) &&
               read_limit(body, "cpuCount", 1, &settings->limits.cpu_count, err) &&
               read_limit(body, "memoryMB", MIN_MEMORY_MB, &settings->limits.memory_mb, err) &&

@@ -17,10 +17,11 @@ json_t *view_time(int64_t epoch_us)
 static json_t *basics(const sandbox *s)
 {
     const sandbox_limits *limits = &sandbox_get_settings(s)->limits;
-    return json_pack("{ss ss ss ss# ss si si}", "sandboxID", sandbox_id(s), "templateID",
+    return json_pack("{ss ss ss ss# ss si si ss}", "sandboxID", sandbox_id(s), "templateID",
                      sandbox_origin(s), "alias", sandbox_origin(s), "clientID", sandbox_id(s),
                      SANDBOX_NODE_ID_LEN, "envdVersion", ENVD_VERSION, "cpuCount",
-                     limits->cpu_count, "memoryMB", limits->memory_mb);
+                     limits->cpu_count, "memoryMB", limits->memory_mb, "isolation",
+                     isolation_kind_name(sandbox_get_settings(s)->isolation));
 }
 
 json_t *view_handle(const api_request *request, const sandbox *s)

@@ -8,6 +8,7 @@ from ._api import Json
 from .execution import NotKept
 
 State = Literal["running", "paused", "hibernated"]
+Isolation = Literal["namespaces", "gvisor"]
 
 
 @dataclass(slots=True)
@@ -20,6 +21,7 @@ class SandboxInfo:
     deadline: datetime | None
     cpu_count: int
     memory_mb: int
+    isolation: Isolation = "namespaces"
 
     @classmethod
     def from_row(cls, row: Json) -> "SandboxInfo":
@@ -32,6 +34,7 @@ class SandboxInfo:
             deadline=datetime.fromisoformat(row["endAt"]) if row["hasDeadline"] else None,
             cpu_count=row["cpuCount"],
             memory_mb=row["memoryMB"],
+            isolation=row.get("isolation", "namespaces"),
         )
 
 

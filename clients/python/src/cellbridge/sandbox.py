@@ -17,13 +17,15 @@ from .bridge import delete
 from .commands import AsyncCommands
 from .execution import NotKept
 from .filesystem import AsyncFilesystem, LocalPath
-from .info import Metrics, SandboxInfo, Snapshot, State
+from .info import Isolation, Metrics, SandboxInfo, Snapshot, State
 from .notebook import AsyncNotebook
 
 
 class SandboxOptions(ConnectionOptions):
     # Seconds until it is put to sleep, from which `reconnect` wakes it. By default, never.
     timeout: NotRequired[float | None]
+    # "gvisor" gives it a kernel of its own, and hibernation that keeps every process.
+    isolation: NotRequired[Isolation | None]
     cpu_count: NotRequired[int | None]
     memory_mb: NotRequired[int | None]
     disk_mb: NotRequired[int | None]
@@ -54,6 +56,7 @@ def _create_fields(template: str | None, options: SandboxOptions) -> dict[str, o
     return {
         "templateID": template,
         "timeout": _seconds(options.get("timeout")),
+        "isolation": options.get("isolation"),
         "cpuCount": options.get("cpu_count"),
         "memoryMB": options.get("memory_mb"),
         "diskSizeMB": options.get("disk_mb"),
