@@ -12,7 +12,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#define WELCOME "iopub_welcome"
 #define SOCKET_NAME "iopub"
 
 /* A subscriber only greets and subscribes, and needs no key for that. */
@@ -30,11 +29,15 @@ typedef struct subscriber {
 
 struct iopub {
     char publisher_path[32];
+    peer_check check;
+    /* Bytes of the first message to a subscriber: its type, or all that CurveZMQ leaves clear. */
+    span welcome;
     channel_watch *publisher;
     int listener;
     uv_poll_t accepting;
     LIST_HEAD(, subscriber) subscribers;
     size_t count;
+    bool has_refused; /* logged once, as a client that is refused tries again for ever */
     void (*on_change)(void *owner);
     void *owner;
 };
@@ -71,7 +74,8 @@ static void on_published(void *owner, span bytes)
     subscriber *s = owner;
     byte_stream_write(s->client, bytes);
     s->unrelayed_bytes -= span_head(bytes, s->unrelayed_bytes).len;
-    if (!s->is_welcomed && memmem(bytes.data, bytes.len, WELCOME, strlen(WELCOME))) {
+    span welcome = s->iopub->welcome;
+    if (!s->is_welcomed && memmem(bytes.data, bytes.len, welcome.data, welcome.len)) {
         s->is_welcomed = true;
         s->iopub->on_change(s->iopub->owner);
     }
@@ -84,6 +88,11 @@ static void admit(iopub *pub, int accepted)
     AUTO_FD int client = accepted;
     if (pub->count == MAX_SUBSCRIBERS)
         return;
+    if (!peer_check_admits(&pub->check, client)) {
+        if (!TAKE_VALUE(pub->has_refused, true))
+            log_warning("jupyter_client_dropped", "cause", "it is another user's");
+        return;
+    }
     int publisher = unix_socket_connect(AT_FDCWD, pub->publisher_path, NULL);
     if (publisher < 0)
         return;
@@ -111,8 +120,11 @@ static void on_acceptable(uv_poll_t *accepting, int status, int events)
     admit_waiting(accepting->data);
 }
 
-bool iopub_endpoint_open(iopub_endpoint *endpoint, error *err)
+bool iopub_endpoint_open(iopub_endpoint *endpoint, const connection_info *info, error *err)
 {
+    endpoint->is_encrypted = connection_is_encrypted(info);
+    if (!peer_check_open(&endpoint->check, info, err))
+        return false;
     const char *chosen = getenv("TMPDIR");
     const char *parent = chosen && access(chosen, W_OK) == 0 ? chosen : P_tmpdir;
     AUTO_FREE char *folder = xasprintf("%s/cellbridge-iopub-XXXXXX", parent);
@@ -130,12 +142,14 @@ bool iopub_endpoint_open(iopub_endpoint *endpoint, error *err)
     return is_open;
 }
 
-channel *iopub_endpoint_bind(iopub_endpoint endpoint, transport *t, session *s, error *err)
+channel *iopub_endpoint_bind(iopub_endpoint endpoint, transport *t, session *s,
+                             const connection_info *info, error *err)
 {
-    connection_info info;
-    connection_init(&info, TRANSPORT_IPC, SOCKET_NAME);
+    connection_info inner = *info;
+    inner.transport = TRANSPORT_IPC;
+    memcpy(inner.ip, SOCKET_NAME, sizeof SOCKET_NAME);
     channel_options options = {.listen_fd = endpoint.listener, .queue_limit = -1};
-    return channel_bind(t, s, &info, CHANNEL_IOPUB, &options, err);
+    return channel_bind(t, s, &inner, CHANNEL_IOPUB, &options, err);
 }
 
 iopub *iopub_new(uv_loop_t *loop, int listener, iopub_endpoint endpoint, channel_watch *publisher,
@@ -144,6 +158,8 @@ iopub *iopub_new(uv_loop_t *loop, int listener, iopub_endpoint endpoint, channel
     iopub *pub = xalloc(sizeof *pub);
     *pub = (iopub){
         .publisher = publisher, .listener = listener, .on_change = on_change, .owner = owner};
+    pub->check = endpoint.check;
+    pub->welcome = span_of(endpoint.is_encrypted ? "\aMESSAGE" : "iopub_welcome");
     snprintf(pub->publisher_path, sizeof pub->publisher_path, "/proc/self/fd/%d", endpoint.path_fd);
     uv_poll_init(loop, &pub->accepting, listener);
     pub->accepting.data = pub;

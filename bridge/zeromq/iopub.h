@@ -6,15 +6,21 @@
 #pragma once
 
 #include "jupyter/channel_watch.h"
+#include "jupyter/peer_check.h"
 
-/* The private socket. Its file is unlinked, so only a process that holds path_fd can connect. */
+/* The private socket. Its file is unlinked, so only a process that holds path_fd can connect.
+ * It is opened with all that needs the process's first user, or its unfiltered system calls. */
 typedef struct {
     int listener;
     int path_fd;
+    peer_check check; /* for those who would subscribe */
+    bool is_encrypted;
 } iopub_endpoint;
 
-MUST_CHECK bool iopub_endpoint_open(iopub_endpoint *endpoint, error *err);
-channel *iopub_endpoint_bind(iopub_endpoint endpoint, transport *t, session *s, error *err);
+MUST_CHECK bool iopub_endpoint_open(iopub_endpoint *endpoint, const connection_info *info,
+                                    error *err);
+channel *iopub_endpoint_bind(iopub_endpoint endpoint, transport *t, session *s,
+                             const connection_info *info, error *err);
 
 typedef struct iopub iopub;
 

@@ -49,7 +49,7 @@ static bool serve(error *err)
     connection_info info;
     iopub_endpoint endpoint;
     if (!frame_receive(ZEROMQ_OWNER_FD, ZEROMQ_MAX_JSON_BYTES, &file, err) ||
-        !connection_parse(file.payload, &info, err) || !iopub_endpoint_open(&endpoint, err))
+        !connection_parse(file.payload, &info, err) || !iopub_endpoint_open(&endpoint, &info, err))
         return false;
     if (chdir("/") < 0)
         return error_errno(err, errno, "leave the working folder");

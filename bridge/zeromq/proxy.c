@@ -247,7 +247,7 @@ static bool bind_channels(proxy *p, const connection_info *info, iopub_endpoint 
                                    .queue_limit = REPLY_QUEUE_LIMIT,
                                    .linger_ms = LINGER_MS};
         channel *bound = kind == CHANNEL_IOPUB
-                             ? iopub_endpoint_bind(endpoint, p->transport, keyed, err)
+                             ? iopub_endpoint_bind(endpoint, p->transport, keyed, info, err)
                              : channel_bind(p->transport, keyed, info, kind, &options, err);
         if (!bound)
             return false;

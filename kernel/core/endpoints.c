@@ -20,8 +20,11 @@ static bool read_connection_file(const char *path, connection_info *info, error 
 
 static bool bind_channels(endpoints *e, const connection_info *info, bool bridged, error *err)
 {
+    if (!subscriber_gate_open(&e->gate, e->transport, info, e->log_fd, err))
+        return false;
     for (int kind = 0; kind < CHANNEL_COUNT; kind++) {
         channel_options options = {.linger_ms = LINGER_MS, .log_fd = e->log_fd};
+        options.gate = kind == CHANNEL_IOPUB ? e->gate : NULL;
         if (bridged) {
             options.listen_fd = BRIDGED_FIRST_CHANNEL_FD + kind;
             /* The spool is the bound, and the supervisor is never given up on. */
@@ -65,6 +68,7 @@ void endpoints_close(endpoints *e)
 {
     for (int kind = 0; kind < CHANNEL_COUNT; kind++)
         channel_free(e->channels[kind]);
+    subscriber_gate_free(e->gate);
     transport_free(e->transport);
     session_free(e->session);
     *e = (endpoints){0};

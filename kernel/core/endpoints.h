@@ -2,12 +2,13 @@
 #pragma once
 
 #include "core/kernel.h"
-#include "jupyter/channel.h"
+#include "jupyter/subscriber_gate.h"
 
 typedef struct {
     transport *transport;
     session *session;
     channel *channels[CHANNEL_COUNT];
+    subscriber_gate *gate; /* or NULL */
     int log_fd;
 } endpoints;
 

@@ -10,7 +10,8 @@
 
 enum { STACK_SIZE = 256 * 1024 };
 
-enum { POLL_CONTROL, POLL_HEARTBEAT, POLL_LAUNCHER, POLL_STOP, POLL_OUTPUT };
+enum { POLL_CONTROL, POLL_HEARTBEAT, POLL_LAUNCHER, POLL_STOP, POLL_GATE };
+enum { POLL_OUTPUT = POLL_GATE + SUBSCRIBER_GATE_FD_COUNT };
 
 /* Held while the thread works. A fork that caught it inside the C library, formatting a date, say,
  * would leave the child with a lock that nobody releases. */
@@ -77,6 +78,11 @@ static void *run(void *data)
         [POLL_LAUNCHER] = {k->launcher_fd, POLLIN, 0},
         [POLL_STOP] = {k->service_stop_fd, POLLIN, 0},
     };
+    int gate_fds[SUBSCRIBER_GATE_FD_COUNT] = {-1, -1};
+    if (k->endpoints.gate)
+        subscriber_gate_get_fds(k->endpoints.gate, gate_fds);
+    for (int i = 0; i < SUBSCRIBER_GATE_FD_COUNT; i++)
+        fds[POLL_GATE + i] = (struct pollfd){gate_fds[i], POLLIN, gate_fds[i] < 0 ? 0 : POLLIN};
     int output_fds[OUTPUT_FD_COUNT];
     output_get_fds(k->output, output_fds);
     for (int i = 0; i < OUTPUT_FD_COUNT; i++)
@@ -88,6 +94,8 @@ static void *run(void *data)
             drain_control(k);
         if (fds[POLL_HEARTBEAT].revents)
             channel_serve(heartbeat);
+        if (fds[POLL_GATE].revents || fds[POLL_GATE + 1].revents)
+            subscriber_gate_serve(k->endpoints.gate);
         if (fds[POLL_LAUNCHER].revents) {
             fds[POLL_LAUNCHER].fd = -1;
             control_shut_down(k);

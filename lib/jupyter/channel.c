@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/json_text.h"
 #include "base/log.h"
+#include "jupyter/channel_private.h"
 #include "jupyter/frames.h"
 
 #include <zmq.h>
@@ -18,10 +19,6 @@ enum {
     DROP_LOG_INTERVAL = 1000,
     MAX_DROPS_PER_CALL = 64,
     SUBSCRIBE = 1, /* the first byte of what an XPUB socket reads */
-};
-
-struct transport {
-    void *context;
 };
 
 struct channel {
@@ -111,6 +108,16 @@ static channel *attach(channel *ch, const connection_info *info, error *err)
     return ch;
 }
 
+static bool protect(channel *ch, const connection_info *info, subscriber_gate *gate, error *err)
+{
+    if (!connection_is_encrypted(info))
+        return !gate || subscriber_gate_guard(gate, ch->socket, err);
+    return (zmq_setsockopt(ch->socket, ZMQ_CURVE_SERVER, &(int){1}, sizeof(int)) == 0 &&
+            zmq_setsockopt(ch->socket, ZMQ_CURVE_SECRETKEY, info->curve_secret_key,
+                           CURVE_KEY_LEN + 1) == 0) ||
+           error_set(err, ERR_INVALID, "curve_secretkey is not Z85, or libzmq lacks CurveZMQ");
+}
+
 channel *channel_bind(transport *t, session *s, const connection_info *info, channel_kind kind,
                       const channel_options *options, error *err)
 {
@@ -119,6 +126,10 @@ channel *channel_bind(transport *t, session *s, const connection_info *info, cha
     if (!ch)
         return NULL;
     ch->bound = true;
+    if (!protect(ch, info, options->gate, err)) {
+        channel_free(ch);
+        return NULL;
+    }
     if (options->listen_fd)
         set_option(ch, ZMQ_USE_FD, options->listen_fd);
     if (kind == CHANNEL_IOPUB) {

@@ -1,4 +1,4 @@
-/* Jupyter's channels over ZeroMQ, for both sides. The only module that sees libzmq.
+/* Jupyter's channels over ZeroMQ, for both sides. Only this and subscriber_gate.c see libzmq.
  *
  * Nothing here blocks but channel_send with a wait. One thread at a time may use a channel. */
 #pragma once
@@ -18,6 +18,7 @@ void transport_warm_up(void);
 void transport_free(transport *t);
 
 typedef struct channel channel;
+typedef struct subscriber_gate subscriber_gate;
 
 typedef struct {
     int listen_fd;   /* channel_bind: a listening socket to take over, or 0 to make one */
@@ -29,10 +30,11 @@ typedef struct {
     /* channel_bind of iopub: a subscriber with a full queue misses messages. Without this, the
      * send fails with ERR_BUSY and nobody gets the message. */
     bool lossy;
+    subscriber_gate *gate; /* channel_bind of iopub: optional */
 } channel_options;
 
-/* The kernel's end (ROUTER; XPUB for iopub). It refuses replayed messages. The session must outlive
- * the channel. */
+/* The kernel's end (ROUTER; XPUB for iopub). It refuses replayed messages, and speaks only CurveZMQ
+ * if `info` has the keys. The session must outlive the channel. */
 channel *channel_bind(transport *t, session *s, const connection_info *info, channel_kind kind,
                       const channel_options *options, error *err);
 

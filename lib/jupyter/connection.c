@@ -60,6 +60,25 @@ static bool parse_ports(const json_t *file, connection_info *info, error *err)
     return true;
 }
 
+static bool copy_curve_key(const json_t *file, const char *key, char *out, error *err)
+{
+    return copy_field(file, key, out, CURVE_KEY_LEN + 1, err) &&
+           (strlen(out) == CURVE_KEY_LEN ||
+            error_set(err, ERR_INVALID, "%s must have %d characters of Z85", key, CURVE_KEY_LEN));
+}
+
+static bool parse_curve_keys(const json_t *file, connection_info *info, error *err)
+{
+    const char *public_key = NULL;
+    const char *secret_key = NULL;
+    if (!json_field_string(file, "curve_publickey", &public_key, err) ||
+        !json_field_string(file, "curve_secretkey", &secret_key, err))
+        return false;
+    return (!public_key && !secret_key) ||
+           (copy_curve_key(file, "curve_publickey", info->curve_public_key, err) &&
+            copy_curve_key(file, "curve_secretkey", info->curve_secret_key, err));
+}
+
 bool connection_parse(span text, connection_info *info, error *err)
 {
     AUTO_JSON json_t *file = json_parse_object(text, err);
@@ -77,7 +96,7 @@ bool connection_parse(span text, connection_info *info, error *err)
     *info = (connection_info){.transport = ipc ? TRANSPORT_IPC : TRANSPORT_TCP};
     return copy_field(file, "ip", info->ip, sizeof info->ip, err) &&
            copy_field(file, "key", info->key, sizeof info->key, err) &&
-           parse_ports(file, info, err);
+           parse_ports(file, info, err) && parse_curve_keys(file, info, err);
 }
 
 void connection_format(const connection_info *info, buffer *out)
@@ -87,6 +106,10 @@ void connection_format(const connection_info *info, buffer *out)
         json_from_text(span_of(info->ip)), "key", info->key, "signature_scheme", SIGNATURE_SCHEME);
     for (int kind = 0; kind < CHANNEL_COUNT; kind++)
         json_object_set_new(file, channels[kind].port_key, json_integer(info->ports[kind]));
+    if (connection_is_encrypted(info)) {
+        json_object_set_new(file, "curve_publickey", json_string(info->curve_public_key));
+        json_object_set_new(file, "curve_secretkey", json_string(info->curve_secret_key));
+    }
     json_write(out, file);
 }
 

@@ -18,12 +18,22 @@ enum { CHANNEL_COUNT = CHANNEL_HEARTBEAT + 1 };
 
 typedef enum { TRANSPORT_TCP, TRANSPORT_IPC } transport_kind;
 
+enum { CURVE_KEY_LEN = 40 }; /* in Z85 */
+
 typedef struct {
     transport_kind transport;
     char ip[256]; /* for ipc, a path prefix; a leading @ means an abstract socket */
     int ports[CHANNEL_COUNT];
     char key[256];
+    /* CurveZMQ's key pair for the kernel's end, or both empty. */
+    char curve_public_key[CURVE_KEY_LEN + 1];
+    char curve_secret_key[CURVE_KEY_LEN + 1];
 } connection_info;
+
+static inline bool connection_is_encrypted(const connection_info *info)
+{
+    return info->curve_secret_key[0] != '\0';
+}
 
 enum { CONNECTION_ENDPOINT_SIZE = 320 };
 

@@ -22,6 +22,7 @@ def install_kernelspec(data_folder):
         "display_name": NAME,
         "language": "python",
         "interrupt_mode": "message",
+        "metadata": {"debugger": True, "supported_encryption": ["curve"]},
         "env": {
             "PYTHONPATH": str(harness.RUNTIME / "python"),
             "IPYTHONDIR": str(data_folder / "ipython"),
@@ -115,10 +116,11 @@ class LoneKernel(Frontend):
         specs = KernelSpecManager(kernel_dirs=[str(install_kernelspec(folder))])
         self.manager = KernelManager(kernel_name=NAME, kernel_spec_manager=specs, **options)
         self.log_path = folder / "kernel.log"
-        with self.log_path.open("ab") as log:
-            self.manager.start_kernel(cwd=self.work, stderr=log)
+        self.log = self.log_path.open("ab")
+        self.manager.start_kernel(cwd=self.work, stderr=self.log)
         self.connect(self.manager)
 
     def __exit__(self, *_):
         super().__exit__()
         self.manager.shutdown_kernel(now=True)
+        self.log.close()

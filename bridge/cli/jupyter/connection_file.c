@@ -133,7 +133,7 @@ static int run_connection_file(const cli_args *args, error *err)
 }
 
 static const cli_option options[] = {
-    {"tcp", .help = "use loopback TCP, where any local user can read the outputs [ipc]"},
+    {"tcp", .help = "use loopback TCP in place of Unix sockets"},
     {0},
 };
 
