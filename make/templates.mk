@@ -32,6 +32,7 @@ all-templates: template
 template-lock: $(VENV)/.installed
 	$(LOCK) templates/common/requirements.in -o templates/common/requirements.txt
 	$(LOCK) templates/data-analysis/requirements.in -o templates/data-analysis/requirements.txt
+	$(LOCK) templates/polyglot/requirements.in -o templates/polyglot/requirements.txt
 
 lint-drivers: $(BIOME_DIR)/.installed $(VENV)/.installed
 	cd kernel/drivers/node && $(abspath $(BIOME_DIR))/node_modules/.bin/biome check --error-on-warnings

@@ -61,6 +61,55 @@ slopes = [
     assert sandbox.value("slopes", setup) == pytest.approx([2, 2, 2])
 
 
+# Each of these fails, or gives a wrong result, in the version after the one that is pinned.
+USUAL_CODE = """
+import dateutil.tz, duckdb, matplotlib.pyplot as plt, numpy as np, pandas as pd, polars as pl
+import plotly.graph_objects as go, sklearn.linear_model
+plt.boxplot([[1, 2], [3, 4]], labels=["a", "b"]); plt.cm.get_cmap("viridis", 3); plt.close()
+assert duckdb.sql("select list_transform([1], x -> x + 1)").fetchone() == ([2],)
+assert np.trapz([1, 3]) == 2
+days = pd.date_range("2024-01-30", periods=3, tz=dateutil.tz.gettz("America/New_York"))
+df = pd.DataFrame({"a": [1, None, 3]}, days)
+assert df.fillna(method="ffill").resample("M").sum().a.tolist() == [2, 3]
+df["a"].fillna(0, inplace=True)
+assert df.applymap(int).a.tolist() == [1, 0, 3]
+assert pl.DataFrame({"a": [1], "b": [2]}).melt(id_vars="a").select(pl.count()).item() == 1
+go.Scattermapbox(lat=[1], lon=[2])
+sklearn.linear_model.LogisticRegression(multi_class="multinomial")
+"""
+
+
+def test_the_calls_that_models_are_used_to_still_work(sandbox):
+    sandbox.run(USUAL_CODE)
+
+
+def test_word_powerpoint_and_pdf_files_are_written_and_read_offline(bridge):
+    setup = """
+import docx, fpdf, pdfplumber, pptx, pypdf, reportlab.platypus as platypus
+report = docx.Document(); report.add_paragraph("word"); report.save("a.docx")
+deck = pptx.Presentation()
+deck.slides.add_slide(deck.slide_layouts[0]).shapes.title.text = "slide"; deck.save("a.pptx")
+page = fpdf.FPDF(); page.add_page(); page.set_font("Helvetica"); page.cell(text="page")
+page.output("a.pdf")
+grid = platypus.Table([["a", "b"], ["1", "2"]], style=[("GRID", (0, 0), (-1, -1), 1, "black")])
+platypus.SimpleDocTemplate("b.pdf").build([grid])
+found = [
+    docx.Document("a.docx").paragraphs[0].text,
+    pptx.Presentation("a.pptx").slides[0].shapes.title.text,
+    pypdf.PdfReader("a.pdf").pages[0].extract_text(),
+    pdfplumber.open("b.pdf").pages[0].extract_table(),
+]"""
+    with bridge.create(allow_internet_access=False) as box:
+        assert box.value("found", setup) == ["word", "slide", "page", [["a", "b"], ["1", "2"]]]
+
+
+def test_uv_installs_where_cells_import_from(sandbox, tmp_path):
+    wheel = local_packages.wheel(tmp_path, "greeting", "1.0", "WORD = 'hello'")
+    upload(sandbox, wheel)
+    bash(sandbox, f"uv pip install --offline --no-index {wheel.name}")
+    assert sandbox.value("greeting.WORD", "import greeting") == "hello"
+
+
 def test_pip_installs_into_one_sandbox_for_as_long_as_it_lasts(bridge, sandbox, tmp_path):
     wheel = local_packages.wheel(tmp_path, "greeting", "1.0", "WORD = 'hello'")
     assert sandbox.execute("import greeting").error["name"] == "ModuleNotFoundError"

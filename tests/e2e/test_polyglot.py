@@ -9,7 +9,7 @@ pytestmark = pytest.mark.full
 
 @pytest.fixture(scope="module")
 def box(bridge):
-    with bridge.create(templateID="polyglot") as sandbox:
+    with bridge.create(templateID="polyglot", allow_internet_access=False) as sandbox:
         yield sandbox
 
 
@@ -21,6 +21,32 @@ def test_polyglot_has_all_of_data_analysis(box):
 def test_r_draws_plots(box):
     (plot,) = box.run("plot(1:10)", language="r").results
     assert base64.b64decode(plot["png"]).startswith(b"\x89PNG")
+
+
+def test_r_has_dplyr_data_table_and_ggplot2(box):
+    code = """
+        sums <- data.table::data.table(shop = c("a", "a", "b"), sold = 1:3) |>
+            dplyr::group_by(shop) |> dplyr::summarise(sold = sum(sold))
+        cat(sums$sold)
+        ggplot2::ggplot(sums, ggplot2::aes(shop, sold)) + ggplot2::geom_col()
+    """
+    execution = box.run(code, language="r")
+    assert execution.stdout == "3 3"
+    assert base64.b64decode(execution.results[0]["png"]).startswith(b"\x89PNG")
+
+
+def test_python_has_libraries_for_images_text_and_arrays(box):
+    setup = """
+import bokeh.embed, bokeh.plotting, cv2, nltk, numba, numpy as np, skimage.measure, xarray
+dots = cv2.resize(np.array([[1, 0, 1]], "uint8"), (6, 2), interpolation=cv2.INTER_NEAREST)
+found = [
+    int(skimage.measure.label(dots).max()),
+    nltk.PorterStemmer().stem("running"),
+    xarray.DataArray(dots, dims=["y", "x"]).sum("x").values.tolist(),
+    numba.njit(lambda n: n + 1)(1),
+    bokeh.embed.json_item(bokeh.plotting.figure(), "here")["target_id"],
+]"""
+    assert box.value("found", setup) == [2, "run", [4, 4], 2, "here"]
 
 
 def test_ruby_keeps_definitions_and_order_and_gives_data(box):

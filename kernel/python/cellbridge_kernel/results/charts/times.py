@@ -17,7 +17,9 @@ def of_days(axis: Axis, days: Any) -> list[str]:
     # A float count of days is good to some microseconds only.
     milliseconds = np.round(days * dates.SEC_PER_DAY * 1000).astype("timedelta64[ms]")
     times = np.datetime64(dates.get_epoch()) + milliseconds
-    zone = axis.get_units()
+    # pandas 2 hands it a scatter's times without their zone.
+    zones = {getattr(times, "tz", None) for times in axis_notes.plotted_times(axis)}
+    zone = axis.get_units() or (zones.pop() if len(zones) == 1 else None)
     if not isinstance(zone, datetime.tzinfo):
         return _without_zone(times)
     return [
