@@ -23,7 +23,7 @@ typedef struct {
 /* A restore goes backwards, so that a volume is there before the sandboxes that mount it. */
 static const kind kinds[] = {
     {"sandboxes", "/v2/sandboxes?limit=1000", "sandboxID", .has_variables = true},
-    {"snapshots", "/snapshots?limit=100", "snapshotID", .has_variables = false},
+    {"snapshots", "/snapshots?limit=100&templates=true", "snapshotID", .has_variables = false},
     {"volumes", "/volumes", "volumeID", .has_variables = false},
 };
 

@@ -6,6 +6,7 @@
 #include "command/server_options.h"
 #include "protocol/network_policy.h"
 #include "server/api/dispatch.h"
+#include "server/builds/build.h"
 #include "server/state_dir.h"
 
 #include <fcntl.h>
@@ -209,6 +210,7 @@ static int serve(const cli_args *args, error *err)
     if (!start(&s, args, err))
         return CLI_FAILED;
     preload(s.api.registry, cli_values(args, "preload"));
+    s.api.builds = build_list_new(s.api.loop, registry_owner_of(s.api.registry, NULL, NULL));
     registry_enforce_limits(s.api.registry);
     host_explain(&s.config.host, warn_of_lack);
     /* A full disk must not keep the server from starting, for it takes the server to free it. */

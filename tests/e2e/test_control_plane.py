@@ -78,7 +78,7 @@ def test_a_bad_order_is_refused_with_its_cause(bridge, body, status, cause):
 
 def test_routes_that_we_lack_are_named(bridge):
     assert "POST /secrets" in refusal(bridge.request("POST", "/secrets", {}), 501)
-    assert "cellbridge template" in refusal(bridge.request("POST", "/v3/templates", {}), 501)
+    assert "template-api.md" in refusal(bridge.request("GET", "/default-templates"), 501)
     assert "GET /nothing" in refusal(bridge.request("GET", "/nothing"), 404)
     assert "PATCH" in refusal(bridge.request("PATCH", "/sandboxes"), 405)
 
@@ -257,7 +257,7 @@ def test_templates_are_listed(bridge):
     rows = {row["templateID"]: row for row in bridge.request("GET", "/templates").json}
     assert "python" in rows["base"]["languages"]
     assert "code-interpreter-v1" in rows["data-analysis"]["aliases"]
-    assert "only snapshots" in refusal(bridge.request("DELETE", "/templates/base"), 501)
+    assert "built on the host" in refusal(bridge.request("DELETE", "/templates/base"), 501)
 
 
 def test_secrets_on_disk_are_the_owners_alone(bridge):

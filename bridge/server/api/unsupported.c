@@ -1,7 +1,7 @@
 #include "server/api/unsupported.h"
 
 #define SECRETS "there is no secret store; pass envVars"
-#define BUILDS "templates are built and managed on the host, with `cellbridge template`"
+#define BUILDS "see docs/template-api.md for the routes that build and manage templates"
 #define LOGS "read a sandbox's history with GET /executions"
 
 static const struct {
@@ -11,11 +11,8 @@ static const struct {
     {"/secrets", SECRETS},
     {"/secrets/{rest...}", SECRETS},
     {"/default-templates", BUILDS},
-    {"/templates", BUILDS},
     {"/templates/{rest...}", BUILDS},
-    {"/v2/templates", BUILDS},
     {"/v2/templates/{rest...}", BUILDS},
-    {"/v3/templates", BUILDS},
     {"/sandboxes/{id}/logs", LOGS},
     {"/v2/sandboxes/{id}/logs", LOGS},
     {"/sandboxes/{id}/resume", "use POST /sandboxes/{id}/connect"},

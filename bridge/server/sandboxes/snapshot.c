@@ -381,3 +381,8 @@ const sandbox_settings *snapshot_get_settings(const snapshot *snap)
 {
     return &snap->settings;
 }
+
+const char *snapshot_template_dir(const snapshot *snap)
+{
+    return snap->template_dir;
+}

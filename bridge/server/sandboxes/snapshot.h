@@ -44,3 +44,4 @@ const char *snapshot_sandbox_id(const snapshot *snap);
 const char *snapshot_dir(const snapshot *snap);
 int64_t snapshot_created_us(const snapshot *snap);
 const sandbox_settings *snapshot_get_settings(const snapshot *snap);
+const char *snapshot_template_dir(const snapshot *snap);

@@ -2,6 +2,7 @@
 #include "server/api/control/options.h"
 #include "server/api/control/page.h"
 #include "server/api/control/view.h"
+#include "server/builds/catalog.h"
 #include "server/sandboxes/fork.h"
 #include "server/sandboxes/snapshot.h"
 
@@ -88,41 +89,29 @@ static void list_snapshots(api_request *request)
 {
     const char *source = http_query(request->http, "sandboxID");
     const char *name = http_query(request->http, "name");
+    bool with_templates = false;
     page p;
     error err;
-    if (!page_open(&p, request, PAGE_DEFAULT_LIMIT, &err)) {
+    if (!api_query_bool(request, "templates", &with_templates, &err) ||
+        !page_open(&p, request, PAGE_DEFAULT_LIMIT, &err)) {
         api_fail(request, &err);
         return;
     }
     const scope *sc = request->scope;
     for (const snapshot *snap = NULL; !p.has_more && (snap = snapshot_next(sc, snap));) {
-        if ((!source || strcmp(source, snapshot_sandbox_id(snap)) == 0) &&
+        if (!catalog_is_step(snapshot_get_settings(snap)) &&
+            (with_templates || !catalog_build_id(snap)) &&
+            (!source || strcmp(source, snapshot_sandbox_id(snap)) == 0) &&
             (!name || has_name(snap, name)) && page_wants(&p, snapshot_created_us(snap)))
             json_array_append_new(p.rows, view_snapshot(snap));
     }
     page_reply(&p, request);
 }
 
-/* To E2B a snapshot is a template. */
-static void delete_snapshot(api_request *request)
-{
-    const char *id = http_param(request->http, "id");
-    snapshot *snap = snapshot_find(request->scope, id);
-    template *t = snap ? NULL : scope_open_template(request->scope, id, NULL);
-    if (snap)
-        snapshot_delete(snap, api_reply_when_done, request);
-    else if (t)
-        api_refuse(request, ERR_UNSUPPORTED, "%s is a template: only snapshots can be deleted", id);
-    else
-        api_refuse(request, ERR_NOT_FOUND, "snapshot %.200s was not found", id);
-    template_free(t);
-}
-
 static const api_route routes[] = {
     {"POST", "/sandboxes/{sandbox}/fork", .handler = make_forks},
     {"POST", "/sandboxes/{sandbox}/snapshots", .handler = take_snapshot},
     {"GET", "/snapshots", .handler = list_snapshots},
-    {"DELETE", "/templates/{id}", .handler = delete_snapshot},
 };
 
 API_SURFACE(routes);

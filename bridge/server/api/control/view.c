@@ -3,9 +3,7 @@
 #include "base/clock.h"
 #include "server/api/control/mounts.h"
 
-/* The SDKs switch features on by this number. */
-#define ENVD_VERSION "0.6.4"
-/* They also need an end, and some cannot hold a later one in every time zone. */
+/* The SDKs need an end, and some cannot hold a later one in every time zone. */
 #define NO_DEADLINE "9999-12-30T00:00:00Z"
 
 json_t *view_time(int64_t epoch_us)

@@ -13,6 +13,9 @@ json_t *view_summary(const sandbox *s);
 json_t *view_details(const api_request *request, const sandbox *s);
 
 /* A time as RFC 3339. */
+/* The SDKs switch features on by this number. */
+#define ENVD_VERSION "0.6.4"
+
 json_t *view_time(int64_t epoch_us);
 
 /* The "not_kept" of a supervisor's report, which may be NULL. */
