@@ -81,7 +81,7 @@ char *account_group_name(gid_t gid, char name[ACCOUNT_NAME_SIZE])
     return name;
 }
 
-json_t *account_environment(const account *who, json_t *extra)
+json_t *account_own_environment(void)
 {
     json_t *env = json_object();
     for (char **variable = environ; *variable; variable++) {
@@ -90,6 +90,12 @@ json_t *account_environment(const account *who, json_t *extra)
         json_object_set_new(env, name,
                             json_from_text(span_after(span_of(*variable), name_len + 1)));
     }
+    return env;
+}
+
+json_t *account_environment(const account *who, json_t *extra)
+{
+    json_t *env = account_own_environment();
     AUTO_JSON json_t *identity =
         json_pack("{s:s,s:s,s:s}", "HOME", who->home, "USER", who->name, "LOGNAME", who->name);
     /* The sandbox's own variables were chosen with `user` in mind. */

@@ -24,6 +24,8 @@ char *account_group_name(gid_t gid, char name[ACCOUNT_NAME_SIZE]);
 
 /* The variables that a command of this user starts with, overlaid with extra (or NULL). */
 json_t *account_environment(const account *who, json_t *extra);
+/* Init's, which that starts from. */
+json_t *account_own_environment(void);
 
 /* Makes the open file this user's. */
 MUST_CHECK bool account_own(const account *who, int fd, error *err);

@@ -13,6 +13,12 @@ static inline bool deadline_has_passed(int64_t deadline_ms)
     return clock_monotonic_ms() >= deadline_ms;
 }
 
+static inline void deadline_postpone(int64_t *deadline_ms, int64_t by_ms)
+{
+    if (*deadline_ms != DEADLINE_NEVER)
+        *deadline_ms += by_ms;
+}
+
 static inline int64_t deadline_sooner(int64_t a_ms, int64_t b_ms)
 {
     return a_ms < b_ms ? a_ms : b_ms;

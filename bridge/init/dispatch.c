@@ -35,6 +35,7 @@ static const operation operations[] = {
     {"spawn", .handler = processes_spawn},
     {"signal", processes_signal, .is_brief = true},
     {"activity", processes_activity, .is_brief = true},
+    {"environment", processes_environment, .is_brief = true},
     {"sudo", processes_sudo, .open_to_sandbox = true},
     {"dial", dial_port, .is_brief = true},
     {"download", transfer_download, .message = MESSAGE_BYTES},

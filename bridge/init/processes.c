@@ -59,6 +59,23 @@ bool processes_spawn(init_call *call, error *err)
     return c && attend(call, c, err);
 }
 
+/* Other threads may be reading the old list, so it is never freed. */
+bool processes_environment(init_call *call, error *err)
+{
+    (void)err;
+    AUTO_JSON json_t *env = account_own_environment();
+    const char *name;
+    json_t *value;
+    json_object_foreach (json_object_get(call->opening, "changes"), name, value) {
+        if (json_is_string(value))
+            json_object_set(env, name, value);
+        else
+            json_object_del(env, name);
+    }
+    __atomic_store_n(&environ, string_list_from_env(env), __ATOMIC_RELEASE);
+    return true;
+}
+
 bool processes_sudo(init_call *call, error *err)
 {
     json_t *extra = json_object_get(call->opening, "env");

@@ -3,4 +3,5 @@
 
 #include "init/call.h"
 
-init_handler processes_spawn, processes_sudo, processes_signal, processes_activity;
+init_handler processes_spawn, processes_sudo, processes_signal, processes_activity,
+    processes_environment;

@@ -7,6 +7,7 @@
  *             descriptors 0 to 2 are /dev/null. With no "env" it gets the environment of a command,
  *             and with no "cwd" the home folder.
  *   signal    {"pid", "signal", "group": bool}  ->  {}. A pid of -1 is every process but init.
+ *   environment  {"changes": {NAME: text, or null to remove it}}  ->  {}. For later processes.
  *   activity  {"shm"?: true}  ->  {"commands": N, "processes": [{"pid", "parent", "name"}]}
  *             Every live process but init, kernels included, up to INIT_MAX_LISTED_PROCESSES.
  *             With "shm", also "has_shm_files": whether INIT_SHM_FOLDER holds any but our own.
@@ -19,6 +20,7 @@
  *   process.Process/METHOD, filesystem.Filesystem/METHOD
  *             The message is E2B's request, as JSON. A unary reply is the payloads of any
  *             FRAME_DATA and of FRAME_END, joined. A streamed reply is a FRAME_JSON per message.
+ *             With "resumes", a Connect takes on the command's own timeout.
  *             StreamInput has an empty message and a body: its Connect envelopes.
  *   download  The message is the path.  ->  FRAME_JSON {"size"?}, FRAME_DATA..., FRAME_END
  *   upload    {"form_type"? (a multipart Content-Type), "gzip": bool, "metadata": {}, "disk_mb"?,

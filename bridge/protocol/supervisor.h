@@ -23,9 +23,10 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 
 /* The sandbox as a whole. */
 
-/* {limits: {cpu_count, memory_mb, max_processes, disk_mb}, env?, checkpoints?: true} -> {}, once
- * the sandbox is whole. Only as the first call, on the stream from isolation_start. On a folder
- * that was used before, or copied, the contexts come back from their checkpoints. */
+/* {limits: {cpu_count, memory_mb, max_processes, disk_mb}, env?, checkpoints?: true, fresh_seeds?}
+ * -> {woke?, lost_memory?}, once the sandbox is whole. Only on the stream from isolation_start.
+ * A supervisor that was saved with the sandbox's memory resumes, and says `woke`. A new one gives
+ * the contexts back from their checkpoints; `lost_memory` is why, if there were processes. */
 #define OP_START "start"
 
 /* {} -> FRAME_JSON {state: "running" | "paused"}; the connection then stays open until the
@@ -42,10 +43,11 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
  * one variable. */
 #define OP_CHECKPOINT "checkpoint"
 
-/* {for_copying?} -> REPORT. Takes a checkpoint, and gets ready to be frozen: deadlines stand still,
- * and cells that arrive wait. Pausing twice is harmless. With for_copying it saves as `checkpoint`
- * does, or answers {needs_thaw: true} if it is paused and has something to save. It is called off,
- * as is `hibernate`, if the caller leaves first. */
+/* {for_copying?, briefly?} -> REPORT. Takes a checkpoint, and gets ready to be frozen: deadlines
+ * stand still, and cells that arrive wait. Pausing twice is harmless. With for_copying it saves as
+ * `checkpoint` does, or answers {needs_thaw: true} if it is paused and has something to save. It is
+ * called off, as is `hibernate`, if the caller leaves first. With `briefly` it waits only a moment
+ * for the checkpoint, which then goes on when the sandbox does. */
 #define OP_PAUSE "pause"
 
 /* {} -> {} */
@@ -103,7 +105,8 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 #define OP_EXECUTE "execute"
 #define OP_ABANDON "abandon"
 
-/* {execution_id, after?} -> as `execute`, leaving out the first `after` events. */
+/* {execution_id, after?, attends?} -> as `execute`, leaving out the first `after` events. A caller
+ * that `attends` may abandon the cell. */
 #define OP_FOLLOW "follow"
 
 /* {context_id?, limit?: 100, before?: execution id} -> {executions: [EXECUTION]}: the newest

@@ -34,7 +34,7 @@ static void open_log(fixture *f, log_limits limits)
 {
     close_log(f);
     f->log = output_log_open(&f->loop, f->dir.fd, limits);
-    f->history = history_new(f->log);
+    f->history = history_new(f->log, "SandboxStopped", NULL);
 }
 
 static int set_up(void **state)

@@ -228,6 +228,12 @@ bool audience_has_room(const audience *a, int64_t *recheck_ms)
     return has_room;
 }
 
+void audience_postpone(audience *a, int64_t by_ms)
+{
+    for (reader *r = a->readers; r < a->readers + a->count; r++)
+        deadline_postpone(&r->deadline_ms, by_ms);
+}
+
 bool audience_is_empty(const audience *a)
 {
     return a->count == 0;

@@ -26,6 +26,9 @@ typedef struct {
     int64_t deadline_ms; /* when its stream ends with an error, if it has not ended yet */
 } audience_ticket;
 
+/* For a ticket that a pump gets: the command's own deadline. */
+enum { DEADLINE_OF_COMMAND = -1 };
+
 /* Owns the socket. */
 void audience_admit(audience *a, audience_ticket ticket);
 
@@ -37,6 +40,9 @@ void audience_publish_end(audience *a, int wait_status);
 
 /* Sets *recheck_ms to when something is next due that no descriptor will announce. */
 bool audience_has_room(const audience *a, int64_t *recheck_ms);
+
+/* Moves the readers' deadlines. */
+void audience_postpone(audience *a, int64_t by_ms);
 
 bool audience_is_empty(const audience *a);
 

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/base64.h"
+#include "init/commands/audience.h"
 #include "init/commands/job.h"
 #include "init/files/file_path.h"
 #include "ipc/envelope.h"
@@ -102,8 +103,9 @@ static job *select_job(init_call *call, const json_t *message, bool may_have_end
 bool process_service_connect(init_call *call, error *err)
 {
     AUTO_JOB job *j = select_job(call, call->request, true, err);
+    bool resumes = json_is_true(json_object_get(call->opening, "resumes"));
     if (j)
-        job_follow(j, TAKE_FD(call->socket), call->deadline_ms);
+        job_follow(j, TAKE_FD(call->socket), resumes ? DEADLINE_OF_COMMAND : call->deadline_ms);
     return j != NULL;
 }
 

@@ -11,6 +11,10 @@
 /* LAST_READS covers the largest pipe and a terminal's buffer, yet stops a writer that lives on. */
 enum { READ_LEN = 64 * KIB, LAST_READS = 64 };
 
+/* Init is frozen with the sandbox, and is not told. While a deadline is pending a pump turns at
+ * least every TICK_MS, so a much longer gap was a sleep, which deadlines leave out. */
+enum { TICK_MS = 250, SHORTEST_SLEEP_MS = 1000 };
+
 enum { WATCH_WAKE, WATCH_EXIT, WATCH_OUTPUTS, WATCH_READERS = WATCH_OUTPUTS + 2 };
 
 typedef enum { LEADER_RUNNING, LEADER_EXITED, OUTPUT_OVER } pump_stage;
@@ -21,6 +25,7 @@ struct pump {
     pump_stage stage;
     int wait_status;
     int wake_fd;
+    int64_t tick_due_ms;
 
     pthread_mutex_t mutex; /* guards the rest */
     bool is_running;
@@ -33,6 +38,7 @@ pump *pump_new(const pump_spec *spec, int wake_fd)
     *p = (pump){.spec = *spec,
                 .audience = audience_new(child_pid(spec->leader)),
                 .wake_fd = wake_fd,
+                .tick_due_ms = DEADLINE_NEVER,
                 .mutex = PTHREAD_MUTEX_INITIALIZER};
     return p;
 }
@@ -91,6 +97,24 @@ static void note_end(pump *p)
     p->spec.on_end(p->spec.data, audience_has_news(p->audience));
 }
 
+static void leave_out_sleep(pump *p)
+{
+    int64_t late_ms = clock_monotonic_ms() - p->tick_due_ms;
+    if (late_ms < SHORTEST_SLEEP_MS)
+        return;
+    deadline_postpone(&p->spec.deadline_ms, late_ms);
+    audience_postpone(p->audience, late_ms);
+    p->tick_due_ms += late_ms;
+}
+
+static int next_wait_ms(pump *p, int64_t recheck_ms)
+{
+    leave_out_sleep(p);
+    int64_t due_ms = deadline_sooner(recheck_ms, p->spec.deadline_ms);
+    p->tick_due_ms = due_ms == DEADLINE_NEVER ? DEADLINE_NEVER : clock_monotonic_ms() + TICK_MS;
+    return deadline_poll_ms(deadline_sooner(due_ms, p->tick_due_ms));
+}
+
 static void turn(pump *p)
 {
     int64_t recheck_ms;
@@ -102,8 +126,7 @@ static void turn(pump *p)
         [WATCH_OUTPUTS + 1] = {reads ? p->spec.outputs[1] : -1, POLLIN, 0},
     };
     size_t reader_count = audience_watch(p->audience, watched + WATCH_READERS);
-    poll(watched, WATCH_READERS + reader_count,
-         deadline_poll_ms(deadline_sooner(recheck_ms, p->spec.deadline_ms)));
+    poll(watched, WATCH_READERS + reader_count, next_wait_ms(p, recheck_ms));
 
     audience_note_departures(p->audience, watched + WATCH_READERS);
     if (watched[WATCH_WAKE].revents)
@@ -116,6 +139,7 @@ static void turn(pump *p)
         note_exit(p);
     if (p->stage == LEADER_EXITED && p->spec.outputs[0] < 0 && p->spec.outputs[1] < 0)
         note_end(p);
+    leave_out_sleep(p);
     if (deadline_has_passed(p->spec.deadline_ms)) {
         killpg(child_pid(p->spec.leader), SIGKILL);
         p->spec.deadline_ms = DEADLINE_NEVER;
@@ -128,6 +152,8 @@ static bool serve_readers(pump *p)
     HOLD(&p->mutex);
     for (audience_ticket ticket; p->arrivals.len > 0; buffer_consume(&p->arrivals, sizeof ticket)) {
         memcpy(&ticket, p->arrivals.data, sizeof ticket);
+        if (ticket.deadline_ms == DEADLINE_OF_COMMAND)
+            ticket.deadline_ms = p->spec.deadline_ms;
         audience_admit(p->audience, ticket);
     }
     audience_flush(p->audience);

@@ -1,6 +1,8 @@
 /* E2B's process.Process and filesystem.Filesystem, in the Connect protocol with JSON messages.
  * This file deals in envelopes and error codes. The messages themselves are init's business. */
+#include "base/alloc.h"
 #include "base/base64.h"
+#include "base/json_scan.h"
 #include "base/number.h"
 #include "ipc/envelope.h"
 #include "protocol/init.h"
@@ -62,11 +64,62 @@ static void on_message(relay *r, frame *f)
     write_envelope(r, ENVELOPE_MESSAGE, f->payload);
 }
 
+/* What it takes to follow a command again after its sandbox has slept. */
+typedef struct {
+    int64_t pid;
+    bool repeats_start;
+    bool has_ended;
+} followed_command;
+
+static void on_process_message(relay *r, frame *f)
+{
+    followed_command *command = relay_request(r)->state;
+    if (TAKE_VALUE(command->repeats_start, false))
+        return;
+    if (command->pid == 0) {
+        span event = json_scan_member(f->payload, "event").text;
+        command->pid =
+            json_slice_integer(json_scan_member(json_scan_member(event, "start").text, "pid"), 0);
+    }
+    command->has_ended = span_starts_with(f->payload, "{\"event\":{\"end\"");
+    on_message(r, f);
+}
+
 static void on_stream_end(relay *r, frame *result)
 {
     (void)result;
     write_envelope(r, ENVELOPE_END_OF_STREAM, SPAN("{}"));
     http_stream_end(relay_request(r)->http);
+}
+
+static void end_as_killed(relay *r)
+{
+    const char *cause =
+        sandbox_lost_memory(relay_request(r)->sandbox) ?: "the sandbox's processes were killed";
+    AUTO_JSON json_t *event =
+        json_pack("{s:{s:{s:i,s:b,s:s,s:o}}}", "event", "end", "exitCode", -1, "exited", false,
+                  "status", "signal: killed", "error", json_from_text(span_of(cause)));
+    AUTO_BUFFER buffer text = {0};
+    json_write(&text, event);
+    write_envelope(r, ENVELOPE_MESSAGE, buffer_span(&text));
+}
+
+static bool follow_again(relay *r, bool is_same)
+{
+    followed_command *command = relay_request(r)->state;
+    if (command->has_ended || !is_same) {
+        if (!command->has_ended)
+            end_as_killed(r);
+        on_stream_end(r, NULL);
+        return false;
+    }
+    AUTO_JSON json_t *call =
+        json_pack("{s:s,s:b}", "op", "process.Process/Connect", "resumes", true);
+    AUTO_JSON json_t *message = json_pack("{s:{s:I}}", "process", "pid", (json_int_t)command->pid);
+    peer_send_json(relay_peer(r), FRAME_JSON, call);
+    peer_send_json(relay_peer(r), FRAME_DATA, message);
+    command->repeats_start = true;
+    return true;
 }
 
 /* A stream has status 200 even if it fails at once: the JavaScript SDK misreads any other. */
@@ -140,7 +193,7 @@ static void unary(api_request *request)
 #define STREAM_STYLE                                                                               \
     .service = SANDBOX_INIT, .content_type = STREAM_TYPE,                                          \
     .max_frame_len = INIT_MAX_REPLY_FRAME_LEN, .timeout_ms = INIT_CALL_TIMEOUT_MS,                 \
-    .on_json = on_message, .on_end = on_stream_end, .on_error = on_stream_error
+    .on_end = on_stream_end, .on_error = on_stream_error
 
 static bool only_message(span body, span *message, error *err)
 {
@@ -152,9 +205,8 @@ static bool only_message(span body, span *message, error *err)
 }
 
 /* The row's detail is the method's keepalive message. */
-static void server_stream(api_request *request)
+static void server_stream(api_request *request, const relay_style *style)
 {
-    static const relay_style style = {STREAM_STYLE};
     int64_t idle_seconds = DEFAULT_KEEPALIVE_SECONDS;
     span message;
     error err;
@@ -164,9 +216,24 @@ static void server_stream(api_request *request)
         return;
     }
     const span *keepalive = request->route->detail;
-    relay *r = call_init(request, &style, message);
+    relay *r = call_init(request, style, message);
     if (r && idle_seconds > 0)
         relay_keep_alive(r, *keepalive, (uint64_t)idle_seconds * 1000);
+}
+
+static void watch_stream(api_request *request)
+{
+    static const relay_style style = {STREAM_STYLE, .on_json = on_message};
+    server_stream(request, &style);
+}
+
+static void process_stream(api_request *request)
+{
+    static const relay_style style = {STREAM_STYLE, .on_json = on_process_message,
+                                      .on_resume = follow_again};
+    request->state = xalloc(sizeof(followed_command));
+    request->release_state = free;
+    server_stream(request, &style);
 }
 
 static void on_awake(void *request, json_t *result, const error *err)
@@ -175,7 +242,7 @@ static void on_awake(void *request, json_t *result, const error *err)
     if (err)
         api_fail(request, err);
     else
-        server_stream(request);
+        process_stream(request);
 }
 
 static void on_settled(void *data, json_t *result, const error *err)
@@ -184,7 +251,7 @@ static void on_settled(void *data, json_t *result, const error *err)
     (void)err;
     api_request *request = data;
     sandbox_state state = sandbox_get_state(request->sandbox);
-    if (state == SANDBOX_HIBERNATED)
+    if (state == SANDBOX_HIBERNATED && !sandbox_saves_memory(request->sandbox))
         api_refuse(request, ERR_NOT_FOUND, "the process ended when the sandbox was hibernated");
     else if (state == SANDBOX_KILLED)
         api_refuse(request, ERR_UNAVAILABLE, "sandbox %s was not found",
@@ -201,7 +268,7 @@ static void reconnect(api_request *request)
 
 static void client_stream(api_request *request)
 {
-    static const relay_style style = {STREAM_STYLE, .sends_body = true};
+    static const relay_style style = {STREAM_STYLE, .on_json = on_message, .sends_body = true};
     call_init(request, &style, SPAN(""));
 }
 
@@ -214,7 +281,7 @@ static const span watch_keepalive = {watch_ping, sizeof watch_ping - 1};
 #define WHOLE_BODY .access = ACCESS_SANDBOX, .body = BODY_BYTES, .max_body = INIT_MAX_MESSAGE_LEN
 
 static const api_route routes[] = {
-    {"POST", "/process.Process/Start", server_stream, WHOLE_BODY, .detail = &process_keepalive},
+    {"POST", "/process.Process/Start", process_stream, WHOLE_BODY, .detail = &process_keepalive},
     {"POST", "/process.Process/Connect", reconnect, WHOLE_BODY, .takes_sleeper = true,
      .detail = &process_keepalive},
     {"POST", "/process.Process/List", unary, WHOLE_BODY},
@@ -230,7 +297,7 @@ static const api_route routes[] = {
     {"POST", "/filesystem.Filesystem/Move", unary, WHOLE_BODY},
     {"POST", "/filesystem.Filesystem/ListDir", unary, WHOLE_BODY},
     {"POST", "/filesystem.Filesystem/Remove", unary, WHOLE_BODY},
-    {"POST", "/filesystem.Filesystem/WatchDir", server_stream, WHOLE_BODY,
+    {"POST", "/filesystem.Filesystem/WatchDir", watch_stream, WHOLE_BODY,
      .detail = &watch_keepalive},
     {"POST", "/filesystem.Filesystem/CreateWatcher", unary, WHOLE_BODY},
     {"POST", "/filesystem.Filesystem/GetWatcherEvents", unary, WHOLE_BODY},

@@ -1,15 +1,78 @@
 /* /execute and /executions. The supervisor writes the events; here they are only relayed. */
+#include "base/alloc.h"
+#include "base/id.h"
 #include "protocol/supervisor.h"
 #include "server/api/read_only_call.h"
+
+#include <sys/param.h>
 
 #define EVENT_STREAM_TYPE "application/x-ndjson"
 
 enum { KEEPALIVE_MS = 5000 };
 
+/* How much a caller has had, where its stream may have to be taken up again. */
+typedef struct {
+    char id[ID_UUID_SIZE];
+    bool attends;
+    int64_t events;
+    size_t next_event_bytes;
+    size_t repeated_bytes; /* of that event, which the sandbox is about to send again */
+} progress;
+
+/* NULL for a sandbox whose cells do not outlast hibernation. `id` may be NULL for a new one. */
+static progress *track_progress(api_request *request, const char *id)
+{
+    if (!sandbox_saves_memory(request->sandbox))
+        return NULL;
+    progress *p = xalloc(sizeof *p);
+    if (id)
+        snprintf(p->id, sizeof p->id, "%s", id);
+    else
+        id_uuid(p->id);
+    request->state = p;
+    request->release_state = free;
+    return p;
+}
+
+/* Returns the bytes that are new to the caller. */
+static span note_progress(progress *p, span bytes)
+{
+    size_t repeated = MIN(p->repeated_bytes, bytes.len);
+    p->repeated_bytes -= repeated;
+    span fresh = span_after(bytes, repeated);
+    span rest = fresh;
+    for (const char *end; rest.len > 0 && (end = memchr(rest.data, '\n', rest.len));) {
+        p->events++;
+        p->next_event_bytes = 0;
+        rest = span_after(rest, (size_t)(end + 1 - rest.data));
+    }
+    p->next_event_bytes += rest.len;
+    return fresh;
+}
+
+static bool follow_again(relay *r, bool is_same)
+{
+    progress *p = relay_request(r)->state;
+    /* After a crash, the event that was under way may no longer be in the log. */
+    if (!is_same && p->next_event_bytes > 0) {
+        http_abort(relay_request(r)->http);
+        return false;
+    }
+    p->repeated_bytes = p->next_event_bytes;
+    AUTO_JSON json_t *call = json_pack("{ss ss sI sb}", "op", OP_FOLLOW, "execution_id", p->id,
+                                       "after", (json_int_t)p->events, "attends", p->attends);
+    peer_send_json(relay_peer(r), FRAME_JSON, call);
+    return true;
+}
+
 static void write_events(relay *r, span bytes)
 {
+    progress *p = relay_request(r)->state;
+    if (p)
+        bytes = note_progress(p, bytes);
     relay_write(r, bytes);
-    bool is_between_lines = bytes.len == 0 || bytes.data[bytes.len - 1] == '\n';
+    bool is_between_lines =
+        p ? p->next_event_bytes == 0 : bytes.len == 0 || bytes.data[bytes.len - 1] == '\n';
     relay_keep_alive(r, SPAN("{\"type\":\"keepalive\"}\n"), is_between_lines ? KEEPALIVE_MS : 0);
 }
 
@@ -37,26 +100,38 @@ static void execute(api_request *request)
                                       .content_type = EVENT_STREAM_TYPE,
                                       .keeps_connection = true,
                                       .on_data = write_events,
-                                      .on_disconnect = abandon};
+                                      .on_disconnect = abandon,
+                                      .on_resume = follow_again};
     error err;
     if (!api_check_fields(request->body, fields, &err) || !copy_table_hint(request, &err)) {
         api_fail(request, &err);
         return;
     }
+    const json_t *id = json_object_get(request->body, "execution_id");
+    progress *p = track_progress(request, json_string_value(id));
+    if (p)
+        p->attends = !json_is_true(json_object_get(request->body, "detach"));
+    if (p && (!id || json_is_null(id)))
+        json_object_set_new(request->body, "execution_id", json_string(p->id));
     json_object_set_new(request->body, "op", json_string(OP_EXECUTE));
     relay_start(request, &style, json_incref(request->body));
 }
 
 static void follow(api_request *request)
 {
-    static const relay_style style = {
-        .service = SANDBOX_SUPERVISOR, .content_type = EVENT_STREAM_TYPE, .on_data = write_events};
+    static const relay_style style = {.service = SANDBOX_SUPERVISOR,
+                                      .content_type = EVENT_STREAM_TYPE,
+                                      .on_data = write_events,
+                                      .on_resume = follow_again};
     int64_t after = 0;
     error err;
     if (!api_query_integer(request, "after", 0, INT64_MAX, &after, &err)) {
         api_fail(request, &err);
         return;
     }
+    progress *p = track_progress(request, http_param(request->http, "id"));
+    if (p)
+        p->events = after;
     read_only_call(request, &style,
                    json_pack("{ss so sI}", "op", OP_FOLLOW, "execution_id",
                              json_from_text(span_of(http_param(request->http, "id"))), "after",

@@ -5,26 +5,21 @@
 #include "server/sandboxes/lifecycle.h"
 
 typedef struct {
+    api_request *request;
     const relay_style *style;
     json_t *call;
 } delayed_call;
 
-static void release_delayed_call(void *state)
-{
-    delayed_call *delayed = state;
-    json_decref(delayed->call);
-    free(delayed);
-}
-
 static void on_awake(void *data, json_t *result, const error *err)
 {
     (void)result;
-    api_request *request = data;
-    delayed_call *delayed = request->state;
+    AUTO_FREE delayed_call *delayed = data;
+    AUTO_JSON json_t *call = delayed->call;
+    api_request *request = delayed->request;
     if (err)
         api_refuse(request, ERR_UNAVAILABLE, "%s", err->message);
     else
-        relay_start(request, delayed->style, TAKE(delayed->call));
+        relay_start(request, delayed->style, TAKE(call));
 }
 
 void read_only_call(api_request *request, const relay_style *style, json_t *call)
@@ -34,10 +29,8 @@ void read_only_call(api_request *request, const relay_style *style, json_t *call
         return;
     }
     delayed_call *delayed = xalloc(sizeof *delayed);
-    *delayed = (delayed_call){style, call};
-    request->state = delayed;
-    request->release_state = release_delayed_call;
-    lifecycle_ensure_running(request->sandbox, on_awake, request);
+    *delayed = (delayed_call){request, style, call};
+    lifecycle_ensure_running(request->sandbox, on_awake, delayed);
 }
 
 void read_only_call_reply_list(relay *r, frame *result)

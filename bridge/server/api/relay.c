@@ -1,17 +1,22 @@
 #include "server/api/relay.h"
 
 #include "base/alloc.h"
+#include "server/sandboxes/lifecycle.h"
 
-enum { BODY_HIGH_WATER = 256 * 1024 };
+enum { BODY_HIGH_WATER = 256 * 1024, WAKE_CHECK_MS = 100, MAX_VAIN_ATTEMPTS = 5 };
 
 struct relay {
     api_request *request;
     const relay_style *style;
     peer_handlers handlers;
-    peer *peer; /* NULL once the call has ended */
+    peer *peer; /* NULL once the call has ended, and while it waits for a wake */
     bool begun;
     bool answered;
     bool body_ended;
+    bool awaits_wake;
+    bool has_resumed;
+    unsigned vain_attempts; /* to go on, since the sandbox last said anything */
+    unsigned boots;
     span keepalive;
     uint64_t idle_ms;
     /* One timer serves both. Loop times; 0 is never. */
@@ -79,10 +84,44 @@ static void put_off_keepalive(relay *r)
         r->keepalive_due_ms = uv_now(r->timer.loop) + r->idle_ms;
 }
 
+static void resume(relay *r)
+{
+    sandbox *s = r->request->sandbox;
+    int socket = sandbox_connect(s, r->style->service, NULL);
+    if (socket < 0)
+        return;
+    r->awaits_wake = false;
+    r->has_resumed = true;
+    r->answer_due_ms = 0;
+    r->peer = peer_new(r->timer.loop, socket, &r->handlers, r);
+    if (!r->style->on_resume(r, TAKE_VALUE(r->boots, sandbox_boots(s)) == sandbox_boots(s)))
+        close_relay(r);
+}
+
+/* One that crashed is started again, since only its next supervisor can say what happened. */
+static void check_for_wake(relay *r)
+{
+    sandbox *s = r->request->sandbox;
+    bool is_due = sandbox_is_ready(s) || sandbox_is_down(s);
+    r->answer_due_ms = uv_now(r->timer.loop) + WAKE_CHECK_MS;
+    if (sandbox_get_state(s) == SANDBOX_KILLED ||
+        (sandbox_is_asleep(s) && !sandbox_sleeps_whole(s)) ||
+        (is_due && ++r->vain_attempts > MAX_VAIN_ATTEMPTS))
+        lose_sandbox(r);
+    else if (sandbox_is_down(s))
+        lifecycle_ensure_running(s, NULL, NULL);
+    else if (is_due)
+        resume(r);
+}
+
 static void on_timer(uv_timer_t *timer)
 {
     relay *r = timer->data;
     uint64_t now = uv_now(timer->loop);
+    if (r->awaits_wake && r->answer_due_ms <= now)
+        check_for_wake(r);
+    if (uv_is_closing((uv_handle_t *)timer))
+        return;
     if (r->answer_due_ms > 0 && r->answer_due_ms <= now) {
         error err;
         error_format(&err, ERR_TIMEOUT, "the sandbox did not answer in time");
@@ -133,6 +172,7 @@ static void on_frame(void *owner, frame *f)
         return;
     }
     r->answered = true;
+    r->vain_attempts = 0;
     r->answer_due_ms = 0;
     error err;
     switch (f->kind) {
@@ -144,7 +184,7 @@ static void on_frame(void *owner, frame *f)
         (r->style->on_data ?: relay_write)(r, f->payload);
         break;
     case FRAME_END:
-        if (r->style->keeps_connection)
+        if (r->style->keeps_connection && !r->has_resumed)
             sandbox_keep_spare(r->request->sandbox, &r->peer);
         (r->style->on_end ?: end_by_default)(r, f);
         close_relay(r);
@@ -170,7 +210,15 @@ static void on_sandbox_drain(void *owner)
 static void on_sandbox_close(void *owner, const error *why)
 {
     (void)why;
-    lose_sandbox(owner);
+    relay *r = owner;
+    if (!r->begun || !r->style->on_resume || !sandbox_saves_memory(r->request->sandbox)) {
+        lose_sandbox(r);
+        return;
+    }
+    peer_free(TAKE(r->peer));
+    r->awaits_wake = true;
+    r->answer_due_ms = uv_now(r->timer.loop) + WAKE_CHECK_MS;
+    set_timer(r);
 }
 
 static void on_body(void *data, span bytes)
@@ -199,13 +247,15 @@ static void on_body_end(void *data)
 
 static void on_caller_drain(void *data)
 {
-    peer_resume(((relay *)data)->peer);
+    const relay *r = data;
+    if (r->peer)
+        peer_resume(r->peer);
 }
 
 static void on_caller_gone(void *data)
 {
     relay *r = data;
-    if (r->style->on_disconnect) {
+    if (r->style->on_disconnect && r->peer) {
         r->style->on_disconnect(r);
         peer_finish(TAKE(r->peer));
     }
@@ -243,6 +293,7 @@ relay *relay_start_on(api_request *request, const relay_style *style, json_t *ca
     relay *r = xalloc(sizeof *r);
     r->request = request;
     r->style = style;
+    r->boots = request->sandbox ? sandbox_boots(request->sandbox) : 0;
     r->handlers = (peer_handlers){on_frame, on_sandbox_drain, on_sandbox_close,
                                   .max_frame_len = style->max_frame_len ?: 16 * MIB};
     r->peer = connection;

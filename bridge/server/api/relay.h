@@ -41,6 +41,10 @@ typedef struct {
     /* The HTTP caller has gone, and the relay finishes the request. What this sends on relay_peer
      * is delivered before the connection closes. It does not fire when the server exits. */
     void (*on_disconnect)(relay *r);
+    /* Lets a stream that has begun outlast the hibernation or crash of a sandbox that saves its
+     * memory. It fires once that runs again, and makes the call anew on relay_peer. If it returns
+     * false it has finished the request. `is_same` says that the sandbox's processes went on. */
+    bool (*on_resume)(relay *r, bool is_same);
 } relay_style;
 
 /* Sends call, which it consumes. style must outlive the request. NULL if the call could not be

@@ -4,6 +4,7 @@
 #include "base/dir.h"
 #include "base/disk_usage.h"
 #include "base/file.h"
+#include "protocol/monitor.h"
 #include "protocol/stored_contexts.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/sandbox.h"
@@ -35,12 +36,19 @@ bool folder_make(const char *dir, error *err)
     return fd >= 0 && disk_check_room(fd, 0, err);
 }
 
+bool folder_has_memory(const char *dir)
+{
+    AUTO_FREE char *path = xasprintf("%s/" SAVED_MEMORY_FOLDER, dir);
+    AUTO_DIR DIR *names = opendir(path);
+    return names && dir_next(names);
+}
+
 bool folder_copy(const isolation *iso, isolation_place from, const isolation_place *to,
                  size_t count, const template *t, bool files_only, error *err)
 {
     bool ok = isolation_copy(iso, from, to, count, t, files_only, err);
     for (size_t i = 0; ok && i < count; i++)
-        ok = stored_contexts_expect_rebuild(to[i].dir, err);
+        ok = folder_has_memory(to[i].dir) || stored_contexts_expect_rebuild(to[i].dir, err);
     return ok;
 }
 

@@ -55,7 +55,9 @@ static bool copy_folders_on_worker(void *data, error *err)
     }
     bool ok = folder_copy(sandbox_isolation(parent), sandbox_place(parent), places, count,
                           sandbox_template(job->outcomes[0].copy), false, err);
-    for (size_t i = 0; ok && job->order.fresh_seeds && i < count; i++)
+    /* A supervisor that is copied too hears of it when it wakes. */
+    bool amends = job->order.fresh_seeds && !sandbox_saves_memory(parent);
+    for (size_t i = 0; ok && amends && i < count; i++)
         ok = stored_contexts_want_fresh_seeds(places[i].dir, err);
     return ok;
 }
@@ -99,6 +101,7 @@ static void start_copies(void *data, json_t *result, const error *err)
         } else if (o->copy) {
             starting_copy *started = xalloc(sizeof *started);
             *started = (starting_copy){job, o};
+            o->copy->wants_fresh_seeds = job->order.fresh_seeds;
             job->starting++;
             creation_start_copy(o->copy, job->order.timeout_s, on_copy_started, started);
         }

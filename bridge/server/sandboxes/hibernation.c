@@ -1,6 +1,7 @@
-/* Hibernating: because a caller asked, or because the host is short. */
+/* Parking, and hibernating: because a caller asked, or because the host is short. */
 #include "server/sandboxes/hibernation.h"
 
+#include "base/log.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/lifecycle.h"
 #include "server/sandboxes/losses.h"
@@ -38,18 +39,70 @@ static void hibernate(operation *op)
     operation_call(op, request, SUPERVISION_CHECKPOINT_TIMEOUT_MS);
 }
 
-static const operation_plan plan = {
+static const operation_plan from_checkpoint = {
     .steps = {thaw, LOSSES_SURVEY, hibernate, supervision_clear, supervision_note_sleep,
               losses_report_hibernation},
     .finally = {supervision_match_state},
 };
 
+static void note_saved(operation *op)
+{
+    op->sandbox->was_saved = op->sandbox->was_saved || op->has_saved_memory;
+    supervision_expect_exit(op);
+}
+
+/* The memory is whole on disk before the processes end, and is used whatever the record says. */
+#define EXACT_STEPS                                                                                \
+    SUPERVISION_FREEZE_FOR_COPYING, note_saved, supervision_clear, supervision_note_sleep,         \
+        losses_report_hibernation
+
+static const operation_plan exact = {.steps = {EXACT_STEPS}, .finally = {supervision_match_state}};
+
+static const operation_plan *plan_for(const sandbox *s)
+{
+    return sandbox_saves_memory(s) ? &exact : &from_checkpoint;
+}
+
+static void skip_if_asleep(operation *op)
+{
+    op->satisfied = op->sandbox->state != SANDBOX_RUNNING;
+}
+
+/* Without room for its memory it is still put to sleep, and tried again if the host runs short. */
+static void pause_if_unsaved(operation *op)
+{
+    if (!operation_failed(op) || op->sandbox->state != SANDBOX_RUNNING)
+        return;
+    log_warning("parked_not_hibernated", "sandbox", op->sandbox->id, "cause", op->failure.message);
+    op->failure = (error){0};
+    supervision_freeze(op);
+}
+
+static void note_parked(operation *op)
+{
+    sandbox *s = op->sandbox;
+    if (operation_failed(op) || s->state != SANDBOX_RUNNING)
+        return;
+    sandbox_set_state(s, s->watch ? SANDBOX_PAUSED : SANDBOX_HIBERNATED);
+    s->is_parked = s->state == SANDBOX_PAUSED;
+    operation_save(op, STORE_SYNCED);
+}
+
+void lifecycle_park(sandbox *s, sandbox_done done, void *data)
+{
+    static const operation_plan pause = {
+        .steps = {skip_if_asleep, supervision_freeze, note_parked}};
+    static const operation_plan save = {.steps = {skip_if_asleep, EXACT_STEPS},
+                                        .finally = {pause_if_unsaved, note_parked}};
+    operation_start(s, sandbox_saves_memory(s) ? &save : &pause, (operation_input){0}, done, data);
+}
+
 void lifecycle_hibernate(sandbox *s, sandbox_done done, void *data)
 {
-    operation_start(s, &plan, (operation_input){0}, done, data);
+    operation_start(s, plan_for(s), (operation_input){0}, done, data);
 }
 
 void hibernation_for_shortage(sandbox *s, const char *resource, sandbox_done done, void *data)
 {
-    operation_start(s, &plan, (operation_input){.shortage = resource}, done, data);
+    operation_start(s, plan_for(s), (operation_input){.shortage = resource}, done, data);
 }

@@ -139,25 +139,6 @@ void lifecycle_pause(sandbox *s, sandbox_done done, void *data)
     operation_start(s, &plan, (operation_input){0}, done, data);
 }
 
-static void skip_if_asleep(operation *op)
-{
-    op->satisfied = op->sandbox->state != SANDBOX_RUNNING;
-}
-
-static void note_parked(operation *op)
-{
-    sandbox *s = op->sandbox;
-    sandbox_set_state(s, s->watch ? SANDBOX_PAUSED : SANDBOX_HIBERNATED);
-    s->is_parked = s->state == SANDBOX_PAUSED;
-    save(op);
-}
-
-void lifecycle_park(sandbox *s, sandbox_done done, void *data)
-{
-    static const operation_plan plan = {.steps = {skip_if_asleep, supervision_freeze, note_parked}};
-    operation_start(s, &plan, (operation_input){0}, done, data);
-}
-
 void lifecycle_shut_down(sandbox *s, sandbox_done done, void *data)
 {
     static const operation_plan plan = {.steps = {require_running, supervision_stop,

@@ -26,10 +26,12 @@ void lifecycle_resume(sandbox *s, lifecycle_resumption how, sandbox_done done, v
 /* Freezes its processes. ERR_CONFLICT if it is not running; one that was parked is no longer so. */
 void lifecycle_pause(sandbox *s, sandbox_done done, void *data);
 
-/* Saves its variables and ends its processes. The result's "not_kept" says what was lost. */
+/* Saves its variables, or under gVisor all its memory, and ends its processes. The result's
+ * "not_kept" says what was lost. */
 void lifecycle_hibernate(sandbox *s, sandbox_done done, void *data);
 
-/* Pauses it until the host runs short (shortage.h). One that sleeps already is left as it is. */
+/* Pauses it until the host runs short (shortage.h), or hibernates it at once if that loses nothing.
+ * One that sleeps already is left as it is. */
 void lifecycle_park(sandbox *s, sandbox_done done, void *data);
 
 /* Ends its processes and keeps its files, but no variables. ERR_CONFLICT if it is not running. */

@@ -25,7 +25,7 @@ static void ask(operation *op, const char *key, sandbox_service service, json_t 
     sandbox *s = op->sandbox;
     bool is_thawed = s->state == SANDBOX_RUNNING || op->has_thawed;
     op->answer_key = key;
-    if (s->watch && is_thawed && !op->input.drop_memory)
+    if (s->watch && is_thawed && !op->input.drop_memory && !operation_is_exact(op))
         sandbox_call(s, service, request, timeout_ms, keep_answer, operation_await(op));
     json_decref(request);
 }

@@ -35,6 +35,7 @@ struct operation {
     bool satisfied;                       /* a step sets it to skip the steps that are left */
     bool stops_supervisor;                /* so its exit is no surprise */
     bool has_thawed;                      /* although the sandbox's state may say paused */
+    bool has_saved_memory;                /* so its supervisor stands still */
     const char *answer_key;               /* where in result the call under way puts its own */
     STAILQ_ENTRY(operation) waiting_link; /* see shortage.h */
 
@@ -55,6 +56,12 @@ void operation_start(sandbox *s, const operation_plan *plan, operation_input inp
 static inline bool operation_failed(const operation *op)
 {
     return op->failure.code != ERR_NONE;
+}
+
+/* Whether it keeps the sandbox's processes, and not only a checkpoint. */
+static inline bool operation_is_exact(const operation *op)
+{
+    return sandbox_saves_memory(op->sandbox) && !op->input.drop_memory;
 }
 
 /* For a step that waits for something itself: each operation_await needs one operation_settle,

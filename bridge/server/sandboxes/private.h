@@ -43,6 +43,10 @@ struct sandbox {
     peer *spare;              /* a connection to it that waits for another call */
     bool holds_place;         /* counts against max_sandboxes */
     bool has_leftovers;       /* a supervisor may have died without cleaning up */
+    bool was_saved;           /* this server has hibernated it with its memory */
+    bool wants_fresh_seeds;   /* at its next start */
+    unsigned boots;           /* starts that did not wake saved memory */
+    char *lost_memory;        /* see sandbox_lost_memory */
     int64_t expiry_retry_ms;
     int64_t hibernation_retry_ms; /* see shortage.h; by the monotonic clock */
     struct usage_history *usage;

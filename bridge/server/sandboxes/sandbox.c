@@ -45,6 +45,7 @@ void sandbox_unref(sandbox *s)
     free(s->idempotency_key);
     free(s->order_digest);
     free(s->usage);
+    free(s->lost_memory);
     explicit_bzero(s, sizeof *s);
     free(s);
 }
@@ -184,6 +185,31 @@ bool sandbox_is_asleep(const sandbox *s)
 {
     return (s->state == SANDBOX_PAUSED || s->state == SANDBOX_HIBERNATED) &&
            STAILQ_EMPTY(&s->operations);
+}
+
+bool sandbox_saves_memory(const sandbox *s)
+{
+    return s->settings.isolation == ISOLATION_GVISOR;
+}
+
+bool sandbox_sleeps_whole(const sandbox *s)
+{
+    return sandbox_is_asleep(s) && (s->watch || s->was_saved);
+}
+
+bool sandbox_is_down(const sandbox *s)
+{
+    return s->state == SANDBOX_RUNNING && !s->watch && STAILQ_EMPTY(&s->operations);
+}
+
+unsigned sandbox_boots(const sandbox *s)
+{
+    return s->boots;
+}
+
+const char *sandbox_lost_memory(const sandbox *s)
+{
+    return s->lost_memory;
 }
 
 bool sandbox_has_supervisor(const sandbox *s)

@@ -92,5 +92,20 @@ bool sandbox_is_ready(const sandbox *s);
 /* It is paused or hibernated, and nothing is about to change that. */
 bool sandbox_is_asleep(const sandbox *s);
 
+/* Its hibernation and its copies keep every process. */
+bool sandbox_saves_memory(const sandbox *s);
+
+/* It is asleep, and this server knows that its processes will go on when it wakes. */
+bool sandbox_sleeps_whole(const sandbox *s);
+
+/* It should be running but has no processes, and nothing is about to start them. */
+bool sandbox_is_down(const sandbox *s);
+
+/* Changes whenever its processes start afresh, and not when saved ones go on. */
+unsigned sandbox_boots(const sandbox *s);
+
+/* Why its last start could not go on with the processes that it had, as a sentence; or NULL. */
+const char *sandbox_lost_memory(const sandbox *s);
+
 /* It has a supervisor, which answers also while the sandbox is paused. */
 bool sandbox_has_supervisor(const sandbox *s);

@@ -1,5 +1,6 @@
 #include "server/sandboxes/supervision.h"
 
+#include "base/alloc.h"
 #include "base/log.h"
 #include "protocol/stored_contexts.h"
 #include "protocol/supervisor.h"
@@ -9,7 +10,7 @@
 
 /* A copy's first start may have many hard-linked files to copy. */
 enum { START_TIMEOUT_MS = 10 * 60 * 1000 };
-enum { STOP_TIMEOUT_MS = 20 * 1000 };
+enum { STOP_TIMEOUT_MS = 20 * 1000, MAX_CAUSE_LEN = 1000 };
 
 static void detach(sandbox *s)
 {
@@ -19,10 +20,18 @@ static void detach(sandbox *s)
     capacity_leave(s);
 }
 
+static bool freeze_on_worker(void *data, error *err)
+{
+    const sandbox *s = ((operation *)data)->sandbox;
+    return isolation_freeze(sandbox_isolation(s), s->dir, true, err);
+}
+
 void supervision_match_state(operation *op)
 {
     if (op->sandbox->state == SANDBOX_RUNNING)
         supervision_thaw(op);
+    else if (op->sandbox->state == SANDBOX_PAUSED && op->has_saved_memory && op->sandbox->watch)
+        operation_work(op, freeze_on_worker);
     else if (op->sandbox->state == SANDBOX_PAUSED)
         supervision_freeze(op);
 }
@@ -82,10 +91,22 @@ json_t *supervision_network_policy(const registry_config *config, json_t *networ
     return policy;
 }
 
+static void note_start(sandbox *s, const json_t *answer)
+{
+    const char *cause = json_get_string(answer, "lost_memory");
+    s->boots += !json_is_true(json_object_get(answer, "woke"));
+    s->was_saved = s->wants_fresh_seeds = false;
+    free(s->lost_memory);
+    s->lost_memory = cause ? xstrndup(cause, MAX_CAUSE_LEN) : NULL;
+    if (cause)
+        log_warning("memory_lost", "sandbox", s->id, "cause", s->lost_memory);
+}
+
 static void on_launched(void *data, json_t *result, const error *err)
 {
-    (void)result;
     operation *op = data;
+    if (!err)
+        note_start(op->sandbox, result);
     error failure = err ? *err : (error){0};
     if (!err && supervision_attach(op->sandbox, &failure)) {
         operation_settle(op, NULL);
@@ -130,6 +151,7 @@ void supervision_launch(operation *op)
     AUTO_JSON json_t *request = json_pack("{ss so sO sb}", "op", OP_START, "limits",
                                           sandbox_limits_to_json(&settings->limits), "env",
                                           settings->env, "checkpoints", !settings->no_checkpoints);
+    json_object_set_new(request, "fresh_seeds", json_boolean(s->wants_fresh_seeds));
     sandbox_call_on(s, socket, request, START_TIMEOUT_MS, on_launched, operation_await(op));
 }
 
@@ -138,12 +160,6 @@ static void settle_anyway(void *data, json_t *result, const error *err)
     (void)result;
     (void)err;
     operation_settle(data, NULL);
-}
-
-static bool freeze_on_worker(void *data, error *err)
-{
-    const sandbox *s = ((operation *)data)->sandbox;
-    return isolation_freeze(sandbox_isolation(s), s->dir, true, err);
 }
 
 /* A sandbox that isolation does not hold is not frozen by it. */
@@ -187,9 +203,11 @@ static void freeze_when_paused(void *data, json_t *result, const error *err)
     worker_run(op->sandbox->registry->loop, freeze_on_worker, undo_pause, op);
 }
 
-static void pause_and_freeze(operation *op, bool for_copying)
+static void pause_and_freeze(operation *op, const char *manner)
 {
-    AUTO_JSON json_t *request = json_pack("{ss sb}", "op", OP_PAUSE, "for_copying", for_copying);
+    AUTO_JSON json_t *request = json_pack("{ss}", "op", OP_PAUSE);
+    if (manner)
+        json_object_set_new(request, manner, json_true());
     if (op->sandbox->watch)
         sandbox_call(op->sandbox, SANDBOX_SUPERVISOR, request, SUPERVISION_CHECKPOINT_TIMEOUT_MS,
                      freeze_when_paused, operation_await(op));
@@ -197,12 +215,30 @@ static void pause_and_freeze(operation *op, bool for_copying)
 
 void supervision_freeze(operation *op)
 {
-    pause_and_freeze(op, false);
+    pause_and_freeze(op, NULL);
 }
 
 void supervision_freeze_for_copying(operation *op)
 {
-    pause_and_freeze(op, !op->input.drop_memory);
+    if (op->input.drop_memory)
+        supervision_freeze(op);
+    else
+        pause_and_freeze(op, operation_is_exact(op) ? "briefly" : "for_copying");
+}
+
+static bool save_on_worker(void *data, error *err)
+{
+    operation *op = data;
+    op->has_saved_memory = isolation_save(sandbox_isolation(op->sandbox), op->sandbox->dir, err);
+    return op->has_saved_memory || error_wrap(err, "save the sandbox's memory");
+}
+
+void supervision_save_memory(operation *op)
+{
+    if (!operation_is_exact(op) || !op->sandbox->watch)
+        return;
+    json_object_set_new(op->result, "not_kept", json_array());
+    operation_work(op, save_on_worker);
 }
 
 void supervision_thaw_if_unsaved(operation *op)
@@ -268,7 +304,9 @@ void supervision_expect_exit(operation *op)
 void supervision_stop(operation *op)
 {
     supervision_expect_exit(op);
-    if (!op->sandbox->watch)
+    /* A kill may have cut a save short, after which the supervisor stands still. */
+    const sandbox *s = op->sandbox;
+    if (!s->watch || (s->state == SANDBOX_KILLED && sandbox_saves_memory(s)))
         return;
     AUTO_JSON json_t *request = json_pack("{ss}", "op", OP_STOP);
     sandbox_call(op->sandbox, SANDBOX_SUPERVISOR, request, STOP_TIMEOUT_MS, settle_anyway,

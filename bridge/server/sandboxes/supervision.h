@@ -19,16 +19,21 @@ void supervision_take_over(sandbox *s);
 void supervision_launch(operation *op);
 
 /* These do nothing without a supervisor. Freezing takes a checkpoint first. For copying, that is
- * verified and must succeed, unless the copy is to drop its memory. */
+ * verified and must succeed, unless the copy drops its memory or keeps all of it. */
 void supervision_freeze(operation *op);
 void supervision_thaw(operation *op);
 
 /* The steps that freeze for copying. A paused sandbox runs for a moment if it has more to save. */
 #define SUPERVISION_FREEZE_FOR_COPYING                                                             \
-    supervision_freeze_for_copying, supervision_thaw_if_unsaved, supervision_freeze_again
+    supervision_freeze_for_copying, supervision_thaw_if_unsaved, supervision_freeze_again,         \
+        supervision_save_memory
 void supervision_freeze_for_copying(operation *op);
 void supervision_thaw_if_unsaved(operation *op);
 void supervision_freeze_again(operation *op);
+
+/* For a frozen sandbox, if the operation is exact. Afterwards it is to be stopped, or else
+ * supervision_match_state must follow. */
+void supervision_save_memory(operation *op);
 
 /* Freezes or thaws, as the sandbox's state says. */
 void supervision_match_state(operation *op);

@@ -145,16 +145,68 @@ static void recall_held_output(context_list *list)
     }
 }
 
-void context_list_start(context_list *list)
+static history *open_history(guest *g)
+{
+    const shim_link *shim = guest_shim(g);
+    return history_new(output_log_open(guest_loop(g), guest_dir_fd(g), output_limits),
+                       shim->ran_out_of_memory ? "OutOfMemory" : "SandboxStopped",
+                       shim->lost_memory);
+}
+
+/* Processes went too, so a default context tells of it even if it had no variables. */
+static void note_lost_memory(context *ctx, const char *why)
+{
+    context_variables *v = &ctx->variables;
+    AUTO_JSON json_t *cause = json_sprintf("%s All its processes have ended.", why);
+    v->expects_rebuild = false;
+    if (v->coverage != COVERAGE_NO_CELLS) {
+        json_decref(v->cause);
+        v->cause = TAKE(cause);
+    } else if (ctx->is_default && !v->notice) {
+        v->notice = json_pack("{sO}", "text", cause);
+    }
+    variables_store(ctx, NULL);
+}
+
+static void want_fresh_seeds(context *ctx)
+{
+    ctx->variables.fresh_seeds = true;
+    variables_store(ctx, NULL);
+}
+
+void context_list_renew(context_list *list, const json_t *request, json_t *changes)
+{
+    list->shared.saves_in_background = !json_is_false(json_object_get(request, "checkpoints"));
+    bool fresh_seeds = json_is_true(json_object_get(request, "fresh_seeds"));
+    if (!fresh_seeds && json_object_size(changes) == 0)
+        return;
+    AUTO_JSON json_t *content = json_pack("{sb sO}", "fresh_seeds", fresh_seeds, "env", changes);
+    context *ctx;
+    TAILQ_FOREACH (ctx, &list->contexts, link) {
+        if (fresh_seeds)
+            want_fresh_seeds(ctx);
+        if (ctx->kernel && ctx->spec->checkpoints)
+            kernel_client_request(ctx->kernel, CHANNEL_SHELL, "renew_request", content, NULL);
+    }
+}
+
+void context_list_start(context_list *list, bool fresh_seeds)
 {
     context_shared *c = &list->shared;
     bool is_new = json_object_size(context_file_entries(c->file)) == 0;
     c->watch = resource_watch_new(c->guest, !is_new);
     c->session = session_new("");
-    c->history =
-        history_new(output_log_open(guest_loop(c->guest), guest_dir_fd(c->guest), output_limits));
+    c->history = open_history(c->guest);
     add_stored_entries(list);
     recall_held_output(list);
+    const char *lost_memory = guest_shim(c->guest)->lost_memory;
+    context *ctx;
+    TAILQ_FOREACH (ctx, &list->contexts, link) {
+        if (lost_memory)
+            note_lost_memory(ctx, lost_memory);
+        if (fresh_seeds)
+            want_fresh_seeds(ctx);
+    }
 
     const template *t = guest_template(c->guest);
     context *python = context_list_default(list, NULL, NULL);

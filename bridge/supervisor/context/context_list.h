@@ -11,7 +11,11 @@ typedef struct context_list context_list;
 context_list *context_list_new(guest *g, bool saves_in_background, error *err);
 
 /* Starts Python's default kernel, so that the first cell finds it ready. */
-void context_list_start(context_list *list);
+void context_list_start(context_list *list, bool fresh_seeds);
+
+/* For a sandbox that has woken with its memory: takes the options of that `start` call, and gives
+ * the Python kernels the changes from guest_renew. */
+void context_list_renew(context_list *list, const json_t *request, json_t *changes);
 
 guest *context_list_guest(const context_list *list);
 history *context_list_history(const context_list *list);

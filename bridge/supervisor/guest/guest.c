@@ -7,6 +7,10 @@
 #include "ipc/unix_socket.h"
 #include "protocol/init.h"
 
+#include <poll.h>
+
+enum { INIT_ANSWER_MS = 5000 };
+
 struct guest {
     uv_loop_t *loop;
     countdown_clock clock;
@@ -33,6 +37,25 @@ guest *guest_new(const template *t, shim_link shim, const json_t *request, uv_lo
                  .variables = json_incref(json_object_get(request, "env"))};
     countdown_clock_init(&g->clock, loop);
     return g;
+}
+
+json_t *guest_renew(guest *g, const json_t *request)
+{
+    AUTO_JSON json_t *before = guest_environment(g, NULL);
+    g->limits = sandbox_limits_from_json(json_object_get(request, "limits"));
+    json_decref(g->variables);
+    g->variables = json_incref(json_object_get(request, "env"));
+    json_t *changes = guest_environment(g, NULL);
+    const char *name;
+    json_t *value;
+    json_object_foreach (before, name, value) {
+        const json_t *now = json_object_get(changes, name);
+        if (!now)
+            json_object_set_new(changes, name, json_null());
+        else if (json_equal(now, value))
+            json_object_del(changes, name);
+    }
+    return changes;
 }
 
 uv_loop_t *guest_loop(const guest *g)
@@ -89,6 +112,16 @@ bool guest_is_paused(const guest *g)
 int guest_connect_init(error *err)
 {
     return unix_socket_connect(AT_FDCWD, INIT_SOCKET_NAME, err);
+}
+
+bool guest_change_environment(json_t *changes, error *err)
+{
+    AUTO_JSON json_t *request = json_pack("{ss sO}", "op", "environment", "changes", changes);
+    AUTO_FD int connection = guest_connect_init(err);
+    if (connection < 0 || !frame_send_json(connection, FRAME_JSON, request, NULL, err))
+        return false;
+    return poll(&(struct pollfd){connection, POLLIN, 0}, 1, INIT_ANSWER_MS) == 1 ||
+           error_set(err, ERR_TIMEOUT, "init did not answer");
 }
 
 /* The socket does not block, and a request this small fits in its buffer. */

@@ -15,6 +15,10 @@ typedef struct guest guest;
 guest *guest_new(const template *t, shim_link shim, const json_t *request, uv_loop_t *loop,
                  error *err);
 
+/* Takes the limits and variables of a later `start` call. Returns how the environment has changed,
+ * as a new object in which a variable that is gone is null. */
+json_t *guest_renew(guest *g, const json_t *request);
+
 uv_loop_t *guest_loop(const guest *g);
 countdown_clock *guest_clock(guest *g);
 shim_link *guest_shim(guest *g);
@@ -33,6 +37,9 @@ json_t *guest_environment(const guest *g, const json_t *defaults);
 bool guest_is_paused(const guest *g);
 
 int guest_connect_init(error *err);
+
+/* Has init apply such changes to new commands, and waits for that. */
+MUST_CHECK bool guest_change_environment(json_t *changes, error *err);
 
 /* These ask init and wait for no answer. guest_run takes the reference to argv. */
 void guest_run(json_t *argv);

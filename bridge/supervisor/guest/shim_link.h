@@ -11,6 +11,9 @@ typedef struct {
     bool polices_memory;
     bool polices_disk;
     bool writes_volumes;
+    const char
+        *lost_memory; /* why the sandbox's earlier processes are gone, as a sentence, or NULL */
+    bool ran_out_of_memory; /* they were all killed at its memory limit */
 } shim_link;
 
 /* Blocks for as long as the shim takes, which is microseconds. False if it is gone. */

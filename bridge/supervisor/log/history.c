@@ -115,21 +115,21 @@ static void index_log(history *h)
     }
 }
 
-static void end_orphans(history *h)
+static void end_orphans(history *h, const char *error_name, const char *cause)
 {
+    AUTO_FREE char *text =
+        xasprintf("%s%sThe sandbox stopped before this cell ended, and the last of its "
+                  "output may be missing. The context goes back to its checkpoint.",
+                  cause ?: "", cause ? " " : "");
     const ending orphaned = {
-        .error_name = "SandboxStopped",
-        .error_value = SPAN("The sandbox stopped before this cell ended, and the last of its "
-                            "output may be missing. The context goes back to its checkpoint."),
-        .variables = VARIABLES_LOST,
-    };
+        .error_name = error_name, .error_value = span_of(text), .variables = VARIABLES_LOST};
     for (size_t i = 0; i < entry_count(h); i++) {
         if (!entries(h)[i].end)
             history_end(h, entries(h)[i].begin, &orphaned);
     }
 }
 
-history *history_new(output_log *log)
+history *history_new(output_log *log, const char *error_name, const char *cause)
 {
     history *h = xalloc(sizeof *h);
     h->log = log;
@@ -137,7 +137,7 @@ history *history_new(output_log *log)
     h->forget_at = HISTORY_INDEXED_EXECUTIONS + FORGOTTEN_AT_ONCE;
     log_cursor_open(&h->oldest_open, log, NOTHING_OPEN);
     index_log(h);
-    end_orphans(h);
+    end_orphans(h, error_name, cause);
     return h;
 }
 

@@ -35,8 +35,9 @@ typedef struct {
     bool files_incomplete;
 } ending;
 
-/* Indexes the log, which is borrowed, and ends the executions that an earlier process left open. */
-history *history_new(output_log *log);
+/* Indexes the log, which is borrowed, and ends the executions that an earlier process left open
+ * with that error. `cause` is a sentence, or NULL if nobody knows. */
+history *history_new(output_log *log, const char *error_name, const char *cause);
 
 output_log *history_log(const history *h);
 

@@ -97,9 +97,13 @@ static void follow(call *c)
     error err;
     log_position begin = 0;
     int64_t after = 0;
+    bool attends = json_is_true(json_object_get(call_request(c), "attends"));
     if (find_execution(c, "execution_id", &begin, &err) &&
         json_field_integer(call_request(c), "after", 0, INT64_MAX, &after, &err))
-        stream_events(c, &(follow_request){.begin = begin, .after = (uint64_t)after});
+        stream_events(c, &(follow_request){.begin = begin,
+                                           .after = (uint64_t)after,
+                                           .on_abandon = attends ? abandon : NULL,
+                                           .data = call_contexts(c)});
     else
         call_fail(c, &err);
 }

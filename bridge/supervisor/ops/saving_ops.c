@@ -7,6 +7,7 @@
 enum {
     /* A pause loses nothing without its checkpoint, so it waits less than a save may take. */
     PAUSE_WAIT_MS = 20 * 1000,
+    BRIEF_WAIT_MS = 2 * 1000,
     INTERRUPT_WAIT_MS = 5 * 1000,
 };
 
@@ -92,9 +93,10 @@ static void pause_sandbox(call *c)
 {
     context_list *contexts = call_contexts(c);
     bool is_for_copying = json_is_true(json_object_get(call_request(c), "for_copying"));
+    bool is_brief = json_is_true(json_object_get(call_request(c), "briefly"));
     context_list_hold(contexts, is_for_copying);
     if (!is_for_copying)
-        context_list_wait(contexts, PAUSE_WAIT_MS, finish_pause, c);
+        context_list_wait(contexts, is_brief ? BRIEF_WAIT_MS : PAUSE_WAIT_MS, finish_pause, c);
     else if (guest_is_paused(call_guest(c)) && context_list_has_saves_due(contexts))
         conclude(c, json_pack("{sb}", "needs_thaw", true), NULL);
     else

@@ -28,6 +28,10 @@ json_t *view_handle(const api_request *request, const sandbox *s)
     json_object_update_new(view, json_pack("{ss ss ss}", "envdAccessToken", sandbox_access_token(s),
                                            "trafficAccessToken", sandbox_traffic_token(s), "domain",
                                            request->api->domain));
+    if (sandbox_lost_memory(s))
+        json_object_set_new(view, "notKept",
+                            json_pack("[{sn sn so}]", "contextID", "name", "reason",
+                                      json_from_text(span_of(sandbox_lost_memory(s)))));
     return view;
 }
 

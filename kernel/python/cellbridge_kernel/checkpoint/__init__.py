@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,6 +37,17 @@ def install(shell: InteractiveShell, on_request: Callable[[str, Handler], None])
             seeds.renew(list(shell.user_ns.values()))
         reply({"status": "ok", **fields})
 
+    def on_renew(content: dict[str, Any], reply: Reply) -> None:
+        for name, value in content["env"].items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+        if content["fresh_seeds"]:
+            seeds.renew(list(shell.user_ns.values()))
+        reply({"status": "ok"})
+
+    on_request("renew_request", on_renew)
     on_request("checkpoint_request", on_checkpoint)
     on_request("restore_request", on_restore)
     return settings
