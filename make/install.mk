@@ -1,11 +1,12 @@
 # Installing, and the Debian package. The programs find each other by relative paths, so only the
-# systemd unit names PREFIX. Templates are built on the machine that uses them.
+# systemd units name PREFIX. Templates are built on the machine that uses them.
 
 PREFIX ?= /usr/local
 DEB_DIR ?= $(BUILD)
 INSTALL_DIR = $(DESTDIR)$(PREFIX)
 
 UNIT_FILE := lib/systemd/system/cellbridge.service
+SHUTDOWN_UNIT_FILE := lib/systemd/system/cellbridge-sandboxes.service
 MANUAL_FILE := share/man/man1/cellbridge.1
 BASH_COMPLETION := share/bash-completion/completions/cellbridge
 FISH_COMPLETION := share/fish/vendor_completions.d/cellbridge.fish
@@ -26,6 +27,8 @@ install: setup
 	@$(call install_tree,docs,share/doc/cellbridge)
 	@install -m 644 packaging/nginx.conf "$(INSTALL_DIR)/share/doc/cellbridge"
 	@$(call install_output,sed 's|@PREFIX@|$(PREFIX)|' packaging/cellbridge.service.in,$(UNIT_FILE))
+	@$(call install_output,sed 's|@PREFIX@|$(PREFIX)|' \
+		packaging/cellbridge-sandboxes.service.in,$(SHUTDOWN_UNIT_FILE))
 	@$(call install_output,$(BUILD)/cellbridge manual,$(MANUAL_FILE))
 	@$(call install_output,$(BUILD)/cellbridge completion bash,$(BASH_COMPLETION))
 	@$(call install_output,$(BUILD)/cellbridge completion fish,$(FISH_COMPLETION))
@@ -33,7 +36,7 @@ install: setup
 
 uninstall:
 	cd "$(INSTALL_DIR)" && rm -rf bin/cellbridge lib/cellbridge share/doc/cellbridge $(UNIT_FILE) \
-		$(MANUAL_FILE) $(BASH_COMPLETION) $(FISH_COMPLETION)
+		$(SHUTDOWN_UNIT_FILE) $(MANUAL_FILE) $(BASH_COMPLETION) $(FISH_COMPLETION)
 
 deb:
 	@scripts/install-packages deb

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/dir.h"
 #include "base/file.h"
+#include "base/string_list.h"
 #include "init/commands/job.h"
 #include "ipc/spawn.h"
 #include "protocol/init.h"

@@ -269,3 +269,14 @@ bool export_read_piece(export_reader *r, export_piece *piece, error *err)
     *piece = (export_piece){r->output, span_after((span){r->output, plain_len}, name_len + 1)};
     return strcmp(piece->part, EXPORT_PART_END) != 0 || check_ended(r, err);
 }
+
+bool export_append_piece(int folder, const export_piece *piece, error *err)
+{
+    if (!disk_check_room(folder, piece->bytes.len, err) ||
+        !file_make_parents(folder, piece->part, 0700, err))
+        return false;
+    AUTO_FD int fd =
+        openat(folder, piece->part, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+    return fd < 0 ? error_errno(err, errno, "create %s", piece->part)
+                  : file_write_all(fd, piece->bytes, err);
+}

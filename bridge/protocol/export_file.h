@@ -45,3 +45,6 @@ typedef struct {
 
 /* The last piece is that of EXPORT_PART_END. */
 MUST_CHECK bool export_read_piece(export_reader *r, export_piece *piece, error *err);
+
+/* Adds it to the file beneath `folder` that its part names. The caller has checked that name. */
+MUST_CHECK bool export_append_piece(int folder, const export_piece *piece, error *err);

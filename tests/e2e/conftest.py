@@ -24,6 +24,30 @@ for name in ("no_proxy", "NO_PROXY"):
 os.environ["CELLBRIDGE_TEMPLATE_DIR"] = str(harness.TEMPLATES)
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--isolation",
+        choices=["namespaces", "gvisor"],
+        default="namespaces",
+        help="gvisor: the only kind that the tests' bridges allow",
+    )
+
+
+def pytest_configure(config):
+    harness.ISOLATION = config.getoption("isolation")
+
+
+def pytest_collection_modifyitems(config, items):
+    def needs_namespaces(item):
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        is_rootless = parameters.get("ordinary_user") == "ordinary user"
+        return is_rootless or item.get_closest_marker("namespaces")
+
+    if harness.ISOLATION == "gvisor":
+        config.hook.pytest_deselected(items=list(filter(needs_namespaces, items)))
+        items[:] = [item for item in items if not needs_namespaces(item)]
+
+
 @pytest.fixture(scope="session", autouse=True)
 def sanitizer_reports():
     """Fails the run if any process of a sanitized build, however detached, made a report."""

@@ -25,6 +25,8 @@ NODE_ARCH = "arm64" if os.uname().machine == "aarch64" else "x64"
 NODE = JS / f"node_modules/node-linux-{NODE_ARCH}/bin/node"
 TEMPLATES = Path(os.environ.get("CELLBRIDGE_TEMPLATE_DIR", BUILD / "templates"))
 IS_ROOT = os.geteuid() == 0
+# pytest's --isolation sets it.
+ISOLATION = "namespaces"
 # Belongs to no account, so it can read nothing that is not public.
 ORDINARY_UID = 54321
 
@@ -193,6 +195,8 @@ class Bridge:
         self.state_dir = self.home / "state"
         self.log_path = self.home / "server.log"
         self.arguments = [str(argument) for argument in arguments]
+        if ISOLATION == "gvisor":
+            self.arguments += ["--isolation", ISOLATION]
         self.api_key = "e2b_" + secrets.token_hex(20)
         self.port = 0
         self.process = None

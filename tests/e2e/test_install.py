@@ -63,7 +63,9 @@ def test_an_installation_has_a_valid_unit_and_builds_a_private_store_on_first_us
     data.mkdir()
     make("install", f"PREFIX={prefix}")
     unit = prefix / "lib/systemd/system/cellbridge.service"
-    assert "cellbridge.service" not in run("systemd-analyze", "verify", "--man=no", unit).stderr
+    units = [unit, unit.with_name("cellbridge-sandboxes.service")]
+    complaints = run("systemd-analyze", "verify", "--man=no", *units).stderr
+    assert not any(each.name in complaints for each in units)
 
     # The default place is beneath /var/lib for root, and beneath $XDG_DATA_HOME for others.
     in_data = ["sh", "-c", 'mount --bind "$0" /var/lib && exec "$@"', data] if IS_ROOT else []

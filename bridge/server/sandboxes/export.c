@@ -13,6 +13,7 @@
 typedef struct {
     export_order order;
     const isolation *isolation;
+    const char *seal_key;
     pooled_template *version;
     sandbox *sandbox; /* one of these three */
     snapshot *snapshot;
@@ -27,7 +28,7 @@ static bool write_folder(const export_job *job, isolation_place from, const held
                          int fd, error *err)
 {
     return folder_archive_write(job->isolation, from, pooled_template_get(job->version), history,
-                                fd, err);
+                                job->seal_key, fd, err);
 }
 
 static bool send_spool(int spool, int fd, error *err)
@@ -41,6 +42,16 @@ static bool send_spool(int spool, int fd, error *err)
     return len == 0 || error_errno(err, errno, "read the archive back");
 }
 
+/* It has a history if it has memory. */
+static bool write_snapshot(const export_job *job, error *err)
+{
+    held_history *history = held_history_new(job->dir, err);
+    bool written = history && write_folder(job, (isolation_place){job->dir, SNAPSHOT_UID_SLOT},
+                                           history, job->order.fd, err);
+    held_history_free(history);
+    return written;
+}
+
 static bool write_on_worker(void *data, error *err)
 {
     const export_job *job = data;
@@ -49,7 +60,7 @@ static bool write_on_worker(void *data, error *err)
     if (err->code != ERR_NONE || !export_write_manifest(fd, job->manifest, err))
         return false;
     if (job->snapshot)
-        return write_folder(job, (isolation_place){job->dir, SNAPSHOT_UID_SLOT}, NULL, fd, err);
+        return write_snapshot(job, err);
     return send_spool(job->spool, fd, err);
 }
 
@@ -86,7 +97,8 @@ static export_job *job_new(registry *r, const char *template_dir, export_order o
         return NULL;
     }
     export_job *job = xalloc(sizeof *job);
-    *job = (export_job){order, r->config->isolation, .version = version, .spool = -1};
+    *job = (export_job){order, r->config->isolation, .seal_key = r->seal_key, .version = version,
+                        .spool = -1};
     return job;
 }
 

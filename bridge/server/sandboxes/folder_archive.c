@@ -2,10 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/dir.h"
-#include "base/disk_usage.h"
 #include "base/file.h"
 #include "protocol/stored_contexts.h"
 #include "protocol/supervisor.h"
+#include "server/sandboxes/folder.h"
+#include "server/sandboxes/memory_archive.h"
 
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -93,6 +94,8 @@ static bool write_held(int fd, const held_file *file, error *err)
 {
     AUTO_FREE char *bytes = xalloc(EXPORT_PIECE_BYTES);
     ssize_t len = 1;
+    if (file->fd >= 0 && file->len == 0)
+        return export_write_piece(fd, file->path, SPAN(""), err);
     for (off_t at = 0; at < file->len && len > 0; at += len) {
         len = pread(file->fd, bytes, (size_t)MIN(file->len - at, EXPORT_PIECE_BYTES), at);
         if (len < 0)
@@ -111,7 +114,7 @@ static bool write_files(isolation_stream tar, int fd, error *err)
 }
 
 bool folder_archive_write(const isolation *iso, isolation_place from, const template *t,
-                          const held_history *history, int fd, error *err)
+                          const held_history *history, const char *seal_key, int fd, error *err)
 {
     AUTO_FD int folder = file_open_dir(AT_FDCWD, from.dir, err);
     AUTO(held_file_release) held_file contexts = {.fd = -1};
@@ -124,7 +127,8 @@ bool folder_archive_write(const isolation *iso, isolation_place from, const temp
         if (!write_held(fd, &history->files[i], err))
             return false;
     }
-    return export_write_piece(fd, EXPORT_PART_END, SPAN(""), err);
+    return (!folder_has_memory(from.dir) || memory_archive_write(from.dir, seal_key, fd, err)) &&
+           export_write_piece(fd, EXPORT_PART_END, SPAN(""), err);
 }
 
 static bool is_of(const export_piece *piece, const char *part)
@@ -167,17 +171,28 @@ static bool append_piece(int folder, const export_piece *piece, tally *sum, erro
         sum->files > MAX_HISTORY_FILES)
         return error_set(err, ERR_TOO_LARGE, "the archive has more %s than a sandbox can",
                          is_history ? "history" : "contexts");
-    if (!disk_check_room(folder, piece->bytes.len, err) ||
-        !file_make_parents(folder, piece->part, 0700, err))
-        return false;
-    AUTO_FD int fd =
-        openat(folder, piece->part, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
-    return fd < 0 ? error_errno(err, errno, "create %s", piece->part)
-                  : file_write_all(fd, piece->bytes, err);
+    return export_append_piece(folder, piece, err);
+}
+
+static bool read_other_parts(int folder, export_reader *reader, export_piece *piece,
+                             memory_terms *terms, uint64_t max_memory_bytes, error *err)
+{
+    memory_intake memory;
+    memory_intake_start(&memory, terms->seal_key, max_memory_bytes);
+    for (tally sum = {0}; !is_of(piece, EXPORT_PART_END);) {
+        bool is_added = terms->may_have_memory && memory_intake_wants(piece)
+                            ? memory_intake_add(&memory, folder, piece, err)
+                            : append_piece(folder, piece, &sum, err);
+        if (!is_added || !export_read_piece(reader, piece, err))
+            return false;
+    }
+    terms->was_left_out = memory.files > 0 && terms->needs_seal && !memory.is_sealed;
+    return !terms->was_left_out || memory_intake_discard(folder, err);
 }
 
 bool folder_archive_read(const isolation *iso, isolation_place to, const template *t,
-                         uint64_t max_file_bytes, export_reader *reader, error *err)
+                         uint64_t max_file_bytes, memory_terms *terms, export_reader *reader,
+                         error *err)
 {
     export_piece piece;
     do {
@@ -189,12 +204,8 @@ bool folder_archive_read(const isolation *iso, isolation_place to, const templat
         !read_files(tar, reader, &piece, err))
         return false;
     AUTO_FD int folder = file_open_dir(AT_FDCWD, to.dir, err);
-    if (folder < 0)
+    if (folder < 0 || !read_other_parts(folder, reader, &piece, terms, max_file_bytes + GIB, err))
         return false;
-    for (tally sum = {0}; !is_of(&piece, EXPORT_PART_END);) {
-        if (!append_piece(folder, &piece, &sum, err) || !export_read_piece(reader, &piece, err))
-            return false;
-    }
     AUTO_JSON json_t *contexts = stored_contexts_read(folder, NULL, err);
     return contexts != NULL;
 }

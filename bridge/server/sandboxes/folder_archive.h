@@ -13,12 +13,22 @@ void held_history_free(held_history *h);
 
 /* Writes all that follows the manifest. `from` must not change meanwhile. history may be NULL. */
 MUST_CHECK bool folder_archive_write(const isolation *iso, isolation_place from, const template *t,
-                                     const held_history *history, int fd, error *err);
+                                     const held_history *history, const char *seal_key, int fd,
+                                     error *err);
+
+/* On which an import takes saved memory: see memory_archive.h. */
+typedef struct {
+    bool may_have_memory;
+    const char *seal_key;
+    bool needs_seal;
+    bool was_left_out; /* set if it lacked that seal */
+} memory_terms;
 
 /* Reads all that follows the manifest into an empty folder. A carried template is passed over.
  * Nothing is synced, and a failure may leave a part to be destroyed. */
 MUST_CHECK bool folder_archive_read(const isolation *iso, isolation_place to, const template *t,
-                                    uint64_t max_file_bytes, export_reader *reader, error *err);
+                                    uint64_t max_file_bytes, memory_terms *terms,
+                                    export_reader *reader, error *err);
 
 /* The same two for a volume. */
 MUST_CHECK bool folder_archive_write_volume(const isolation *iso, const char *dir, uint32_t size_mb,

@@ -22,6 +22,7 @@ typedef struct {
     registry *registry;
     /* Not yet in the registry. For a snapshot it only holds the folder, settings and template. */
     sandbox *draft;
+    memory_terms memory;
     error failure;
     sandbox_done done;
     void *data;
@@ -172,19 +173,24 @@ static void save_sandbox(import_job *job)
 /* The callers of a restored sandbox did not ask for its rebuild, so their next cells are told. */
 static bool unpack_on_worker(void *data, error *err)
 {
-    const import_job *job = data;
+    import_job *job = data;
     const sandbox *s = job->draft;
     AUTO_FREE char *mark = xasprintf("%s/" RESTORED_MARK, s->dir);
     return folder_archive_read(sandbox_isolation(s), sandbox_place(s), sandbox_template(s),
-                               job->order->max_file_bytes, job->order->reader, err) &&
-           (job->order->identity.id ? file_write(AT_FDCWD, mark, SPAN(""), 0600, err)
-                                    : stored_contexts_expect_rebuild(s->dir, err)) &&
+                               job->order->max_file_bytes, &job->memory, job->order->reader, err) &&
+           (job->order->identity.id
+                ? file_write(AT_FDCWD, mark, SPAN(""), 0600, err)
+                : folder_has_memory(s->dir) || stored_contexts_expect_rebuild(s->dir, err)) &&
            folder_sync(s->dir, err);
 }
 
 static void on_unpacked(void *data, const error *err)
 {
     import_job *job = data;
+    if (job->memory.was_left_out)
+        job->draft->lost_memory =
+            xstrdup("The sandbox's processes were left out, since only the operator can import "
+                    "memory that this bridge did not save.");
     if (err)
         fail(job, err);
     else if (job->order->snapshot.id)
@@ -207,5 +213,7 @@ void import_archive(scope *owner, const import_order *order, sandbox_done done, 
     }
     import_job *job = xalloc(sizeof *job);
     *job = (import_job){order, r, draft, .done = done, .data = data};
+    job->memory = (memory_terms){sandbox_saves_memory(draft), r->seal_key,
+                                 .needs_seal = !order->trusts_memory};
     worker_run(r->loop, unpack_on_worker, on_unpacked, job);
 }

@@ -21,6 +21,7 @@ typedef struct {
     sandbox_settings settings; /* limits that this host cannot give are lowered */
     int64_t timeout_s;
     uint64_t max_file_bytes;
+    bool trusts_memory;       /* even if another bridge saved it */
     import_identity identity; /* all zeros for a new one */
     struct {
         const char *id; /* NULL for a sandbox */

@@ -67,6 +67,7 @@ struct registry {
     void *scopes_by_team; /* a tsearch tree */
     template_pool *templates;
     char node_id[SANDBOX_NODE_ID_LEN + 1];
+    char seal_key[SANDBOX_TOKEN_SIZE];           /* see memory_archive.h */
     TAILQ_HEAD(sandbox_list, sandbox) sandboxes; /* newest first */
     void *sandboxes_by_id;                       /* a tsearch tree */
     uint64_t removal_count;

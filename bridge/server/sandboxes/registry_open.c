@@ -24,6 +24,19 @@ static void note_node_saved(void *data, const error *err)
         log_error("store_failed", "cause", err->message);
 }
 
+static void load_seal_key(registry *r, const json_t *node)
+{
+    const char *key = json_get_string(node, "seal_key");
+    if (key) {
+        snprintf(r->seal_key, sizeof r->seal_key, "%s", key);
+        return;
+    }
+    AUTO_JSON json_t *record =
+        json_pack("{ss sI ss}", "id", r->node_id, "uid", (json_int_t)r->config->owner, "seal_key",
+                  id_random_hex(r->seal_key, sizeof r->seal_key));
+    store_write(r->store, NODE_RECORD_KIND, "self", record, STORE_SYNCED, note_node_saved, NULL);
+}
+
 /* The node's record is the first ever written, so a store without it has never known a sandbox. */
 static bool load_node(registry *r, bool folders_exist, error *err)
 {
@@ -34,20 +47,20 @@ static bool load_node(registry *r, bool folders_exist, error *err)
     const char *id = json_get_string(node, "id");
     if (id) {
         snprintf(r->node_id, sizeof r->node_id, "%s", id);
-        return json_get_integer(node, "uid", -1) == r->config->owner ||
-               error_set(err, ERR_DENIED, "%s belongs to the user with id %lld: run as that user",
-                         r->config->state_dir, (long long)json_get_integer(node, "uid", -1));
-    }
-    if (folders_exist)
+        if (json_get_integer(node, "uid", -1) != r->config->owner)
+            return error_set(err, ERR_DENIED,
+                             "%s belongs to the user with id %lld: run as that user",
+                             r->config->state_dir, (long long)json_get_integer(node, "uid", -1));
+    } else if (folders_exist) {
         return error_set(err, ERR_CONFLICT,
                          "%s holds sandboxes, snapshots or volumes, but " STORE_FILE
                          " is missing or empty: "
                          "restore it, or move those folders away",
                          r->config->state_dir);
-    id_random_hex(r->node_id, sizeof r->node_id);
-    AUTO_JSON json_t *record =
-        json_pack("{ss sI}", "id", r->node_id, "uid", (json_int_t)r->config->owner);
-    store_write(r->store, NODE_RECORD_KIND, "self", record, STORE_SYNCED, note_node_saved, NULL);
+    } else {
+        id_random_hex(r->node_id, sizeof r->node_id);
+    }
+    load_seal_key(r, node);
     return true;
 }
 

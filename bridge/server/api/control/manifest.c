@@ -192,6 +192,7 @@ bool manifest_read(const scope *sc, json_t *manifest, const import_choices *choi
                    import_order *order, error *err)
 {
     const json_t *snap = json_object_get(manifest, "snapshot");
+    order->trusts_memory = team_is_operator(scope_team(sc));
     return read_settings(json_object_get(manifest, "settings"), choices, order, err) &&
            (snap ? read_snapshot(snap, order, err)
                  : !choices->keeps_identity ||
@@ -239,6 +240,8 @@ json_t *manifest_not_kept(const json_t *manifest, const sandbox *s)
     json_array_foreach (json_object_get(manifest, "notKept"), index, loss)
         add_loss(rows, json_get_string(loss, "contextID"), json_get_string(loss, "name"),
                  json_string(json_get_string(loss, "reason") ?: ""));
+    if (sandbox_lost_memory(s))
+        add_loss(rows, NULL, NULL, json_from_text(span_of(sandbox_lost_memory(s))));
     add_changed_limit(rows, manifest, "cpuCount", sandbox_get_settings(s)->limits.cpu_count);
     add_changed_limit(rows, manifest, "memoryMB", sandbox_get_settings(s)->limits.memory_mb);
     return rows;
