@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "cli/archive_file.h"
+#include "cli/backup_teams.h"
 #include "cli/copy.h"
 #include "cli/not_kept.h"
 #include "command/interrupt.h"
@@ -82,6 +83,8 @@ static void save_one(backup *b, const kind *k, const char *id)
 
 static bool save_all(backup *b, error *err)
 {
+    if (!backup_teams_save(b->bridge, b->dir, err))
+        return false;
     for (const kind *k = kinds; k < kinds + ARRAY_LEN(kinds); k++) {
         AUTO_JSON json_t *rows = client_get_pages(b->bridge, k->listing, err);
         if (!rows)
@@ -163,7 +166,7 @@ static int run_restore(const cli_args *args, error *err)
         if (!archive_file_install_template(path, &why))
             terminal_say("%s: %s", path, why.message);
     }
-    size_t failures = 0;
+    size_t failures = backup_teams_restore(c, dir);
     for (size_t i = json_array_size(files); i-- > 0;) {
         AUTO_FREE char *path = path_at(dir, files, i);
         AUTO_JSON json_t *reply = archive_file_send(c, "/imports?identity=true", path, &why);
@@ -188,9 +191,10 @@ static const cli_example backup_examples[] = {
 
 CLI_COMMAND(
     backup_command, .name = "backup", .operands = "DIR", .summary = "Back up a running bridge",
-    .description = "Writes every sandbox, snapshot and volume, and the templates that they use, to "
-                   "the new folder DIR. Sandboxes stay as they are. The backup holds their "
-                   "tokens and variables, so keep it private.",
+    .description =
+        "Writes every team, key, sandbox, snapshot and volume, and the templates in use, to "
+        "the new folder DIR. Sandboxes stay as they are. The backup holds their "
+        "tokens and variables, so keep it private.",
     .group = CLI_GROUP_BRIDGE, .options = options, .examples = backup_examples,
     .calls_bridge = true, .run = run_backup);
 

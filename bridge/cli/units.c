@@ -56,3 +56,34 @@ bool units_parse_duration(const char *text, int64_t *seconds, error *err)
     return error_set(err, ERR_INVALID, "'%s' is not a length of time like 90s, 15m, 12h or 30d",
                      text);
 }
+
+units_text units_moment(const char *moment)
+{
+    units_text out = {"-"};
+    if (moment)
+        snprintf(out.text, sizeof out.text, "%.19sZ", moment);
+    return out;
+}
+
+bool units_parse_time(const char *text, int64_t *epoch_s)
+{
+    struct tm parts = {0};
+    const char *rest = strptime(text, "%Y-%m-%d", &parts);
+    if (rest && *rest)
+        rest = strptime(rest, "T%H:%M:%SZ", &parts);
+    *epoch_s = timegm(&parts);
+    return rest && !*rest;
+}
+
+bool units_parse_moment(const char *text, int64_t *epoch_s, error *err)
+{
+    int64_t ago_s;
+    if (units_parse_time(text, epoch_s))
+        return true;
+    /* A bare number might be meant as a year, or as seconds since the epoch. */
+    if (!text[strspn(text, "0123456789")] || !units_parse_duration(text, &ago_s, NULL))
+        return error_set(err, ERR_INVALID,
+                         "'%s' is not like 2027-01-31, 2027-01-31T09:00:00Z or 12h", text);
+    *epoch_s = ago_s < time(NULL) ? time(NULL) - ago_s : 0;
+    return true;
+}

@@ -18,3 +18,11 @@ units_text units_age(const char *moment);
 
 /* A whole number of seconds, or one that ends in s, m, h or d. */
 MUST_CHECK bool units_parse_duration(const char *text, int64_t *seconds, error *err);
+
+/* An RFC 3339 moment to the second; "-" if it is NULL. */
+units_text units_moment(const char *moment);
+
+/* The seconds since the epoch of a moment that units_moment could give, or of a date in UTC. */
+MUST_CHECK bool units_parse_time(const char *text, int64_t *epoch_s);
+/* The same, or a length of time with its unit, which counts back from now. */
+MUST_CHECK bool units_parse_moment(const char *text, int64_t *epoch_s, error *err);

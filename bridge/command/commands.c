@@ -75,6 +75,7 @@ const char *command_group_title(cli_group group)
         [CLI_GROUP_SANDBOXES] = "Manage sandboxes",
         [CLI_GROUP_CONNECT] = "Connect other tools",
         [CLI_GROUP_TEMPLATES] = "Templates",
+        [CLI_GROUP_TEAMS] = "Serve many customers",
         [CLI_GROUP_BRIDGE] = "Operate the bridge",
     };
     return titles[group];

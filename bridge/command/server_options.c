@@ -30,6 +30,7 @@ const cli_option serve_options[] = {
      .repeats = true},
     {"preload", "TEMPLATE", .help = "warm this template up at once, or none [" TEMPLATE_DEFAULT "]",
      .repeats = true},
+    {"audit-days", "N", .help = "how long the audit record is kept [90]"},
     {"no-zygote", .help = "start every kernel cold, sharing no memory with others"},
     {"quiet", .help = "write nothing but log lines"},
     {"list-routes", .help = "print the API's routes as JSON, and exit"},

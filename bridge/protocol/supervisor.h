@@ -29,7 +29,7 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
  * the contexts back from their checkpoints; `lost_memory` is why, if there were processes. */
 #define OP_START "start"
 
-/* {} -> FRAME_JSON {state: "running" | "paused"}; the connection then stays open until the
+/* {} -> FRAME_JSON {state: "running" | "paused", cells}; the connection then stays open until the
  * supervisor exits. */
 #define OP_WATCH "watch"
 
@@ -59,7 +59,8 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
  * are lost too, so the default contexts tell of it whether or not they have variables. */
 #define OP_HIBERNATE "hibernate"
 
-/* {} -> {busy: bool, connections, last_activity, running: [EXECUTION]} */
+/* {} -> {busy: bool, connections, last_activity, running: [EXECUTION], cells}. `cells` is how many
+ * this supervisor has begun. */
 #define OP_ACTIVITY "activity"
 
 /* {} -> {disk_bytes, running_cells} */

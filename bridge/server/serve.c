@@ -17,6 +17,7 @@
 typedef struct {
     state_dir state;
     registry_config config;
+    uint32_t audit_days;
     http_server *http;
     api api;
     uv_signal_t signals[2];
@@ -136,6 +137,25 @@ static void on_monitor_lost(uv_poll_t *poll, int status, int events)
     _exit(CLI_FAILED);
 }
 
+static void on_key_ended(void *http, const team_key *k)
+{
+    http_server_drop_tagged(http, k);
+}
+
+static bool open_registry(server *s, error *err)
+{
+    api *a = &s->api;
+    if (!(a->registry = registry_open(a->loop, &s->config, err)))
+        return false;
+    a->teams = registry_teams(a->registry);
+    a->keys = registry_keys(a->registry);
+    a->audit = registry_audit(a->registry);
+    a->ledger = registry_ledger(a->registry);
+    key_list_watch(a->keys, on_key_ended, s->http);
+    audit_keep_for(a->audit, s->audit_days ?: AUDIT_DEFAULT_DAYS);
+    return true;
+}
+
 /* The port may be one that only root can bind. The loop comes after the system-call filter, or
  * libuv would set up an io_uring that it then cannot use. */
 static bool start(server *s, const cli_args *args, error *err)
@@ -163,8 +183,7 @@ static bool start(server *s, const cli_args *args, error *err)
     uv_poll_init(s->api.loop, &s->monitor, isolation_lifeline(config->isolation));
     s->monitor.data = s;
     uv_poll_start(&s->monitor, UV_DISCONNECT, on_monitor_lost);
-    return start_http(s, args, bound, err) &&
-           (s->api.registry = registry_open(s->api.loop, config, err));
+    return start_http(s, args, bound, err) && open_registry(s, err);
 }
 
 static void preload(registry *r, const char *const *names)
@@ -205,7 +224,8 @@ static int serve(const cli_args *args, error *err)
         cli_print_json(routes);
         return CLI_OK;
     }
-    if (!read_config(args, &s.config, err))
+    if (!read_config(args, &s.config, err) ||
+        !read_count(args, "audit-days", 1, &s.audit_days, err))
         return CLI_USAGE;
     if (!start(&s, args, err))
         return CLI_FAILED;

@@ -58,6 +58,12 @@ void api_reply_when_done(void *request, json_t *result, const error *err)
         http_reply_empty(((api_request *)request)->http, 204);
 }
 
+json_t *api_token(const api_request *request, const char *secret)
+{
+    char token[KEY_TOKEN_SIZE];
+    return json_string(key_token(request->key, secret, token));
+}
+
 static bool is_empty(const json_t *value)
 {
     return json_is_null(value) || (json_is_string(value) && json_string_length(value) == 0) ||

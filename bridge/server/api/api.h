@@ -8,6 +8,7 @@
 
 #include "server/http/http.h"
 #include "server/sandboxes/scope.h"
+#include "server/teams/turns.h"
 
 typedef struct api_surface api_surface;
 
@@ -15,7 +16,11 @@ typedef struct api_surface api_surface;
 typedef struct {
     uv_loop_t *loop;
     registry *registry; /* for auth.c alone: handlers have request->scope */
-    const char *key;
+    team_list *teams;
+    key_list *keys;
+    audit *audit;
+    ledger *ledger;
+    const char *key;                    /* the operator's */
     const char *url;                    /* where this machine reaches the server */
     const char *domain;                 /* a sandbox's ports are at PORT-ID.domain */
     bool domain_is_local;               /* the operator gave none, so it is under localhost */
@@ -27,9 +32,12 @@ typedef struct {
     json_t *kernel_homes;               /* the gateway's: sandbox ids by context id, as last seen */
 } api;
 
-/* The API key opens every level. It comes as X-API-Key, or as a Bearer or token Authorization. */
+/* A key opens every level, for what its team sees. It comes as X-API-Key, or as a Bearer or token
+ * Authorization. */
 typedef enum {
     ACCESS_API_KEY = 0,
+    ACCESS_OPERATOR,        /* the operator's key alone */
+    ACCESS_KEY_OR_TOKEN,    /* or a sandbox's access token alone, which sets request->sandbox */
     ACCESS_GATEWAY,         /* the key, which may also be ?token= */
     ACCESS_SANDBOX,         /* E2b-Sandbox-Id, and that sandbox's X-Access-Token */
     ACCESS_SANDBOX_TRAFFIC, /* the same, or its E2B-Traffic-Access-Token */
@@ -51,7 +59,9 @@ typedef struct {
     http_request *http;
     const api_surface *surface;
     const api_route *route;
-    scope *scope; /* all that the caller may see; NULL at ACCESS_PUBLIC */
+    /* Both NULL at ACCESS_PUBLIC. */
+    const team_key *key; /* the caller's, or the one that was given its token */
+    scope *scope;        /* all that the caller may see */
     /* Held for the request. At the sandbox levels it is the one that the headers name: 502 if it is
      * gone or will not wake. For a pattern with "{sandbox}" it is that one, as it is: 404. */
     sandbox *sandbox;
@@ -60,6 +70,10 @@ typedef struct {
     /* For the handler. release_state, if set, runs on a turn after the request is finished. */
     void *state;
     void (*release_state)(void *state);
+    /* The dispatcher's. */
+    team_activity *admitted_to; /* NULL for the operator */
+    turn turn;
+    bool is_audited;
 } api_request;
 
 struct api_route {
@@ -101,6 +115,14 @@ void api_reply(api_request *request, int status, json_t *value);
 
 /* A sandbox_done whose data is the request: replies 204, or with the error. */
 void api_reply_when_done(void *request, json_t *result, const error *err);
+
+/* A token for the caller, as a new string, made from a sandbox's or a volume's secret. It works for
+ * as long as the caller's key does. Never hand out the secret itself. */
+json_t *api_token(const api_request *request, const char *secret);
+
+/* Adds the request to the audit record, for a sandbox that its route does not name. It may be
+ * called more than once, and just after the reply. s and detail may be NULL. */
+void api_audit(api_request *request, const sandbox *s, const char *detail);
 
 /* ERR_UNSUPPORTED, naming the field, if object has one that is neither in the NULL-terminated list
  * nor empty (null, "", [] or {}). */

@@ -7,7 +7,11 @@
 #include <sodium.h>
 #include <strings.h>
 
-bool auth_secret_matches(const char *given, const char *secret)
+#define ACCESS_HEADER "X-Access-Token"
+#define TRAFFIC_HEADER "E2B-Traffic-Access-Token"
+#define TEAM_HEADER "Cellbridge-Team"
+
+static bool matches(const char *given, const char *secret)
 {
     size_t len = strlen(secret);
     return given && strlen(given) == len && sodium_memcmp(given, secret, len) == 0;
@@ -24,43 +28,128 @@ static const char *authorization(const http_request *http)
     return NULL;
 }
 
-bool auth_has_api_key(const api *a, const http_request *http)
+/* These three find a key that has ended too. */
+static const team_key *recognise(const api *a, const char *text)
 {
-    return auth_secret_matches(http_header(http, "X-API-Key"), a->key) ||
-           auth_secret_matches(authorization(http), a->key);
+    return matches(text, a->key) ? key_of_operator(a->keys) : key_recognise(a->keys, text);
 }
 
-static bool check_api_key(const api_request *request, const char *in_query, error *err)
+static const team_key *key_in_headers(const api *a, const http_request *http)
+{
+    return recognise(a, http_header(http, "X-API-Key")) ?: recognise(a, authorization(http));
+}
+
+static const team_key *key_of_token(const api *a, const char *token, const char *secret,
+                                    const scope *owner)
+{
+    if (matches(token, secret))
+        return key_of_operator(a->keys);
+    const team_key *k = key_named_by_token(a->keys, token);
+    char expected[KEY_TOKEN_SIZE];
+    return k && key_team(k) == scope_team(owner) && matches(token, key_token(k, secret, expected))
+               ? k
+               : NULL;
+}
+
+static const team_key *key_of_access_token(const api *a, const sandbox *s, const char *token)
+{
+    return key_of_token(a, token, sandbox_access_token(s), sandbox_owner(s));
+}
+
+static const team_key *key_of_traffic_token(const api *a, const sandbox *s, const char *token)
+{
+    return key_of_token(a, token, sandbox_traffic_token(s), sandbox_owner(s));
+}
+
+static bool accept_key(api_request *request, const team_key *k, scope *sc, error *err)
+{
+    request->key = k;
+    request->scope = key_check_live(k, err) ? sc : NULL;
+    return request->scope != NULL;
+}
+
+bool auth_accept_token(api_request *request, const char *token, const char *secret, scope *owner)
+{
+    const team_key *k = key_of_token(request->api, token, secret, owner);
+    if (!k || !accept_key(request, k, owner, NULL))
+        return false;
+    http_set_tag(request->http, k);
+    return true;
+}
+
+static bool check_api_key(api_request *request, const char *in_query, error *err)
+{
+    const api *a = request->api;
+    const http_request *http = request->http;
+    const team_key *k = key_in_headers(a, http) ?: recognise(a, in_query);
+    if (!k && (in_query || http_header(http, "X-API-Key") || authorization(http)))
+        return error_set(err, ERR_UNAUTHENTICATED, "the API key is wrong");
+    if (!k)
+        return error_set(err, ERR_UNAUTHENTICATED, "the API key is missing: send it as X-API-Key");
+    if (!accept_key(request, k, registry_scope(a->registry, key_team(k)), err))
+        return false;
+    const char *acts_as = http_header(http, TEAM_HEADER);
+    return !acts_as || (request->scope = scope_find_team(request->scope, acts_as, err));
+}
+
+static sandbox *find_unless_foreign(const api *a, const http_request *http, const char *id,
+                                    error *err)
+{
+    const team_key *claimed = key_in_headers(a, http)
+                                  ?: key_named_by_token(a->keys, http_header(http, ACCESS_HEADER))
+                                  ?: key_named_by_token(a->keys, http_header(http, TRAFFIC_HEADER))
+                                  ?: key_of_operator(a->keys);
+    return scope_find(registry_scope(a->registry, key_team(claimed)), id, err);
+}
+
+sandbox *auth_find_sandbox(const api *a, const http_request *http, const char *id,
+                           const team_key **key)
+{
+    sandbox *s = find_unless_foreign(a, http, id, NULL);
+    const team_key *k = s ? key_in_headers(a, http)
+                                ?: key_of_traffic_token(a, s, http_header(http, TRAFFIC_HEADER))
+                                ?: key_of_access_token(a, s, http_header(http, ACCESS_HEADER))
+                          : NULL;
+    *key = k && key_check_live(k, NULL) ? k : NULL;
+    return s;
+}
+
+sandbox *auth_find_public(const api *a, const char *id)
+{
+    sandbox *s = registry_find(a->registry, id, NULL);
+    return s && sandbox_get_ports(s) == SANDBOX_PORTS_PUBLIC ? s : NULL;
+}
+
+bool auth_is_secret(const api *a, const sandbox *s, const char *text)
+{
+    return recognise(a, text) || key_of_access_token(a, s, text);
+}
+
+static bool check_tokens(api_request *request, const sandbox *s, error *err)
 {
     const http_request *http = request->http;
-    if (auth_has_api_key(request->api, http) || auth_secret_matches(in_query, request->api->key))
-        return true;
-    if (in_query || http_header(http, "X-API-Key") || authorization(http))
-        return error_set(err, ERR_UNAUTHENTICATED, "the API key is wrong");
-    return error_set(err, ERR_UNAUTHENTICATED, "the API key is missing: send it as X-API-Key");
-}
-
-static bool check_tokens(const api_request *request, const sandbox *s, error *err)
-{
-    const char *access = http_header(request->http, "X-Access-Token");
-    const char *traffic = http_header(request->http, "E2B-Traffic-Access-Token");
-    if (access && !auth_secret_matches(access, sandbox_access_token(s)))
+    const char *access = http_header(http, ACCESS_HEADER);
+    const char *traffic = http_header(http, TRAFFIC_HEADER);
+    const team_key *of_access = key_of_access_token(request->api, s, access);
+    const team_key *of_traffic = key_of_traffic_token(request->api, s, traffic);
+    if (access && !of_access)
         return error_set(err, ERR_UNAUTHENTICATED, "the access token is wrong for this sandbox");
-    if (traffic && !auth_secret_matches(traffic, sandbox_traffic_token(s)))
+    if (traffic && !of_traffic)
         return error_set(err, ERR_DENIED, "the traffic access token is wrong for this sandbox");
     if (access || (traffic && request->route->access == ACCESS_SANDBOX_TRAFFIC))
-        return true;
-    if (http_header(request->http, "X-API-Key") || authorization(request->http))
-        return check_api_key(request, NULL, err);
+        return accept_key(request, of_access ?: of_traffic, sandbox_owner(s), err);
+    if (http_header(http, "X-API-Key") || authorization(http))
+        return check_api_key(request, NULL, err) && scope_find(request->scope, sandbox_id(s), err);
     return error_set(err, ERR_UNAUTHENTICATED,
                      "the access token is missing: send it as X-Access-Token, or send the API key");
 }
 
-static sandbox *open_by_token(const api_request *request, error *err)
+static sandbox *open_by_token(api_request *request, error *err)
 {
     const char *id = http_header(request->http, "E2b-Sandbox-Id");
-    if (!id && auth_has_api_key(request->api, request->http)) {
-        error_format(err, ERR_INVALID, "name the sandbox in the header E2b-Sandbox-Id");
+    if (!id && key_in_headers(request->api, request->http)) {
+        if (check_api_key(request, NULL, err))
+            error_format(err, ERR_INVALID, "name the sandbox in the header E2b-Sandbox-Id");
         return NULL;
     }
     if (!id) {
@@ -68,15 +157,31 @@ static sandbox *open_by_token(const api_request *request, error *err)
                      "send the headers E2b-Sandbox-Id and X-Access-Token");
         return NULL;
     }
-    sandbox *s = registry_find(request->api->registry, id, err);
-    if (!s)
+    sandbox *s = find_unless_foreign(request->api, request->http, id, err);
+    if (s && check_tokens(request, s, err))
+        return s;
+    if (err->code == ERR_NOT_FOUND)
         err->code = ERR_UNAVAILABLE;
-    return s && check_tokens(request, s, err) ? s : NULL;
+    return NULL;
 }
 
-/* A signed URL names no sandbox, so each one's token is tried. */
-static sandbox *open_by_signature(const api_request *request, error *err)
+static const team_key *signer_of(const api *a, const signed_url *url, const sandbox *s)
 {
+    const char *secret = sandbox_access_token(s);
+    if (signed_url_is_by(url, secret))
+        return key_of_operator(a->keys);
+    char token[KEY_TOKEN_SIZE];
+    const team *owner = scope_team(sandbox_owner(s));
+    const team_key *k = key_next(owner, NULL);
+    while (k && !(key_check_live(k, NULL) && signed_url_is_by(url, key_token(k, secret, token))))
+        k = key_next(owner, k);
+    return k;
+}
+
+/* A signed URL names no sandbox, so each one's tokens are tried. */
+static sandbox *open_by_signature(api_request *request, error *err)
+{
+    const api *a = request->api;
     const http_request *http = request->http;
     int64_t expiry_s = INT64_MAX;
     if (!api_query_integer(request, "signature_expiration", INT64_MIN, INT64_MAX, &expiry_s, err))
@@ -89,26 +194,49 @@ static sandbox *open_by_signature(const api_request *request, error *err)
     };
     signed_url url;
     sandbox *s = NULL;
+    const team_key *signer = NULL;
     if (signed_url_parse(&url, &grant, http_query(http, "signature"))) {
-        while ((s = registry_next(request->api->registry, s)) &&
-               !signed_url_is_by(&url, sandbox_access_token(s)))
+        while ((s = registry_next(a->registry, s)) && !(signer = signer_of(a, &url, s)))
             ;
     }
     if (s && expiry_s >= clock_epoch_ms() / 1000)
-        return s;
+        return accept_key(request, signer, sandbox_owner(s), err) ? s : NULL;
     error_format(err, ERR_UNAUTHENTICATED,
                  s ? "signature is already expired" : "invalid signature");
     return NULL;
 }
 
-static bool check_volume_token(const api_request *request, error *err)
+static bool check_key_or_token(api_request *request, sandbox **opened, error *err)
 {
+    const api *a = request->api;
+    const char *token = http_header(request->http, ACCESS_HEADER) ?: authorization(request->http);
+    if (!token || key_in_headers(a, request->http))
+        return check_api_key(request, NULL, err);
+    for (sandbox *s = NULL; (s = registry_next(a->registry, s));) {
+        const team_key *k = key_of_access_token(a, s, token);
+        if (k) {
+            *opened = s;
+            return accept_key(request, k, sandbox_owner(s), err);
+        }
+    }
+    return error_set(err, ERR_UNAUTHENTICATED,
+                     "the API key is wrong, or it is the token of a sandbox that is gone");
+}
+
+static bool check_volume_token(api_request *request, error *err)
+{
+    const api *a = request->api;
     const http_request *http = request->http;
-    const volume *v = volume_find(request->scope, http_param(http, "volume"), NULL);
-    return (v && auth_secret_matches(authorization(http), volume_token(v))) ||
-           auth_has_api_key(request->api, http) ||
-           error_set(err, ERR_UNAUTHENTICATED,
-                     "the token is missing or wrong for this volume, or the volume is gone");
+    const volume *v =
+        volume_find(registry_owner_of(a->registry, NULL, NULL), http_param(http, "volume"), NULL);
+    const team_key *k =
+        v ? key_of_token(a, authorization(http), volume_token(v), volume_owner(v)) : NULL;
+    if (k)
+        return accept_key(request, k, volume_owner(v), err);
+    return key_in_headers(a, http)
+               ? check_api_key(request, NULL, err)
+               : error_set(err, ERR_UNAUTHENTICATED,
+                           "the token is missing or wrong for this volume, or the volume is gone");
 }
 
 bool auth_opens_sandbox(api_access access)
@@ -119,15 +247,18 @@ bool auth_opens_sandbox(api_access access)
 
 bool auth_check(api_request *request, sandbox **opened, error *err)
 {
-    if (request->route->access != ACCESS_PUBLIC)
-        request->scope = registry_owner_of(request->api->registry, NULL, NULL);
     switch (request->route->access) {
     case ACCESS_PUBLIC:
         return true;
     case ACCESS_API_KEY:
         return check_api_key(request, NULL, err);
+    case ACCESS_OPERATOR:
+        return check_api_key(request, NULL, err) &&
+               scope_require_operator(request->scope, "use this route", err);
     case ACCESS_GATEWAY:
         return check_api_key(request, http_query(request->http, "token"), err);
+    case ACCESS_KEY_OR_TOKEN:
+        return check_key_or_token(request, opened, err);
     case ACCESS_VOLUME:
         return check_volume_token(request, err);
     case ACCESS_SANDBOX_SIGNED:

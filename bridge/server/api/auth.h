@@ -1,17 +1,28 @@
-/* Who may make a request. Secrets are compared in constant time, and never put in a message. */
+/* Who makes a request, and so what it may see. This is the only part of the API that can reach the
+ * whole registry. Secrets are compared in constant time, and never put in a message. */
 #pragma once
 
 #include "server/api/api.h"
 
-/* given may be NULL. */
-bool auth_secret_matches(const char *given, const char *secret);
-
-/* Whether the headers carry the API key. */
-bool auth_has_api_key(const api *a, const http_request *http);
-
 /* Whether it is one of the sandbox levels. */
 bool auth_opens_sandbox(api_access access);
 
-/* Enforces the access level of the request's route, and sets its scope. At the sandbox levels
- * *opened becomes the sandbox (borrowed), and ERR_UNAVAILABLE means that it is gone. */
+/* Enforces the access level of the request's route, and sets its key and scope. The key is set also
+ * if it is refused for having ended. If a sandbox is opened, *opened becomes that (borrowed), and
+ * ERR_UNAVAILABLE means that it is gone. */
 MUST_CHECK bool auth_check(api_request *request, sandbox **opened, error *err);
+
+/* For a handler at ACCESS_PUBLIC whose URL holds an api_token. Whether it was made from that
+ * secret, for a key that still works. If so the request has that key and the owner's scope. */
+bool auth_accept_token(api_request *request, const char *token, const char *secret, scope *owner);
+
+/* For what needs no route. The sandbox, unless the request has the key or a token of a team that
+ * does not see it. *key becomes the live key that opens it, itself or by a token, or else NULL. */
+sandbox *auth_find_sandbox(const api *a, const http_request *http, const char *id,
+                           const team_key **key);
+
+/* A sandbox whose ports anybody may reach, or NULL. */
+sandbox *auth_find_public(const api *a, const char *id);
+
+/* Whether the text is a key, or opens more of that sandbox than its ports. */
+bool auth_is_secret(const api *a, const sandbox *s, const char *text);

@@ -2,6 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "server/api/admission.h"
+#include "server/api/auditing.h"
 #include "server/api/auth.h"
 #include "server/api/ports.h"
 #include "server/api/unsupported.h"
@@ -16,6 +18,8 @@ extern const api_surface *const surfaces_end[] __asm__("__stop_api_surfaces");
 static void release_request(void *data)
 {
     api_request *request = data;
+    admission_leave(request);
+    auditing_note_end(request);
     if (request->release_state)
         request->release_state(request->state);
     size_t class = (size_t)http_status(request->http) / 100;
@@ -74,6 +78,8 @@ static bool authorise(api_request *request, error *err)
             log_warning("request_refused", "route", request->route->pattern, "cause", err->message);
         return false;
     }
+    if (!admission_enter(request, err))
+        return false;
     const char *id = http_param(request->http, "sandbox");
     if (id && !s && !(s = scope_find(request->scope, id, err)))
         return false;
@@ -98,8 +104,16 @@ static void on_awake(void *data, json_t *result, const error *err)
         request->route->handler(request);
 }
 
-static void wake_and_handle(api_request *request)
+static void wake_and_handle(void *data)
 {
+    api_request *request = data;
+    error err;
+    /* It may have ended while the request waited. */
+    if (request->key && !key_check_live(request->key, &err)) {
+        api_fail(request, &err);
+        return;
+    }
+    auditing_note_start(request);
     const api_route *route = request->route;
     bool needs_awake = auth_opens_sandbox(route->access) && !route->takes_sleeper;
     if (needs_awake && !sandbox_is_ready(request->sandbox))
@@ -122,7 +136,7 @@ static void on_body(http_request *http, span bytes, void *data)
             return;
         }
     }
-    wake_and_handle(request);
+    admission_await_turn(request, wake_and_handle);
 }
 
 void dispatch_request(http_request *http, void *data)
@@ -143,7 +157,7 @@ void dispatch_request(http_request *http, void *data)
     else if (!authorise(request, &err))
         api_fail(request, &err);
     else if (request->route->body == BODY_STREAM)
-        wake_and_handle(request);
+        admission_await_turn(request, wake_and_handle);
     else
         http_read_body(http, request->route->max_body ?: API_DEFAULT_MAX_BODY, on_body, request);
 }

@@ -43,12 +43,13 @@ static bool parse_host(const char *host, const char *domain, long *port, char id
     return strcspn(rest, ":") == domain_len && strncasecmp(rest, domain, domain_len) == 0;
 }
 
-static bool may_enter(const api *a, const sandbox *s, const http_request *http)
+/* With no domain of the operator's, one person on one machine is meant, and a browser needs no
+ * token. A team is never that person. */
+static bool is_open_to_all(const api *a, const sandbox *s)
 {
     sandbox_ports ports = sandbox_get_ports(s);
-    return ports == SANDBOX_PORTS_PUBLIC || (ports == SANDBOX_PORTS_UNSET && a->domain_is_local) ||
-           auth_secret_matches(http_header(http, TRAFFIC_HEADER), sandbox_traffic_token(s)) ||
-           auth_has_api_key(a, http);
+    return ports == SANDBOX_PORTS_PUBLIC || (ports == SANDBOX_PORTS_UNSET && a->domain_is_local &&
+                                             team_is_operator(scope_team(sandbox_owner(s))));
 }
 
 static bool is_credential(const void *data, const http_field *header)
@@ -57,8 +58,7 @@ static bool is_credential(const void *data, const http_field *header)
     const char *last_word = strrchr(header->value, ' ');
     const char *value = last_word ? last_word + 1 : header->value;
     return strcasecmp(header->name, TRAFFIC_HEADER) == 0 ||
-           auth_secret_matches(value, v->api->key) ||
-           auth_secret_matches(value, sandbox_access_token(v->sandbox));
+           auth_is_secret(v->api, v->sandbox, value);
 }
 
 static void visit_free(visit *v)
@@ -125,6 +125,19 @@ static void on_awake(void *data, json_t *result, const error *failure)
     http_watch(v->http, &waiting, v);
 }
 
+static void note_visit(const api *a, http_request *http, const sandbox *s, const team_key *key,
+                       long port)
+{
+    if (!key)
+        return;
+    http_set_tag(http, key);
+    char number[sizeof "65535"];
+    snprintf(number, sizeof number, "%u", (uint16_t)port);
+    audit_add(
+        a->audit, scope_team(sandbox_owner(s)),
+        &(audit_entry){"port", key_id(key), sandbox_id(s), .detail = number, .once_an_hour = true});
+}
+
 bool ports_claim(api *a, http_request *http)
 {
     const char *host = http_header(http, "Host");
@@ -135,14 +148,16 @@ bool ports_claim(api *a, http_request *http)
     if ((port == E2B_FILES_PORT || port == E2B_CELLS_PORT) && http_header(http, "E2b-Sandbox-Id"))
         return false;
 
-    sandbox *s = registry_find(a->registry, id, NULL);
+    const team_key *key;
+    sandbox *s = auth_find_sandbox(a, http, id, &key) ?: auth_find_public(a, id);
     if (port < 1 || port > UINT16_MAX) {
         http_reply_error(http, 400, "a port is a number from 1 to 65535");
     } else if (!s) {
         http_reply_error(http, 502, "sandbox %s was not found", id);
-    } else if (!may_enter(a, s, http)) {
+    } else if (!key && !is_open_to_all(a, s)) {
         http_reply_error(http, 403, "this port needs the sandbox's token in " TRAFFIC_HEADER);
     } else {
+        note_visit(a, http, s, key, port);
         visit *v = xalloc(sizeof *v);
         *v = (visit){.api = a, .http = http, .sandbox = sandbox_ref(s), .port = port};
         lifecycle_ensure_running(s, on_awake, v);

@@ -2,7 +2,6 @@
 
 #define SECRETS "there is no secret store; pass envVars"
 #define BUILDS "see docs/template-api.md for the routes that build and manage templates"
-#define LOGS "read a sandbox's history with GET /executions"
 
 static const struct {
     const char *pattern;
@@ -13,8 +12,6 @@ static const struct {
     {"/default-templates", BUILDS},
     {"/templates/{rest...}", BUILDS},
     {"/v2/templates/{rest...}", BUILDS},
-    {"/sandboxes/{id}/logs", LOGS},
-    {"/v2/sandboxes/{id}/logs", LOGS},
     {"/sandboxes/{id}/resume", "use POST /sandboxes/{id}/connect"},
     {"/sandboxes/{id}/refreshes", "use POST /sandboxes/{id}/timeout"},
     {"/unstable/{rest...}", "E2B's unstable routes are left out"},

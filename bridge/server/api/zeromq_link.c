@@ -7,6 +7,7 @@
 #include "protocol/jupyter_link.h"
 #include "protocol/zeromq.h"
 #include "server/api/api.h"
+#include "server/api/proxy/tunnel.h"
 #include "server/api/stream_call.h"
 #include "server/sandboxes/call.h"
 
@@ -26,6 +27,19 @@ static bool send_to_program(const json_t *body, int link, error *err)
     return frame_send_json(program, FRAME_JSON, proof, &(fd_list){{link}, 1}, err);
 }
 
+/* A team's link passes through the server, so that it can be cut when the key ends. */
+static bool keep_hold_of(const api_request *request, int *link, error *err)
+{
+    int ends[2];
+    if (team_is_operator(key_team(request->key)))
+        return true;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, errno, "make a socket");
+    http_tag_socket(request->http, ends[0]);
+    tunnel_join(request->api->loop, ends[0], TAKE_VALUE(*link, ends[1]));
+    return key_check_live(request->key, err);
+}
+
 static void on_open(void *owner, int socket, const json_t *answer)
 {
     api_request *request = owner;
@@ -37,7 +51,7 @@ static void on_open(void *owner, int socket, const json_t *answer)
         api_refuse(request, ERR_UNSUPPORTED,
                    "this sandbox's supervisor named no context: hibernate and resume the sandbox "
                    "to bring it up to date");
-    else if (!send_to_program(request->body, link, &err))
+    else if (!keep_hold_of(request, &link, &err) || !send_to_program(request->body, link, &err))
         api_fail(request, &err);
     else
         api_reply(request, 200, json_pack("{s:s}", "context_id", context_id));

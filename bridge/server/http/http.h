@@ -76,6 +76,13 @@ void http_attach(http_request *request, void *object, void (*release)(void *obje
 /* The status of the reply, or 0 if none was begun. */
 int http_status(const http_request *request);
 
+/* Marks the request, and its socket if that is taken, for http_server_drop_tagged. */
+void http_set_tag(http_request *request, const void *tag);
+/* Gives another socket the request's tag, until it is closed. */
+void http_tag_socket(const http_request *request, int fd);
+/* Cuts off every request and socket that has the tag, as if its client had gone. */
+void http_server_drop_tagged(http_server *server, const void *tag);
+
 /* Collects the whole body and calls `on_body` with it, empty if there is none; the bytes last as
  * long as the request. If it is longer than `max_bytes` (413), stalls (408) or breaks off, the
  * request is finished here instead and nothing is called, so keep state in http_attach. */

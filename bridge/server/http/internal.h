@@ -34,6 +34,7 @@ struct http_server {
     size_t connection_count;
     STAILQ_HEAD(, http_request) orphans; /* without a connection, and due to be told or freed */
     size_t request_count;
+    buffer tagged_sockets; /* see tags.c */
 };
 
 typedef enum {
@@ -104,6 +105,7 @@ struct http_request {
     request_reply reply;
     const http_events *events;
     void *events_data;
+    const void *tag;
     void *attachment;
     void (*release_attachment)(void *object);
     STAILQ_ENTRY(http_request) link;

@@ -141,6 +141,7 @@ bool reply_advance(http_request *r)
         return queue_stream(r);
     case REPLY_SOCKET:
         r->reply.socket_fd = fcntl(r->connection->fd, F_DUPFD_CLOEXEC, 0);
+        http_tag_socket(r, r->reply.socket_fd);
         break;
     }
     return false;

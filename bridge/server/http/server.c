@@ -17,8 +17,10 @@ enum {
 static void on_handle_closed(uv_handle_t *handle)
 {
     http_server *server = handle->data;
-    if (--server->open_handles == 0)
-        free(server);
+    if (--server->open_handles > 0)
+        return;
+    buffer_release(&server->tagged_sockets);
+    free(server);
 }
 
 static bool daemon_has_work(http_server *server)

@@ -1,6 +1,7 @@
 #include "server/sandboxes/capacity.h"
 
 #include "server/sandboxes/headroom.h"
+#include "server/sandboxes/quota.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -152,26 +153,23 @@ bool capacity_check_limits(const host_abilities *host, const sandbox_limits *ask
                      unenforced);
 }
 
-static uint32_t first_set(uint32_t asked, uint32_t by_template, uint32_t by_operator, uint32_t ours)
-{
-    return asked ?: by_template ?: by_operator ?: ours;
-}
-
 void capacity_complete_limits(const scope *owner, const template *t, sandbox_limits *limits)
 {
     const registry_config *config = owner->registry->config;
     sandbox_limits recipe = template_default_limits(t);
     const sandbox_limits *usual = &config->default_limits;
     uint32_t host_mb = (uint32_t)(config->host.memory_bytes / MIB);
-    uint32_t cpu_count =
-        first_set(limits->cpu_count, recipe.cpu_count, usual->cpu_count, DEFAULT_CPU_COUNT);
-    uint32_t memory_mb = first_set(limits->memory_mb, recipe.memory_mb, usual->memory_mb,
-                                   MIN(DEFAULT_MEMORY_MB, host_mb / 2));
+    sandbox_limits defaults = {
+        .cpu_count = recipe.cpu_count ?: usual->cpu_count ?: DEFAULT_CPU_COUNT,
+        .memory_mb = recipe.memory_mb ?: usual->memory_mb ?: MIN(DEFAULT_MEMORY_MB, host_mb / 2),
+        .max_processes = recipe.max_processes ?: usual->max_processes ?: DEFAULT_MAX_PROCESSES,
+        .disk_mb = recipe.disk_mb ?: usual->disk_mb ?: DEFAULT_DISK_MB,
+    };
+    quota_fit_defaults(owner, &defaults);
     *limits = (sandbox_limits){
-        .cpu_count = MIN(cpu_count, config->host.cpu_count),
-        .memory_mb = MIN(memory_mb, host_mb),
-        .max_processes = first_set(limits->max_processes, recipe.max_processes,
-                                   usual->max_processes, DEFAULT_MAX_PROCESSES),
-        .disk_mb = first_set(limits->disk_mb, recipe.disk_mb, usual->disk_mb, DEFAULT_DISK_MB),
+        .cpu_count = MIN(limits->cpu_count ?: defaults.cpu_count, config->host.cpu_count),
+        .memory_mb = MIN(limits->memory_mb ?: defaults.memory_mb, host_mb),
+        .max_processes = limits->max_processes ?: defaults.max_processes,
+        .disk_mb = limits->disk_mb ?: defaults.disk_mb,
     };
 }

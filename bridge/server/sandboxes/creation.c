@@ -9,6 +9,7 @@
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/kind_rules.h"
 #include "server/sandboxes/lifecycle.h"
+#include "server/sandboxes/quota.h"
 #include "server/sandboxes/record.h"
 #include "server/sandboxes/shortage.h"
 #include "server/sandboxes/snapshot_private.h"
@@ -59,8 +60,8 @@ sandbox *creation_reserve(scope *owner, pooled_template *version, const char *or
     s->settings.network = shared_or_empty(settings->network);
     json_incref(s->settings.mounts);
     capacity_complete_limits(owner, sandbox_template(s), &s->settings.limits);
-    if (kind_rules_choose(owner, &s->settings, err) && shortage_admit(s, err) &&
-        capacity_take_slot(s, err))
+    if (kind_rules_choose(owner, &s->settings, err) && quota_check_new(s, err) &&
+        shortage_admit(s, err) && capacity_take_slot(s, err))
         return s;
     sandbox_unref(s);
     return NULL;
@@ -117,6 +118,7 @@ static void on_started(void *data, json_t *result, const error *err)
     } else {
         s->registry->counts.created++;
         s->registry->counts.creation_us += (uint64_t)(clock_monotonic_ns() - c->began_ns) / 1000;
+        sandbox_audit(s, "created", s->origin);
         log_info("sandbox_created", "sandbox", s->id, "template", s->origin);
     }
     snapshot_unref(c->source);

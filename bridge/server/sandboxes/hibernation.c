@@ -5,6 +5,7 @@
 #include "protocol/supervisor.h"
 #include "server/sandboxes/lifecycle.h"
 #include "server/sandboxes/losses.h"
+#include "server/sandboxes/meter.h"
 #include "server/sandboxes/supervision.h"
 
 static void thaw(operation *op)
@@ -40,8 +41,8 @@ static void hibernate(operation *op)
 }
 
 static const operation_plan from_checkpoint = {
-    .steps = {thaw, LOSSES_SURVEY, hibernate, supervision_clear, supervision_note_sleep,
-              losses_report_hibernation},
+    .steps = {thaw, LOSSES_SURVEY, meter_read_step, hibernate, supervision_clear,
+              supervision_note_sleep, losses_report_hibernation},
     .finally = {supervision_match_state},
 };
 
@@ -53,8 +54,8 @@ static void note_saved(operation *op)
 
 /* The memory is whole on disk before the processes end, and is used whatever the record says. */
 #define EXACT_STEPS                                                                                \
-    SUPERVISION_FREEZE_FOR_COPYING, note_saved, supervision_clear, supervision_note_sleep,         \
-        losses_report_hibernation
+    meter_read_step, SUPERVISION_FREEZE_FOR_COPYING, note_saved, supervision_clear,                \
+        supervision_note_sleep, losses_report_hibernation
 
 static const operation_plan exact = {.steps = {EXACT_STEPS}, .finally = {supervision_match_state}};
 

@@ -10,6 +10,7 @@
 #include "server/sandboxes/folder_archive.h"
 #include "server/sandboxes/kind_rules.h"
 #include "server/sandboxes/operation.h"
+#include "server/sandboxes/quota.h"
 #include "server/sandboxes/record.h"
 #include "server/sandboxes/snapshot_private.h"
 #include "server/sandboxes/worker.h"
@@ -72,6 +73,13 @@ static sandbox *new_draft(scope *owner, const import_order *order, pooled_templa
         s->dir = xasprintf("%s/" SNAPSHOTS_FOLDER "/%s", r->config->state_dir, s->id);
     }
     return s;
+}
+
+static bool check_quotas(const sandbox *s, const import_order *order, error *err)
+{
+    return order->is_restore ||
+           (order->snapshot.id ? quota_check_disk(s->owner, s->settings.limits.disk_mb, s, err)
+                               : quota_check_new(s, err));
 }
 
 /* Making the folder settles a race with another import or a kill of the same id. */
@@ -206,7 +214,7 @@ void import_archive(scope *owner, const import_order *order, sandbox_done done, 
     pooled_template *version = template_pool_get_version(r->templates, order->template_dir, &err);
     sandbox *draft = version ? new_draft(owner, order, version) : NULL;
     if (!draft || !kind_rules_choose(owner, &draft->settings, &err) ||
-        !claim_place(draft, order, &err)) {
+        !check_quotas(draft, order, &err) || !claim_place(draft, order, &err)) {
         sandbox_unref(draft);
         done(data, NULL, &err);
         return;

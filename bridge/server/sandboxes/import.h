@@ -22,6 +22,7 @@ typedef struct {
     int64_t timeout_s;
     uint64_t max_file_bytes;
     bool trusts_memory;       /* even if another bridge saved it */
+    bool is_restore;          /* by the operator, whom no quota holds back */
     import_identity identity; /* all zeros for a new one */
     struct {
         const char *id; /* NULL for a sandbox */

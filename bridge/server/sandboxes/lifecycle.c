@@ -8,6 +8,7 @@
 #include "server/sandboxes/capacity.h"
 #include "server/sandboxes/expiry.h"
 #include "server/sandboxes/kind_rules.h"
+#include "server/sandboxes/quota.h"
 #include "server/sandboxes/shortage.h"
 #include "server/sandboxes/supervision.h"
 
@@ -128,8 +129,11 @@ void lifecycle_resume(sandbox *s, lifecycle_resumption how, sandbox_done done, v
 
 static void unpark(operation *op)
 {
-    if (TAKE_VALUE(op->sandbox->is_parked, false))
-        save(op);
+    sandbox *s = op->sandbox;
+    if (!s->is_parked || !quota_check_unparking(s, &op->failure))
+        return;
+    s->is_parked = false;
+    save(op);
 }
 
 void lifecycle_pause(sandbox *s, sandbox_done done, void *data)

@@ -21,6 +21,7 @@ static void finish(operation *op)
     sandbox *s = op->sandbox;
     STAILQ_REMOVE_HEAD(&s->operations, link);
     s->registry->counts.operations--;
+    turn_give_up(&op->turn);
     bool failed = operation_failed(op);
     if (op->done)
         op->done(op->data, failed ? NULL : op->result, failed ? &op->failure : NULL);

@@ -7,6 +7,7 @@
 
 #include "server/sandboxes/call.h"
 #include "server/sandboxes/private.h"
+#include "server/teams/turns.h"
 
 typedef struct operation operation;
 typedef void (*operation_step)(operation *op);
@@ -38,6 +39,8 @@ struct operation {
     bool has_saved_memory;                /* so its supervisor stands still */
     const char *answer_key;               /* where in result the call under way puts its own */
     STAILQ_ENTRY(operation) waiting_link; /* see shortage.h */
+    bool claims_running;                  /* see quota.h */
+    turn turn;                            /* among its team's starts */
 
     /* The rest is operation.c's. */
     STAILQ_ENTRY(operation) link;

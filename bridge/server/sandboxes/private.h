@@ -13,6 +13,16 @@
 
 #define SANDBOX_RECORD_KIND "sandbox"
 
+/* How far a sandbox's time and counters have been charged. See meter.h. */
+typedef struct {
+    int64_t until_ms;
+    int64_t cpu_us;
+    int64_t cells;
+    int64_t bytes_out;
+    int64_t refusals;
+    uint64_t start_count;
+} meter_marks;
+
 struct sandbox {
     char id[SANDBOX_ID_SIZE]; /* first, so that a sandbox is its own search key */
     registry *registry;
@@ -20,6 +30,7 @@ struct sandbox {
     unsigned references;
     bool listed;
     TAILQ_ENTRY(sandbox) link;
+    LIST_ENTRY(sandbox) owner_link;
 
     /* Stored. */
     scope *owner;
@@ -50,6 +61,7 @@ struct sandbox {
     int64_t expiry_retry_ms;
     int64_t hibernation_retry_ms; /* see shortage.h; by the monotonic clock */
     struct usage_history *usage;
+    meter_marks marks;
     STAILQ_HEAD(, operation) operations; /* the first is under way */
     bool running_operations;
 };
@@ -57,6 +69,11 @@ struct sandbox {
 struct scope {
     registry *registry;
     team *team;
+    LIST_HEAD(, sandbox) sandboxes; /* also those that are not in the registry yet, or any more */
+    int64_t other_disk_mb;          /* the sizes of its snapshots and volumes */
+    int64_t measured_disk_bytes;
+    int64_t next_disk_measurement_ms; /* by the monotonic clock */
+    struct turns *start_turns;
 };
 
 struct registry {
@@ -64,6 +81,11 @@ struct registry {
     const registry_config *config;
     store *store;
     team_list *teams;
+    key_list *keys;
+    audit *audit;
+    ledger *ledger;
+    uv_timer_t meter_timer;
+    uint64_t meter_rounds;
     void *scopes_by_team; /* a tsearch tree */
     template_pool *templates;
     char node_id[SANDBOX_NODE_ID_LEN + 1];
@@ -100,6 +122,9 @@ static inline isolation_place sandbox_place(const sandbox *s)
 
 /* The one place where a state changes. Nothing follows SANDBOX_KILLED. */
 void sandbox_set_state(sandbox *s, sandbox_state state);
+
+/* Adds to its owner's audit record something that no key did. detail may be NULL. */
+void sandbox_audit(const sandbox *s, const char *action, const char *detail);
 
 /* Sets the deadline timeout_s from now. */
 void sandbox_set_timeout(sandbox *s, int64_t timeout_s);

@@ -5,6 +5,7 @@
 #include "server/sandboxes/expiry.h"
 #include "server/sandboxes/kind_rules.h"
 #include "server/sandboxes/lifecycle.h"
+#include "server/sandboxes/meter.h"
 #include "server/sandboxes/shortage.h"
 
 #include <malloc.h>
@@ -63,6 +64,7 @@ void registry_enforce_limits(registry *r)
     }
     shortage_watch_start(r);
     expiry_start(r);
+    meter_start(r);
 }
 
 int64_t registry_creation_time_us(registry *r)
@@ -83,6 +85,21 @@ bool registry_preload(registry *r, const char *name, error *err)
 team_list *registry_teams(const registry *r)
 {
     return r->teams;
+}
+
+key_list *registry_keys(const registry *r)
+{
+    return r->keys;
+}
+
+audit *registry_audit(const registry *r)
+{
+    return r->audit;
+}
+
+ledger *registry_ledger(const registry *r)
+{
+    return r->ledger;
 }
 
 static int compare_teams(const void *a, const void *b)

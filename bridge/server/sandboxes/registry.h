@@ -5,7 +5,9 @@
 #include "isolation/host.h"
 #include "isolation/isolation.h"
 #include "server/sandboxes/sandbox.h"
-#include "server/teams/team.h"
+#include "server/teams/audit.h"
+#include "server/teams/key.h"
+#include "server/teams/ledger.h"
 
 #include <uv.h>
 
@@ -30,7 +32,7 @@ typedef struct {
  * until the process exits; after a failure the loop must not be run. */
 registry *registry_open(uv_loop_t *loop, const registry_config *config, error *err);
 
-/* Applies the operator's network options. Starts watching the room on the host, and
+/* Applies the operator's network options. Starts metering, watching the room on the host, and
  * acting on deadlines, also those that passed while no server ran. */
 void registry_enforce_limits(registry *r);
 
@@ -38,6 +40,10 @@ void registry_enforce_limits(registry *r);
 bool registry_preload(registry *r, const char *name, error *err);
 
 team_list *registry_teams(const registry *r);
+key_list *registry_keys(const registry *r);
+audit *registry_audit(const registry *r);
+ledger *registry_ledger(const registry *r);
+
 scope *registry_scope(registry *r, team *t);
 /* The owner that a stored record names in its "team"; the operator if it names none. */
 scope *registry_owner_of(registry *r, const json_t *record, error *err);

@@ -5,10 +5,10 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/id.h"
-#include "base/log.h"
 #include "server/sandboxes/capacity.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/lifecycle.h"
+#include "server/sandboxes/meter.h"
 #include "server/sandboxes/record.h"
 #include "server/sandboxes/snapshot_private.h"
 #include "server/sandboxes/supervision.h"
@@ -16,13 +16,6 @@
 
 #define STORE_FILE "state.db"
 #define NODE_RECORD_KIND "node"
-
-static void note_node_saved(void *data, const error *err)
-{
-    (void)data;
-    if (err)
-        log_error("store_failed", "cause", err->message);
-}
 
 static void load_seal_key(registry *r, const json_t *node)
 {
@@ -34,7 +27,7 @@ static void load_seal_key(registry *r, const json_t *node)
     AUTO_JSON json_t *record =
         json_pack("{ss sI ss}", "id", r->node_id, "uid", (json_int_t)r->config->owner, "seal_key",
                   id_random_hex(r->seal_key, sizeof r->seal_key));
-    store_write(r->store, NODE_RECORD_KIND, "self", record, STORE_SYNCED, note_node_saved, NULL);
+    store_write(r->store, NODE_RECORD_KIND, "self", record, STORE_SYNCED, NULL, NULL);
 }
 
 /* The node's record is the first ever written, so a store without it has never known a sandbox. */
@@ -61,6 +54,16 @@ static bool load_node(registry *r, bool folders_exist, error *err)
         id_random_hex(r->node_id, sizeof r->node_id);
     }
     load_seal_key(r, node);
+    return true;
+}
+
+static bool load_teams(registry *r, error *err)
+{
+    if (!(r->teams = team_list_load(r->store, err)) ||
+        !(r->keys = key_list_load(r->loop, r->store, r->teams, err)))
+        return false;
+    r->audit = audit_new(r->loop, r->config->state_dir, r->teams);
+    r->ledger = ledger_new(r->store);
     return true;
 }
 
@@ -137,10 +140,9 @@ static bool load(registry *r, error *err)
     AUTO_JSON json_t *volumes = snapshots ? folder_list(state_dir, VOLUMES_FOLDER, err) : NULL;
     size_t count =
         json_array_size(sandboxes) + json_array_size(snapshots) + json_array_size(volumes);
-    if (!volumes || !(r->store = store_open(r->loop, store_path, err)) ||
-        !(r->teams = team_list_load(r->store, err)) || !load_node(r, count > 0, err) ||
-        !volume_load_all(r, volumes, err) || !load_sandboxes(r, err) ||
-        !snapshot_load_all(r, snapshots, err))
+    if (!volumes || !(r->store = store_open(r->loop, store_path, err)) || !load_teams(r, err) ||
+        !load_node(r, count > 0, err) || !volume_load_all(r, volumes, err) ||
+        !load_sandboxes(r, err) || !meter_load(r, err) || !snapshot_load_all(r, snapshots, err))
         return false;
     remove_strays(r, sandboxes);
     return true;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "server/sandboxes/capacity.h"
 #include "server/sandboxes/expiry.h"
+#include "server/sandboxes/meter.h"
 #include "server/sandboxes/record.h"
 
 #include <assert.h>
@@ -16,6 +17,7 @@ sandbox *sandbox_new(scope *owner, const char *id)
     snprintf(s->id, sizeof s->id, "%s", id);
     s->registry = r;
     s->owner = owner;
+    LIST_INSERT_HEAD(&owner->sandboxes, s, owner_link);
     s->dir = xasprintf("%s/" SANDBOXES_FOLDER "/%s", r->config->state_dir, id);
     s->references = 1;
     STAILQ_INIT(&s->operations);
@@ -33,6 +35,7 @@ void sandbox_unref(sandbox *s)
     if (!s || --s->references > 0)
         return;
     assert(!s->listed && STAILQ_EMPTY(&s->operations));
+    LIST_REMOVE(s, owner_link);
     peer_free(s->watch);
     peer_free(s->spare);
     capacity_leave(s);
@@ -50,12 +53,20 @@ void sandbox_unref(sandbox *s)
     free(s);
 }
 
+void sandbox_audit(const sandbox *s, const char *action, const char *detail)
+{
+    audit_add(s->registry->audit, s->owner->team,
+              &(audit_entry){action, .sandbox_id = s->id, .detail = detail});
+}
+
 void sandbox_set_state(sandbox *s, sandbox_state state)
 {
     if (s->state == state || s->state == SANDBOX_KILLED)
         return;
     log_info("sandbox_state", "sandbox", s->id, "from", sandbox_state_name(s->state), "to",
              sandbox_state_name(state));
+    sandbox_audit(s, sandbox_state_name(state), NULL);
+    meter_charge_time(s);
     /* One that was parked fell asleep then, and its retention counts from then. */
     if (!TAKE_VALUE(s->is_parked, false) || state != SANDBOX_HIBERNATED)
         s->state_since_ms = clock_epoch_ms();

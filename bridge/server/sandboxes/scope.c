@@ -72,3 +72,22 @@ const registry_counts *scope_counts(const scope *sc)
 {
     return team_is_operator(sc->team) ? &sc->registry->counts : NULL;
 }
+
+scope *scope_find_team(const scope *sc, const char *name, error *err)
+{
+    team *t = team_find(sc->registry->teams, name, NULL);
+    scope *found = t ? registry_scope(sc->registry, t) : NULL;
+    if (found && scope_sees(sc, found))
+        return found;
+    error_format(err, ERR_NOT_FOUND, "team %.100s was not found", name);
+    return NULL;
+}
+
+scope *scope_next_team(const scope *sc, const scope *previous)
+{
+    team *t = team_is_operator(sc->team)
+                  ? team_next(sc->registry->teams, previous ? previous->team : NULL)
+              : previous ? NULL
+                         : sc->team;
+    return t ? registry_scope(sc->registry, t) : NULL;
+}

@@ -41,3 +41,26 @@ sandbox_limits scope_default_limits(const scope *sc, const template *t);
 const registry_config *scope_config(const scope *sc);
 /* The whole bridge's, and so NULL for any but the operator. */
 const registry_counts *scope_counts(const scope *sc);
+
+/* A team's scope, by its name, deleted or not. A team finds only itself. */
+scope *scope_find_team(const scope *sc, const char *name, error *err);
+/* Walks those that it finds: NULL gives the first, and follows the last. */
+scope *scope_next_team(const scope *sc, const scope *previous);
+
+/* How much of each quota the team holds now. */
+void scope_quota_use(const scope *sc, int64_t used[QUOTA_COUNT]);
+
+/* For all that follow, done may fire before the function returns. */
+
+/* Brings usage and the audit record up to date, for one of the sandboxes that it sees, or for all
+ * if only_id is NULL. Never fails. */
+void scope_read_meters(scope *sc, const char *only_id, store_done done, void *data);
+/* Measures the disk that the team's things hold, and adds that to its usage. done may be NULL. */
+void scope_measure_disk(scope *sc, store_done done, void *data);
+
+/* Holds the team's sandboxes to its network policy and isolation, after those have changed. */
+void scope_apply_rules(scope *sc, store_done done, void *data);
+
+/* Not for the operator. */
+bool scope_is_empty(const scope *sc);
+void scope_delete_all(scope *sc, store_done done, void *data);

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "server/sandboxes/capacity.h"
 #include "server/sandboxes/hibernation.h"
+#include "server/sandboxes/quota.h"
 
 #include <sys/param.h>
 
@@ -14,6 +15,7 @@ enum {
     /* While the host is short. Newcomers would else take the reserve that hibernating needs. */
     OUT_FOR_EACH_IN = 2,
     RETRY_MS = 60 * 1000,
+    LONGEST_START_TURN_MS = 250,
 };
 
 static bool can_make_way(const sandbox *s, int64_t now_ms)
@@ -131,7 +133,7 @@ bool shortage_admit(sandbox *s, error *err)
     return false;
 }
 
-void shortage_await_place(operation *op)
+static void await_place(operation *op)
 {
     registry *r = op->sandbox->registry;
     if (!shortage_admit(op->sandbox, &op->failure) || op->sandbox->holds_place)
@@ -140,4 +142,25 @@ void shortage_await_place(operation *op)
     STAILQ_INSERT_TAIL(&r->waiting, op, waiting_link);
     r->waiting_count++;
     review_soon(r);
+}
+
+static void on_turn(void *op)
+{
+    await_place(op);
+    operation_settle(op, NULL);
+}
+
+void shortage_await_place(operation *op)
+{
+    scope *owner = op->sandbox->owner;
+    const registry *r = owner->registry;
+    if (!quota_claim_running(op, &op->failure))
+        return;
+    if (team_is_operator(owner->team)) {
+        await_place(op);
+        return;
+    }
+    if (!owner->start_turns)
+        owner->start_turns = turns_new(r->loop, r->config->host.cpu_count, LONGEST_START_TURN_MS);
+    turn_take(owner->start_turns, &op->turn, on_turn, operation_await(op));
 }

@@ -12,5 +12,6 @@ void shortage_watch_start(registry *r);
 /* Takes a place if one is free, and else succeeds if one can be freed. ERR_BUSY if not. */
 MUST_CHECK bool shortage_admit(sandbox *s, error *err);
 
-/* An operation step: ends once the sandbox has a place, or fails with ERR_BUSY. */
+/* An operation step: ends once it is the sandbox's turn among its team's starts, and it has a
+ * place. Fails with ERR_BUSY if a quota or the host has no room for it. */
 void shortage_await_place(operation *op);

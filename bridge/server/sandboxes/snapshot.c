@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/losses.h"
+#include "server/sandboxes/quota.h"
 #include "server/sandboxes/record.h"
 #include "server/sandboxes/supervision.h"
 #include "server/sandboxes/worker.h"
@@ -60,6 +61,7 @@ void snapshot_unref(snapshot *snap)
 {
     if (!snap || --snap->references > 0)
         return;
+    snap->owner->other_disk_mb -= snap->settings.limits.disk_mb;
     remove_folder(snap->registry, snap->dir);
     record_release_settings(&snap->settings);
     free(snap->id);
@@ -81,6 +83,7 @@ static snapshot *from_record(scope *owner, const char *id, json_t *record, error
         error_format(err, ERR_INVALID, "the stored snapshot %s is damaged", id);
         return NULL;
     }
+    owner->other_disk_mb += settings.limits.disk_mb;
     snapshot *snap = xalloc(sizeof *snap);
     *snap = (snapshot){
         .registry = r,
@@ -303,7 +306,8 @@ void snapshot_take(sandbox *s, snapshot_order order, sandbox_done done, void *da
     error err = {0};
     if (!s->version)
         error_format(&err, ERR_CONFLICT, "the template version of sandbox %s is gone", s->id);
-    if (!s->version || (order.name && !snapshot_check_name(s->owner, order.name, &err))) {
+    if (!s->version || (order.name && !snapshot_check_name(s->owner, order.name, &err)) ||
+        !quota_check_disk(s->owner, s->settings.limits.disk_mb, NULL, &err)) {
         done(data, NULL, &err);
         return;
     }

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/id.h"
 #include "server/sandboxes/folder.h"
+#include "server/sandboxes/quota.h"
 #include "server/sandboxes/record.h"
 #include "server/sandboxes/snapshot_private.h"
 #include "server/sandboxes/worker.h"
@@ -81,8 +82,11 @@ void snapshot_copy(snapshot *from, const json_t *names, json_t *env, json_t *met
                    store_done done, void *data)
 {
     error err = {0};
+    int64_t disk_mb = (int64_t)json_array_size(names) * from->settings.limits.disk_mb;
     pooled_template *version =
-        template_pool_get_version(from->registry->templates, from->template_dir, &err);
+        quota_check_disk(from->owner, disk_mb, NULL, &err)
+            ? template_pool_get_version(from->registry->templates, from->template_dir, &err)
+            : NULL;
     if (!version) {
         done(data, &err);
         return;

@@ -5,6 +5,7 @@
 #include "protocol/stored_contexts.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/capacity.h"
+#include "server/sandboxes/meter.h"
 #include "server/sandboxes/volume.h"
 #include "server/sandboxes/worker.h"
 
@@ -14,6 +15,7 @@ enum { STOP_TIMEOUT_MS = 20 * 1000, MAX_CAUSE_LEN = 1000 };
 
 static void detach(sandbox *s)
 {
+    meter_charge_time(s);
     peer_free(TAKE(s->watch));
     peer_free(TAKE(s->spare));
     s->has_leftovers = true;
@@ -48,6 +50,7 @@ static void on_watch_frame(void *owner, frame *f)
     static const operation_plan plan = {.steps = {supervision_match_state}};
     sandbox *s = owner;
     AUTO_JSON json_t *report = frame_json(f, NULL);
+    meter_note_watch(s, report);
     const char *state = json_get_string(report, "state");
     if (state && strcmp(state, sandbox_state_name(s->state)) != 0)
         operation_start(s, &plan, (operation_input){0}, NULL, NULL);
@@ -63,6 +66,7 @@ static void on_watch_close(void *owner, const error *why)
     if (s->state == SANDBOX_KILLED || (current && current->stops_supervisor))
         return;
     s->registry->counts.supervisors_lost++;
+    sandbox_audit(s, "processes lost", NULL);
     log_warning("supervisor_lost", "sandbox", s->id);
     operation_start(s, &plan, (operation_input){0}, NULL, NULL);
 }
@@ -109,6 +113,7 @@ static void on_launched(void *data, json_t *result, const error *err)
         note_start(op->sandbox, result);
     error failure = err ? *err : (error){0};
     if (!err && supervision_attach(op->sandbox, &failure)) {
+        meter_restart(op->sandbox);
         operation_settle(op, NULL);
         return;
     }
@@ -301,16 +306,22 @@ void supervision_expect_exit(operation *op)
     op->stops_supervisor = true;
 }
 
+static void stop_once_metered(void *data, json_t *result, const error *err)
+{
+    operation *op = data;
+    AUTO_JSON json_t *request = json_pack("{ss}", "op", OP_STOP);
+    /* A kill may have cut a save short, after which the supervisor stands still. */
+    const sandbox *s = op->sandbox;
+    if (s->watch && !(s->state == SANDBOX_KILLED && sandbox_saves_memory(s)))
+        sandbox_call(op->sandbox, SANDBOX_SUPERVISOR, request, STOP_TIMEOUT_MS, settle_anyway, op);
+    else
+        settle_anyway(op, result, err);
+}
+
 void supervision_stop(operation *op)
 {
     supervision_expect_exit(op);
-    /* A kill may have cut a save short, after which the supervisor stands still. */
-    const sandbox *s = op->sandbox;
-    if (!s->watch || (s->state == SANDBOX_KILLED && sandbox_saves_memory(s)))
-        return;
-    AUTO_JSON json_t *request = json_pack("{ss}", "op", OP_STOP);
-    sandbox_call(op->sandbox, SANDBOX_SUPERVISOR, request, STOP_TIMEOUT_MS, settle_anyway,
-                 operation_await(op));
+    meter_read(op->sandbox, stop_once_metered, operation_await(op));
 }
 
 static bool stop_on_worker(void *data, error *err)

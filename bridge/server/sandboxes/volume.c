@@ -8,6 +8,7 @@
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/folder_archive.h"
 #include "server/sandboxes/private.h"
+#include "server/sandboxes/quota.h"
 #include "server/sandboxes/worker.h"
 
 #define RECORD_KIND "volume"
@@ -97,12 +98,14 @@ static volume *place_of(const registry *r, const char *name)
     return v;
 }
 
-static volume *add(scope *owner, const char *id, const char *name)
+static volume *add(scope *owner, const char *id, const char *name, uint32_t size_mb)
 {
     registry *r = owner->registry;
     volume *v = xalloc(sizeof *v);
     v->registry = r;
     v->owner = owner;
+    v->size_mb = size_mb;
+    owner->other_disk_mb += size_mb;
     snprintf(v->id, sizeof v->id, "%s", id);
     snprintf(v->name, sizeof v->name, "%s", name);
     v->dir = xasprintf("%s/" VOLUMES_FOLDER "/%s", r->config->state_dir, id);
@@ -148,6 +151,7 @@ static void on_folder_removed(void *data, const error *err)
 
 static void discard(volume *v)
 {
+    v->owner->other_disk_mb -= v->size_mb;
     TAILQ_REMOVE(&v->registry->volumes, v, link);
     isolation_release_volume(v->registry->config->isolation, v->dir);
     worker_run(v->registry->loop, remove_folder, on_folder_removed, v);
@@ -215,20 +219,25 @@ void volume_create(scope *owner, const char *name, uint32_t size_mb, volume_done
 void volume_import(scope *owner, const volume_order *order, volume_done done, void *data)
 {
     const registry *r = owner->registry;
+    sandbox_limits usual = {.disk_mb = DEFAULT_SIZE_MB};
+    quota_fit_defaults(owner, &usual);
+    uint32_t size_mb = order->size_mb ?: usual.disk_mb;
     error err;
-    if (!check_name(owner, order->name, &err) || (order->id && !check_id(r, order->id, &err))) {
+    /* Only the operator's restore has an id, and no quota holds that back. */
+    if (!check_name(owner, order->name, &err) ||
+        !(order->id ? check_id(r, order->id, &err)
+                    : quota_check_disk(owner, size_mb, NULL, &err))) {
         done(data, NULL, &err);
         return;
     }
     char id[SANDBOX_ID_SIZE];
     memcpy(id, r->node_id, SANDBOX_NODE_ID_LEN);
     id_random_hex(id + SANDBOX_NODE_ID_LEN, sizeof id - SANDBOX_NODE_ID_LEN);
-    volume *v = add(owner, order->id ?: id, order->name);
+    volume *v = add(owner, order->id ?: id, order->name, size_mb);
     id_random_hex(v->token, sizeof v->token);
     if (order->token)
         snprintf(v->token, sizeof v->token, "%s", order->token);
     v->reader = order->reader;
-    v->size_mb = order->size_mb ?: DEFAULT_SIZE_MB;
     v->done = done;
     v->data = data;
     worker_run(r->loop, make_folder, save, v);
@@ -315,9 +324,8 @@ static bool load(registry *r, const char *id, const json_t *record, error *err)
     scope *owner = registry_owner_of(r, record, NULL);
     if (!owner || !name || !token || strlen(token) != SANDBOX_TOKEN_SIZE - 1)
         return error_set(err, ERR_INVALID, "the stored volume %s is damaged", id);
-    volume *v = add(owner, id, name);
+    volume *v = add(owner, id, name, (uint32_t)json_get_integer(record, "size_mb", 0));
     memcpy(v->token, token, sizeof v->token);
-    v->size_mb = (uint32_t)json_get_integer(record, "size_mb", 0);
     return true;
 }
 
@@ -335,7 +343,7 @@ bool volume_load_all(registry *r, const json_t *folder_names, error *err)
     for (size_t i = 0; i < json_array_size(folder_names); i++) {
         id = json_string_value(json_array_get(folder_names, i));
         if (!json_object_get(records, id))
-            discard(add(registry_owner_of(r, NULL, NULL), id, ""));
+            discard(add(registry_owner_of(r, NULL, NULL), id, "", 0));
     }
     return true;
 }

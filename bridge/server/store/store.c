@@ -1,6 +1,7 @@
 #include "server/store/store.h"
 
 #include "base/alloc.h"
+#include "base/log.h"
 
 #include <fcntl.h>
 #include <sqlite3.h>
@@ -17,6 +18,10 @@ typedef struct change {
     store_done done;
     void *data;
     error failure;
+    /* For a read, which changes nothing. */
+    char *end_id;
+    void (*on_read)(void *data, json_t *records, const error *err);
+    json_t *records;
 } change;
 
 typedef STAILQ_HEAD(change_list, change) change_list;
@@ -31,6 +36,7 @@ struct store {
     uv_cond_t has_work;
     change_list waiting;
     change_list finished;
+    unsigned open_transactions;
     bool closing;
 };
 
@@ -56,8 +62,36 @@ static void statement_free(sqlite3_stmt **statement)
     sqlite3_finalize(*statement);
 }
 
+static json_t *read_records(const store *s, const char *kind, const char *first, const char *end,
+                            error *err)
+{
+    AUTO(statement_free) sqlite3_stmt *query = NULL;
+    if (!prepare(s,
+                 "SELECT id, body FROM records WHERE kind = ? AND id >= ? AND id < ? ORDER BY id",
+                 &query, err))
+        return NULL;
+    sqlite3_bind_text(query, 1, kind, -1, SQLITE_STATIC);
+    sqlite3_bind_text(query, 2, first, -1, SQLITE_STATIC);
+    sqlite3_bind_text(query, 3, end, -1, SQLITE_STATIC);
+    AUTO_JSON json_t *records = json_object();
+    int status;
+    while ((status = sqlite3_step(query)) == SQLITE_ROW) {
+        const char *id = (const char *)sqlite3_column_text(query, 0);
+        const char *body = (const char *)sqlite3_column_text(query, 1);
+        json_t *record = json_parse_object(span_of(body), err);
+        if (!record) {
+            error_prefix(err, "the stored %s %s is damaged", kind, id);
+            return NULL;
+        }
+        json_object_set_new(records, id, record);
+    }
+    return status == SQLITE_DONE || fail(s, "read", err) ? TAKE(records) : NULL;
+}
+
 static bool apply(const store *s, const change *c, error *err)
 {
+    if (c->on_read)
+        return true;
     sqlite3_stmt *statement = c->body ? s->put : s->remove;
     sqlite3_bind_text(statement, 1, c->kind, -1, SQLITE_STATIC);
     sqlite3_bind_text(statement, 2, c->id, -1, SQLITE_STATIC);
@@ -89,7 +123,7 @@ static void write_until_closed(void *data)
     store *s = data;
     uv_mutex_lock(&s->mutex);
     while (!s->closing || !STAILQ_EMPTY(&s->waiting)) {
-        if (STAILQ_EMPTY(&s->waiting)) {
+        if (STAILQ_EMPTY(&s->waiting) || s->open_transactions > 0) {
             uv_cond_wait(&s->has_work, &s->mutex);
             continue;
         }
@@ -97,8 +131,11 @@ static void write_until_closed(void *data)
         STAILQ_CONCAT(&batch, &s->waiting);
         uv_mutex_unlock(&s->mutex);
         error failure = {0};
-        if (!commit(s, &batch, &failure)) {
-            for (change *c = STAILQ_FIRST(&batch); c; c = STAILQ_NEXT(c, link))
+        bool committed = commit(s, &batch, &failure);
+        for (change *c = STAILQ_FIRST(&batch); c; c = STAILQ_NEXT(c, link)) {
+            if (c->on_read)
+                c->records = read_records(s, c->kind, c->id, c->end_id, &c->failure);
+            else if (!committed)
                 c->failure = failure;
         }
         uv_mutex_lock(&s->mutex);
@@ -117,7 +154,15 @@ static void report_finished(uv_async_t *signal)
     uv_mutex_unlock(&s->mutex);
     for (change *c = STAILQ_FIRST(&batch), *next; c; c = next) {
         next = STAILQ_NEXT(c, link);
-        c->done(c->data, c->failure.code == ERR_NONE ? NULL : &c->failure);
+        const error *err = c->failure.code == ERR_NONE ? NULL : &c->failure;
+        if (c->on_read)
+            c->on_read(c->data, c->records, err);
+        else if (c->done)
+            c->done(c->data, err);
+        else if (err)
+            log_error("store_failed", "cause", err->message);
+        json_decref(c->records);
+        free(c->end_id);
         free(c->kind);
         free(c->id);
         free(c->body);
@@ -219,23 +264,8 @@ void store_free(store *s)
 
 json_t *store_load(store *s, const char *kind, error *err)
 {
-    AUTO(statement_free) sqlite3_stmt *query = NULL;
-    if (!prepare(s, "SELECT id, body FROM records WHERE kind = ?", &query, err))
-        return NULL;
-    sqlite3_bind_text(query, 1, kind, -1, SQLITE_STATIC);
-    AUTO_JSON json_t *records = json_object();
-    int status;
-    while ((status = sqlite3_step(query)) == SQLITE_ROW) {
-        const char *id = (const char *)sqlite3_column_text(query, 0);
-        const char *body = (const char *)sqlite3_column_text(query, 1);
-        json_t *record = json_parse_object(span_of(body), err);
-        if (!record) {
-            error_prefix(err, "the stored %s %s is damaged", kind, id);
-            return NULL;
-        }
-        json_object_set_new(records, id, record);
-    }
-    return status == SQLITE_DONE || fail(s, "read", err) ? TAKE(records) : NULL;
+    /* No UTF-8 text sorts after this byte. */
+    return read_records(s, kind, "", "\xff", err);
 }
 
 json_t *store_load_versioned(store *s, const char *kind, int version, error *err)
@@ -252,6 +282,14 @@ json_t *store_load_versioned(store *s, const char *kind, int version, error *err
     return TAKE(records);
 }
 
+static void enqueue(store *s, change *c)
+{
+    uv_mutex_lock(&s->mutex);
+    STAILQ_INSERT_TAIL(&s->waiting, c, link);
+    uv_cond_signal(&s->has_work);
+    uv_mutex_unlock(&s->mutex);
+}
+
 void store_write(store *s, const char *kind, const char *id, const json_t *record,
                  store_durability durability, store_done done, void *data)
 {
@@ -266,8 +304,33 @@ void store_write(store *s, const char *kind, const char *id, const json_t *recor
         json_write(&text, record);
         c->body = buffer_take_string(&text);
     }
+    enqueue(s, c);
+}
+
+void store_begin(store *s)
+{
     uv_mutex_lock(&s->mutex);
-    STAILQ_INSERT_TAIL(&s->waiting, c, link);
-    uv_cond_signal(&s->has_work);
+    s->open_transactions++;
     uv_mutex_unlock(&s->mutex);
+}
+
+void store_commit(store *s)
+{
+    uv_mutex_lock(&s->mutex);
+    if (--s->open_transactions == 0 && !STAILQ_EMPTY(&s->waiting))
+        uv_cond_signal(&s->has_work);
+    uv_mutex_unlock(&s->mutex);
+}
+
+void store_read_range(store *s, const char *kind, const char *first, const char *end,
+                      void (*done)(void *data, json_t *records, const error *err), void *data)
+{
+    change *c = xalloc(sizeof *c);
+    *c = (change){.kind = xstrdup(kind),
+                  .id = xstrdup(first),
+                  .durability = STORE_WRITTEN,
+                  .data = data,
+                  .end_id = xstrdup(end),
+                  .on_read = done};
+    enqueue(s, c);
 }

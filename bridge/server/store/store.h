@@ -26,12 +26,21 @@ store *store_open(uv_loop_t *loop, const char *path, error *err);
 /* Finishes the writes that wait and reports them. The memory goes on the loop's next turn. */
 void store_free(store *s);
 
-/* Every record of a kind, as a new object by id. It blocks: call it before the first write. */
+/* Every record of a kind, as a new object by id. It blocks: call it only at the start. */
 json_t *store_load(store *s, const char *kind, error *err);
 
 /* The same, but refuses a record whose "version" is later than that. */
 json_t *store_load_versioned(store *s, const char *kind, int version, error *err);
 
-/* Adds or replaces a record; a NULL record deletes it. */
+/* Adds or replaces a record; a NULL record deletes it. With a NULL done, a failure is logged. */
 void store_write(store *s, const char *kind, const char *id, const json_t *record,
                  store_durability durability, store_done done, void *data);
+
+/* The writes made between these two are stored all together or not at all. Calls nest. */
+void store_begin(store *s);
+void store_commit(store *s);
+
+/* Gives done the records whose ids are from `first` to before `end`, as an object by id, in that
+ * order. It sees the writes that were asked for earlier. */
+void store_read_range(store *s, const char *kind, const char *first, const char *end,
+                      void (*done)(void *data, json_t *records, const error *err), void *data);

@@ -17,6 +17,7 @@ struct team {
     json_t *stored;   /* the last record that was */
     unsigned writes;  /* under way */
     team_rules rules; /* borrows from record */
+    team_activity *activity;
 };
 
 struct team_list {
@@ -32,6 +33,11 @@ const char *team_quota_name(team_quota quota)
         [QUOTA_DISK_MB] = "maxDiskMB",      [QUOTA_REQUESTS_PER_SECOND] = "maxRequestsPerSecond",
     };
     return names[quota];
+}
+
+team_activity *team_get_activity(const team *t)
+{
+    return t->activity;
 }
 
 const char *team_name(const team *t)
@@ -79,6 +85,7 @@ static team *add(team_list *list, const char *name, json_t *stored)
 {
     team *t = xalloc(sizeof *t);
     t->list = list;
+    t->activity = xalloc(sizeof *t->activity);
     snprintf(t->name, sizeof t->name, "%s", name);
     t->stored = json_incref(stored);
     use_record(t, stored);

@@ -32,6 +32,18 @@ typedef struct {
     json_t *network;             /* "internet", "allow" and "deny" of network_policy.h, or NULL */
 } team_rules;
 
+/* What a team has under way. None of it is stored. */
+typedef struct {
+    struct team_key *first_key; /* see key.h */
+    struct turns *request_turns;
+    unsigned open_requests;
+    unsigned archive_streams;
+    unsigned reports;    /* of usage, and from the audit record */
+    int64_t rate_due_ns; /* when its requests so far would be over, at the rate that it may have */
+} team_activity;
+
+team_activity *team_get_activity(const team *t);
+
 const char *team_name(const team *t);
 bool team_is_operator(const team *t);
 bool team_is_deleted(const team *t);

@@ -27,6 +27,7 @@ struct resource_watch {
     bool is_idle;
     uint64_t cpu_ns;
     size_t running_cells;
+    uint64_t cells_begun;
     int64_t next_police_ms;
     watch_verdict verdict;
     int64_t verdict_until_ms;
@@ -115,12 +116,18 @@ void resource_watch_wake(resource_watch *w)
 void resource_watch_begin_cell(resource_watch *w)
 {
     w->running_cells++;
+    w->cells_begun++;
     resource_watch_wake(w);
 }
 
 void resource_watch_end_cell(resource_watch *w)
 {
     w->running_cells--;
+}
+
+uint64_t resource_watch_cells_begun(const resource_watch *w)
+{
+    return w->cells_begun;
 }
 
 size_t resource_watch_running_cells(const resource_watch *w)

@@ -17,6 +17,7 @@ void resource_watch_wake(resource_watch *w);
 /* Between the two the sandbox is never idle. Calls nest. */
 void resource_watch_begin_cell(resource_watch *w);
 void resource_watch_end_cell(resource_watch *w);
+uint64_t resource_watch_cells_begun(const resource_watch *w);
 size_t resource_watch_running_cells(const resource_watch *w);
 
 typedef enum {

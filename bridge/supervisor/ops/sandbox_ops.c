@@ -14,11 +14,17 @@ static void on_watcher_gone(void *owner, const error *why)
     peer_free(owner);
 }
 
+static json_int_t cells_begun(call *c)
+{
+    return (json_int_t)resource_watch_cells_begun(context_list_resource_watch(call_contexts(c)));
+}
+
 static void watch(call *c)
 {
     static const peer_handlers handlers = {.on_frame = ignore_frame, .on_close = on_watcher_gone};
     AUTO_JSON json_t *state =
-        json_pack("{ss}", "state", guest_is_paused(call_guest(c)) ? "paused" : "running");
+        json_pack("{ss sI}", "state", guest_is_paused(call_guest(c)) ? "paused" : "running",
+                  "cells", cells_begun(c));
     peer *p = call_take_peer(c);
     peer_set_handlers(p, &handlers, p);
     peer_send_json(p, FRAME_JSON, state);
@@ -55,9 +61,9 @@ static void activity(call *c)
             json_array_append_new(running,
                                   history_describe(context_list_history(contexts), begin, NULL));
     }
-    call_reply(c, json_pack("{sb sI sI so}", "busy", context_list_has_open_cells(contexts),
+    call_reply(c, json_pack("{sb sI sI so sI}", "busy", context_list_has_open_cells(contexts),
                             "connections", connections, "last_activity", last_activity, "running",
-                            running));
+                            running, "cells", cells_begun(c)));
 }
 SUPERVISOR_OP(OP_ACTIVITY, activity);
 

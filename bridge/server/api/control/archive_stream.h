@@ -10,8 +10,12 @@ typedef struct {
 } archive_stream;
 
 /* ERR_BUSY if too many workers are taken up already. */
-MUST_CHECK bool archive_stream_open(api *a, archive_stream *stream,
+MUST_CHECK bool archive_stream_open(const api_request *request, archive_stream *stream,
                                     const byte_stream_handlers *handlers, void *owner, error *err);
 
 /* Once the worker is done. The near end can still read what it wrote. */
-void archive_stream_close_far(api *a, archive_stream *stream);
+void archive_stream_close_far(const api_request *request, archive_stream *stream);
+
+/* Reads ?identity=. Only the operator may ask for it: an archive then holds the secrets that every
+ * key's tokens are made from, or chooses ids. */
+MUST_CHECK bool archive_stream_read_identity(const api_request *request, bool *out, error *err);

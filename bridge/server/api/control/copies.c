@@ -27,6 +27,11 @@ static void on_forked(void *data, const fork_report *report, const error *err)
     for (size_t i = 0; i < report->count; i++)
         json_array_append_new(rows, view_outcome(request, &report->outcomes[i], report->not_kept));
     api_reply(request, 201, rows);
+    api_audit(request, request->sandbox, NULL);
+    for (size_t i = 0; i < report->count; i++) {
+        if (report->outcomes[i].copy)
+            api_audit(request, report->outcomes[i].copy, sandbox_id(request->sandbox));
+    }
 }
 
 static void make_forks(api_request *request)
@@ -63,6 +68,7 @@ static void on_taken(void *data, json_t *result, const error *err)
     json_t *view = view_snapshot(snapshot_find(request->scope, json_get_string(result, "id")));
     json_object_set_new(view, "notKept", view_not_kept(json_object_get(result, "not_kept")));
     api_reply(request, 201, view);
+    api_audit(request, request->sandbox, json_get_string(result, "id"));
 }
 
 static void take_snapshot(api_request *request)

@@ -109,8 +109,10 @@ static void kill_those_still_old(void *data, json_t *rows, const error *err)
         if (!s || !is_old(request, s))
             continue;
         json_array_append(pruned, row);
-        if (!dry_run)
-            batch_add(doomed, s);
+        if (dry_run)
+            continue;
+        api_audit(request, s, NULL);
+        batch_add(doomed, s);
     }
     json_object_set_new(request->state, "sandboxes", pruned);
     batch_run(doomed, lifecycle_kill, reply_with_pruned, request);

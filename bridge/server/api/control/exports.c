@@ -67,8 +67,16 @@ static void on_written(void *data, const error *err)
     download *d = data;
     if (err && d->failure.code == ERR_NONE)
         d->failure = *err;
-    archive_stream_close_far(d->request->api, &d->stream);
+    archive_stream_close_far(d->request, &d->stream);
     finish_if_done(d);
+}
+
+static json_t *with_owner(json_t *manifest, const download *d, const scope *owner)
+{
+    const char *name = team_stored_name(scope_team(owner));
+    if (name && d->with_identity)
+        json_object_set_new(manifest, "team", json_string(name));
+    return manifest;
 }
 
 static json_t *describe(void *data, const sandbox_settings *settings, const template *t,
@@ -80,7 +88,9 @@ static json_t *describe(void *data, const sandbox_settings *settings, const temp
         manifest_add_snapshot(manifest, d->snapshot);
     else
         manifest_add_sandbox(manifest, d->request->sandbox, d->with_identity);
-    return manifest;
+    return with_owner(manifest, d,
+                      d->snapshot ? snapshot_owner(d->snapshot)
+                                  : sandbox_owner(d->request->sandbox));
 }
 
 static void start(api_request *request, snapshot *snap, const volume *v)
@@ -93,16 +103,18 @@ static void start(api_request *request, snapshot *snap, const volume *v)
     request->release_state = free;
     bool keeps_memory = true;
     error err;
-    if (!api_query_bool(request, "identity", &d->with_identity, &err) ||
+    if (!archive_stream_read_identity(request, &d->with_identity, &err) ||
         !api_query_bool(request, "memory", &keeps_memory, &err) ||
-        !archive_stream_open(request->api, &d->stream, &handlers, d, &err)) {
+        !archive_stream_open(request, &d->stream, &handlers, d, &err)) {
         api_fail(request, &err);
         return;
     }
     http_watch(request->http, &events, d);
     export_order order = {d->stream.far, !keeps_memory, describe, on_written, d};
     if (v)
-        export_volume(request->scope, v, manifest_new_for_volume(v, d->with_identity), order);
+        export_volume(request->scope, v,
+                      with_owner(manifest_new_for_volume(v, d->with_identity), d, volume_owner(v)),
+                      order);
     else if (snap)
         export_snapshot(snap, order);
     else

@@ -30,7 +30,8 @@ static json_t *view_result(const upload *u, const char *id, error *err)
         return json_pack("{ss s[]}", "volumeID", id, "notKept");
     if (u->order.snapshot.id)
         return json_pack("{ss s[]}", "snapshotID", id, "notKept");
-    const sandbox *s = scope_find(u->request->scope, id, err);
+    sandbox *s = scope_find(u->request->scope, id, err);
+    u->request->sandbox = s ? sandbox_ref(s) : NULL;
     json_t *view = s ? view_handle(u->request, s) : NULL;
     if (view)
         json_object_set_new(view, "notKept", manifest_not_kept(u->manifest, s));
@@ -40,7 +41,7 @@ static json_t *view_result(const upload *u, const char *id, error *err)
 static void on_imported(void *data, json_t *result, const error *err)
 {
     upload *u = data;
-    archive_stream_close_far(u->request->api, &u->stream);
+    archive_stream_close_far(u->request, &u->stream);
     byte_stream_free(TAKE(u->stream.near));
     error why;
     json_t *view = err ? NULL : view_result(u, json_get_string(result, "id"), &why);
@@ -65,8 +66,15 @@ static bool read_manifest_on_worker(void *data, error *err)
 static void on_manifest(void *data, const error *err)
 {
     upload *u = data;
-    scope *sc = u->request->scope;
     error why;
+    /* A restore gives each thing back to its team. */
+    const char *owner = u->choices.keeps_identity ? json_get_string(u->manifest, "team") : NULL;
+    scope *sc = u->request->scope;
+    if (owner && team_is_operator(scope_team(sc)) && !(sc = scope_find_team(sc, owner, &why))) {
+        on_imported(u, NULL, &why);
+        return;
+    }
+    u->order.is_restore = u->choices.keeps_identity;
     volume_order order = {.reader = u->order.reader};
     bool is_volume = json_object_get(u->manifest, "volume");
     if (is_volume && manifest_read_volume(u->manifest, &u->choices, &order, &why))
@@ -119,9 +127,9 @@ static void post_archive(api_request *request)
     request->state = u;
     request->release_state = upload_free;
     error err;
-    if (!api_query_bool(request, "identity", &u->choices.keeps_identity, &err) ||
+    if (!archive_stream_read_identity(request, &u->choices.keeps_identity, &err) ||
         !api_query_integer(request, "diskSizeMB", 1, INT32_MAX, &u->choices.disk_mb, &err) ||
-        !archive_stream_open(request->api, &u->stream, &handlers, u, &err)) {
+        !archive_stream_open(request, &u->stream, &handlers, u, &err)) {
         api_fail(request, &err);
         return;
     }

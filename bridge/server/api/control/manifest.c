@@ -66,9 +66,11 @@ void manifest_add_sandbox(json_t *manifest, const sandbox *s, bool with_identity
 
 void manifest_add_snapshot(json_t *manifest, const snapshot *snap)
 {
+    const char *slash = strchr(snapshot_id(snap), '/');
     json_object_set_new(manifest, "snapshot",
-                        json_pack("{ss ss sb}", "id", snapshot_id(snap), "sandboxID",
-                                  snapshot_sandbox_id(snap), "named", snapshot_is_named(snap)));
+                        json_pack("{ss ss sb}", "id", slash ? slash + 1 : snapshot_id(snap),
+                                  "sandboxID", snapshot_sandbox_id(snap), "named",
+                                  snapshot_is_named(snap)));
 }
 
 json_t *manifest_new_for_volume(const volume *v, bool with_identity)
@@ -192,7 +194,7 @@ bool manifest_read(const scope *sc, json_t *manifest, const import_choices *choi
                    import_order *order, error *err)
 {
     const json_t *snap = json_object_get(manifest, "snapshot");
-    order->trusts_memory = team_is_operator(scope_team(sc));
+    order->trusts_memory = choices->keeps_identity || team_is_operator(scope_team(sc));
     return read_settings(json_object_get(manifest, "settings"), choices, order, err) &&
            (snap ? read_snapshot(snap, order, err)
                  : !choices->keeps_identity ||

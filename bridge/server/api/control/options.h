@@ -15,3 +15,6 @@ json_t *options_network_update(const json_t *body, error *err);
 
 /* The body of create. The caller releases the network and the mounts of order->settings. */
 MUST_CHECK bool options_order(const json_t *body, sandbox_order *order, error *err);
+
+/* The policy that a team is held to, as a new object. */
+json_t *options_team_network(const json_t *given, error *err);

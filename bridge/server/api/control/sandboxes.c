@@ -8,10 +8,12 @@ enum { MAX_CREATE_BODY = 512 * 1024, MAX_IDEMPOTENCY_KEY_LEN = 255 };
 static void on_created(void *data, sandbox *s, const error *err)
 {
     api_request *request = data;
-    if (s)
-        api_reply(request, 201, view_handle(request, s));
-    else
+    if (!s) {
         api_fail(request, err);
+        return;
+    }
+    request->sandbox = sandbox_ref(s);
+    api_reply(request, 201, view_handle(request, s));
 }
 
 static bool check_idempotency_key(const char *key, error *err)

@@ -25,8 +25,10 @@ static json_t *basics(const sandbox *s)
 json_t *view_handle(const api_request *request, const sandbox *s)
 {
     json_t *view = basics(s);
-    json_object_update_new(view, json_pack("{ss ss ss}", "envdAccessToken", sandbox_access_token(s),
-                                           "trafficAccessToken", sandbox_traffic_token(s), "domain",
+    json_object_update_new(view, json_pack("{so so ss}", "envdAccessToken",
+                                           api_token(request, sandbox_access_token(s)),
+                                           "trafficAccessToken",
+                                           api_token(request, sandbox_traffic_token(s)), "domain",
                                            request->api->domain));
     if (sandbox_lost_memory(s))
         json_object_set_new(view, "notKept",
@@ -71,15 +73,15 @@ json_t *view_details(const api_request *request, const sandbox *s)
     const sandbox_settings *settings = sandbox_get_settings(s);
     const json_t *network = settings->network;
     json_t *view = view_summary(s);
-    json_object_update_new(view,
-                           json_pack("{ss ss sO? s{sO* sO* sO*} s{sb ss}}", "envdAccessToken",
-                                     sandbox_access_token(s), "domain", request->api->domain,
-                                     "allowInternetAccess", json_object_get(network, "internet"),
-                                     "network", "allowOut", json_object_get(network, "allow"),
-                                     "denyOut", json_object_get(network, "deny"),
-                                     "allowPublicTraffic", json_object_get(network, "public"),
-                                     "lifecycle", "autoResume", settings->auto_resume, "onTimeout",
-                                     settings->expiry == SANDBOX_EXPIRY_KILL ? "kill" : "pause"));
+    json_object_update_new(
+        view, json_pack("{so ss sO? s{sO* sO* sO*} s{sb ss}}", "envdAccessToken",
+                        api_token(request, sandbox_access_token(s)), "domain", request->api->domain,
+                        "allowInternetAccess", json_object_get(network, "internet"), "network",
+                        "allowOut", json_object_get(network, "allow"), "denyOut",
+                        json_object_get(network, "deny"), "allowPublicTraffic",
+                        json_object_get(network, "public"), "lifecycle", "autoResume",
+                        settings->auto_resume, "onTimeout",
+                        settings->expiry == SANDBOX_EXPIRY_KILL ? "kill" : "pause"));
     json_object_set_new(view, "mounts", mounts_view(settings->mounts));
     return view;
 }

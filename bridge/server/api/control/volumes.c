@@ -4,8 +4,8 @@
 
 static json_t *view_of(const volume *v)
 {
-    return json_pack("{ss ss si}", "volumeID", volume_id(v), "name", volume_name(v), "sizeMB",
-                     volume_size_mb(v));
+    return json_pack("{ss ss si ss}", "volumeID", volume_id(v), "name", volume_name(v), "sizeMB",
+                     volume_size_mb(v), "team", team_name(scope_team(volume_owner(v))));
 }
 
 /* Without E2B_VOLUME_API_URL, the SDKs send content and token to "api." and this domain. Were it
@@ -13,8 +13,8 @@ static json_t *view_of(const volume *v)
 static void reply_with_token(api_request *request, int status, const volume *v)
 {
     json_t *view = view_of(v);
-    json_object_update_new(
-        view, json_pack("{ss ss}", "token", volume_token(v), "domain", request->api->domain));
+    json_object_update_new(view, json_pack("{so ss}", "token", api_token(request, volume_token(v)),
+                                           "domain", request->api->domain));
     api_reply(request, status, view);
 }
 

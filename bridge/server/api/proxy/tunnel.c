@@ -67,3 +67,10 @@ void tunnel_start(http_request *http, byte_stream **server, span greeting)
     byte_stream_set_handlers(t->server.stream, &while_paused, NULL);
     http_take_socket(http, on_socket, t);
 }
+
+void tunnel_join(uv_loop_t *loop, int client, int server)
+{
+    tunnel *t = xalloc(sizeof *t);
+    t->client = (tunnel_end){t, byte_stream_new(loop, client, &handlers, &t->client), &t->server};
+    t->server = (tunnel_end){t, byte_stream_new(loop, server, &handlers, &t->server), &t->client};
+}

@@ -8,3 +8,6 @@ enum { TUNNEL_HIGH_WATER_BYTES = 256 * 1024 };
 
 /* Finishes the request and consumes *server. `greeting` goes to the client first. */
 void tunnel_start(http_request *http, byte_stream **server, span greeting);
+
+/* The same for two sockets, which it owns from here on. */
+void tunnel_join(uv_loop_t *loop, int client, int server);

@@ -1,0 +1,70 @@
+#include "server/api/admission.h"
+
+#include "base/clock.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+enum {
+    /* A quarter of the connections that the server takes. */
+    MAX_OPEN_REQUESTS = 2048,
+    /* A short cell is over well within this. */
+    LONGEST_TURN_MS = 5,
+    NS_PER_S = 1000 * NS_PER_MS,
+};
+
+/* A second's worth may come at once. */
+static bool check_rate(const team *t, error *err)
+{
+    int64_t rate = team_get_rules(t)->quotas[QUOTA_REQUESTS_PER_SECOND];
+    if (rate == 0)
+        return true;
+    int64_t now_ns = clock_monotonic_ns();
+    int64_t *due_ns = &team_get_activity(t)->rate_due_ns;
+    int64_t next_ns = MAX(*due_ns, now_ns) + NS_PER_S / rate;
+    if (next_ns > now_ns + NS_PER_S)
+        return error_set(err, ERR_BUSY, "the quota %s of team %s is %" PRId64 ": try again shortly",
+                         team_quota_name(QUOTA_REQUESTS_PER_SECOND), team_name(t), rate);
+    *due_ns = next_ns;
+    return true;
+}
+
+bool admission_enter(api_request *request, error *err)
+{
+    const team *t = request->key ? key_team(request->key) : NULL;
+    if (!t || team_is_operator(t))
+        return true;
+    team_activity *activity = team_get_activity(t);
+    if (activity->open_requests == MAX_OPEN_REQUESTS)
+        error_format(err, ERR_BUSY, "team %s has %d requests open, which is the limit",
+                     team_name(t), MAX_OPEN_REQUESTS);
+    else if (check_rate(t, err))
+        request->admitted_to = activity;
+    if (!request->admitted_to) {
+        http_add_header(request->http, "Retry-After", "1");
+        return false;
+    }
+    activity->open_requests++;
+    http_set_tag(request->http, request->key);
+    return true;
+}
+
+void admission_await_turn(api_request *request, void (*go)(void *request))
+{
+    team_activity *activity = request->admitted_to;
+    if (!activity) {
+        go(request);
+        return;
+    }
+    if (!activity->request_turns)
+        activity->request_turns = turns_new(
+            request->api->loop, scope_config(request->scope)->host.cpu_count, LONGEST_TURN_MS);
+    turn_take(activity->request_turns, &request->turn, go, request);
+}
+
+void admission_leave(api_request *request)
+{
+    turn_give_up(&request->turn);
+    if (request->admitted_to)
+        request->admitted_to->open_requests--;
+}

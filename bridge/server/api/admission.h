@@ -1,0 +1,13 @@
+/* Keeps one team's requests from crowding out another's. The operator's key is never held back. */
+#pragma once
+
+#include "server/api/api.h"
+
+/* For an authorised request. ERR_BUSY if its team is past its rate, or has too many open. */
+MUST_CHECK bool admission_enter(api_request *request, error *err);
+
+/* Calls go with the request, once it is its turn among its team's. */
+void admission_await_turn(api_request *request, void (*go)(void *request));
+
+/* For every request, as it is released. */
+void admission_leave(api_request *request);

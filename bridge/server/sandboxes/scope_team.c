@@ -1,0 +1,96 @@
+/* What is done to all that a team owns, when its rules change or it is deleted. */
+#include "base/alloc.h"
+#include "server/sandboxes/batch.h"
+#include "server/sandboxes/kind_rules.h"
+#include "server/sandboxes/lifecycle.h"
+#include "server/sandboxes/snapshot.h"
+#include "server/sandboxes/volume.h"
+
+#include <assert.h>
+
+enum { CHANGED_AT_ONCE = 8 };
+
+typedef struct {
+    scope *scope;
+    store_done done;
+    void *data;
+} sweep;
+
+static void for_each_sandbox(scope *sc, void (*action)(sandbox *, sandbox_done, void *),
+                             void (*after)(void *, const batch *), store_done done, void *data)
+{
+    sweep *w = xalloc(sizeof *w);
+    *w = (sweep){sc, done, data};
+    batch *b = batch_new(CHANGED_AT_ONCE);
+    for (sandbox *s = NULL; (s = scope_next_own(sc, s));)
+        batch_add(b, s);
+    batch_run(b, action, after, w);
+}
+
+static void apply_rules(sandbox *s, sandbox_done done, void *data)
+{
+    lifecycle_reapply_network(s);
+    if (s->state != SANDBOX_HIBERNATED && s->state != SANDBOX_KILLED && !kind_rules_check(s, NULL))
+        lifecycle_hibernate(s, done, data);
+    else
+        lifecycle_wait(s, done, data);
+}
+
+static void on_applied(void *data, const batch *finished)
+{
+    AUTO_FREE sweep *w = data;
+    w->done(w->data, batch_failure(finished));
+}
+
+void scope_apply_rules(scope *sc, store_done done, void *data)
+{
+    for_each_sandbox(sc, apply_rules, on_applied, done, data);
+}
+
+bool scope_is_empty(const scope *sc)
+{
+    return !scope_next(sc, NULL) && !snapshot_next(sc, NULL) && !volume_next(sc, NULL);
+}
+
+static void on_volume_deleted(void *data, const volume *v, const error *err);
+
+static void delete_next(void *data, json_t *result, const error *err)
+{
+    (void)result;
+    sweep *w = data;
+    snapshot *snap = err ? NULL : snapshot_next(w->scope, NULL);
+    volume *v = err ? NULL : volume_next(w->scope, NULL);
+    if (snap) {
+        snapshot_delete(snap, delete_next, w);
+    } else if (v) {
+        volume_delete(v, on_volume_deleted, w);
+    } else {
+        w->done(w->data, err);
+        free(w);
+    }
+}
+
+static void on_volume_deleted(void *data, const volume *v, const error *err)
+{
+    (void)v;
+    delete_next(data, NULL, err);
+}
+
+static void kill_if_alive(sandbox *s, sandbox_done done, void *data)
+{
+    if (s->state == SANDBOX_KILLED)
+        lifecycle_wait(s, done, data);
+    else
+        lifecycle_kill(s, done, data);
+}
+
+static void on_killed(void *data, const batch *finished)
+{
+    delete_next(data, NULL, batch_failure(finished));
+}
+
+void scope_delete_all(scope *sc, store_done done, void *data)
+{
+    assert(!team_is_operator(sc->team));
+    for_each_sandbox(sc, kill_if_alive, on_killed, done, data);
+}
