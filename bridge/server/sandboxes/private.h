@@ -70,7 +70,7 @@ struct scope {
     registry *registry;
     team *team;
     LIST_HEAD(, sandbox) sandboxes; /* also those that are not in the registry yet, or any more */
-    int64_t other_disk_mb;          /* the sizes of its snapshots and volumes */
+    int64_t other_disk_mb;          /* of its snapshots, volumes and uploads */
     int64_t measured_disk_bytes;
     int64_t next_disk_measurement_ms; /* by the monotonic clock */
     struct turns *start_turns;

@@ -111,6 +111,19 @@ bool quota_check_disk(scope *owner, int64_t more_mb, const sandbox *draft, error
     return check(owner, draft, (int64_t[QUOTA_COUNT]){[QUOTA_DISK_MB] = more_mb}, err);
 }
 
+bool scope_reserve_disk(scope *sc, int64_t size_mb, error *err)
+{
+    if (!quota_check_disk(sc, size_mb, NULL, err))
+        return false;
+    sc->other_disk_mb += size_mb;
+    return true;
+}
+
+void scope_release_disk(scope *sc, int64_t size_mb)
+{
+    sc->other_disk_mb -= size_mb;
+}
+
 bool quota_claim_running(operation *op, error *err)
 {
     const sandbox *s = op->sandbox;
