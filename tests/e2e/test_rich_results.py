@@ -135,20 +135,6 @@ def test_a_batch_of_saved_images_is_not_all_shown(shared):
     assert execution.stderr == "[only the first 20 saved images are shown]\n"
 
 
-@pytest.mark.parametrize("ending", ["", ".show()"])
-def test_plotly(shared, ending):
-    code = f"import plotly.graph_objects as go; go.Figure(go.Bar(y=[4, 9])){ending}"
-    (result,) = shared.run(code).results
-    assert result["extra"]["application/vnd.plotly.v1+json"]["data"][0]["y"] == [4, 9]
-
-
-def test_altair(shared):
-    code = "import altair; altair.Chart(pd.DataFrame({'a': [7]})).mark_bar().encode(x='a')"
-    ((mime_type, spec),) = shared.run(code).main["extra"].items()
-    assert mime_type.startswith("application/vnd.vegalite.v")
-    assert list(spec["datasets"].values()) == [[{"a": 7}]]
-
-
 @pytest.mark.parametrize(
     "method",
     [

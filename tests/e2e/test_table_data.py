@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from cellbridge_kernel.results import audience, extras, tables
+from cellbridge_kernel.results import audience, extras, table_limits, tables
 from harness import strict_json
 
 pytestmark = pytest.mark.unsanitized
@@ -24,7 +24,7 @@ def new_cell():
 
 
 def encoded(table):
-    bundle = {name: strict_json(raw.decode()) for name, raw in tables.bundle(table).items()}
+    bundle = {name: strict_json(raw.decode()) for name, raw in extras.for_value(table).items()}
     return bundle.get(tables.DATA_TYPE), bundle[tables.TABLE_TYPE]
 
 
@@ -165,7 +165,7 @@ def test_a_million_rows_are_whole_and_exact():
 @pytest.mark.parametrize(
     ("make", "memory_mb", "limit"),
     [
-        (lambda: pd.DataFrame(np.zeros(tables.MAX_CELLS + 1, bool)), 4096, "20,000,000"),
+        (lambda: pd.DataFrame(np.zeros(table_limits.MAX_CELLS + 1, bool)), 4096, "20,000,000"),
         (lambda: pd.DataFrame(["x" * 1_000_000] * 10_000, dtype=object), 4096, "224 MiB"),
         (lambda: pd.DataFrame(["x" * 150] * 1_000_000, dtype=object), 1024, "128 MiB"),
         (lambda: pd.DataFrame(["x" * 100] * 1_000_000, dtype=object), 256, "64 MiB"),
@@ -181,7 +181,7 @@ def test_a_table_past_a_limit_leaves_a_marker(make, memory_mb, limit, monkeypatc
 
 
 def test_the_tables_of_one_cell_share_the_limit(monkeypatch):
-    monkeypatch.setattr(tables, "MAX_MIB", 1)
+    monkeypatch.setattr(table_limits, "MAX_JSON_MIB", 1)
     large = pd.Series(["x" * 600_000])
     assert encoded(large)[0]
     assert "earlier tables" in encoded(large)[1]["omitted"]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any
 
-from . import audience, libraries
+from . import audience, libraries, tables
 from .encoding import RawJson
 from .formatter import ResultFormatter
 
@@ -27,9 +27,9 @@ def install(shell: InteractiveShell) -> None:
     libraries.adapt(shell)
 
 
-def agent_mode(enabled: bool, table_data: bool = True) -> None:
+def agent_mode(enabled: bool, table_data: bool = True, table_files: bool = False) -> None:
     """Say, before each cell, whether a program or a notebook will read its results."""
-    audience.begin_cell(enabled, table_data)
+    audience.begin_cell(enabled, table_data, table_files)
 
 
 def warm_up() -> None:
@@ -39,6 +39,4 @@ def warm_up() -> None:
 
         figures.warm_up()
     if "pandas" in sys.modules:
-        from . import tables
-
         tables.warm_up()

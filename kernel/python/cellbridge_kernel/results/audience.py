@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 _agent = False
 _table_data = True
+_table_files = False
 _cell_number = 0
 _listeners: list[Callable[[bool], None]] = []
 
@@ -14,6 +15,10 @@ def is_agent() -> bool:
 
 def wants_table_data() -> bool:
     return _table_data
+
+
+def wants_table_files() -> bool:
+    return _table_files
 
 
 class CellTally:
@@ -36,9 +41,9 @@ def follow(listener: Callable[[bool], None]) -> None:
     listener(_agent)
 
 
-def begin_cell(agent: bool, table_data: bool = True) -> None:
-    global _agent, _table_data, _cell_number
-    _table_data = table_data
+def begin_cell(agent: bool, table_data: bool = True, table_files: bool = False) -> None:
+    global _agent, _table_data, _table_files, _cell_number
+    _table_data, _table_files = table_data, table_files
     _cell_number += 1
     if agent != _agent:
         _agent = agent

@@ -51,12 +51,12 @@ def encode_column(values: Any) -> bytes:
     return _objects(values)
 
 
-def _describe(value: object) -> str:
+def describe(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def _objects(values: Any) -> bytes:
-    return encode(np.asarray(values, dtype=object).tolist(), _describe)
+    return encode(np.asarray(values, dtype=object).tolist(), describe)
 
 
 def _numbers(array: Any) -> bytes:
@@ -113,7 +113,7 @@ def _arrow(values: Any) -> bytes:
         return _with_gaps(filled.to_numpy(), values.isna())
     if types.is_timestamp(kind):
         return encode_column(array.to_pandas().array)
-    return encode(array.to_pylist(), _describe)
+    return encode(array.to_pylist(), describe)
 
 
 def _plain_strings(strings: Any) -> bytes | None:
@@ -141,7 +141,7 @@ def _categories(values: Any) -> bytes:
     codes, used = pd.factorize(values.codes)
     codes[values.codes < 0] = -1
     labels = values.categories.take(used.clip(0)) if len(categories) else ()
-    return _chosen([plain(label, _describe) for label in labels], codes)
+    return _chosen([plain(label, describe) for label in labels], codes)
 
 
 def _number_intervals(values: Any) -> bytes:

@@ -1,12 +1,20 @@
-"""The formats that only agents get: chart data, table data, JSON and Vega-Lite."""
+"""The formats that only agents get: chart data, table data, JSON, and images of Altair charts."""
 
-import re
 import sys
 from typing import Any
 
 from ..loaded import loaded_class
-from . import audience
+from . import audience, tables
 from .encoding import RawJson, encode
+
+_PANDAS_TABLES = [("pandas", "DataFrame"), ("pandas", "Series")]
+_ARROW_TABLES = [
+    ("polars", "DataFrame"),
+    ("polars", "Series"),
+    ("pyarrow", "Table"),
+    ("pyarrow", "RecordBatch"),
+    ("duckdb", "DuckDBPyRelation"),
+]
 
 
 def for_value(value: object) -> dict[str, RawJson]:
@@ -23,19 +31,26 @@ def is_figure(value: object) -> bool:
     return isinstance(value, loaded_class("matplotlib.figure", "Figure"))
 
 
+def _is_one_of(value: object, classes: list[tuple[str, str]]) -> bool:
+    return any(isinstance(value, loaded_class(*each)) for each in classes)
+
+
 def _extras(value: Any) -> dict[str, RawJson]:
     if isinstance(value, list | dict):
         return _json(value)
-    if isinstance(value, (loaded_class("pandas", "DataFrame"), loaded_class("pandas", "Series"))):
-        from . import tables
-
-        return tables.bundle(value) if audience.wants_table_data() else {}
+    if audience.wants_table_data() or audience.wants_table_files():
+        if _is_one_of(value, _PANDAS_TABLES):
+            return tables.bundle_of_pandas(value)
+        if _is_one_of(value, _ARROW_TABLES):
+            return tables.bundle_of_arrow(value)
     if is_figure(value):
         from . import charts
 
         return charts.bundle(value)
     if isinstance(value, loaded_class("altair", "TopLevelMixin")):
-        return _vega_lite(value)
+        from . import spec_charts
+
+        return spec_charts.bundle_of_altair(value)
     return {}
 
 
@@ -45,9 +60,3 @@ def _json(value: object) -> dict[str, RawJson]:
     except (TypeError, ValueError, RecursionError):
         # Holding something that JSON cannot is ordinary, and the text says it all.
         return {}
-
-
-def _vega_lite(chart: Any) -> dict[str, RawJson]:
-    spec = chart.to_dict()
-    major_version = re.findall(r"/v(\d+)", spec["$schema"])[0]
-    return {f"application/vnd.vegalite.v{major_version}+json": RawJson(encode(spec, str))}

@@ -39,7 +39,7 @@ def adapt(shell: InteractiveShell) -> None:
     when_imported("pandas.plotting._matplotlib.core", axis_notes.watch_pandas)
     when_imported("PIL.Image", _show_saved_images)
     when_imported("PIL.ImageShow", _prefer_inline_viewer)
-    when_imported("plotly.io._renderers", _send_plotly_figures_alone)
+    when_imported("plotly.io._renderers", _adapt_plotly_renderers)
 
 
 def _show_new_figures(shell: Any) -> None:
@@ -108,7 +108,19 @@ def _widen_tables_for_agents(pandas: Any) -> None:
     audience.follow(switch)
 
 
-def _send_plotly_figures_alone(module: Any) -> None:
+def _adapt_plotly_renderers(module: Any) -> None:
+    class Renderer(module.PlotlyRenderer):
+        def to_mimebundle(self, fig_dict: Any) -> Any:
+            bundle = super().to_mimebundle(fig_dict)
+            if audience.is_agent():
+                from . import spec_charts
+
+                bundle |= spec_charts.bundle_of_plotly(*bundle.values())
+            return bundle
+
+    for name in list(module.renderers):
+        if type(module.renderers[name]) is module.PlotlyRenderer:
+            module.renderers[name] = Renderer(module.renderers[name].config)
     # In any kernel but ipykernel, plotly would also send its own megabytes of JavaScript.
     if not os.environ.get("PLOTLY_RENDERER"):
         module.renderers.default = "plotly_mimetype"

@@ -3,11 +3,10 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..chart_format import CHART_TYPE, Chart
 from ..encoding import RawJson, encode_numbers, valid_text
 from . import bars, boxes, pies, points
-from .plot import Chart, Plot
-
-CHART_TYPE = "e2b/chart"
+from .plot import Plot
 
 # Each reader claims its artists, so that a whisker or an error bar is not also taken for a line.
 # The first to find anything gives the chart its type.

@@ -9,9 +9,10 @@ from matplotlib.container import BarContainer
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon, StepPatch
 
+from ..chart_format import Chart, number_text
 from . import areas
-from .plot import Chart, Plot, own_label
-from .scales import Scale, number_text
+from .plot import Plot, own_label
+from .scales import Scale
 
 # A gap this small a part of a bar's width is rounding error.
 _NOISE = 1e-6

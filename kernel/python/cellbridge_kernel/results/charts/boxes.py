@@ -10,7 +10,8 @@ import numpy as np
 from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 
-from .plot import Chart, Plot
+from ..chart_format import Chart
+from .plot import Plot
 
 _MOST_ARTISTS = 8
 _OUTLINE_LENGTHS = (5, 6, 11, 12)

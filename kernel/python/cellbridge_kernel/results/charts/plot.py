@@ -1,6 +1,5 @@
 """One set of axes being read: its labels, its legend, and the artists not yet accounted for."""
 
-import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -12,12 +11,9 @@ from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from ..chart_format import Chart, unit_in
 from ..encoding import valid_text
 from .scales import Scale
-
-Chart = dict[str, Any]
-
-_UNIT = re.compile(r"\s\((.*?)\)|\[(.*?)\]")
 
 
 class Plot:
@@ -46,9 +42,8 @@ class Plot:
         chart = self.chart(kind, elements)
         for name, (text, scale) in zip("yx" if horizontal else "xy", sides, strict=True):
             label = valid_text(text)
-            unit = _UNIT.search(label)
             chart[f"{name}_label"] = label or None
-            chart[f"{name}_unit"] = scale.unit or ((unit[1] or unit[2]) if unit else None)
+            chart[f"{name}_unit"] = scale.unit or unit_in(label)
         return chart
 
     def name_of(self, artist: Artist) -> str | None:

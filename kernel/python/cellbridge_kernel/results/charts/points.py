@@ -9,10 +9,9 @@ from matplotlib.colors import same_color, to_hex
 from matplotlib.container import ErrorbarContainer, StemContainer
 from matplotlib.lines import Line2D
 
+from ..chart_format import MAX_POINTS, Chart, too_many_points
 from . import areas
-from .plot import Chart, Plot, own_label
-
-MAX_POINTS = 1_000_000
+from .plot import Plot, own_label
 
 
 class _Series(NamedTuple):
@@ -44,8 +43,7 @@ def read(plot: Plot) -> Chart | None:
     kind = "scatter" if artists and isinstance(artists[0], PathCollection) else "line"
     count = sum(len(each.positions) for each in series)
     if count > MAX_POINTS:
-        reason = f"points were left out: {count:,} are over the limit of {MAX_POINTS:,}"
-        return chart(plot, kind, []) | {"omitted": reason}
+        return chart(plot, kind, []) | {"omitted": too_many_points(count)}
     return chart(plot, kind, [_element(plot, each) for each in series])
 
 

@@ -15,6 +15,7 @@ from matplotlib.category import UnitData
 from matplotlib.ticker import FixedLocator
 
 from .. import axis_notes
+from ..chart_format import number_text
 from ..encoding import valid_text
 from . import times
 
@@ -175,10 +176,6 @@ def _unit_seconds(axis: Axis) -> Fraction | None:
             step = np.ones((), dtype).astype("m8[ns]")
             return Fraction(int(step.astype(np.int64)), 10**9)
     return None
-
-
-def number_text(number: float) -> str:
-    return f"{number + 0.0:.12g}"
 
 
 def _spells(label: str, number: float) -> bool:
