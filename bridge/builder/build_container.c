@@ -59,7 +59,7 @@ static bool run_in(const build_container_step *step, const fd_list *cgroups, uin
         .mounts = {.borrows_host = step->borrows_host, .shared_memory_mb = SHARED_MEMORY_MB},
         .process_limits.max_processes = MAX_PROCESSES,
         .user = user,
-        .capabilities = step->as_root ? container_root_capabilities : 0,
+        .capabilities = step->as_root ? CONTAINER_ROOT_CAPABILITIES : 0,
         .argv = step->argv,
         .env = step->env,
         .cwd = step->cwd,

@@ -5,6 +5,7 @@
 #include "ipc/frame.h"
 #include "monitor/disk.h"
 #include "monitor/layer_build.h"
+#include "monitor/saved_state.h"
 #include "monitor/storage.h"
 #include "monitor/volume.h"
 #include "protocol/monitor.h"
@@ -119,18 +120,6 @@ static int make_folder(const subject *s, const folder_name *name, error *err)
                : -1;
 }
 
-/* A supervisor could have put a link or a pipe in the file's place. */
-static bool copy_contexts(int from_dir, int to_dir, error *err)
-{
-    const char *name = SUPERVISOR_CONTEXTS_FILE;
-    AUTO_FD int from = openat(from_dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (from < 0 && errno == ENOENT)
-        return true;
-    AUTO_FD int to =
-        from < 0 ? -1 : openat(to_dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return (to >= 0 && file_copy_content(from, to)) || error_errno(err, errno, "copy %s", name);
-}
-
 json_t *copies_copy(const monitor_config *config, const json_t *request, error *err)
 {
     AUTO_SUBJECT subject s;
@@ -147,7 +136,7 @@ json_t *copies_copy(const monitor_config *config, const json_t *request, error *
         if (dir < 0 ||
             !(saves ? save(&s, &to, files_only, &stack, err)
                     : layer_store_write_stack(s.view.store, &to, &stack, err)) ||
-            !mark(dir, &stack, err) || !(files_only || copy_contexts(s.dir, dir, err)))
+            !mark(dir, &stack, err) || !(files_only || saved_state_copy(s.dir, dir, err)))
             return NULL;
         if (saves)
             layer_store_note_copy(s.view.store, &s.name, &stack);

@@ -10,7 +10,6 @@
 #include "isolation/identity.h"
 #include "isolation/linux/procfs.h"
 #include "monitor/layer_view.h"
-#include "monitor/mount_sources.h"
 #include "protocol/init.h"
 #include "protocol/supervisor.h"
 
@@ -54,7 +53,7 @@ static bool open_container(const instance *inst, const start_request *request,
         .mounts.extra_count = sources->count,
         .process_limits = inst->target.process_limits,
         .user = is_root ? 0 : SPAWN_USER_ID,
-        .capabilities = is_root ? container_root_capabilities : 0,
+        .capabilities = is_root ? CONTAINER_ROOT_CAPABILITIES : 0,
         .argv = (char *[]){PATHS_RUNTIME_MOUNT "/bin/init", NULL},
         .env = env,
         .fds = {{-1, -1, -1, listener}, INIT_LISTENER_FD + 1},
@@ -73,6 +72,22 @@ static bool open_of_init(pid_t init, const char *name, int *fd, error *err)
     return *fd >= 0 || error_errno(err, errno, "open init's %s", name);
 }
 
+int instance_open_root(instance *inst, const start_request *request, const mount_sources *sources,
+                       error *err)
+{
+    const keeper_setup *setup = inst->setup;
+    if (!disk_mount(&inst->disk, setup, request, inst->dir, err))
+        return -1;
+    id_range ids = keeper_setup_host_ids(setup, request->folder.uid_slot);
+    int overlay = layer_view_mount_root(setup->config, setup->template, &request->folder, inst->dir,
+                                        inst->disk.folders[DISK_FILES], err);
+    AUTO_FD int root = disk_complete_root(&inst->disk, overlay, ids, err);
+    return root >= 0 && volume_set_reserve(&inst->volumes, &inst->disk.reserve, err) &&
+                   mount_sources_make_points(sources, root, err)
+               ? TAKE_FD(root)
+               : -1;
+}
+
 /* The zygote's fork takes longest, so it is asked for as soon as there is a pid namespace. */
 static bool start_init(instance *inst, const start_request *request, error *err)
 {
@@ -84,19 +99,12 @@ static bool start_init(instance *inst, const start_request *request, error *err)
         !open_of_init(c.child, "ns/pid", &inst->pid_namespace, err))
         return false;
     inst->early_fork = zygote_call_fork(setup->kernel_zygote, inst->pid_namespace, NULL);
-    if (!cgroup_create(inst->cgroup, &request->limits, &inst->target.cgroups, err) ||
-        !disk_mount(&inst->disk, setup, request, inst->dir, err))
-        return false;
-    id_range ids = keeper_setup_host_ids(setup, request->folder.uid_slot);
-    int overlay = layer_view_mount_root(setup->config, setup->template, &request->folder, inst->dir,
-                                        inst->disk.folders[DISK_FILES], err);
-    AUTO_FD int root = disk_complete_root(&inst->disk, overlay, ids, err);
-    if (root < 0 || !volume_set_reserve(&inst->volumes, &inst->disk.reserve, err) ||
-        !mount_sources_make_points(&sources, root, err) ||
-        !container_run(&c, root, &inst->target.cgroups, err))
+    AUTO_FD int root = cgroup_create(inst->cgroup, &request->limits, &inst->target.cgroups, err)
+                           ? instance_open_root(inst, request, &sources, err)
+                           : -1;
+    if (root < 0 || !container_run(&c, root, &inst->target.cgroups, err))
         return false;
     inst->init_pid = c.child;
-    inst->init_pidfd = process_open(inst->init_pid);
     return true;
 }
 
@@ -121,8 +129,14 @@ static bool open_oom_events(instance *inst, error *err)
     return inst->oom_events >= 0 || error_errno(err, errno, "count out-of-memory kills");
 }
 
-bool instance_start(instance *inst, const keeper_setup *setup, const start_request *request,
-                    int dir, error *err)
+bool instance_hold_init(instance *inst, error *err)
+{
+    inst->init_pidfd = process_open(inst->init_pid);
+    return open_namespaces(inst, err) && open_oom_events(inst, err);
+}
+
+void instance_prepare(instance *inst, const keeper_setup *setup, const start_request *request,
+                      int dir)
 {
     AUTO_FREE char *cgroup_name = request_cgroup_name(setup->config, &request->folder);
     const sandbox_limits *limits = &request->limits;
@@ -131,14 +145,19 @@ bool instance_start(instance *inst, const keeper_setup *setup, const start_reque
         .dir = dir,
         .proc_dir = -1,
         .early_fork = -1,
+        .oom_events = -1,
+        .gvisor = -1,
         .target = zygote_target_for((process_limits){choose_cpus(setup, limits->cpu_count),
                                                      limits->max_processes,
                                                      mount_sources_write_to_host(request)}),
         .memory_limit_bytes = (uint64_t)limits->memory_mb * MIB,
         .cgroup = cgroup_new(&setup->cgroups, cgroup_name),
     };
-    return start_init(inst, request, err) && open_namespaces(inst, err) &&
-           open_oom_events(inst, err);
+}
+
+bool instance_start(instance *inst, const start_request *request, error *err)
+{
+    return start_init(inst, request, err) && instance_hold_init(inst, err);
 }
 
 void instance_end(instance *inst)

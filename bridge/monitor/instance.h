@@ -5,7 +5,7 @@
 #include "isolation/linux/cgroup.h"
 #include "monitor/disk.h"
 #include "monitor/keeper_setup.h"
-#include "monitor/volume.h"
+#include "monitor/mount_sources.h"
 #include "protocol/shim.h"
 #include "zygote/call.h"
 
@@ -24,11 +24,22 @@ typedef struct {
     int pid_namespace;
     zygote_target target;
     int early_fork; /* a call to a fork of the zygote that waits for the target, or -1 */
+    int gvisor;     /* the stream to cellbridge-gvisor; -1 under namespaces */
+    json_t *gvisor_start;
 } instance;
 
-/* Starts init on the sandbox's folder `dir`. After a failure too, call instance_end. */
-MUST_CHECK bool instance_start(instance *inst, const keeper_setup *setup,
-                               const start_request *request, int dir, error *err);
+/* For the sandbox's folder `dir`. After this, call instance_end whatever fails. */
+void instance_prepare(instance *inst, const keeper_setup *setup, const start_request *request,
+                      int dir);
+
+/* Starts init. */
+MUST_CHECK bool instance_start(instance *inst, const start_request *request, error *err);
+
+/* Two steps of that, which gvisor.h shares: its root as a detached mount, and taking hold of the
+ * container whose first process is init_pid. */
+int instance_open_root(instance *inst, const start_request *request, const mount_sources *sources,
+                       error *err);
+MUST_CHECK bool instance_hold_init(instance *inst, error *err);
 
 /* Kills every process, and waits until they are gone. The cgroups stay, for the helpers in them. */
 void instance_end(instance *inst);

@@ -6,6 +6,7 @@
 #include "isolation/linux/mounts.h"
 #include "isolation/linux/syscall_filter.h"
 #include "monitor/tmpfs_copy.h"
+#include "protocol/gvisor.h"
 #include "protocol/network.h"
 #include "protocol/shim.h"
 
@@ -39,6 +40,7 @@ bool keeper_setup_prepare(keeper_setup *setup, error *err)
     return (setup->save_turns || error_errno(err, errno, "map memory")) &&
            open_program(SUPERVISOR_PROGRAM, &setup->supervisor_program, err) &&
            open_program(NETWORK_PROGRAM, &setup->network_program, err) &&
+           open_program(GVISOR_PROGRAM, &setup->gvisor_program, err) &&
            syscall_filter_compile(&setup->filter, err) &&
            (make_namespaces(setup, err) || userns_explain(err));
 }
@@ -51,6 +53,8 @@ bool keeper_setup_settle(keeper_setup *setup, error *err)
         error_errno(err, errno, "mount /proc");
         return userns_explain(err);
     }
+    if (setup->config->is_root && mount("tmpfs", KEEPER_SNAPSHOTS_DIR, "tmpfs", 0, "mode=700") < 0)
+        return error_errno(err, errno, "mount a folder for snapshots");
     if ((setup->state = file_open_dir(AT_FDCWD, setup->config->state_dir, err)) < 0)
         return false;
     /* Sandboxes outlive an upgrade, and their kernels import modules long after they start. */

@@ -6,6 +6,10 @@
 #include "monitor/request.h"
 #include "monitor/save_turns.h"
 
+/* In the keeper's mount namespace, and in memory: the template's snapshots for gVisor. The folder
+ * that it covers is on every host. */
+#define KEEPER_SNAPSHOTS_DIR "/sys/firmware"
+
 typedef struct {
     const monitor_config *config;
     template *template;
@@ -13,6 +17,7 @@ typedef struct {
     /* Held open, so that an upgrade changes nothing for the sandboxes of this keeper. */
     int supervisor_program;
     int network_program;
+    int gvisor_program;
     /* It owns the mounts and networks of sandboxes. -1 for an ordinary user, who is in it. */
     int outer_userns;
     /* The callers' ends of the zygotes' control sockets. */

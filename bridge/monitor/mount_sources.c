@@ -34,8 +34,8 @@ static bool hide_own_folders(const monitor_config *config, const char *folder, e
 }
 
 /* With no link in it, the path that was checked is the folder that is opened. */
-static bool open_host_folder(const monitor_config *config, const json_t *mount, uint32_t user,
-                             extra_mount *extra, error *err)
+static bool open_host_folder(const monitor_config *config, const json_t *mount,
+                             const mount_sources *sources, extra_mount *extra, error *err)
 {
     const char *folder = json_get_string(mount, "hostPath");
     if (!is_allowed(config, folder))
@@ -49,7 +49,8 @@ static bool open_host_folder(const monitor_config *config, const json_t *mount, 
         return errno == ELOOP
                    ? error_set(err, ERR_DENIED, "its path has a symbolic link; name the real one")
                    : error_set(err, ERR_INVALID, "%s", strerror(errno));
-    extra->tree = shared_folder_open(dir, user, mount_is_read_only(mount), err);
+    extra->tree =
+        shared_folder_open(dir, sources->user, sources->maker, mount_is_read_only(mount), err);
     return extra->tree >= 0;
 }
 
@@ -60,7 +61,7 @@ static bool open_source(const keeper_setup *setup, const start_request *request,
     *extra = (extra_mount){-1, .path = json_get_string(mount, "path")};
     const char *folder = json_get_string(mount, "hostPath");
     if (folder)
-        return open_host_folder(setup->config, mount, sources->user, extra, err) ||
+        return open_host_folder(setup->config, mount, sources, extra, err) ||
                error_wrap(err, "mount %s", folder);
     volume_name name;
     if (volume_read_name(mount, &name, err))
@@ -79,6 +80,8 @@ bool mount_sources_open(mount_sources *sources, const keeper_setup *setup,
 {
     if (setup->config->is_root)
         sources->user = identity_slot_base(request->folder.uid_slot) + SPAWN_USER_ID;
+    if (request->kind == ISOLATION_GVISOR)
+        sources->maker = identity_slot_base(request->folder.uid_slot);
     if (!mount_list_check(request->mounts, err))
         return false;
     for (; sources->count < json_array_size(request->mounts); sources->count++) {

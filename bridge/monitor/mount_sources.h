@@ -8,7 +8,8 @@
 typedef struct {
     extra_mount extras[MOUNT_LIST_MAX]; /* each before those that lie in it */
     size_t count;
-    uint32_t user; /* the host id of the sandbox's user; 0 where the bridge has only its own */
+    uint32_t user;  /* the host id of the sandbox's user; 0 where the bridge has only its own */
+    uint32_t maker; /* see shared_folder_open */
     volume_set *written; /* the caller's, which the writable volumes join */
 } mount_sources;
 

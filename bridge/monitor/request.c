@@ -46,8 +46,14 @@ bool request_read_start(const monitor_config *config, const json_t *request, sta
 {
     const json_t *limits = json_object_get(request, "limits");
     *out = (start_request){.network = json_object_get(request, "network"),
-                           .mounts = json_object_get(request, "mounts")};
+                           .mounts = json_object_get(request, "mounts"),
+                           .platform = "systrap"};
+    const char *kind = isolation_kind_name(ISOLATION_NAMESPACES);
     if (!request_folder(request, &out->folder, err) ||
+        !json_field_string(request, "isolation", &kind, err) ||
+        !isolation_kind_parse(kind, &out->kind, err) ||
+        !json_field_string(request, "platform", &out->platform, err) ||
+        !isolation_check_platform(out->platform, err) ||
         !json_field_env(request, "env", &out->env, err) ||
         !read_limit(limits, "cpu_count", 1, &out->limits.cpu_count, err) ||
         !read_limit(limits, "memory_mb", 2, &out->limits.memory_mb, err) ||

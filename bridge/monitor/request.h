@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "monitor/host_reserve.h"
+#include "protocol/isolation_kind.h"
 #include "templates/template.h"
 
 /* What the operator chose, before the server read a byte. The paths are absolute, with no links. */
@@ -31,6 +32,8 @@ typedef struct {
     json_t *env;
     json_t *network;
     json_t *mounts; /* checked when they are opened: see mount_sources.h */
+    isolation_kind kind;
+    const char *platform;
 } start_request;
 
 MUST_CHECK bool request_folder(const json_t *request, folder_name *out, error *err);

@@ -6,6 +6,7 @@
 #include "ipc/unix_socket.h"
 #include "isolation/identity.h"
 #include "isolation/linux/mounts.h"
+#include "monitor/gvisor.h"
 #include "monitor/shim_calls.h"
 #include "monitor/storage.h"
 #include "protocol/init.h"
@@ -92,7 +93,8 @@ static bool launch_supervisor(shim *s, uint32_t uid, int connection, int *channe
     *channel = ends[0];
     AUTO_FD int theirs = ends[1];
     supervisor_launch launch = {uid, !cgroup_does(inst->cgroup, CGROUP_MEMORY),
-                                !inst->disk.has_images, inst->volumes.volumes.len > 0};
+                                !inst->disk.has_images,
+                                .writes_volumes = inst->volumes.volumes.len > 0};
     fd_list fds = {{[LAUNCH_FD_SHIM] = theirs,
                     [LAUNCH_FD_CONNECTION] = connection,
                     [LAUNCH_FD_ROOT] = root,
@@ -106,24 +108,35 @@ static bool launch_supervisor(shim *s, uint32_t uid, int connection, int *channe
            error_set(err, ERR_INTERNAL, SUPERVISOR_PROGRAM " does not run; see " MONITOR_LOG);
 }
 
+static bool complete(shim *s, const start_request *request, error *err)
+{
+    const keeper_setup *setup = s->instance.setup;
+    return uplink_set_policy(&s->uplink, request->network, err) &&
+           storage_pin(setup->config, &request->folder, setup->template, err);
+}
+
 static bool start(shim *s, const keeper_setup *setup, const start_request *request, shim_fds *fds,
                   int connection, error *err)
 {
     bool is_root = setup->config->is_root;
     uint32_t uid = is_root ? request->folder.uid_slot * IDENTITY_SLOT_SIZE + IDENTITY_HELPER_ID : 0;
     s->uplink = uplink_for(&s->instance, is_root ? IDENTITY_FIRST_ID + uid : 0);
-    return (take_folder(setup->config, request, fds, err) &&
-            instance_start(&s->instance, setup, request, fds->dir, err) &&
-            launch_supervisor(s, uid, connection, &fds->supervisor, err)) ||
-           error_wrap(err, "isolate the sandbox");
+    if (!take_folder(setup->config, request, fds, err))
+        return error_wrap(err, "isolate the sandbox");
+    instance *inst = &s->instance;
+    instance_prepare(inst, setup, request, fds->dir);
+    bool is_started = request->kind == ISOLATION_GVISOR
+                          ? gvisor_start(inst, request, err) && complete(s, request, err) &&
+                                gvisor_launch(inst, connection, err)
+                          : instance_start(inst, request, err) &&
+                                launch_supervisor(s, uid, connection, &fds->supervisor, err);
+    return is_started || error_wrap(err, "isolate the sandbox");
 }
 
 /* The supervisor and the first kernel get ready meanwhile. */
-static bool complete(shim *s, const start_request *request, int supervisor, error *err)
+static bool join_supervisor(shim *s, const start_request *request, int supervisor, error *err)
 {
-    const keeper_setup *setup = s->instance.setup;
-    bool is_whole = uplink_set_policy(&s->uplink, request->network, err) &&
-                    storage_pin(setup->config, &request->folder, setup->template, err);
+    bool is_whole = complete(s, request, err);
     return await_supervisor(s, supervisor, err) && is_whole;
 }
 
@@ -172,6 +185,8 @@ static void end(shim *s, const shim_fds *fds, const char *id)
         shutdown(fds->supervisor, SHUT_RDWR);
         shim_end_measurer(s);
         instance_end(&s->instance);
+        if (s->instance.gvisor >= 0)
+            gvisor_note_end(&s->instance);
         uplink_end_program(&s->uplink);
         end_supervisor(s, fds->supervisor);
         cgroup_remove(s->instance.cgroup);
@@ -197,7 +212,7 @@ void shim_run(const keeper_setup *setup, int request_file, int connection)
     if (!json || !request_read_start(setup->config, json, &request, &err) ||
         !start(&s, setup, &request, &fds, connection, &err)) {
         shim_refuse(connection, &err);
-    } else if (!complete(&s, &request, fds.supervisor, &err)) {
+    } else if (fds.supervisor >= 0 && !join_supervisor(&s, &request, fds.supervisor, &err)) {
         frame_send_error(connection, &err);
     } else {
         close(connection);

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "ipc/unix_socket.h"
 #include "isolation/linux/procfs.h"
+#include "monitor/gvisor.h"
 #include "protocol/monitor.h"
 
 #include <signal.h>
@@ -18,7 +19,20 @@ static uint64_t helper_bytes(const shim *s)
 static json_t *freeze(shim *s, const json_t *request, error *err)
 {
     bool frozen = json_is_true(json_object_get(request, "frozen"));
-    return instance_freeze(&s->instance, frozen, err) ? json_object() : NULL;
+    instance *inst = &s->instance;
+    bool is_done =
+        inst->gvisor >= 0 ? gvisor_freeze(inst, frozen, err) : instance_freeze(inst, frozen, err);
+    return is_done ? json_object() : NULL;
+}
+
+static json_t *save(shim *s, const json_t *request, error *err)
+{
+    (void)request;
+    if (s->instance.gvisor < 0)
+        error_format(err, ERR_UNSUPPORTED, "only gVisor can save a sandbox's memory");
+    else if (gvisor_save(&s->instance, err))
+        return json_object();
+    return NULL;
 }
 
 static json_t *measure(shim *s, const json_t *request, error *err)
@@ -58,10 +72,8 @@ static json_t *dispatch(shim *s, const json_t *request, error *err)
         const char *name;
         json_t *(*answer)(shim *s, const json_t *request, error *err);
     } calls[] = {
-        {SHIM_FREEZE, freeze},
-        {SHIM_MEASURE, measure},
-        {SHIM_NETWORK, set_network},
-        {SHIM_STOP, stop},
+        {SHIM_FREEZE, freeze},       {SHIM_SAVE, save}, {SHIM_MEASURE, measure},
+        {SHIM_NETWORK, set_network}, {SHIM_STOP, stop},
     };
     const char *name = json_get_string(request, "op");
     for (size_t i = 0; name && i < ARRAY_LEN(calls); i++) {

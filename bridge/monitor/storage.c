@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "monitor/disk.h"
 #include "monitor/layer_view.h"
-#include "protocol/supervisor.h"
+#include "monitor/saved_state.h"
 
 static int open_folder(const monitor_config *config, const json_t *request, folder_name *name,
                        error *err)
@@ -39,7 +39,7 @@ json_t *storage_forget_variables(const monitor_config *config, const json_t *req
     folder_name name;
     AUTO_FD int dir = open_folder(config, request, &name, err);
     AUTO_FD int layer = dir < 0 ? -1 : disk_open(dir, err);
-    return layer >= 0 && file_remove_tree(dir, SUPERVISOR_CONTEXTS_FILE, err) &&
+    return layer >= 0 && saved_state_remove(dir, err) &&
                    layer_view_remove_checkpoints(layer, "files", err)
                ? json_object()
                : NULL;

@@ -132,8 +132,9 @@ static bool enforce(uplink *u, const json_t *policy, error *err)
 
 bool uplink_set_policy(uplink *u, json_t *policy, error *err)
 {
-    bool needs_tap =
-        u->tap < 0 && !json_is_true(json_object_get(policy, "offline")) && netdev_can_make_tap();
+    /* gVisor finds its devices only when it starts. */
+    bool may_need = !json_is_true(json_object_get(policy, "offline")) || u->instance->gvisor >= 0;
+    bool needs_tap = u->tap < 0 && may_need && netdev_can_make_tap();
     bool was_started = u->program > 0 || u->retry_at_ms > 0;
     if ((needs_tap && !make_tap(u, err)) || (was_started && !enforce(u, policy, err)))
         return false;

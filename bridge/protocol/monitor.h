@@ -24,7 +24,8 @@
 /* In the folder of a sandbox under gVisor, out of its sight: its two sockets, and its memory while
  * that is saved. The memory is a few plain files, which copies share and which never change. */
 #define GVISOR_FOLDER "gvisor"
-#define SAVED_MEMORY_FOLDER GVISOR_FOLDER "/memory"
+#define MEMORY_FOLDER "memory"
+#define SAVED_MEMORY_FOLDER GVISOR_FOLDER "/" MEMORY_FOLDER
 
 enum { SANDBOX_ID_LEN = 40, MONITOR_MAX_REQUEST_BYTES = 16 * 1024 * 1024 };
 

@@ -15,6 +15,8 @@ typedef struct {
     bool polices_memory; /* no cgroup bounds it */
     bool polices_disk;   /* no image bounds it */
     bool writes_volumes;
+    bool ran_out_of_memory; /* the whole sandbox did, when it last ran */
+    char lost_memory[512];  /* a sentence on why its processes did not go on, or empty */
 } supervisor_launch;
 
 enum {

@@ -14,8 +14,10 @@ enum { SUPERVISOR_MAX_CODE_BYTES = 16 * 1024 * 1024 };
 enum { SUPERVISOR_MAX_REQUEST_BYTES = 4 * SUPERVISOR_MAX_CODE_BYTES };
 enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 
-/* The one file that a fork or snapshot copies beside files/, after a `pause` call. */
+/* A fork or snapshot copies this file, after a `pause` call. */
 #define SUPERVISOR_CONTEXTS_FILE "contexts.jsonl"
+/* The output log. The name carries the version of its format. */
+#define SUPERVISOR_OUTPUT_FOLDER "executions.v1"
 
 /* Inside the sandbox. */
 #define GUEST_HOME "/home/user"

@@ -71,6 +71,8 @@ become_supervisor(const template *t, span filter, const supervisor_launch *launc
         .polices_memory = launch->polices_memory,
         .polices_disk = launch->polices_disk,
         .writes_volumes = launch->writes_volumes,
+        .lost_memory = *launch->lost_memory ? launch->lost_memory : NULL,
+        .ran_out_of_memory = launch->ran_out_of_memory,
     };
     if (confine(launch, given, filter, &err))
         supervisor_run(t, shim, connection, &err);

@@ -12,6 +12,9 @@ static bool lower_limit(int resource, rlim_t most)
     struct rlimit limit;
     if (getrlimit(resource, &limit) < 0)
         return false;
+    /* gVisor refuses to set some, even to what they are. */
+    if (limit.rlim_max <= most && limit.rlim_cur == limit.rlim_max)
+        return true;
     limit.rlim_cur = limit.rlim_max = most < limit.rlim_max ? most : limit.rlim_max;
     return setrlimit(resource, &limit) == 0;
 }

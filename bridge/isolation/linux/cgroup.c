@@ -244,8 +244,8 @@ uint64_t cgroup_memory_bytes(const cgroup *c)
 
 uint64_t cgroup_cache_bytes(const cgroup *c)
 {
-    return read_counter(c, CGROUP_MEMORY, "memory.stat", "memory.stat",
-                        c->is_v2[CGROUP_MEMORY] ? "file " : "cache ");
+    return read_counter(c, CGROUP_MEMORY, "memory.stat", "memory.stat", "active_file ") +
+           read_counter(c, CGROUP_MEMORY, "memory.stat", "memory.stat", "inactive_file ");
 }
 
 int cgroup_open_oom_events(const cgroup *c)

@@ -33,6 +33,7 @@ bool cgroup_freeze(cgroup *c, bool frozen, error *err);
 
 uint64_t cgroup_cpu_ns(cgroup *c);
 uint64_t cgroup_memory_bytes(const cgroup *c);
+/* What Linux can take back, and so not files in memory. */
 uint64_t cgroup_cache_bytes(const cgroup *c);
 
 /* A file with the line "oom_kill COUNT". */

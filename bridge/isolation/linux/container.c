@@ -22,11 +22,6 @@
 
 enum { MAX_REPORT_LEN = 2 * sizeof(error) };
 
-const uint64_t container_root_capabilities =
-    PRIVILEGE(CAP_CHOWN) | PRIVILEGE(CAP_DAC_OVERRIDE) | PRIVILEGE(CAP_FOWNER) |
-    PRIVILEGE(CAP_FSETID) | PRIVILEGE(CAP_KILL) | PRIVILEGE(CAP_SETGID) | PRIVILEGE(CAP_SETUID) |
-    PRIVILEGE(CAP_SETPCAP) | PRIVILEGE(CAP_SYS_CHROOT);
-
 static bool prepare_network(error *err)
 {
     return netdev_raise("lo", err) &&
@@ -59,7 +54,7 @@ static bool confine(const container_spec *spec, const fd_list *attachments, int 
         return false;
     if (spec->cwd && chdir(spec->cwd) < 0)
         return error_errno(err, errno, "enter the folder %s", spec->cwd);
-    return syscall_filter_install(spec->filter, err);
+    return spec->filter.len == 0 || syscall_filter_install(spec->filter, err);
 }
 
 /* Returns only on failure, with *report still open. */

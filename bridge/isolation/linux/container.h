@@ -1,6 +1,7 @@
 /* Starts a confined program: the one way in for a sandbox's init, a zygote and a build step. */
 #pragma once
 
+#include "base/privilege.h"
 #include "isolation/linux/mount_plan.h"
 #include "isolation/linux/userns.h"
 #include "zygote/process_limits.h"
@@ -9,7 +10,10 @@
 
 /* What root needs to manage the files and processes of its own sandbox, and nothing on mounts or
  * the network. */
-extern const uint64_t container_root_capabilities;
+#define CONTAINER_ROOT_CAPABILITIES                                                                \
+    (PRIVILEGE(CAP_CHOWN) | PRIVILEGE(CAP_DAC_OVERRIDE) | PRIVILEGE(CAP_FOWNER) |                  \
+     PRIVILEGE(CAP_FSETID) | PRIVILEGE(CAP_KILL) | PRIVILEGE(CAP_SETGID) | PRIVILEGE(CAP_SETUID) | \
+     PRIVILEGE(CAP_SETPCAP) | PRIVILEGE(CAP_SYS_CHROOT))
 
 typedef struct {
     int outer_userns; /* entered first, and owns the new namespaces; -1 if the caller is in it */
@@ -17,7 +21,7 @@ typedef struct {
     bool shares_network;
     mount_plan mounts;
     process_limits process_limits;
-    span filter;
+    span filter; /* empty for none */
     uint32_t user;
     uint64_t capabilities;
     char *const *argv;

@@ -16,14 +16,15 @@
 /* Where the root is put together. */
 #define STAGE "/sys"
 
-static const char *const system_folders[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"};
+const char *const mount_plan_host_folders[] = {"/usr",   "/bin",   "/sbin", "/lib",
+                                               "/lib32", "/lib64", NULL};
 
 bool mount_plan_shows(const char *host_path)
 {
     AUTO_FREE char *real = realpath(host_path, NULL);
-    for (size_t i = 0; real && i < ARRAY_LEN(system_folders); i++) {
-        size_t len = strlen(system_folders[i]);
-        if (strncmp(real, system_folders[i], len) == 0 && real[len] == '/')
+    for (size_t i = 0; real && mount_plan_host_folders[i]; i++) {
+        size_t len = strlen(mount_plan_host_folders[i]);
+        if (strncmp(real, mount_plan_host_folders[i], len) == 0 && real[len] == '/')
             return true;
     }
     return false;
@@ -60,8 +61,8 @@ static bool mount_new(const char *type, const char *path, unsigned long flags, c
 
 static bool borrow_host(error *err)
 {
-    for (size_t i = 0; i < ARRAY_LEN(system_folders); i++) {
-        const char *folder = system_folders[i];
+    for (size_t i = 0; mount_plan_host_folders[i]; i++) {
+        const char *folder = mount_plan_host_folders[i];
         struct stat found;
         if (lstat(folder, &found) == 0 && S_ISDIR(found.st_mode) &&
             !attach_read_only(folder, folder, err))
@@ -132,6 +133,8 @@ static bool make_proc(const mount_plan *v, error *err)
     if (v->shares_pids ? !attach_read_only("/proc", "/proc", err)
                        : !mount_new("proc", "/proc", MS_NODEV | MS_NOEXEC, NULL, err))
         return false;
+    if (v->shows_all_of_proc)
+        return true;
     for (size_t i = 0; i < ARRAY_LEN(hidden); i++) {
         if (mount("/dev/null", hidden[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
             return error_errno(err, errno, "hide /%s", hidden[i]);

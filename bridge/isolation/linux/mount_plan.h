@@ -17,6 +17,7 @@ typedef struct {
     int runtime;
     bool borrows_host;
     bool shares_pids;       /* no pid namespace of its own, and so no /proc of its own */
+    bool shows_all_of_proc; /* as Linux demands of a process that is to mount another */
     bool locks_interpreter; /* /opt is read-only */
     uint32_t memory_mb;     /* what /proc and /sys report; 0 for the host's */
     uint32_t shared_memory_mb;
@@ -28,6 +29,9 @@ typedef struct {
 
 /* Builds the tree and makes it the root. The caller has a new mount namespace, and is its owner. */
 MUST_CHECK bool mount_plan_enter(const mount_plan *v, error *err);
+
+/* What a plan that borrows the host shows, where these are folders. Ended by NULL. */
+extern const char *const mount_plan_host_folders[];
 
 /* Whether a plan that borrows the host shows this host path. */
 bool mount_plan_shows(const char *host_path);

@@ -5,10 +5,13 @@
 
 #include <sys/mman.h>
 
-enum { BINARY_TREE = 2 };
+enum { BINARY_TREE = 2, API_WITH_KILL_PROCESS = 3 };
 
 scmp_filter_ctx seccomp_begin(void)
 {
+    /* gVisor can kill for a call, but cannot be asked whether it can. */
+    if (seccomp_api_get() < API_WITH_KILL_PROCESS)
+        seccomp_api_set(API_WITH_KILL_PROCESS);
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     if (filter && seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE) == 0 &&
         seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) == 0)

@@ -10,9 +10,11 @@
 
 /* The host's other ids stay themselves, since nobody can write a file whose group has no mapping.
  */
-static void describe_map(uint32_t owner, uint32_t user, buffer *map)
+static void describe_map(uint32_t owner, uint32_t user, uint32_t maker, buffer *map)
 {
     buffer_printf(map, "%u %u 1\n", owner, user);
+    if (maker && maker != owner)
+        buffer_printf(map, "%u %u 1\n", maker, maker);
     if (owner >= IDENTITY_SERVER_ID - 1)
         return;
     if (owner > 0)
@@ -20,7 +22,7 @@ static void describe_map(uint32_t owner, uint32_t user, buffer *map)
     buffer_printf(map, "%u %u %u\n", owner + 1, owner + 1, IDENTITY_SERVER_ID - owner - 1);
 }
 
-static int map_owner(int dir, uint32_t user, error *err)
+static int map_owner(int dir, uint32_t user, uint32_t maker, error *err)
 {
     struct stat folder;
     if (fstat(dir, &folder) < 0) {
@@ -29,14 +31,14 @@ static int map_owner(int dir, uint32_t user, error *err)
     }
     AUTO_BUFFER buffer users = {0};
     AUTO_BUFFER buffer groups = {0};
-    describe_map(folder.st_uid, user, &users);
-    describe_map(folder.st_gid, user, &groups);
+    describe_map(folder.st_uid, user, maker, &users);
+    describe_map(folder.st_gid, user, maker, &groups);
     return userns_new_mapping(buffer_string(&users), buffer_string(&groups), err);
 }
 
-int shared_folder_open(int dir, uint32_t user, bool read_only, error *err)
+int shared_folder_open(int dir, uint32_t user, uint32_t maker, bool read_only, error *err)
 {
-    AUTO_FD int userns = user ? map_owner(dir, user, err) : -1;
+    AUTO_FD int userns = user ? map_owner(dir, user, maker, err) : -1;
     if (user && userns < 0)
         return -1;
     struct mount_attr attributes = {

@@ -3,14 +3,14 @@
 #include "base/alloc.h"
 #include "base/disk_usage.h"
 #include "base/file.h"
+#include "protocol/supervisor.h"
 
 #include <dirent.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-/* The name carries the version of the format. */
-#define FOLDER "executions.v1"
+#define FOLDER SUPERVISOR_OUTPUT_FOLDER
 
 enum { NAME_DIGITS = 16, PATH_SIZE = sizeof FOLDER + NAME_DIGITS + 1, MAX_SEGMENTS = 4096 };
 

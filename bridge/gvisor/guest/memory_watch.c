@@ -1,0 +1,58 @@
+#include "gvisor/guest/memory_watch.h"
+
+#include "gvisor/guest/group.h"
+#include "isolation/linux/counters.h"
+#include "protocol/gvisor.h"
+#include "protocol/shim.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/sysinfo.h>
+
+enum {
+    FASTEST_MB_PER_MS = 4,
+    SHORTEST_WAIT_MS = 10,
+    LONGEST_WAIT_MS = 1000,
+    MAX_UNCOUNTED_MB = GVISOR_EXTRA_MEMORY_MB / 3,
+};
+
+/* With files in memory. This has gVisor go through its pages. */
+static uint64_t anonymous_bytes(void)
+{
+    return counters_read(AT_FDCWD, "/proc/meminfo", "AnonPages:") * KIB;
+}
+
+/* At once, but with mapped files, and no more than the machine is said to have. */
+static uint64_t bound_bytes(void)
+{
+    struct sysinfo memory = {0};
+    sysinfo(&memory);
+    return memory.freeram > 0 ? memory.totalram - memory.freeram : UINT64_MAX;
+}
+
+void memory_watch_start(memory_watch *w, pid_t init)
+{
+    w->uncounted_bytes = MIN(bound_bytes(), MAX_UNCOUNTED_MB * MIB);
+    w->init = init;
+    w->events = memfd_create("oom", MFD_CLOEXEC);
+}
+
+int memory_watch_look(memory_watch *w)
+{
+    if (w->memory_mb == 0)
+        return -1;
+    uint64_t limit_bytes = w->memory_mb * MIB + w->uncounted_bytes;
+    uint64_t used_bytes = bound_bytes();
+    used_bytes = used_bytes < limit_bytes ? used_bytes : anonymous_bytes();
+    if (used_bytes <= limit_bytes) {
+        uint64_t wait_ms = (limit_bytes - used_bytes) / MIB / FASTEST_MB_PER_MS;
+        return (int)MAX(SHORTEST_WAIT_MS, MIN(wait_ms, LONGEST_WAIT_MS));
+    }
+    /* First, so that the supervisor finds it when it hears of the death. */
+    lseek(w->events, 0, SEEK_SET);
+    dprintf(w->events, OOM_KILLS_KEY "%" PRIu64 "\n", ++w->kills);
+    return group_kill_largest(GROUP_SANDBOX, w->init) ? SHORTEST_WAIT_MS : LONGEST_WAIT_MS;
+}

@@ -1,0 +1,38 @@
+/* Between a shim and cellbridge-gvisor, which runs runsc for it as PID 1 of a container.
+ *
+ * That program is root in the sandbox's user namespace and nowhere else. It first makes a network
+ * namespace, and says so with FRAME_END. The shim gives that a tap, and sends the start: FRAME_JSON
+ * {manifest, limits, platform, env?, mounts?}, with the server's connection. Without one, the
+ * program only saves the template's snapshot, and ends.
+ *
+ * It then answers SHIM_FREEZE and SHIM_SAVE (monitor.h) on the same stream, with FRAME_END or with
+ * a FRAME_DATA that holds an `error`. It ends when the sandbox does. */
+#pragma once
+
+#define GVISOR_PROGRAM "cellbridge-gvisor"
+
+enum { GVISOR_CONTROL_FD = 3, GVISOR_SUPERVISOR_FD, GVISOR_SELF_FD, GVISOR_FD_COUNT };
+
+/* The container's root is a small file system in memory, with these mounted in it. */
+#define GVISOR_RUNSC "/runsc"       /* the folder that holds it */
+#define GVISOR_KVM "/kvm"           /* the device, for that platform */
+#define GVISOR_STORE "/store"       /* the sandbox's GVISOR_FOLDER */
+#define GVISOR_SNAPSHOT "/snapshot" /* such a folder, of the template's snapshot */
+#define GVISOR_GUEST "/guest"       /* all that gVisor sees: the host's libraries, and these */
+
+#define GUEST_RUNTIME "/runtime"
+#define GUEST_TEMPLATE "/template"
+#define GUEST_SANDBOX "/sandbox" /* its root */
+#define GUEST_FOLDER "/folder"   /* its folder, which is the supervisor's root */
+#define GUEST_MOUNTS "/mounts"   /* its mounts, each named by its place in the start's list */
+
+/* In GVISOR_STORE, if the last run ended because Linux killed gVisor for its memory. */
+#define GVISOR_OOM_MARK "out-of-memory"
+
+/* gVisor and the zygote take up to half of this much more than a sandbox's limit. The rest gives
+ * the guest time to kill one process, before Linux would kill gVisor. */
+enum { GVISOR_EXTRA_MEMORY_MB = 384 };
+
+#define GVISOR_HOW_TO_INSTALL                                                                      \
+    "install a release of gVisor from December 2026 or later, so that runsc is on the PATH, or "   \
+    "run `make gvisor` in a checkout"
