@@ -55,3 +55,9 @@ void content_write_refusal(buffer *out, const char *name, const char *reason)
     content_add_members(out, buffer_span(&failure));
     buffer_add_text(out, "}");
 }
+
+void content_write_unknown_subshell(buffer *out)
+{
+    content_write_refusal(out, "UnknownSubshell",
+                          "this kernel has no subshell of that subshell_id");
+}

@@ -17,3 +17,4 @@ void content_write_error(buffer *out, span name, span value, span traceback);
 
 /* Writes the reply to a request that was not carried out. */
 void content_write_refusal(buffer *out, const char *name, const char *reason);
+void content_write_unknown_subshell(buffer *out);

@@ -14,20 +14,38 @@ void kernel_signal_cell(const kernel *k)
     cell_processes_signal(&k->processes, SIGINT);
 }
 
+/* The parent's thread is free, and is the one to tell their interpreter. */
+static void interrupt_children(kernel *k)
+{
+    pthread_mutex_lock(&k->shell_lock);
+    subshell *s;
+    LIST_FOREACH (s, &k->children, link) {
+        if (!s->handling)
+            continue;
+        s->interrupt_count++;
+        eventfd_write(s->wake_fd, 1);
+        k->has_interrupted_children = true;
+        eventfd_write(k->parent.wake_fd, 1);
+    }
+    pthread_mutex_unlock(&k->shell_lock);
+}
+
 void control_interrupt(kernel *k)
 {
     pthread_mutex_lock(&k->interrupt_lock);
-    if (k->handling) {
-        k->interrupt_count++;
+    if (k->parent.handling) {
+        k->parent.interrupt_count++;
         k->language.interrupt(k->self);
-        eventfd_write(k->main_wake_fd, 1);
+        eventfd_write(k->parent.wake_fd, 1);
+    } else {
+        interrupt_children(k);
     }
     pthread_mutex_unlock(&k->interrupt_lock);
 }
 
 bool kernel_interrupted(const kernel *k)
 {
-    return k->interrupt_count > 0;
+    return (subshell_current() ?: &k->parent)->interrupt_count > 0;
 }
 
 void control_shut_down(kernel *k)
@@ -37,9 +55,9 @@ void control_shut_down(kernel *k)
     /* An alarm outlasts our threads, and so also ends an exit that hangs. */
     signal(SIGALRM, SIG_DFL);
     alarm(SHUTDOWN_GRACE_S);
-    if (!pthread_equal(pthread_self(), k->main_thread))
+    if (subshell_current() != &k->parent)
         control_interrupt(k);
-    eventfd_write(k->main_wake_fd, 1);
+    eventfd_write(k->parent.wake_fd, 1);
 }
 
 bool control_answer(kernel *k, const message *request, buffer *content)

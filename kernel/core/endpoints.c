@@ -74,10 +74,12 @@ void endpoints_close(endpoints *e)
     *e = (endpoints){0};
 }
 
-void endpoints_reply(const endpoints *e, channel_kind kind, const message *request,
-                     const char *type, span metadata, span content)
+void endpoints_reply(const endpoints *e, channel_kind kind, const message *request, span metadata,
+                     span content)
 {
+    char type[MESSAGE_ID_SIZE];
     error err;
-    if (!channel_reply(e->channels[kind], request, type, metadata, content, &err))
+    if (message_reply_type(request, type) &&
+        !channel_reply(e->channels[kind], request, type, metadata, content, &err))
         log_line(e->log_fd, "warning", "reply_dropped", "type", type, "cause", err.message, NULL);
 }

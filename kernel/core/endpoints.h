@@ -18,6 +18,7 @@ MUST_CHECK bool endpoints_open(endpoints *e, const kernel_options *options, int 
 /* Waits briefly for unsent messages. */
 void endpoints_close(endpoints *e);
 
-/* A reply that cannot be delivered is logged: its client is gone, or has stopped reading. */
-void endpoints_reply(const endpoints *e, channel_kind kind, const message *request,
-                     const char *type, span metadata, span content);
+/* Answers X_request with X_reply, and nothing else. A reply that cannot be delivered is logged: its
+ * client is gone, or has stopped reading. */
+void endpoints_reply(const endpoints *e, channel_kind kind, const message *request, span metadata,
+                     span content);

@@ -12,9 +12,17 @@ void kernel_set_execution_count(kernel *k, int64_t count)
 
 void kernel_fail(kernel *k, span name, span value, span traceback)
 {
-    buffer_clear(&k->failure);
-    content_write_error(&k->failure, name, value, traceback);
-    kernel_publish(k, "error", &(message_parts){.content = buffer_span(&k->failure)});
+    AUTO_BUFFER buffer content = {0};
+    content_write_error(&content, name, value, traceback);
+    message_parts parts = {.content = buffer_span(&content)};
+    subshell *s = subshell_current();
+    if (s && s->request)
+        parts.parent = message_get_parts(s->request)->header;
+    kernel_publish(k, "error", &parts);
+    if (s && s->request == s->cell_request) {
+        buffer_clear(&s->failure);
+        buffer_add(&s->failure, parts.content);
+    }
 }
 
 static cell read_options(const message_parts *request)
@@ -22,6 +30,7 @@ static cell read_options(const message_parts *request)
     span extras = content_object(request->metadata, "cellbridge");
     bool silent = content_flag(request->content, "silent", false);
     return (cell){
+        .request = request,
         .env_vars = content_object(extras, "env_vars"),
         .user_expressions = content_object(request->content, "user_expressions"),
         .silent = silent,
@@ -32,20 +41,23 @@ static cell read_options(const message_parts *request)
     };
 }
 
-static void announce(kernel *k, json_slice code)
+static void announce(kernel *k, const cell *c, json_slice code)
 {
     AUTO_BUFFER buffer content = {0};
-    buffer_printf(&content, "{\"execution_count\":%" PRId64 ",\"code\":", k->execution_count);
+    buffer_printf(&content, "{\"execution_count\":%" PRId64 ",\"code\":", c->execution_count);
     json_scan_write(&content, code);
     buffer_add_text(&content, "}");
-    output_publish(k->output, "execute_input", &(message_parts){.content = buffer_span(&content)});
+    output_publish(
+        k->output, "execute_input",
+        &(message_parts){.parent = c->request->header, .content = buffer_span(&content)});
 }
 
-static bool run(kernel *k, const message *request, const cell *c, buffer *fields)
+static bool run(subshell *s, const cell *c, buffer *fields)
 {
-    buffer_clear(&k->failure);
-    k->cell_request = request;
-    k->cell_allows_stdin = c->allow_stdin;
+    kernel *k = s->kernel;
+    buffer_clear(&s->failure);
+    s->cell_request = s->request;
+    s->cell_allows_stdin = c->allow_stdin;
     bool succeeded = k->language.execute(k->self, k, c, fields);
     /* A native library may have turned buffering back on. */
     fflush(stdout);
@@ -53,19 +65,22 @@ static bool run(kernel *k, const message *request, const cell *c, buffer *fields
     if (kernel_in_forked_child())
         _exit(succeeded ? EXIT_SUCCESS : EXIT_FAILURE);
     capture_repair(k->pipes);
-    k->cell_request = NULL;
-    if (!succeeded && k->failure.len == 0)
+    if (!succeeded && s->failure.len == 0)
         kernel_fail(k, SPAN("Error"), SPAN("the cell failed"), SPAN("[]"));
-    output_settle(k->output);
+    s->cell_request = NULL;
+    if (s == &k->parent)
+        output_end_cell(k->output);
+    else
+        output_settle(k->output);
     return succeeded;
 }
 
-static void write_reply(const kernel *k, bool succeeded, span fields, buffer *content)
+static void write_reply(const subshell *s, bool succeeded, span fields, buffer *content)
 {
     buffer_printf(content, "{\"status\":\"%s\",\"execution_count\":%" PRId64,
-                  succeeded ? "ok" : "error", k->execution_count);
+                  succeeded ? "ok" : "error", s->execution_count);
     if (!succeeded)
-        content_add_members(content, buffer_span(&k->failure));
+        content_add_members(content, buffer_span(&s->failure));
     content_add_members(content, fields);
     if (json_scan_member(fields, "payload").text.len == 0)
         buffer_add_text(content, ",\"payload\":[]");
@@ -82,42 +97,44 @@ static void write_changed_files(kernel *k, buffer *metadata)
         buffer_printf(metadata, "{\"cellbridge\":%s}", buffer_string(&files));
 }
 
-static void execute(kernel *k, const message *request, json_slice code)
+static void execute(subshell *s, const message *request, json_slice code)
 {
+    kernel *k = s->kernel;
     const message_parts *parts = message_get_parts(request);
     AUTO_BUFFER buffer source = {0};
     json_slice_decode(code, &source);
     cell c = read_options(parts);
     c.code = buffer_span(&source);
-    k->execution_count += c.store_history;
-    c.execution_count = k->execution_count;
+    c.agent &= s == &k->parent;
+    c.execution_count = s->execution_count = k->execution_count += c.store_history;
 
-    output_set_parent(k->output, parts->header);
+    if (s == &k->parent)
+        output_begin_cell(k->output, parts->header, c.agent);
     if (!c.silent)
-        announce(k, code);
+        announce(k, &c, code);
     if (c.agent)
         changed_files_begin(k->files);
     AUTO_BUFFER buffer fields = {0};
-    bool succeeded = run(k, request, &c, &fields);
+    bool succeeded = run(s, &c, &fields);
     AUTO_BUFFER buffer metadata = {0};
     if (c.agent)
         write_changed_files(k, &metadata);
     if (!succeeded && !c.silent && content_flag(parts->content, "stop_on_error", true))
-        shell_abort_waiting(k);
+        router_abort_waiting(s);
 
     AUTO_BUFFER buffer content = {0};
-    write_reply(k, succeeded, buffer_span(&fields), &content);
-    shell_send_reply(k, request, buffer_span(&metadata), buffer_span(&content));
+    write_reply(s, succeeded, buffer_span(&fields), &content);
+    router_reply(k, s->channel, request, buffer_span(&metadata), buffer_span(&content));
 }
 
-void execute_handle(kernel *k, const message *request)
+void execute_handle(subshell *s, const message *request)
 {
     json_slice code = json_scan_member(message_get_parts(request)->content, "code");
     if (json_slice_is_string(code)) {
-        execute(k, request, code);
+        execute(s, request, code);
         return;
     }
     AUTO_BUFFER buffer refusal = {0};
     content_write_refusal(&refusal, "InvalidRequest", "execute_request needs code, as a string");
-    kernel_reply(k, request, buffer_span(&refusal));
+    kernel_reply(s->kernel, request, buffer_span(&refusal));
 }

@@ -10,32 +10,30 @@
 /* A client's stdin socket may connect a little later than the shell socket that sent the cell. */
 enum { CONNECT_WAIT_MS = 2000, RETRY_MS = 10 };
 
-/* Returns false if a signal or an interrupt ended the wait. */
-static bool await_change(kernel *k, unsigned interrupts_before, int timeout_ms, error *err)
+/* Returns false if a signal or an interrupt ended the wait. `fd` may be -1. */
+static bool await_change(subshell *s, int fd, unsigned interrupts_before, int timeout_ms,
+                         error *err)
 {
-    struct pollfd fds[] = {
-        {.fd = channel_fd(k->endpoints.channels[CHANNEL_STDIN]), .events = POLLIN},
-        {.fd = k->main_wake_fd, .events = POLLIN},
-    };
+    struct pollfd fds[] = {{.fd = fd, .events = POLLIN}, {.fd = s->wake_fd, .events = POLLIN}};
     int ready = poll(fds, ARRAY_LEN(fds), timeout_ms);
-    eventfd_read(k->main_wake_fd, &(eventfd_t){0});
-    if (ready < 0 || k->interrupt_count != interrupts_before)
+    eventfd_read(s->wake_fd, &(eventfd_t){0});
+    if (ready < 0 || s->interrupt_count != interrupts_before)
         return error_set(err, ERR_UNAVAILABLE, "the wait for input was interrupted");
-    return true;
+    return !s->kernel->shutting_down || error_set(err, ERR_INVALID, "the kernel is shutting down");
 }
 
-static bool ask(kernel *k, span content, unsigned interrupts_before, error *err)
+static bool ask(subshell *s, span content, unsigned interrupts_before, error *err)
 {
-    channel *stdin_channel = k->endpoints.channels[CHANNEL_STDIN];
+    channel *stdin_channel = s->kernel->endpoints.channels[CHANNEL_STDIN];
     /* Answers to earlier prompts that were interrupted. */
     for (message *stale; (stale = channel_receive(stdin_channel));)
         message_free(stale);
     int64_t deadline_ms = clock_monotonic_ms() + CONNECT_WAIT_MS;
     while (
-        !channel_reply(stdin_channel, k->cell_request, "input_request", SPAN(""), content, err)) {
+        !channel_reply(stdin_channel, s->cell_request, "input_request", SPAN(""), content, err)) {
         if (clock_monotonic_ms() > deadline_ms)
             return error_set(err, ERR_INVALID, "the cell's client has no stdin channel");
-        if (!await_change(k, interrupts_before, RETRY_MS, err))
+        if (!await_change(s, channel_fd(stdin_channel), interrupts_before, RETRY_MS, err))
             return false;
         channel_has_input(stdin_channel);
     }
@@ -49,28 +47,43 @@ static bool is_answer(const message *reply, const message *request)
     return message_is(reply, "input_reply") && span_equal(answered->routes[0], asked->routes[0]);
 }
 
+static bool await_answer(subshell *s, unsigned interrupts_before, buffer *line, error *err)
+{
+    channel *stdin_channel = s->kernel->endpoints.channels[CHANNEL_STDIN];
+    while (true) {
+        AUTO_MESSAGE message *reply = channel_receive(stdin_channel);
+        if (reply && is_answer(reply, s->cell_request)) {
+            json_slice_decode(json_scan_member(message_get_parts(reply)->content, "value"), line);
+            return true;
+        }
+        if (!reply && !await_change(s, channel_fd(stdin_channel), interrupts_before, -1, err))
+            return false;
+    }
+}
+
 bool kernel_input(kernel *k, span prompt, bool password, buffer *line, error *err)
 {
-    if (kernel_in_forked_child() || !pthread_equal(pthread_self(), k->main_thread))
+    subshell *s = subshell_current();
+    if (kernel_in_forked_child() || !s)
         return error_set(err, ERR_INVALID, "only the cell's own thread can ask for input");
-    if (!k->cell_request || !k->cell_allows_stdin)
+    if (!s->cell_request || !s->cell_allows_stdin)
         return error_set(err, ERR_INVALID, "this cell has nobody to ask for input");
-    unsigned interrupts_before = k->interrupt_count;
+    unsigned interrupts_before = s->interrupt_count;
     output_settle(k->output);
     AUTO_BUFFER buffer content = {0};
     buffer_printf(&content, "{\"password\":%s,\"prompt\":", password ? "true" : "false");
     json_text_quote(&content, prompt);
     buffer_add_text(&content, "}");
-    if (!ask(k, buffer_span(&content), interrupts_before, err))
-        return false;
 
-    while (true) {
-        AUTO_MESSAGE message *reply = channel_receive(k->endpoints.channels[CHANNEL_STDIN]);
-        if (reply && is_answer(reply, k->cell_request)) {
-            json_slice_decode(json_scan_member(message_get_parts(reply)->content, "value"), line);
-            return true;
-        }
-        if (!reply && !await_change(k, interrupts_before, -1, err))
+    /* Clients need not say which prompt they answer, so subshells take turns. */
+    while (pthread_mutex_trylock(&k->stdin_lock) != 0) {
+        if (!await_change(s, -1, interrupts_before, RETRY_MS, err))
             return false;
     }
+    bool is_answered = ask(s, buffer_span(&content), interrupts_before, err) &&
+                       await_answer(s, interrupts_before, line, err);
+    pthread_mutex_unlock(&k->stdin_lock);
+    /* The waits may have swallowed word of a comm message. */
+    eventfd_write(s->wake_fd, 1);
+    return is_answered;
 }

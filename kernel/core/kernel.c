@@ -58,15 +58,14 @@ static bool open_output(kernel *k, const kernel_options *options, error *err)
 
 static bool start(kernel *k, const kernel_options *options, error *err)
 {
-    if (k->bridged && !keep_bridged_fds_from_children(err))
+    if (!subshell_open_parent(k, err) || (k->bridged && !keep_bridged_fds_from_children(err)))
         return false;
     AUTO_FREE char *working_folder = getcwd(NULL, 0);
     if (!working_folder)
         return error_errno(err, errno, "find the working folder");
     k->files = changed_files_new(working_folder);
-    k->main_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    k->service_stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (k->main_wake_fd < 0 || k->service_stop_fd < 0)
+    k->service_wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (k->service_wake_fd < 0)
         return error_errno(err, errno, "make an eventfd");
     return open_output(k, options, err) && service_start(k, err);
 }
@@ -79,17 +78,20 @@ kernel *kernel_new(const kernel_options *options, const interpreter *language, v
         .language = *language,
         .self = self,
         .bridged = options->bridged,
-        .main_thread = pthread_self(),
-        .main_wake_fd = -1,
-        .service_stop_fd = -1,
+        .service_wake_fd = -1,
         .launcher_fd = -1,
+        .stdin_lock = PTHREAD_MUTEX_INITIALIZER,
+        .interrupt_lock = PTHREAD_MUTEX_INITIALIZER,
+        .shell_lock = PTHREAD_MUTEX_INITIALIZER,
+        .child_ended = PTHREAD_COND_INITIALIZER,
+        .control_lock = PTHREAD_MUTEX_INITIALIZER,
     };
     cell_processes_init(&k->processes);
-    pthread_mutex_init(&k->shell_lock, NULL);
-    pthread_mutex_init(&k->interrupt_lock, NULL);
-    buffer_add_text(&k->info_reply, "{\"status\":\"ok\",\"debugger\":false,"
+    buffer_add_text(&k->info_reply, "{\"status\":\"ok\","
                                     "\"protocol_version\":\"" JUPYTER_PROTOCOL_VERSION "\"");
     content_add_members(&k->info_reply, span_of(language->info));
+    if (json_scan_member(span_of(language->info), "debugger").text.len == 0)
+        buffer_add_text(&k->info_reply, ",\"debugger\":false");
     buffer_add_text(&k->info_reply, "}");
 
     in_forked_child = false;
@@ -105,39 +107,42 @@ void kernel_free(kernel *k)
     if (!k || in_forked_child)
         return;
     service_stop(k);
+    bool is_unused = subshell_close_all(k);
     if (k->output)
         output_settle(k->output);
+    if (!is_unused)
+        return;
     output_free(k->output);
-    shell_drop_waiting(k);
     endpoints_close(&k->endpoints);
     capture_free(k->pipes);
     changed_files_free(k->files);
     cell_processes_release(&k->processes);
-    fd_close(&k->main_wake_fd);
-    fd_close(&k->service_stop_fd);
+    fd_close(&k->service_wake_fd);
     buffer_release(&k->info_reply);
-    buffer_release(&k->failure);
-    pthread_mutex_destroy(&k->shell_lock);
-    pthread_mutex_destroy(&k->interrupt_lock);
     free(k);
 }
 
-static void write_text(kernel *k, stream_kind stream, span text, bool ends_print)
+static void write_text(kernel *k, span parent, stream_kind stream, span text, bool ends_print)
 {
     if (in_forked_child)
         file_write_all(stream_fd(stream), text, NULL);
     else
-        output_write(k->output, stream, text, ends_print);
+        output_write(k->output, parent, stream, text, ends_print);
 }
 
 void kernel_write(kernel *k, stream_kind stream, span text)
 {
-    write_text(k, stream, text, text.len == 1 && text.data[0] == '\n');
+    kernel_write_for(k, SPAN(""), stream, text);
 }
 
-void kernel_print(kernel *k, span line)
+void kernel_write_for(kernel *k, span parent, stream_kind stream, span text)
 {
-    write_text(k, STREAM_STDOUT, line, true);
+    write_text(k, parent, stream, text, text.len == 1 && text.data[0] == '\n');
+}
+
+void kernel_print(kernel *k, span parent, span line)
+{
+    write_text(k, parent, STREAM_STDOUT, line, true);
 }
 
 void kernel_flush(kernel *k)
@@ -155,8 +160,8 @@ void kernel_publish(kernel *k, const char *type, const message_parts *parts)
 void kernel_publish_result(kernel *k, span bundle)
 {
     AUTO_BUFFER buffer content = {0};
-    buffer_printf(&content,
-                  "{\"execution_count\":%" PRId64 ",\"metadata\":{},\"data\":", k->execution_count);
+    buffer_printf(&content, "{\"execution_count\":%" PRId64 ",\"metadata\":{},\"data\":",
+                  k->parent.execution_count);
     buffer_add(&content, bundle);
     buffer_add_text(&content, "}");
     kernel_publish(k, "execute_result", &(message_parts){.content = buffer_span(&content)});

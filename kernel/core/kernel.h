@@ -1,17 +1,19 @@
 /* A Jupyter kernel without a language: sockets, dispatch, output capture and changed files.
  *
  * It takes over descriptors 1 and 2: whatever this process or its children write there becomes
- * stream output of the current cell, in order with all that is published here. One thread calls
- * kernel_step; a thread of the kernel's own answers control requests and drains
- * the pipes. There is one kernel per process. */
+ * stream output of the current cell, in order with all that is published here. The thread that
+ * makes it calls kernel_step, as does each subshell's. A thread of the kernel's own answers control
+ * requests and drains the pipes. There is one kernel per process. */
 #pragma once
 
 #include "base/buffer.h"
 #include "jupyter/message.h"
 
 typedef struct kernel kernel;
+typedef struct subshell subshell;
 
 typedef struct {
+    const message_parts *request;
     span code;             /* UTF-8 */
     span env_vars;         /* a JSON object of strings for this cell alone, or empty */
     span user_expressions; /* a JSON object, or empty */
@@ -23,10 +25,11 @@ typedef struct {
     bool table_data; /* with `agent`: those of tables too */
 } cell;
 
-/* What a language supplies. Only `request` is optional. */
+/* What a language supplies. `request` and `start_subshell` are optional. */
 typedef struct {
     /* A JSON object with the language's part of kernel_info_reply: implementation,
-     * implementation_version, language_info, banner. It is copied. */
+     * implementation_version, language_info, banner, and perhaps debugger and supported_features.
+     * It is copied. */
     const char *info;
 
     /* Runs a cell and returns whether it succeeded. It may put a JSON object in `reply`, whose
@@ -41,6 +44,11 @@ typedef struct {
 
     /* Called on the kernel's own thread, only while a request is being handled; must not block. */
     void (*interrupt)(void *self);
+
+    /* Starts one of the interpreter's threads for a child subshell, and returns whether it could.
+     * It may block, as it is called on a thread that does nothing else. An empty id stands for the
+     * control channel, whose requests come to `request` if the core has no answer of its own. */
+    bool (*start_subshell)(void *self, subshell *child, const char *id);
 } interpreter;
 
 typedef struct {
@@ -62,11 +70,24 @@ void kernel_free(kernel *k);
 typedef enum {
     KERNEL_SERVED,   /* one request was handled */
     KERNEL_WOKEN,    /* wake_fd is readable, the time is up, or a signal came */
-    KERNEL_SHUTDOWN, /* a client asked; the process is ended for it if it lingers */
+    KERNEL_SHUTDOWN, /* a client asked; the process, if it is that, is ended should it linger */
+    /* A client interrupted while only other subshells were busy. `interrupt` was not called. */
+    KERNEL_CHILDREN_INTERRUPTED,
 } kernel_event;
 
 /* Waits for one request and handles it. wake_fd and timeout_ms may be -1. */
 kernel_event kernel_step(kernel *k, int wake_fd, int timeout_ms);
+
+/* For the thread that `start_subshell` has started. Between the two it calls kernel_step until
+ * KERNEL_SHUTDOWN, so `execute` and `request` then run on several threads. */
+void kernel_enter_subshell(subshell *child);
+void kernel_leave_subshell(void);
+
+/* For a cell that waits: handles the comm messages that have come, ahead of other requests. Call it
+ * once, and again whenever one of the descriptors is readable. An unused one is -1. */
+enum { KERNEL_COMM_FD_COUNT = 2 };
+void kernel_get_comm_fds(const kernel *k, int fds[KERNEL_COMM_FD_COUNT]);
+void kernel_serve_comms(kernel *k);
 
 /* Whether a client has interrupted the request being handled. */
 bool kernel_interrupted(const kernel *k);
@@ -90,24 +111,29 @@ MUST_CHECK bool kernel_input(kernel *k, span prompt, bool password, buffer *line
 typedef enum { STREAM_STDOUT, STREAM_STDERR } stream_kind;
 
 /* Any bytes; what is not UTF-8 becomes U+FFFD. Small writes are coalesced. A write of "\n" alone
- * ends a print, and the first few prints of a cell get a message each. */
+ * ends a print, and the first few prints of an agent's cell get a message each. */
 void kernel_write(kernel *k, stream_kind stream, span text);
 void kernel_flush(kernel *k);
 
+/* The same for the request whose header is `parent`, or if that is empty, the current cell. */
+void kernel_write_for(kernel *k, span parent, stream_kind stream, span text);
+
 /* A whole print to stdout, with its line end. */
-void kernel_print(kernel *k, span line);
+void kernel_print(kernel *k, span parent, span line);
 
 /* Publishes display_data, execute_result, clear_output, a comm message and so on, for the current
- * cell. Only metadata, content and buffers of `parts` are read. */
+ * cell unless `parts` has a parent. Its routes and header are not read. */
 void kernel_publish(kernel *k, const char *type, const message_parts *parts);
 
 /* Publishes execute_result. `bundle` is a JSON object from MIME type to value. */
 void kernel_publish_result(kernel *k, span bundle);
 
-/* Answers X_request with X_reply. To answer after `request` returns, keep a message_new copy. */
+/* Answers X_request with X_reply. To answer a shell request after `request` returns, keep a
+ * message_new copy. */
 void kernel_reply(kernel *k, const message *request, span content);
 
-/* Appends the header of the request that output now belongs to, if there has been one. */
+/* Appends the header of the request that output with no parent now belongs to, if there has been
+ * one. */
 void kernel_get_parent(kernel *k, buffer *header);
 
 /* In a forked child, kernel_write goes to descriptors 1 and 2, and nothing else is sent. A child

@@ -11,9 +11,11 @@
 #include <sys/timerfd.h>
 
 enum {
-    /* Callers expect an event per print, which a cell gets until it has made this many. */
+    /* Agents expect an event per print or flush, which a cell gets until it has made this many. */
     EAGER_MESSAGES = 32,
     COALESCE_MS = 10,
+    /* A notebook that is saved has an output for each message, so its lines wait for more. */
+    NOTEBOOK_LINE_MS = 50,
     /* An unfinished line waits longer, as it is most often the first half of a print. */
     UNFINISHED_LINE_MS = 200,
     /* From here on text is cut at the next line end, before the spool cuts it anywhere. */
@@ -36,8 +38,12 @@ struct output {
     outbox outbox;
     const capture *pipes;
     spool_writer *spool;
-    buffer parent;
+    buffer cell;     /* the header of the parent subshell's latest */
+    buffer borrower; /* or empty */
+    bool cell_runs;
+    bool is_for_agent;
     pending_text text;
+    buffer text_parent;
     buffer split_character[STREAM_COUNT]; /* the start of one whose rest is still to come */
     int eager_left;
     int timer_fd;
@@ -72,13 +78,20 @@ void output_free(output *o)
     if (!o)
         return;
     spool_writer_free(o->spool);
-    buffer_release(&o->parent);
+    buffer_release(&o->cell);
+    buffer_release(&o->borrower);
+    buffer_release(&o->text_parent);
     buffer_release(&o->outbox.held);
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         buffer_release(&o->split_character[stream]);
     fd_close(&o->timer_fd);
     pthread_mutex_destroy(&o->lock);
     free(o);
+}
+
+static span parent_or_usual(const output *o, span parent)
+{
+    return parent.len ? parent : buffer_span(o->borrower.len ? &o->borrower : &o->cell);
 }
 
 static void arm_timer(output *o)
@@ -106,7 +119,8 @@ static void send_text_prefix(output *o, size_t len)
         return;
     AUTO_BUFFER buffer content = {0};
     stream_content_write(&content, stream_names[o->text.stream], span_head(text, len));
-    message_parts parts = {.parent = buffer_span(&o->parent), .content = buffer_span(&content)};
+    message_parts parts = {.parent = buffer_span(&o->text_parent),
+                           .content = buffer_span(&content)};
     send_message(o, "stream", sequence, &parts);
 }
 
@@ -116,14 +130,18 @@ static void send_text(output *o)
         send_text_prefix(o, utf8_whole_len(spool_writer_text(o->spool)));
 }
 
-/* Leaves a record of this stream open, with room for at least one byte. */
-static void open_text(output *o, stream_kind stream)
+/* Leaves a record of this parent and stream open, with room for at least one byte. */
+static void open_text(output *o, span given_parent, stream_kind stream)
 {
+    span parent = parent_or_usual(o, given_parent);
     if (o->text.open && o->text.stream == stream &&
+        span_equal(parent, buffer_span(&o->text_parent)) &&
         spool_writer_text(o->spool).len < SPOOL_TEXT_MAX_LEN)
         return;
     send_text(o);
-    spool_writer_open_text(o->spool, stream_names[stream], buffer_span(&o->parent));
+    buffer_clear(&o->text_parent);
+    buffer_add(&o->text_parent, parent);
+    spool_writer_open_text(o->spool, stream_names[stream], parent);
     o->text = (pending_text){.open = true, .stream = stream, .opened_ms = clock_monotonic_ms()};
     spool_writer_add_text(o->spool, buffer_span(&o->split_character[stream]));
     buffer_clear(&o->split_character[stream]);
@@ -137,16 +155,16 @@ static void drain_pipes(output *o)
     size_t count = capture_pending(o->pipes, pending);
     for (size_t i = 0; i < count; i++) {
         for (size_t left = pending[i].len, taken = 1; left > 0 && taken > 0; left -= taken) {
-            open_text(o, pending[i].stream);
+            open_text(o, SPAN(""), pending[i].stream);
             taken = spool_writer_add_from_pipe(o->spool, pending[i].fd, left);
         }
     }
 }
 
-static void add_text(output *o, stream_kind stream, span text)
+static void add_text(output *o, span parent, stream_kind stream, span text)
 {
     while (text.len > 0) {
-        open_text(o, stream);
+        open_text(o, parent, stream);
         text = span_after(text, spool_writer_add_text(o->spool, text));
     }
 }
@@ -172,19 +190,19 @@ static void settle(output *o)
     for (int stream = 0; stream < STREAM_COUNT; stream++) {
         if (o->split_character[stream].len == 0)
             continue;
-        open_text(o, stream);
+        open_text(o, SPAN(""), stream);
         send_text_prefix(o, spool_writer_text(o->spool).len);
     }
 }
 
-void output_write(output *o, stream_kind stream, span text, bool ends_print)
+void output_write(output *o, span parent, stream_kind stream, span text, bool ends_print)
 {
     if (text.len == 0)
         return;
     pthread_mutex_lock(&o->lock);
     drain_pipes(o);
-    add_text(o, stream, text);
-    if (ends_print)
+    add_text(o, parent, stream, text);
+    if (ends_print && o->is_for_agent)
         send_text_if_eager(o);
     if (o->text.open && spool_writer_text(o->spool).len >= PREFERRED_TEXT_LEN && text_ends_line(o))
         send_text(o);
@@ -214,21 +232,54 @@ void output_hold(output *o, bool holding)
     pthread_mutex_unlock(&o->lock);
 }
 
-void output_set_parent(output *o, span header)
+void output_begin_cell(output *o, span header, bool is_for_agent)
 {
     pthread_mutex_lock(&o->lock);
     drain_pipes(o);
     send_text(o);
-    buffer_clear(&o->parent);
-    buffer_add(&o->parent, header);
+    buffer_clear(&o->borrower);
+    buffer_clear(&o->cell);
+    buffer_add(&o->cell, header);
+    o->cell_runs = true;
+    o->is_for_agent = is_for_agent;
     o->eager_left = EAGER_MESSAGES;
+    pthread_mutex_unlock(&o->lock);
+}
+
+void output_end_cell(output *o)
+{
+    pthread_mutex_lock(&o->lock);
+    settle(o);
+    outbox_flush(&o->outbox);
+    o->cell_runs = false;
+    pthread_mutex_unlock(&o->lock);
+}
+
+void output_borrow(output *o, span header)
+{
+    pthread_mutex_lock(&o->lock);
+    if (!o->cell_runs && o->borrower.len == 0) {
+        drain_pipes(o);
+        buffer_add(&o->borrower, header);
+        o->is_for_agent = false;
+    }
+    pthread_mutex_unlock(&o->lock);
+}
+
+void output_give_back(output *o, span header)
+{
+    pthread_mutex_lock(&o->lock);
+    drain_pipes(o);
+    send_text(o);
+    if (span_equal(header, buffer_span(&o->borrower)))
+        buffer_clear(&o->borrower);
     pthread_mutex_unlock(&o->lock);
 }
 
 void output_get_parent(output *o, buffer *header)
 {
     pthread_mutex_lock(&o->lock);
-    buffer_add(header, buffer_span(&o->parent));
+    buffer_add(header, parent_or_usual(o, SPAN("")));
     pthread_mutex_unlock(&o->lock);
 }
 
@@ -240,7 +291,7 @@ static void mark_omission(output *o, const char *type, const message_parts *part
                   "limits are %zu MiB and %d buffers]\n",
                   type, message_parts_len(parts), parts->buffer_count, MESSAGE_MAX_BYTES / MIB,
                   MESSAGE_MAX_BUFFERS);
-    output_write(o, STREAM_STDERR, buffer_span(&marker), true);
+    output_write(o, parts->parent, STREAM_STDERR, buffer_span(&marker), true);
 }
 
 void output_publish(output *o, const char *type, const message_parts *parts)
@@ -253,7 +304,7 @@ void output_publish(output *o, const char *type, const message_parts *parts)
     drain_pipes(o);
     send_text(o);
     message_parts child = *parts;
-    child.parent = buffer_span(&o->parent);
+    child.parent = parent_or_usual(o, parts->parent);
     bool stored;
     uint64_t sequence = spool_writer_add(o->spool, type, &child, &stored);
     child.content_stays = sequence > 0 && !stored;
@@ -285,8 +336,10 @@ static void on_timer(output *o)
     o->timer_armed = false;
     if (!o->text.open)
         return;
-    if (o->text.flushed || text_ends_line(o) ||
-        clock_monotonic_ms() - o->text.opened_ms >= UNFINISHED_LINE_MS)
+    int64_t patience_ms = !text_ends_line(o) ? UNFINISHED_LINE_MS
+                          : o->is_for_agent  ? 0
+                                             : NOTEBOOK_LINE_MS;
+    if (o->text.flushed || clock_monotonic_ms() - o->text.opened_ms >= patience_ms)
         send_text(o);
     else
         arm_timer(o);

@@ -13,14 +13,21 @@ typedef struct output output;
 output *output_new(const publisher *iopub, const capture *pipes, int spool_fd, error *err);
 void output_free(output *o);
 
-/* Sends what is pending; later output answers the request with this header. */
-void output_set_parent(output *o, span header);
+/* Output that names no parent, as all from the pipes, answers the parent subshell's latest cell.
+ * Both send what is pending. */
+void output_begin_cell(output *o, span header, bool is_for_agent);
+void output_end_cell(output *o);
 
-/* Appends the header that output answers now. */
+/* While no such cell runs, another request may take that output, until it gives it back.
+ * Giving back also sends what is pending. */
+void output_borrow(output *o, span header);
+void output_give_back(output *o, span header);
+
+/* Appends the header that such output answers now. */
 void output_get_parent(output *o, buffer *header);
 
-/* The first few of a cell's writes that end a print are sent at once. */
-void output_write(output *o, stream_kind stream, span text, bool ends_print);
+/* `parent` may be empty. An agent is sent the first few prints of a cell at once, one by one. */
+void output_write(output *o, span parent, stream_kind stream, span text, bool ends_print);
 
 /* A wish: after the first few of a cell, text waits for the timer. */
 void output_flush(output *o);

@@ -1,5 +1,5 @@
-/* The kernel's own thread: control, heartbeat, the pipes and the output timer. It never needs the
- * interpreter, and sleeps without a timeout. */
+/* The kernel's own thread: control, heartbeat, the pipes, the output timer, and the shell channel
+ * while there are subshells. It never needs the interpreter, and sleeps without a timeout. */
 #include "base/process.h"
 #include "core/content.h"
 #include "core/kernel_private.h"
@@ -10,7 +10,7 @@
 
 enum { STACK_SIZE = 256 * 1024 };
 
-enum { POLL_CONTROL, POLL_HEARTBEAT, POLL_LAUNCHER, POLL_STOP, POLL_GATE };
+enum { POLL_CONTROL, POLL_HEARTBEAT, POLL_LAUNCHER, POLL_WAKE, POLL_SHELL, POLL_GATE };
 enum { POLL_OUTPUT = POLL_GATE + SUBSCRIBER_GATE_FD_COUNT };
 
 /* Held while the thread works. A fork that caught it inside the C library, formatting a date, say,
@@ -32,32 +32,48 @@ static void hold_forks_while_working(void)
     pthread_atfork(lock_working, unlock_working, unlock_working);
 }
 
-static void handle_control(kernel *k, const message *request)
+/* Returns false if the request has gone to the interpreter. */
+static bool answer_control(kernel *k, message **request, buffer *content)
+{
+    if (message_is(*request, "interrupt_request")) {
+        control_interrupt(k);
+        buffer_add_text(content, "{\"status\":\"ok\"}");
+        return true;
+    }
+    if (control_answer(k, *request, content) || subshell_answer(k, *request, content))
+        return true;
+    error err;
+    if (!k->language.start_subshell)
+        content_write_refusal(content, "UnknownRequest", message_type(*request));
+    else if (!subshell_take_control(k, request, &err))
+        content_write_refusal(content, "RequestRefused", err.message);
+    return *request != NULL;
+}
+
+static void handle_control(kernel *k, message **request)
 {
     AUTO_BUFFER buffer content = {0};
     /* First of all: publishing the status may have to wait for the cell's output. */
-    if (message_is(request, "interrupt_request")) {
-        control_interrupt(k);
-        buffer_add_text(&content, "{\"status\":\"ok\"}");
-    } else if (!control_answer(k, request, &content)) {
-        content_write_refusal(&content, "UnknownRequest", message_type(request));
-    }
-    span header = message_get_parts(request)->header;
+    if (!answer_control(k, request, &content))
+        return;
+    span header = message_get_parts(*request)->header;
     output_status(k->output, header, "busy");
-    char type[MESSAGE_ID_SIZE];
-    if (message_reply_type(request, type))
-        endpoints_reply(&k->endpoints, CHANNEL_CONTROL, request, type, SPAN(""),
-                        buffer_span(&content));
+    router_reply(k, CHANNEL_CONTROL, *request, SPAN(""), buffer_span(&content));
     output_status(k->output, header, "idle");
-    if (message_is(request, "shutdown_request"))
+    if (message_is(*request, "shutdown_request"))
         control_shut_down(k);
 }
 
 static void drain_control(kernel *k)
 {
-    for (message *request; (request = channel_receive(k->endpoints.channels[CHANNEL_CONTROL]));) {
-        handle_control(k, request);
-        message_free(request);
+    eventfd_read(k->service_wake_fd, &(eventfd_t){0});
+    while (true) {
+        pthread_mutex_lock(&k->control_lock);
+        AUTO_MESSAGE message *request = channel_receive(k->endpoints.channels[CHANNEL_CONTROL]);
+        pthread_mutex_unlock(&k->control_lock);
+        if (!request)
+            return;
+        handle_control(k, &request);
     }
 }
 
@@ -76,7 +92,8 @@ static void *run(void *data)
         [POLL_CONTROL] = {channel_fd(k->endpoints.channels[CHANNEL_CONTROL]), POLLIN, POLLIN},
         [POLL_HEARTBEAT] = {channel_fd(heartbeat), POLLIN, POLLIN},
         [POLL_LAUNCHER] = {k->launcher_fd, POLLIN, 0},
-        [POLL_STOP] = {k->service_stop_fd, POLLIN, 0},
+        [POLL_WAKE] = {k->service_wake_fd, POLLIN, 0},
+        [POLL_SHELL] = {-1, POLLIN, 0},
     };
     int gate_fds[SUBSCRIBER_GATE_FD_COUNT] = {-1, -1};
     if (k->endpoints.gate)
@@ -88,10 +105,14 @@ static void *run(void *data)
     for (int i = 0; i < OUTPUT_FD_COUNT; i++)
         fds[POLL_OUTPUT + i] = (struct pollfd){output_fds[i], POLLIN, POLLIN};
 
-    while (!fds[POLL_STOP].revents) {
+    while (!k->service_stops) {
         lock_working();
-        if (fds[POLL_CONTROL].revents)
+        bool has_control = fds[POLL_CONTROL].revents || fds[POLL_WAKE].revents;
+        if (has_control)
             drain_control(k);
+        if (has_control || fds[POLL_SHELL].revents)
+            fds[POLL_SHELL].fd =
+                router_run(k) ? channel_fd(k->endpoints.channels[CHANNEL_SHELL]) : -1;
         if (fds[POLL_HEARTBEAT].revents)
             channel_serve(heartbeat);
         if (fds[POLL_GATE].revents || fds[POLL_GATE + 1].revents)
@@ -102,7 +123,8 @@ static void *run(void *data)
         }
         output_service(k->output);
         unlock_working();
-        poll(fds, ARRAY_LEN(fds), -1);
+        if (!k->service_stops)
+            poll(fds, ARRAY_LEN(fds), -1);
     }
     return NULL;
 }
@@ -130,7 +152,8 @@ bool service_start(kernel *k, error *err)
 void service_stop(kernel *k)
 {
     if (k->service_runs) {
-        eventfd_write(k->service_stop_fd, 1);
+        k->service_stops = true;
+        eventfd_write(k->service_wake_fd, 1);
         pthread_join(k->service_thread, NULL);
     }
     fd_close(&k->launcher_fd);

@@ -1,12 +1,9 @@
-/* The main thread's loop: takes requests from the shell channel and dispatches them. */
+/* A subshell's loop: takes its requests and dispatches them. */
 #include "core/content.h"
 #include "core/kernel_private.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
-
-/* A notebook sends its cells in a burst, and the first can fail before the last has arrived. */
-enum { BURST_GAP_MS = 2, MAX_OVERTAKEN = 100 * 1000 };
 
 /* For a language that does not answer these itself. */
 static const struct {
@@ -21,83 +18,11 @@ static const struct {
     {"comm_info_request", "{\"status\":\"ok\",\"comms\":{}}"},
 };
 
-static channel *shell_channel(const kernel *k)
-{
-    return k->endpoints.channels[CHANNEL_SHELL];
-}
-
-void shell_send_reply(kernel *k, const message *request, span metadata, span content)
-{
-    char type[MESSAGE_ID_SIZE];
-    if (kernel_in_forked_child() || !message_reply_type(request, type))
-        return;
-    pthread_mutex_lock(&k->shell_lock);
-    endpoints_reply(&k->endpoints, CHANNEL_SHELL, request, type, metadata, content);
-    /* The send may have swallowed the signal that the main thread is waiting for. */
-    if (!pthread_equal(pthread_self(), k->main_thread) && channel_has_input(shell_channel(k)))
-        eventfd_write(k->main_wake_fd, 1);
-    pthread_mutex_unlock(&k->shell_lock);
-}
-
-void kernel_reply(kernel *k, const message *request, span content)
-{
-    shell_send_reply(k, request, SPAN(""), content);
-}
-
-static message *receive(kernel *k)
-{
-    pthread_mutex_lock(&k->shell_lock);
-    message *request = channel_receive(shell_channel(k));
-    pthread_mutex_unlock(&k->shell_lock);
-    return request;
-}
-
-void shell_abort_waiting(kernel *k)
-{
-    struct pollfd shell = {.fd = channel_fd(shell_channel(k)), .events = POLLIN};
-    while (k->overtaken.len < MAX_OVERTAKEN * sizeof(void *)) {
-        void *request = receive(k);
-        if (request)
-            buffer_append(&k->overtaken, &request, sizeof request);
-        else if (k->bridged || poll(&shell, 1, BURST_GAP_MS) <= 0)
-            return;
-    }
-}
-
-static message *take_overtaken(kernel *k)
-{
-    void *request = NULL;
-    if (k->overtaken.len > 0) {
-        memcpy(&request, k->overtaken.data, sizeof request);
-        buffer_consume(&k->overtaken, sizeof request);
-    }
-    return request;
-}
-
-void shell_drop_waiting(kernel *k)
-{
-    for (message *request; (request = take_overtaken(k));)
-        message_free(request);
-    buffer_release(&k->overtaken);
-}
-
 static bool ask_language(kernel *k, const message *request)
 {
-    if (!k->language.request)
-        return false;
-    /* What a widget's callback prints belongs to the comm message. Afterwards, the output of
-     * background work belongs to the last cell again. */
-    bool is_comm = span_starts_with(span_of(message_type(request)), "comm_");
-    AUTO_BUFFER buffer last_cell = {0};
-    if (is_comm) {
-        output_get_parent(k->output, &last_cell);
-        output_set_parent(k->output, message_get_parts(request)->header);
-    }
-    bool taken = k->language.request(k->self, k, request);
+    bool taken = k->language.request && k->language.request(k->self, k, request);
     if (kernel_in_forked_child())
         _exit(0);
-    if (is_comm)
-        output_set_parent(k->output, buffer_span(&last_cell));
     return taken;
 }
 
@@ -112,74 +37,126 @@ static void write_empty_answer(const message *request, buffer *content)
     content_write_refusal(content, "UnknownRequest", message_type(request));
 }
 
-static void dispatch(kernel *k, const message *request, bool overtaken)
+static void dispatch(subshell *s, const message *request, bool is_aborted)
 {
+    kernel *k = s->kernel;
     AUTO_BUFFER buffer content = {0};
     if (!message_is(request, "execute_request")) {
         if (!control_answer(k, request, &content) && !ask_language(k, request))
             write_empty_answer(request, &content);
-    } else if (overtaken) {
+    } else if (is_aborted) {
         buffer_add_text(&content, "{\"status\":\"aborted\"}");
     } else {
-        execute_handle(k, request);
+        execute_handle(s, request);
     }
     if (content.len > 0)
         kernel_reply(k, request, buffer_span(&content));
 }
 
-static void set_handling(kernel *k, bool handling)
+static void set_request(subshell *s, const message *request)
 {
+    kernel *k = s->kernel;
     pthread_mutex_lock(&k->interrupt_lock);
-    k->handling = handling;
-    k->interrupt_count = 0;
-    if (handling)
+    s->request = request;
+    s->handling = request != NULL;
+    s->interrupt_count = 0;
+    if (request && s == &k->parent)
         cell_processes_begin(&k->processes);
     pthread_mutex_unlock(&k->interrupt_lock);
 }
 
-static void handle(kernel *k, const message *request, bool overtaken)
+static void handle(subshell *s, const message *request, bool is_aborted)
 {
+    kernel *k = s->kernel;
     span header = message_get_parts(request)->header;
+    bool is_cell = message_is(request, "execute_request");
+    bool holds = is_cell && s == &k->parent && k->bridged;
+    /* What a widget's callback prints belongs to the comm message. Afterwards, the output of
+     * background work belongs to the parent subshell's last cell again. */
+    bool borrows = is_cell ? s != &k->parent : message_is_comm(request);
     /* A client that has seen `busy` can interrupt. */
-    set_handling(k, true);
-    output_hold(k->output, k->bridged && message_is(request, "execute_request"));
+    set_request(s, request);
+    if (holds)
+        output_hold(k->output, true);
     output_status(k->output, header, "busy");
-    dispatch(k, request, overtaken);
-    output_hold(k->output, false);
-    set_handling(k, false);
+    if (borrows)
+        output_borrow(k->output, header);
+    dispatch(s, request, is_aborted);
+    if (borrows)
+        output_give_back(k->output, header);
+    if (holds)
+        output_hold(k->output, false);
+    set_request(s, NULL);
     output_status(k->output, header, "idle");
     if (message_is(request, "shutdown_request"))
         control_shut_down(k);
 }
 
-/* Returns false if the caller's own reason to wake has come. */
-static bool await_request(kernel *k, int wake_fd, int timeout_ms)
+void kernel_get_comm_fds(const kernel *k, int fds[KERNEL_COMM_FD_COUNT])
 {
-    int rest_ms = changed_files_rest(k->files);
+    const subshell *s = subshell_current();
+    fds[0] = s->wake_fd;
+    /* For the children, the service thread watches it. */
+    fds[1] = s == &k->parent ? channel_fd(k->endpoints.channels[CHANNEL_SHELL]) : -1;
+}
+
+void kernel_serve_comms(kernel *k)
+{
+    subshell *s = subshell_current();
+    const message *outer = s->request;
+    eventfd_read(s->wake_fd, &(eventfd_t){0});
+    AUTO_MESSAGE message *request = router_take_comm(s);
+    if (!request)
+        return;
+    /* A widget sends its next change only once it has seen `idle` for the last. */
+    span header = message_get_parts(request)->header;
+    s->request = request;
+    output_status(k->output, header, "busy");
+    ask_language(k, request);
+    output_give_back(k->output, header);
+    output_status(k->output, header, "idle");
+    s->request = outer;
+    /* The next has its turn after whatever this one has set going. */
+    eventfd_write(s->wake_fd, 1);
+}
+
+/* Returns false if the caller's own reason to wake has come. */
+static bool await_request(subshell *s, int wake_fd, int timeout_ms)
+{
+    kernel *k = s->kernel;
+    int rest_ms = s == &k->parent ? changed_files_rest(k->files) : -1;
     if (rest_ms >= 0 && (timeout_ms < 0 || rest_ms < timeout_ms))
         timeout_ms = rest_ms;
+    int own[KERNEL_COMM_FD_COUNT];
+    kernel_get_comm_fds(k, own);
     struct pollfd fds[] = {
-        {.fd = channel_fd(shell_channel(k)), .events = POLLIN},
-        {.fd = k->main_wake_fd, .events = POLLIN},
+        {.fd = own[0], .events = POLLIN},
+        {.fd = own[1], .events = POLLIN},
         {.fd = wake_fd, .events = POLLIN},
     };
     poll(fds, ARRAY_LEN(fds), timeout_ms);
-    if (fds[1].revents)
-        eventfd_read(k->main_wake_fd, &(eventfd_t){0});
+    if (fds[0].revents)
+        eventfd_read(s->wake_fd, &(eventfd_t){0});
     return fds[0].revents || fds[1].revents;
 }
 
 kernel_event kernel_step(kernel *k, int wake_fd, int timeout_ms)
 {
+    subshell *s = subshell_current();
     for (bool waited = false; !k->shutting_down; waited = true) {
-        AUTO_MESSAGE message *request = take_overtaken(k);
-        bool overtaken = request != NULL;
-        if (overtaken || (request = receive(k))) {
-            handle(k, request, overtaken);
+        if (s == &k->parent && atomic_exchange(&k->has_interrupted_children, false))
+            return KERNEL_CHILDREN_INTERRUPTED;
+        bool is_aborted;
+        bool is_last;
+        AUTO_MESSAGE message *request = router_take(s, &is_aborted, &is_last);
+        if (request) {
+            handle(s, request, is_aborted);
             return KERNEL_SERVED;
         }
+        if (is_last)
+            break;
         /* A second wait would stretch the caller's timeout. */
-        if ((waited && timeout_ms >= 0) || !await_request(k, wake_fd, timeout_ms))
+        if ((waited && timeout_ms >= 0) || !await_request(s, wake_fd, timeout_ms))
             return KERNEL_WOKEN;
     }
     return KERNEL_SHUTDOWN;

@@ -198,3 +198,15 @@ bool message_is_child(const message *msg, const message *request)
     json_slice_decode(json_scan_member(parent, "session"), &answered);
     return answered.len == 0 || span_equal(buffer_span(&asked), buffer_span(&answered));
 }
+
+bool message_is_comm(const message *msg)
+{
+    return message_is(msg, "comm_msg") || message_is(msg, "comm_open") ||
+           message_is(msg, "comm_close");
+}
+
+json_slice message_subshell_id(const message *msg)
+{
+    json_slice id = json_scan_member(message_get_parts(msg)->header, "subshell_id");
+    return span_is(id.text, "null") ? (json_slice){0} : id;
+}

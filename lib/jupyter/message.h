@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/json_scan.h"
 #include "base/span.h"
 
 #define JUPYTER_PROTOCOL_VERSION "5.4"
@@ -71,6 +72,12 @@ const char *message_parent_id(const message *msg);
 uint64_t message_sequence(const message *msg);
 
 bool message_is(const message *msg, const char *type);
+
+/* comm_open, comm_msg or comm_close. */
+bool message_is_comm(const message *msg);
+
+/* The header's "subshell_id". Its text is empty for the parent subshell. */
+json_slice message_subshell_id(const message *msg);
 
 /* Whether the parent header of `msg` is the header of `request`. */
 bool message_is_child(const message *msg, const message *request);

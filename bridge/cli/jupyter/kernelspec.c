@@ -102,8 +102,8 @@ static bool write_spec(const cli_args *args, const char *dir, const char *name,
     AUTO_JSON json_t *spec = json_pack(
         "{s:o, s:o, s:s, s:s, s:{s:b, s:[s]}}", "argv", launcher_argv(args, language, offer),
         "display_name", json_sprintf("%s (%s)", json_get_string(offer, "display_name"), name),
-        "language", language, "interrupt_mode", "message", "metadata", "debugger", false,
-        "supported_encryption", "curve");
+        "language", language, "interrupt_mode", "message", "metadata", "debugger",
+        strcmp(language, "python") == 0, "supported_encryption", "curve");
     AUTO_FREE char *text = json_dumps(spec, JSON_INDENT(2));
     AUTO_FREE char *path = xasprintf("%s/%s-%s/kernel.json", dir, name, language);
     /* Variables may hold secrets. */

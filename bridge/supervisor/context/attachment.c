@@ -198,7 +198,7 @@ void attachments_end_execution(execution *e, const ending *end)
         reply, "execution_count",
         json_integer(e->execution_count ? e->execution_count : ctx->execution_count));
     if (!e->reply)
-        send_reply(ctx, e->asker, CHANNEL_SHELL, e->request, "execute_reply", TAKE(reply));
+        send_reply(ctx, e->asker, e->channel, e->request, "execute_reply", TAKE(reply));
     attachments_publish_status(ctx, e->request, "idle");
 }
 

@@ -27,6 +27,7 @@ context *context_new(context_shared *shared, const json_t *stored, error *err)
     ctx->execution_count = ctx->variables.saved_count;
     ctx->recorder =
         recorder_new(history_log(shared->history), ctx->id, RECORDER_MAX_EXECUTION_BYTES);
+    TAILQ_INIT(&ctx->subshell_cells);
     ctx->queue = queue_new();
     ctx->saver = saver_new();
     return ctx;

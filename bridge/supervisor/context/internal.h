@@ -32,15 +32,18 @@ typedef struct execution {
     context *context;
     log_position begin; /* 0 for a silent one, which is not logged */
     message *request;
-    attachment *asker;   /* the Jupyter client that sent it, while that is attached */
-    bool stops_on_error; /* its failure aborts what the same client has queued */
-    char *set_variables; /* code to run first, in a foreign kernel */
+    channel_kind channel; /* on which its client expects the reply */
+    attachment *asker;    /* the Jupyter client that sent it, while that is attached */
+    bool is_for_subshell; /* it waits for no other cell, and runs among the subshell_cells */
+    bool stops_on_error;  /* its failure aborts what the same client has queued */
+    char *set_variables;  /* code to run first, in a foreign kernel */
     int64_t timeout_ms;
     countdown deadline;
     countdown idle_wait;
     halt_reason halt;
 
     /* What the kernel has made of it so far. */
+    recorder *recorder; /* once it runs: the context's, or in a subshell its own */
     int64_t started_ms;
     int64_t execution_count;
     bool is_taken_up; /* an interrupt before this would miss */
@@ -91,6 +94,7 @@ struct context {
     context_state state;      /* only state_set changes it */
     countdown state_deadline; /* it ends with the state */
     execution *running;       /* also while the kernel that died under it is being replaced */
+    TAILQ_HEAD(, execution) subshell_cells;
     int failed_restores;
     kernel_client *kernel;
     error *start_failure;
@@ -225,19 +229,24 @@ void queue_start_deadlines(context *ctx);
 void queue_stop_deadlines(context *ctx);
 void queue_take_interrupt_reply(context *ctx);
 void queue_halt_running(context *ctx, halt_reason reason);
+/* Answers the kernel's open prompt for a client that has gone. */
+void queue_end_input(context *ctx);
 void queue_forget_asker(context *ctx, const attachment *asker);
 /* End executions for a reason of our own. None starts the next. */
 void queue_fail(execution *e, const ending *end);
 void queue_fail_waiting(context *ctx, const ending *end);
+void queue_fail_subshell_cells(context *ctx, const ending *end);
 void queue_fail_all(context *ctx, const ending *end);
 void queue_fail_with_notice(context *ctx, execution *e, const char *name, const char *cause);
 /* Ends the waiting cells unrun, with the notice that is owed. */
 void queue_serve_notice(context *ctx);
-/* Ends the running one as its kernel says, and goes on. */
-void queue_complete(context *ctx, const ending *end);
+/* Ends one that has run, as its kernel says, and goes on. */
+void queue_complete(execution *e, const ending *end);
 
 /* running.c */
 
+/* The cell that a kernel's message is about, or NULL. */
+execution *running_find(const context *ctx, channel_kind kind, const message *msg);
 void running_take_message(execution *e, channel_kind kind, const message *msg);
 /* kernel_client_handlers.on_text. */
 void running_take_text(void *owner, bool is_stderr, span text);

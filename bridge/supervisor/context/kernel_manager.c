@@ -141,8 +141,12 @@ static void record_stray_output(context *ctx, const message *msg)
     span content = message_get_parts(msg)->content;
     /* What a widget's callback prints belongs to the widget, and to no cell. */
     json_slice parent_type = json_scan_member(message_get_parts(msg)->parent, "msg_type");
-    if (span_starts_with(parent_type.text, "\"comm_"))
+    if (span_starts_with(parent_type.text, "\"comm_")) {
+        /* In a subshell, it may have been at work while the last checkpoint was taken. */
+        if (message_is(msg, "status"))
+            saver_note_change(ctx);
         return;
+    }
     if (!message_is(msg, "error")) {
         recorder_add_message(ctx->recorder, message_type(msg), content);
         return;
@@ -158,11 +162,10 @@ static void on_kernel_message(void *owner, channel_kind kind, const message *msg
     context *ctx = owner;
     if (kind == CHANNEL_IOPUB)
         attachments_broadcast(ctx, msg);
-    execution *e = context_is_ready(ctx) ? ctx->running : NULL;
-    if (e && kind == CHANNEL_IOPUB)
-        running_note_iopub(e);
-    /* Some kernels leave a prompt without a parent. */
-    if (e && (kind == CHANNEL_STDIN || message_is_child(msg, e->request)))
+    if (kind == CHANNEL_IOPUB && context_is_ready(ctx) && ctx->running)
+        running_note_iopub(ctx->running);
+    execution *e = running_find(ctx, kind, msg);
+    if (e)
         running_take_message(e, kind, msg);
     else if (kind == CHANNEL_IOPUB)
         record_stray_output(ctx, msg);
@@ -290,6 +293,11 @@ static void on_exit_while_ready(context *ctx, const process_end *end)
     ctx->cause_of_death = buffer_take_string(&cause);
     log_warning("kernel_ended", "context", ctx->id, "cause", ctx->cause_of_death);
     kernel_manager_stop(ctx);
+    AUTO_FREE char *text =
+        xasprintf("%s The next cell says what became of the variables.", ctx->cause_of_death);
+    queue_fail_subshell_cells(ctx, &(ending){.error_name = ctx->death_name,
+                                             .error_value = span_of(text),
+                                             .variables = VARIABLES_LOST});
     if (!ctx->running)
         attachments_publish_status(ctx, NULL, "restarting");
     if (!ctx->running && strcmp(ctx->death_name, "DiskFull") == 0)

@@ -1,4 +1,5 @@
-/* The cells of a context: one runs, the rest wait, and each gets exactly one ending. */
+/* The cells of a context: one runs, the rest wait, and each gets exactly one ending. Those that a
+ * Jupyter client sends to a subshell run beside them, in the order that the kernel keeps. */
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "supervisor/context/internal.h"
@@ -8,6 +9,8 @@
 
 enum {
     MAX_WAITING = 10000,
+    /* Each message of the kernel's is compared with them all. */
+    MAX_IN_SUBSHELLS = 500,
     MAX_WAITING_BYTES = 256 * 1024 * 1024,
     PATIENCE_AFTER_DEADLINE_MS = 5 * 1000,
     PATIENCE_WHEN_ABANDONED_MS = 60 * 1000,
@@ -21,6 +24,9 @@ struct execution_queue {
     TAILQ_HEAD(, execution) waiting;
     size_t waiting_count;
     size_t waiting_bytes;
+    size_t waiting_for_subshells;
+    size_t subshell_count;
+    size_t subshell_bytes;
     countdown patience; /* with a running cell that will not stop */
     countdown cooling;  /* no cell starts while an interrupt may be on its way */
     size_t unanswered_interrupts;
@@ -36,7 +42,7 @@ execution_queue *queue_new(void)
 
 bool queue_has_open_cells(const context *ctx)
 {
-    return ctx->running || ctx->queue->waiting_count > 0;
+    return ctx->running || ctx->queue->waiting_count > 0 || !TAILQ_EMPTY(&ctx->subshell_cells);
 }
 
 static size_t request_bytes(const execution *e)
@@ -49,7 +55,7 @@ bool queue_has_room(const context *ctx, size_t code_bytes, error *err)
     const execution_queue *q = ctx->queue;
     if (q->waiting_count >= MAX_WAITING)
         return error_set(err, ERR_BUSY, "%d cells already wait in this context", MAX_WAITING);
-    if (q->waiting_bytes + code_bytes > MAX_WAITING_BYTES)
+    if (q->waiting_bytes + q->subshell_bytes + code_bytes > MAX_WAITING_BYTES)
         return error_set(err, ERR_BUSY, "over %zu MiB of code would wait in this context",
                          MAX_WAITING_BYTES / MIB);
     return true;
@@ -69,7 +75,7 @@ static void review_patience(context *ctx)
     execution_queue *q = ctx->queue;
     if (ctx->state != CONTEXT_BUSY || ctx->running->halt != HALT_ABANDONED)
         return;
-    if (q->waiting_count == 0)
+    if (q->waiting_count == q->waiting_for_subshells)
         countdown_stop(&q->patience);
     else if (!countdown_is_running(&q->patience))
         countdown_start(&q->patience, context_clock(ctx), PATIENCE_WHEN_ABANDONED_MS,
@@ -81,6 +87,7 @@ static void stop_waiting(execution *e)
     execution_queue *q = e->context->queue;
     TAILQ_REMOVE(&q->waiting, e, link);
     q->waiting_count--;
+    q->waiting_for_subshells -= e->is_for_subshell;
     q->waiting_bytes -= request_bytes(e);
 }
 
@@ -92,18 +99,32 @@ static void stop_timing_running_cell(context *ctx)
     countdown_stop(&ctx->queue->next_interrupt);
 }
 
+static void stop_running(execution *e)
+{
+    context *ctx = e->context;
+    resource_watch_end_cell(ctx->shared->watch);
+    recorder_close(e->recorder);
+    if (e->is_for_subshell) {
+        TAILQ_REMOVE(&ctx->subshell_cells, e, link);
+        ctx->queue->subshell_count--;
+        ctx->queue->subshell_bytes -= request_bytes(e);
+        countdown_stop(&e->idle_wait);
+        recorder_free(TAKE(e->recorder));
+        return;
+    }
+    stop_timing_running_cell(ctx);
+    ctx->running = NULL;
+    if (ctx->state == CONTEXT_BUSY)
+        state_set(ctx, CONTEXT_IDLE);
+}
+
 static void finish(execution *e, const ending *how)
 {
     context *ctx = e->context;
     ending end = *how;
-    bool has_run = e == ctx->running;
+    bool has_run = e->recorder != NULL;
     if (has_run) {
-        stop_timing_running_cell(ctx);
-        ctx->running = NULL;
-        if (ctx->state == CONTEXT_BUSY)
-            state_set(ctx, CONTEXT_IDLE);
-        resource_watch_end_cell(ctx->shared->watch);
-        recorder_close(ctx->recorder);
+        stop_running(e);
         end.execution_count = e->execution_count;
         end.duration_ms = countdown_clock_now_ms(context_clock(ctx)) - e->started_ms;
     } else {
@@ -139,8 +160,15 @@ void queue_fail_waiting(context *ctx, const ending *end)
         queue_fail(e, end);
 }
 
+void queue_fail_subshell_cells(context *ctx, const ending *end)
+{
+    for (execution *e; (e = TAILQ_FIRST(&ctx->subshell_cells));)
+        queue_fail(e, end);
+}
+
 void queue_fail_all(context *ctx, const ending *end)
 {
+    queue_fail_subshell_cells(ctx, end);
     if (ctx->running)
         queue_fail(ctx->running, end);
     queue_fail_waiting(ctx, end);
@@ -189,20 +217,25 @@ static void abort_followers_of(const execution *failed)
     execution *next = TAILQ_FIRST(&failed->context->queue->waiting);
     for (execution *e = next; e && failed->asker; e = next) {
         next = TAILQ_NEXT(e, link);
-        if (is_same_client(e, failed)) {
+        if (!e->is_for_subshell && is_same_client(e, failed)) {
             attachments_end_execution(e, NULL);
             finish(e, &aborted);
         }
     }
 }
 
-void queue_complete(context *ctx, const ending *end)
+void queue_complete(execution *e, const ending *end)
 {
-    execution *e = ctx->running;
+    context *ctx = e->context;
     int64_t duration_ms = countdown_clock_now_ms(context_clock(ctx)) - e->started_ms;
-    if (end->error_name && e->stops_on_error)
+    if (e->is_for_subshell)
+        saver_note_cell_start(ctx); /* a checkpoint may have been taken under it */
+    else if (end->error_name && e->stops_on_error)
         abort_followers_of(e);
+    bool was_hibernating = e->halt == HALT_HIBERNATING;
     finish(e, end);
+    if (was_hibernating)
+        queue_halt_running(ctx, HALT_HIBERNATING);
     saver_note_cell_end(ctx, duration_ms);
     queue_advance(ctx);
 }
@@ -210,7 +243,8 @@ void queue_complete(context *ctx, const ending *end)
 static void run(context *ctx, execution *e)
 {
     error err;
-    ctx->oom_kills_before = context_oom_kills(ctx);
+    if (!ctx->running)
+        ctx->oom_kills_before = context_oom_kills(ctx);
     kernel_client_run_silently(ctx->kernel, e->set_variables);
     if (!kernel_client_send(ctx->kernel, CHANNEL_SHELL, e->request, &err)) {
         error_prefix(&err, "This cell did not run, because the kernel takes no more requests");
@@ -220,29 +254,53 @@ static void run(context *ctx, execution *e)
     if (e->set_variables)
         kernel_client_run_silently(ctx->kernel, ctx->spec->restore_variables_code);
     stop_waiting(e);
-    ctx->running = e;
-    state_set(ctx, CONTEXT_BUSY);
+    if (e->is_for_subshell) {
+        TAILQ_INSERT_TAIL(&ctx->subshell_cells, e, link);
+        ctx->queue->subshell_count++;
+        ctx->queue->subshell_bytes += request_bytes(e);
+        e->recorder =
+            recorder_new(history_log(ctx->shared->history), ctx->id, RECORDER_MAX_EXECUTION_BYTES);
+    } else {
+        ctx->running = e;
+        state_set(ctx, CONTEXT_BUSY);
+        e->recorder = ctx->recorder;
+    }
     e->started_ms = countdown_clock_now_ms(context_clock(ctx));
-    recorder_open(ctx->recorder, e->begin);
+    recorder_open(e->recorder, e->begin);
     history_mark_started(ctx->shared->history, e->begin);
     saver_note_cell_start(ctx);
     resource_watch_begin_cell(ctx->shared->watch);
 }
 
-bool queue_may_run(const context *ctx)
+/* The oldest cell that nothing but the lack of a kernel holds back. */
+static execution *next_to_run(const context *ctx)
 {
     const execution_queue *q = ctx->queue;
-    return q->waiting_count > 0 && !ctx->running && !countdown_is_running(&q->cooling) &&
-           ctx->shared->holds == 0 && !guest_is_paused(ctx->shared->guest);
+    if (countdown_is_running(&q->cooling) || ctx->shared->holds > 0 ||
+        guest_is_paused(ctx->shared->guest))
+        return NULL;
+    bool subshells_have_room = q->subshell_count < MAX_IN_SUBSHELLS;
+    if (ctx->running && (q->waiting_for_subshells == 0 || !subshells_have_room))
+        return NULL;
+    execution *e = TAILQ_FIRST(&q->waiting);
+    while (e && !(e->is_for_subshell ? subshells_have_room : !ctx->running))
+        e = TAILQ_NEXT(e, link);
+    return e;
+}
+
+bool queue_may_run(const context *ctx)
+{
+    return !ctx->running && next_to_run(ctx);
 }
 
 void queue_advance(context *ctx)
 {
-    while (ctx->state == CONTEXT_IDLE && queue_may_run(ctx)) {
+    for (execution *e;
+         (ctx->state == CONTEXT_IDLE || ctx->state == CONTEXT_BUSY) && (e = next_to_run(ctx));) {
         if (variables_owe_notice(ctx))
             queue_serve_notice(ctx);
         else
-            run(ctx, TAILQ_FIRST(&ctx->queue->waiting));
+            run(ctx, e);
     }
 }
 
@@ -288,6 +346,9 @@ void queue_interrupt(context *ctx)
 void queue_halt_running(context *ctx, halt_reason reason)
 {
     execution *e = ctx->running;
+    /* The kernel interrupts its subshells only while the parent has no cell. */
+    if (!e && !TAILQ_EMPTY(&ctx->subshell_cells))
+        queue_interrupt(ctx);
     if (!e || reason <= e->halt || !context_is_ready(ctx))
         return;
     e->halt = reason;
@@ -345,6 +406,7 @@ void queue_add(context *ctx, const execution *submitted)
     e->context = ctx;
     TAILQ_INSERT_TAIL(&q->waiting, e, link);
     q->waiting_count++;
+    q->waiting_for_subshells += e->is_for_subshell;
     q->waiting_bytes += request_bytes(e);
     ctx->last_activity_ms = clock_epoch_ms();
     if (context_is_ready(ctx))
@@ -368,11 +430,23 @@ void queue_abandon(context *ctx, log_position begin)
                                                  "first. The variables were kept.")});
 }
 
+void queue_end_input(context *ctx)
+{
+    /* ipykernel, and those that follow it, take Ctrl-D for the end of input. */
+    AUTO_JSON json_t *content = json_pack("{ss ss}", "status", "ok", "value", "\x04");
+    kernel_client_request(ctx->kernel, CHANNEL_STDIN, "input_reply", content, NULL);
+}
+
 void queue_forget_asker(context *ctx, const attachment *asker)
 {
     execution *e;
     TAILQ_FOREACH (e, &ctx->queue->waiting, link)
         e->asker = e->asker == asker ? NULL : e->asker;
+    TAILQ_FOREACH (e, &ctx->subshell_cells, link) {
+        if (e->asker == asker && TAKE_VALUE(e->awaits_input, false))
+            queue_end_input(ctx);
+        e->asker = e->asker == asker ? NULL : e->asker;
+    }
     e = ctx->running;
     if (!e || e->asker != asker)
         return;

@@ -5,9 +5,6 @@
 
 enum { IDLE_WAIT_MS = 5000, MAX_FILES_BYTES = 4 * 1024 * 1024 };
 
-/* What ipykernel, and those that follow it, take for the end of input. */
-#define END_OF_INPUT "\x04"
-
 void running_take_text(void *owner, bool is_stderr, span text)
 {
     context *ctx = owner;
@@ -22,7 +19,7 @@ static void reconcile_failure(execution *e)
     json_slice status = json_scan_member(content, "status");
     if (json_slice_is(status, "ok")) {
         if (failure_is_set(&e->failure) && e->begin)
-            recorder_add_failure(e->context->recorder, &e->failure);
+            recorder_add_failure(e->recorder, &e->failure);
         failure_release(&e->failure);
     } else if (!failure_is_set(&e->failure)) {
         failure_read(&e->failure,
@@ -42,7 +39,7 @@ static void record_pages(execution *e)
         return;
     for (json_slice item; json_scan_next_item(&scan) && json_scan_value(&scan, &item);) {
         if (json_slice_is(json_scan_member(item.text, "source"), "page"))
-            recorder_add_message(e->context->recorder, "display_data", item.text);
+            recorder_add_message(e->recorder, "display_data", item.text);
     }
 }
 
@@ -79,7 +76,7 @@ static void complete(execution *e)
         end.error_value = SPAN("The cell was interrupted so that the sandbox could hibernate. The "
                                "variables were kept, as far as they can be saved.");
     }
-    queue_complete(e->context, &end);
+    queue_complete(e, &end);
 }
 
 static void on_idle_overdue(void *owner)
@@ -104,7 +101,7 @@ static void take_reply(execution *e, const message *reply)
     if (e->reply || !message_is(reply, "execute_reply"))
         return;
     e->reply = message_new(message_get_parts(reply), NULL);
-    attachment_deliver(e->asker, CHANNEL_SHELL, reply, e->request);
+    attachment_deliver(e->asker, e->channel, reply, e->request);
     running_note_iopub(e);
 }
 
@@ -117,8 +114,7 @@ static void take_prompt(execution *e, const message *prompt)
         attachment_deliver(e->asker, CHANNEL_STDIN, prompt, e->request);
         return;
     }
-    AUTO_JSON json_t *content = json_pack("{ss ss}", "status", "ok", "value", END_OF_INPUT);
-    kernel_client_request(e->context->kernel, CHANNEL_STDIN, "input_reply", content, NULL);
+    queue_end_input(e->context);
 }
 
 static void take_count(execution *e, span content)
@@ -130,7 +126,7 @@ static void take_count(execution *e, span content)
     if (e->execution_count > 0 || count <= 0 || !e->begin)
         return;
     e->execution_count = e->context->execution_count = count;
-    recorder_add_count(e->context->recorder, count);
+    recorder_add_count(e->recorder, count);
     /* A Jupyter client never sees an ending. */
     const char *notice = e->asker ? variables_expected_notice(e->context) : NULL;
     if (notice) {
@@ -151,11 +147,23 @@ static void take_iopub(execution *e, const message *msg)
         take_count(e, content);
     } else if (message_is(msg, "error")) {
         if (failure_is_set(&e->failure) && e->begin)
-            recorder_add_failure(e->context->recorder, &e->failure);
+            recorder_add_failure(e->recorder, &e->failure);
         failure_read(&e->failure, content);
     } else if (e->begin) {
-        recorder_add_message(e->context->recorder, message_type(msg), content);
+        recorder_add_message(e->recorder, message_type(msg), content);
     }
+}
+
+execution *running_find(const context *ctx, channel_kind kind, const message *msg)
+{
+    execution *e;
+    TAILQ_FOREACH (e, &ctx->subshell_cells, link) {
+        if (message_is_child(msg, e->request))
+            return e;
+    }
+    e = context_is_ready(ctx) ? ctx->running : NULL;
+    /* Some kernels leave a prompt without a parent. */
+    return e && (kind == CHANNEL_STDIN || message_is_child(msg, e->request)) ? e : NULL;
 }
 
 void running_take_message(execution *e, channel_kind kind, const message *msg)
@@ -167,6 +175,6 @@ void running_take_message(execution *e, channel_kind kind, const message *msg)
     else
         take_reply(e, msg);
     /* Once its kernel has been killed, it is too late to say that the variables were kept. */
-    if (e->reply && e->is_idle && e->context->state == CONTEXT_BUSY)
+    if (e->reply && e->is_idle && e->context->state != CONTEXT_KILLING)
         complete(e);
 }

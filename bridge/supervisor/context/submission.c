@@ -66,7 +66,8 @@ bool submission_from_caller(context *ctx, const cell *c, log_position *begin, er
     return true;
 }
 
-/* The kernel sees one request at a time, so aborting is left to the queue. */
+/* The kernel sees one request at a time, so aborting is left to the queue. A subshell sees
+ * all of its own. */
 static message *adapt_request(const message *request, json_t *content, error *err)
 {
     message_parts parts = *message_get_parts(request);
@@ -74,14 +75,16 @@ static message *adapt_request(const message *request, json_t *content, error *er
     AUTO_JSON json_t *metadata = json_parse_object(parts.metadata, err);
     if (!metadata)
         return NULL;
-    json_object_set_new(content, "stop_on_error", json_false());
+    if (message_subshell_id(request).text.len == 0)
+        json_object_set_new(content, "stop_on_error", json_false());
     AUTO_BUFFER buffer text = {0};
     json_write(&text, content);
     parts.content = buffer_span(&text);
     return message_new(&parts, err);
 }
 
-static bool submit_request(context *ctx, attachment *asker, const message *request, error *err)
+static bool submit_request(context *ctx, attachment *asker, channel_kind kind,
+                           const message *request, error *err)
 {
     AUTO_JSON json_t *content = json_parse_object(message_get_parts(request)->content, err);
     if (!content)
@@ -100,8 +103,12 @@ static bool submit_request(context *ctx, attachment *asker, const message *reque
         message_free(adapted);
         return false;
     }
-    execution e = {
-        .begin = begin, .request = adapted, .asker = asker, .stops_on_error = stops_on_error};
+    execution e = {.begin = begin,
+                   .request = adapted,
+                   .channel = kind,
+                   .asker = asker,
+                   .is_for_subshell = message_subshell_id(request).text.len > 0,
+                   .stops_on_error = stops_on_error};
     queue_add(ctx, &e);
     kernel_manager_advance(ctx);
     return true;
@@ -109,7 +116,10 @@ static bool submit_request(context *ctx, attachment *asker, const message *reque
 
 static bool forward_input(context *ctx, attachment *a, const message *msg, error *err)
 {
-    execution *e = ctx->running;
+    execution *e = TAILQ_FIRST(&ctx->subshell_cells);
+    while (e && !(e->awaits_input && e->asker == a))
+        e = TAILQ_NEXT(e, link);
+    e = e ?: ctx->running;
     /* A late or stray answer would be taken for the answer to the next prompt. */
     if (!context_is_ready(ctx) || !e || e->asker != a || !e->awaits_input)
         return true;
@@ -126,7 +136,7 @@ static bool route(context *ctx, attachment *a, channel_kind kind, message **msg,
     if (message_is(*msg, "checkpoint_request") || message_is(*msg, "restore_request"))
         return error_set(err, ERR_INVALID, "%s is for the bridge alone", message_type(*msg));
     if (message_is(*msg, "execute_request"))
-        return submit_request(ctx, a, *msg, err);
+        return submit_request(ctx, a, kind, *msg, err);
     if (message_is(*msg, "interrupt_request")) {
         queue_interrupt(ctx);
         attachment_answer(a, kind, *msg, "interrupt_reply", json_pack("{ss}", "status", "ok"));

@@ -7,19 +7,35 @@ VERSION: str
 ENCODING_ERRORS: str
 WOKEN: int
 SHUTDOWN: int
+CHILDREN_INTERRUPTED: int
+MESSAGE_MAX_HEADER_BYTES: int
+
+_Request = tuple[bytes, bytes, bytes]  # header, metadata, content
 
 def start(
     arguments: list[bytes],
     info: bytes,
-    # code, env_vars, user_expressions, count, silent, store_history, agent, table_data
+    # code, env_vars, user_expressions, count, silent, store_history, agent, table_data, request
     # -> ok, reply fields
-    execute: Callable[[str, bytes, bytes, int, bool, bool, bool, bool], tuple[bool, bytes]],
-    # type, header, metadata, content, buffers, handle for reply() -> whether it was taken
-    request: Callable[[str, bytes, bytes, bytes, list[bytes], object], bool],
+    execute: Callable[
+        [str, bytes, bytes, int, bool, bool, bool, bool, _Request], tuple[bool, bytes]
+    ],
+    # type, request, buffers, handle for reply() -> whether it was taken
+    request: Callable[[str, _Request, list[bytes], object], bool],
+    # handle for enter_subshell(), id
+    start_subshell: Callable[[object, str], None],
+    get_parent: Callable[[], _Request | None],
     /,
 ) -> None: ...
 def stop() -> None: ...
 def step(wake_fd: int, timeout_ms: int, /) -> int: ...
+def enter_subshell(handle: object, /) -> None: ...
+def leave_subshell() -> None: ...
+def comm_fds() -> tuple[int, int]: ...
+def serve_comms() -> None: ...
+
+# Raises KeyboardInterrupt in that thread.
+def interrupt_thread(thread_id: int, /) -> None: ...
 def reply(handle: object, content: bytes, /) -> None: ...
 def read_input(prompt: bytes, password: bool, /) -> bytes: ...
 def interrupted() -> bool: ...

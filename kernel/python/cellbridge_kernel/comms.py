@@ -1,28 +1,13 @@
 """Comms, which widgets speak over, through the `comm` package that they all use."""
 
-import json
 from typing import Any
 
 import comm
 from comm.base_comm import BaseComm
 
-from . import _native, wire
+from . import _native, parents, wire
 
 MESSAGE_TYPES = ("comm_open", "comm_msg", "comm_close")
-
-
-def parse(header: bytes, metadata: bytes, content: bytes, buffers: list[bytes]) -> dict[str, Any]:
-    """A message in the form that comm callbacks get from ipykernel."""
-    fields = json.loads(header)
-    return {
-        "header": fields,
-        "msg_id": fields["msg_id"],
-        "msg_type": fields["msg_type"],
-        "parent_header": {},
-        "metadata": json.loads(metadata),
-        "content": json.loads(content),
-        "buffers": [memoryview(buffer) for buffer in buffers],
-    }
 
 
 class Comm(BaseComm):
@@ -46,9 +31,14 @@ class WidgetHost:
         comm.create_comm = Comm
         self.comm_manager = comm.get_comm_manager()
 
-    def get_parent(self, channel: str | None = None) -> dict[str, Any]:
-        header = _native.parent_header()
-        return {"header": json.loads(header)} if header else {}
+    def get_parent(self, channel: str | None = None) -> parents.Message:
+        return {} if channel == "control" else parents.get()
+
+    def set_parent(self, ident: object, parent: parents.Message, channel: str = "shell") -> None:
+        if channel == "shell":
+            parents.HasParent().set_parent(parent)
+
+    _parent_header = property(get_parent)
 
     def deliver(self, msg_type: str, message: dict[str, Any]) -> None:
         getattr(self.comm_manager, msg_type)(None, None, message)

@@ -8,7 +8,7 @@ from typing import Any
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 
-from . import _native, wire
+from . import _native, parents, subshells, wire
 
 Bundle = dict[str, Any]
 
@@ -22,12 +22,12 @@ def _publish(msg_type: str, data: Bundle, **fields: object) -> None:
         print(data["text/plain"])
 
 
-class ResultHook(DisplayHook):
+class ResultHook(parents.HasParent, DisplayHook):
     """Shows the value of a cell's last expression."""
 
-    # Plain attributes are faster than the traits that they replace.
+    # A plain attribute is faster than the trait that it replaces.
     shell: Any = None
-    exec_result: Any = None
+    exec_result: Any = subshells.own("exec_result")
 
     def __call__(self, result: object = None) -> None:
         self.check_for_underscore()
@@ -62,7 +62,7 @@ class ResultHook(DisplayHook):
         self.shell.forget_hidden(f"_{oldest}")
 
 
-class Publisher(DisplayPublisher):
+class Publisher(parents.HasParent, DisplayPublisher):
     def publish(
         self,
         data: Bundle,

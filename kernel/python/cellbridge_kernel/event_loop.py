@@ -1,4 +1,4 @@
-"""The context's one asyncio loop.
+"""The asyncio loop of a context, or of one of its child subshells.
 
 It runs during a cell that awaits, and between cells. During any other cell it stands still, so
 that asyncio.run and run_until_complete work there as they do in a script.
@@ -9,10 +9,11 @@ import contextvars
 import functools
 import math
 import selectors
-import threading
 from collections.abc import Callable, Coroutine
 from types import FrameType
 from typing import Any, TypeVar
+
+from . import _native
 
 T = TypeVar("T")
 
@@ -45,6 +46,14 @@ class EventLoop(asyncio.SelectorEventLoop):
         seconds = self._scheduled[0].when() - self.time()
         return math.ceil(min(max(seconds * 1000, 0), _MAX_WAIT_MS))
 
+    def has_tasks(self) -> bool:
+        return bool(asyncio.all_tasks(self))
+
+    def wake(self) -> None:
+        """For after another thread has resolved a future, which does not wake the loop."""
+        if self._ready:
+            self.call_soon_threadsafe(int)
+
     def run_one_turn(self) -> None:
         self.stop()
         self.run_forever()
@@ -72,24 +81,35 @@ class EventLoop(asyncio.SelectorEventLoop):
         task = self.create_task(cell, context=context)
         self._cell = task
         task.add_done_callback(self._stop_after_cell)
+        # The cell may be waiting for a widget.
+        comm_fds = [fd for fd in _native.comm_fds() if fd >= 0]
+        for fd in comm_fds:
+            self.add_reader(fd, self._serve_comms_during, task)
+        self.call_soon(self._serve_comms_during, task)
         try:
             while not task.done():
                 try:
                     self.run_forever()
                 except (KeyboardInterrupt, SystemExit) as ending:
-                    self._end_cell(ending)
+                    self.end_cell(ending)
             return task.result()
         finally:
             self._cell = self._ending = None
+            for fd in comm_fds:
+                self.remove_reader(fd)
             # numpy's print options and decimal's context are such variables.
             for variable, value in context.items():
                 variable.set(value)
+
+    def _serve_comms_during(self, task: asyncio.Task[Any]) -> None:
+        if not task.done():
+            _native.serve_comms()
 
     def _stop_after_cell(self, task: asyncio.Task[Any]) -> None:
         if task is self._cell:
             self.stop()
 
-    def _end_cell(self, ending: BaseException) -> None:
+    def end_cell(self, ending: BaseException) -> None:
         if self._cell:
             self._ending = ending
             self._cell.cancel()
@@ -99,7 +119,7 @@ class EventLoop(asyncio.SelectorEventLoop):
         in_machinery = frame is not None and frame.f_code.co_filename.startswith(_MACHINERY)
         if not (self._cell and in_machinery and asyncio._get_running_loop() is self):
             return False
-        self.call_soon_threadsafe(self._end_cell, KeyboardInterrupt())
+        self.call_soon_threadsafe(self.end_cell, KeyboardInterrupt())
         return True
 
     def true_cause(self, error: BaseException) -> BaseException:
@@ -109,20 +129,19 @@ class EventLoop(asyncio.SelectorEventLoop):
         return error
 
 
-def adapt_asyncio(loop: EventLoop) -> None:
+def adapt_asyncio(own_loop: Callable[[], EventLoop | None]) -> None:
     """Let create_task work in a cell that does not await, and run in one that does."""
     create_task, run = asyncio.create_task, asyncio.run
 
     @functools.wraps(create_task)
     def create_task_anywhere(coro: Any, **options: Any) -> Any:
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        if on_main_thread and asyncio._get_running_loop() is None:
+        if asyncio._get_running_loop() is None and (loop := own_loop()):
             return loop.create_task(coro, **options)
         return create_task(coro, **options)
 
     @functools.wraps(run)
     def run_anywhere(main: Any, **options: Any) -> Any:
-        if asyncio._get_running_loop() is loop:
+        if isinstance(loop := asyncio._get_running_loop(), EventLoop):
             return _call_outside(loop, lambda: run(main, **options))
         return run(main, **options)
 

@@ -1,6 +1,7 @@
 """The Python kernel's parts, put together and served."""
 
 import asyncio
+import contextlib
 import functools
 import json
 import os
@@ -17,16 +18,19 @@ from . import (
     checkpoint,
     comms,
     imports,
+    parents,
     queries,
     results,
     spare_packages,
     streams,
+    subshells,
     tracebacks,
     wire,
     workers,
 )
-from .cells import CellRunner, Interrupts
-from .event_loop import EventLoop, adapt_asyncio
+from .cells import CellRunner, choose_audience
+from .event_loop import adapt_asyncio
+from .interrupts import Interrupts
 from .shell import Shell
 
 Content = dict[str, Any]
@@ -50,7 +54,8 @@ def _info() -> bytes:
         "language_info": language,
         "banner": f"Python {version} and IPython {IPython.__version__} on cellbridge\n",
         "help_links": [],
-        "supported_features": [],
+        "debugger": True,
+        "supported_features": ["debugger", "kernel subshells"],
     }
     return wire.dumps(info)
 
@@ -62,19 +67,29 @@ class Kernel:
         self.shell: Shell = Shell.instance()
         results.install(self.shell)
         workers.install()
-        self.loop = self.shell.loop = EventLoop()
-        self.shell.loop_runner = self.loop.run_cell
-        adapt_asyncio(self.loop)
+        self.loop = subshells.parent.loop
+        adapt_asyncio(subshells.own_loop)
         self._widgets = self.shell.kernel = comms.WidgetHost()  # type: ignore[attr-defined]
         self._imports = imports.SecondLook()
-        self._interrupts = Interrupts(self.shell)
+        self._interrupts = Interrupts()
         self.cells = CellRunner(self.shell, self._interrupts, self._imports)
         self._info = _info()
         self._handlers: dict[str, Callable[[Content, Reply], None]] = {}
         for msg_type, answer in queries.ANSWERS.items():
             self._answer_with(msg_type, functools.partial(answer, self.shell))
         self._answer_with("comm_info_request", self._widgets.describe)
-        self._settings = checkpoint.install(self.shell, self._handlers.__setitem__)
+        self._parents_handlers = self._handlers.copy()
+        self._settings = checkpoint.install(self.shell, self._parents_handlers.__setitem__)
+        self._control_handlers = self._handlers | {"debug_request": self._debug}
+
+    @functools.cached_property
+    def _debugger(self) -> Any:
+        from .debugger import Debugger
+
+        return Debugger(self.shell)
+
+    def _debug(self, content: Content, reply: Reply) -> None:
+        reply(self._debugger.answer(content))
 
     def _answer_with(self, msg_type: str, answer: Callable[[Content], Content]) -> None:
         def handler(content: Content, reply: Reply) -> None:
@@ -94,13 +109,18 @@ class Kernel:
         """Serve until a client asks for shutdown."""
         try:
             _native.start(
-                [*map(os.fsencode, arguments)], self._info, self.cells.execute, self._on_request
+                [*map(os.fsencode, arguments)],
+                self._info,
+                self.cells.execute,
+                self._on_request,
+                self._start_child,
+                parents.current.get,
             )
         except OSError as error:
             sys.exit(f"cellbridge_kernel: {error}")
         try:
             self._settle_in()
-            self._serve()
+            self._serve(subshells.parent)
         finally:
             _native.stop()
 
@@ -113,45 +133,60 @@ class Kernel:
         self.loop.open()
         spare_packages.announce()
 
-    def _serve(self) -> None:
-        loop = self.loop
+    def _start_child(self, handle: object, subshell_id: str) -> None:
+        subshells.ChildThread(handle, subshell_id, self._serve).start()
+
+    def _serve(self, subshell: subshells.Subshell) -> None:
+        loop = subshell.loop
         while True:
             try:
                 wait_ms = loop.wait_ms()
                 event = _native.step(loop.wake_fd, wait_ms)
                 if event == _native.SHUTDOWN:
                     return
+                if event == _native.CHILDREN_INTERRUPTED:
+                    subshells.interrupt_children()
                 if event == _native.WOKEN or wait_ms == 0:
                     asyncio.set_event_loop(loop)
                     loop.run_one_turn()
+                if subshells.children:
+                    subshells.wake_others()
             except BaseException as error:
                 # Raised by a background task, or by the handler of a signal that a cell set up.
                 print(tracebacks.plain(error, error.__traceback__), file=sys.__stderr__)
 
     def _on_request(
-        self,
-        msg_type: str,
-        header: bytes,
-        metadata: bytes,
-        content: bytes,
-        buffers: list[bytes],
-        handle: object,
+        self, msg_type: str, request: parents.Request, buffers: list[bytes], handle: object
     ) -> bool:
         def reply(fields: Content) -> None:
             _native.reply(handle, wire.dumps(fields))
 
+        subshell = subshells.running.subshell
+        handlers = {None: self._parents_handlers, "": self._control_handlers}
         try:
             if msg_type in comms.MESSAGE_TYPES:
-                message = comms.parse(header, metadata, content, buffers)
-                results.agent_mode(False)
-                self._interrupts.call(self._widgets.deliver, msg_type, message)
-            elif handler := self._handlers.get(msg_type):
-                handler(json.loads(content), reply)
-                # A restored checkpoint brings its count.
-                _native.set_execution_count(self.shell.execution_count - 1)
+                self._deliver(msg_type, request, buffers)
+            elif handler := handlers.get(subshell.id, self._handlers).get(msg_type):
+                handler(json.loads(request[2]), reply)
+                if msg_type == "restore_request":
+                    _native.set_execution_count(subshell.execution_count - 1)
             else:
                 return False
         except BaseException as error:
+            if isinstance(error, KeyboardInterrupt):
+                # It was meant for the cell, if one awaits while this request is handled.
+                subshell.loop.end_cell(error)
             name, value = type(error).__name__, tracebacks.describe(error)
             reply({"status": "error", "ename": name, "evalue": value, "traceback": []})
         return True
+
+    def _deliver(self, msg_type: str, request: parents.Request, buffers: list[bytes]) -> None:
+        message = parents.parse(request, buffers)
+        choose_audience(agent=False)
+        reported, token = self.shell.reported, parents.current.set(request)
+        try:
+            with self.shell.debug_session or contextlib.nullcontext():
+                self._interrupts.call(self._widgets.deliver, msg_type, message)
+        finally:
+            parents.current.reset(token)
+            self.shell.reported = reported

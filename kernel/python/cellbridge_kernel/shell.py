@@ -17,14 +17,13 @@ from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from IPython.core.macro import Macro
 from IPython.core.profiledir import ProfileDir
 
-from . import commands, source, tracebacks
+from . import commands, parents, source, subshells, tracebacks
 from .display import Publisher, ResultHook
-from .event_loop import EventLoop
 from .history import MAX_RESULTS, History
 from .results import audience
 
 _FIRST_NAME = re.compile(r"\s*([\w.]*)")
-_NO_COPY = contextlib.nullcontext()
+_NOTHING = contextlib.nullcontext()
 _CALLED_BY_NAME = (Macro, IPyAutocall)
 
 
@@ -35,31 +34,39 @@ class _Exit(ZMQExitAutocall):
         raise SystemExit(code)
 
 
+def _describe_subshell(line: str) -> None:
+    """Say which subshell runs this cell. The parent's id is None."""
+    print("subshell id:", subshells.running.subshell.id)
+    print("subshell list:", sorted(child.id for child in list(subshells.children) if child.id))
+
+
 def is_clean_exit(error: BaseException | None) -> bool:
     return isinstance(error, SystemExit) and error.code in (None, 0)
 
 
-class Shell(InteractiveShell):
+class Shell(parents.HasParent, InteractiveShell):
     # Every cell uses these many times over. As traits they would be a third of a short cell.
     user_ns: Any = None
     history_manager: Any = None
-    payload_manager: Any = None
     prefilter_manager: Any = None
     magics_manager: Any = None
     display_formatter: Any = None
     builtin_trap: Any = None
     display_trap: Any = None
-    execution_count: Any = 1
     last_execution_succeeded: Any = True
     last_execution_result: Any = None
     input_transformer_manager: Any = None
     input_transformers_post: Any = None
 
+    execution_count: Any = subshells.own("execution_count")
+    payload_manager: Any = subshells.own("payload_manager")
+    loop = subshells.own("loop")
+    reported = subshells.own("reported")
+
     configurables: list[Any]
     compile: source.Compiler
     SyntaxTB: Any
-    loop: EventLoop | None = None
-    reported: BaseException | None = None
+    debug_session: Any = None  # a debugger.session.Session, while a client is attached
 
     def __init__(self) -> None:
         self.input_transformer_manager = source.Transformer()
@@ -75,6 +82,20 @@ class Shell(InteractiveShell):
         # Held for good: IPython would change the builtins before and after every cell.
         self.builtin_trap.__enter__()
         self.set_hook("show_in_pager", Shell._page)
+        self.loop_runner = lambda cell: self.loop.run_cell(cell)
+        self.register_magic_function(_describe_subshell, magic_name="subshell")
+
+    def get_parent(self) -> parents.Message:
+        return parents.get()
+
+    @property
+    def parent_header(self) -> parents.Message:
+        """On ipykernel's shell this is the whole message, whatever the name says."""
+        return parents.get()
+
+    @parent_header.setter
+    def parent_header(self, parent: parents.Message) -> None:
+        self.set_parent(parent)
 
     # No folder is made until a magic stores something: a zygote has no home to make it in.
 
@@ -147,7 +168,17 @@ class Shell(InteractiveShell):
 
     def _tee(self, channel: str) -> contextlib.nullcontext[None]:  # type: ignore[override]
         """IPython 9 would keep a copy of all that is printed, for ever."""
-        return _NO_COPY
+        return _NOTHING
+
+    def _tracing(self, code: CodeType) -> Any:
+        """Nobody would continue an agent's cell from a breakpoint."""
+        session = self.debug_session
+        if session and audience.is_agent():
+            session.stop_tracing()
+        elif session:
+            session.note_cell(code.co_filename)
+            return session
+        return _NOTHING
 
     async def run_code(
         self, code_obj: CodeType, result: ExecutionResult | None = None, *, async_: bool = False
@@ -155,11 +186,14 @@ class Shell(InteractiveShell):
         """As IPython's, but sys.exit and an interrupted await end the cell as what they are."""
         __tracebackhide__ = "__ipython_bottom__"  # noqa: F841
         try:
-            running = eval(code_obj, self.user_global_ns, self.user_ns)
-            if async_:
-                await running
+            with self._tracing(code_obj) if self.debug_session else _NOTHING:
+                running = eval(code_obj, self.user_global_ns, self.user_ns)
+                if async_:
+                    await running
         except BaseException as raised:
-            error = self.loop.true_cause(raised) if self.loop else raised
+            error = self.loop.true_cause(raised)
+            if isinstance(error, bdb.BdbQuit) and isinstance(error.__cause__, KeyboardInterrupt):
+                error = KeyboardInterrupt()
             if result is not None:
                 result.error_in_exec = error
             details = (type(error), error, error.__traceback__)

@@ -13,9 +13,11 @@ from typing import Any
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.inputtransformer2 import TransformerManager
 
+from . import subshells
 from .code_objects import nested_code
 
 RECENT_CELLS = 20
+_CELL_PREFIX = "<ipython-input-"
 
 # Everything that IPython rewrites matches this. Most Python does not, and skips its tokenizer.
 _MAY_BE_IPYTHON = re.compile(
@@ -79,7 +81,8 @@ def _leading_blank_lines(cell: str) -> str:
 class _Source:
     """A cell's entry in linecache, which goes when this does."""
 
-    def __init__(self, name: str, text: str, number: int) -> None:
+    def __init__(self, name: str, text: str, typed: str, number: int) -> None:
+        self.typed = typed
         self.number = number
         self._name = name
         self._cache = linecache.cache
@@ -101,23 +104,33 @@ class Compiler(CachingCompiler):
         super().__init__()
         # A cell is whole. As a console's input, an open bracket would be "incomplete input".
         self.flags &= ~codeop.PyCF_ALLOW_INCOMPLETE_INPUT  # type: ignore[attr-defined]
-        # IPython would give code that a cell runs the number of the next one.
-        self.cell_number = 0
         self._timed_cell: str | None = None
         self._sources = weakref.WeakValueDictionary[str, _Source]()
         self._recent = deque[_Source](maxlen=RECENT_CELLS)
 
     def cache(self, transformed_code: str, number: int = 0, raw_code: str | None = None) -> str:
-        number = self.cell_number
+        # IPython would give code that a cell runs the number of the next one.
+        number = subshells.running.subshell.cell_number
         name = self.get_code_name(raw_code or transformed_code, transformed_code, number)
         text, self._timed_cell = transformed_code, None
         if raw_code and wraps_python(raw_code):
             text, self._timed_cell = normalize(raw_code), name
         source = self._sources.get(name)
         if source is None:
-            source = self._sources[name] = _Source(name, text, number)
+            source = self._sources[name] = _Source(name, text, raw_code or text, number)
         self._recent.append(source)
         return name
+
+    def cell_names(self) -> list[str]:
+        """Those of a restored checkpoint's functions are among them."""
+        return [name for name in list(linecache.cache) if name.startswith(_CELL_PREFIX)]
+
+    def typed_code(self, name: str) -> str | None:
+        """The cell of that name as it was sent, as far as that is still known."""
+        if source := self._sources.get(name):
+            return source.typed
+        is_cell = name.startswith(_CELL_PREFIX)
+        return "".join(linecache.getlines(name)).removesuffix("\n") if is_cell else None
 
     def format_code_name(self, name: str) -> tuple[str, str] | None:
         source = self._sources.get(name)

@@ -1,20 +1,24 @@
 """The standard streams: real text files over the core's ordered output, and input()."""
 
+import bdb
 import builtins
+import code
 import codecs
 import contextlib
 import getpass
 import io
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
 import IPython.core.error
 
-from . import _native
+from . import _native, parents, subshells
 
 _ERRORS = _native.ENCODING_ERRORS
 _read_from_stdin = builtins.input
+_PROMPT_LOOPS = ("cmdloop", "raw_input")
 
 codecs.register_error(_ERRORS, lambda error: ("\ufffd".encode(), getattr(error, "end", 0)))
 
@@ -42,7 +46,7 @@ class _Sink(io.BufferedIOBase):
         return True
 
 
-class _Text(io.TextIOWrapper):
+class _Text(parents.HasParent, io.TextIOWrapper):
     """Hands text straight to C, until it is asked to encode in some other way."""
 
     mode = "w"
@@ -98,7 +102,8 @@ def end_cell() -> None:
 
 def is_redirected() -> bool:
     """Whether printed text goes somewhere other than descriptors 1 and 2 do."""
-    return sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__
+    is_child = subshells.running.subshell is not subshells.parent
+    return is_child or sys.stdout is not sys.__stdout__ or sys.stderr is not sys.__stderr__
 
 
 def _ask(prompt: object, password: bool) -> str:
@@ -114,11 +119,26 @@ def _ask(prompt: object, password: bool) -> str:
             return line.decode(errors="replace")
 
 
+def _leave_prompt_loop(interrupt: KeyboardInterrupt) -> None:
+    """pdb and code.interact answer an interrupt with a new prompt, so the cell would never end."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        asker = frame.f_locals.get("self") if frame.f_code.co_name in _PROMPT_LOOPS else None
+        if isinstance(asker, bdb.Bdb):
+            asker.set_quit()
+            raise bdb.BdbQuit from interrupt
+        if isinstance(asker, code.InteractiveConsole):
+            raise EOFError from interrupt
+
+
 def _input(prompt: object = "", /) -> str:
     """Ask the client that sent the cell for a line."""
     if sys.stdin is not sys.__stdin__:
         return _read_from_stdin(prompt)
-    return _ask(prompt, password=False)
+    try:
+        return _ask(prompt, password=False)
+    except KeyboardInterrupt as interrupt:
+        _leave_prompt_loop(interrupt)
+        raise
 
 
 def _getpass(prompt: str = "Password: ", stream: object = None) -> str:

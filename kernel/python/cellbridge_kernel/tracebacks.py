@@ -5,7 +5,6 @@ import linecache
 import os
 import re
 import sys
-import threading
 import traceback
 from types import TracebackType
 
@@ -80,10 +79,5 @@ def describe(error: BaseException) -> str:
 
 def report(error: BaseException, lines: list[str]) -> None:
     name, value = type(error).__name__, describe(error)
-    if threading.current_thread() is threading.main_thread():
-        sent = _native.fail(to_utf8(name), to_utf8(value), wire.dumps(lines))
-    else:
-        content = {"ename": name, "evalue": value, "traceback": lines}
-        sent = _native.publish("error", wire.dumps(content))
-    if not sent:
+    if not _native.fail(to_utf8(name), to_utf8(value), wire.dumps(lines)):
         print(*lines, sep="\n", file=sys.stderr)

@@ -35,6 +35,8 @@ typedef struct {
     kernel *kernel; /* NULL before start and after stop */
     PyObject *execute;
     PyObject *request;
+    PyObject *start_subshell;
+    PyObject *get_parent; /* gives None, or a tuple that begins with a header */
     print_state printing;
     buffer unsent[STREAM_COUNT]; /* unfinished lines, when writing straight to descriptors */
 } binding;
@@ -64,6 +66,10 @@ int span_from_bytes(PyObject *bytes, void *out);
 bool span_from_text(PyObject *text, span *out);
 
 PyObject *bytes_from_span(span bytes);
+
+/* The header of the request that the running code works for, or empty. It lasts until more Python
+ * code runs. */
+span binding_parent(const binding *b);
 
 /* Raises `type` with the error's message, and returns NULL. */
 PyObject *raise_error(PyObject *type, const error *err);

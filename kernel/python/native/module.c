@@ -23,6 +23,16 @@ PyObject *bytes_from_span(span bytes)
     return PyBytes_FromStringAndSize(bytes.data, (Py_ssize_t)bytes.len);
 }
 
+span binding_parent(const binding *b)
+{
+    AUTO_OBJECT PyObject *request = PyObject_CallNoArgs(b->get_parent);
+    PyObject *first = request && request != Py_None ? PyTuple_GetItem(request, 0) : NULL;
+    span header = SPAN("");
+    if (request != Py_None && !(first && span_from_bytes(first, &header)))
+        PyErr_Clear();
+    return header;
+}
+
 PyObject *raise_error(PyObject *type, const error *err)
 {
     return PyErr_Format(type, "%s", err->message);
@@ -43,6 +53,8 @@ PyMODINIT_FUNC PyInit__native(void)
         PyModule_AddStringConstant(module, "VERSION", CELLBRIDGE_VERSION) < 0 ||
         PyModule_AddStringMacro(module, ENCODING_ERRORS) < 0 ||
         PyModule_AddIntConstant(module, "WOKEN", KERNEL_WOKEN) < 0 ||
+        PyModule_AddIntConstant(module, "CHILDREN_INTERRUPTED", KERNEL_CHILDREN_INTERRUPTED) < 0 ||
+        PyModule_AddIntMacro(module, MESSAGE_MAX_HEADER_BYTES) < 0 ||
         PyModule_AddIntConstant(module, "SHUTDOWN", KERNEL_SHUTDOWN) < 0)
         return NULL;
     return TAKE(module);

@@ -25,7 +25,7 @@ static void write_stream(PyObject *module, stream_kind stream, span text)
 {
     kernel *k = binding_live_kernel(module);
     if (k)
-        kernel_write(k, stream, text);
+        kernel_write_for(k, binding_parent(binding_of(module)), stream, text);
     else
         write_directly(binding_of(module), stream, text);
 }
@@ -111,8 +111,10 @@ static PyObject *publish(PyObject *module, PyObject *args)
     }
     parts.buffers = buffers;
     kernel *k = binding_live_kernel(module);
-    if (k)
+    if (k) {
+        parts.parent = binding_parent(binding_of(module));
         kernel_publish(k, type, &parts);
+    }
     return PyBool_FromLong(k != NULL);
 }
 

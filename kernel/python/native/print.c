@@ -45,7 +45,7 @@ static PyObject *print(PyObject *module, PyObject *values, PyObject *options)
     AUTO_BUFFER buffer line = {0};
     if (!k || options || !stdout_is_ours(b) || !make_line(&line, values))
         return PyObject_Call(b->printing.original, values, options);
-    kernel_print(k, buffer_span(&line));
+    kernel_print(k, binding_parent(b), buffer_span(&line));
     return Py_NewRef(Py_None);
 }
 

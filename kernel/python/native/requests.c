@@ -6,16 +6,23 @@
 #include <signal.h>
 
 #define REQUEST_CAPSULE "cellbridge_kernel.request"
+#define SUBSHELL_CAPSULE "cellbridge_kernel.subshell"
+
+static PyObject *request_tuple(const message_parts *request)
+{
+    return Py_BuildValue("NNN", bytes_from_span(request->header),
+                         bytes_from_span(request->metadata), bytes_from_span(request->content));
+}
 
 static PyObject *call_execute(const binding *b, const cell *c)
 {
     return PyObject_CallFunction(
-        b->execute, "NNNLNNNN",
+        b->execute, "NNNLNNNNN",
         PyUnicode_DecodeUTF8(c->code.data, (Py_ssize_t)c->code.len, "replace"),
         bytes_from_span(c->env_vars), bytes_from_span(c->user_expressions),
         (long long)c->execution_count, PyBool_FromLong(c->silent),
         PyBool_FromLong(c->store_history), PyBool_FromLong(c->agent),
-        PyBool_FromLong(c->table_data));
+        PyBool_FromLong(c->table_data), request_tuple(c->request));
 }
 
 static bool execute_with_gil(const binding *b, const cell *c, buffer *reply)
@@ -67,10 +74,9 @@ static PyObject *buffer_list(const message_parts *parts)
 static bool request_with_gil(const binding *b, const message *request)
 {
     const message_parts *parts = message_get_parts(request);
-    AUTO_OBJECT PyObject *taken = PyObject_CallFunction(
-        b->request, "sNNNNN", message_type(request), bytes_from_span(parts->header),
-        bytes_from_span(parts->metadata), bytes_from_span(parts->content), buffer_list(parts),
-        reply_handle(parts));
+    AUTO_OBJECT PyObject *taken =
+        PyObject_CallFunction(b->request, "sNNN", message_type(request), request_tuple(parts),
+                              buffer_list(parts), reply_handle(parts));
     if (!taken)
         PyErr_WriteUnraisable(b->request);
     return taken == Py_True;
@@ -95,6 +101,20 @@ static void on_interrupt(void *self)
     kernel_signal_cell(((const binding *)self)->kernel);
 }
 
+static bool on_subshell(void *self, subshell *child, const char *id)
+{
+    const binding *b = self;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *result = PyObject_CallFunction(b->start_subshell, "Ns",
+                                             PyCapsule_New(child, SUBSHELL_CAPSULE, NULL), id);
+    bool has_started = result != NULL;
+    if (!has_started)
+        PyErr_WriteUnraisable(b->start_subshell);
+    Py_XDECREF(result);
+    PyGILState_Release(gil);
+    return has_started;
+}
+
 static bool read_options(PyObject *arguments, kernel_options *options)
 {
     Py_ssize_t count = PyList_Size(arguments);
@@ -116,16 +136,23 @@ static PyObject *start(PyObject *module, PyObject *args)
     PyObject *arguments;
     PyObject *execute;
     PyObject *request;
-    interpreter python = {.execute = on_execute, .request = on_request, .interrupt = on_interrupt};
+    PyObject *start_subshell;
+    PyObject *get_parent;
+    interpreter python = {.execute = on_execute,
+                          .request = on_request,
+                          .interrupt = on_interrupt,
+                          .start_subshell = on_subshell};
     kernel_options options;
-    if (!PyArg_ParseTuple(args, "O!yOO", &PyList_Type, &arguments, &python.info, &execute,
-                          &request) ||
+    if (!PyArg_ParseTuple(args, "O!yOOOO", &PyList_Type, &arguments, &python.info, &execute,
+                          &request, &start_subshell, &get_parent) ||
         !read_options(arguments, &options))
         return NULL;
     if (b->execute)
         return PyErr_Format(PyExc_RuntimeError, "this process has had its kernel");
     b->execute = Py_NewRef(execute);
     b->request = Py_NewRef(request);
+    b->start_subshell = Py_NewRef(start_subshell);
+    b->get_parent = Py_NewRef(get_parent);
     error err;
     b->kernel = kernel_new(&options, &python, b, &err);
     return b->kernel ? Py_NewRef(Py_None) : raise_error(PyExc_OSError, &err);
@@ -134,7 +161,11 @@ static PyObject *start(PyObject *module, PyObject *args)
 static PyObject *stop(PyObject *module, PyObject *unused)
 {
     (void)unused;
-    kernel_free(TAKE(binding_of(module)->kernel));
+    kernel *k = TAKE(binding_of(module)->kernel);
+    /* The subshells need the GIL in order to end. */
+    PyThreadState *thread = PyEval_SaveThread();
+    kernel_free(k);
+    PyEval_RestoreThread(thread);
     return Py_NewRef(Py_None);
 }
 
@@ -149,6 +180,56 @@ static PyObject *step(PyObject *module, PyObject *args)
     kernel_event event = k ? kernel_step(k, wake_fd, timeout_ms) : KERNEL_SHUTDOWN;
     PyEval_RestoreThread(thread);
     return PyLong_FromLong(event);
+}
+
+static PyObject *enter_subshell(PyObject *module, PyObject *handle)
+{
+    (void)module;
+    subshell *child = PyCapsule_GetPointer(handle, SUBSHELL_CAPSULE);
+    if (!child)
+        return NULL;
+    kernel_enter_subshell(child);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *leave_subshell(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    if (!kernel_in_forked_child())
+        kernel_leave_subshell();
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *comm_fds(PyObject *module, PyObject *unused)
+{
+    (void)unused;
+    const kernel *k = binding_live_kernel(module);
+    int fds[KERNEL_COMM_FD_COUNT] = {-1, -1};
+    if (k)
+        kernel_get_comm_fds(k, fds);
+    return Py_BuildValue("ii", fds[0], fds[1]);
+}
+
+static PyObject *serve_comms(PyObject *module, PyObject *unused)
+{
+    (void)unused;
+    kernel *k = binding_live_kernel(module);
+    PyThreadState *thread = PyEval_SaveThread();
+    if (k)
+        kernel_serve_comms(k);
+    PyEval_RestoreThread(thread);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *interrupt_thread(PyObject *module, PyObject *args)
+{
+    (void)module;
+    unsigned long thread;
+    if (!PyArg_ParseTuple(args, "k", &thread))
+        return NULL;
+    PyThreadState_SetAsyncExc(thread, PyExc_KeyboardInterrupt);
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *reply(PyObject *module, PyObject *args)
@@ -209,6 +290,11 @@ PyMethodDef request_methods[] = {
     {"start", start, METH_VARARGS, NULL},
     {"stop", stop, METH_NOARGS, NULL},
     {"step", step, METH_VARARGS, NULL},
+    {"enter_subshell", enter_subshell, METH_O, NULL},
+    {"leave_subshell", leave_subshell, METH_NOARGS, NULL},
+    {"comm_fds", comm_fds, METH_NOARGS, NULL},
+    {"serve_comms", serve_comms, METH_NOARGS, NULL},
+    {"interrupt_thread", interrupt_thread, METH_VARARGS, NULL},
     {"reply", reply, METH_VARARGS, NULL},
     {"read_input", read_input, METH_VARARGS, NULL},
     {"interrupted", interrupted, METH_NOARGS, NULL},

@@ -20,10 +20,11 @@ const char *kernelspecs_language(const char *name)
 
 static json_t *describe(const char *language, const json_t *offer)
 {
-    return json_pack("{s:s, s:{}, s:{s:s, s:s+, s:[], s:{}, s:s, s:{}}}", "name",
+    return json_pack("{s:s, s:{}, s:{s:s, s:s+, s:[], s:{}, s:s, s:{s:b}}}", "name",
                      kernelspecs_name(language), "resources", "spec", "language", language,
                      "display_name", json_get_string(offer, "display_name"), " (cellbridge)",
-                     "argv", "env", "interrupt_mode", "message", "metadata");
+                     "argv", "env", "interrupt_mode", "message", "metadata", "debugger",
+                     strcmp(language, "python") == 0);
 }
 
 void kernelspecs_list(api_request *request)

@@ -7,7 +7,6 @@ overtaken or orphaned can never replace a checkpoint.
 from __future__ import annotations
 
 import _thread
-import asyncio
 import contextlib
 import contextvars
 import dataclasses
@@ -22,6 +21,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .. import subshells
 from . import child, forking
 from .losses import reason_for
 from .settings import Settings
@@ -122,8 +122,7 @@ class Saver:
 
     def _has_background(self) -> bool:
         """Whether a thread or a task could change variables with no cell running."""
-        loop = getattr(self._shell, "loop", None)
-        return threading.active_count() > 1 or bool(loop and asyncio.all_tasks(loop))
+        return subshells.has_background_threads() or subshells.parent.loop.has_tasks()
 
     def _await_child(self, save: _Save) -> None:
         # Once we have answered, no process of ours is left to be taken for the user's.
