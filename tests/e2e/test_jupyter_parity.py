@@ -1,4 +1,4 @@
-"""What ipykernel's users rely on: parents, comms during a cell, subshells and the control channel."""
+"""What ipykernel's users rely on: parents, comms during a cell, subshells and control."""
 
 import pytest
 
@@ -184,3 +184,13 @@ def test_a_subshells_cells_are_logged_saved_and_ended(bridge):
         ).json
         book = Sandbox(bridge, described).request("GET", f"/contexts/{client.context_id}/notebook")
         assert book.json["cells"][0]["outputs"][0]["text"] == "logged\n"
+
+
+@pytest.mark.parametrize("client", ["alone"], indirect=True)
+def test_an_interrupt_that_lands_inside_print_is_not_lost(client):
+    code = "print(flush=True); blanks = [''] * 5000\nfor _ in range(5000): print(*blanks)"
+    for _ in range(5):
+        cell = client.start(code, metadata={"cellbridge": {"agent": True}})
+        client.until(cell, "stream")
+        client.control("interrupt_request")
+        assert client.finish(cell).content.get("ename") == "KeyboardInterrupt"

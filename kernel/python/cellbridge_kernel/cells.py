@@ -106,7 +106,7 @@ class CellRunner:
                 return self._run(code, b"", store_history, silent, options)
         result: ExecutionResult = self._shell.run_cell(code, store_history, silent, **options)
         if result.success and self._shell.reported and source.wraps_python(code):
-            return self._shell.reported
+            return subshells.running.subshell.reported
         return (
             result.error_in_exec if result.error_before_exec is None else result.error_before_exec
         )

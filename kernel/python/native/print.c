@@ -10,7 +10,9 @@ static bool add_value(buffer *line, PyObject *value)
     AUTO_OBJECT PyObject *text = PyObject_Str(value);
     span utf8;
     if (!text || PyUnicode_GetLength(text) > SHORT_TEXT_LEN || !span_from_text(text, &utf8)) {
-        PyErr_Clear();
+        /* str() also runs signal handlers, whose KeyboardInterrupt must not be lost. */
+        if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_ValueError))
+            PyErr_Clear();
         return false;
     }
     buffer_add(line, utf8);
@@ -44,7 +46,7 @@ static PyObject *print(PyObject *module, PyObject *values, PyObject *options)
     kernel *k = binding_live_kernel(module);
     AUTO_BUFFER buffer line = {0};
     if (!k || options || !stdout_is_ours(b) || !make_line(&line, values))
-        return PyObject_Call(b->printing.original, values, options);
+        return PyErr_Occurred() ? NULL : PyObject_Call(b->printing.original, values, options);
     kernel_print(k, binding_parent(b), buffer_span(&line));
     return Py_NewRef(Py_None);
 }

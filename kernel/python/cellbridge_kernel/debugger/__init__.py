@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 Fields = dict[str, Any]
 
 # debugpy leaves a request that it does not know unanswered.
-_LEFT_TO_DEBUGPY = ["completions", "continue", "evaluate", "exceptionInfo", "goto", "gotoTargets", "next", "pause", "scopes", "setExceptionBreakpoints", "setExpression", "setFunctionBreakpoints", "setVariable", "stepIn", "stepInTargets", "stepOut", "threads"]
+_LEFT_TO_DEBUGPY = {
+    *("continue", "goto", "gotoTargets", "next", "pause", "stepIn", "stepInTargets", "stepOut"),
+    *("completions", "evaluate", "exceptionInfo", "scopes", "threads"),
+    *("setExceptionBreakpoints", "setExpression", "setFunctionBreakpoints", "setVariable"),
+}
 
 
 class Debugger:
