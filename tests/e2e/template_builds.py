@@ -9,10 +9,9 @@ from harness import wait_until
 class Builder:
     """As a context manager, it deletes the templates that it has built."""
 
-    def __init__(self, bridge, api_key=None):
+    def __init__(self, bridge):
         self.bridge = bridge
-        key = api_key or bridge.api_key
-        self.options = {"api_url": bridge.url, "sandbox_url": bridge.url, "api_key": key}
+        self.options = {"api_url": bridge.url, "sandbox_url": bridge.url, "api_key": bridge.api_key}
         self.names = set()
 
     def build(self, template, name, **options):
@@ -25,28 +24,25 @@ class Builder:
     def create(self, name, **options):
         return Sandbox.create(name, **self.options, **options)
 
-    def call(self, method, path, body=None):
-        return self.bridge.request(method, path, body, {"X-API-Key": self.options["api_key"]})
-
     def request(self, name):
         """The path of a new build that waits to be started."""
         self.names.add(name)
-        build = self.call("POST", "/v3/templates", {"name": name}).expect(202).json
+        build = self.bridge.request("POST", "/v3/templates", {"name": name}).expect(202).json
         return f"/templates/{name}/builds/{build['buildID']}"
 
     def finish(self, path, **order):
         """Starts a build, and returns its last status."""
-        self.call("POST", "/v2" + path, order).expect(202)
-        wait_until(lambda: self.call("GET", path + "/status").json["status"] != "building")
-        return self.call("GET", path + "/status").json
+        self.bridge.request("POST", "/v2" + path, order).expect(202)
+        wait_until(lambda: self.bridge.request("GET", path + "/status").json["status"] != "building")
+        return self.bridge.request("GET", path + "/status").json
 
     def stored(self):
         """The snapshots that hold templates and cached steps."""
-        return {row["snapshotID"] for row in self.call("GET", "/disk").json["snapshots"]}
+        return {row["snapshotID"] for row in self.bridge.request("GET", "/disk").json["snapshots"]}
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         for name in self.names:
-            self.call("DELETE", f"/templates/{name}").expect(204, 404)
+            self.bridge.request("DELETE", f"/templates/{name}").expect(204, 404)

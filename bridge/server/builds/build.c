@@ -67,7 +67,7 @@ static bool is_due(const build *b)
 static void sweep(uv_timer_t *timer)
 {
     build_list *list = timer->data;
-    upload_list_expire(list->uploads);
+    upload_list_expire(list->uploads, NULL);
     for (build *b = TAILQ_FIRST(&list->builds), *next; b; b = next) {
         next = TAILQ_NEXT(b, link);
         const scope *owner = b->facts.owner;
@@ -240,6 +240,14 @@ bool build_start(build *b, build_order *order, error *err)
     return true;
 }
 
+static bool has_unfinished(const build_list *list, const scope *owner)
+{
+    const build *b = TAILQ_FIRST(&list->builds);
+    while (b && (b->facts.owner != owner || b->facts.finished_us || b->is_dropped))
+        b = TAILQ_NEXT(b, link);
+    return b != NULL;
+}
+
 bool build_list_drop(build_list *list, const scope *owner, const char *name, error *err)
 {
     for (build *b; (b = build_next(list, owner, name, NULL));) {
@@ -250,6 +258,8 @@ bool build_list_drop(build_list *list, const scope *owner, const char *name, err
         else
             return error_set(err, ERR_CONFLICT, "a build of %s is just ending: try again", name);
     }
+    if (!has_unfinished(list, owner))
+        upload_list_expire(list->uploads, owner);
     return true;
 }
 

@@ -43,7 +43,8 @@ build *build_next(const build_list *list, const scope *owner, const char *name,
 const build_facts *build_get(const build *b);
 const char *build_status_name(build_status status);
 
-/* Ends a template's builds, and forgets them. ERR_CONFLICT if one is just being stored. */
+/* Ends a template's builds and forgets them, with the team's uploads if no other build needs any.
+ * ERR_CONFLICT if one is just being stored. */
 MUST_CHECK bool build_list_drop(build_list *list, const scope *owner, const char *name, error *err);
 
 /* A new array of NAME:TAG, each of which the team can give to a snapshot. */

@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/id.h"
 
-#include <sodium.h>
 #include <sys/queue.h>
 
 enum {
@@ -15,7 +14,8 @@ enum {
     MAX_PER_TEAM = 5000,
     MAX_GIB = 4,
     MAX_GIB_PER_TEAM = 16,
-    TOKEN_SIZE = 65,
+    ID_SIZE = 17,
+    SECRET_SIZE = 65,
 };
 
 struct upload {
@@ -23,7 +23,8 @@ struct upload {
     upload_list *list;
     scope *owner;
     char hash[MAX_HASH_LEN + 1];
-    char token[TOKEN_SIZE];
+    char id[ID_SIZE];
+    char secret[SECRET_SIZE];
     char *path;
     uint64_t len;
     uint64_t drafts_len;
@@ -51,24 +52,31 @@ upload_list *upload_list_new(const char *state_dir)
     return list;
 }
 
-/* Consumes path, which may be NULL. */
-static void remove_file(char *path)
+static int64_t megabytes(uint64_t len)
 {
-    if (path)
-        unlink(path);
-    free(path);
+    return (int64_t)((len + MIB - 1) / MIB);
 }
 
-void upload_list_expire(upload_list *list)
+/* Consumes path, which may be NULL. */
+static void remove_file(scope *owner, char *path, uint64_t len)
+{
+    if (!path)
+        return;
+    unlink(path);
+    free(path);
+    scope_release_disk(owner, megabytes(len));
+}
+
+void upload_list_expire(upload_list *list, const scope *owner)
 {
     for (upload *u = LIST_FIRST(&list->uploads), *next; u; u = next) {
         next = LIST_NEXT(u, link);
-        bool is_due = clock_monotonic_ms() - u->used_ms > LIFETIME_MS ||
+        bool is_due = u->owner == owner || clock_monotonic_ms() - u->used_ms > LIFETIME_MS ||
                       team_is_deleted(scope_team(u->owner));
         if (!is_due || u->draft_count > 0)
             continue;
         LIST_REMOVE(u, link);
-        remove_file(u->path);
+        remove_file(u->owner, u->path, u->len);
         free(u);
     }
 }
@@ -83,10 +91,10 @@ upload *upload_find(upload_list *list, const scope *owner, const char *hash)
     return u;
 }
 
-upload *upload_find_by_token(upload_list *list, const char *token)
+upload *upload_find_by_id(const upload_list *list, const char *text)
 {
-    upload *u = strlen(token) == TOKEN_SIZE - 1 ? LIST_FIRST(&list->uploads) : NULL;
-    while (u && sodium_memcmp(u->token, token, TOKEN_SIZE) != 0)
+    upload *u = LIST_FIRST(&list->uploads);
+    while (u && !span_starts_with(span_of(text), u->id))
         u = LIST_NEXT(u, link);
     return u;
 }
@@ -123,14 +131,25 @@ upload *upload_reserve(upload_list *list, scope *owner, const char *hash, error 
     u = xalloc(sizeof *u);
     *u = (upload){.list = list, .owner = owner, .used_ms = clock_monotonic_ms()};
     snprintf(u->hash, sizeof u->hash, "%s", hash);
-    id_random_hex(u->token, sizeof u->token);
+    id_random_hex(u->id, sizeof u->id);
+    id_random_hex(u->secret, sizeof u->secret);
     LIST_INSERT_HEAD(&list->uploads, u, link);
     return u;
 }
 
-const char *upload_token(const upload *u)
+const char *upload_id(const upload *u)
 {
-    return u->token;
+    return u->id;
+}
+
+scope *upload_owner(const upload *u)
+{
+    return u->owner;
+}
+
+const char *upload_secret(const upload *u)
+{
+    return u->secret;
 }
 
 const char *upload_path(const upload *u)
@@ -151,7 +170,8 @@ static bool check_room(const upload *u, uint64_t len, error *err)
 
 upload_draft *upload_draft_new(upload *u, uint64_t len, error *err)
 {
-    if (!check_room(u, len, err) || !file_make_dirs(AT_FDCWD, u->list->dir, 0700, err))
+    if (!check_room(u, len, err) || !file_make_dirs(AT_FDCWD, u->list->dir, 0700, err) ||
+        !scope_reserve_disk(u->owner, megabytes(len), err))
         return NULL;
     char name[33];
     upload_draft *draft = xalloc(sizeof *draft);
@@ -178,12 +198,12 @@ void upload_draft_end(upload_draft *draft, bool is_whole)
     u->drafts_len -= draft->len;
     u->draft_count--;
     if (is_whole) {
-        remove_file(u->path);
+        remove_file(u->owner, u->path, u->len);
         u->path = TAKE(draft->path);
         u->len = draft->len;
         u->used_ms = clock_monotonic_ms();
     }
     fd_close(&draft->fd);
-    remove_file(draft->path);
+    remove_file(u->owner, draft->path, draft->len);
     free(draft);
 }

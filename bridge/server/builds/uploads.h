@@ -12,19 +12,24 @@ typedef struct upload_draft upload_draft;
 
 /* Removes what an earlier server left. */
 upload_list *upload_list_new(const char *state_dir);
-void upload_list_expire(upload_list *list);
+/* Removes those that are due, and all of `owner`, which may be NULL. */
+void upload_list_expire(upload_list *list, const scope *owner);
 
 /* Each keeps the upload for longer. The second adds one that is missing. */
 upload *upload_find(upload_list *list, const scope *owner, const char *hash);
 upload *upload_reserve(upload_list *list, scope *owner, const char *hash, error *err);
-upload *upload_find_by_token(upload_list *list, const char *token);
 
-/* The secret with which its content can be written. */
-const char *upload_token(const upload *u);
+/* By the id that `text` starts with. */
+upload *upload_find_by_id(const upload_list *list, const char *text);
+
+const char *upload_id(const upload *u);
+scope *upload_owner(const upload *u);
+/* For api_token. */
+const char *upload_secret(const upload *u);
 /* NULL until its content has arrived. */
 const char *upload_path(const upload *u);
 
-/* Sets room aside for that many bytes. */
+/* Sets room aside for that many bytes, in the team's disk quota too. */
 upload_draft *upload_draft_new(upload *u, uint64_t len, error *err);
 /* Blocks. Any thread may call it. */
 MUST_CHECK bool upload_draft_write(upload_draft *draft, span bytes, error *err);

@@ -170,7 +170,7 @@ def test_logs_are_live_and_bounded_and_deleting_ends_a_build(builder):
     path, log = f"/templates/endless/builds/{info.build_id}/status", []
 
     def has_reached_the_sleep():
-        while lines := builder.call("GET", f"{path}?logsOffset={len(log)}").json["logs"]:
+        while lines := builder.bridge.request("GET", f"{path}?logsOffset={len(log)}").json["logs"]:
             log.extend(lines)
         return log and "sleep 1000" in log[-1]
 
@@ -245,7 +245,7 @@ def test_an_upload_is_whole_or_absent(builder):
     path = builder.request("partial")
     offer = "/templates/partial/files/unsent"
     target = urlsplit(bridge.request("GET", offer).expect(201).json["url"]).path
-    bridge.request("PUT", target[:-1] + "x", b"x").expect(404)
+    bridge.request("PUT", target[:-1] + "x", b"x").expect(401)
     bridge.request("PUT", target, b"", {"Content-Length": str(5 << 30)}).expect(413)
     uploads = bridge.state_dir / "uploads"
     before = set(uploads.glob("*"))

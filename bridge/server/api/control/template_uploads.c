@@ -2,7 +2,7 @@
  */
 #include "base/alloc.h"
 #include "base/number.h"
-#include "server/api/api.h"
+#include "server/api/auth.h"
 #include "server/builds/build.h"
 #include "server/sandboxes/worker.h"
 
@@ -28,7 +28,9 @@ static void offer_upload(api_request *request)
     const char *host = http_header(http, "Host");
     const char *scheme = http_header_has(http, "X-Forwarded-Proto", "https") ? "https" : "http";
     AUTO_FREE char *origin = host ? xasprintf("%s://%s", scheme, host) : xstrdup(request->api->url);
-    AUTO_FREE char *url = xasprintf("%s" UPLOAD_ROUTE "%s", origin, upload_token(u));
+    AUTO_JSON json_t *token = api_token(request, upload_secret(u));
+    AUTO_FREE char *url =
+        xasprintf("%s" UPLOAD_ROUTE "%s%s", origin, upload_id(u), json_string_value(token));
     api_reply(request, 201,
               json_pack("{sb so}", "present", upload_path(u) != NULL, "url",
                         json_from_text(span_of(url))));
@@ -105,14 +107,15 @@ static void on_disconnect(void *data)
     go_on(r);
 }
 
-static upload_draft *open_draft(const api_request *request, error *err)
+static upload_draft *open_draft(api_request *request, error *err)
 {
     http_request *http = request->http;
-    upload *u =
-        upload_find_by_token(build_list_uploads(request->api->builds), http_param(http, "token"));
+    const char *token = http_param(http, "token");
+    upload *u = upload_find_by_id(build_list_uploads(request->api->builds), token);
     int64_t len;
-    if (!u)
-        error_format(err, ERR_NOT_FOUND, "this upload's URL is wrong, or has expired");
+    if (!u || !auth_accept_token(request, token + strlen(upload_id(u)), upload_secret(u),
+                                 upload_owner(u)))
+        error_format(err, ERR_UNAUTHENTICATED, "this upload's URL is wrong, or has expired");
     else if (http_header(http, "Transfer-Encoding") ||
              !number_parse(http_header(http, "Content-Length") ?: "", 0, INT64_MAX, &len))
         error_format(err, ERR_INVALID, "an upload needs a Content-Length");
