@@ -254,6 +254,25 @@ const template_kernel *template_kernel_at(const template *t, size_t index)
     return &t->kernels[index];
 }
 
+/* For a sandbox, which can read no recipe and no template but its own. */
+static const char *hint_for_language(const char *language)
+{
+    static const struct {
+        const char *names[7];
+        const char *hint;
+    } shipped[] = {
+        {{"javascript", "js", "node", "typescript", "ts"},
+         ". A sandbox made from the template 'data-analysis' has that language"},
+        {{"r", "java", "ruby", "rb", "cpp", "c++"},
+         ". A sandbox made from the template 'polyglot' has that language"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(shipped); i++)
+        for (const char *const *name = shipped[i].names; *name; name++)
+            if (strcasecmp(*name, language) == 0)
+                return shipped[i].hint;
+    return "";
+}
+
 const template_kernel *template_find_kernel(const template *t, const char *language, error *err)
 {
     for (size_t i = 0; i < t->kernel_count; i++) {
@@ -265,7 +284,7 @@ const template_kernel *template_find_kernel(const template *t, const char *langu
     AUTO_BUFFER buffer known = {0};
     for (size_t i = 0; i < t->kernel_count; i++)
         buffer_printf(&known, "%s%s", i ? ", " : "", t->kernels[i].language);
-    error_format(err, ERR_INVALID, "template '%s' has no language '%.100s'; it has: %s",
-                 template_name(t), language, buffer_string(&known));
+    error_format(err, ERR_INVALID, "template '%s' has no language '%.100s'; it has: %s%s",
+                 template_name(t), language, buffer_string(&known), hint_for_language(language));
     return NULL;
 }

@@ -1,6 +1,7 @@
 """The default template has what an analyst needs, and a sandbox can add to it."""
 
 import pytest
+import yaml
 
 import harness
 import lifetime_helpers
@@ -59,6 +60,24 @@ slopes = [
     sklearn.linear_model.LinearRegression().fit(table[["x"]], table.y).coef_[0],
 ]"""
     assert sandbox.value("slopes", setup) == pytest.approx([2, 2, 2])
+
+
+def test_a_missing_language_names_the_shipped_template_that_has_it(bridge):
+    def read(path):
+        return yaml.safe_load((harness.ROOT / "templates" / path).read_text())
+
+    kernels = read("common/defaults.yaml")["kernels"]
+    with bridge.create(templateID="base") as box:
+
+        def refusal(language):
+            reply = box.request("POST", "/execute", {"code": "1", "language": language})
+            return reply.expect(400).json["message"]
+
+        for template in ("data-analysis", "polyglot"):
+            for language in read(f"{template}/template.yaml")["kernels"]:
+                for name in (language.upper(), *kernels[language].get("aliases", ())):
+                    assert f"the template '{template}' has" in refusal(name)
+        assert refusal("cobol").endswith("it has: python, bash")
 
 
 # Each of these fails, or gives a wrong result, in the version after the one that is pinned.
