@@ -70,7 +70,7 @@ static bool check_aliases(const recipe *source, error *err)
     return true;
 }
 
-static template *build_plan(const shelf *s, const plan *p, bool fresh, error *err)
+static template *build_plan(const shelf *s, plan *p, bool fresh, error *err)
 {
     AUTO(layers_release) layers built = {0};
     if (!layers_build(&built, s, p, fresh, err))
@@ -95,16 +95,24 @@ static template *build_recipe(const shelf *s, const lineage *line, const build_o
         recipe_blame(source, "extends", NULL, err);
         return NULL;
     }
+    const char *dockerfile = recipe_unused_dockerfile(source);
+    if (dockerfile)
+        report_line("The %s is not used, as the recipe lacks `image: %s`", dockerfile, dockerfile);
     AUTO(plan_release) plan p = {0};
     if (!plan_make(&p, source, parent, options->python, err))
         return NULL;
+    if (recipe_get(source, "image") && !(p.image = image_open(source, s, options->fresh, err))) {
+        recipe_blame(source, "image", NULL, err);
+        return NULL;
+    }
     return build_plan(s, &p, options->fresh, err);
 }
 
 static recipe *load_source(const char *source, error *err)
 {
     AUTO_FREE char *own_file = xasprintf("%s/template.yaml", source);
-    AUTO_FREE char *shipped = access(own_file, F_OK) == 0 ? NULL : build_find_shipped(source);
+    bool is_own = access(own_file, F_OK) == 0 || recipe_find_dockerfile(source);
+    AUTO_FREE char *shipped = is_own ? NULL : build_find_shipped(source);
     if (shipped || access(source, F_OK) == 0)
         return recipe_load(shipped ? shipped : source, err);
     error_format(err, ERR_NOT_FOUND,
@@ -126,4 +134,17 @@ template *build_template(const char *source, const build_options *options, error
         shelf_prune(&s);
     umask(old_mask);
     return built;
+}
+
+bool build_delete_template(const char *name, error *err)
+{
+    AUTO_TEMPLATE template *t = template_open(name, err);
+    AUTO(shelf_close) shelf s = {.fd = -1};
+    if (!t || !shelf_open(&s, err) || !shelf_withdraw(&s, template_name(t), err))
+        return false;
+    shelf_prune(&s);
+    bool is_in_use = faccessat(s.fd, template_name(t), F_OK, 0) == 0;
+    report_line("%s: deleted%s", template_name(t),
+                is_in_use ? "; the sandboxes and snapshots that use it keep its files" : "");
+    return true;
 }

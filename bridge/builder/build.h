@@ -12,5 +12,9 @@ typedef struct {
  * Returns the current version. After a failure, the one before is still current. */
 template *build_template(const char *source, const build_options *options, error *err);
 
+/* By name or alias. Sandboxes and snapshots keep their versions, until a later build or deletion
+ * finds those unused. */
+MUST_CHECK bool build_delete_template(const char *name, error *err);
+
 /* The folder of a shipped template's recipe, for the caller to free; NULL if there is none. */
 char *build_find_shipped(const char *name);

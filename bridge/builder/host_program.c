@@ -1,31 +1,56 @@
 #include "builder/host_program.h"
 
 #include "base/file.h"
+#include "builder/report.h"
 
-#include <spawn.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
+
+/* Not the usual 127, which buildah passes on from a RUN line. */
+enum { EXIT_NOT_FOUND = 213 };
 
 static const size_t MAX_OUTPUT_LEN = 4 * MIB;
 
-bool host_program_output(const char *const *argv, buffer *out, error *err)
+static _Noreturn void become(const char *const *argv, const char *dir, int output_fd, int error_fd)
+{
+    prctl(PR_SET_PDEATHSIG, SIGTERM, 0, 0, 0);
+    if (dup2(output_fd, STDOUT_FILENO) < 0 || dup2(error_fd, STDERR_FILENO) < 0 ||
+        (dir && chdir(dir) < 0))
+        _exit(1);
+    execvp(argv[0], (char *const *)argv);
+    _exit(EXIT_NOT_FOUND);
+}
+
+static bool run(const char *const *argv, const char *dir, buffer *out, int progress_fd, error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(err, errno, "make a pipe");
     AUTO_FD int read_end = ends[0];
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    pid_t pid;
-    int failure = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    if (failure)
-        return error_errno(err, failure, "run %s", argv[0]);
-
-    bool whole = file_read_all(read_end, MAX_OUTPUT_LEN, out, err);
+    AUTO_FD int write_end = ends[1];
+    pid_t pid = fork();
+    if (pid < 0)
+        return error_errno(err, errno, "run %s", argv[0]);
+    if (pid == 0)
+        become(argv, dir, out ? write_end : progress_fd, progress_fd);
+    fd_close(&write_end);
+    bool whole = !out || file_read_all(read_end, MAX_OUTPUT_LEN, out, err);
     fd_close(&read_end);
     int status = -1;
     TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
-    return whole && (status == 0 || error_set(err, ERR_INVALID, "%s failed", argv[0]));
+    if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_NOT_FOUND)
+        return error_set(err, ERR_NOT_FOUND, "this needs %s, which is not installed", argv[0]);
+    return whole && (status == 0 ||
+                     error_set(err, ERR_INVALID, "%s failed, as its output above says", argv[0]));
+}
+
+bool host_program_output(const char *const *argv, const char *dir, buffer *out, error *err)
+{
+    report_relay relay;
+    if (!report_relay_start(&relay, err))
+        return false;
+    bool succeeded = run(argv, dir, out, relay.input_fd, err);
+    report_relay_finish(&relay, succeeded);
+    return succeeded;
 }

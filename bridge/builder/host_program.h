@@ -1,8 +1,10 @@
-/* Asks one of the host's own programs a question. Never for code that a recipe brings. */
+/* Runs one of the host's own programs, unconfined. Never for code that a recipe brings. */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/error.h"
 
-/* Appends its standard output to `out`. Fails unless it exits with 0. */
-MUST_CHECK bool host_program_output(const char *const *argv, buffer *out, error *err);
+/* Runs it in `dir`, unless that is NULL, and appends its standard output to `out`. What else it
+ * prints, and all if `out` is NULL, is shown as progress. Fails unless it exits with 0. */
+MUST_CHECK bool host_program_output(const char *const *argv, const char *dir, buffer *out,
+                                    error *err);

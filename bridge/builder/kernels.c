@@ -8,6 +8,7 @@
 #include "builder/layout.h"
 #include "builder/skeleton.h"
 #include "builder/tree.h"
+#include "templates/image_manifest.h"
 #include "templates/placeholder.h"
 
 static const size_t MAX_KERNELSPEC_LEN = MIB;
@@ -15,6 +16,8 @@ static const size_t MAX_KERNELSPEC_LEN = MIB;
 static const char KERNELSPEC_PATH[] =
     LAYOUT_HOME "/.local/share/jupyter/kernels:" LAYOUT_VENV "/share/jupyter/kernels:"
                 "/usr/local/share/jupyter/kernels:/usr/share/jupyter/kernels";
+
+static const char *const PREFIX_VARIABLES[] = {"VIRTUAL_ENV", "PYTHONUSERBASE", "CONDA_PREFIX"};
 
 /* The files as a sandbox will see them. */
 typedef struct {
@@ -93,10 +96,18 @@ static json_t *read_kernelspec(const view *v, const char *dir, error *err)
 
 static bool add_kernelspec(const view *v, const char *name, json_t *kernel, error *err)
 {
-    AUTO_FREE char *dir = search(v, KERNELSPEC_PATH, name);
+    /* In an image, pip installs beneath one of these. */
+    AUTO_BUFFER buffer folders = {0};
+    for (size_t i = 0; v->plan->on_image && i < ARRAY_LEN(PREFIX_VARIABLES); i++) {
+        const char *prefix = json_get_string(v->plan->env, PREFIX_VARIABLES[i]);
+        if (prefix)
+            buffer_printf(&folders, "%s/share/jupyter/kernels:", prefix);
+    }
+    buffer_add_text(&folders, KERNELSPEC_PATH);
+    AUTO_FREE char *dir = search(v, buffer_string(&folders), name);
     if (!dir)
         return error_set(err, ERR_NOT_FOUND, "there is no kernelspec '%s' in %s", name,
-                         KERNELSPEC_PATH);
+                         buffer_string(&folders));
     AUTO_JSON json_t *spec = read_kernelspec(v, dir, err);
     return spec && json_object_update(kernel, spec) == 0;
 }
@@ -114,6 +125,8 @@ static bool settle_command(const view *v, json_t *kernel, error *err)
     json_t *argv = json_object_get(kernel, "argv");
     if (!any_argument_holds(argv, "{connection_file}"))
         return error_set(err, ERR_INVALID, "its argv lacks {connection_file}");
+    if (v->plan->on_image)
+        image_manifest_adapt_command(argv);
     const char *name = json_string_value(json_array_get(argv, 0));
     AUTO_FREE char *program = find_program(v, name);
     if (!program)

@@ -13,6 +13,7 @@ typedef struct {
     json_t *used; /* from each layer's key to its stage's title */
 } layers;
 
-/* With `fresh`, all stages but the system's run again. Release the result even after a failure. */
-MUST_CHECK bool layers_build(layers *result, const shelf *s, const plan *p, bool fresh, error *err);
+/* With `fresh`, all stages but the system's run again. A plan with an image gets that image's
+ * environment. Release the result even after a failure. */
+MUST_CHECK bool layers_build(layers *result, const shelf *s, plan *p, bool fresh, error *err);
 void layers_release(layers *result);

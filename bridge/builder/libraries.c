@@ -36,7 +36,7 @@ static json_t *find_libraries(const plan *p, const json_t *binaries, error *err)
     }
     AUTO_STRING_LIST char **argv = string_list_from_array(command);
     AUTO_BUFFER buffer output = {0};
-    if (!host_program_output((const char *const *)argv, &output, err))
+    if (!host_program_output((const char *const *)argv, NULL, &output, err))
         return NULL;
     json_t *libraries = json_object();
     AUTO_FREE char *lines = buffer_take_string(&output);

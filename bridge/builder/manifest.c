@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "builder/kernels.h"
 #include "builder/layout.h"
+#include "templates/image_manifest.h"
 
 #include <glob.h>
 
@@ -67,6 +68,9 @@ json_t *manifest_make(const plan *p, const layers *built, error *err)
                     recipe_get(p->recipe, "isolation") ?: inherited(p, "isolation"));
     json_object_set_new(manifest, "kernels", kernels);
     json_object_set(manifest, "layers", built->used);
+    json_object_set(manifest, "image", p->image ? p->image->origin : inherited(p, "image"));
+    if (p->on_image)
+        image_manifest_adapt(manifest);
 
     fingerprint content;
     char version[FINGERPRINT_TEXT_SIZE];

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/paths.h"
+#include "templates/image_manifest.h"
 
 /* Those that need nothing beyond what every template has. */
 static const char *const STANDARD_LANGUAGES[] = {"python", "bash"};
@@ -60,6 +61,17 @@ static bool add_kernels(plan *p, json_t *shipped, error *err)
     return true;
 }
 
+void plan_use_image_env(plan *p, const json_t *env)
+{
+    json_decref(p->env);
+    json_decref(p->default_env);
+    p->env = json_deep_copy(env);
+    json_object_update(p->env, recipe_get(p->recipe, "env"));
+    p->default_env = json_deep_copy(env);
+    json_object_set_new(p->default_env, "PATH",
+                        json_sprintf(IMAGE_SHIMS ":%s", json_get_string(env, "PATH") ?: ""));
+}
+
 bool plan_make(plan *p, const recipe *source, const template *parent, const char *python,
                error *err)
 {
@@ -71,7 +83,9 @@ bool plan_make(plan *p, const recipe *source, const template *parent, const char
         .recipe = source,
         .parent = parent,
         .python = python,
-        .borrows_host = parent ? template_borrows_host(parent) : !recipe_get(source, "rootfs"),
+        .borrows_host = parent ? template_borrows_host(parent)
+                               : !recipe_get(source, "rootfs") && !recipe_get(source, "image"),
+        .on_image = parent ? template_image(parent) : recipe_get(source, "image"),
         .default_env = json_incref(recipe_get(defaults, "env")),
         .env = json_deep_copy(parent ? template_env(parent) : recipe_get(defaults, "env")),
         .preload = json_array(),
@@ -81,6 +95,8 @@ bool plan_make(plan *p, const recipe *source, const template *parent, const char
         .kernel_setups = json_array(),
     };
     json_object_update(p->env, recipe_get(source, "env"));
+    if (parent && p->on_image)
+        plan_use_image_env(p, template_env(parent));
     if (parent)
         add_missing(p->preload, json_object_get(template_manifest(parent), "preload"));
     add_missing(p->preload, recipe_get(source, "preload"));
@@ -91,6 +107,8 @@ bool plan_make(plan *p, const recipe *source, const template *parent, const char
 
 void plan_release(plan *p)
 {
+    image_free(p->image);
+    free(p->furniture);
     json_decref(p->default_env);
     json_decref(p->env);
     json_decref(p->preload);

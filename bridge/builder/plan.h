@@ -1,6 +1,7 @@
 /* What to build: a recipe together with what it inherits from its parent and from the defaults. */
 #pragma once
 
+#include "builder/image.h"
 #include "builder/recipe.h"
 #include "templates/template.h"
 
@@ -9,6 +10,9 @@ typedef struct {
     const template *parent; /* NULL if it extends none */
     const char *python;     /* the host's interpreter to copy */
     bool borrows_host;
+    bool on_image;   /* its root, or its parent's, was made from an image */
+    image *image;    /* the recipe's own, or NULL */
+    char *furniture; /* what furnish.py adds to that image, once it has run */
     json_t *default_env; /* for installers, whose results must not depend on the recipe's `env` */
     json_t *env;
     json_t *preload;
@@ -21,6 +25,9 @@ typedef struct {
 /* Fills a zeroed plan, which borrows the arguments. Release it even after a failure. */
 MUST_CHECK bool plan_make(plan *p, const recipe *source, const template *parent, const char *python,
                           error *err);
+
+/* Puts the environment that adopt.py chose in the place of the defaults. */
+void plan_use_image_env(plan *p, const json_t *env);
 void plan_release(plan *p);
 
 /* The path of a file in templates/common, for the caller to free. */

@@ -19,6 +19,10 @@ struct recipe {
     json_t *lines;
 };
 
+static const char *const ROOT_KEYS[] = {"extends", "rootfs", "image"};
+static const char *const DOCKERFILES[] = {"Dockerfile", "Containerfile", "e2b.Dockerfile",
+                                          "dockerfile"};
+
 static const char *check_name(const char *text)
 {
     return template_is_name(text) ? NULL
@@ -98,6 +102,7 @@ static const yaml_field RECIPE_FIELDS[] = {
     {"aliases", FIELD_LIST, .check = check_name},
     {"extends", FIELD_TEXT, .check = check_filled},
     {"rootfs", FIELD_TEXT, .check = check_filled},
+    {"image", FIELD_TEXT, .check = check_filled},
     {"packages", FIELD_LIST, .check = check_package},
     {"requirements", FIELD_TEXT, .check = check_filled},
     {"npm", FIELD_LIST, .check = check_package},
@@ -118,9 +123,15 @@ static bool check_combinations(const recipe *r, error *err)
         error_format(err, ERR_UNSUPPORTED, "this cellbridge reads only format %d", RECIPE_FORMAT);
         return recipe_blame(r, "format", NULL, err);
     }
-    if (recipe_get(r, "extends") && recipe_get(r, "rootfs")) {
-        error_format(err, ERR_INVALID, "cannot go with `extends`, which brings its own root");
-        return recipe_blame(r, "rootfs", NULL, err);
+    const char *first = NULL;
+    for (size_t i = 0; i < ARRAY_LEN(ROOT_KEYS); i++) {
+        if (!recipe_get(r, ROOT_KEYS[i]))
+            continue;
+        if (first) {
+            error_format(err, ERR_INVALID, "cannot go with `%s`, which brings its own root", first);
+            return recipe_blame(r, ROOT_KEYS[i], NULL, err);
+        }
+        first = ROOT_KEYS[i];
     }
     return true;
 }
@@ -151,6 +162,34 @@ static bool name_after_folder(recipe *r, error *err)
     return true;
 }
 
+const char *recipe_find_dockerfile(const char *dir)
+{
+    for (size_t i = 0; i < ARRAY_LEN(DOCKERFILES); i++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", dir, DOCKERFILES[i]);
+        if (access(path, F_OK) == 0)
+            return DOCKERFILES[i];
+    }
+    return NULL;
+}
+
+const char *recipe_unused_dockerfile(const recipe *r)
+{
+    for (size_t i = 0; i < ARRAY_LEN(ROOT_KEYS); i++)
+        if (recipe_get(r, ROOT_KEYS[i]))
+            return NULL;
+    return recipe_find_dockerfile(r->dir);
+}
+
+static recipe *stand_for_dockerfile(const char *dir, const char *name, error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", dir, name);
+    AUTO_RECIPE recipe *r = recipe_parse(SPAN(""), path, err);
+    if (!r)
+        return NULL;
+    json_object_set_new(r->fields, "image", json_string(name));
+    return name_after_folder(r, err) ? TAKE(r) : NULL;
+}
+
 recipe *recipe_load(const char *path, error *err)
 {
     struct stat info;
@@ -158,6 +197,9 @@ recipe *recipe_load(const char *path, error *err)
     const char *separator = is_folder && path[strlen(path) - 1] == '/' ? "" : "/";
     AUTO_FREE char *file =
         is_folder ? xasprintf("%s%stemplate.yaml", path, separator) : xstrdup(path);
+    const char *dockerfile = is_folder && access(file, F_OK) < 0 ? recipe_find_dockerfile(path) : NULL;
+    if (dockerfile)
+        return stand_for_dockerfile(path, dockerfile, err);
     AUTO_BUFFER buffer text = {0};
     if (!file_read(AT_FDCWD, file, RECIPE_MAX_LEN, &text, err))
         return NULL;

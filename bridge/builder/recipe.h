@@ -13,7 +13,8 @@ typedef struct recipe recipe;
 /* `path` names the file in messages, and its folder is where relative paths start. */
 recipe *recipe_parse(span text, const char *path, error *err);
 
-/* Reads a recipe's file, or the template.yaml of a folder. */
+/* Reads a recipe's file, or the template.yaml of a folder. A folder that has a Dockerfile in its
+ * place gives a recipe with just that as its `image`. */
 recipe *recipe_load(const char *path, error *err);
 void recipe_free(recipe *r);
 
@@ -23,6 +24,11 @@ static inline void recipe_release(recipe **r)
 }
 
 #define AUTO_RECIPE AUTO(recipe_release)
+
+/* The name of the folder's Dockerfile, or NULL. */
+const char *recipe_find_dockerfile(const char *dir);
+/* The same for the folder of a recipe that names no root. */
+const char *recipe_unused_dockerfile(const recipe *r);
 
 /* The value of a top-level key, or NULL. */
 json_t *recipe_get(const recipe *r, const char *key);

@@ -17,20 +17,22 @@ static bool belongs_to_user(const char *path)
     return false;
 }
 
-static mode_t sealed_mode(mode_t mode)
+static mode_t sealed_mode(mode_t mode, bool on_image)
 {
+    if (on_image)
+        return (mode & (ACCESSPERMS | S_ISVTX)) | (S_ISDIR(mode) ? S_IRWXU : S_IRUSR);
     mode_t sealed = (mode & (ACCESSPERMS | S_ISVTX)) | 0444;
     if (S_ISDIR(mode))
         return sealed | 0755;
     return mode & S_IXUSR ? sealed | 0111 : sealed;
 }
 
-static bool seal(const walk_entry *entry)
+static bool seal(const walk_entry *entry, bool on_image)
 {
     mode_t mode = entry->info->st_mode;
     if (!S_ISDIR(mode) && !S_ISREG(mode) && !S_ISLNK(mode))
         return unlink(entry->path) == 0;
-    if (identity_has_slots() && entry->info->st_uid != TREE_USER &&
+    if (!on_image && identity_has_slots() && entry->info->st_uid != TREE_USER &&
         belongs_to_user(entry->relative) && lchown(entry->path, TREE_USER, TREE_USER) < 0)
         return false;
     if (S_ISLNK(mode))
@@ -39,21 +41,21 @@ static bool seal(const walk_entry *entry)
     if (identity_has_slots() && lgetxattr(entry->path, CAPABILITIES, NULL, 0) >= 0 &&
         lremovexattr(entry->path, CAPABILITIES) < 0)
         return false;
-    return (mode & ALLPERMS) == sealed_mode(mode) || chmod(entry->path, sealed_mode(mode)) == 0;
+    mode_t sealed = sealed_mode(mode, on_image);
+    return (mode & ALLPERMS) == sealed || chmod(entry->path, sealed) == 0;
 }
 
-static walk_verdict seal_entry(void *context, const walk_entry *entry, error *err)
+static walk_verdict seal_entry(void *on_image, const walk_entry *entry, error *err)
 {
-    (void)context;
-    if (seal(entry))
+    if (seal(entry, *(bool *)on_image))
         return WALK_CONTINUE;
     error_errno(err, errno, "seal %s", entry->path);
     return WALK_FAILED;
 }
 
-bool seal_root(const char *root, error *err)
+bool seal_root(const char *root, bool on_image, error *err)
 {
-    return walk_tree(root, &(walk_options){0}, seal_entry, NULL, err);
+    return walk_tree(root, &(walk_options){0}, seal_entry, &on_image, err);
 }
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "builder/shelf.h"
 
 #include "base/alloc.h"
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/paths.h"
@@ -16,6 +17,8 @@
 #include <sys/stat.h>
 
 static const char DRAFT[] = ".draft";
+/* What the link "current" is renamed to. It tells such a folder from others in the store. */
+static const char DELETED[] = "deleted";
 static const char TRASH[] = SHELF_LAYERS "/.trash";
 
 /* A template has folders that anyone may write and, if root built it, files that belong to the
@@ -58,8 +61,10 @@ bool shelf_open(shelf *s, error *err)
 
 void shelf_close(shelf *s)
 {
-    if (s->fd >= 0)
+    if (s->fd >= 0) {
         file_remove_tree(s->fd, DRAFT, NULL);
+        file_remove_tree(s->fd, SHELF_PULL, NULL);
+    }
     fd_close(&s->fd);
     free(TAKE(s->dir));
 }
@@ -144,9 +149,21 @@ bool shelf_make_current(const shelf *s, const char *name, const char *version, b
                         replace_link(fd, "current", version, err));
 }
 
-/* Discards each real folder in `parent` that is not a key of `kept`, and is not pinned. */
-static void prune_folder(const shelf *s, const char *parent, const json_t *kept)
+bool shelf_withdraw(const shelf *s, const char *name, error *err)
 {
+    AUTO_FD int fd = file_open_dir(s->fd, name, err);
+    if (fd < 0)
+        return false;
+    unlinkat(fd, "previous", 0);
+    return (renameat(fd, "current", fd, DELETED) == 0 && fsync(fd) == 0) ||
+           error_errno(err, errno, "delete template %s", name);
+}
+
+/* Discards each real folder in `parent` that is not a key of `kept`, and is not pinned. Returns
+ * whether any is left. */
+static bool prune_folder(const shelf *s, const char *parent, const json_t *kept)
+{
+    bool any_left = false;
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandirat(s->fd, parent, &entries, NULL, NULL);
     for (int i = 0; i < count; i++) {
@@ -154,10 +171,39 @@ static void prune_folder(const shelf *s, const char *parent, const json_t *kept)
         AUTO_FREE char *path = xasprintf("%s/%s/%s", s->dir, parent, entry->d_name);
         struct stat info;
         error err = {0};
-        if (entry->d_name[0] != '.' && lstat(path, &info) == 0 && S_ISDIR(info.st_mode) &&
-            !json_object_get(kept, entry->d_name) && !pin_exists(path) && !discard(s, path, &err))
+        if (entry->d_name[0] == '.' || lstat(path, &info) < 0 || !S_ISDIR(info.st_mode))
+            continue;
+        if (json_object_get(kept, entry->d_name) || pin_exists(path) || !discard(s, path, &err))
+            any_left = true;
+        if (err.code)
             report_line("Could not prune: %s", err.message);
     }
+    return any_left;
+}
+
+static void prune_deleted(const shelf *s)
+{
+    AUTO_DIR DIR *store = opendir(s->dir);
+    for (const char *name; store && (name = dir_next(store));) {
+        AUTO_FD int fd = file_open_dir_beneath(s->fd, name, NULL);
+        char last[NAME_MAX + 1], current[NAME_MAX + 1];
+        read_link(fd, DELETED, last);
+        read_link(fd, "current", current);
+        if (*last && *current)
+            unlinkat(fd, DELETED, 0);
+        else if (*last && !prune_folder(s, name, NULL))
+            discard(s, name, NULL);
+    }
+}
+
+static void prune_blobs(const shelf *s)
+{
+    AUTO_FREE char *path = xasprintf("%s/" SHELF_BLOBS "/sha256", s->dir);
+    AUTO_DIR DIR *blobs = opendir(path);
+    struct stat info;
+    for (const char *name; blobs && (name = dir_next(blobs));)
+        if (fstatat(dirfd(blobs), name, &info, 0) == 0 && info.st_nlink == 1)
+            unlinkat(dirfd(blobs), name, 0);
 }
 
 void shelf_prune(const shelf *s)
@@ -177,4 +223,6 @@ void shelf_prune(const shelf *s)
         prune_folder(s, name, versions);
     }
     prune_folder(s, SHELF_LAYERS, layers);
+    prune_deleted(s);
+    prune_blobs(s);
 }

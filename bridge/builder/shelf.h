@@ -7,6 +7,10 @@
 #include <jansson.h>
 
 #define SHELF_LAYERS ".layers"
+/* What was pulled from registries. A blob is kept while a layer has a hard link to it. */
+#define SHELF_BLOBS SHELF_LAYERS "/.blobs"
+/* For the tools that fetch an image. It lasts as long as the build. */
+#define SHELF_PULL SHELF_LAYERS "/.pull"
 
 typedef struct {
     char *dir;
@@ -31,6 +35,9 @@ MUST_CHECK bool shelf_publish(const shelf *s, const json_t *manifest, const char
 /* The same for a version that is there. changed may be NULL. */
 MUST_CHECK bool shelf_make_current(const shelf *s, const char *name, const char *version,
                                    bool *changed, error *err);
+
+/* Leaves the template with no current version. */
+MUST_CHECK bool shelf_withdraw(const shelf *s, const char *name, error *err);
 
 /* Removes the layers that no current version was made from, and the versions that are neither
  * current, nor the one before, nor pinned. */

@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     const char *title;
-    bool (*applies)(const plan *p);
+    bool (*applies)(const plan *p); /* NULL for the stages that only an image has */
     /* Adds all that `run` depends on, and so checks that the recipe's files are there. */
     bool (*describe)(const plan *p, fingerprint *inputs, error *err);
     bool (*run)(const draft *d, error *err);
@@ -23,6 +23,11 @@ typedef struct {
 
 /* The folders or root file system, the interpreter, and the Python kernel's packages. */
 extern const stage STAGE_SYSTEM;
+/* For a plan that borrows the host: what an image needs of it, in the folder STAGE_FURNITURE_DIR. */
+extern const stage STAGE_FURNITURE;
+#define STAGE_FURNITURE_DIR "/furniture"
+/* Adds that to an image's layers, and sets the kernels up there. */
+extern const stage STAGE_ADOPT;
 extern const stage STAGE_NPM;
 extern const stage STAGE_PIP;
 /* The host's settings, the recipe's files and set-up command, and caches. */

@@ -8,6 +8,7 @@
 #include "builder/skeleton.h"
 #include "builder/step.h"
 #include "builder/tree.h"
+#include "templates/image_manifest.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -22,6 +23,9 @@ static const char RUN_IN_BASH[] = "exec \"$(command -v bash || command -v sh)\" 
 
 static const char IMPORT_MODULES[] =
     "python -c 'import sys; [__import__(name) for name in [\"IPython\", *sys.argv[1:]]]' \"$@\"";
+
+static const char IMPORT_MODULES_IN_IMAGE[] =
+    IMAGE_SHIMS "/python -c 'import sys; [__import__(name) for name in sys.argv[1:]]' \"$@\"";
 
 static bool applies(const plan *p)
 {
@@ -101,19 +105,30 @@ static bool set_up(const draft *d, error *err)
 
 static bool check_imports(const draft *d, error *err)
 {
-    if (step_run(d, IMPORT_MODULES, d->plan->preload, &(step_options){.env = d->plan->env}, err))
+    const char *script = d->plan->on_image ? IMPORT_MODULES_IN_IMAGE : IMPORT_MODULES;
+    if (step_run(d, script, d->plan->preload, &(step_options){.env = d->plan->env}, err))
         return true;
     error_prefix(err, "Python could not import a module, as its output above says");
     return recipe_blame(d->plan->recipe, "preload", NULL, err);
 }
 
+static bool check_cells(const draft *d, error *err)
+{
+    if (step_run(d, IMAGE_RUN " check", NULL, &(step_options){.env = d->plan->env}, err))
+        return true;
+    error_format(err, ERR_UNSUPPORTED, "cells do not run in this image, as the output above says");
+    return recipe_blame(d->plan->recipe, "image", NULL, err);
+}
+
 static bool run(const draft *d, error *err)
 {
+    bool on_image = d->plan->on_image;
     /* Sealing gives `user` what the set-up command wrote, before the imports are tried as them. */
-    return host_settings_copy(d, err) && copy_files(d, err) && libraries_index(d, err) &&
-           set_up(d, err) &&
+    return host_settings_copy(d, err) && copy_files(d, err) &&
+           (on_image || libraries_index(d, err)) && set_up(d, err) &&
            step_run(d, INDEX_FONTS, NULL, &(step_options){.as_root = true}, err) &&
-           seal_root(d->root, err) && check_imports(d, err);
+           seal_root(d->root, on_image, err) && (!on_image || check_cells(d, err)) &&
+           check_imports(d, err);
 }
 
 const stage STAGE_FINISH = {"files, set-up and caches", applies, describe, run};

@@ -16,6 +16,9 @@ static const char PIP_INSTALL[] =
     "echo Compiling\n"
     "python -W ignore -m compileall -qq -j 0 -x /tests/ " LAYOUT_VENV "/lib || true";
 
+/* Where pip installs depends on the image, so it does the compiling too. */
+static const char PIP_INSTALL_IN_IMAGE[] = "pip install --progress-bar off \"$@\"";
+
 static bool is_local(const char *package)
 {
     return *package == '.' || *package == '/';
@@ -109,8 +112,9 @@ static bool pip_run(const draft *d, error *err)
     const recipe *r = d->plan->recipe;
     const char *requirements = recipe_text(r, "requirements");
     AUTO_JSON json_t *arguments = requirements ? json_pack("[s]", "-r") : json_array();
+    const char *script = d->plan->on_image ? PIP_INSTALL_IN_IMAGE : PIP_INSTALL;
     return ((!requirements || add_file(d, requirements, arguments, err)) &&
-            install(d, PIP_INSTALL, d->plan->packages, arguments, err)) ||
+            install(d, script, d->plan->packages, arguments, err)) ||
            recipe_blame(r, first_key(r, "packages", "requirements"), NULL, err);
 }
 

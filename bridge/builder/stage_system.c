@@ -17,7 +17,7 @@ static const char APT_SETTINGS[] = "APT::Sandbox::User \"root\";\n";
 
 static bool applies(const plan *p)
 {
-    return !p->parent;
+    return !p->parent && !p->on_image;
 }
 
 static bool check_not_hosts_root(const char *path, error *err)

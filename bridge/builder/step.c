@@ -6,6 +6,7 @@
 #include "builder/download_settings.h"
 #include "builder/layout.h"
 #include "builder/report.h"
+#include "builder/tree.h"
 
 /* No prompts, and no caches left in the template. */
 static const char *const INSTALLER_ENV[][2] = {
@@ -39,10 +40,10 @@ bool step_run(const draft *d, const char *script, const json_t *arguments,
         .as_root = options->as_root,
         .argv = argv,
         .env = variables,
-        .cwd = LAYOUT_HOME,
+        .cwd = tree_has(d->root_fd, LAYOUT_HOME) ? LAYOUT_HOME : "/",
         .inputs = settings.inputs,
         .input_count = settings.input_count,
-        .input_fd = -1,
+        .input_fd = options->input_fd ? *options->input_fd : -1,
         .output_fd = relay.input_fd,
     };
     bool succeeded = build_container_run(&step, err);

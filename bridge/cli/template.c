@@ -1,4 +1,4 @@
-/* `cellbridge template build` and `cellbridge template list`. Neither needs a running bridge. */
+/* `cellbridge template build`, `list` and `delete`. None needs a running bridge. */
 #include "base/json.h"
 #include "base/paths.h"
 #include "builder/build.h"
@@ -14,9 +14,9 @@ static json_t *describe(const template *t)
     json_t *languages = json_array();
     for (size_t i = 0; i < template_kernel_count(t); i++)
         json_array_append_new(languages, json_string(template_kernel_at(t, i)->language));
-    return json_pack("{s:s, s:s, s:s, s:O*, s:o, s:s*}", "name", template_name(t), "version",
+    return json_pack("{s:s, s:s, s:s, s:O*, s:o, s:s*, s:O*}", "name", template_name(t), "version",
                      template_version(t), "description", template_description(t), "aliases",
-                     template_aliases(t), "languages", languages, "path", template_dir(t));
+                     template_aliases(t), "languages", languages, "path", template_dir(t), "image", template_image(t));
 }
 
 static int run_build(const cli_args *args, error *err)
@@ -31,6 +31,11 @@ static int run_build(const cli_args *args, error *err)
         cli_print_json(description);
     }
     return CLI_OK;
+}
+
+static int run_delete(const cli_args *args, error *err)
+{
+    return build_delete_template(cli_operand(args, 0), err) ? CLI_OK : CLI_FAILED;
 }
 
 /* A shipped template that has not been built has a null version. */
@@ -105,8 +110,8 @@ static const cli_example LIST_EXAMPLES[] = {
 
 CLI_COMMAND(template_build_command, .name = "template build", .operands = "DIR",
             .summary = "Build a template",
-            .description = "Builds the template that DIR/template.yaml describes. In place of DIR, "
-                           "give the name of a shipped template.\n"
+            .description = "Builds the template that DIR/template.yaml describes, or else "
+                           "DIR/Dockerfile. In place of DIR, give the name of a shipped template.\n"
                            "What has not changed is reused. New sandboxes get the new version at "
                            "once, and existing ones keep theirs. If the build fails, the old "
                            "version stays current.",
@@ -118,3 +123,12 @@ CLI_COMMAND(template_list_command, .name = "template list", .summary = "List the
                            "that have not been built.",
             .group = CLI_GROUP_TEMPLATES, .examples = LIST_EXAMPLES, .has_json = true,
             .run = run_list);
+
+CLI_COMMAND(template_delete_command, .name = "template delete", .operands = "NAME",
+            .summary = "Delete a template",
+            .description = "No new sandbox can be made from it. The sandboxes and snapshots that "
+                           "use it go on working, and the files that nothing uses are removed.",
+            .group = CLI_GROUP_TEMPLATES,
+            .examples = (const cli_example[]){{"Delete a template", "cellbridge template delete "
+                                                                    "forecasting"}, {0}},
+            .run = run_delete);

@@ -32,7 +32,8 @@ DEFAULT_ENV = {
     "LANG": "C.UTF-8",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "MPLCONFIGDIR": "/var/cache/matplotlib",
-    "NODE_PATH": f"{layout.TOP}/node/lib/node_modules",
+    "NODE_PATH": "/opt/node/lib/node_modules",
+    "NPM_CONFIG_PREFIX": "/opt/node",
 }
 # Ours come last, so that cells import the image's version of a package. The image may have a
 # sitecustomize that hides ours.
@@ -150,7 +151,7 @@ def let_user_install(python: Python, env: Environment) -> Environment:
 
 
 def make_environment(python: Python, given: Environment, pips: Environment) -> Environment:
-    env = DEFAULT_ENV | {"NPM_CONFIG_PREFIX": f"{layout.TOP}/node"} | given | pips
+    env = DEFAULT_ENV | given | pips
     scripts = [python.venv or env["PYTHONUSERBASE"], env["NPM_CONFIG_PREFIX"]]
     folders = [f"{layout.RUNTIME}/bin", *given["PATH"].split(":"), str(layout.SHIMS)]
     env["PATH"] = ":".join(dict.fromkeys([*folders, *(f"{prefix}/bin" for prefix in scripts)]))

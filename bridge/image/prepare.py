@@ -52,9 +52,10 @@ def add_account() -> None:
         ] or [root]
         lines = [first, user, *rest] if first.startswith("root:") else [user, first, *rest]
         layout.replace(path, "\n".join(lines) + "\n")
-    for path in [layout.HOME, *layout.HOME.rglob("*")] if namesake and layout.HOME.exists() else []:
-        if namesake and path.lstat().st_uid == int(namesake[1]) != layout.USER_ID:
-            os.lchown(path, layout.USER_ID, layout.USER_ID)
+    if namesake and int(namesake[1]) != layout.USER_ID and layout.HOME.exists():
+        for path in [layout.HOME, *layout.HOME.rglob("*")]:
+            if path.lstat().st_uid == int(namesake[1]):
+                os.lchown(path, layout.USER_ID, layout.USER_ID)
 
 
 def trust_hosts_authorities() -> None:
@@ -75,10 +76,8 @@ def trust_hosts_authorities() -> None:
 def add_settings() -> None:
     for ours in filter(Path.is_file, layout.SETTINGS.iterdir()):
         path = Path("/etc", ours.name)
-        # A build step has the host's resolv.conf and hosts mounted, and the builder writes them.
-        if not os.path.ismount(path) and os.access(path, os.W_OK) or not path.exists():
-            kept = read(path) if ours.name == "ld.so.preload" else ""
-            layout.replace(path, read(ours) + kept.replace(read(ours), ""))
+        kept = read(path) if ours.name == "ld.so.preload" else ""
+        layout.replace(path, read(ours) + kept.replace(read(ours), ""))
     if Path("/etc/apt").is_dir():
         layout.replace(Path("/etc/apt/apt.conf.d/cellbridge"), APT_SETTINGS)
 

@@ -224,6 +224,11 @@ bool template_borrows_host(const template *t)
     return json_is_true(json_object_get(t->manifest, "borrows_host"));
 }
 
+const json_t *template_image(const template *t)
+{
+    return json_object_get(t->manifest, "image");
+}
+
 const json_t *template_env(const template *t)
 {
     return json_object_get(t->manifest, "env");

@@ -80,6 +80,9 @@ const char *template_root(const template *t);
 /* True if the host's /usr (and real /bin, /lib*, /sbin) must be mounted read-only over the root. */
 bool template_borrows_host(const template *t);
 
+/* {reference, digest} of the image that its root was made from, or NULL. */
+const json_t *template_image(const template *t);
+
 /* The whole base environment of kernels, commands and the zygote: PATH, HOME, LANG and so on. */
 const json_t *template_env(const template *t);
 
