@@ -114,7 +114,8 @@ static bool check_draft(const char *dir, int dir_fd, const json_t *wanted, error
             return error_set(err, ERR_CONFLICT, "'%s' already means the template '%s'", alias,
                              template_name(other));
     }
-    return file_remove_tree(dir_fd, "carried", err) && seal_root(template_root(t), template_image(t), err);
+    return file_remove_tree(dir_fd, "carried", err) &&
+           seal_root(template_root(t), template_image(t), err);
 }
 
 static bool install(const shelf *s, const json_t *wanted, const char *path, export_reader *reader,

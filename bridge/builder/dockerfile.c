@@ -17,7 +17,8 @@ static const char DOCKER_HABITS[] = "unqualified-search-registries = [\"docker.i
 static bool write_registry_settings(const char *dir, error *err)
 {
     AUTO_FD int fd = file_open_dir(AT_FDCWD, dir, err);
-    AUTO_FREE char *own = xasprintf("%s/.config/containers/registries.conf.d", getenv("HOME") ?: "");
+    AUTO_FREE char *own =
+        xasprintf("%s/.config/containers/registries.conf.d", getenv("HOME") ?: "");
     const char *folders[] = {"/etc/containers/registries.conf.d", own};
     for (size_t i = 0; fd >= 0 && i < ARRAY_LEN(folders); i++)
         if (access(folders[i], R_OK) == 0 &&
@@ -59,5 +60,6 @@ char *dockerfile_build(const char *path, const char *context, const char *templa
         !file_read(AT_FDCWD, id_path, KIB, &id, err))
         return NULL;
     const char *digest = buffer_string(&id);
-    return xasprintf("containers-storage:@%s", strchr(digest, ':') ? strchr(digest, ':') + 1 : digest);
+    return xasprintf("containers-storage:@%s",
+                     strchr(digest, ':') ? strchr(digest, ':') + 1 : digest);
 }

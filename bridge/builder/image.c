@@ -31,8 +31,12 @@ static const char *digest_hex(const json_t *digest)
 static bool inspect(const image *im, const char *part, buffer *out, error *err)
 {
     const char *argv[] = {
-        "skopeo", "inspect", part, im->source.name,
-        im->source.is_on_loopback ? "--tls-verify=false" : NULL, NULL,
+        "skopeo",
+        "inspect",
+        part,
+        im->source.name,
+        im->source.is_on_loopback ? "--tls-verify=false" : NULL,
+        NULL,
     };
     if (host_program_output(argv, im->source.dir, out, err))
         return true;
@@ -121,12 +125,20 @@ static bool fetch(image *im, const shelf *s, error *err)
     AUTO_FREE char *layout = xasprintf("oci:%s/" SHELF_PULL, s->dir);
     AUTO_FREE char *blobs = xasprintf("--dest-shared-blob-dir=%s/" SHELF_BLOBS, s->dir);
     const char *argv[] = {
-        "skopeo", "copy", "--remove-signatures", "--retry-times=2",
-        "--dest-oci-accept-uncompressed-layers", blobs, im->source.name, layout,
-        im->source.is_on_loopback ? "--src-tls-verify=false" : NULL, NULL,
+        "skopeo",
+        "copy",
+        "--remove-signatures",
+        "--retry-times=2",
+        "--dest-oci-accept-uncompressed-layers",
+        blobs,
+        im->source.name,
+        layout,
+        im->source.is_on_loopback ? "--src-tls-verify=false" : NULL,
+        NULL,
     };
     if (strchr(s->dir, ':'))
-        return error_set(err, ERR_UNSUPPORTED, "skopeo cannot write to a path with a colon: %s", s->dir);
+        return error_set(err, ERR_UNSUPPORTED, "skopeo cannot write to a path with a colon: %s",
+                         s->dir);
     if (!file_remove_tree(s->fd, SHELF_PULL, err) ||
         !host_program_output(argv, im->source.dir, NULL, err))
         return false;
@@ -135,8 +147,9 @@ static bool fetch(image *im, const shelf *s, error *err)
     AUTO_JSON json_t *manifest = index ? read_json(s, path, err) : NULL;
     im->blobs = json_incref(json_object_get(manifest, "layers"));
     return manifest && (json_array_size(im->blobs) == json_array_size(im->diff_ids) ||
-                        error_set(err, ERR_INVALID, "its manifest and its configuration list "
-                                                    "different numbers of layers"));
+                        error_set(err, ERR_INVALID,
+                                  "its manifest and its configuration list "
+                                  "different numbers of layers"));
 }
 
 int image_open_layer(image *im, const shelf *s, size_t index, const char *keeper, error *err)

@@ -32,8 +32,7 @@ static bool is_layout(const recipe *r, const char *name)
 /* FOLDER, or FOLDER:TAG. */
 static bool find_layout(image_source *source, const recipe *r, const char *text)
 {
-    AUTO_FREE char *folder =
-        xstrndup(text, is_layout(r, text) ? strlen(text) : strcspn(text, ":"));
+    AUTO_FREE char *folder = xstrndup(text, is_layout(r, text) ? strlen(text) : strcspn(text, ":"));
     if (!is_layout(r, folder))
         return false;
     source->dir = recipe_find(r, folder, NULL);
@@ -63,10 +62,9 @@ static bool use_file(image_source *source, const char *path, const recipe *r, co
     AUTO_FREE char *copy = xstrdup(path);
     const char *name = strrchr(path, '/') + 1;
     source->dir = xstrdup(dirname(copy));
-    source->name =
-        fits(DOCKERFILE, name) && !fits("*.t?(ar|gz)*(.gz)", name)
-            ? dockerfile_build(path, source->dir, recipe_text(r, "name"), s, fresh, err)
-            : xasprintf("%s-archive:%s", is_oci_archive(path) ? "oci" : "docker", name);
+    source->name = fits(DOCKERFILE, name) && !fits("*.t?(ar|gz)*(.gz)", name)
+                       ? dockerfile_build(path, source->dir, recipe_text(r, "name"), s, fresh, err)
+                       : xasprintf("%s-archive:%s", is_oci_archive(path) ? "oci" : "docker", name);
     return source->name != NULL;
 }
 
@@ -82,9 +80,9 @@ bool image_source_find(image_source *source, const recipe *r, const shelf *s, bo
         return use_file(source, path, r, s, fresh, err);
     bool has_transport = fits(TRANSPORTS, text);
     if (!has_transport && fits(PATH_LIKE, text))
-        return path && error_set(err, ERR_INVALID,
-                                 "%s is not an OCI layout; a folder of plain files is a `rootfs`",
-                                 path);
+        return path &&
+               error_set(err, ERR_INVALID,
+                         "%s is not an OCI layout; a folder of plain files is a `rootfs`", path);
     if (span_starts_with(span_of(text), REGISTRY))
         text += strlen(REGISTRY);
     *source = (image_source){

@@ -59,8 +59,8 @@ bool interpreter_describe(const plan *p, fingerprint *inputs, error *err)
 static json_t *ask_interpreter(const char *python, error *err)
 {
     AUTO_BUFFER buffer text = {0};
-    if (!host_program_output((const char *[]){python, "-I", "-S", "-c", QUESTION, NULL}, NULL, &text,
-                             err))
+    if (!host_program_output((const char *[]){python, "-I", "-S", "-c", QUESTION, NULL}, NULL,
+                             &text, err))
         return NULL;
     AUTO_JSON json_t *facts = json_parse_object(buffer_span(&text), NULL);
     if (json_get_integer(facts, "minor", 0) < OLDEST_MINOR_VERSION)

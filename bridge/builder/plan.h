@@ -10,9 +10,9 @@ typedef struct {
     const template *parent; /* NULL if it extends none */
     const char *python;     /* the host's interpreter to copy */
     bool borrows_host;
-    bool on_image;   /* its root, or its parent's, was made from an image */
-    image *image;    /* the recipe's own, or NULL */
-    char *furniture; /* what furnish.py adds to that image, once it has run */
+    bool on_image;       /* its root, or its parent's, was made from an image */
+    image *image;        /* the recipe's own, or NULL */
+    char *furniture;     /* what furnish.py adds to that image, once it has run */
     json_t *default_env; /* for installers, whose results must not depend on the recipe's `env` */
     json_t *env;
     json_t *preload;

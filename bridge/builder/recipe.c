@@ -197,7 +197,8 @@ recipe *recipe_load(const char *path, error *err)
     const char *separator = is_folder && path[strlen(path) - 1] == '/' ? "" : "/";
     AUTO_FREE char *file =
         is_folder ? xasprintf("%s%stemplate.yaml", path, separator) : xstrdup(path);
-    const char *dockerfile = is_folder && access(file, F_OK) < 0 ? recipe_find_dockerfile(path) : NULL;
+    const char *dockerfile =
+        is_folder && access(file, F_OK) < 0 ? recipe_find_dockerfile(path) : NULL;
     if (dockerfile)
         return stand_for_dockerfile(path, dockerfile, err);
     AUTO_BUFFER buffer text = {0};

@@ -1,4 +1,5 @@
-/* The stages that make an image's files a sandbox's root. The scripts in bridge/image do the work. */
+/* The stages that make an image's files a sandbox's root. The scripts in bridge/image do the work.
+ */
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/paths.h"
@@ -9,7 +10,8 @@
 
 #include <fcntl.h>
 
-static const char FURNISH[] = "python -B " PATHS_RUNTIME_MOUNT "/image/furnish.py " STAGE_FURNITURE_DIR;
+static const char FURNISH[] =
+    "python -B " PATHS_RUNTIME_MOUNT "/image/furnish.py " STAGE_FURNITURE_DIR;
 
 /* The host's libraries are copied for the driver, and so follow it. */
 static const char *const FURNISHED_FOR[] = {"runtime/image", "runtime/bin/driver"};

@@ -4,7 +4,7 @@
 #include "builder/stage.h"
 
 typedef struct {
-    const json_t *env; /* NULL for the plan's default_env */
+    const json_t *env;   /* NULL for the plan's default_env */
     const int *input_fd; /* NULL for no standard input */
     bool as_root;
     bool downloads; /* gets the operator's settings for proxies, package indexes and certificates */

@@ -16,7 +16,8 @@ static json_t *describe(const template *t)
         json_array_append_new(languages, json_string(template_kernel_at(t, i)->language));
     return json_pack("{s:s, s:s, s:s, s:O*, s:o, s:s*, s:O*}", "name", template_name(t), "version",
                      template_version(t), "description", template_description(t), "aliases",
-                     template_aliases(t), "languages", languages, "path", template_dir(t), "image", template_image(t));
+                     template_aliases(t), "languages", languages, "path", template_dir(t), "image",
+                     template_image(t));
 }
 
 static int run_build(const cli_args *args, error *err)
@@ -130,5 +131,6 @@ CLI_COMMAND(template_delete_command, .name = "template delete", .operands = "NAM
                            "use it go on working, and the files that nothing uses are removed.",
             .group = CLI_GROUP_TEMPLATES,
             .examples = (const cli_example[]){{"Delete a template", "cellbridge template delete "
-                                                                    "forecasting"}, {0}},
+                                                                    "forecasting"},
+                                              {0}},
             .run = run_delete);

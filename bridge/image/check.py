@@ -12,7 +12,7 @@ from pathlib import Path
 
 import layout
 
-CELLS = {
+CELLS: dict[str, tuple[list[str | Path], str]] = {
     "Python": ([layout.LAUNCHERS / "python", "-P", "-m", "cellbridge_kernel"], "6 * 7"),
     "Bash": ([layout.LAUNCHERS / "driver", layout.RUNTIME / "drivers/bash/bash.json"], "true"),
 }
@@ -55,12 +55,12 @@ def await_reply(shell: ctypes.c_void_p, kernel: subprocess.Popen[bytes]) -> str 
     return None if json.loads(frames[-1])["status"] == "ok" else frames[-1].decode()
 
 
-def try_cell(command: list[object], code: str, folder: Path) -> str | None:
+def try_cell(command: list[str | Path], code: str, folder: Path) -> str | None:
     ports = {f"{channel}_port": number for number, channel in enumerate(CHANNELS, 1)}
     connection = {"transport": "ipc", "ip": f"{folder}/k", "key": KEY, **ports}
     (folder / "kernel.json").write_text(json.dumps(connection))
     kernel = subprocess.Popen(
-        [*map(str, command), "-f", folder / "kernel.json"],
+        [*command, "-f", folder / "kernel.json"],
         cwd=os.environ.get("CELLBRIDGE_WORKDIR", layout.HOME),
     )
     try:
@@ -73,7 +73,7 @@ def try_cell(command: list[object], code: str, folder: Path) -> str | None:
 def main() -> None:
     for language, (command, code) in CELLS.items():
         with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-            if fault := try_cell(list(command), code, Path(folder)):
+            if fault := try_cell(command, code, Path(folder)):
                 sys.exit(f"A {language} cell did not run: {fault}.")
 
 

@@ -1,4 +1,4 @@
-"""furnish.py ROOT: copy into ROOT all that an image may lack, from a template that borrows the host.
+"""furnish.py ROOT: copy into ROOT what an image may lack, from a template that borrows the host.
 
 `/opt/cellbridge/run NAME` then runs the script NAME.py of this folder in ROOT, whatever its glibc.
 """
@@ -62,7 +62,9 @@ def main(root: Path) -> None:
     os.umask(0o022)
     shutil.rmtree(inside(root, layout.TOP), ignore_errors=True)
     copy_python(root)
-    copy_libraries(root, [layout.RUNTIME / name for name in KERNEL_BINARIES], layout.KERNEL_LIBRARIES)
+    copy_libraries(
+        root, [layout.RUNTIME / name for name in KERNEL_BINARIES], layout.KERNEL_LIBRARIES
+    )
     copy_settings(root)
     for name in MOUNT_POINTS:
         (root / name).mkdir(exist_ok=True)
@@ -72,7 +74,9 @@ def main(root: Path) -> None:
         layout.KERNEL_LIBRARIES,
         layout.PYTHON_LIBRARIES,
     )
-    script = f'script={layout.RUNTIME}/image/$1.py; shift\nexec {python} -BESu -Xutf8 "$script" "$@"'
+    script = (
+        f'script={layout.RUNTIME}/image/$1.py; shift\nexec {python} -BESu -Xutf8 "$script" "$@"'
+    )
     layout.write_script(inside(root, layout.TOP / "run"), script)
 
 

@@ -1,6 +1,7 @@
 /* unpack ROOT DIFF_ID [MAX_BYTES MAX_ENTRIES] < LAYER: applies one layer of an image to a folder.
  *
- * DIFF_ID is the digest of the uncompressed layer, or "-". It runs confined, as layers are hostile. */
+ * DIFF_ID is the digest of the uncompressed layer, or "-". It runs confined, as layers are hostile.
+ */
 #include "base/file.h"
 #include "image/layer.h"
 
