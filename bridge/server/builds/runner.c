@@ -6,6 +6,7 @@
 #include "server/builds/stage.h"
 #include "server/builds/step_call.h"
 #include "server/sandboxes/lifecycle.h"
+#include "server/sandboxes/worker.h"
 
 #include <sodium.h>
 #include <sys/mman.h>
@@ -33,6 +34,7 @@ struct runner {
     size_t next_command;
     sandbox *sandbox;
     bool keeps_processes;
+    int64_t written_bytes;
 };
 
 static void take_turn(uv_timer_t *turn);
@@ -165,6 +167,26 @@ static void on_snapshot(void *data, json_t *result, const error *err)
     settle(r, err);
 }
 
+static bool measure_on_worker(void *data, error *err)
+{
+    (void)err;
+    runner *r = data;
+    r->written_bytes =
+        isolation_measure_disk(scope_config(r->setup.owner)->isolation, sandbox_dir(r->sandbox));
+    return true;
+}
+
+/* The team is charged for what the step wrote, or few steps would fit its quota. */
+static void take_snapshot(void *data, const error *err)
+{
+    (void)err;
+    runner *r = data;
+    snapshot_order order = {.files_only = !r->keeps_processes,
+                            .charged_mb = 1 + r->written_bytes / (int64_t)MIB};
+    json_array_append_new(r->setup.steps, json_string(sandbox_id(r->sandbox)));
+    snapshot_take(r->sandbox, order, on_snapshot, r);
+}
+
 static void on_killed(void *data, json_t *result, const error *err)
 {
     (void)result, (void)err;
@@ -203,9 +225,7 @@ static void act(runner *r, stage_act what)
         start_if(r, what == ACT_START_IF_KEPT);
         break;
     case ACT_SNAPSHOT:
-        json_array_append_new(r->setup.steps, json_string(sandbox_id(r->sandbox)));
-        snapshot_take(r->sandbox, (snapshot_order){.files_only = !r->keeps_processes}, on_snapshot,
-                      r);
+        worker_run(r->setup.loop, measure_on_worker, take_snapshot, r);
         break;
     case ACT_KILL:
     case ACT_END:

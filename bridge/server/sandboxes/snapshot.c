@@ -61,7 +61,7 @@ void snapshot_unref(snapshot *snap)
 {
     if (!snap || --snap->references > 0)
         return;
-    snap->owner->other_disk_mb -= snap->settings.limits.disk_mb;
+    snap->owner->other_disk_mb -= snap->charged_mb;
     remove_folder(snap->registry, snap->dir);
     record_release_settings(&snap->settings);
     free(snap->id);
@@ -83,7 +83,8 @@ static snapshot *from_record(scope *owner, const char *id, json_t *record, error
         error_format(err, ERR_INVALID, "the stored snapshot %s is damaged", id);
         return NULL;
     }
-    owner->other_disk_mb += settings.limits.disk_mb;
+    int64_t charged_mb = json_get_integer(record, "charged_mb", settings.limits.disk_mb);
+    owner->other_disk_mb += charged_mb;
     snapshot *snap = xalloc(sizeof *snap);
     *snap = (snapshot){
         .registry = r,
@@ -95,6 +96,7 @@ static snapshot *from_record(scope *owner, const char *id, json_t *record, error
         .template_dir = xstrdup(version_dir),
         .named = json_is_true(json_object_get(record, "named")),
         .created_us = json_get_integer(record, "created_us", 0),
+        .charged_mb = charged_mb,
         .settings = settings,
     };
     return snap;
@@ -307,7 +309,7 @@ void snapshot_take(sandbox *s, snapshot_order order, sandbox_done done, void *da
     if (!s->version)
         error_format(&err, ERR_CONFLICT, "the template version of sandbox %s is gone", s->id);
     if (!s->version || (order.name && !snapshot_check_name(s->owner, order.name, &err)) ||
-        !quota_check_disk(s->owner, s->settings.limits.disk_mb, NULL, &err)) {
+        !quota_check_disk(s->owner, order.charged_mb ?: s->settings.limits.disk_mb, NULL, &err)) {
         done(data, NULL, &err);
         return;
     }
@@ -321,6 +323,8 @@ void snapshot_take(sandbox *s, snapshot_order order, sandbox_done done, void *da
                           "named", order.name != NULL, "created_us",
                           (json_int_t)registry_creation_time_us(s->registry), "settings",
                           record_from_settings(&s->settings));
+    if (order.charged_mb)
+        json_object_set_new(t->record, "charged_mb", json_integer(order.charged_mb));
     t->snap = from_record(s->owner, id, t->record, NULL);
     operation_input input = {.drop_memory = order.files_only, .job = t};
     operation_start(s, &plan, input, on_taken, t);

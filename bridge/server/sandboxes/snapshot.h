@@ -11,6 +11,7 @@ typedef struct snapshot snapshot;
 typedef struct {
     const char *name; /* NULL for a random one; a snapshot that has it already is replaced */
     bool files_only;
+    int64_t charged_mb; /* to the team's disk quota; 0 for all of the sandbox's disk */
 } snapshot_order;
 
 /* The result is {"id", "not_kept"?}. The sandbox ends in the state that it was in. */

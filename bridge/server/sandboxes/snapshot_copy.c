@@ -7,6 +7,9 @@
 #include "server/sandboxes/snapshot_private.h"
 #include "server/sandboxes/worker.h"
 
+/* To the team's disk quota, for each. */
+enum { CHARGED_MB = 1 };
+
 typedef struct {
     snapshot *from;
     pooled_template *version;
@@ -71,9 +74,9 @@ static void add_target(copying *c, const char *name, const sandbox_settings *set
     c->places[c->count++] = (isolation_place){
         xasprintf("%s/" SNAPSHOTS_FOLDER "/%s", r->config->state_dir, folder), SNAPSHOT_UID_SLOT};
     json_object_set_new(c->records, name,
-                        json_pack("{ss ss ss sb sI so}", "folder", folder, "sandbox_id",
-                                  c->from->sandbox_id, "template_dir", c->from->template_dir,
-                                  "named", true, "created_us",
+                        json_pack("{ss si ss ss sb sI so}", "folder", folder, "charged_mb",
+                                  CHARGED_MB, "sandbox_id", c->from->sandbox_id, "template_dir",
+                                  c->from->template_dir, "named", true, "created_us",
                                   (json_int_t)registry_creation_time_us(r), "settings",
                                   record_from_settings(settings)));
 }
@@ -82,7 +85,7 @@ void snapshot_copy(snapshot *from, const json_t *names, json_t *env, json_t *met
                    store_done done, void *data)
 {
     error err = {0};
-    int64_t disk_mb = (int64_t)json_array_size(names) * from->settings.limits.disk_mb;
+    int64_t disk_mb = (int64_t)json_array_size(names) * CHARGED_MB;
     pooled_template *version =
         quota_check_disk(from->owner, disk_mb, NULL, &err)
             ? template_pool_get_version(from->registry->templates, from->template_dir, &err)

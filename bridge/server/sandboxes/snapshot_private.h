@@ -18,6 +18,7 @@ struct snapshot {
     char *template_dir;
     bool named;
     int64_t created_us;
+    int64_t charged_mb; /* to its team's disk quota */
     sandbox_settings settings;
 };
 

@@ -79,7 +79,8 @@ static void take_snapshot(api_request *request)
     if (api_check_fields(request->body, (const char *[]){"name", "memory", NULL}, &err) &&
         json_field_string(request->body, "name", &name, &err) &&
         json_field_bool(request->body, "memory", &keeps_memory, &err))
-        snapshot_take(request->sandbox, (snapshot_order){name, !keeps_memory}, on_taken, request);
+        snapshot_take(request->sandbox, (snapshot_order){name, .files_only = !keeps_memory},
+                      on_taken, request);
     else
         api_fail(request, &err);
 }
