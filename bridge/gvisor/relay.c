@@ -334,8 +334,8 @@ bool relay_run(const relay_ends *ends)
     relay r = {*ends, epoll_create1(EPOLL_CLOEXEC), .sendable = SIZE_MAX};
     fcntl(ends->in, F_SETFL, O_NONBLOCK);
     fcntl(ends->out, F_SETFL, O_NONBLOCK);
-    watch(&r, ends->in, &r.ends.in, &r.watches[0], EPOLLIN);
     watch(&r, ends->control, &r.ends.control, &(uint32_t){0}, EPOLLIN);
+    watch(&r, ends->in, &r.ends.in, &r.watches[0], EPOLLIN);
     for (size_t i = 0; !ends->is_guest && i < RELAY_SOCKET_COUNT; i++)
         watch(&r, ends->listeners[i], &r.ends.listeners[i], &(uint32_t){0}, EPOLLIN);
     if (!ends->is_guest)

@@ -103,7 +103,8 @@ static bool save_template(const instance *inst, const start_request *request, co
     bool is_saved =
         gvisor_root_open(&root, setup, 0, uses_kvm(request), err) &&
         gvisor_root_add(&root, GVISOR_STORE, mounts_open_shifted(store, root.ids, err), err) &&
-        run(setup, &root, (process_limits){inst->target.process_limits.cpus, UINT32_MAX, false},
+        run(setup, &root,
+            (process_limits){inst->target.process_limits.cpus, .max_processes = UINT32_MAX},
             &setup->zygote_members, &r, err) &&
         call(r.control, describe_start(setup, request), err);
     fd_close(&r.control);
@@ -184,6 +185,7 @@ bool gvisor_start(instance *inst, const start_request *request, error *err)
                          "which hold its limits from outside");
     sandbox_limits limits = limits_with_gvisor(inst, request->limits);
     inst->target.process_limits.max_processes = limits.max_processes;
+    inst->target.process_limits.allows_openat2 = true;
     AUTO_GVISOR_ROOT gvisor_root root = {.root = -1};
     runner r = {0, -1};
     bool is_running =

@@ -147,9 +147,9 @@ void instance_prepare(instance *inst, const keeper_setup *setup, const start_req
         .early_fork = -1,
         .oom_events = -1,
         .gvisor = -1,
-        .target = zygote_target_for((process_limits){choose_cpus(setup, limits->cpu_count),
-                                                     limits->max_processes,
-                                                     mount_sources_write_to_host(request)}),
+        .target = zygote_target_for(
+            (process_limits){choose_cpus(setup, limits->cpu_count), limits->max_processes,
+                             .forbids_set_id = mount_sources_write_to_host(request)}),
         .memory_limit_bytes = (uint64_t)limits->memory_mb * MIB,
         .cgroup = cgroup_new(&setup->cgroups, cgroup_name),
     };

@@ -76,7 +76,7 @@ void zygotes_run_kernels(const keeper_setup *setup, int control, error *err)
     container_spec spec = {
         .mounts = {root, .shares_pids = true, .locks_interpreter = true,
                    .shared_memory_mb = SHARED_MEMORY_MB},
-        .process_limits = {setup->cpus, UINT32_MAX, false},
+        .process_limits = {setup->cpus, .max_processes = UINT32_MAX},
         .user = setup->config->is_root ? SPAWN_USER_ID : 0,
         .capabilities = entering, /* the filter leaves them no other use */
         .argv = argv,

@@ -42,7 +42,8 @@ bool process_limits_apply(const process_limits *a, const int *cgroup_fds, size_t
         if (!file_write_all(cgroup_fds[i], SPAN("0"), err))
             return error_wrap(err, "join a cgroup");
     }
-    if (!forbid_core_dumps(err) || (a->forbids_set_id && !set_id_filter_install(err)))
+    if (!forbid_core_dumps(err) ||
+        (a->forbids_set_id && !set_id_filter_install(a->allows_openat2, err)))
         return false;
     bool applied = lower_limit(RLIMIT_NOFILE, MAX_OPEN_FILES) &&
                    lower_limit(RLIMIT_NPROC, a->max_processes) && lower_limit(RLIMIT_RTPRIO, 0) &&

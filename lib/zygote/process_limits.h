@@ -9,6 +9,7 @@ typedef struct {
     cpu_set_t cpus;
     uint32_t max_processes;
     bool forbids_set_id; /* see set_id_filter.h */
+    bool allows_openat2;
 } process_limits;
 
 /* Joins each cgroup whose member list is open in cgroup_fds, then takes on the limits. */

@@ -28,9 +28,9 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "LOAD takes an argumen
         SKIP_UNLESS(BPF_JSET, O_CREAT | (O_TMPFILE & ~O_DIRECTORY), 3),                            \
         JUDGE_MODE((flags_index) + 1)
 
-bool set_id_filter_install(error *err)
+bool set_id_filter_install(bool allows_openat2, error *err)
 {
-    static struct sock_filter rules[] = {
+    struct sock_filter rules[] = {
         LOAD(nr),
 #ifdef SYS_open
         CHECK_OPEN(SYS_open, 1),
@@ -44,7 +44,7 @@ bool set_id_filter_install(error *err)
         CHECK(FCHMODAT2, 2),
         CHECK(SYS_mknodat, 2),
         /* A filter cannot see its mode. Programs fall back to openat. */
-        SKIP_UNLESS(BPF_JEQ, SYS_openat2, 1),
+        SKIP_UNLESS(BPF_JEQ, allows_openat2 ? ~0U : SYS_openat2, 1),
         FAIL(ENOSYS),
         ALLOW,
     };

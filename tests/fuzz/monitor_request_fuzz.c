@@ -41,6 +41,7 @@ static void check(const json_t *request)
         check_folder(&start.folder);
         assert(start.folder.uid_slot > 0 && start.folder.path[1] == 'a');
         assert(start.limits.cpu_count > 0 && start.limits.memory_mb / 2 > 0);
+        assert(strspn(start.platform, "abcdefghijklmnopqrstuvwxyz") == strlen(start.platform));
     }
     static const monitor_config all_writable = {"", "/no-store", .is_root = true};
     assert(!request_template(&all_writable, request, NULL));
@@ -49,8 +50,9 @@ static void check(const json_t *request)
 /* A good request with one member replaced, since random text would seldom get past the first. */
 static json_t *vary(uint8_t choice, span text)
 {
-    static const char *const keys[] = {"folder",  "uid_slot", "limits",       "env",
-                                       "network", "to",       "template_dir", "size_mb"};
+    static const char *const keys[] = {"folder",    "uid_slot", "limits",       "env",
+                                       "network",   "to",       "template_dir", "size_mb",
+                                       "isolation", "platform"};
     json_t *request = json_pack("{ss si si s{si si si si} s{} s{}}", "folder", folders[choice / 86],
                                 "uid_slot", 1, "size_mb", 1, "limits", "cpu_count", 1, "memory_mb",
                                 64, "max_processes", 16, "disk_mb", 1, "env", "network");

@@ -14,6 +14,7 @@
 
 enum {
     FASTEST_MB_PER_MS = 4,
+    KB_PER_TASK = 512, /* what gVisor spends on one, outside the memory that it reports */
     SHORTEST_WAIT_MS = 10,
     LONGEST_WAIT_MS = 1000,
     MAX_UNCOUNTED_MB = GVISOR_EXTRA_MEMORY_MB / 3,
@@ -25,17 +26,21 @@ static uint64_t anonymous_bytes(void)
     return counters_read(AT_FDCWD, "/proc/meminfo", "AnonPages:") * KIB;
 }
 
-/* At once, but with mapped files, and no more than the machine is said to have. */
-static uint64_t bound_bytes(void)
+/* Exact only from `limit_bytes` on, since the quick figure counts mapped files too. */
+static uint64_t measure_bytes(uint64_t limit_bytes)
 {
     struct sysinfo memory = {0};
     sysinfo(&memory);
-    return memory.freeram > 0 ? memory.totalram - memory.freeram : UINT64_MAX;
+    uint64_t task_bytes = memory.procs * KB_PER_TASK * KIB;
+    uint64_t quick_bytes = task_bytes + memory.totalram - memory.freeram;
+    return memory.freeram > 0 && quick_bytes < limit_bytes ? quick_bytes
+                                                           : task_bytes + anonymous_bytes();
 }
 
 void memory_watch_start(memory_watch *w, pid_t init)
 {
-    w->uncounted_bytes = MIN(bound_bytes(), MAX_UNCOUNTED_MB * MIB);
+    uint64_t zygote_bytes = measure_bytes(UINT64_MAX);
+    w->uncounted_bytes = MIN(zygote_bytes, MAX_UNCOUNTED_MB * MIB);
     w->init = init;
     w->events = memfd_create("oom", MFD_CLOEXEC);
 }
@@ -45,8 +50,7 @@ int memory_watch_look(memory_watch *w)
     if (w->memory_mb == 0)
         return -1;
     uint64_t limit_bytes = w->memory_mb * MIB + w->uncounted_bytes;
-    uint64_t used_bytes = bound_bytes();
-    used_bytes = used_bytes < limit_bytes ? used_bytes : anonymous_bytes();
+    uint64_t used_bytes = measure_bytes(limit_bytes);
     if (used_bytes <= limit_bytes) {
         uint64_t wait_ms = (limit_bytes - used_bytes) / MIB / FASTEST_MB_PER_MS;
         return (int)MAX(SHORTEST_WAIT_MS, MIN(wait_ms, LONGEST_WAIT_MS));

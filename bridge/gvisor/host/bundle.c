@@ -4,8 +4,10 @@
 #include "base/file.h"
 #include "gvisor/guest_calls.h"
 #include "protocol/monitor.h"
+#include "protocol/supervisor.h"
 
 #include <sys/mount.h>
+#include <sys/stat.h>
 
 static bool write_json(const char *path, const json_t *value, error *err)
 {
@@ -76,6 +78,8 @@ bool bundle_prepare(const json_t *start, error *err)
     }
     if (mount("tmpfs", GVISOR_GUEST GUEST_FOLDER "/" GVISOR_FOLDER, "tmpfs", MS_RDONLY, NULL) < 0)
         return error_errno(err, errno, "hide the sandbox's memory from it");
+    /* A saved supervisor has its log open, and a copy of the sandbox comes without one. */
+    mknod(GVISOR_GUEST GUEST_FOLDER "/" SUPERVISOR_LOG, S_IFREG | 0600, 0);
     AUTO_JSON json_t *config = describe();
     return state_memory(json_get_integer(json_object_get(start, "limits"), "memory_mb", 0), err) &&
            write_json(BUNDLE_DIR "/config.json", config, err);

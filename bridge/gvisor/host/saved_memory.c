@@ -31,7 +31,8 @@ static json_t *stamp_of(const struct stat *file)
     return json_pack("[II]", (json_int_t)file->st_size, (json_int_t)file->st_mtime);
 }
 
-/* A file that was replaced while it was open has " (deleted)" in its path, and so never matches. */
+/* Its path is from a root of gVisor's own, so the part that leads to it here is searched for. A
+ * library that was replaced while it was open has no such part, and will match nothing. */
 static void note_if_read_only(int open_files, const char *fd, json_t *files)
 {
     char path[PATH_MAX] = {0};
@@ -41,11 +42,18 @@ static void note_if_read_only(int open_files, const char *fd, json_t *files)
     if (fstat(file, &status) < 0 || !S_ISREG(status.st_mode) || fstatvfs(file, &mount) < 0 ||
         !(mount.f_flag & ST_RDONLY) || readlinkat(open_files, fd, path, sizeof path - 1) < 0)
         return;
-    static const char *const tops[] = {"/usr/", "/lib", GUEST_TEMPLATE "/", GUEST_SANDBOX "/"};
-    for (size_t i = 0; i < ARRAY_LEN(tops); i++) {
-        if (span_starts_with(span_of(path), tops[i]))
-            json_object_set_new(files, path, stamp_of(&status));
+    for (const char *name = path; name; name = strchr(name + 1, '/')) {
+        AUTO_FREE char *shown = xasprintf(GVISOR_GUEST "%s", name);
+        struct stat found;
+        if (stat(shown, &found) < 0 || found.st_ino != status.st_ino ||
+            found.st_dev != status.st_dev)
+            continue;
+        if (!span_starts_with(span_of(name), GUEST_MOUNTS "/"))
+            json_object_set_new(files, name, stamp_of(&status));
+        return;
     }
+    if (status.st_nlink == 0 && (strstr(path, "/usr/") || strstr(path, "/lib")))
+        json_object_set_new(files, path, stamp_of(&status));
 }
 
 static json_t *version_of(const json_t *start)
