@@ -1,6 +1,8 @@
 #include "server/api/auditing.h"
 
+#include "base/alloc.h"
 #include "server/api/auth.h"
+#include "server/sandboxes/volume.h"
 
 static void record(api_request *request, const sandbox *s, const char *detail, bool once_an_hour)
 {
@@ -19,13 +21,22 @@ void api_audit(api_request *request, const sandbox *s, const char *detail)
     record(request, s, detail, false);
 }
 
+static void note_volume_call(api_request *request)
+{
+    const volume *v = volume_find(request->scope, http_param(request->http, "volume"), NULL);
+    AUTO_FREE char *detail =
+        v ? xasprintf("%s %s", volume_id(v), http_query(request->http, "path") ?: "") : NULL;
+    if (v)
+        api_audit(request, NULL, detail);
+}
+
 void auditing_note_start(api_request *request)
 {
     api_access access = request->route->access;
     if (auth_opens_sandbox(access))
         api_audit(request, request->sandbox, http_query(request->http, "path"));
     else if (access == ACCESS_VOLUME)
-        api_audit(request, NULL, http_path(request->http));
+        note_volume_call(request);
 }
 
 static bool only_looks(const api_request *request)
@@ -44,8 +55,10 @@ void auditing_note_end(api_request *request)
                                                !team_is_operator(key_team(request->key)));
     if (only_looks(request) && !was_turned_away && status != 403)
         return;
-    /* A path that was refused may hold anything, even a key that was pasted in by mistake. */
-    bool names_other = !request->sandbox && strchr(request->route->pattern, '{') && status < 300;
+    /* A path that was refused may hold anything, even a key that was pasted in by mistake. That
+     * of a public route holds its token. */
+    bool names_other = !request->sandbox && strchr(request->route->pattern, '{') && status < 300 &&
+                       request->route->access != ACCESS_PUBLIC;
     record(request, request->sandbox, names_other ? http_path(request->http) : NULL,
            was_turned_away);
 }

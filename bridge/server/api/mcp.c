@@ -159,24 +159,32 @@ static pending *pending_new(api_request *request)
     return p;
 }
 
+static void audit_call(void *data, const sandbox *s)
+{
+    const pending *p = data;
+    api_audit(p->request, s, mcp_message_tool_name(&p->message));
+}
+
 static void call_tool(pending *p)
 {
     const api_request *request = p->request;
     p->call = tool_call_new(request->api->loop, tools_find(mcp_message_tool_name(&p->message)),
                             json_object_get(p->message.params, "arguments"), on_result, p);
+    p->call->on_start = audit_call;
     AUTO_JSON json_t *mounts = mounts_of(request->http);
     workspace where = {scope_of(request->http), .template = http_query(request->http, "template"),
                        .mounts = mounts};
     tool_call_start(p->call, request->scope, where);
 }
 
-/* Request ids are unique only within a session. */
+/* Request ids are unique only within a session, and a session's name only within a team. */
 static void cancel_by_id(const api_request *request, const json_t *id)
 {
     const char *session = http_header(request->http, SESSION_HEADER);
     for (pending *p = request->api->mcp_calls; session && p; p = p->next) {
         const char *its_session = http_header(p->request->http, SESSION_HEADER);
-        if (json_equal(p->message.id, id) && its_session && strcmp(its_session, session) == 0) {
+        if (p->request->scope == request->scope && json_equal(p->message.id, id) && its_session &&
+            strcmp(its_session, session) == 0) {
             tool_call_cancel(p->call);
             end_call(p, NULL);
             return;

@@ -200,6 +200,8 @@ static void on_sandbox(void *data, sandbox *s, const error *err)
         call->sandbox = sandbox_ref(s);
         uv_timer_start(&call->deadline, on_deadline,
                        tool_call_timeout_ms(call) + DEADLINE_MARGIN_MS, 0);
+        if (call->on_start)
+            call->on_start(call->data, s);
         call->tool->start(call);
     }
 }

@@ -29,6 +29,9 @@ struct tool_call {
     transcript output;
     bool has_failed; /* makes the result a tool error */
 
+    /* Optional, for a transport: the sandbox has been found, and the tool is about to run. */
+    void (*on_start)(void *data, const sandbox *s);
+
     /* For the tool's own use. */
     buffer scratch;
     int64_t bytes_seen;
