@@ -13,6 +13,7 @@ from .blocking import (
     Filesystem,
     Notebook,
     Process,
+    Teams,
     Volume,
     Watcher,
 )
@@ -36,17 +37,21 @@ from .info import DiskUsage, ImportedSandbox, Metrics, SandboxInfo, Snapshot
 from .notebook import AsyncNotebook, Kernel, PastExecution
 from .results import OutputMessage, Result, Table
 from .sandbox import AsyncCodeInterpreter
+from .teams import ApiKey, AsyncTeams, AuditEntry, Team, Usage
 from .volume import AsyncVolume, VolumeEntry
 
 __all__ = [
+    "ApiKey",
     "AsyncBridge",
     "AsyncCodeInterpreter",
     "AsyncCommands",
     "AsyncFilesystem",
     "AsyncNotebook",
     "AsyncProcess",
+    "AsyncTeams",
     "AsyncVolume",
     "AsyncWatcher",
+    "AuditEntry",
     "AuthenticationError",
     "Bar",
     "Box",
@@ -86,6 +91,9 @@ __all__ = [
     "Slice",
     "Snapshot",
     "Table",
+    "Team",
+    "Teams",
+    "Usage",
     "Volume",
     "VolumeEntry",
     "Watcher",

@@ -56,8 +56,12 @@ def without_none(fields: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def encode_with_nulls(fields: Mapping[str, object]) -> bytes:
+    return _encode(fields).encode()
+
+
 def encode_json(fields: Mapping[str, object]) -> bytes:
-    return _encode(without_none(fields)).encode()
+    return encode_with_nulls(without_none(fields))
 
 
 def segment(name: str) -> str:

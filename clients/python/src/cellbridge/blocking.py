@@ -12,6 +12,7 @@ from .commands import AsyncCommands, AsyncProcess
 from .filesystem import AsyncFilesystem, AsyncWatcher
 from .notebook import AsyncNotebook
 from .sandbox import AsyncCodeInterpreter, SandboxOptions, connect_session, create_session
+from .teams import AsyncTeams
 from .volume import AsyncVolume
 
 Twin = TypeVar("Twin")
@@ -126,9 +127,23 @@ class Volume(_Blocking[AsyncVolume]):
     list = _blocking(AsyncVolume.list)
 
 
+class Teams(_Blocking[AsyncTeams]):
+    create = _blocking(AsyncTeams.create)
+    get = _blocking(AsyncTeams.get)
+    update = _blocking(AsyncTeams.update)
+    delete = _blocking(AsyncTeams.delete)
+    list = _blocking(AsyncTeams.list)
+    create_key = _blocking(AsyncTeams.create_key)
+    list_keys = _blocking(AsyncTeams.list_keys)
+    revoke_key = _blocking(AsyncTeams.revoke_key)
+    usage = _blocking(AsyncTeams.usage)
+    audit = _blocking(AsyncTeams.audit)
+
+
 class Bridge(_Blocking[AsyncBridge]):
     def __init__(self, **options: Unpack[ConnectionOptions]) -> None:
         super().__init__(AsyncBridge(BlockingIo(), **options))
+        self.teams = Teams(self._twin.teams)
         self.close = self._twin.close
 
     def __enter__(self) -> Self:

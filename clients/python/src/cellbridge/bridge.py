@@ -12,6 +12,7 @@ from .errors import NotFoundError
 from .execution import NotKept
 from .filesystem import LocalPath
 from .info import DiskUsage, ImportedSandbox, SandboxInfo, Snapshot, State
+from .teams import AsyncTeams
 from .volume import AsyncVolume
 
 
@@ -38,6 +39,7 @@ class AsyncBridge:
     def __init__(self, _io: Io | None = None, /, **options: Unpack[ConnectionOptions]) -> None:
         check_options(options, ConnectionOptions)
         self._api = Api(_io or asyncio_io(), options)
+        self.teams = AsyncTeams(self._api)
 
     async def list_sandboxes(
         self, *, state: State | None = None, metadata: Mapping[str, str] | None = None

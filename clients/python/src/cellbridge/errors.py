@@ -30,7 +30,7 @@ class ConflictError(CellbridgeError):
 
 
 class CapacityError(CellbridgeError):
-    """The host, a queue or the disk is full."""
+    """The host, a queue or the disk is full, or a quota is reached."""
 
 
 class SandboxNotRunningError(CellbridgeError):

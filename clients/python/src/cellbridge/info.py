@@ -22,6 +22,7 @@ class SandboxInfo:
     cpu_count: int
     memory_mb: int
     isolation: Isolation = "namespaces"
+    team: str = "operator"
 
     @classmethod
     def from_row(cls, row: Json) -> "SandboxInfo":
@@ -35,6 +36,7 @@ class SandboxInfo:
             cpu_count=row["cpuCount"],
             memory_mb=row["memoryMB"],
             isolation=row.get("isolation", "namespaces"),
+            team=row.get("team", "operator"),
         )
 
 
