@@ -9,6 +9,7 @@ from harness import BINARY, BUILD, ROOT, Bridge, run, wait_until
 from host import folder, has_images, reboot, shim_pid, status_of, supervisor_pid
 from lifetime_helpers import LIGHT, connect, download, fork, hibernate, new, post, state, upload
 from supervised import ending, replay
+from teams import get, new_team
 from test_fork import AWKWARD_FILES, SURVEY
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
@@ -61,6 +62,9 @@ def test_what_it_stored_opens_whole(old_bridge):
         bridge.command = [str(BINARY)]
         reboot(bridge, crashed)
 
+    team = new_team(bridge)
+    assert {row["team"] for row in get(bridge, "/v2/sandboxes")} == {"operator"}
+    assert get(team, "/v2/sandboxes") == get(team, "/snapshots") == []
     assert_whole(new(bridge, templateID=snapshot), "restored")
     assert_whole(fork(hibernated)[0], "restored")
     for sandbox in (hibernated, parked):
