@@ -18,6 +18,7 @@ SECTIONS = {
     "layers": "Forks and snapshots of many files",
     "exports": "Export and import",
     "scale": "Scale",
+    "floods": "Beside another team's flood",
 }
 
 
