@@ -13,6 +13,7 @@
 #include "isolation/server_confinement.h"
 #include "protocol/init.h"
 #include "protocol/monitor.h"
+#include "protocol/network_report.h"
 #include "protocol/supervisor.h"
 
 #include <poll.h>
@@ -352,6 +353,18 @@ bool isolation_set_network(const isolation *iso, const char *dir, json_t *networ
 {
     return tell(to_shim(iso, dir, err),
                 json_pack("{ss sO}", "op", SHIM_NETWORK, "network", network), err);
+}
+
+json_t *isolation_network_report(const isolation *iso, const char *dir, error *err)
+{
+    AUTO_FD int shim = to_shim(iso, dir, err);
+    AUTO_JSON json_t *request = json_pack("{ss}", "op", SHIM_NETWORK_REPORT);
+    AUTO_FRAME frame answer = {0};
+    return shim >= 0 && frame_send_json(shim, FRAME_JSON, request, NULL, err) &&
+                   frame_receive(shim, sizeof(network_report), &answer, err) &&
+                   (answer.kind == FRAME_DATA || frame_error(&answer, err))
+               ? network_report_to_json(answer.payload)
+               : NULL;
 }
 
 bool isolation_measure(const isolation *iso, const char *dir, isolation_usage *usage, error *err)

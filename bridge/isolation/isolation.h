@@ -85,6 +85,9 @@ MUST_CHECK bool isolation_save(const isolation *iso, const char *dir, error *err
 MUST_CHECK bool isolation_set_network(const isolation *iso, const char *dir, json_t *network,
                                       error *err);
 
+/* What it has sent and been refused since its processes started: see network_report_to_json. */
+json_t *isolation_network_report(const isolation *iso, const char *dir, error *err);
+
 typedef struct {
     int64_t cpu_ns;
     int64_t memory_bytes; /* cache included */

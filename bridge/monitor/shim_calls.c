@@ -58,6 +58,14 @@ static json_t *set_network(shim *s, const json_t *request, error *err)
     return NULL;
 }
 
+static json_t *report_network(shim *s, const json_t *request, error *err)
+{
+    (void)request;
+    (void)err;
+    uplink_send_report(&s->uplink, s->caller);
+    return json_object();
+}
+
 static json_t *stop(shim *s, const json_t *request, error *err)
 {
     (void)request;
@@ -72,8 +80,12 @@ static json_t *dispatch(shim *s, const json_t *request, error *err)
         const char *name;
         json_t *(*answer)(shim *s, const json_t *request, error *err);
     } calls[] = {
-        {SHIM_FREEZE, freeze},       {SHIM_SAVE, save}, {SHIM_MEASURE, measure},
-        {SHIM_NETWORK, set_network}, {SHIM_STOP, stop},
+        {SHIM_FREEZE, freeze},
+        {SHIM_SAVE, save},
+        {SHIM_MEASURE, measure},
+        {SHIM_NETWORK, set_network},
+        {SHIM_NETWORK_REPORT, report_network},
+        {SHIM_STOP, stop},
     };
     const char *name = json_get_string(request, "op");
     for (size_t i = 0; name && i < ARRAY_LEN(calls); i++) {
@@ -89,6 +101,7 @@ void shim_answer_server(shim *s, int connection)
     error err = {0};
     AUTO_JSON json_t *request =
         frame_receive_json(connection, MONITOR_MAX_REQUEST_BYTES, NULL, &err);
+    s->caller = connection;
     AUTO_JSON json_t *result = request ? dispatch(s, request, &err) : NULL;
     if (!result)
         frame_send_error(connection, &err);

@@ -6,6 +6,7 @@
 typedef struct {
     instance instance;
     uplink uplink;
+    int caller; /* the connection of the call being answered */
     pid_t supervisor_pid;
     int supervisor_pidfd;
     pid_t measurer; /* the child that last walked the disk, or 0 */

@@ -9,21 +9,21 @@
 #include "isolation/linux/mounts.h"
 #include "isolation/linux/netdev.h"
 #include "protocol/network.h"
+#include "protocol/network_report.h"
 
 #include <grp.h>
 #include <libgen.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-
-#define TAP "eth0"
 
 enum { RETRY_MS = 1000, ANSWER_TIMEOUT_S = 10, MAX_ANSWER_LEN = 2 * sizeof(error) };
 
 uplink uplink_for(const instance *inst, uint32_t uid)
 {
-    return (uplink){inst, uid, .tap = -1, .program = -1, .control = -1};
+    return (uplink){inst, uid, .tap = -1, .program = -1, .control = -1, .report = -1};
 }
 
 typedef struct {
@@ -40,11 +40,8 @@ static void *make_tap_inside(void *argument)
         error_errno(order->err, errno, "enter the network");
         return NULL;
     }
-    AUTO_FD int tap = netdev_new_tap(TAP, order->err);
-    /* IPv6's announcements would count as a first packet. A host without IPv6 has no such file. */
-    file_write(AT_FDCWD, "/proc/sys/net/ipv6/conf/" TAP "/disable_ipv6", SPAN("1"), 0, NULL);
-    if (tap >= 0 &&
-        netdev_configure(TAP, NETWORK_MTU, NETWORK_OWN_ADDRESS, NETWORK_HOST_ADDRESS, order->err))
+    AUTO_FD int tap = netdev_new_tap(order->err);
+    if (tap >= 0 && netdev_configure_tap(order->err))
         order->tap = TAKE_FD(tap);
     return NULL;
 }
@@ -82,8 +79,12 @@ static void become_program(const uplink *u, int control, error *err)
          !error_errno(err, errno, "leave groups")) ||
         !privilege_drop(u->uid, u->uid, 0, err))
         return;
-    int fds[] = {null, null,
-                 STDERR_FILENO, [NETWORK_TAP_FD] = u->tap, [NETWORK_CONTROL_FD] = control};
+    int fds[] = {null,
+                 null,
+                 STDERR_FILENO,
+                 [NETWORK_TAP_FD] = u->tap,
+                 [NETWORK_CONTROL_FD] = control,
+                 [NETWORK_REPORT_FD] = u->report};
     process_exec(setup->network_program, NETWORK_PROGRAM, fds, ARRAY_LEN(fds), (char *[]){NULL});
     error_errno(err, errno, "run " NETWORK_PROGRAM);
 }
@@ -91,6 +92,10 @@ static void become_program(const uplink *u, int control, error *err)
 static bool start_program(uplink *u, error *err)
 {
     AUTO_FD int theirs = -1;
+    if (u->report < 0)
+        u->report = memfd_create("network-report", MFD_CLOEXEC);
+    if (ftruncate(u->report, sizeof(network_report)) < 0)
+        return error_errno(err, errno, "make the network's report");
     if (!unix_socket_pair(&u->control, &theirs, err))
         return false;
     struct timeval timeout = {.tv_sec = ANSWER_TIMEOUT_S};
@@ -141,6 +146,13 @@ bool uplink_set_policy(uplink *u, json_t *policy, error *err)
     json_decref(u->policy);
     u->policy = json_incref(policy);
     return true;
+}
+
+void uplink_send_report(const uplink *u, int connection)
+{
+    char bytes[sizeof(network_report)];
+    ssize_t len = pread(u->report, bytes, sizeof bytes, 0);
+    frame_send(connection, FRAME_DATA, (span){bytes, len > 0 ? (size_t)len : 0}, NULL, NULL);
 }
 
 struct pollfd uplink_awaited(const uplink *u, int *timeout_ms)

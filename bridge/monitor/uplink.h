@@ -15,6 +15,7 @@ typedef struct {
     int tap;
     pid_t program;
     int control;
+    int report;
     int64_t retry_at_ms;
 } uplink;
 
@@ -23,6 +24,9 @@ uplink uplink_for(const instance *inst, uint32_t uid);
 
 /* In force on return, for open connections too. The first that is not "offline" makes the tap. */
 MUST_CHECK bool uplink_set_policy(uplink *u, json_t *policy, error *err);
+
+/* As one FRAME_DATA, unread. It is empty if the program has never run. */
+void uplink_send_report(const uplink *u, int connection);
 
 /* What to wait for before calling uplink_attend, and for how long at most. */
 struct pollfd uplink_awaited(const uplink *u, int *timeout_ms);

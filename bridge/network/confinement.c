@@ -1,6 +1,7 @@
 #include "network/confinement.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <stdint.h>
 #include <sys/ioctl.h>
@@ -14,6 +15,9 @@ static const int allowed[] = {
     SCMP_SYS(clock_gettime),
     SCMP_SYS(close),
     SCMP_SYS(connect),
+    SCMP_SYS(dup2),
+    SCMP_SYS(dup3),
+    SCMP_SYS(exit),
     SCMP_SYS(exit_group),
     SCMP_SYS(fstat),
     SCMP_SYS(futex),
@@ -23,8 +27,10 @@ static const int allowed[] = {
     SCMP_SYS(getsockname),
     SCMP_SYS(getsockopt),
     SCMP_SYS(gettimeofday),
+    SCMP_SYS(lseek),
     SCMP_SYS(madvise),
     SCMP_SYS(mmap),
+    SCMP_SYS(mprotect),
     SCMP_SYS(mremap),
     SCMP_SYS(munmap),
     SCMP_SYS(newfstatat),
@@ -33,13 +39,19 @@ static const int allowed[] = {
     SCMP_SYS(read),
     SCMP_SYS(recvfrom),
     SCMP_SYS(recvmsg),
-    SCMP_SYS(sendmsg),
     SCMP_SYS(restart_syscall),
+    SCMP_SYS(rseq),
+    SCMP_SYS(rt_sigprocmask),
+    SCMP_SYS(sendmmsg),
+    SCMP_SYS(sendmsg),
     SCMP_SYS(sendto),
+    SCMP_SYS(set_robust_list),
     SCMP_SYS(setsockopt),
     SCMP_SYS(shutdown),
     SCMP_SYS(statx),
+    SCMP_SYS(uname),
     SCMP_SYS(write),
+    SCMP_SYS(writev),
 };
 
 /* Calls that are allowed when the masked bits of one argument have a value. */
@@ -56,6 +68,9 @@ static const struct {
     {SCMP_SYS(fcntl), 1, UINT32_MAX, F_GETFD},
     {SCMP_SYS(fcntl), 1, UINT32_MAX, F_SETFD},
     {SCMP_SYS(socket), 0, UINT32_MAX, AF_INET},
+    {SCMP_SYS(socket), 0, UINT32_MAX, AF_INET6},
+    {SCMP_SYS(socketpair), 1, UINT32_MAX, SOCK_STREAM},
+    {SCMP_SYS(clone), 0, CLONE_THREAD, CLONE_THREAD},
 };
 
 static bool filter_system_calls(error *err)

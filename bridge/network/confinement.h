@@ -3,6 +3,6 @@
 
 #include "base/error.h"
 
-/* Afterwards it has no root and no capabilities, and its system calls only serve IPv4 clients and
- * read files: libslirp follows /etc/resolv.conf. */
+/* Afterwards it has no root and no capabilities, and its system calls only serve clients of the
+ * internet, make threads, and read files, such as the resolver's settings and certificates. */
 MUST_CHECK bool confinement_enter(unsigned max_descriptors, error *err);

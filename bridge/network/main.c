@@ -5,22 +5,30 @@
 #include "network/nat.h"
 #include "network/route.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 static bool receive_policy(firewall *f, error *err)
 {
     AUTO_JSON json_t *source =
         frame_receive_json(NETWORK_CONTROL_FD, NETWORK_MAX_FRAME_LEN, NULL, err);
-    network_policy_free(f->policy);
-    f->policy = source ? network_policy_new(source, err) : NULL;
-    return f->policy != NULL;
+    return source && firewall_set_policy(f, source, err);
+}
+
+static bool map_report(firewall *f, error *err)
+{
+    AUTO_FD int file = NETWORK_REPORT_FD;
+    f->report = mmap(NULL, sizeof *f->report, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    return f->report != MAP_FAILED || error_errno(err, errno, "map the report");
 }
 
 static void serve(error *err)
 {
     static firewall f;
-    f.routes = route_open(err);
+    firewall_init(&f);
+    f.routes = map_report(&f, err) ? route_open(err) : -1;
     nat *n = f.routes >= 0 ? nat_new(NETWORK_TAP_FD, &f, err) : NULL;
     bool is_well = n && confinement_enter(NAT_MAX_DESCRIPTORS, err);
     while (is_well && receive_policy(&f, err)) {
@@ -37,11 +45,15 @@ int main(void)
         fputs("This program is started by `cellbridge serve`.\n", stderr);
         return 2;
     }
+    mallopt(M_ARENA_MAX, 2);
+    /* With the host's search domains, names would be looked up that no list allows. */
+    setenv("LOCALDOMAIN", ".", 1);
     error err = {0};
     serve(&err);
     /* The end of the control stream is no fault. */
     if (err.code != ERR_UNAVAILABLE)
         log_error("network_failed", "cause", err.message);
     frame_send_error(NETWORK_CONTROL_FD, &err);
-    return 1;
+    /* Other threads still use the libraries that exit would take apart. */
+    _exit(1);
 }

@@ -2,12 +2,16 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "network/answer.h"
+#include "network/relay.h"
+#include "network/resolver.h"
 #include "network/route.h"
 
 #include <fcntl.h>
 #include <linux/if_ether.h>
 #include <poll.h>
 #include <slirp/libslirp.h>
+#include <sys/syscall.h>
 
 /* So that a flood from the sandbox cannot hold up a new policy. */
 enum { MAX_FRAMES_PER_TURN = 64 };
@@ -15,10 +19,12 @@ enum { MAX_FRAMES_PER_TURN = 64 };
 struct nat {
     int tap;
     int route_changes;
-    const firewall *firewall;
+    firewall *firewall;
     Slirp *slirp;
-    const packet *current;                   /* what libslirp is reading, or NULL */
-    endpoint tcp_peers[NAT_MAX_DESCRIPTORS]; /* by descriptor; address 0 for none */
+    const packet *current; /* what libslirp is reading, or NULL */
+    bool relays_current;
+    relay_list relays;
+    endpoint tcp_peers[NAT_MAX_DESCRIPTORS]; /* of direct connections, by descriptor; or zeros */
     struct pollfd polled[NAT_MAX_DESCRIPTORS];
     nfds_t polled_count;
     char frame[ETH_HLEN + NETWORK_MTU];
@@ -50,16 +56,37 @@ static ssize_t on_inbound_frame(const void *data, size_t len, void *owner)
     return (ssize_t)len;
 }
 
+/* libslirp cannot be handed a connection: it announces a new socket, and then connects it. So this
+ * program has a connect of its own, which gives this answer for the socket of a relay. */
+static __thread int next_connect_errno;
+
+__attribute__((visibility("default"))) int connect(int fd, __CONST_SOCKADDR_ARG address,
+                                                   socklen_t len)
+{
+    if (!next_connect_errno)
+        return (int)syscall(SYS_connect, fd, address.__sockaddr__, len);
+    errno = TAKE_VALUE(next_connect_errno, 0);
+    return -1;
+}
+
 static void on_socket_opened(int fd, void *owner)
 {
     nat *n = owner;
-    if (fd >= 0 && fd < NAT_MAX_DESCRIPTORS && n->current && n->current->kind == PACKET_TCP)
-        n->tcp_peers[fd] = n->current->destination;
+    if (fd < 0 || fd >= NAT_MAX_DESCRIPTORS || !n->current || n->current->kind != PACKET_TCP)
+        return;
+    endpoint peer = n->current->destination;
+    if (n->relays_current)
+        next_connect_errno =
+            relay_start(&n->relays, n->firewall, fd, peer) ? EINPROGRESS : ECONNREFUSED;
+    else
+        n->tcp_peers[fd] = peer;
 }
 
 static void on_socket_closed(int fd, void *owner)
 {
     nat *n = owner;
+    FIREWALL_LOCK(n->firewall);
+    relay_forget_socket(&n->relays, fd);
     if (fd >= 0 && fd < NAT_MAX_DESCRIPTORS)
         n->tcp_peers[fd] = (endpoint){0};
 }
@@ -82,21 +109,41 @@ static void ignore_wake_up(void *owner)
     (void)owner;
 }
 
-nat *nat_new(int tap, const firewall *f, error *err)
+/* Its one timer is for router advertisements, and the sandbox has its routes already. */
+static void *make_no_timer(SlirpTimerId id, void *argument, void *owner)
 {
-    /* Only IPv6 needs timers. */
+    (void)id;
+    (void)argument;
+    return owner;
+}
+
+static void set_no_timer(void *timer, int64_t time_ms, void *owner)
+{
+    (void)timer;
+    (void)time_ms;
+    (void)owner;
+}
+
+nat *nat_new(int tap, firewall *f, error *err)
+{
     static const SlirpCb callbacks = {.send_packet = on_inbound_frame,
                                       .guest_error = ignore_guest_error,
                                       .clock_get_ns = read_clock,
                                       .register_poll_fd = on_socket_opened,
                                       .unregister_poll_fd = on_socket_closed,
-                                      .notify = ignore_wake_up};
+                                      .notify = ignore_wake_up,
+                                      .timer_new_opaque = make_no_timer,
+                                      .timer_mod = set_no_timer};
     SlirpConfig config = {.version = 4,
                           .in_enabled = true,
                           .vnetwork = {htonl(NETWORK_SUBNET)},
                           .vnetmask = {htonl(~(NETWORK_SUBNET_SIZE - 1U))},
                           .vhost = {htonl(NETWORK_HOST)},
                           .vnameserver = {htonl(NETWORK_DNS)},
+                          .in6_enabled = true,
+                          .vprefix_addr6 = ip_to_bytes(NETWORK_SUBNET6),
+                          .vprefix_len = NETWORK_PREFIX_LEN6,
+                          .vhost6 = ip_to_bytes(NETWORK_HOST6),
                           .if_mtu = NETWORK_MTU,
                           .if_mru = NETWORK_MTU,
                           .disable_dhcp = true};
@@ -116,17 +163,23 @@ nat *nat_new(int tap, const firewall *f, error *err)
 static void take_frame(nat *n, span frame)
 {
     packet p = packet_parse(frame);
-    char refusal[PACKET_MAX_REFUSAL_LEN];
-    size_t refusal_len;
-    switch (firewall_judge_outbound(n->firewall, &p)) {
+    if (resolver_take(n->firewall, n->tap, &p))
+        return;
+    AUTO_BUFFER buffer refusal = {0};
+    firewall_action action = firewall_judge_outbound(n->firewall, &p);
+    switch (action) {
     case FIREWALL_PASS:
+    case FIREWALL_RELAY:
         n->current = &p;
+        n->relays_current = action == FIREWALL_RELAY;
         slirp_input(n->slirp, (const uint8_t *)p.frame.data, (int)p.frame.len);
         n->current = NULL;
+        next_connect_errno = 0;
         break;
     case FIREWALL_REFUSE:
-        if ((refusal_len = packet_write_refusal(&p, refusal)))
-            write_frame(n, (span){refusal, refusal_len});
+        answer_refuse(&p, &refusal);
+        if (refusal.len > 0)
+            write_frame(n, buffer_span(&refusal));
         break;
     case FIREWALL_DROP:
         break;
@@ -193,8 +246,10 @@ void nat_cut_closed_connections(nat *n)
 {
     /* Connecting to no address aborts a connection. libslirp then tells the sandbox. */
     static const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    FIREWALL_LOCK(n->firewall);
+    relay_cut_closed(&n->relays);
     for (int fd = 0; fd < NAT_MAX_DESCRIPTORS; fd++) {
-        if (n->tcp_peers[fd].address && !firewall_admits(n->firewall, n->tcp_peers[fd]))
+        if (n->tcp_peers[fd].address && !firewall_admits_directly(n->firewall, n->tcp_peers[fd]))
             (void)connect(fd, &nowhere, sizeof nowhere);
     }
 }

@@ -9,7 +9,7 @@ enum { NAT_MAX_DESCRIPTORS = 8192 };
 typedef struct nat nat;
 
 /* Borrows both, for the rest of the process's life. */
-nat *nat_new(int tap, const firewall *f, error *err);
+nat *nat_new(int tap, firewall *f, error *err);
 
 /* Carries traffic until fd is readable. Fails if the tap does. */
 MUST_CHECK bool nat_run_until(nat *n, int fd, error *err);

@@ -1,18 +1,12 @@
 #include "network/packet.h"
 
-#include "protocol/network.h"
-
-#include <arpa/inet.h>
+#include <netinet/icmp6.h>
 #include <netinet/if_ether.h>
 #include <netinet/ip.h>
+#include <netinet/ip6.h>
 #include <netinet/ip_icmp.h>
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
-
-/* An ICMP error quotes the IP header and this much more. */
-enum { QUOTED_LEN = 8 };
-
-static const uint8_t refuser_mac[ETH_ALEN] = {0x52, 0x55, 10, 0, 2, 2};
 
 /* Headers are copied out, since a frame aligns none of them. */
 static bool read_header(span bytes, void *header, size_t len)
@@ -23,13 +17,6 @@ static bool read_header(span bytes, void *header, size_t len)
     return true;
 }
 
-static uint32_t address_at(const uint8_t bytes[4])
-{
-    uint32_t address;
-    memcpy(&address, bytes, sizeof address);
-    return ntohl(address);
-}
-
 static packet_kind parse_arp(packet *p)
 {
     struct ether_arp arp;
@@ -37,8 +24,8 @@ static packet_kind parse_arp(packet *p)
         ntohs(arp.arp_hrd) != ARPHRD_ETHER || ntohs(arp.arp_pro) != ETH_P_IP ||
         arp.arp_hln != ETH_ALEN || arp.arp_pln != sizeof arp.arp_spa)
         return PACKET_IGNORED;
-    p->source.address = address_at(arp.arp_spa);
-    p->destination.address = address_at(arp.arp_tpa);
+    p->source.address = ip_from_bytes(arp.arp_spa, sizeof arp.arp_spa);
+    p->destination.address = ip_from_bytes(arp.arp_tpa, sizeof arp.arp_tpa);
     p->frame.len = ETH_HLEN + sizeof arp;
     if (p->source.address == p->destination.address)
         return PACKET_IGNORED;
@@ -47,34 +34,57 @@ static packet_kind parse_arp(packet *p)
     return ntohs(arp.arp_op) == ARPOP_REPLY ? PACKET_ARP_REPLY : PACKET_IGNORED;
 }
 
-static packet_kind parse_tcp(span payload, packet *p)
+static packet_kind parse_tcp(packet *p)
 {
     struct tcphdr tcp;
-    if (!read_header(payload, &tcp, sizeof tcp) || tcp.doff * 4U < sizeof tcp ||
-        tcp.doff * 4U > payload.len)
+    if (!read_header(p->segment, &tcp, sizeof tcp) || tcp.doff * 4U < sizeof tcp ||
+        tcp.doff * 4U > p->segment.len)
         return PACKET_IGNORED;
     p->source.port = ntohs(tcp.source);
     p->destination.port = ntohs(tcp.dest);
     p->is_tcp_syn = tcp.syn;
     p->is_tcp_reset = tcp.rst;
+    p->data = span_after(p->segment, (size_t)tcp.doff * 4);
     return PACKET_TCP;
 }
 
-static packet_kind parse_udp(span payload, packet *p)
+static packet_kind parse_udp(packet *p)
 {
     struct udphdr udp;
-    if (!read_header(payload, &udp, sizeof udp) || ntohs(udp.len) != payload.len)
+    if (!read_header(p->segment, &udp, sizeof udp) || ntohs(udp.len) != p->segment.len)
         return PACKET_IGNORED;
     p->source.port = ntohs(udp.source);
     p->destination.port = ntohs(udp.dest);
+    p->data = span_after(p->segment, sizeof udp);
     return PACKET_UDP;
 }
 
-static packet_kind parse_icmp(span payload)
+static packet_kind parse_icmp(packet *p)
 {
     struct icmphdr icmp;
-    return read_header(payload, &icmp, sizeof icmp) && icmp.type == ICMP_ECHO ? PACKET_PING
-                                                                              : PACKET_IGNORED;
+    p->data = span_after(p->segment, sizeof icmp);
+    return read_header(p->segment, &icmp, sizeof icmp) && icmp.type == ICMP_ECHO ? PACKET_PING
+                                                                                 : PACKET_IGNORED;
+}
+
+/* Debian 12's libslirp carries no ping over IPv6. */
+static packet_kind parse_icmp6(packet *p)
+{
+    struct nd_neighbor_solicit message;
+    if (p->segment.len > 0 && (uint8_t)p->segment.data[0] == ICMP6_ECHO_REQUEST)
+        return PACKET_UNSUPPORTED;
+    if (!read_header(p->segment, &message, sizeof message) ||
+        (message.nd_ns_type != ND_NEIGHBOR_SOLICIT && message.nd_ns_type != ND_NEIGHBOR_ADVERT))
+        return PACKET_IGNORED;
+    p->destination.address = ip_from_bytes(&message.nd_ns_target, sizeof message.nd_ns_target);
+    return PACKET_NEIGHBOUR;
+}
+
+static packet_kind parse_transport(packet *p, uint8_t protocol)
+{
+    if (protocol == IPPROTO_TCP)
+        return parse_tcp(p);
+    return protocol == IPPROTO_UDP ? parse_udp(p) : PACKET_UNSUPPORTED;
 }
 
 static packet_kind parse_ip(packet *p)
@@ -85,23 +95,31 @@ static packet_kind parse_ip(packet *p)
         ip.ihl * 4U < sizeof ip || ntohs(ip.tot_len) < ip.ihl * 4U ||
         ntohs(ip.tot_len) > datagram.len || (ntohs(ip.frag_off) & IP_OFFMASK))
         return PACKET_IGNORED;
-    p->source.address = ntohl(ip.saddr);
-    p->destination.address = ntohl(ip.daddr);
+    p->source.address = IP_V4(ntohl(ip.saddr));
+    p->destination.address = IP_V4(ntohl(ip.daddr));
     p->frame.len = ETH_HLEN + ntohs(ip.tot_len);
     /* Either could make libslirp see other ports than we do, and the tap's MTU spares fragments. */
     if (ip.ihl * 4U > sizeof ip || (ntohs(ip.frag_off) & IP_MF))
         return PACKET_UNSUPPORTED;
-    span payload = span_after(p->frame, ETH_HLEN + sizeof ip);
-    switch (ip.protocol) {
-    case IPPROTO_TCP:
-        return parse_tcp(payload, p);
-    case IPPROTO_UDP:
-        return parse_udp(payload, p);
-    case IPPROTO_ICMP:
-        return parse_icmp(payload);
-    default:
-        return PACKET_UNSUPPORTED;
-    }
+    p->segment = span_after(p->frame, ETH_HLEN + sizeof ip);
+    return ip.protocol == IPPROTO_ICMP ? parse_icmp(p) : parse_transport(p, ip.protocol);
+}
+
+static packet_kind parse_ip6(packet *p)
+{
+    span datagram = span_after(p->frame, ETH_HLEN);
+    struct ip6_hdr ip;
+    if (!read_header(datagram, &ip, sizeof ip) || ip.ip6_vfc >> 4 != 6 ||
+        ntohs(ip.ip6_plen) > datagram.len - sizeof ip)
+        return PACKET_IGNORED;
+    p->source.address = ip_from_bytes(&ip.ip6_src, sizeof ip.ip6_src);
+    p->destination.address = ip_from_bytes(&ip.ip6_dst, sizeof ip.ip6_dst);
+    /* The host would reach a mapped address by IPv4, without libslirp's translations. */
+    if (ip_is_v4(p->source.address) || ip_is_v4(p->destination.address))
+        return PACKET_IGNORED;
+    p->frame.len = ETH_HLEN + sizeof ip + ntohs(ip.ip6_plen);
+    p->segment = span_after(p->frame, ETH_HLEN + sizeof ip);
+    return ip.ip6_nxt == IPPROTO_ICMPV6 ? parse_icmp6(p) : parse_transport(p, ip.ip6_nxt);
 }
 
 packet packet_parse(span frame)
@@ -114,113 +132,7 @@ packet packet_parse(span frame)
         p.kind = parse_arp(&p);
     else if (ntohs(ethernet.h_proto) == ETH_P_IP)
         p.kind = parse_ip(&p);
+    else if (ntohs(ethernet.h_proto) == ETH_P_IPV6)
+        p.kind = parse_ip6(&p);
     return p;
-}
-
-/* RFC 1071, in network byte order. `sum` is that of any pseudo-header. */
-static uint16_t checksum(uint32_t sum, const void *data, size_t len)
-{
-    uint16_t words[PACKET_MAX_REFUSAL_LEN / 2] = {0};
-    memcpy(words, data, len);
-    for (size_t i = 0; i < (len + 1) / 2; i++)
-        sum += ntohs(words[i]);
-    while (sum >> 16)
-        sum = (sum & 0xFFFF) + (sum >> 16);
-    return htons((uint16_t)~sum);
-}
-
-static size_t write_ethernet(const packet *p, char *out)
-{
-    struct ethhdr ethernet;
-    memcpy(&ethernet, p->frame.data, sizeof ethernet);
-    memcpy(ethernet.h_dest, ethernet.h_source, ETH_ALEN);
-    memcpy(ethernet.h_source, refuser_mac, ETH_ALEN);
-    memcpy(out, &ethernet, sizeof ethernet);
-    return sizeof ethernet;
-}
-
-static size_t write_ip(const packet *p, uint32_t from, uint8_t protocol, span payload, char *out)
-{
-    struct iphdr ip = {.version = IPVERSION,
-                       .ihl = sizeof ip / 4,
-                       .tot_len = htons((uint16_t)(sizeof ip + payload.len)),
-                       .ttl = IPDEFTTL,
-                       .protocol = protocol,
-                       .saddr = htonl(from),
-                       .daddr = htonl(p->source.address)};
-    ip.check = checksum(0, &ip, sizeof ip);
-    size_t len = write_ethernet(p, out);
-    memcpy(out + len, &ip, sizeof ip);
-    memcpy(out + len + sizeof ip, payload.data, payload.len);
-    return len + sizeof ip + payload.len;
-}
-
-static size_t write_arp_reply(const packet *p, char *out)
-{
-    struct ether_arp request;
-    memcpy(&request, p->frame.data + ETH_HLEN, sizeof request);
-    struct ether_arp reply = request;
-    reply.arp_op = htons(ARPOP_REPLY);
-    memcpy(reply.arp_sha, refuser_mac, ETH_ALEN);
-    memcpy(reply.arp_spa, request.arp_tpa, sizeof reply.arp_spa);
-    memcpy(reply.arp_tha, request.arp_sha, ETH_ALEN);
-    memcpy(reply.arp_tpa, request.arp_spa, sizeof reply.arp_tpa);
-    size_t len = write_ethernet(p, out);
-    memcpy(out + len, &reply, sizeof reply);
-    return len + sizeof reply;
-}
-
-/* As RFC 9293 has a closed port answer. */
-static size_t write_reset(const packet *p, char *out)
-{
-    span segment = span_after(p->frame, ETH_HLEN + sizeof(struct iphdr));
-    struct tcphdr tcp;
-    if (!read_header(segment, &tcp, sizeof tcp) || tcp.rst)
-        return 0;
-    struct tcphdr reset = {
-        .source = tcp.dest, .dest = tcp.source, .doff = sizeof tcp / 4, .rst = 1};
-    if (tcp.ack) {
-        reset.seq = tcp.ack_seq;
-    } else {
-        uint32_t len = (uint32_t)segment.len - tcp.doff * 4U + tcp.syn + tcp.fin;
-        reset.ack = 1;
-        reset.ack_seq = htonl(ntohl(tcp.seq) + len);
-    }
-    uint32_t from = p->destination.address;
-    uint32_t to = p->source.address;
-    uint32_t pseudo_header =
-        (from >> 16) + (from & 0xFFFF) + (to >> 16) + (to & 0xFFFF) + IPPROTO_TCP + sizeof reset;
-    reset.check = checksum(pseudo_header, &reset, sizeof reset);
-    return write_ip(p, from, IPPROTO_TCP, (span){(const char *)&reset, sizeof reset}, out);
-}
-
-static size_t write_unreachable(const packet *p, char *out)
-{
-    struct {
-        struct icmphdr header;
-        char quoted[MAX_IPOPTLEN + sizeof(struct iphdr) + QUOTED_LEN];
-    } message = {.header = {.type = ICMP_DEST_UNREACH, .code = ICMP_PORT_UNREACH}};
-    span quoted = span_head(span_after(p->frame, ETH_HLEN), sizeof message.quoted);
-    memcpy(message.quoted, quoted.data, quoted.len);
-    size_t len = sizeof message.header + quoted.len;
-    message.header.checksum = checksum(0, &message, len);
-    return write_ip(p, NETWORK_HOST, IPPROTO_ICMP, (span){(const char *)&message, len}, out);
-}
-
-size_t packet_write_refusal(const packet *p, char out[PACKET_MAX_REFUSAL_LEN])
-{
-    switch (p->kind) {
-    case PACKET_ARP_REQUEST:
-        return write_arp_reply(p, out);
-    case PACKET_TCP:
-        return write_reset(p, out);
-    case PACKET_UDP:
-    case PACKET_PING:
-    case PACKET_UNSUPPORTED:
-        return write_unreachable(p, out);
-    case PACKET_ARP_REPLY:
-    case PACKET_IGNORED:
-        break;
-    }
-    return 0;
 }

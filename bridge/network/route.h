@@ -2,14 +2,18 @@
 #pragma once
 
 #include "base/error.h"
+#include "protocol/ip_address.h"
 
-#include <stdint.h>
+typedef enum {
+    ROUTE_LOCAL, /* the host's own addresses, broadcasts, its IPv6 networks, and any failure */
+    ROUTE_NONE,
+    ROUTE_LEAVES,
+} route_kind;
 
-/* A socket for route_leaves_host, or -1. */
+/* A socket for route_find, or -1. */
 int route_open(error *err);
 
-/* False for the host's own addresses, broadcasts, what it has no route to, and on any failure. */
-bool route_leaves_host(int routes, uint32_t address);
+route_kind route_find(int routes, ip_address address);
 
 /* A socket that becomes readable when the table has changed, or -1. */
 int route_watch(error *err);

@@ -79,5 +79,7 @@ enum { KEEPER_FD_CONNECTION, KEEPER_FD_REQUEST_FILE, KEEPER_FD_COUNT };
 #define SHIM_MEASURE "measure"
 /* {network} -> {}, once that policy is in force. */
 #define SHIM_NETWORK "network"
+/* {} -> FRAME_DATA with a network_report, which the shim has not read; then {}. */
+#define SHIM_NETWORK_REPORT "network_report"
 /* {} -> no answer; the connection closes when every process is gone. */
 #define SHIM_STOP "stop"

@@ -5,8 +5,10 @@ No packet can leave the two, and each of their addresses has listeners that note
 
 import contextlib
 import ctypes
+import ipaddress
 import os
 import socket
+import struct
 import subprocess
 import threading
 from pathlib import Path
@@ -16,7 +18,8 @@ OTHER_PUBLIC = "203.0.113.20"
 PRIVATE = "192.168.77.10"
 HOST = "203.0.113.1"
 HOST_PRIVATE = "192.168.77.1"
-IPV6 = "2001:db8::10"
+IPV6 = "2001:db8:1::10"
+NEIGHBOUR_IPV6 = "2001:db8::10"
 HOST_IPV6 = "2001:db8::1"
 PORT = 8080
 CLONE_NEWNET = 0x40000000
@@ -62,13 +65,17 @@ def allow_ping():
 class World:
     """The thread that makes it stays in the host's namespace until `stack` closes.
 
-    `heard` gets (protocol, address) for each arrival, before that is answered. `wrapper` runs a
-    bridge with the outside's name server, and a tun device that all may open, as on most hosts.
+    `heard` gets (protocol, address) for each arrival, before that is answered, and `asked`
+    each name that is looked up. `zone` has the addresses of names other than PUBLIC.
+    `wrapper` runs a bridge with the outside's name server, and a tun device that all may open, as
+    on most hosts.
     """
 
     def __init__(self, stack, folder):
         self.stack = stack
         self.heard = []
+        self.asked = []
+        self.zone = {}
         stack.enter_context(network())
         host = self.hold_network()
         with network():
@@ -76,7 +83,7 @@ class World:
             ip(
                 f"link add outside type veth peer host netns {host}",
                 *(f"address add {each}/24 dev outside" for each in (PUBLIC, OTHER_PUBLIC, PRIVATE)),
-                f"address add {IPV6}/64 dev outside nodad",
+                *(f"address add {each}/64 dev outside nodad" for each in (IPV6, NEIGHBOUR_IPV6)),
                 "link set outside up",
             )
             self.listen()
@@ -85,10 +92,11 @@ class World:
             *(f"address add {each}/24 dev host" for each in (HOST, HOST_PRIVATE)),
             f"address add {HOST_IPV6}/64 dev host nodad",
             "link set host up",
+            f"route add ::/0 via {NEIGHBOUR_IPV6}",
         )
         allow_ping()
         self.listen()
-        for address in (PUBLIC, OTHER_PUBLIC, PRIVATE, HOST, IPV6, "127.0.0.1"):
+        for address in (PUBLIC, OTHER_PUBLIC, PRIVATE, HOST, IPV6, NEIGHBOUR_IPV6, "127.0.0.1"):
             with socket.create_connection((address, PORT), 20) as connection:
                 assert connection.recv(5) == b"hello"
         resolver = folder / "resolv.conf"
@@ -109,6 +117,11 @@ class World:
         both = socket.create_server(("::", PORT), family=socket.AF_INET6, dualstack_ipv6=True)
         self.serve(self.greet, both)
         self.serve(self.echo, udp_socket("", PORT))
+        ipv6 = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)
+        ipv6.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+        ipv6.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
+        ipv6.bind(("::", PORT))
+        self.serve(self.echo, ipv6)
         self.serve(self.note_ping, socket.socket(type=socket.SOCK_RAW, proto=socket.IPPROTO_ICMP))
 
     def serve(self, step, server):
@@ -134,7 +147,8 @@ class World:
     def echo(self, server):
         data, notes, _, sender = server.recvmsg(65536, 64)
         if data:
-            self.heard.append(("udp", socket.inet_ntoa(notes[0][2][8:])))
+            address = notes[0][2][8:] if server.family == socket.AF_INET else notes[0][2][:16]
+            self.heard.append(("udp", socket.inet_ntop(server.family, address)))
             server.sendmsg([data], notes, 0, sender)
         return data
 
@@ -144,13 +158,24 @@ class World:
         return data
 
     def resolve(self, server):
-        """Answers every question with PUBLIC."""
         query, asker = server.recvfrom(512)
         if query:
             self.heard.append(("dns", PRIVATE))
             question = query[12 : query.index(0, 12) + 5]
-            answer = b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton(PUBLIC)
-            server.sendto(query[:2] + b"\x81\x80\0\1\0\1\0\0\0\0" + question + answer, asker)
+            labels, rest = [], question
+            while size := rest[0]:
+                labels.append(rest[1 : size + 1].decode())
+                rest = rest[size + 1 :]
+            self.asked.append(name := ".".join(labels))
+            kind = rest[1:3]
+            known = [ipaddress.ip_address(each).packed for each in self.zone.get(name, [PUBLIC])]
+            records = [
+                b"\xc0\x0c" + kind + struct.pack("!HIH", 1, 0, len(each)) + each
+                for each in known
+                if len(each) == {1: 4, 28: 16}.get(kind[1])
+            ]
+            header = struct.pack("!5H", 0x8180 if known else 0x8183, 1, len(records), 0, 0)
+            server.sendto(query[:2] + header + question + b"".join(records), asker)
         return query
 
 

@@ -19,6 +19,7 @@ from network_world import (
     HOST_IPV6,
     HOST_PRIVATE,
     IPV6,
+    NEIGHBOUR_IPV6,
     OTHER_PUBLIC,
     PORT,
     PRIVATE,
@@ -46,7 +47,8 @@ def tcp(address):
     with socket.create_connection((address, {PORT}), 20) as connection:
         return connection.recv(5) == b'hello'
 def udp(address, data=b'hello', protocol=0):
-    with socket.socket(type=socket.SOCK_DGRAM, proto=protocol) as connection:
+    family = socket.AF_INET6 if ':' in address else socket.AF_INET
+    with socket.socket(family, socket.SOCK_DGRAM, protocol) as connection:
         connection.settimeout(20)
         connection.connect((address, {PORT}))
         connection.send(data)
@@ -147,8 +149,14 @@ def test_a_refusal_is_an_answer_and_not_a_silence(sandbox):
         assert sandbox.execute(call).error["name"] == "ConnectionRefusedError"
 
 
-def test_no_ipv6_leaves(reached, sandbox):
-    assert reached(sandbox, f"::ffff:{PRIVATE}", IPV6, HOST_IPV6, PUBLIC) == [PUBLIC]
+@pytest.mark.parametrize("by", ["tcp", "udp"])
+def test_ipv6_leaves_under_the_same_rules(reached, sandbox, by):
+    closed = [HOST_IPV6, NEIGHBOUR_IPV6, f"::ffff:{PRIVATE}", "fdcb:0:0:2::2"]
+    assert reached(sandbox, *closed, IPV6, by=by) == [IPV6]
+    update(sandbox, denyOut=["0.0.0.0/0"])
+    assert reached(sandbox, IPV6, by=by) == []
+    update(sandbox, denyOut=["0.0.0.0/0"], allowOut=["2001:db8::/32"])
+    assert reached(sandbox, *closed, PUBLIC, IPV6, by=by) == [IPV6]
 
 
 @pytest.mark.parametrize("by", [*PROTOCOLS, "dns"])

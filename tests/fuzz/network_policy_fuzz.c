@@ -9,6 +9,12 @@ static network_policy *policy_with(const char *key, json_t *list, bool internet)
     return network_policy_new(source, NULL);
 }
 
+static bool is_closed(const network_policy *policy, ip_address address)
+{
+    return network_policy_judge(policy, (network_target){address, 80, "a.test", false}) ==
+           NETWORK_CLOSED;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_JSON json_t *list = json_array();
@@ -25,9 +31,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     network_policy *allowing = policy_with("allow", list, false);
     network_policy *denying = policy_with("deny", list, true);
     if (allowing && denying) {
-        assert(network_policy_judge(allowing, 0x0A000000 | address >> 8, 80) == NETWORK_CLOSED);
-        assert(network_policy_judge(allowing, address, 80) == NETWORK_CLOSED ||
-               network_policy_judge(denying, address, 80) == NETWORK_CLOSED);
+        assert(is_closed(allowing, IP_V4(0x0A000000 | address >> 8)));
+        assert(is_closed(allowing, (ip_address)(0xFD000000 | address >> 8) << 96));
+        assert(is_closed(allowing, IP_V4(address)) || is_closed(denying, IP_V4(address)));
+        assert(is_closed(allowing, (ip_address)address << 96) ||
+               is_closed(denying, (ip_address)address << 96));
     }
     network_policy_free(allowing);
     network_policy_free(denying);

@@ -1,10 +1,23 @@
-/* Whatever a frame holds, it passes only as ARP or as plain IPv4 to the one open range, and its
+/* Whatever a frame holds, it passes only to find a neighbour, or plainly to an open range, and its
  * refusal is a frame that goes back to the sandbox. No packet is sent. */
+#include "network/answer.h"
 #include "network/firewall.h"
 
 #include <assert.h>
 
 enum { TYPE_AT = 12, IP_AT = 14, FRAGMENT_AT = 20, SOURCE_AT = 26, DESTINATION_AT = 30 };
+enum { NEXT_HEADER_AT = 20, DESTINATION6_AT = 38, ICMP6_AT = 54 };
+
+static void check_passed_ipv6(const uint8_t *frame)
+{
+    if (frame[NEXT_HEADER_AT] == IPPROTO_ICMPV6) {
+        assert(frame[ICMP6_AT] == 135 || frame[ICMP6_AT] == 136);
+        return;
+    }
+    assert(frame[NEXT_HEADER_AT] == IPPROTO_TCP || frame[NEXT_HEADER_AT] == IPPROTO_UDP);
+    assert(frame[DESTINATION6_AT] == 0xFD);
+    assert(memcmp(frame + DESTINATION6_AT, "\xFD\xCB\0\0\0\0\0\x02", 8) != 0);
+}
 
 static void check_passed(const uint8_t *frame)
 {
@@ -19,19 +32,27 @@ static void check_passed(const uint8_t *frame)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static firewall f = {.routes = -1};
+    static network_report report;
+    static firewall f = {.report = &report};
     if (!f.policy) {
-        AUTO_JSON json_t *source = json_pack("{s[s] s[s] sb}", "opened", "10.0.0.0/8", "allow",
-                                             "10.0.0.0/8", "internet", false);
-        f.policy = network_policy_new(source, NULL);
+        AUTO_JSON json_t *ranges = json_pack("[ss]", "10.0.0.0/8", "fd00::/8");
+        AUTO_JSON json_t *source =
+            json_pack("{sO sO sb}", "opened", ranges, "allow", ranges, "internet", false);
+        firewall_init(&f);
+        assert(firewall_set_policy(&f, source, NULL));
     }
     packet p = packet_parse((span){(const char *)data, size});
     assert(p.frame.len <= size);
     firewall_action action = firewall_judge_outbound(&f, &p);
-    if (action == FIREWALL_PASS)
+    assert(action != FIREWALL_RELAY);
+    if (action == FIREWALL_PASS && memcmp(data + TYPE_AT, "\x86\xDD", 2) == 0)
+        check_passed_ipv6(data);
+    else if (action == FIREWALL_PASS)
         check_passed(data);
-    char refusal[PACKET_MAX_REFUSAL_LEN];
-    size_t len = action == FIREWALL_REFUSE ? packet_write_refusal(&p, refusal) : 0;
-    assert(len == 0 || packet_parse((span){refusal, len}).destination.address == NETWORK_OWN);
+    AUTO_BUFFER buffer refusal = {0};
+    if (action == FIREWALL_REFUSE)
+        answer_refuse(&p, &refusal);
+    assert(refusal.len == 0 ||
+           packet_parse(buffer_span(&refusal)).destination.address == p.source.address);
     return 0;
 }

@@ -107,7 +107,7 @@ static void end(machine *m, error *cause)
     fd_close(&m->control);
     file_remove_tree(AT_FDCWD, STATE_DIR, NULL);
     /* runsc took the tap's addresses, and the next needs to find them. */
-    (void)!netdev_configure("eth0", NETWORK_MTU, NETWORK_OWN_ADDRESS, NETWORK_HOST_ADDRESS, NULL);
+    (void)!netdev_configure_tap(NULL);
 }
 
 void machine_log_end(machine *m)

@@ -7,10 +7,10 @@ MUST_CHECK bool netdev_raise(const char *name, error *err);
 
 bool netdev_can_make_tap(void);
 
-/* Makes a tap device, and returns the descriptor on which its frames arrive. The device goes with
- * its namespace, so that closing the descriptor does not wait for its removal. */
-int netdev_new_tap(const char *name, error *err);
+/* Makes the sandbox's tap, and returns the descriptor on which its frames arrive. The announcements
+ * that IPv6 makes by itself never do. The device goes with its namespace, so that closing the
+ * descriptor does not wait for its removal. */
+int netdev_new_tap(error *err);
 
-/* Gives it an IPv4 address in a /24, raises it, and routes all else through the gateway. */
-MUST_CHECK bool netdev_configure(const char *name, int mtu, const char *address,
-                                 const char *gateway, error *err);
+/* Raises the tap, with the addresses and default routes of protocol/network.h. */
+MUST_CHECK bool netdev_configure_tap(error *err);

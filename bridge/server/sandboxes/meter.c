@@ -166,7 +166,7 @@ static bool measure_on_worker(void *data, error *err)
 {
     reading *r = data;
     const sandbox *s = r->sandbox;
-    // NET r->network = isolation_network_report(sandbox_isolation(s), s->dir, NULL);
+    r->network = isolation_network_report(sandbox_isolation(s), s->dir, NULL);
     return isolation_measure(sandbox_isolation(s), s->dir, &r->used, err);
 }
 
