@@ -256,7 +256,7 @@ static void apply_network(operation *op)
     const sandbox *s = op->sandbox;
     if (!s->watch)
         return;
-    AUTO_JSON json_t *policy = supervision_network_policy(s->registry->config, op->input.network);
+    AUTO_JSON json_t *policy = supervision_network_policy(s, op->input.network);
     json_object_set_new(op->result, "policy", json_deep_copy(policy));
     operation_work(op, apply_network_on_worker);
 }

@@ -85,9 +85,11 @@ bool supervision_attach(sandbox *s, error *err)
     return true;
 }
 
-json_t *supervision_network_policy(const registry_config *config, json_t *network)
+json_t *supervision_network_policy(const sandbox *s, json_t *network)
 {
+    const registry_config *config = s->registry->config;
     json_t *policy = json_copy(network);
+    json_object_set(policy, "team", team_get_rules(s->owner->team)->network);
     json_object_del(policy, "public");
     json_object_set_new(policy, "offline", json_boolean(config->no_network));
     if (config->opened_ranges)
@@ -138,7 +140,7 @@ void supervision_launch(operation *op)
         return;
     }
     const sandbox_settings *settings = &s->settings;
-    AUTO_JSON json_t *policy = supervision_network_policy(s->registry->config, settings->network);
+    AUTO_JSON json_t *policy = supervision_network_policy(s, settings->network);
     AUTO_JSON json_t *mounts = volume_resolve_mounts(s->owner, settings->mounts, &op->failure);
     isolation_spec spec = {sandbox_place(s),
                            sandbox_template(s),

@@ -51,5 +51,5 @@ void supervision_stop(operation *op);
  * or an earlier one left running. */
 void supervision_clear(operation *op);
 
-/* The caller's network rules within the operator's, as a new object. */
-json_t *supervision_network_policy(const registry_config *config, json_t *network);
+/* The caller's network rules within the team's and the operator's, as a new object. */
+json_t *supervision_network_policy(const sandbox *s, json_t *network);
