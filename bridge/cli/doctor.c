@@ -76,6 +76,35 @@ static bool try_probe(const examination *exam, const doctor_probe *probe, bool *
     return ran;
 }
 
+static void add_finding(json_t *findings, const doctor_probe *probe, bool holds, bool as_json)
+{
+    json_array_append_new(findings, json_pack("{s:s,s:b,s:b,s:s?}", "protection", probe->protection,
+                                              "inForce", holds, "optional", probe->is_optional,
+                                              "remedy", holds ? NULL : probe->remedy));
+    if (as_json)
+        return;
+    printf("%-4s %s\n", holds ? "yes" : "NO", probe->protection);
+    if (!holds)
+        printf("     %s\n", probe->remedy);
+    fflush(stdout);
+}
+
+/* The bridge's refusal is the remedy: it says what is missing, and how to install it. */
+static void examine_gvisor(examination exam, json_t *findings, bool as_json)
+{
+    AUTO_JSON json_t *create = exam.create = json_copy(exam.create);
+    json_object_set_new(create, "isolation", json_string("gvisor"));
+    error why = {.message = "A sandbox that asked for gVisor does not run on it."};
+    doctor_probe probe = {
+        .protection = "Sandboxes can have a kernel of their own, with gVisor",
+        .code = "import ctypes; log = ctypes.create_string_buffer(8192)\n"
+                "ctypes.CDLL(None).klogctl(3, log, len(log)); assert b'gVisor' in log.value",
+        .remedy = why.message,
+        .is_optional = true};
+    bool holds;
+    add_finding(findings, &probe, try_probe(&exam, &probe, &holds, &why) && holds, as_json);
+}
+
 static int examine(const examination *exam, bool as_json, error *err)
 {
     AUTO_JSON json_t *findings = json_array();
@@ -87,17 +116,9 @@ static int examine(const examination *exam, bool as_json, error *err)
             return CLI_FAILED;
         if (!holds && !probe->is_optional)
             status = CLI_FAILED;
-        json_array_append_new(findings,
-                              json_pack("{s:s,s:b,s:b,s:s?}", "protection", probe->protection,
-                                        "inForce", holds, "optional", probe->is_optional, "remedy",
-                                        holds ? NULL : probe->remedy));
-        if (as_json)
-            continue;
-        printf("%-4s %s\n", holds ? "yes" : "NO", probe->protection);
-        if (!holds)
-            printf("     %s\n", probe->remedy);
-        fflush(stdout);
+        add_finding(findings, probe, holds, as_json);
     }
+    examine_gvisor(*exam, findings, as_json);
     if (as_json)
         cli_print_json(findings);
     return status;

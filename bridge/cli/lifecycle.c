@@ -92,9 +92,11 @@ static const cli_example hibernate_examples[] = {
     {0},
 };
 
-CLI_COMMAND(hibernate_command, .name = "hibernate", .operands = "SANDBOX...",
-            .summary = "Save sandboxes to disk and free their memory",
-            .description = "Files and Python variables are kept, and processes end. Whatever "
-                           "could not be kept is named on standard error.",
-            .group = CLI_GROUP_SANDBOXES, .examples = hibernate_examples, .has_json = true,
-            .calls_bridge = true, .run = run_hibernate);
+CLI_COMMAND(
+    hibernate_command, .name = "hibernate", .operands = "SANDBOX...",
+    .summary = "Save sandboxes to disk and free their memory",
+    .description =
+        "Files and Python variables are kept, and processes end. Whatever "
+        "could not be kept is named on standard error. Under gVisor, every process is kept.",
+    .group = CLI_GROUP_SANDBOXES, .examples = hibernate_examples, .has_json = true,
+    .calls_bridge = true, .run = run_hibernate);

@@ -19,6 +19,7 @@ SECTIONS = {
     "exports": "Export and import",
     "scale": "Scale",
     "floods": "Beside another team's flood",
+    "gvisor": "Under gVisor",
 }
 
 

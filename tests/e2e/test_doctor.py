@@ -18,6 +18,7 @@ def test_doctor_tells_what_holds_from_what_is_missing(start_bridge):
     assert [name for name, each in missing.items() if not each["optional"]] == []
     assert "as root" in missing["Each sandbox has host uids of its own"]["remedy"]
     assert "--no-network" in missing["Sandboxes have a way to the internet"]["remedy"]
+    assert "root" in missing["Sandboxes can have a kernel of their own, with gVisor"]["remedy"]
     assert status == 0
 
 

@@ -53,6 +53,23 @@ def test_sandboxes_live_through_a_restart_a_stop_and_a_crash(service):
         assert running.execute("held = b'x' * 2**29").error["name"] == "OutOfMemory"
 
 
+def test_a_shutdown_hibernates_sandboxes_before_their_scope_is_stopped(service):
+    sandbox = service.create(autoCheckpoint=False)
+    sandbox.run("answer = 42")
+    # In one transaction, as at shutdown.
+    everything = ["cellbridge.slice", "cellbridge.service", "cellbridge-sandboxes.service"]
+    Path("/run/systemd/system/halt-cellbridge.target").write_text(
+        f"[Unit]\nConflicts={' '.join(everything)}\nAfter={' '.join(everything)}\n"
+    )
+    run("systemctl", "start", "halt-cellbridge.target")
+    service.systemctl("start")
+    service.await_health()
+    with sandbox:
+        assert state(sandbox) == "hibernated"
+        connect(sandbox)
+        assert sandbox.value("answer") == 42
+
+
 def test_removing_the_package_hibernates_and_leaves_no_process(service):
     sandbox = service.create()
     sandbox.run("answer = 42")

@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from . import _connect
 from ._api import Json
 from ._http import Request
-from ._session import Callback, Session, notify
+from ._session import ASLEEP_POLL_S, Callback, Session, notify
 from .errors import BridgeUnavailableError, DeadlineError, NotFoundError, SandboxNotRunningError
 
 # Of each output of one process, the latest this many characters are kept.
 MAX_KEPT_CHARS = 64 * 1024 * 1024
 _KEEPALIVE_S = "50"
-_PAUSED_POLL_S = 0.5
 _ENDED_UNSEEN = "the process ended when the sandbox was hibernated, or while the bridge was away"
 
 
@@ -79,13 +78,6 @@ class ProcessStream:
         self._has_gap = True
         await self._open("Connect", {"process": selector}, self._session.headers())
 
-    async def _is_gone(self) -> bool:
-        try:
-            await self._session.api.call("GET", f"/sandboxes/{self._session.id}")
-        except NotFoundError:
-            return True
-        return False
-
     async def _reconnect(self) -> None:
         while True:
             try:
@@ -94,9 +86,9 @@ class ProcessStream:
                 self._end = {"exitCode": -1, "error": _ENDED_UNSEEN}
                 return
             except SandboxNotRunningError:
-                if await self._is_gone():
+                if await self._session.is_gone():
                     raise
-            await self._session.api.io.sleep(_PAUSED_POLL_S)
+            await self._session.api.io.sleep(ASLEEP_POLL_S)
 
     async def _open(
         self, method: str, fields: Mapping[str, object], headers: Mapping[str, str]

@@ -6,6 +6,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeAlias, TypeVar
 
 from ._api import Api, Json
+from .errors import NotFoundError
+
+ASLEEP_POLL_S = 0.5
 
 T = TypeVar("T")
 
@@ -26,8 +29,17 @@ class Session:
         self.is_ours = is_ours
         self.id: str = sandbox["sandboxID"]
         self.domain: str = sandbox["domain"]
+        # Whether its processes, and so its cells, outlast hibernation.
+        self.keeps_processes: bool = sandbox.get("isolation") == "gvisor"
         self.access_token: str = sandbox["envdAccessToken"]
         self.traffic_token: str = sandbox["trafficAccessToken"]
+
+    async def is_gone(self) -> bool:
+        try:
+            await self.api.call("GET", f"/sandboxes/{self.id}")
+        except NotFoundError:
+            return True
+        return False
 
     def headers(
         self, user: str | None = None, content_type: str = "application/json"

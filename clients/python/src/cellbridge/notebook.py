@@ -9,8 +9,8 @@ from typing import Literal, Unpack
 from ._api import Json, Patience, encode_json, milliseconds, segment, with_query
 from ._events import Callbacks, Collector, EventReader
 from ._http import Request
-from ._session import Session
-from .errors import BridgeUnavailableError, CellbridgeError, NotFoundError
+from ._session import ASLEEP_POLL_S, Session
+from .errors import BridgeUnavailableError, CellbridgeError, NotFoundError, SandboxNotRunningError
 from .execution import Execution
 
 
@@ -125,7 +125,9 @@ class AsyncNotebook:
                     failure or BridgeUnavailableError("the cell's output broke off")
                 )
                 seen = collector.event_count
-                failure = await self._read(collector, self._rest_of(collector) if seen else first)
+                failure = await (
+                    self._read_rest(collector) if seen else self._read(collector, first)
+                )
                 if collector.event_count > seen:
                     patience = None
         except BaseException as error:
@@ -135,6 +137,16 @@ class AsyncNotebook:
                 with contextlib.suppress(CellbridgeError):
                     await self.interrupt(collector.execution.kernel_id)
             raise
+
+    async def _read_rest(self, collector: Collector) -> BridgeUnavailableError | None:
+        """Waits for the wake of a sandbox that was hibernated with the cell in it."""
+        while True:
+            try:
+                return await self._read(collector, self._rest_of(collector))
+            except SandboxNotRunningError:
+                if not self._session.keeps_processes or await self._session.is_gone():
+                    raise
+            await self._session.api.io.sleep(ASLEEP_POLL_S)
 
     async def _read(self, collector: Collector, request: Request) -> BridgeUnavailableError | None:
         """Reads one reply, and returns what broke it off, if anything did."""

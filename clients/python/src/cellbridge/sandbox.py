@@ -209,12 +209,18 @@ class AsyncCodeInterpreter:
         return True
 
     async def hibernate(self) -> list[NotKept]:
-        """Saves files and Python variables, frees all memory, and returns what was not kept."""
+        """Saves files and Python variables, frees all memory, and returns what was not kept.
+
+        Under gVisor everything is kept, processes included. That goes for its copies too.
+        """
         report = await self._call("POST", "/hibernate", repeatable=False)
         return NotKept.from_rows(report["notKept"])
 
     async def park(self) -> State:
-        """Pauses it, and lets the bridge hibernate it if the host runs short."""
+        """Pauses it, and lets the bridge hibernate it if the host runs short.
+
+        Under gVisor it is hibernated at once, which loses nothing.
+        """
         state: State = (await self._call("POST", "/park"))["state"]
         return state
 
