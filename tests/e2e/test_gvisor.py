@@ -394,7 +394,7 @@ def test_sandboxes_of_one_template_share_no_keys_or_random_state(gvisor):
     secrets = """[
         random.random(), numpy.random.random(), os.urandom(8).hex(), str(uuid.uuid4()),
         ssl.RAND_bytes(8).hex(), tempfile.mktemp(), multiprocessing.current_process().authkey.hex(),
-        subprocess.getoutput('echo $RANDOM$RANDOM$RANDOM'),
+        subprocess.check_output(['bash', '-c', 'echo $RANDOM$RANDOM'], text=True),
         json.load(open(glob.glob('/dev/shm/.cellbridge-kernel-*')[0]))['key'],
     ]"""
     setup = "import glob, json, multiprocessing, numpy, os, random, ssl, subprocess, tempfile, uuid"
@@ -402,7 +402,7 @@ def test_sandboxes_of_one_template_share_no_keys_or_random_state(gvisor):
     for _ in range(3):
         with gvisor.create() as sandbox:
             found.append([*sandbox.value(secrets, setup), sandbox.new_context()])
-    assert all(len(set(column)) == 3 for column in zip(*found, strict=True)), found
+    assert [column for column in zip(*found, strict=True) if len(set(column)) < 3] == []
 
 
 def test_a_sandbox_that_is_killed_whole_ends_its_calls_with_the_cause(gvisor):
