@@ -4,6 +4,8 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from lifetime_helpers import connect, download, hibernate, info, new, post, state
 from teams import bridge, change_rules, get, make_team, mcp, new_volume  # noqa: F401
 
@@ -172,3 +174,12 @@ def test_a_team_is_held_to_its_isolation(make_team):
         assert "may use only the isolation gvisor" in reply.expect(403).json["message"]
     change_rules(team, isolation=None)
     connect(sandbox).expect(201)
+
+
+@pytest.mark.full
+def test_a_team_that_is_held_to_gvisor_gets_it_unasked(make_team):
+    team = make_team(isolation="gvisor")
+    assert info(new(team))["isolation"] == "gvisor"
+    mcp(team, "1")
+    team.request("POST", "/api/kernels", {"env": {"KERNEL_TEMPLATE": "base"}}).expect(201)
+    assert [row["isolation"] for row in get(team, "/v2/sandboxes")] == ["gvisor"] * 3
