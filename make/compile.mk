@@ -26,7 +26,7 @@ guest_objects = $(patsubst %.c,$(BUILD)/guest/%.o,$(1))
 
 LIB_SOURCES := $(call sources,lib)
 # What the programs share.
-SHARED_SOURCES := $(call sources,$(addprefix bridge/,protocol templates isolation builder))
+SHARED_SOURCES := $(call sources,$(addprefix bridge/,protocol render templates isolation builder))
 COMMAND_SOURCES := $(call sources,bridge/command)
 SERVER_SOURCES := $(call sources,bridge/server)
 CLI_SOURCES := $(call sources,bridge/cli)

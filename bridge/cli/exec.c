@@ -60,6 +60,8 @@ static bool read_options(job *j, error *err)
         return error_set(err, ERR_INVALID, "give either -c or a file, not both");
     if (!cli_flag(args, "code") && !cli_operand(args, 0) && isatty(STDIN_FILENO))
         return error_set(err, ERR_INVALID, "nothing to run: give -c CODE, a file, or piped code");
+    if (cli_flag(args, "for-model") && cli_flag(args, "json"))
+        return error_set(err, ERR_INVALID, "give either --for-model or --json, not both");
     if (!new_sandbox_check_options(args, err))
         return false;
 
@@ -200,8 +202,11 @@ static int run_exec(const cli_args *args, error *err)
         return CLI_FAILED;
 
     cell_printer printer = {
+        .bridge = c,
+        .sandbox = sandbox,
         .image_dir = j.book ? NULL : j.output_dir,
         .as_json = cli_flag(args, "json"),
+        .for_model = cli_flag(args, "for-model"),
         .warns_of_files = !given_id && !cli_flag(args, "download"),
         .mounts = mounts,
     };
@@ -231,6 +236,7 @@ static const cli_option options[] = {
     {"timeout", "TIME", .help = "stop a cell after this long: 90s, 15m [never]"},
     {"sandbox", "SANDBOX", .help = "run in this sandbox, and keep it", .letter = 's'},
     {"context", "ID", .help = "run in this context of that sandbox"},
+    {"for-model", .help = "when a cell ends, print it as a model would see it"},
     NEW_SANDBOX_OPTIONS,
     {0},
 };

@@ -72,7 +72,8 @@ static int run_mcp(const cli_args *args, error *err)
     interrupt_defer();
     stdio_server server = {c,
                            .template_name = chosen_template ? chosen_template : TEMPLATE_DEFAULT};
-    server.relay = mcp_relay_new(c, scope_name, server.template_name, mounts);
+    server.relay =
+        mcp_relay_new(c, scope_name, server.template_name, cli_value(args, "isolation"), mounts);
     bool served = serve_input(&server, err);
     mcp_relay_free(server.relay);
     return served ? CLI_OK : CLI_FAILED;
@@ -83,6 +84,7 @@ static const cli_option options[] = {
      .help = "an id, to confine the model to that sandbox; or a name, to keep its work",
      .letter = 's'},
     {"template", "NAME", .help = "what new sandboxes are made from [data-analysis]", .letter = 't'},
+    {"isolation", "KIND", .help = "namespaces, or gvisor for a kernel of its own"},
     MOUNT_OPTION,
     {0},
 };

@@ -10,7 +10,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-enum { MAX_REQUESTS_AT_ONCE = 64, SESSION_ID_SIZE = 33, MAX_HEADER_VALUE_BYTES = 200 };
+enum { MAX_REQUESTS_AT_ONCE = 64, SESSION_ID_SIZE = 33, MAX_HEADER_VALUE_BYTES = 16000 };
 
 /* A connection, and the request that it is carrying, if any. */
 typedef struct {
@@ -21,6 +21,7 @@ typedef struct {
     bool is_busy;
     atomic_bool is_cancelled;
     mcp_message request;
+    const char *version;
     uint64_t number; /* in order of arrival */
     char *kernel;    /* tells one kernel from another; NULL unless the request runs a cell */
     lines reply;
@@ -31,6 +32,7 @@ struct mcp_relay {
     client *bridge;
     char *path;
     char *session_header;
+    const char *version; /* as agreed by `initialize`, or NULL */
     uint64_t request_count;
     pthread_mutex_t mutex; /* guards is_busy, and all of a lane that is not busy */
     pthread_cond_t lane_freed;
@@ -38,17 +40,19 @@ struct mcp_relay {
 };
 
 mcp_relay *mcp_relay_new(client *bridge, const char *scope_name, const char *template_name,
-                         const json_t *mounts)
+                         const char *isolation, const json_t *mounts)
 {
     char session[SESSION_ID_SIZE];
     AUTO_FREE char *scope = client_escape(scope_name ? scope_name : "");
     AUTO_FREE char *template = client_escape(template_name);
     AUTO_FREE char *list = json_array_size(mounts) > 0 ? json_dumps(mounts, JSON_COMPACT) : NULL;
     AUTO_FREE char *folders = client_escape(list ?: "");
+    AUTO_FREE char *kind = client_escape(isolation ?: "");
     mcp_relay *relay = xalloc(sizeof *relay);
     relay->bridge = bridge;
-    relay->path = xasprintf("/mcp?template=%s%s%s%s%s", template, scope_name ? "&sandbox=" : "",
-                            scope, list ? "&mounts=" : "", folders);
+    relay->path =
+        xasprintf("/mcp?template=%s%s%s%s%s%s%s", template, scope_name ? "&sandbox=" : "", scope,
+                  list ? "&mounts=" : "", folders, isolation ? "&isolation=" : "", kind);
     relay->session_header = xasprintf("Mcp-Session-Id: %s", id_random_hex(session, sizeof session));
     pthread_mutex_init(&relay->mutex, NULL);
     pthread_cond_init(&relay->lane_freed, NULL);
@@ -107,15 +111,17 @@ static char *header(const char *name, const char *value)
 
 static void exchange(lane *l)
 {
-    AUTO_FREE char *version = header("MCP-Protocol-Version", l->request.version);
+    AUTO_FREE char *version = header("MCP-Protocol-Version", l->version);
     AUTO_FREE char *method = header("Mcp-Method", l->request.method);
-    AUTO_FREE char *name = header("Mcp-Name", mcp_message_tool_name(&l->request));
+    AUTO_FREE char *encoded = mcp_header_encode(mcp_message_name(&l->request) ?: "");
+    AUTO_FREE char *name = header("Mcp-Name", mcp_message_name(&l->request) ? encoded : NULL);
     client_request request = {
         .method = "POST",
         .path = l->relay->path,
         .headers = (const char *[]){"Content-Type: application/json",
                                     "Accept: application/json, text/event-stream",
-                                    l->relay->session_header, version, method, name, NULL},
+                                    MCP_CLOSE_CANCELS_HEADER ": true", l->relay->session_header,
+                                    version, method, name, NULL},
         .json = l->request.root,
         .on_data = take_reply,
         .takes_refusals = true,
@@ -203,6 +209,7 @@ static bool start_in_free_lane(mcp_relay *relay, const mcp_message *request)
         .relay = relay,
         .bridge = l->bridge ? l->bridge : client_clone(relay->bridge),
         .request = *request,
+        .version = request->version ?: relay->version,
         .number = relay->request_count++,
         .kernel = kernel_of(request),
     };
@@ -213,6 +220,8 @@ static bool start_in_free_lane(mcp_relay *relay, const mcp_message *request)
 
 void mcp_relay_send(mcp_relay *relay, const mcp_message *request)
 {
+    if (request->method && strcmp(request->method, "initialize") == 0)
+        relay->version = mcp_handshake_version(json_get_string(request->params, "protocolVersion"));
     pthread_mutex_lock(&relay->mutex);
     bool has_started = start_in_free_lane(relay, request);
     pthread_mutex_unlock(&relay->mutex);

@@ -9,7 +9,7 @@ typedef struct mcp_relay mcp_relay;
 
 /* Borrows the client. scope_name is NULL for a session of this relay's own. */
 mcp_relay *mcp_relay_new(client *bridge, const char *scope_name, const char *template_name,
-                         const json_t *mounts);
+                         const char *isolation, const json_t *mounts);
 
 /* Returns at once. Requests run side by side, but cells for one kernel run in the order given. */
 void mcp_relay_send(mcp_relay *relay, const mcp_message *request);

@@ -1,10 +1,13 @@
 #include "protocol/mcp_message.h"
 
+#include "base/alloc.h"
+#include "base/base64.h"
 #include "base/json_scan.h"
 
 #include <stdarg.h>
 
 #define META_PREFIX "io.modelcontextprotocol/"
+#define BASE64_OPENING "=?base64?"
 
 static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26",
                                                  "2024-11-05"};
@@ -124,6 +127,26 @@ const char *mcp_message_tool_name(const mcp_message *message)
     return is_call ? json_get_string(message->params, "name") : NULL;
 }
 
+const char *mcp_message_name(const mcp_message *message)
+{
+    bool is_read = message->method && strcmp(message->method, "resources/read") == 0;
+    return is_read ? json_get_string(message->params, "uri") : mcp_message_tool_name(message);
+}
+
+char *mcp_header_encode(const char *text)
+{
+    AUTO_BUFFER buffer encoded = {0};
+    base64_encode(&encoded, span_of(text));
+    return xasprintf(BASE64_OPENING "%s?=", buffer_string(&encoded));
+}
+
+bool mcp_header_matches(const char *header, const char *text)
+{
+    AUTO_FREE char *encoded =
+        span_starts_with(span_of(header), BASE64_OPENING) ? mcp_header_encode(text) : NULL;
+    return strcmp(header, encoded ?: text) == 0;
+}
+
 const json_t *mcp_message_cancels(const mcp_message *message)
 {
     bool is_cancel = message->method && strcmp(message->method, "notifications/cancelled") == 0;
@@ -135,12 +158,20 @@ static json_t *response(const mcp_message *request, const char *kind, json_t *co
     return json_pack("{s:s, s:O?, s:o}", "jsonrpc", "2.0", "id", request->id, kind, content);
 }
 
+void mcp_allow_caching(const mcp_message *request, json_t *result, int ttl_ms)
+{
+    if (request->version)
+        json_object_update_new(result,
+                               json_pack("{s:i, s:s}", "ttlMs", ttl_ms, "cacheScope", "private"));
+}
+
 json_t *mcp_success(const mcp_message *request, json_t *result)
 {
     if (request->version) {
         json_object_set_new(result, "resultType", json_string("complete"));
-        json_object_set_new(result, "_meta",
-                            json_pack("{s:o}", META_PREFIX "serverInfo", mcp_server_info()));
+        AUTO_JSON json_t *meta =
+            json_pack("{s:{s:o}}", "_meta", META_PREFIX "serverInfo", mcp_server_info());
+        json_object_update_recursive(result, meta);
     }
     return response(request, "result", result);
 }

@@ -6,6 +6,8 @@
 #define TOOL_EXEC_CELL "exec_cell"
 
 #define MCP_STATELESS_VERSION "2026-07-28"
+/* From our relay, whose connection closes only when its client has cancelled or gone. */
+#define MCP_CLOSE_CANCELS_HEADER "Cellbridge-Close-Cancels"
 #define MCP_MAX_MESSAGE_BYTES (8 * MIB)
 
 enum { MCP_MAX_BATCH = 64 };
@@ -16,6 +18,7 @@ typedef enum {
     MCP_METHOD_NOT_FOUND = -32601,
     MCP_INVALID_PARAMS = -32602,
     MCP_INTERNAL_ERROR = -32603,
+    MCP_RESOURCE_NOT_FOUND = -32002, /* before the stateless revision */
     MCP_HEADER_MISMATCH = -32020,
     MCP_UNSUPPORTED_VERSION = -32022,
 } mcp_error_code;
@@ -53,8 +56,18 @@ bool mcp_message_is_request(const mcp_message *message);
 /* The tool that a tools/call names; NULL for any other message. */
 const char *mcp_message_tool_name(const mcp_message *message);
 
+/* What the header Mcp-Name repeats: a tool's name or a resource's URI; NULL for other messages. */
+const char *mcp_message_name(const mcp_message *message);
+
+/* A header's value for any text, as a new string, and whether a value stands for that text. */
+char *mcp_header_encode(const char *text);
+bool mcp_header_matches(const char *header, const char *text);
+
 /* The request that a notifications/cancelled names; NULL for any other message. */
 const json_t *mcp_message_cancels(const mcp_message *message);
+
+/* Tells a stateless client how long it may keep the result. */
+void mcp_allow_caching(const mcp_message *request, json_t *result, int ttl_ms);
 
 /* New responses. mcp_success consumes result. */
 json_t *mcp_success(const mcp_message *request, json_t *result);

@@ -298,3 +298,17 @@ bool network_policy_lists(const network_policy *policy, const char *name)
 {
     return allows_name(&policy->caller, name) || allows_name(&policy->team, name);
 }
+
+static network_reach reach_of(const lists *l)
+{
+    if (l->internet_is_open)
+        return NETWORK_REACHES_MOST;
+    bool allows_any = l->allow.count > 0 || json_object_size(l->allow.domains) > 0;
+    return allows_any ? NETWORK_REACHES_SOME : NETWORK_REACHES_NONE;
+}
+
+network_reach network_policy_reach(const network_policy *policy)
+{
+    network_reach caller = reach_of(&policy->caller), team = reach_of(&policy->team);
+    return policy->offline ? NETWORK_REACHES_NONE : caller < team ? caller : team;
+}

@@ -57,3 +57,8 @@ bool network_policy_resolves(const network_policy *policy, network_target target
 
 /* Whether an entry of either "allow" covers the name. */
 bool network_policy_lists(const network_policy *policy, const char *name);
+
+typedef enum { NETWORK_REACHES_NONE, NETWORK_REACHES_SOME, NETWORK_REACHES_MOST } network_reach;
+
+/* How much of the internet is open, for telling a caller. It decides nothing. */
+network_reach network_policy_reach(const network_policy *policy);

@@ -56,10 +56,12 @@ static span escape_piece(buffer *out, span text, bool as_utf8)
                 continue;
             }
             size_t len = utf8_decode((span){at, (size_t)(end - at)}, &character);
-            if (as_utf8 && character != UTF8_REPLACEMENT && end - at >= UTF8_MAX_LEN)
+            if (!as_utf8 || character == UTF8_REPLACEMENT)
+                to = put_units(to, character);
+            else if (end - at >= UTF8_MAX_LEN) /* a copy of fixed length needs no call */
                 to = (char *)memcpy(to, at, UTF8_MAX_LEN) + len;
             else
-                to = put_units(to, character);
+                to = mempcpy(to, at, len);
             at += len;
         }
     }

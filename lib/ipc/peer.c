@@ -264,6 +264,11 @@ void peer_widen(peer *p)
     setsockopt(p->socket, SOL_SOCKET, SO_SNDBUF, &(int){WIDE_BUFFER_LEN}, sizeof(int));
 }
 
+int peer_socket(const peer *p)
+{
+    return p->socket;
+}
+
 size_t peer_pending(const peer *p)
 {
     return p->output.len;

@@ -50,6 +50,9 @@ MUST_CHECK bool peer_send_fds(peer *p, frame_kind kind, const json_t *value, con
 /* For bulk data: a larger socket buffer lets the two sides work at the same time. */
 void peer_widen(peer *p);
 
+/* Borrowed. */
+int peer_socket(const peer *p);
+
 size_t peer_pending(const peer *p);
 
 /* While paused no frame is delivered or read, which pushes back on the sender. */

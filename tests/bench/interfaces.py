@@ -58,7 +58,7 @@ def mcp_caller(bridge):
     def call(code):
         params = {"name": "exec_cell", "arguments": {"code": code}, "_meta": meta}
         request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-        return http.post("/mcp", request).decode().partition('"text":')[2]
+        return http.post("/mcp?sandbox=bench", request).decode().partition('"text":')[2]
 
     return call
 

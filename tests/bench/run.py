@@ -12,6 +12,7 @@ SECTIONS = {
     "startup": "Start-up",
     "cells": "Warm cells over HTTP",
     "interfaces": "Other interfaces",
+    "rendering": "Rendering for models",
     "transfers": "Files and commands",
     "languages": "Languages",
     "lifetimes": "Lifetimes, with a 100 MB DataFrame",

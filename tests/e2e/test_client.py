@@ -69,7 +69,7 @@ def test_charts_and_tables_are_typed_and_images_are_saved(shared, tmp_path):
     (image,) = execution.images
     assert (image.chart.type, image.chart.title) == ("bar", "Counts")
     assert [(bar.label, bar.value) for bar in image.chart.elements] == [("u", 4), ("v", 9)]
-    assert execution.to_llm() == "[png image: bar chart 'Counts'; u=4.0, v=9.0]"
+    assert execution.to_llm().endswith("]\n[png image: bar chart 'Counts'; u=4.0, v=9.0]")
 
     (tmp_path / "figure-1.png").write_text("mine")
     assert execution.save_images(tmp_path) == [tmp_path / "figure-2.png"]
@@ -118,8 +118,10 @@ def test_the_rendering_for_a_model_is_bounded_and_keeps_what_matters(shared):
         assert limit - 20 < len(text) <= limit
         for part in ("line 0\n", "line 19999", "characters left out", "KeyError", "made.txt"):
             assert part in text
-    assert shared.notebook.exec_cell("print('1%\\r50%\\r\\x1b[1m100%')").to_llm() == "100%"
-    assert shared.notebook.exec_cell("pass").to_llm() == "[no output]"
+    assert (
+        shared.notebook.exec_cell("print('1%\\r50%\\r\\x1b[1m100%')").to_llm().endswith("]\n100%")
+    )
+    assert shared.notebook.exec_cell("pass").to_llm().endswith("]\n[no output]")
 
 
 def test_a_timeout_or_leaving_the_call_interrupts_the_cell(shared):

@@ -16,6 +16,7 @@ SHARED = [
     "zygote",
     "jupyter",
     "protocol",
+    "render",
     "templates",
     "isolation",
     "builder",

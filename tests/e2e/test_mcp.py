@@ -2,27 +2,30 @@
 
 import asyncio
 import base64
-import contextlib
 import http.client
 import io
 import json
 import re
-import secrets
 import signal
 import subprocess
 
-import httpx2
 import pytest
-from mcp import Client, StdioServerParameters
-from mcp.client.streamable_http import streamable_http_client
 from PIL import Image
 
 import harness
 from harness import BINARY, JS, NODE, wait_until
 from lifetime_helpers import post
+from mcp_clients import STATELESS, Conversation, connect, request, text_of
 
-STATELESS = "2026-07-28"
-TOOLS = {"exec_cell", "run_command", "read_file", "write_file", "list_files", "restart"}
+TOOLS = {
+    "exec_cell",
+    "run_command",
+    "read_file",
+    "write_file",
+    "list_files",
+    "share_file",
+    "restart",
+}
 CHART = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.savefig('a.png'); plt.show()"
 
 
@@ -31,53 +34,6 @@ def bridge():
     """MCP never kills its sandboxes, so these tests have a bridge of their own."""
     with harness.Bridge() as own:
         yield own
-
-
-@contextlib.asynccontextmanager
-async def connect(bridge, transport, mode):
-    if transport == "stdio":
-        server = StdioServerParameters(command=str(BINARY), args=["mcp"], env=bridge.env)
-        async with Client(server, mode=mode) as client:
-            yield client
-        return
-    headers = {"Authorization": f"Bearer {bridge.api_key}"}
-    async with (
-        httpx2.AsyncClient(headers=headers, timeout=100, trust_env=False) as web,
-        Client(streamable_http_client(f"{bridge.url}/mcp", http_client=web), mode=mode) as client,
-    ):
-        yield client
-
-
-async def text_of(client, tool, **arguments):
-    result = await client.call_tool(tool, arguments)
-    assert not result.is_error, result
-    return result.content[0].text
-
-
-def request(method, version=None, **params):
-    if version:
-        params["_meta"] = {
-            "io.modelcontextprotocol/protocolVersion": version,
-            "io.modelcontextprotocol/clientCapabilities": {},
-        }
-    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-
-
-class Conversation:
-    """Tool calls over plain HTTP, in a sandbox of their own."""
-
-    def __init__(self, bridge):
-        self.bridge = bridge
-        self.path = f"/mcp?sandbox={secrets.token_hex(4)}"
-
-    def call(self, tool, **arguments):
-        body = request("tools/call", name=tool, arguments=arguments)
-        return self.bridge.request("POST", self.path, body).expect(200).json["result"]
-
-    def text(self, tool, fails=False, **arguments):
-        result = self.call(tool, **arguments)
-        assert result["isError"] == fails, result
-        return result["content"][0]["text"]
 
 
 @pytest.fixture
@@ -89,7 +45,7 @@ def talk(bridge):
 @pytest.mark.parametrize(("mode", "version"), [("auto", STATELESS), ("legacy", "2025-11-25")])
 def test_the_python_sdk(bridge, transport, mode, version):
     async def main():
-        async with connect(bridge, transport, mode) as client:
+        async with connect(bridge, transport, mode, f"?sandbox={mode}") as client:
             assert client.protocol_version == version
             tools = {tool.name: tool for tool in (await client.list_tools()).tools}
             assert tools.keys() == TOOLS
@@ -101,7 +57,9 @@ def test_the_python_sdk(bridge, transport, mode, version):
             assert Image.open(io.BytesIO(base64.b64decode(image.data))).format == "PNG"
             failed = await client.call_tool("exec_cell", {"code": "print('before'); 1 / 0"})
             assert failed.is_error
-            assert re.match(r"before\n.*ZeroDivisionError", failed.content[0].text, re.DOTALL)
+            assert re.match(
+                r"\[cell 4]\nbefore\n.*ZeroDivisionError", failed.content[0].text, re.DOTALL
+            )
 
             code = "import time; open('started', 'w').close(); time.sleep(600)"
             endless = asyncio.create_task(client.call_tool("exec_cell", {"code": code}))
@@ -120,9 +78,9 @@ def test_the_typescript_sdk(bridge, revision, transport):
     seen = json.loads(subprocess.check_output(command, env=bridge.env, timeout=100))
     assert seen["version"] == (STATELESS if revision == "stateless" else None)
     assert set(seen["tools"]) == TOOLS
-    assert seen["value"]["content"] == [{"type": "text", "text": "42\n"}]
+    assert seen["value"]["content"] == [{"type": "text", "text": "[cell 2]\n42\n"}]
     assert seen["failure"]["isError"]
-    assert seen["failure"]["content"][0]["text"].startswith("before\n")
+    assert seen["failure"]["content"][0]["text"].startswith("[cell 3]\nbefore\n")
     assert seen["chart"]["content"][1]["mimeType"] == "image/png"
 
 
@@ -162,8 +120,9 @@ def test_callers_that_show_only_text_do_not_have_a_tables_rows_encoded(bridge, t
 def test_an_existing_sandbox_is_used_by_its_id_and_woken(bridge, talk, sandbox):
     sandbox.run("x = 5")
     post(sandbox, "hibernate").expect(200)
-    value, notice = talk.text("exec_cell", code="x", sandbox=sandbox.id).splitlines()
-    assert value == "5" and "variables were restored" in notice
+    text = talk.text("exec_cell", code="x", sandbox=sandbox.id)
+    told = "had been paused" if harness.ISOLATION == "gvisor" else "variables were restored"
+    assert "5" in text.splitlines() and told in text
     assert not bridge.request("GET", sandbox.path).json["hasDeadline"]
     sandbox.kill()
     assert "not found" in talk.text("exec_cell", fails=True, code="x", sandbox=sandbox.id)
@@ -192,7 +151,7 @@ def test_a_model_cannot_leave_the_sandbox_that_its_connection_names(bridge, sand
                 result = call(tool["name"], **arguments, sandbox=other)
                 assert result["isError"] and "only one sandbox" in result["content"][0]["text"]
         for own in (None, "", pinned.id):
-            assert call("exec_cell", code="x", sandbox=own)["content"][0]["text"] == "own\n"
+            assert call("exec_cell", code="x", sandbox=own)["content"][0]["text"].endswith("own\n")
     assert "not found" in call("exec_cell", code="1")["content"][0]["text"]
     assert bridge.sandbox_ids() == before - {pinned.id}
 
@@ -234,7 +193,8 @@ def test_files_commands_and_restart(talk):
     assert "not a UTF-8 text file" in talk.text("read_file", fails=True, path="data/b.bin")
     assert "absent" in talk.text("read_file", fails=True, path="absent")
 
-    assert talk.text("exec_cell", code=CHART) == "[image 1]\n[files written: /home/user/a.png]\n"
+    drawn = talk.text("exec_cell", code=CHART)
+    assert re.fullmatch(r"\[image 1: line chart.*]\n\[files written: /home/user/a.png]\n", drawn)
     assert talk.call("read_file", path="a.png")["content"][1]["mimeType"] == "image/png"
     failed = talk.text("run_command", fails=True, command="cat data/a.txt; exit 3")
     assert failed == "π\n[exit status 3]\n"
@@ -253,7 +213,7 @@ def test_long_output_is_bounded_and_points_to_the_rest(talk):
     assert "\ufffd" not in text
 
     start, path, offset = re.match(
-        r"(.*)\n\[\d+ bytes.* in (\S+):.* offset (\d+)", text, re.S
+        r"(.*)\n\[\d+ characters.* in (\S+):.* offset (\d+)", text, re.S
     ).groups()
     whole = start
     while offset:
@@ -281,6 +241,19 @@ def test_timeouts_and_cancelling_stop_the_work(bridge, talk):
     wait_until(is_sleeping)
     connection.close()
     wait_until(lambda: not is_sleeping())
+
+
+def test_in_a_session_a_disconnect_does_not_cancel(bridge):
+    session = {"Mcp-Session-Id": "unsteady"}
+    talk = Conversation(bridge, headers=session)
+    code = "import os, time\nopen('started', 'w')\nwhile not os.path.exists('go'): time.sleep(0.01)"
+    body = request("tools/call", name="exec_cell", arguments={"code": f"{code}\nended = 'whole'"})
+    connection = http.client.HTTPConnection("127.0.0.1", bridge.port)
+    connection.request("POST", talk.path, json.dumps(body), session | {"X-API-Key": bridge.api_key})
+    wait_until(lambda: "started" in talk.text("list_files"))
+    connection.close()
+    talk.text("write_file", path="go", content="")
+    assert talk.text("exec_cell", code="ended") == "whole\n"
 
 
 @pytest.mark.full
@@ -351,8 +324,20 @@ def test_a_wrong_message_gets_its_error(bridge, body, headers, status, code):
     )
 
 
+def test_a_name_may_come_in_base64(talk):
+    def status(name):
+        encoded = f"=?base64?{base64.b64encode(name).decode()}?="
+        headers = stateless_headers("tools/call") | {"Mcp-Name": encoded}
+        body = request("tools/call", STATELESS, name="exec_cell")
+        return talk.bridge.request("POST", talk.path, body, headers).status
+
+    assert (status(b"exec_cell"), status(b"restart")) == (200, 400)
+
+
 def test_it_needs_the_key_and_refuses_web_pages(bridge):
-    bridge.request("POST", "/mcp", request("ping"), {"X-API-Key": None}).expect(401)
+    for key in (None, "wrong"):
+        refusal = bridge.request("POST", "/mcp", request("ping"), {"X-API-Key": key}).expect(401)
+        assert refusal.headers["WWW-Authenticate"].startswith("Bearer ")
     bridge.request("POST", "/mcp", request("ping"), {"Origin": "https://page.example"}).expect(403)
 
 
@@ -372,7 +357,7 @@ def run_stdio(env, *cells):
 def test_stdio_needs_no_bridge_and_leaves_nothing(no_bridge):
     replies = run_stdio(no_bridge.env, "6 * 7", "\ud800")
     assert replies[None]["error"]["code"] == replies[1]["error"]["code"] == -32700
-    assert replies[0]["result"]["content"][0]["text"] == "42\n"
+    assert replies[0]["result"]["content"][0]["text"] == "[cell 1]\n42\n"
     assert not list(no_bridge.folder.iterdir())
     wait_until(lambda: not no_bridge.processes(), "its processes to end")
 
@@ -387,7 +372,7 @@ def test_cells_sent_together_on_stdio_run_in_order(bridge):
     replies = run_stdio(
         bridge.env, "seen = []", *(f"seen.append({n})" for n in range(20)), "print(seen)"
     )
-    assert replies[21]["result"]["content"][0]["text"] == f"{list(range(20))}\n"
+    assert replies[21]["result"]["content"][0]["text"] == f"[cell 22]\n{list(range(20))}\n"
 
 
 @pytest.mark.parametrize("transport", ["http", "stdio"])
@@ -408,7 +393,7 @@ def test_a_batch_is_served_in_order_and_answered_as_one(bridge, talk, transport)
     replies = json.loads(send([notice, *(one | {"id": n} for n, one in enumerate(asked)), []]))
     assert [reply["id"] for reply in replies] == [0, 1, 2, 3, None]
     assert replies[2]["result"]["isError"]
-    assert replies[3]["result"]["content"][0]["text"] == "b\n"
+    assert replies[3]["result"]["content"][0]["text"] == "[cell 1]\nb\n"
     assert replies[4]["error"]["code"] == -32600
     assert not send([notice])
 

@@ -52,7 +52,10 @@ def test_real_requests_and_replies_fit_their_schemas(bridge, sandbox):
         return json.loads(texts[0])
 
     cell = "import pandas as pd; print(1); display(pd.DataFrame({'a': [1]})); open('f', 'w'); 1 / 0"
-    call("GET /executions/{id}", id=call("POST /execute", {"code": cell})["id"])
+    execution = call("POST /execute", {"code": cell})["id"]
+    call("GET /executions/{id}", id=execution)
+    call("GET /executions/{id}/rendering", id=execution)
+    call("POST /render", b'{"type": "stdout", "text": "1"}')
     context = call("POST /contexts", {"cwd": "/tmp"})["id"]
     call("GET /api/kernels/{id}", id=context)
     call("POST /contexts/{id}/restart", id=context)

@@ -116,7 +116,7 @@ def test_mcp_and_the_command_line_tell(bridge, sandbox):
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
     result = bridge.request("POST", f"/mcp?sandbox={sandbox.id}", call).expect(200).json["result"]
     text = result["content"][0]["text"]
-    assert not result["isError"] and text.startswith("1\n") and AFRESH in text
+    assert not result["isError"] and "]\n1\n" in text and AFRESH in text
 
 
 def test_a_jupyter_client_is_told_once_on_stderr(bridge, sandbox):

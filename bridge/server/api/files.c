@@ -1,4 +1,6 @@
 /* GET and POST /files. The bytes are relayed as they are; init takes a form or gzip apart. */
+#include "server/api/files.h"
+
 #include "base/alloc.h"
 #include "protocol/init.h"
 #include "server/api/init_reply.h"
@@ -35,7 +37,7 @@ static void begin_download(relay *r, frame *f)
     relay_begin(r, size < 0 ? HTTP_UNKNOWN_LENGTH : (uint64_t)size);
 }
 
-static void download(api_request *request)
+void files_download(api_request *request)
 {
     static const relay_style style = {.service = SANDBOX_INIT,
                                       .content_type = "application/octet-stream",
@@ -145,7 +147,7 @@ static void upload(api_request *request)
 }
 
 static const api_route routes[] = {
-    {"GET", "/files", download, .access = ACCESS_SANDBOX_SIGNED},
+    {"GET", "/files", files_download, .access = ACCESS_SANDBOX_SIGNED},
     {"POST", "/files", upload, .access = ACCESS_SANDBOX_SIGNED, .body = BODY_STREAM},
 };
 

@@ -4,16 +4,21 @@
 #include "base/id.h"
 #include "server/api/api.h"
 #include "server/api/control/mounts.h"
+#include "server/api/downloads.h"
+#include "server/mcp/file_uri.h"
 #include "server/mcp/methods.h"
 #include "server/mcp/tool_call.h"
 
 #define SESSION_HEADER "Mcp-Session-Id"
+#define VERSION_HEADER "MCP-Protocol-Version"
+#define FIRST_VERSION_WITH_LINKS "2025-06-18"
 #define EVENT_STREAM "text/event-stream"
 
 /* A call that takes longer than this becomes an event stream, to keep proxies from giving up. */
 enum { HEARTBEAT_MS = 5000, SESSION_ID_SIZE = 33 };
 
-/* A tools/call, or a batch, that has not been answered yet. A batch is served in order. */
+/* A request that needs a sandbox, or a batch, that has not been answered yet. A batch is served in
+ * order. */
 struct mcp_pending {
     struct mcp_pending *next;
     api_request *request;
@@ -26,11 +31,10 @@ struct mcp_pending {
 };
 typedef struct mcp_pending pending;
 
-static const char *scope_of(const http_request *http)
+static const char *session_of(const http_request *http)
 {
-    const char *chosen = http_query(http, "sandbox");
     const char *session = http_header(http, SESSION_HEADER);
-    return chosen ? chosen : session && *session ? session : "default";
+    return session && *session ? session : NULL;
 }
 
 /* Leaves *mounts alone if the URL has none. */
@@ -41,11 +45,21 @@ static bool read_mounts(const http_request *http, json_t **mounts, error *err)
     return !text || (given && mounts_read(given, mounts, err)) || error_wrap(err, "?mounts=");
 }
 
-/* For a request that mcp_post has let in. */
-static json_t *mounts_of(const http_request *http)
+static void workspace_release(workspace *w)
 {
-    json_t *mounts = NULL;
-    return read_mounts(http, &mounts, NULL) ? mounts : NULL;
+    json_decref(w->mounts);
+}
+
+/* For a request that mcp_post has let in. It has a sandbox if it came with that one's token. */
+static workspace workspace_of(const api_request *request)
+{
+    const http_request *http = request->http;
+    workspace w = {
+        http_query(http, "sandbox") ?: session_of(http), .template = http_query(http, "template"),
+        .isolation = http_query(http, "isolation"), .has_no_key = request->sandbox != NULL};
+    if (request->sandbox)
+        w.scope = sandbox_id(request->sandbox);
+    return read_mounts(http, &w.mounts, NULL) ? w : (workspace){0};
 }
 
 /* Before the stateless revision, a request that was understood has status 200 even if it fails. */
@@ -53,6 +67,8 @@ static int status_of(const mcp_message *message, const json_t *response)
 {
     switch (json_get_integer(json_object_get(response, "error"), "code", 0)) {
     case 0:
+    case MCP_RESOURCE_NOT_FOUND:
+    case MCP_INTERNAL_ERROR:
         return 200;
     case MCP_METHOD_NOT_FOUND:
         return message->version ? 404 : 200;
@@ -116,15 +132,29 @@ static void end_call(pending *p, json_t *response)
     serve_batch(p);
 }
 
-static void on_result(void *data, json_t *result)
+static void on_result(void *data, json_t *result, const error *err)
 {
     pending *p = data;
-    end_call(p, mcp_success(&p->message, result));
+    const mcp_message *message = &p->message;
+    if (!result) {
+        mcp_error_code missing = message->version ? MCP_INVALID_PARAMS : MCP_RESOURCE_NOT_FOUND;
+        bool is_missing = err->code == ERR_NOT_FOUND || err->code == ERR_DENIED;
+        end_call(
+            p, mcp_failure(message, is_missing ? missing : MCP_INTERNAL_ERROR, "%s", err->message));
+        return;
+    }
+    if (!mcp_message_tool_name(message))
+        mcp_allow_caching(message, result, 0);
+    end_call(p, mcp_success(message, result));
 }
 
+/* In a session, only notifications/cancelled cancels: a broken connection is no decision. */
 static void on_disconnect(void *data)
 {
     pending *p = data;
+    const http_request *http = p->request->http;
+    if (!p->message.version && session_of(http) && !http_header(http, MCP_CLOSE_CANCELS_HEADER))
+        return;
     tool_call_cancel(p->call);
     finish(p, NULL);
 }
@@ -159,21 +189,47 @@ static pending *pending_new(api_request *request)
     return p;
 }
 
-static void audit_call(void *data, const sandbox *s)
+static void on_sandbox(void *data, const sandbox *s)
 {
     const pending *p = data;
-    api_audit(p->request, s, mcp_message_tool_name(&p->message));
+    api_audit(p->request, s, mcp_message_tool_name(&p->message) ?: p->message.method);
+}
+
+static void add_link(void *data, const sandbox *s, const char *path, int64_t expiry_s, buffer *out)
+{
+    const pending *p = data;
+    downloads_add_link(p->request, s, path, expiry_s, out);
+}
+
+/* NULL for a request that needs no sandbox, or names a tool that there is not. */
+static const tool *tool_for(const mcp_message *message)
+{
+    if (strcmp(message->method, resource_reader.name) == 0)
+        return &resource_reader;
+    if (strcmp(message->method, resource_lister.name) == 0)
+        return &resource_lister;
+    return tools_find(mcp_message_tool_name(message));
+}
+
+static json_t *arguments_of(const mcp_message *message)
+{
+    if (mcp_message_tool_name(message))
+        return json_incref(json_object_get(message->params, "arguments"));
+    json_t *file = file_uri_parse(mcp_message_name(message));
+    json_object_set(file, "uri", json_object_get(message->params, "uri"));
+    return file;
 }
 
 static void call_tool(pending *p)
 {
+    static const tool_transport transport = {on_result, on_sandbox, add_link};
     const api_request *request = p->request;
-    p->call = tool_call_new(request->api->loop, tools_find(mcp_message_tool_name(&p->message)),
-                            json_object_get(p->message.params, "arguments"), on_result, p);
-    p->call->on_start = audit_call;
-    AUTO_JSON json_t *mounts = mounts_of(request->http);
-    workspace where = {scope_of(request->http), .template = http_query(request->http, "template"),
-                       .mounts = mounts};
+    bool links_resources =
+        strcmp(http_header(request->http, VERSION_HEADER) ?: "", FIRST_VERSION_WITH_LINKS) >= 0;
+    AUTO_JSON json_t *arguments = arguments_of(&p->message);
+    p->call = tool_call_new(request->api->loop, tool_for(&p->message), arguments, links_resources,
+                            &transport, p);
+    AUTO(workspace_release) workspace where = workspace_of(request);
     tool_call_start(p->call, request->scope, where);
 }
 
@@ -183,7 +239,9 @@ static void cancel_by_id(const api_request *request, const json_t *id)
     const char *session = http_header(request->http, SESSION_HEADER);
     for (pending *p = request->api->mcp_calls; session && p; p = p->next) {
         const char *its_session = http_header(p->request->http, SESSION_HEADER);
-        if (p->request->scope == request->scope && json_equal(p->message.id, id) && its_session &&
+        bool is_same_caller =
+            p->request->scope == request->scope && p->request->sandbox == request->sandbox;
+        if (is_same_caller && json_equal(p->message.id, id) && its_session &&
             strcmp(its_session, session) == 0) {
             tool_call_cancel(p->call);
             end_call(p, NULL);
@@ -195,19 +253,19 @@ static void cancel_by_id(const api_request *request, const json_t *id)
 /* A stateless request repeats parts of its body in headers, which a proxy may have acted on. */
 static json_t *check_headers(const http_request *http, const mcp_message *message)
 {
-    const char *version = http_header(http, "MCP-Protocol-Version");
+    const char *version = http_header(http, VERSION_HEADER);
     if (!message->version)
         return version && strcmp(message->method, "initialize") != 0
                    ? mcp_message_check_version(message, version)
                    : NULL;
     const char *repeated[][2] = {
-        {"MCP-Protocol-Version", message->version},
+        {VERSION_HEADER, message->version},
         {"Mcp-Method", message->method},
-        {"Mcp-Name", mcp_message_tool_name(message)},
+        {"Mcp-Name", mcp_message_name(message)},
     };
     for (size_t i = 0; i < ARRAY_LEN(repeated) && repeated[i][1]; i++) {
         const char *header = http_header(http, repeated[i][0]);
-        if (!header || strcmp(header, repeated[i][1]) != 0)
+        if (!header || !mcp_header_matches(header, repeated[i][1]))
             return mcp_failure(message, MCP_HEADER_MISMATCH, "the %s header must match the body",
                                repeated[i][0]);
     }
@@ -215,16 +273,22 @@ static json_t *check_headers(const http_request *http, const mcp_message *messag
 }
 
 /* The response to a request; NULL if it takes a tool to make it. */
-static json_t *answer_at_once(const http_request *http, const mcp_message *message)
+static json_t *answer_at_once(const api_request *request, const mcp_message *message)
 {
-    const char *tool_name = mcp_message_tool_name(message);
-    if (strcmp(message->method, "tools/call") != 0) {
-        AUTO_JSON json_t *mounts = mounts_of(http);
-        return mcp_answer(message, workspace_is_pinned(scope_of(http)), mounts);
-    }
-    return tools_find(tool_name) ? NULL
-                                 : mcp_failure(message, MCP_INVALID_PARAMS, "there is no tool '%s'",
-                                               tool_name ? tool_name : "");
+    const tool *t = tool_for(message);
+    AUTO_JSON json_t *file = t == &resource_reader ? arguments_of(message) : NULL;
+    if (t == &resource_reader && !file)
+        return mcp_failure(message, MCP_INVALID_PARAMS,
+                           "a resource's URI is " FILE_URI_SCHEME "SANDBOX/PATH");
+    if (t)
+        return NULL;
+    if (strcmp(message->method, "tools/call") == 0)
+        return mcp_failure(message, MCP_INVALID_PARAMS, "there is no tool '%s'",
+                           mcp_message_tool_name(message) ?: "");
+    AUTO(workspace_release) workspace where = workspace_of(request);
+    if (!where.scope && strcmp(message->method, "initialize") == 0)
+        where.scope = "the session that it begins";
+    return mcp_answer(message, &where);
 }
 
 static void serve_request(api_request *request, mcp_message *message)
@@ -237,7 +301,7 @@ static void serve_request(api_request *request, mcp_message *message)
     char session[SESSION_ID_SIZE];
     if (!message->version && strcmp(message->method, "initialize") == 0)
         http_add_header(request->http, SESSION_HEADER, id_random_hex(session, sizeof session));
-    json_t *response = answer_at_once(request->http, message);
+    json_t *response = answer_at_once(request, message);
     if (response) {
         api_reply(request, status_of(message, response), response);
         return;
@@ -258,7 +322,7 @@ static void serve_batch(pending *p)
             continue;
         if (!response)
             response = check_headers(p->request->http, &p->message)
-                           ?: answer_at_once(p->request->http, &p->message);
+                           ?: answer_at_once(p->request, &p->message);
         if (!response) {
             call_tool(p);
             return;
@@ -270,10 +334,15 @@ static void serve_batch(pending *p)
 
 static void mcp_post(api_request *request)
 {
+    const char *chosen = http_query(request->http, "sandbox");
     /* Most likely a variable was unset, and its caller believes that the model is confined. */
-    if (!*scope_of(request->http)) {
+    if (chosen && !*chosen) {
         api_refuse(request, ERR_INVALID,
                    "?sandbox= is empty: give an id or a name, or leave it out");
+        return;
+    }
+    if (chosen && request->sandbox && strcmp(chosen, sandbox_id(request->sandbox)) != 0) {
+        api_refuse(request, ERR_DENIED, "this token opens only its own sandbox");
         return;
     }
     error err = {0};
@@ -313,14 +382,23 @@ static void mcp_delete(api_request *request)
         api_refuse(request, ERR_INVALID, "name the session to end in " SESSION_HEADER);
         return;
     }
-    workspace_leave(request->scope, session);
+    if (!request->sandbox)
+        workspace_leave(request->scope, session);
     http_reply_empty(request->http, 204);
 }
 
+static void refuse(http_request *http, int status, const error *why)
+{
+    if (status == 401)
+        http_add_header(http, "WWW-Authenticate", "Bearer realm=\"cellbridge\"");
+    http_reply_error(http, status, "%s", why->message);
+}
+
 static const api_route routes[] = {
-    {"POST", "/mcp", mcp_post, .body = BODY_BYTES, .max_body = MCP_MAX_MESSAGE_BYTES},
-    {"GET", "/mcp", .handler = mcp_get},
-    {"DELETE", "/mcp", .handler = mcp_delete},
+    {"POST", "/mcp", mcp_post, .access = ACCESS_KEY_OR_TOKEN, .body = BODY_BYTES,
+     .max_body = MCP_MAX_MESSAGE_BYTES},
+    {"GET", "/mcp", mcp_get, .access = ACCESS_KEY_OR_TOKEN},
+    {"DELETE", "/mcp", mcp_delete, .access = ACCESS_KEY_OR_TOKEN},
 };
 
-API_SURFACE(routes);
+API_SURFACE(routes, .refuse = refuse);

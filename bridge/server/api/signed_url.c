@@ -20,20 +20,17 @@ static void take_in(crypto_hash_sha256_state *state, const char *text)
     crypto_hash_sha256_update(state, (const unsigned char *)text, strlen(text));
 }
 
-bool signed_url_parse(signed_url *url, const signed_url_grant *grant, const char *signature)
+static void begin(signed_url *url, const signed_url_grant *grant)
 {
-    /* With a colon in the user, the signature for one path could be passed off as another's. */
-    if (strchr(grant->user, ':') || !decode_signature(span_of(signature), url->signature))
-        return false;
     AUTO_FREE char *head =
         xasprintf("%s:%s:%s:", grant->path, grant->writes ? "write" : "read", grant->user);
     crypto_hash_sha256_init(&url->before_token);
     take_in(&url->before_token, head);
     url->expiry = grant->expiry;
-    return true;
 }
 
-bool signed_url_is_by(const signed_url *url, const char *token)
+static void finish(const signed_url *url, const char *token,
+                   unsigned char signature[crypto_hash_sha256_BYTES])
 {
     crypto_hash_sha256_state state = url->before_token;
     take_in(&state, token);
@@ -41,7 +38,32 @@ bool signed_url_is_by(const signed_url *url, const char *token)
         take_in(&state, ":");
         take_in(&state, url->expiry);
     }
+    crypto_hash_sha256_final(&state, signature);
+}
+
+bool signed_url_parse(signed_url *url, const signed_url_grant *grant, const char *signature)
+{
+    /* With a colon in the user, the signature for one path could be passed off as another's. */
+    if (strchr(grant->user, ':') || !decode_signature(span_of(signature), url->signature))
+        return false;
+    begin(url, grant);
+    return true;
+}
+
+char *signed_url_sign(const signed_url_grant *grant, const char *token)
+{
+    signed_url url;
+    begin(&url, grant);
+    finish(&url, token, url.signature);
+    char encoded[2 * sizeof url.signature];
+    return xasprintf(SIGNATURE_PREFIX "%s",
+                     sodium_bin2base64(encoded, sizeof encoded, url.signature, sizeof url.signature,
+                                       sodium_base64_VARIANT_ORIGINAL_NO_PADDING));
+}
+
+bool signed_url_is_by(const signed_url *url, const char *token)
+{
     unsigned char expected[crypto_hash_sha256_BYTES];
-    crypto_hash_sha256_final(&state, expected);
+    finish(url, token, expected);
     return sodium_memcmp(expected, url->signature, sizeof expected) == 0;
 }

@@ -24,5 +24,8 @@ typedef struct {
 MUST_CHECK bool signed_url_parse(signed_url *url, const signed_url_grant *grant,
                                  const char *signature);
 
+/* A new string. */
+char *signed_url_sign(const signed_url_grant *grant, const char *token);
+
 /* Compares in constant time. */
 bool signed_url_is_by(const signed_url *url, const char *token);

@@ -9,10 +9,12 @@ static void on_event(tool_call *call, const frame *f)
     span event = json_scan_member(f->payload, "event").text;
     span data = json_scan_member(event, "data").text;
     AUTO_BUFFER buffer text = {0};
-    if (event_bytes(data, "stdout", &text) || event_bytes(data, "stderr", &text)) {
-        transcript_add(&call->output, buffer_span(&text));
+    bool is_stdout = event_bytes(data, "stdout", &text);
+    if (is_stdout || event_bytes(data, "stderr", &text)) {
+        rendering_write(call->output, is_stdout ? SCREEN_STDOUT : SCREEN_STDERR,
+                        buffer_span(&text));
     } else if (event_string(json_scan_member(event, "end").text, "error", &text)) {
-        transcript_note(&call->output, "[%s]", buffer_string(&text));
+        rendering_note(call->output, "[%s]", buffer_string(&text));
         call->has_failed = true;
     }
 }

@@ -6,11 +6,9 @@
 
 #include <inttypes.h>
 
-/* Leaves room for the line that says where to read on. */
-enum { PAGE_BYTES = TRANSCRIPT_SHOWN_BYTES - 200 };
+/* Leaves room for the lines before and after it, such as the one that says where to read on. */
+enum { PAGE_BYTES = RENDERING_DEFAULT_LIMIT - 400 };
 #define MAX_LISTING_BYTES (16 * MIB)
-
-#define PATH_HELP "Absolute, or relative to /home/user."
 
 static void refuse(tool_call *call, const char *message)
 {
@@ -24,34 +22,44 @@ static int64_t read_offset(const tool_call *call)
     return json_get_integer(call->arguments, "offset", 0);
 }
 
-static const char *image_type(const tool_call *call)
+static bool is_image(span start)
 {
-    static const char *const signatures[][2] = {
-        {"\x89PNG\r\n", "image/png"}, {"\xFF\xD8\xFF", "image/jpeg"}, {"GIF89a", "image/gif"}};
-    for (size_t i = 0; read_offset(call) == 0 && i < ARRAY_LEN(signatures); i++) {
-        if (span_starts_with(buffer_span(&call->scratch), signatures[i][0]))
-            return signatures[i][1];
-    }
-    return NULL;
+    return span_starts_with(start, "\x89PNG\r\n") || span_starts_with(start, "\xFF\xD8\xFF") ||
+           span_starts_with(start, "GIF87a") || span_starts_with(start, "GIF89a") ||
+           (span_starts_with(start, "RIFF") && span_starts_with(span_after(start, 8), "WEBP"));
 }
 
-static void show_file(tool_call *call)
+/* An image is rendered as a result that holds it, whose true format the decoder finds. Base64 takes
+ * three bytes at a time, so call->scratch holds any that are left over. */
+static void on_image(tool_call *call, const frame *f)
 {
+    bool is_last = f->kind == FRAME_END;
+    buffer_add(&call->scratch, f->kind == FRAME_DATA ? f->payload : SPAN(""));
+    size_t len = call->scratch.len - (is_last ? 0 : call->scratch.len % 3);
+    AUTO_BUFFER buffer event = {0};
+    base64_encode(&event, span_head(buffer_span(&call->scratch), len));
+    buffer_consume(&call->scratch, len);
+    buffer_add_text(&event, is_last ? "\"}\n" : "");
+    tool_call_render(call, buffer_span(&event), is_last ? tool_call_finish : NULL);
+}
+
+static void show_page(tool_call *call, const frame *f)
+{
+    (void)f;
     span content = buffer_span(&call->scratch);
     span page = span_head(content, PAGE_BYTES);
-    if (image_type(call)) {
-        transcript_add_image(&call->output, image_type(call), content);
-    } else if (memchr(page.data, '\0', page.len)) {
-        refuse(call, "this is not a UTF-8 text file or an image; open it with exec_cell");
+    if (memchr(page.data, '\0', page.len)) {
+        refuse(call, "this is not a UTF-8 text file or an image; open it with exec_cell, or hand "
+                     "it to the user with share_file");
         return;
-    } else if (content.len > page.len) {
-        page.len = utf8_whole_len(page);
-        transcript_add(&call->output, page);
-        transcript_add(&call->output, SPAN("\n"));
-        transcript_note(&call->output, "[There is more: use read_file from offset %" PRId64 ".]",
-                        read_offset(call) + (int64_t)page.len);
-    } else {
-        transcript_add(&call->output, page);
+    }
+    bool has_more = content.len > page.len;
+    page.len = has_more ? utf8_whole_len(page) : page.len;
+    rendering_add_verbatim(call->output, page);
+    if (has_more) {
+        rendering_add_verbatim(call->output, SPAN("\n"));
+        rendering_note(call->output, "[There is more: use read_file from offset %" PRId64 ".]",
+                       read_offset(call) + (int64_t)page.len);
     }
     tool_call_finish(call);
 }
@@ -59,35 +67,37 @@ static void show_file(tool_call *call)
 /* call->bytes_seen counts the file's bytes, and call->scratch holds those from the offset on. */
 static void on_content(tool_call *call, const frame *f)
 {
+    static const tool_step showing = {SANDBOX_INIT, on_image, .on_end = on_image};
     if (f->kind != FRAME_DATA)
         return;
+    if (call->bytes_seen == 0 && read_offset(call) == 0 && is_image(f->payload)) {
+        call->step = &showing;
+        tool_call_render(call, SPAN("{\"type\":\"result\",\"png\":\""), NULL);
+        on_image(call, f);
+        return;
+    }
     int64_t to_skip = read_offset(call) - call->bytes_seen;
     call->bytes_seen += (int64_t)f->payload.len;
     buffer_add(&call->scratch, span_after(f->payload, to_skip > 0 ? to_skip : 0));
-    if (call->scratch.len > (image_type(call) ? TRANSCRIPT_MAX_IMAGE_BYTES : PAGE_BYTES))
-        show_file(call);
-}
-
-static void on_file_end(tool_call *call, const frame *f)
-{
-    (void)f;
-    show_file(call);
+    if (call->scratch.len > PAGE_BYTES)
+        show_page(call, f);
 }
 
 static void start_read(tool_call *call)
 {
-    static const tool_step reading = {SANDBOX_INIT, on_content, .on_end = on_file_end};
+    static const tool_step reading = {SANDBOX_INIT, on_content, .on_end = show_page};
     if (tool_call_step(call, &reading, json_pack("{s:s}", "op", "download")))
         peer_send(call->peer, FRAME_DATA, tool_call_text(call, "path", ""));
 }
 
 const tool read_file_tool = {
     .name = "read_file",
-    .description = "Read a text file in the sandbox, about 16 kB at a time, or look at a PNG, JPEG "
-                   "or GIF there. For data files, loading them with exec_cell is usually better.",
+    .description =
+        "Read a text file in the sandbox, about 16 kB at a time, or look at a PNG, JPEG, "
+        "GIF or WebP there. For data files, loading them with exec_cell is usually better.",
     .parameters =
         (const tool_parameter[]){
-            {"path", PATH_HELP, .is_required = true},
+            {"path", TOOL_PATH_HELP, .is_required = true},
             {"offset", "The byte to start at. Default 0.", .maximum = INT64_C(1) << 48},
             {0},
         },
@@ -98,8 +108,8 @@ const tool read_file_tool = {
 static void on_written(tool_call *call, const frame *f)
 {
     (void)f;
-    transcript_note(&call->output, "Wrote %zu bytes to %s", call->scratch.len,
-                    tool_call_text(call, "path", "").data);
+    rendering_note(call->output, "Wrote %zu bytes to %s", call->scratch.len,
+                   tool_call_text(call, "path", "").data);
     tool_call_finish(call);
 }
 
@@ -125,7 +135,7 @@ const tool write_file_tool = {
     .description = "Create or replace a file in the sandbox, and any folders that it needs.",
     .parameters =
         (const tool_parameter[]){
-            {"path", PATH_HELP, .is_required = true},
+            {"path", TOOL_PATH_HELP, .is_required = true},
             {"content", "The whole content.", .is_required = true},
             {"encoding", .description = "utf-8 (the default), or base64 for a binary file."},
             {0},
@@ -133,7 +143,7 @@ const tool write_file_tool = {
     .start = start_write,
 };
 
-static void add_entry(transcript *output, span entry)
+static void add_entry(rendering *output, span entry)
 {
     AUTO_BUFFER buffer line = {0};
     event_string(entry, "name", &line);
@@ -145,7 +155,8 @@ static void add_entry(transcript *output, span entry)
             buffer_add_text(&line, "0");
         buffer_add_text(&line, " bytes");
     }
-    transcript_add_line(output, buffer_span(&line));
+    buffer_add_text(&line, "\n");
+    rendering_add_verbatim(output, buffer_span(&line));
 }
 
 static void on_listing(tool_call *call, const frame *f)
@@ -159,12 +170,13 @@ static void on_listing(tool_call *call, const frame *f)
         return;
     json_scan entries =
         json_scan_begin(json_scan_member(buffer_span(&call->scratch), "entries").text);
-    bool is_list = json_scan_enter(&entries, '[');
-    for (json_slice entry;
-         is_list && json_scan_next_item(&entries) && json_scan_value(&entries, &entry);)
-        add_entry(&call->output, entry.text);
-    if (call->output.total_len == 0)
-        transcript_note(&call->output, "[the folder is empty]");
+    bool is_empty = true;
+    json_scan_enter(&entries, '[');
+    for (json_slice entry; json_scan_next_item(&entries) && json_scan_value(&entries, &entry);
+         is_empty = false)
+        add_entry(call->output, entry.text);
+    if (is_empty)
+        rendering_note(call->output, "[the folder is empty]");
     tool_call_finish(call);
 }
 

@@ -4,8 +4,8 @@
 
 #include "ipc/peer.h"
 #include "server/mcp/tools.h"
-#include "server/mcp/transcript.h"
 #include "server/mcp/workspace.h"
+#include "server/rendering/renderer.h"
 #include "server/sandboxes/call.h"
 
 /* What to do with the answer to one call to the sandbox. */
@@ -19,18 +19,25 @@ typedef struct {
     void (*on_cancel)(tool_call *call);
 } tool_step;
 
-/* Gets the result of a tools/call, and owns it. */
-typedef void (*tool_call_done)(void *data, json_t *result);
+typedef struct {
+    /* Gets the result, and owns it. Only a call that serves resources can get an error instead. */
+    void (*done)(void *data, json_t *result, const error *err);
+    /* The call has found its sandbox. */
+    void (*on_sandbox)(void *data, const sandbox *s);
+    /* Appends a URL from which the file can be downloaded until that time. */
+    void (*add_link)(void *data, const sandbox *s, const char *path, int64_t expiry_s, buffer *out);
+} tool_transport;
 
 struct tool_call {
     json_t *arguments;
     sandbox *sandbox;
-    peer *peer; /* of the present step */
-    transcript output;
-    bool has_failed; /* makes the result a tool error */
-
-    /* Optional, for a transport: the sandbox has been found, and the tool is about to run. */
-    void (*on_start)(void *data, const sandbox *s);
+    const tool_step *step;
+    peer *peer; /* of that step */
+    rendering *output;
+    bool has_failed;     /* makes the result a tool error */
+    json_t *shared_file; /* a list of one path, to be named as a resource; or NULL */
+    const tool_transport *transport;
+    void *data; /* the transport's */
 
     /* For the tool's own use. */
     buffer scratch;
@@ -38,18 +45,20 @@ struct tool_call {
 
     /* Private. */
     const tool *tool;
-    const tool_step *step;
+    renderer *renderer;
+    void (*after_rendering)(tool_call *call);
     int64_t started_us;
+    bool issues_handle;
+    bool links_resources;
     char *saved_path;
     uv_timer_t deadline;
-    tool_call_done done;
-    void *data;
 };
 
 /* For a transport. */
 
-tool_call *tool_call_new(uv_loop_t *loop, const tool *t, json_t *arguments, tool_call_done done,
-                         void *data);
+/* links_resources says that the client's revision has resource links. */
+tool_call *tool_call_new(uv_loop_t *loop, const tool *t, json_t *arguments, bool links_resources,
+                         const tool_transport *transport, void *data);
 
 /* `done` fires once, perhaps before this returns, and the call must not be used after it. */
 void tool_call_start(tool_call *call, scope *sc, workspace where);
@@ -75,6 +84,13 @@ void tool_call_tell_init(tool_call *call, const char *method, json_t *message);
 
 /* A step that writes a file. */
 void tool_call_upload(tool_call *call, const tool_step *step, span path, span content);
+
+/* Adds events to the output. While the decoder is behind, the present step is held back. `then`,
+ * if not NULL, runs once they have been added, and must end the call. */
+void tool_call_render(tool_call *call, span events, void (*then)(tool_call *call));
+
+/* Ends the call with a result of its own, which it consumes. */
+void tool_call_answer(tool_call *call, json_t *result);
 
 /* Each ends the call, with the output so far. */
 void tool_call_finish(tool_call *call);

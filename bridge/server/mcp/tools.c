@@ -1,8 +1,8 @@
 #include "server/mcp/tools.h"
 
 static const tool *const tools[] = {
-    &exec_cell_tool,  &run_command_tool, &read_file_tool,
-    &write_file_tool, &list_files_tool,  &restart_tool,
+    &exec_cell_tool,  &run_command_tool, &read_file_tool, &write_file_tool,
+    &list_files_tool, &share_file_tool,  &restart_tool,
 };
 
 static const tool_parameter sandbox_parameter = {
@@ -10,6 +10,13 @@ static const tool_parameter sandbox_parameter = {
     .description = "Usually left out. Each name here is a separate sandbox, made on first use. To "
                    "keep this conversation's work apart from others, choose an unusual name and "
                    "pass it on every call. The id of an existing sandbox works too.",
+};
+
+static const tool_parameter handle_parameter = {
+    "sandbox",
+    .description =
+        "Leave this out of your first call, which starts a new sandbox and returns its "
+        "handle. Pass that handle on every later call, to keep your variables and files.",
 };
 
 const tool *tools_find(const char *name)
@@ -30,7 +37,7 @@ static json_t *describe_parameter(const tool_parameter *parameter)
                      (json_int_t)parameter->maximum);
 }
 
-static json_t *describe_tool(const tool *t, bool is_pinned)
+static json_t *describe_tool(const tool *t, workspace_kind kind)
 {
     json_t *properties = json_object();
     json_t *required = json_array();
@@ -39,20 +46,21 @@ static json_t *describe_tool(const tool *t, bool is_pinned)
         if (parameter->is_required)
             json_array_append_new(required, json_string(parameter->name));
     }
-    if (!is_pinned)
+    if (kind != WORKSPACE_PINNED)
         json_object_set_new(properties, sandbox_parameter.name,
-                            describe_parameter(&sandbox_parameter));
+                            describe_parameter(kind == WORKSPACE_BY_HANDLE ? &handle_parameter
+                                                                           : &sandbox_parameter));
     json_t *schema = json_pack("{s:s, s:o, s:o, s:b}", "type", "object", "properties", properties,
                                "required", required, "additionalProperties", false);
     return json_pack("{s:s, s:s, s:o, s:{s:b}}", "name", t->name, "description", t->description,
                      "inputSchema", schema, "annotations", "readOnlyHint", t->only_reads);
 }
 
-json_t *tools_describe(bool is_pinned)
+json_t *tools_describe(workspace_kind kind)
 {
     json_t *all = json_array();
     for (size_t i = 0; i < ARRAY_LEN(tools); i++)
-        json_array_append_new(all, describe_tool(tools[i], is_pinned));
+        json_array_append_new(all, describe_tool(tools[i], kind));
     return all;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "protocol/mcp_message.h"
+#include "server/mcp/workspace.h"
 
 typedef struct tool_call tool_call;
 
@@ -22,24 +23,28 @@ enum { TOOL_DEFAULT_TIMEOUT_S = 300 };
         "timeout_seconds", "Stop it after this long. Default 300.", .minimum = 1, .maximum = 86400 \
     }
 
+#define TOOL_PATH_HELP "Absolute, or relative to /home/user."
+
 typedef struct {
     const char *name;
     const char *description;
     const tool_parameter *parameters; /* ended by {0}; every tool also takes "sandbox" */
     bool only_reads;
+    bool serves_resources; /* it makes no sandbox, and its failure is an error of the protocol */
     /* Called once the arguments are checked and the sandbox is awake. See tool_call.h. */
     void (*start)(tool_call *call);
 } tool;
 
 extern const tool exec_cell_tool, restart_tool, run_command_tool;
-extern const tool read_file_tool, write_file_tool, list_files_tool;
+extern const tool read_file_tool, write_file_tool, list_files_tool, share_file_tool;
+extern const tool resource_reader, resource_lister;
 
 /* NULL if there is none of that name. */
 const tool *tools_find(const char *name);
 
 /* The "tools" of a tools/list result. A connection that is pinned to one sandbox is offered no
  * choice of another. */
-json_t *tools_describe(bool is_pinned);
+json_t *tools_describe(workspace_kind kind);
 
 /* arguments may be NULL, and is tidied. A null or empty optional one counts as absent. */
 MUST_CHECK bool tool_check_arguments(const tool *t, json_t *arguments, error *err);

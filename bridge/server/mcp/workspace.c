@@ -2,19 +2,25 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/id.h"
+#include "server/sandboxes/background_work.h"
 #include "server/sandboxes/lifecycle.h"
 
-#define SCOPE_LABEL "mcp"
+#define SCOPE_LABEL BACKGROUND_WORK_LABEL
 #define NAME_LABEL "mcp_sandbox"
+/* Holds the names that are given on connections with no scope. */
+#define COMMON_SCOPE "default"
 
 /* How long a sandbox stays awake after the longest that its last call could take. */
 enum { MIN_IDLE_S = 5 * 60, MAX_IDLE_S = 15 * 60 };
-enum { MAX_NAME_BYTES = 128 };
+enum { MAX_NAME_BYTES = 128, OWN_SCOPE_SIZE = 33 };
 
 typedef struct {
     sandbox *sandbox;
     int64_t busy_s;
-    sandbox_created done;
+    int64_t paused_ms;
+    bool has_no_key;
+    workspace_opened done;
     void *data;
 } opening;
 
@@ -44,16 +50,18 @@ static bool is_sandbox_id(const char *text)
     return len == SANDBOX_ID_SIZE - 1 && !text[len + strspn(text + len, space)];
 }
 
-bool workspace_is_pinned(const char *name)
+workspace_kind workspace_get_kind(const workspace *w)
 {
-    return is_sandbox_id(name);
+    if (!w->scope)
+        return WORKSPACE_BY_HANDLE;
+    return is_sandbox_id(w->scope) ? WORKSPACE_PINNED : WORKSPACE_NAMED;
 }
 
 static void finish(void *data, json_t *result, const error *err)
 {
     (void)result;
     AUTO_FREE opening *o = data;
-    o->done(o->data, err ? NULL : o->sandbox, err);
+    o->done(o->data, err ? NULL : o->sandbox, o->paused_ms, err);
     sandbox_unref(o->sandbox);
 }
 
@@ -63,7 +71,10 @@ static void on_awake(void *data, json_t *result, const error *err)
     opening *o = data;
     int64_t deadline_ms = sandbox_deadline_ms(o->sandbox);
     int64_t needed_ms = clock_epoch_ms() + (o->busy_s + MIN_IDLE_S) * 1000;
-    if (err || deadline_ms == 0 || deadline_ms > needed_ms)
+    bool may_move =
+        !o->has_no_key || sandbox_get_settings(o->sandbox)->expiry == SANDBOX_EXPIRY_PARK;
+    background_work_note_use(o->sandbox);
+    if (err || !may_move || deadline_ms == 0 || deadline_ms > needed_ms)
         finish(o, result, err);
     else
         lifecycle_resume(o->sandbox, (lifecycle_resumption){.timeout_s = o->busy_s + MAX_IDLE_S},
@@ -75,10 +86,14 @@ static void on_found(void *data, sandbox *s, const error *err)
     static const lifecycle_resumption as_before = {.timeout_s = LIFECYCLE_SAME_TIMEOUT};
     opening *o = data;
     o->sandbox = s ? sandbox_ref(s) : NULL;
+    if (s && sandbox_is_asleep(s) && sandbox_sleeps_whole(s))
+        o->paused_ms = clock_epoch_ms() - sandbox_state_since_ms(s);
     if (!s)
         finish(o, NULL, err);
     else if (sandbox_is_ready(s))
         on_awake(o, NULL, NULL);
+    else if (o->has_no_key && sandbox_is_held(s))
+        lifecycle_ensure_running(s, on_awake, o);
     else
         lifecycle_resume(s, as_before, on_awake, o);
 }
@@ -103,42 +118,63 @@ static void create(scope *sc, const workspace *w, opening *o)
         .timeout_s = MAX_IDLE_S,
         .idempotency_key = key,
     };
-    scope_create(sc, &order, on_found, o);
+    error err;
+    order.settings.names_isolation = w->isolation != NULL;
+    if (w->isolation && !isolation_kind_parse(w->isolation, &order.settings.isolation, &err))
+        finish(o, NULL, &err);
+    else
+        scope_create(sc, &order, on_found, o);
 }
 
-static bool check_mounts(const sandbox *s, const workspace *w, error *err)
+static bool check_settings(const sandbox *s, const workspace *w, error *err)
 {
-    return !w->mounts || json_equal(w->mounts, sandbox_get_settings(s)->mounts) ||
+    const sandbox_settings *settings = sandbox_get_settings(s);
+    bool has_mounts = !w->mounts || json_equal(w->mounts, settings->mounts);
+    bool has_isolation =
+        !w->isolation || strcmp(w->isolation, isolation_kind_name(settings->isolation)) == 0;
+    return (has_mounts && has_isolation) ||
            error_set(err, ERR_CONFLICT,
-                     "sandbox %s was made with other mounts than this connection asks for",
-                     sandbox_id(s));
+                     "sandbox %s was made with other %s than this connection asks for",
+                     sandbox_id(s), has_mounts ? "isolation" : "mounts");
 }
 
-void workspace_open(scope *sc, const workspace *w, int64_t busy_s, sandbox_created done, void *data)
+static void open_in_scope(scope *sc, const workspace *w, opening *o)
 {
-    opening *o = xalloc(sizeof *o);
-    *o = (opening){.busy_s = busy_s, .done = done, .data = data};
     const char *innermost = w->name ? w->name : w->scope;
     error err;
     sandbox *s;
-    if (workspace_is_pinned(w->scope) && strcmp(innermost, w->scope) != 0) {
+    if (is_sandbox_id(w->scope) && strcmp(innermost, w->scope) != 0) {
         error_format(&err, ERR_DENIED,
                      "this connection has only one sandbox: leave out the argument 'sandbox'");
         finish(o, NULL, &err);
     } else if (is_sandbox_id(innermost)) {
         s = scope_find(sc, innermost, &err);
-        on_found(o, s && check_mounts(s, w, &err) ? s : NULL, &err);
+        on_found(o, s && check_settings(s, w, &err) ? s : NULL, &err);
     } else if ((s = find_by_labels(sc, w))) {
-        on_found(o, check_mounts(s, w, &err) ? s : NULL, &err);
+        on_found(o, check_settings(s, w, &err) ? s : NULL, &err);
+    } else if (w->only_finds) {
+        finish(o, NULL, NULL);
     } else {
         create(sc, w, o);
     }
+}
+
+void workspace_open(scope *sc, const workspace *w, int64_t busy_s, workspace_opened done,
+                    void *data)
+{
+    opening *o = xalloc(sizeof *o);
+    *o = (opening){.busy_s = busy_s, .has_no_key = w->has_no_key, .done = done, .data = data};
+    char own_scope[OWN_SCOPE_SIZE];
+    workspace scoped = *w;
+    if (!w->scope)
+        scoped.scope = w->name ? COMMON_SCOPE : id_random_hex(own_scope, sizeof own_scope);
+    open_in_scope(sc, &scoped, o);
 }
 
 void workspace_leave(scope *sc, const char *session)
 {
     for (sandbox *s = scope_next_own(sc, NULL); s; s = scope_next_own(sc, s)) {
         if (has_label(s, SCOPE_LABEL, session) && sandbox_is_ready(s))
-            lifecycle_park(s, NULL, NULL);
+            background_work_park_unless_busy(s, NULL, NULL);
     }
 }

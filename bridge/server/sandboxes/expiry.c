@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "server/sandboxes/background_work.h"
 #include "server/sandboxes/lifecycle.h"
 
 enum {
@@ -35,7 +36,7 @@ static void on_expired(void *data, json_t *result, const error *err)
 static void expire(sandbox *s)
 {
     static void (*const actions[])(sandbox *, sandbox_done, void *) = {
-        [SANDBOX_EXPIRY_PARK] = lifecycle_park,
+        [SANDBOX_EXPIRY_PARK] = background_work_park_unless_busy,
         [SANDBOX_EXPIRY_PAUSE] = lifecycle_pause,
         [SANDBOX_EXPIRY_KILL] = lifecycle_kill,
         [SANDBOX_EXPIRY_SHUT_DOWN] = lifecycle_shut_down,

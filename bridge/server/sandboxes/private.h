@@ -59,6 +59,7 @@ struct sandbox {
     unsigned boots;           /* starts that did not wake saved memory */
     char *lost_memory;        /* see sandbox_lost_memory */
     int64_t expiry_retry_ms;
+    int64_t at_work_ms;           /* see background_work.h; 0 unless a model uses it */
     int64_t hibernation_retry_ms; /* see shortage.h; by the monotonic clock */
     struct usage_history *usage;
     meter_marks marks;

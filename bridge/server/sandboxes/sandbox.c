@@ -129,6 +129,13 @@ const char *sandbox_dir(const sandbox *s)
     return s->dir;
 }
 
+bool sandbox_is_held(const sandbox *s)
+{
+    bool is_hibernated = s->state == SANDBOX_HIBERNATED;
+    return (s->state == SANDBOX_PAUSED && !s->is_parked) ||
+           (is_hibernated && s->settings.expiry != SANDBOX_EXPIRY_PARK);
+}
+
 bool sandbox_is_parked(const sandbox *s)
 {
     return s->is_parked;

@@ -26,8 +26,10 @@ const options = revision === "stateless" ? { versionNegotiation: { mode: { pin: 
 const client = new sdk.Client({ name: "test", version: "1" }, options);
 await client.connect(transport);
 
-const run = (code) => client.callTool({ name: "exec_cell", arguments: { code } });
-await run("x = 6");
+let sandbox;
+const run = (code) => client.callTool({ name: "exec_cell", arguments: { code, sandbox } });
+// With no session, the first result has a handle.
+sandbox = (await run("x = 6")).content[0].text.match(/sandbox="(\w+)"/)?.[1];
 const seen = {
   version: client.getNegotiatedProtocolVersion?.() ?? null,
   tools: (await client.listTools()).tools.map((tool) => tool.name),

@@ -103,13 +103,13 @@ class Patience:
 
 
 class Api:
-    def __init__(self, io: Io, options: ConnectionOptions) -> None:
+    def __init__(self, io: Io, options: ConnectionOptions, has_answered: bool = False) -> None:
         self.io = io
         self.reconnect_timeout = options.get("reconnect_timeout", _DEFAULT_RECONNECT_TIMEOUT_S)
         self._chosen = options.get("url"), options.get("api_key")
         self.address = find_address(*self._chosen)
         self._pool = Pool(io)
-        self._has_answered = False
+        self._has_answered = has_answered
 
     def close(self) -> None:
         self._pool.close()

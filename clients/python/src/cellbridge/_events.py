@@ -5,6 +5,7 @@ from typing import NotRequired, TypedDict
 
 from ._api import Json, check_options
 from ._http import Response
+from ._rendering import Origin
 from ._session import Callback, notify
 from .execution import ChangedFile, Execution, ExecutionError, NotKept
 from .results import OutputMessage, Result
@@ -41,9 +42,10 @@ class EventReader:
 
 
 class Collector:
-    def __init__(self, execution_id: str, callbacks: Callbacks) -> None:
+    def __init__(self, execution_id: str, origin: Origin, callbacks: Callbacks) -> None:
         check_options(callbacks, Callbacks)
         self.execution = Execution(execution_id)
+        self.execution._origin = origin
         self.event_count = 0
         self.has_ended = False
         self._on_stdout = callbacks.get("on_stdout")

@@ -1,113 +1,83 @@
-"""The parts of an execution as compact, bounded text for a language model."""
+"""Has the bridge render an execution for a model, from the events that the client kept."""
 
-import itertools
-import re
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
-from .charts import Bar, Box, Chart, Series, Slice
+from ._api import Api, ConnectionOptions, Json, with_query
+from ._http import Request
+from ._io import BlockingIo, run_to_end
 from .results import OutputMessage, Result
 
 MIN_CHARS = 200
-_MAX_LISTED = 12
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_SHOWN = (
+    "text",
+    "svg",
+    "png",
+    "jpeg",
+    "pdf",
+    "html",
+    "markdown",
+    "latex",
+    "json",
+    "javascript",
+    "extra",
+)
 
 
-def fit(sections: list[str], max_chars: int) -> str:
-    """Joins them, sharing the room so that a flood in one cannot push out another."""
+@dataclass(frozen=True)
+class Origin:
+    """Where an execution ran. With no address, it is the bridge that a new client would find."""
+
+    url: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    sandbox_id: str | None = None
+    isolation: str | None = None
+    reconnect_timeout: float = 0
+
+    def __deepcopy__(self, memo: object) -> "Origin":
+        return self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A saved execution must not hold the key."""
+        return Origin, (self.url, None, self.sandbox_id, self.isolation)
+
+
+class HasOrigin:
+    """Keeps the origin out of a dataclass's fields, which are plain data."""
+
+    __slots__ = ("_origin",)
+    _origin: Origin
+
+
+def output_event(output: OutputMessage | Result, wants_images: bool) -> Json:
+    if isinstance(output, OutputMessage):
+        return {"type": "stderr" if output.is_stderr else "stdout", "text": output}
+    event: Json = {"type": "result", "is_main_result": output.is_main_result}
+    event |= {name: value for name in _SHOWN if (value := getattr(output, name)) is not None}
+    event["chart"] = output.raw.get("chart")
+    if not wants_images:
+        event |= {name: "" for name in ("png", "jpeg", "pdf") if name in event}
+    return event
+
+
+def render(origin: Origin, events: Iterable[Json], max_chars: int, wants_images: bool) -> Json:
+    """Blocks, in the asyncio client too."""
     if max_chars < MIN_CHARS:
         raise ValueError(f"max_chars must be at least {MIN_CHARS}")
-    sections = [section for section in sections if section] or ["[no output]"]
-
-    room = max_chars - (len(sections) - 1)
-    shortest_first = sorted(range(len(sections)), key=lambda index: len(sections[index]))
-    for done, index in enumerate(shortest_first):
-        sections[index] = _shorten(sections[index], room // (len(sections) - done))
-        room -= len(sections[index])
-    return "\n".join(sections)
-
-
-def _shorten(text: str, limit: int) -> str:
-    """Keeps the start and the end."""
-    if len(text) <= limit:
-        return text
-    marker = "\n[{:,} characters left out]\n"
-    kept = limit - len(marker.format(len(text)))
-    head, tail = text[: kept // 2], text[len(text) - (kept - kept // 2) :]
-    return head + marker.format(len(text) - kept) + tail
-
-
-def _as_seen(text: str) -> str:
-    """Without colours, and with only the last state of a line that was redrawn."""
-    text = _TERMINAL_CODES.sub("", text).rstrip("\n")
-    if "\r" not in text:
-        return text
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
-
-
-def _is_value(output: OutputMessage | Result) -> bool:
-    return isinstance(output, Result) and output.is_main_result
-
-
-def _kind(output: OutputMessage | Result) -> str:
-    if isinstance(output, Result):
-        return "display"
-    return "stderr" if output.is_stderr else "stdout"
-
-
-def outputs_text(outputs: list[OutputMessage | Result]) -> str:
-    parts: list[str] = []
-    shown = itertools.filterfalse(_is_value, outputs)
-    for kind, run in itertools.groupby(shown, _kind):
-        pieces = (_describe(one) + "\n" if isinstance(one, Result) else one for one in run)
-        needs_heading = kind == "stderr" or (kind == "stdout" and parts)
-        parts.append((f"[{kind}]\n" if needs_heading else "") + _as_seen("".join(pieces)))
-    return "\n".join(parts)
-
-
-def value_text(results: list[Result]) -> str:
-    return "\n".join(_describe(result) for result in results if result.is_main_result)
-
-
-def _describe(result: Result) -> str:
-    if result.image_format:
-        about = f": {_describe_chart(result.chart)}" if result.chart else ""
-        return f"[{result.image_format} image{about}]"
-    return result.markdown or result.text or f"[{', '.join(result.formats())}]"
-
-
-def listed(items: Iterator[str], count: int) -> str:
-    more = f", and {count - _MAX_LISTED:,} more" if count > _MAX_LISTED else ""
-    return ", ".join(itertools.islice(items, _MAX_LISTED)) + more
-
-
-def _describe_chart(chart: Chart) -> str:
-    facts = [f"{chart.type} chart" + (f" {chart.title!r}" if chart.title else "")]
-    facts += [
-        f"{axis}: {label}" for axis, label in (("x", chart.x_label), ("y", chart.y_label)) if label
-    ]
-    is_grouped = len({bar.group for bar in chart.elements if isinstance(bar, Bar)}) > 1
-    elements = (_describe_element(element, is_grouped) for element in chart.elements)
-    facts.append(listed(elements, len(chart.elements)))
-    facts += [f"with {_describe_chart(overlay)}" for overlay in chart.overlays]
-    return "; ".join(filter(None, facts))
-
-
-def _describe_element(element: Series | Bar | Slice | Box | Chart, is_grouped: bool) -> str:
-    match element:
-        case Series():
-            return f"{element.label} ({len(element.points):,} points)"
-        case Bar():
-            group = f"/{element.group}" if is_grouped else ""
-            return f"{element.label}{group}={element.value}"
-        case Slice():
-            return f"{element.label}={element.angle / 360:.1%}"
-        case Box():
-            return f"{element.label} (median {element.median})"
-        case Chart():
-            return f"({_describe_chart(element)})"
-
-
-def error_text(name: str, value: str, traceback: str) -> str:
-    traceback = _as_seen(traceback)
-    ending = "" if name in traceback else f"\n{name}: {value}"
-    return f"[error]\n{(traceback + ending).strip()}"
+    target = with_query(
+        "/render",
+        max_chars=max_chars,
+        images=json.dumps(wants_images),
+        sandbox=origin.sandbox_id,
+        isolation=origin.isolation,
+    )
+    body = "\n".join(json.dumps(event, separators=(",", ":")) for event in events).encode()
+    options = ConnectionOptions(
+        url=origin.url, api_key=origin.api_key, reconnect_timeout=origin.reconnect_timeout
+    )
+    api = Api(BlockingIo(), options, has_answered=True)
+    try:
+        return run_to_end(api.fetch(Request("POST", target, body, {})))
+    finally:
+        api.close()

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeAlias, TypeVar
 
 from ._api import Api, Json
+from ._rendering import Origin
 from .errors import NotFoundError
 
 ASLEEP_POLL_S = 0.5
@@ -33,6 +34,13 @@ class Session:
         self.keeps_processes: bool = sandbox.get("isolation") == "gvisor"
         self.access_token: str = sandbox["envdAccessToken"]
         self.traffic_token: str = sandbox["trafficAccessToken"]
+        self.origin = Origin(
+            api.address.url,
+            api.address.key,
+            self.id,
+            sandbox.get("isolation"),
+            api.reconnect_timeout,
+        )
 
     async def is_gone(self) -> bool:
         try:

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -45,7 +45,7 @@ class NotKept:
 
 
 @dataclass(slots=True)
-class Execution:
+class Execution(_rendering.HasOrigin):
     id: str
     kernel_id: str = ""
     execution_count: int | None = None
@@ -111,32 +111,34 @@ class Execution:
         return saved
 
     def to_llm(self, max_chars: int = 4000) -> str:
-        """Plain text for a language model, of at most `max_chars`. What is left out is marked."""
-        error = self.error
-        sections = [
-            _rendering.outputs_text(self.outputs),
-            _rendering.value_text(self.results),
-            _rendering.error_text(error.name, error.value, error.traceback) if error else "",
-            _notes(self),
-        ]
-        return _rendering.fit(sections, max_chars)
+        """Plain text for a language model, of at most `max_chars`. What is left out is marked.
 
+        The bridge renders it, so that must be running. The sandbox need not be.
+        """
+        return str(self._render(max_chars, wants_images=False)["text"]).removesuffix("\n")
 
-def _variable_notes(execution: Execution) -> Iterator[str]:
-    if execution.notice:
-        yield f"[Before this cell: {execution.notice}]"
-        return
-    if execution.variables == "lost":
-        yield "[all variables were lost]"
-    if execution.variables == "restored":
-        yield f"[variables went back to after cell {execution.restored_to}]"
-    if execution.not_kept:
-        names = (loss.name or loss.reason for loss in execution.not_kept)
-        yield f"[not kept: {_rendering.listed(names, execution.not_kept_total)}]"
+    def to_llm_content(self, max_chars: int = 4000) -> list[dict[str, str]]:
+        """The same for a model that sees images: a text and then images, as MCP has them."""
+        rendering = self._render(max_chars, wants_images=True)
+        images = [{"type": "image", **image} for image in rendering["images"]]
+        return [{"type": "text", "text": rendering["text"]}, *images]
 
+    def _render(self, max_chars: int, wants_images: bool) -> Any:
+        origin = getattr(self, "_origin", _rendering.Origin())
+        return _rendering.render(origin, self._events(wants_images), max_chars, wants_images)
 
-def _notes(execution: Execution) -> str:
-    notes = list(_variable_notes(execution))
-    if paths := [file.path for file in execution.files]:
-        notes.append(f"[files written: {_rendering.listed(iter(paths), len(paths))}]")
-    return "\n".join(notes)
+    def _events(self, wants_images: bool) -> Iterator[dict[str, Any]]:
+        if self.execution_count is not None:
+            yield {"type": "number_of_executions", "execution_count": self.execution_count}
+        yield from (_rendering.output_event(output, wants_images) for output in self.outputs)
+        if self.error:
+            yield {"type": "error", **asdict(self.error)}
+        yield {
+            "type": "end_of_execution",
+            "variables": self.variables,
+            "restored_to": self.restored_to,
+            "not_kept": [asdict(loss) for loss in self.not_kept],
+            "not_kept_total": self.not_kept_total,
+            "notice": self.notice,
+            "files": [asdict(file) for file in self.files],
+        }

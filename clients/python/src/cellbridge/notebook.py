@@ -58,7 +58,7 @@ class AsyncNotebook:
         Leaving the call, by Ctrl-C or cancellation, interrupts the cell unless it is detached.
         If the bridge restarts, the call carries on, and loses and repeats nothing.
         """
-        collector = Collector(str(uuid.uuid4()), callbacks)
+        collector = Collector(str(uuid.uuid4()), self._session.origin, callbacks)
         submission = self._submission(
             collector.execution.id, code, kernel_id, language, env_vars, timeout, detach
         )
@@ -85,7 +85,7 @@ class AsyncNotebook:
 
     async def follow(self, execution_id: str, **callbacks: Unpack[Callbacks]) -> Execution:
         """Replays an execution from its start, and waits for its end."""
-        collector = Collector(execution_id, callbacks)
+        collector = Collector(execution_id, self._session.origin, callbacks)
         await self._read_to_end(collector, self._rest_of(collector), interrupts=False)
         return collector.execution
 

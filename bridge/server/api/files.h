@@ -1,0 +1,6 @@
+#pragma once
+
+#include "server/api/api.h"
+
+/* The handler of GET /files, for a sandbox that is awake. */
+void files_download(api_request *request);
