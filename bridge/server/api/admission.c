@@ -45,6 +45,7 @@ bool admission_enter(api_request *request, error *err)
         return false;
     }
     activity->open_requests++;
+    activity->last_request_ms = clock_monotonic_ms();
     http_set_tag(request->http, request->key);
     return true;
 }

@@ -4,6 +4,10 @@
 #include "server/sandboxes/record.h"
 #include "server/sandboxes/worker.h"
 
+/* A start costs more than its turn: its kernel comes up afterwards, and one day it is torn down. So
+ * starts that follow each other with no rest would take all processors from other teams. */
+enum { REST_PER_START = 4 };
+
 static operation_step take_step(operation *op)
 {
     const sandbox *s = op->sandbox;
@@ -21,7 +25,8 @@ static void finish(operation *op)
     sandbox *s = op->sandbox;
     STAILQ_REMOVE_HEAD(&s->operations, link);
     s->registry->counts.operations--;
-    turn_give_up(&op->turn);
+    bool makes_room = op->turn.is_held && team_has_company(s->owner->team);
+    turn_give_up_and_rest(&op->turn, makes_room ? REST_PER_START : 0);
     bool failed = operation_failed(op);
     if (op->done)
         op->done(op->data, failed ? NULL : op->result, failed ? &op->failure : NULL);

@@ -3,11 +3,12 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 
+#include <sys/param.h>
 #include <sys/queue.h>
 
 #define RECORD_KIND "team"
 
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 1, COMPANY_MS = 5000 };
 
 struct team {
     TAILQ_ENTRY(team) link;
@@ -38,6 +39,17 @@ const char *team_quota_name(team_quota quota)
 team_activity *team_get_activity(const team *t)
 {
     return t->activity;
+}
+
+bool team_has_company(const team *t)
+{
+    int64_t since_ms = MAX(clock_monotonic_ms() - COMPANY_MS, 0);
+    const team *other;
+    TAILQ_FOREACH (other, &t->list->teams, link) {
+        if (other != t && other->activity->last_request_ms > since_ms)
+            return true;
+    }
+    return false;
 }
 
 const char *team_name(const team *t)

@@ -36,6 +36,7 @@ typedef struct {
 typedef struct {
     struct team_key *first_key; /* see key.h */
     struct turns *request_turns;
+    int64_t last_request_ms; /* by the monotonic clock */
     unsigned open_requests;
     unsigned archive_streams;
     unsigned reports;    /* of usage, and from the audit record */
@@ -43,6 +44,9 @@ typedef struct {
 } team_activity;
 
 team_activity *team_get_activity(const team *t);
+
+/* Whether another team has made a request in the last few seconds. The operator does not count. */
+bool team_has_company(const team *t);
 
 const char *team_name(const team *t);
 bool team_is_operator(const team *t);

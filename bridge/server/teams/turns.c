@@ -2,10 +2,13 @@
 
 #include "base/alloc.h"
 
+#include <sys/param.h>
+
 struct turns {
     uv_timer_t timer; /* runs only while some wait */
     unsigned at_once;
     uint64_t longest_ms;
+    uint64_t rests_until_ms;
     unsigned held_count;
     TAILQ_HEAD(, turn) held, waiting; /* oldest first */
 };
@@ -37,6 +40,10 @@ static void serve(uv_timer_t *timer)
 {
     turns *all = timer->data;
     uint64_t now_ms = uv_now(timer->loop);
+    if (now_ms < all->rests_until_ms) {
+        uv_timer_start(timer, serve, all->rests_until_ms - now_ms, 0);
+        return;
+    }
     for (turn *t; (t = TAILQ_FIRST(&all->held)) && t->ends_ms <= now_ms;)
         unlink_turn(t);
     for (turn *t; all->held_count < all->at_once && (t = TAILQ_FIRST(&all->waiting));) {
@@ -58,6 +65,17 @@ void turn_take(turns *all, turn *t, void (*go)(void *data), void *data)
     TAILQ_INSERT_TAIL(&all->waiting, t, link);
     if (is_first)
         serve(&all->timer);
+}
+
+void turn_give_up_and_rest(turn *t, unsigned times)
+{
+    turns *all = t->of;
+    if (t->is_held && !TAILQ_EMPTY(&all->waiting)) {
+        uint64_t now_ms = uv_now(all->timer.loop);
+        uint64_t held_ms = MIN(now_ms + all->longest_ms - t->ends_ms, all->longest_ms);
+        all->rests_until_ms = MAX(all->rests_until_ms, now_ms) + held_ms * times / all->at_once;
+    }
+    turn_give_up(t);
 }
 
 void turn_give_up(turn *t)

@@ -25,5 +25,9 @@ turns *turns_new(uv_loop_t *loop, unsigned cpu_count, uint64_t longest_ms);
 /* Calls go, at once if a turn is free, and else in the order asked. */
 void turn_take(turns *all, turn *t, void (*go)(void *data), void *data);
 
+/* Gives it up, and if others wait, keeps them waiting `times` as long as it was held. That is for
+ * work which goes on costing after its turn. */
+void turn_give_up_and_rest(turn *t, unsigned times);
+
 /* Also for one that has lapsed, or was never taken. */
 void turn_give_up(turn *t);
