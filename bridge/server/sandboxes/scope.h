@@ -25,7 +25,7 @@ sandbox *scope_previous(const scope *sc, const sandbox *next);
 sandbox *scope_next_own(const scope *sc, const sandbox *previous);
 
 /* ERR_BUSY: the host is full, or a quota is reached. */
-void scope_create(scope *sc, const sandbox_order *order, sandbox_created done, void *data);
+void scope_create(scope *owner, const sandbox_order *order, sandbox_created done, void *data);
 
 /* The folder of a template's current version, by name or alias, as a new string. Every use of a
  * template's name comes through here. */
