@@ -3,13 +3,23 @@
 #include "base/alloc.h"
 #include "base/json_scan.h"
 
+#include <strings.h>
+
 /* jansson would refuse or respell numbers in outputs, so the file is handled as slices of text. */
 
 enum { NBFORMAT_MAJOR = 4 };
 
+#define WIDGET_VIEW "application/vnd.jupyter.widget-view+json"
+#define WIDGET_STATE "application/vnd.jupyter.widget-state+json"
+
+/* It leaves no name behind in the context. */
+#define SHOW_WIDGET_STATE \
+    "__import__('IPython').display.display({'" WIDGET_STATE "': __import__('ipywidgets')" \
+    ".Widget.get_manager_state()}, raw=True)"
+
 typedef struct {
     span text;
-    bool is_code;
+    bool is_code; /* and not tagged to be left as it is */
     char execution_id[ID_UUID_SIZE]; /* empty until it has run */
     span executed;                   /* the same cell in the bridge's export */
 } notebook_cell;
@@ -17,7 +27,7 @@ typedef struct {
 struct notebook {
     buffer text;
     buffer language;
-    notebook_cell *cells;
+    notebook_cell *cells; /* with one more at the end, which asks for the widgets' state */
     size_t cell_count;
     buffer export;
 };
@@ -85,6 +95,18 @@ static bool check_cells(span text, error *err)
     return true;
 }
 
+static bool has_tag(span cell, const char *wanted)
+{
+    json_slice tags = json_scan_member(json_scan_member(cell, "metadata").text, "tags");
+    json_scan list = json_scan_begin(tags.text);
+    json_slice tag;
+    for (bool is_list = json_scan_enter(&list, '['); is_list && next_value(&list, &tag);) {
+        if (json_slice_is(tag, wanted))
+            return true;
+    }
+    return false;
+}
+
 notebook *notebook_parse(span text, error *err)
 {
     if (!check_format(text, err) || !check_cells(text, err))
@@ -107,7 +129,7 @@ notebook *notebook_parse(span text, error *err)
     notebook_cell *next = book->cells = xalloc((book->cell_count + 1) * sizeof *book->cells);
     for (json_scan cells = scan_cells(text); next_value(&cells, &cell); next++) {
         next->text = cell.text;
-        next->is_code = json_slice_is(json_scan_member(cell.text, "cell_type"), "code");
+        next->is_code = json_slice_is(json_scan_member(cell.text, "cell_type"), "code") && !has_tag(cell.text, "skip-execution");
     }
     return book;
 }
@@ -128,23 +150,12 @@ const char *notebook_language(const notebook *book)
     return book->language.len ? book->language.data : NULL;
 }
 
-static bool may_fail(span cell)
-{
-    json_slice tags = json_scan_member(json_scan_member(cell, "metadata").text, "tags");
-    json_scan list = json_scan_begin(tags.text);
-    json_slice tag;
-    for (bool is_list = json_scan_enter(&list, '['); is_list && next_value(&list, &tag);) {
-        if (json_slice_is(tag, "raises-exception"))
-            return true;
-    }
-    return false;
-}
-
 /* The export has the outputs as Jupyter sent them, in order, under each execution's id. */
 static bool fetch_outputs(notebook *book, const cell_runner *runner, const char *context_id,
                           error *err)
 {
     AUTO_FREE char *path = xasprintf("/contexts/%s/notebook", context_id);
+    buffer_clear(&book->export);
     client_request request = {
         "GET", path, runner->sandbox, .on_data = client_collect, .data = &book->export,
     };
@@ -153,8 +164,9 @@ static bool fetch_outputs(notebook *book, const cell_runner *runner, const char 
 
     json_scan exported = scan_cells(buffer_span(&book->export));
     json_slice candidate;
-    for (size_t i = 0; i < book->cell_count; i++) {
+    for (size_t i = 0; i <= book->cell_count; i++) {
         notebook_cell *cell = &book->cells[i];
+        cell->executed = (span){0};
         while (cell->execution_id[0] && !cell->executed.data) {
             if (!next_value(&exported, &candidate))
                 return error_set(err, ERR_TOO_LARGE,
@@ -164,6 +176,37 @@ static bool fetch_outputs(notebook *book, const cell_runner *runner, const char 
         }
     }
     return true;
+}
+
+static bool shows_widgets(const notebook *book)
+{
+    bool found = false;
+    for (size_t i = 0; i < book->cell_count && !found; i++) {
+        span outputs = json_scan_member(book->cells[i].executed, "outputs").text;
+        json_scan list = json_scan_begin(outputs);
+        json_slice output;
+        for (bool is_list = json_scan_enter(&list, '['); is_list && next_value(&list, &output);)
+            found |= json_scan_member(json_scan_member(output.text, "data").text, WIDGET_VIEW).text.len > 0;
+    }
+    return found;
+}
+
+static bool ignore_event(void *data, span event, error *err)
+{
+    (void)data, (void)event, (void)err;
+    return true;
+}
+
+/* An output only names its widget. What that holds is in the kernel, and a viewer needs it. */
+static bool fetch_widget_state(notebook *book, const cell_runner *runner, error *err)
+{
+    cell_runner quiet = *runner;
+    quiet.on_event = ignore_event;
+    cell_outcome outcome;
+    if (!cell_run(&quiet, SPAN(SHOW_WIDGET_STATE), &outcome, err))
+        return error_wrap(err, "fetch the widgets' state");
+    memcpy(book->cells[book->cell_count].execution_id, outcome.execution_id, ID_UUID_SIZE);
+    return fetch_outputs(book, runner, outcome.context_id, err);
 }
 
 bool notebook_run(notebook *book, const cell_runner *runner, bool *succeeded, error *err)
@@ -179,9 +222,12 @@ bool notebook_run(notebook *book, const cell_runner *runner, bool *succeeded, er
         if (!cell_run(runner, buffer_span(&code), &outcome, err))
             return error_wrap(err, "cell %zu", i + 1);
         memcpy(cell->execution_id, outcome.execution_id, sizeof cell->execution_id);
-        *succeeded = outcome.succeeded || may_fail(cell->text);
+        *succeeded = outcome.succeeded || has_tag(cell->text, "raises-exception");
     }
-    return !outcome.context_id[0] || fetch_outputs(book, runner, outcome.context_id, err);
+    if (outcome.context_id[0] && !fetch_outputs(book, runner, outcome.context_id, err))
+        return false;
+    bool is_python = !runner->language || strcasecmp(runner->language, "python") == 0;
+    return !is_python || !shows_widgets(book) || fetch_widget_state(book, runner, err);
 }
 
 /* Appends an object's members but those named, each on a line of its own and with its comma. */
@@ -221,10 +267,33 @@ static void write_cell(buffer *out, const notebook_cell *cell)
     buffer_add_text(out, "\n  }");
 }
 
+static span widget_state(const notebook *book)
+{
+    json_scan list = json_scan_begin(executed_member(&book->cells[book->cell_count], "outputs", "[]"));
+    json_scan_enter(&list, '[');
+    span state = {0};
+    for (json_slice output; state.len == 0 && next_value(&list, &output);)
+        state = json_scan_member(json_scan_member(output.text, "data").text, WIDGET_STATE).text;
+    return state;
+}
+
+static void write_metadata(const notebook *book, span state, buffer *out)
+{
+    buffer_add_text(out, " \"metadata\": {\n");
+    copy_members(out, json_scan_member(buffer_span(&book->text), "metadata").text, "  ",
+                 (const char *[]){"widgets", NULL});
+    buffer_add_text(out, "  \"widgets\": {\"" WIDGET_STATE "\": ");
+    buffer_add(out, state);
+    buffer_add_text(out, "}\n },\n");
+}
+
 void notebook_write(const notebook *book, buffer *out)
 {
     buffer_add_text(out, "{\n");
-    copy_members(out, buffer_span(&book->text), " ", (const char *[]){"cells", NULL});
+    span state = widget_state(book);
+    copy_members(out, buffer_span(&book->text), " ", (const char *[]){"cells", state.len ? "metadata" : NULL, NULL});
+    if (state.len)
+        write_metadata(book, state, out);
     buffer_add_text(out, " \"cells\": [");
     for (size_t i = 0; i < book->cell_count; i++) {
         buffer_add_text(out, i ? ",\n  " : "\n  ");
