@@ -1,5 +1,5 @@
-/* Each execution is read twice: first to learn what was later cleared or updated, then to write
- * what a notebook would be left showing. */
+/* The log is read once to learn which displays were updated, by whichever cell. Then each execution
+ * is read twice: to learn what was cleared, and to write what a notebook would be left showing. */
 #include "supervisor/log/notebook.h"
 
 #include "base/alloc.h"
@@ -11,16 +11,15 @@
 
 #include <inttypes.h>
 
-enum { MAX_UPDATED_DISPLAYS = 10000 };
+enum { MAX_UPDATED_DISPLAYS = 100 * 1000, MAX_DISPLAY_ID_BYTES = 1024 };
 
-typedef enum { STAGE_HEAD, STAGE_SEEK, STAGE_SURVEY, STAGE_WRITE } stage;
+typedef enum { STAGE_UPDATES, STAGE_HEAD, STAGE_SEEK, STAGE_SURVEY, STAGE_WRITE } stage;
 
 typedef struct {
     log_position begin;
     log_position shown_from;
     int64_t execution_count; /* -1 if it never ran */
     bool clear_waits;
-    json_t *last_updates;    /* display id to the position of its last update */
     record_kind open_stream; /* whose text is still being written, or 0 */
     bool has_output;
 } cell_survey;
@@ -31,6 +30,8 @@ typedef struct {
     output_log *log;
     log_position end; /* of the log when the export began */
     stage stage;
+    json_t *open_cells;   /* the context's, by the bytes of their positions */
+    json_t *last_updates; /* display id to the position of its last content */
     log_cursor cells;
     log_cursor outputs;
     cell_survey cell;
@@ -54,6 +55,43 @@ static bool next_record(export *x, log_cursor *cursor, log_record *record)
     return cursor->position < x->end && log_cursor_next(cursor, record);
 }
 
+static bool begins_own_cell(export *x, log_cursor *cursor, const log_record *record)
+{
+    execution_head head;
+    span code;
+    return record->kind == RECORD_BEGIN &&
+           history_parse_begin(log_cursor_payload(cursor, record, sizeof head), &head, &code) &&
+           strcmp(head.context_id, x->context_id) == 0;
+}
+
+/* Showing a display again, under the same id, also updates it where it was shown before. */
+static void note_update(export *x, const log_record *record)
+{
+    span id = bundle_display_id(log_cursor_payload(&x->outputs, record, record->len)).text;
+    if (id.len > 0 && id.len <= MAX_DISPLAY_ID_BYTES &&
+        (json_object_size(x->last_updates) < MAX_UPDATED_DISPLAYS ||
+         json_object_getn(x->last_updates, id.data, id.len)))
+        json_object_setn_new_nocheck(x->last_updates, id.data, id.len,
+                                     json_integer((json_int_t)record->position));
+}
+
+static void find_updates(export *x)
+{
+    log_record record;
+    if (!next_record(x, &x->outputs, &record)) {
+        x->stage = STAGE_HEAD;
+        return;
+    }
+    const char *key = (const char *)&record.execution;
+    if (begins_own_cell(x, &x->outputs, &record))
+        json_object_setn_new_nocheck(x->open_cells, (const char *)&record.position, sizeof(log_position), json_true());
+    else if (record.kind == RECORD_END)
+        json_object_deln(x->open_cells, key, sizeof(log_position));
+    else if ((record.kind == RECORD_UPDATE || record.kind == RECORD_DISPLAY) &&
+             json_object_getn(x->open_cells, key, sizeof(log_position)))
+        note_update(x, &record);
+}
+
 static feed_step seek_cell(export *x, buffer *out)
 {
     log_record record;
@@ -61,14 +99,9 @@ static feed_step seek_cell(export *x, buffer *out)
         buffer_add_text(out, "\n]}\n");
         return FEED_DONE;
     }
-    execution_head head;
-    span code;
-    if (record.kind == RECORD_BEGIN &&
-        history_parse_begin(log_cursor_payload(&x->cells, &record, sizeof head), &head, &code) &&
-        strcmp(head.context_id, x->context_id) == 0) {
-        json_decref(x->cell.last_updates);
+    if (begins_own_cell(x, &x->cells, &record)) {
         x->cell = (cell_survey){
-            .begin = record.position, .execution_count = -1, .last_updates = json_object()};
+            .begin = record.position, .execution_count = -1};
         x->outputs.position = record.position;
         x->stage = STAGE_SURVEY;
     }
@@ -82,19 +115,14 @@ static void survey_record(export *x, const log_record *record)
         c->shown_from = record->position;
         c->clear_waits = false;
     }
-    if (record->kind != RECORD_COUNT && record->kind != RECORD_CLEAR &&
-        record->kind != RECORD_UPDATE)
+    if (record->kind != RECORD_COUNT && record->kind != RECORD_CLEAR)
         return;
     span payload = log_cursor_payload(&x->outputs, record, record->len);
     if (record->kind == RECORD_COUNT) {
         c->execution_count = json_slice_integer((json_slice){.text = payload}, 0);
-    } else if (record->kind == RECORD_CLEAR) {
+    } else {
         c->clear_waits = span_is(json_scan_member(payload, "wait").text, "true");
         c->shown_from = c->clear_waits ? c->shown_from : record->position;
-    } else if (json_object_size(c->last_updates) < MAX_UPDATED_DISPLAYS) {
-        span id = bundle_display_id(payload).text;
-        json_object_setn_new_nocheck(c->last_updates, id.data, id.len,
-                                     json_integer((json_int_t)record->position));
     }
 }
 
@@ -156,9 +184,9 @@ static void write_text(cell_survey *c, record_kind kind, span text, buffer *out)
 static void write_bundle(export *x, const log_record *shown, span content, buffer *out)
 {
     AUTO_LOG_CURSOR log_cursor update = {0};
-    span id = json_object_size(x->cell.last_updates) ? bundle_display_id(content).text : SPAN("");
+    span id = json_object_size(x->last_updates) ? bundle_display_id(content).text : SPAN("");
     const json_t *position =
-        id.len ? json_object_getn(x->cell.last_updates, id.data, id.len) : NULL;
+        id.len ? json_object_getn(x->last_updates, id.data, id.len) : NULL;
     if (position && (log_position)json_integer_value(position) > shown->position) {
         log_record record;
         log_cursor_open(&update, x->log, (log_position)json_integer_value(position));
@@ -226,6 +254,9 @@ static feed_step produce(void *owner, buffer *out)
 {
     export *x = owner;
     switch (x->stage) {
+    case STAGE_UPDATES:
+        find_updates(x);
+        break;
     case STAGE_HEAD:
         write_head(x, out);
         break;
@@ -248,7 +279,8 @@ static void on_end(void *owner, bool complete, peer **p)
     export *x = owner;
     log_cursor_close(&x->cells);
     log_cursor_close(&x->outputs);
-    json_decref(x->cell.last_updates);
+    json_decref(x->open_cells);
+    json_decref(x->last_updates);
     json_decref(x->metadata);
     free(x);
 }
@@ -257,12 +289,12 @@ void notebook_send(uv_loop_t *loop, output_log *log, peer *p, const notebook_sub
 {
     static const feed_source source = {.produce = produce, .on_end = on_end};
     export *x = xalloc(sizeof *x);
-    *x = (export){.log = log, .end = output_log_end(log)};
+    *x = (export){.log = log, .end = output_log_end(log), .open_cells = json_object(), .last_updates = json_object()};
     snprintf(x->context_id, sizeof x->context_id, "%s", subject->context_id);
     x->metadata = json_pack("{s{ss+ ss ss} s{ss}}", "kernelspec", "name", "cellbridge-",
                             subject->language, "display_name", subject->display_name, "language",
                             subject->language, "language_info", "name", subject->language);
     log_cursor_open(&x->cells, log, output_log_start(log));
-    log_cursor_open(&x->outputs, log, x->end);
+    log_cursor_open(&x->outputs, log, output_log_start(log));
     feed_wake(feed_new(loop, p, &source, x));
 }
