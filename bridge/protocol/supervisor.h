@@ -79,7 +79,7 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 /* {context_id?, language?} -> CONTEXT. Without an id: the language's default context. */
 #define OP_CONTEXT_GET "context_get"
 
-/* {language?, cwd?} -> CONTEXT, once its kernel is ready. */
+/* {language?, cwd?, env?} -> CONTEXT, once its kernel is ready. */
 #define OP_CONTEXT_CREATE "context_create"
 
 /* {context_id} -> CONTEXT, once the new kernel is ready. Clears variables and the checkpoint. */

@@ -16,6 +16,7 @@ context *context_new(context_shared *shared, const json_t *stored, error *err)
         .shared = shared,
         .spec = spec,
         .cwd = xstrdup(cwd ? cwd : GUEST_HOME),
+        .env = json_incref(json_object_get(stored, "env")),
         .is_default = json_is_true(json_object_get(stored, "default")),
         .last_activity_ms = clock_epoch_ms(),
         .variables = variables_read(stored),
@@ -61,6 +62,7 @@ void context_delete(context *ctx)
     free(ctx->cause_of_death);
     free(ctx->start_failure);
     free(ctx->cwd);
+    json_decref(ctx->env);
     free(ctx);
 }
 

@@ -81,11 +81,11 @@ static context *add_entry(context_list *list, const json_t *stored, error *err)
     return ctx;
 }
 
-context *context_list_add(context_list *list, const char *language, const char *cwd,
+context *context_list_add(context_list *list, const char *language, const char *cwd, json_t *env,
                           bool is_default, error *err)
 {
     AUTO_JSON json_t *stored =
-        json_pack("{ss* ss* sb}", "language", language, "cwd", cwd, "default", is_default);
+        json_pack("{ss* ss* sO* sb}", "language", language, "cwd", cwd, "env", env, "default", is_default);
     context *ctx = add_entry(list, stored, err);
     if (ctx)
         variables_store(ctx, NULL);
@@ -260,7 +260,7 @@ context *context_list_default(context_list *list, const char *language, error *e
         if (ctx->is_default && ctx->spec == spec)
             return ctx;
     }
-    return context_list_add(list, spec->language, NULL, true, err);
+    return context_list_add(list, spec->language, NULL, NULL, true, err);
 }
 
 void context_list_delete(context_list *list, context *ctx)

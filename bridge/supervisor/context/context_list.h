@@ -30,7 +30,7 @@ context *context_list_find(const context_list *list, const char *id, error *err)
 context *context_list_default(context_list *list, const char *language, error *err);
 
 /* A dormant context. language and cwd may be NULL. */
-context *context_list_add(context_list *list, const char *language, const char *cwd,
+context *context_list_add(context_list *list, const char *language, const char *cwd, json_t *env,
                           bool is_default, error *err);
 void context_list_delete(context_list *list, context *ctx);
 

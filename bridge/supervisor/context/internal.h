@@ -87,6 +87,7 @@ struct context {
     char id[ID_UUID_SIZE];
     const template_kernel *spec;
     char *cwd;
+    json_t *env; /* over the sandbox's own variables, or NULL */
     bool is_default;
     int64_t last_activity_ms;
     int64_t execution_count;

@@ -39,6 +39,8 @@ void variables_store(const context *ctx, json_t *fields)
         "generation", (json_int_t)v->generation, "saved_count", (json_int_t)v->saved_count,
         "names_reported", (json_int_t)v->names_reported, "expects_rebuild", v->expects_rebuild,
         "cause", v->cause, "notice", v->notice, "fresh_seeds", v->fresh_seeds ? json_true() : NULL);
+    if (ctx->env)
+        json_object_set(entry, "env", ctx->env);
     if (fields)
         json_object_update_new(entry, fields);
     context_file_put(ctx->shared->file, entry);

@@ -188,6 +188,7 @@ static bool spawn(kernel_client *k, const kernel_client_options *options, error 
     }
     AUTO_JSON json_t *request =
         launch_request(k->guest, k->spec, &k->connection, options->name, options->cwd);
+    json_object_update(json_object_get(request, "env"), options->env);
     k->process =
         guest_process_start(k->guest, request, &fds, k->spec->from_zygote, on_process_end, k, err);
     return k->process != NULL;

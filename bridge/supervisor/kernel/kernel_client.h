@@ -20,6 +20,7 @@ typedef struct {
     const template_kernel *spec;
     const char *name; /* unique among the sandbox's live kernels */
     const char *cwd;
+    json_t *env; /* optional: variables beyond the sandbox's */
 } kernel_client_options;
 
 kernel_client *kernel_client_new(guest *g, const kernel_client_options *options,

@@ -45,8 +45,10 @@ static context *add_context(const call *c, error *err)
 {
     const char *language = NULL;
     const char *cwd = GUEST_HOME;
+    json_t *env = NULL;
     if (!json_field_string(call_request(c), "language", &language, err) ||
-        !json_field_string(call_request(c), "cwd", &cwd, err))
+        !json_field_string(call_request(c), "cwd", &cwd, err) ||
+        !json_field_env(call_request(c), "env", &env, err))
         return NULL;
     if (strlen(cwd) >= PATH_MAX) {
         error_format(err, ERR_INVALID, "cwd is longer than %d bytes", PATH_MAX - 1);
@@ -57,7 +59,7 @@ static context *add_context(const call *c, error *err)
         cwd[0] == '/'
             ? xstrdup(cwd)
             : xasprintf(GUEST_HOME "%s%s", has_tilde || !*cwd ? "" : "/", cwd + has_tilde);
-    return context_list_add(call_contexts(c), language, absolute, false, err);
+    return context_list_add(call_contexts(c), language, absolute, env, false, err);
 }
 
 static void create(call *c)

@@ -36,20 +36,21 @@ static void on_context(void *data, json_t *context, const error *err)
     api_reply(request, 201, model);
 }
 
-static void ask_for_context(api_request *request, const char *op)
+static void ask_for_context(api_request *request, const char *op, json_t *env)
 {
     AUTO_JSON json_t *call =
-        json_pack("{s:s, s:s}", "op", op, "language", wanted_language(request));
+        json_pack("{s:s, s:s, s:O*}", "op", op, "language", wanted_language(request), "env", env);
     sandbox_call(request->sandbox, SANDBOX_SUPERVISOR, call, 0, on_context, request);
 }
 
-static void on_awake(void *request, json_t *result, const error *err)
+static void on_awake(void *data, json_t *result, const error *err)
 {
+    api_request *request = data;
     (void)result;
     if (err)
         api_fail(request, err);
     else
-        ask_for_context(request, OP_CONTEXT_CREATE);
+        ask_for_context(request, OP_CONTEXT_CREATE, json_object_get(request->body, "env"));
 }
 
 static void on_created(void *data, sandbox *s, const error *err)
@@ -60,7 +61,7 @@ static void on_created(void *data, sandbox *s, const error *err)
         return;
     }
     request->sandbox = sandbox_ref(s);
-    ask_for_context(request, OP_CONTEXT_GET);
+    ask_for_context(request, OP_CONTEXT_GET, NULL);
 }
 
 static void create_sandbox(api_request *request, json_t *env)
@@ -92,6 +93,10 @@ void gateway_start_kernel(api_request *request)
     const char *chosen = setting(request, "KERNEL_SANDBOX");
     if (!chosen) {
         create_sandbox(request, env);
+        return;
+    }
+    if (setting(request, "KERNEL_TEMPLATE")) {
+        api_refuse(request, ERR_INVALID, "KERNEL_TEMPLATE is for a new sandbox, so it cannot go with KERNEL_SANDBOX");
         return;
     }
     sandbox *s = scope_find(request->scope, chosen, &err);
