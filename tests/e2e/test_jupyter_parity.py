@@ -1,8 +1,13 @@
 """What ipykernel's users rely on: parents, comms during a cell, subshells and control."""
 
-import pytest
+import sys
 
-from harness import Sandbox
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_notebook, new_output
+
+from harness import Sandbox, run
+from lifetime_helpers import connect, hibernate
 from jupyter_routes import (  # noqa: F401
     bridged,
     client,
@@ -194,3 +199,48 @@ def test_an_interrupt_that_lands_inside_print_is_not_lost(client):
         client.until(cell, "stream")
         client.control("interrupt_request")
         assert client.finish(cell).content.get("ename") == "KeyboardInterrupt"
+
+
+@pytest.mark.parametrize("client", ["alone"], indirect=True)
+def test_dill_saves_a_session_that_loads_anywhere(client, tmp_path):
+    path = str(tmp_path / "session.pkl")
+    client.run("%reset -f")
+    client.run(f"import dill\ndef triple(n): return n * 3\ndill.dump_session({path!r})")
+    client.run(f"del triple; dill.load_session({path!r})")
+    assert client.run("triple(2)").text == "6"
+    elsewhere = f"import dill; dill.load_session({path!r}); print(triple(3))"
+    assert run(sys.executable, "-c", elsewhere).stdout == "9\n"
+
+
+def test_exec_skips_a_tagged_cell_and_saves_widgets_and_the_latest_displays(bridge, tmp_path):
+    old = new_output("stream", text="kept")
+    cells = [
+        new_code_cell("import ipywidgets; slider = ipywidgets.IntSlider(3); slider"),
+        new_code_cell("1 / 0", metadata={"tags": ["skip-execution"]}, outputs=[old]),
+        new_code_cell("a = display('old', display_id=True); b = display('old', display_id='b')"),
+        new_code_cell("slider.value = 8; a.update('new'); b.display('again')"),
+    ]
+    book = new_notebook(cells=cells, metadata={"title": "t", "widgets": {"stale": {}}})
+    nbformat.write(book, tmp_path / "a.ipynb")
+    bridge.cli("exec", "a.ipynb", cwd=tmp_path)
+    executed = nbformat.read(tmp_path / "a.executed.ipynb", 4)
+    nbformat.validate(executed)
+    assert (executed.cells[1], executed.metadata.title) == (cells[1], "t")
+    shown = [output.data["text/plain"] for output in executed.cells[2].outputs]
+    assert shown == ["'new'", "'again'"]
+    view = executed.cells[0].outputs[0].data["application/vnd.jupyter.widget-view+json"]
+    (saved,) = executed.metadata.widgets.values()
+    assert saved["state"][view["model_id"]]["state"]["value"] == 8
+
+
+def test_a_kernel_in_an_existing_sandbox_has_the_gateways_variables(bridge, sandbox):
+    env = {"KERNEL_SANDBOX": sandbox.id, "KERNEL_COLOUR": "teal"}
+    kernel_id = bridge.request("POST", "/api/kernels", {"env": env}).expect(201).json["id"]
+    colour = "__import__('os').getenv('KERNEL_COLOUR')"
+    assert (sandbox.value(colour, context_id=kernel_id), sandbox.value(colour)) == ("teal", None)
+    hibernate(sandbox)
+    connect(sandbox)
+    bridge.request("POST", f"/api/kernels/{kernel_id}/restart").expect(200)
+    assert sandbox.value(colour, context_id=kernel_id) == "teal"
+    both = {"env": env | {"KERNEL_TEMPLATE": "base"}}
+    assert "TEMPLATE" in bridge.request("POST", "/api/kernels", both).expect(400).json["message"]

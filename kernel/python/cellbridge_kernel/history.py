@@ -36,6 +36,10 @@ class Inputs:
     def __iter__(self) -> Iterator[str]:
         return iter(self[:])
 
+    def __reduce__(self) -> tuple[type, tuple[object]]:
+        """A saved session must load where there is no cellbridge."""
+        return list, (self[:],)
+
     def __repr__(self) -> str:
         return repr(self[:])
 

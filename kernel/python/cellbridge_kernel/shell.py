@@ -28,6 +28,9 @@ _CALLED_BY_NAME = (Macro, IPyAutocall)
 
 
 class _Exit(ZMQExitAutocall):
+    # This is how dill knows to leave it, and the shell behind it, out of a saved session.
+    __module__ = ZMQExitAutocall.__module__
+
     def __call__(self, code: object = None, keep_kernel: bool = True) -> None:  # type: ignore[override]
         """End the cell, as in a script. A console leaves too, but the context stays."""
         self._ip.payload_manager.write_payload({"source": "ask_exit", "keepkernel": True})  # type: ignore[union-attr]
