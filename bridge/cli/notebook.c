@@ -13,13 +13,13 @@ enum { NBFORMAT_MAJOR = 4 };
 #define WIDGET_STATE "application/vnd.jupyter.widget-state+json"
 
 /* It leaves no name behind in the context. */
-#define SHOW_WIDGET_STATE \
-    "__import__('IPython').display.display({'" WIDGET_STATE "': __import__('ipywidgets')" \
+#define SHOW_WIDGET_STATE                                                                          \
+    "__import__('IPython').display.display({'" WIDGET_STATE "': __import__('ipywidgets')"          \
     ".Widget.get_manager_state()}, raw=True)"
 
 typedef struct {
     span text;
-    bool is_code; /* and not tagged to be left as it is */
+    bool is_code;                    /* and not tagged to be left as it is */
     char execution_id[ID_UUID_SIZE]; /* empty until it has run */
     span executed;                   /* the same cell in the bridge's export */
 } notebook_cell;
@@ -129,7 +129,8 @@ notebook *notebook_parse(span text, error *err)
     notebook_cell *next = book->cells = xalloc((book->cell_count + 1) * sizeof *book->cells);
     for (json_scan cells = scan_cells(text); next_value(&cells, &cell); next++) {
         next->text = cell.text;
-        next->is_code = json_slice_is(json_scan_member(cell.text, "cell_type"), "code") && !has_tag(cell.text, "skip-execution");
+        next->is_code = json_slice_is(json_scan_member(cell.text, "cell_type"), "code") &&
+                        !has_tag(cell.text, "skip-execution");
     }
     return book;
 }
@@ -186,7 +187,9 @@ static bool shows_widgets(const notebook *book)
         json_scan list = json_scan_begin(outputs);
         json_slice output;
         for (bool is_list = json_scan_enter(&list, '['); is_list && next_value(&list, &output);)
-            found |= json_scan_member(json_scan_member(output.text, "data").text, WIDGET_VIEW).text.len > 0;
+            found |=
+                json_scan_member(json_scan_member(output.text, "data").text, WIDGET_VIEW).text.len >
+                0;
     }
     return found;
 }
@@ -269,7 +272,8 @@ static void write_cell(buffer *out, const notebook_cell *cell)
 
 static span widget_state(const notebook *book)
 {
-    json_scan list = json_scan_begin(executed_member(&book->cells[book->cell_count], "outputs", "[]"));
+    json_scan list =
+        json_scan_begin(executed_member(&book->cells[book->cell_count], "outputs", "[]"));
     json_scan_enter(&list, '[');
     span state = {0};
     for (json_slice output; state.len == 0 && next_value(&list, &output);)
@@ -291,7 +295,8 @@ void notebook_write(const notebook *book, buffer *out)
 {
     buffer_add_text(out, "{\n");
     span state = widget_state(book);
-    copy_members(out, buffer_span(&book->text), " ", (const char *[]){"cells", state.len ? "metadata" : NULL, NULL});
+    copy_members(out, buffer_span(&book->text), " ",
+                 (const char *[]){"cells", state.len ? "metadata" : NULL, NULL});
     if (state.len)
         write_metadata(book, state, out);
     buffer_add_text(out, " \"cells\": [");

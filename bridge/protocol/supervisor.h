@@ -100,8 +100,9 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
  * EXECUTION = {id, context_id, language, state: "queued" | "running" | "ok" | "error", code,
  * code_truncated, execution_count?, submitted_at, duration_ms?, error_name?}. */
 
-/* {code, context_id?, language?, env_vars?, timeout_ms?, detach?, execution_id?, table_data?} ->
- * FRAME_DATA...; then {}. An execution_id that is known is followed, and not run again. After the
+/* {code, context_id?, language?, env_vars?, timeout_ms?, detach?, execution_id?, table_data?,
+ * table_files?} -> FRAME_DATA...; then {}. An execution_id that is known is followed, and not run
+ * again. After the
  * {}, the connection takes another call. Closing the connection leaves the cell running, for the
  * server may have been killed. To say that the caller has left, send FRAME_JSON {"op": OP_ABANDON}
  * and then close; that interrupts the cell unless it is detached. */

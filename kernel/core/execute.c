@@ -38,6 +38,7 @@ static cell read_options(const message_parts *request)
         .allow_stdin = content_flag(request->content, "allow_stdin", true),
         .agent = content_flag(extras, "agent", false),
         .table_data = content_flag(extras, "table_data", true),
+        .table_files = content_flag(extras, "table_files", false),
     };
 }
 

@@ -21,8 +21,9 @@ typedef struct {
     bool silent;
     bool store_history;
     bool allow_stdin;
-    bool agent;      /* the caller wants plain tracebacks, and results as data */
-    bool table_data; /* with `agent`: those of tables too */
+    bool agent;       /* the caller wants plain tracebacks, and results as data */
+    bool table_data;  /* with `agent`: those of tables too */
+    bool table_files; /* with `agent`: an Arrow file for each table */
 } cell;
 
 /* What a language supplies. `request` and `start_subshell` are optional. */

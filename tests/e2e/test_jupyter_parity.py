@@ -7,7 +7,6 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 
 from harness import Sandbox, run
-from lifetime_helpers import connect, hibernate
 from jupyter_routes import (  # noqa: F401
     bridged,
     client,
@@ -16,6 +15,7 @@ from jupyter_routes import (  # noqa: F401
     through_gateway,
     with_control,
 )
+from lifetime_helpers import connect, hibernate
 
 # ruff: noqa: F811
 

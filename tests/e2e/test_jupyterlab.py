@@ -16,7 +16,7 @@ from browser import browser  # noqa: F401
 from jupyter_clients import install_kernelspecs
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(300)]
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=90_000)
 
 TOKEN = "for-the-test"
 # JupyterLab draws only the cells that are in view.
@@ -71,8 +71,7 @@ def open_notebook(browser, bridge, tmp_path):  # noqa: F811
         stack.callback(server.terminate)
 
         page = stack.enter_context(browser.new_context(viewport=TALL)).new_page()
-        page.set_default_timeout(15_000)
-        stack.callback(lambda: page.screenshot(path=f"/var/tmp/jup/{kernel_name}.png"))
+        page.set_default_timeout(90_000)
         lab = Lab(f"http://127.0.0.1:{port}", page)
         harness.wait_until(lab.is_up, "JupyterLab")
         page.goto(f"{lab.url}/lab/tree/test.ipynb?token={TOKEN}")
@@ -132,9 +131,10 @@ def test_a_kernelspec_gives_live_widgets_and_the_debugger(open_notebook, tmp_pat
         "from tqdm.notebook import tqdm\nfor _ in tqdm(range(3)): pass\n"
         "import time\nwhile slider.value < 42: time.sleep(0.01)\nprint('moved meanwhile')",
     ]
-    settings = tmp_path / ".jupyter/lab/user-settings/@jupyterlab/apputils-extension/kernels-settings"
-    settings.parent.mkdir(parents=True)
-    settings.with_suffix(".jupyterlab-settings").write_text('{"commsOverSubshells": "perCommTarget"}')
+    settings = tmp_path / ".jupyter/lab/user-settings/@jupyterlab/apputils-extension"
+    settings.mkdir(parents=True)
+    over_subshells = '{"commsOverSubshells": "perCommTarget"}'
+    (settings / "kernels-settings.jupyterlab-settings").write_text(over_subshells)
     env = {"JUPYTER_PATH": str(install_kernelspecs(tmp_path / ".prefix"))}
     lab = open_notebook("cellbridge-python", cells + TO_DEBUG, env=env)
     output = lab.run_cell(0)

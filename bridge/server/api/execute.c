@@ -81,14 +81,15 @@ static void abandon(relay *r)
     peer_send(relay_peer(r), FRAME_JSON, SPAN("{\"op\":\"" OP_ABANDON "\"}"));
 }
 
-/* It is in the query because a bridge may pass over a hint, while it refuses an unknown field. */
-static bool copy_table_hint(const api_request *request, error *err)
+/* These are in the query because a bridge may pass over a hint, while it refuses an unknown field.
+ */
+static bool copy_hint(const api_request *request, const char *name, bool usual, error *err)
 {
-    bool is_wanted = true;
-    if (!api_query_bool(request, "table_data", &is_wanted, err))
+    bool value = usual;
+    if (!api_query_bool(request, name, &value, err))
         return false;
-    if (!is_wanted)
-        json_object_set_new(request->body, "table_data", json_false());
+    if (value != usual)
+        json_object_set_new(request->body, name, json_boolean(value));
     return true;
 }
 
@@ -103,7 +104,9 @@ static void execute(api_request *request)
                                       .on_disconnect = abandon,
                                       .on_resume = follow_again};
     error err;
-    if (!api_check_fields(request->body, fields, &err) || !copy_table_hint(request, &err)) {
+    if (!api_check_fields(request->body, fields, &err) ||
+        !copy_hint(request, "table_data", true, &err) ||
+        !copy_hint(request, "table_files", false, &err)) {
         api_fail(request, &err);
         return;
     }

@@ -23,6 +23,7 @@ typedef struct {
     const json_t *env_vars;   /* an object of strings, or NULL */
     int64_t timeout_ms;       /* 0 means no deadline */
     bool wants_table_data;
+    bool wants_table_files;
 } cell;
 
 const char *context_id(const context *ctx);

@@ -84,8 +84,8 @@ static context *add_entry(context_list *list, const json_t *stored, error *err)
 context *context_list_add(context_list *list, const char *language, const char *cwd, json_t *env,
                           bool is_default, error *err)
 {
-    AUTO_JSON json_t *stored =
-        json_pack("{ss* ss* sO* sb}", "language", language, "cwd", cwd, "env", env, "default", is_default);
+    AUTO_JSON json_t *stored = json_pack("{ss* ss* sO* sb}", "language", language, "cwd", cwd,
+                                         "env", env, "default", is_default);
     context *ctx = add_entry(list, stored, err);
     if (ctx)
         variables_store(ctx, NULL);

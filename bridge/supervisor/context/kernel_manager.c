@@ -332,7 +332,8 @@ void kernel_manager_start(context *ctx)
     lose_unsaved_language(ctx);
     resource_watch_wake(ctx->shared->watch);
     error err;
-    kernel_client_options options = {.spec = ctx->spec, .name = ctx->id, .cwd = ctx->cwd, .env = ctx->env};
+    kernel_client_options options = {
+        .spec = ctx->spec, .name = ctx->id, .cwd = ctx->cwd, .env = ctx->env};
     ctx->kernel = kernel_client_new(ctx->shared->guest, &options, &handlers, ctx, &err);
     if (!ctx->kernel) {
         fail_start(ctx, &err);

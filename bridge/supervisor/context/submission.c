@@ -26,6 +26,8 @@ static message *request_for(context *ctx, const cell *c, error *err)
         buffer_add_text(&metadata, "{\"cellbridge\":{\"agent\":true");
         if (!c->wants_table_data)
             buffer_add_text(&metadata, ",\"table_data\":false");
+        if (c->wants_table_files)
+            buffer_add_text(&metadata, ",\"table_files\":true");
         if (json_object_size(c->env_vars) > 0) {
             buffer_add_text(&metadata, ",\"env_vars\":");
             json_write(&metadata, c->env_vars);

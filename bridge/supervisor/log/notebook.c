@@ -84,7 +84,8 @@ static void find_updates(export *x)
     }
     const char *key = (const char *)&record.execution;
     if (begins_own_cell(x, &x->outputs, &record))
-        json_object_setn_new_nocheck(x->open_cells, (const char *)&record.position, sizeof(log_position), json_true());
+        json_object_setn_new_nocheck(x->open_cells, (const char *)&record.position,
+                                     sizeof(log_position), json_true());
     else if (record.kind == RECORD_END)
         json_object_deln(x->open_cells, key, sizeof(log_position));
     else if ((record.kind == RECORD_UPDATE || record.kind == RECORD_DISPLAY) &&
@@ -100,8 +101,7 @@ static feed_step seek_cell(export *x, buffer *out)
         return FEED_DONE;
     }
     if (begins_own_cell(x, &x->cells, &record)) {
-        x->cell = (cell_survey){
-            .begin = record.position, .execution_count = -1};
+        x->cell = (cell_survey){.begin = record.position, .execution_count = -1};
         x->outputs.position = record.position;
         x->stage = STAGE_SURVEY;
     }
@@ -185,8 +185,7 @@ static void write_bundle(export *x, const log_record *shown, span content, buffe
 {
     AUTO_LOG_CURSOR log_cursor update = {0};
     span id = json_object_size(x->last_updates) ? bundle_display_id(content).text : SPAN("");
-    const json_t *position =
-        id.len ? json_object_getn(x->last_updates, id.data, id.len) : NULL;
+    const json_t *position = id.len ? json_object_getn(x->last_updates, id.data, id.len) : NULL;
     if (position && (log_position)json_integer_value(position) > shown->position) {
         log_record record;
         log_cursor_open(&update, x->log, (log_position)json_integer_value(position));
@@ -289,7 +288,10 @@ void notebook_send(uv_loop_t *loop, output_log *log, peer *p, const notebook_sub
 {
     static const feed_source source = {.produce = produce, .on_end = on_end};
     export *x = xalloc(sizeof *x);
-    *x = (export){.log = log, .end = output_log_end(log), .open_cells = json_object(), .last_updates = json_object()};
+    *x = (export){.log = log,
+                  .end = output_log_end(log),
+                  .open_cells = json_object(),
+                  .last_updates = json_object()};
     snprintf(x->context_id, sizeof x->context_id, "%s", subject->context_id);
     x->metadata = json_pack("{s{ss+ ss ss} s{ss}}", "kernelspec", "name", "cellbridge-",
                             subject->language, "display_name", subject->display_name, "language",

@@ -20,6 +20,7 @@ static bool read_cell(const json_t *request, cell *out, error *err)
     if (!json_field_env(request, "env_vars", &env_vars, err) ||
         !json_field_integer(request, "timeout_ms", 0, MAX_TIMEOUT_MS, &out->timeout_ms, err) ||
         !json_field_bool(request, "table_data", &out->wants_table_data, err) ||
+        !json_field_bool(request, "table_files", &out->wants_table_files, err) ||
         !json_field_string(request, "execution_id", &out->execution_id, err))
         return false;
     out->env_vars = env_vars;

@@ -15,10 +15,10 @@ _Request = tuple[bytes, bytes, bytes]  # header, metadata, content
 def start(
     arguments: list[bytes],
     info: bytes,
-    # code, env_vars, user_expressions, count, silent, store_history, agent, table_data, request
-    # -> ok, reply fields
+    # code, env_vars, user_expressions, count, silent, store_history, agent, table_data,
+    # table_files, request -> ok, reply fields
     execute: Callable[
-        [str, bytes, bytes, int, bool, bool, bool, bool, _Request], tuple[bool, bytes]
+        [str, bytes, bytes, int, bool, bool, bool, bool, bool, _Request], tuple[bool, bytes]
     ],
     # type, request, buffers, handle for reply() -> whether it was taken
     request: Callable[[str, _Request, list[bytes], object], bool],

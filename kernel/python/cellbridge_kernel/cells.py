@@ -34,10 +34,10 @@ def _variables(wanted: dict[str, str | None]) -> Iterator[None]:
         _set_variables(before)
 
 
-def choose_audience(agent: bool, table_data: bool = True) -> None:
+def choose_audience(agent: bool, table_data: bool = True, table_files: bool = False) -> None:
     """The formatters are shared, so what runs beside a cell of the parent's leaves them alone."""
     if not subshells.parent.is_armed:
-        results.agent_mode(agent, table_data)
+        results.agent_mode(agent, table_data, table_files)
 
 
 def _cell_options(metadata: bytes) -> dict[str, Any]:
@@ -68,12 +68,13 @@ class CellRunner:
         store_history: bool,
         agent: bool,
         table_data: bool = True,
+        table_files: bool = False,
         request: parents.Request | None = None,
     ) -> tuple[bool, bytes]:
         shell = self._shell
         subshell = subshells.running.subshell
         parents.current.set(request)
-        choose_audience(agent, table_data)
+        choose_audience(agent, table_data, table_files)
         self._imports.begin_cell()
         self._replaced.begin_cell()
         # asyncio.run leaves the thread without a loop.

@@ -17,12 +17,12 @@ static PyObject *request_tuple(const message_parts *request)
 static PyObject *call_execute(const binding *b, const cell *c)
 {
     return PyObject_CallFunction(
-        b->execute, "NNNLNNNNN",
+        b->execute, "NNNLNNNNNN",
         PyUnicode_DecodeUTF8(c->code.data, (Py_ssize_t)c->code.len, "replace"),
         bytes_from_span(c->env_vars), bytes_from_span(c->user_expressions),
         (long long)c->execution_count, PyBool_FromLong(c->silent),
         PyBool_FromLong(c->store_history), PyBool_FromLong(c->agent),
-        PyBool_FromLong(c->table_data), request_tuple(c->request));
+        PyBool_FromLong(c->table_data), PyBool_FromLong(c->table_files), request_tuple(c->request));
 }
 
 static bool execute_with_gil(const binding *b, const cell *c, buffer *reply)

@@ -96,7 +96,8 @@ void gateway_start_kernel(api_request *request)
         return;
     }
     if (setting(request, "KERNEL_TEMPLATE")) {
-        api_refuse(request, ERR_INVALID, "KERNEL_TEMPLATE is for a new sandbox, so it cannot go with KERNEL_SANDBOX");
+        api_refuse(request, ERR_INVALID,
+                   "KERNEL_TEMPLATE is for a new sandbox, so it cannot go with KERNEL_SANDBOX");
         return;
     }
     sandbox *s = scope_find(request->scope, chosen, &err);

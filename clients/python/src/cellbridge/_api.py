@@ -1,6 +1,7 @@
 """Calls to the bridge: refusals become exceptions, and a restart of the bridge is waited out."""
 
 import contextlib
+import copy
 import json
 import math
 import time
@@ -10,7 +11,7 @@ from urllib.parse import quote, urlencode
 
 from . import errors
 from ._http import NotSentError, Pool, Request, Response
-from ._io import Io
+from ._io import BlockingIo, Io, run_to_end
 from ._settings import find_address
 from .errors import BridgeUnavailableError, CellbridgeError, InvalidRequestError
 
@@ -144,6 +145,14 @@ class Api:
         with await self.send(request) as response:
             body = await response.read()
         return json.loads(body) if body else None
+
+    def read_blocking(self, request: Request) -> bytes:
+        """For a method that is a plain function in the asyncio client too."""
+        twin = copy.copy(self)
+        twin.io = BlockingIo()
+        twin._pool = Pool(twin.io)
+        with contextlib.closing(twin), run_to_end(twin.send(request)) as response:
+            return run_to_end(response.read())
 
     async def call(
         self,

@@ -8,7 +8,7 @@ from ._http import Response
 from ._rendering import Origin
 from ._session import Callback, notify
 from .execution import ChangedFile, Execution, ExecutionError, NotKept
-from .results import OutputMessage, Result
+from .results import OutputMessage, ReadFile, Result
 
 
 class Callbacks(TypedDict):
@@ -42,8 +42,11 @@ class EventReader:
 
 
 class Collector:
-    def __init__(self, execution_id: str, origin: Origin, callbacks: Callbacks) -> None:
+    def __init__(
+        self, execution_id: str, origin: Origin, callbacks: Callbacks, read_file: ReadFile
+    ) -> None:
         check_options(callbacks, Callbacks)
+        self._read_file = read_file
         self.execution = Execution(execution_id)
         self.execution._origin = origin
         self.event_count = 0
@@ -67,7 +70,7 @@ class Collector:
             self.execution.outputs.append(message)
             await notify(self._on_stderr if message.is_stderr else self._on_stdout, message)
         elif kind == "result":
-            result = Result.from_event(event)
+            result = Result.from_event(event, self._read_file)
             self._place(result)
             await notify(self._on_result, result)
         elif kind == "error":

@@ -50,6 +50,7 @@ class AsyncNotebook:
         env_vars: Mapping[str, str] | None = None,
         timeout: float | None = None,
         detach: bool = False,
+        data: bool = True,
         **callbacks: Unpack[Callbacks],
     ) -> Execution:
         """Runs a cell in a kernel, or in a language's default one, and waits for its end.
@@ -57,10 +58,11 @@ class AsyncNotebook:
         A cell that fails, or passes `timeout` seconds, gives an execution with an `error`.
         Leaving the call, by Ctrl-C or cancellation, interrupts the cell unless it is detached.
         If the bridge restarts, the call carries on, and loses and repeats nothing.
+        With `data=False` a table's rows are sent only if `to_pandas` or `to_arrow` is called.
         """
-        collector = Collector(str(uuid.uuid4()), self._session.origin, callbacks)
+        collector = Collector(str(uuid.uuid4()), self._session.origin, callbacks, self._read_table)
         submission = self._submission(
-            collector.execution.id, code, kernel_id, language, env_vars, timeout, detach
+            collector.execution.id, code, kernel_id, language, env_vars, timeout, detach, data
         )
         await self._read_to_end(collector, submission, interrupts=not detach)
         return collector.execution
@@ -73,11 +75,12 @@ class AsyncNotebook:
         language: str | None = None,
         env_vars: Mapping[str, str] | None = None,
         timeout: float | None = None,
+        data: bool = True,
     ) -> str:
         """Queues a cell that goes on by itself, and returns the id to `follow` it by."""
         execution_id = str(uuid.uuid4())
         submission = self._submission(
-            execution_id, code, kernel_id, language, env_vars, timeout, True
+            execution_id, code, kernel_id, language, env_vars, timeout, True, data
         )
         with await self._session.api.send(submission) as response:
             await response.read_some()
@@ -85,7 +88,7 @@ class AsyncNotebook:
 
     async def follow(self, execution_id: str, **callbacks: Unpack[Callbacks]) -> Execution:
         """Replays an execution from its start, and waits for its end."""
-        collector = Collector(execution_id, self._session.origin, callbacks)
+        collector = Collector(execution_id, self._session.origin, callbacks, self._read_table)
         await self._read_to_end(collector, self._rest_of(collector), interrupts=False)
         return collector.execution
 
@@ -98,6 +101,7 @@ class AsyncNotebook:
         env_vars: Mapping[str, str] | None,
         timeout: float | None,
         detach: bool,
+        data: bool,
     ) -> Request:
         """It can be repeated: the bridge runs an execution id only once."""
         fields = {
@@ -109,7 +113,18 @@ class AsyncNotebook:
             "timeout_ms": milliseconds(timeout),
             "detach": detach or None,
         }
-        return Request("POST", "/execute", encode_json(fields), self._headers)
+        target = "/execute?table_files=true" + ("" if data else "&table_data=false")
+        return Request("POST", target, encode_json(fields), self._headers)
+
+    def _read_table(self, path: str) -> bytes:
+        request = Request("GET", with_query("/files", path=path), headers=self._headers)
+        try:
+            return self._session.api.read_blocking(request)
+        except NotFoundError as error:
+            raise NotFoundError(
+                f"the table is gone, as a sandbox keeps only its latest while it lasts: {error}",
+                error.status,
+            ) from None
 
     def _rest_of(self, collector: Collector) -> Request:
         target = f"/executions/{segment(collector.execution.id)}?after={collector.event_count}"

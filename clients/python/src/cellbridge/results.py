@@ -3,12 +3,14 @@
 import base64
 import os
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from .charts import Chart, parse_chart
+from .errors import CellbridgeError
 
 # Each field's MIME type and file extensions.
 _FORMATS: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -27,6 +29,8 @@ _IMAGE_FORMATS = ("png", "jpeg", "svg", "pdf")
 _INERT_FORMATS = ("png", "jpeg", "text")
 _PLAIN_FIELDS = frozenset((*_FORMATS, "json", "data", "extra", "is_main_result"))
 
+ReadFile = Callable[[str], bytes]
+
 
 class OutputMessage(str):
     """A piece of standard output or error. It need not be exactly one line."""
@@ -44,7 +48,8 @@ class OutputMessage(str):
 class Table:
     """What `Result.data` cannot say of a DataFrame."""
 
-    shape: tuple[int, int]
+    # The rows of a query that was too large to run to its end are None.
+    shape: tuple[int | None, int]
     # The original labels, of which the keys of `data` are unique text forms.
     columns: list[Any]
     # The row labels, as one (name, values) for each level. Empty for plain row numbers.
@@ -80,8 +85,14 @@ class Result:
     raw: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def from_event(cls, event: dict[str, Any]) -> "Result":
-        return cls(raw=event, **{name: event[name] for name in event.keys() & _PLAIN_FIELDS})
+    def from_event(cls, event: dict[str, Any], read_file: ReadFile | None = None) -> "Result":
+        result = cls(raw=event, **{name: event[name] for name in event.keys() & _PLAIN_FIELDS})
+        vars(result)["_read_file"] = read_file
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The way to the sandbox holds its credentials, and so is not pickled."""
+        return vars(self) | {"_read_file": None}
 
     @cached_property
     def chart(self) -> Chart | None:
@@ -101,6 +112,36 @@ class Result:
             about.get("infinities", {}),
             {n: level["infinities"] for n, level in enumerate(levels) if "infinities" in level},
         )
+
+    def to_arrow(self) -> Any:
+        """The table as it was when it was shown, as a `pyarrow.Table`.
+
+        The first call fetches it from the sandbox, and blocks even in the asyncio client.
+        """
+        return self._arrow
+
+    def to_pandas(self) -> Any:
+        """The same as a new DataFrame, with its dtypes, index and column labels."""
+        from . import _arrow
+
+        return _arrow.to_pandas(self._arrow)
+
+    @cached_property
+    def _arrow(self) -> Any:
+        file = (self.raw.get("table") or {}).get("arrow")
+        if not file:
+            raise ValueError(
+                f"this result is no table from a Python cell that this client ran; it has "
+                f"{', '.join(self.formats())}"
+            )
+        if "omitted" in file:
+            raise CellbridgeError(f"the table was not kept: {file['omitted']}")
+        read_file: ReadFile | None = vars(self).get("_read_file")
+        if read_file is None:
+            raise ValueError("a copy of a result cannot fetch its table; call to_arrow() first")
+        from . import _arrow
+
+        return _arrow.read(read_file(file["path"]))
 
     def formats(self) -> list[str]:
         own = [name for name in (*_FORMATS, "json", "data") if getattr(self, name) is not None]
