@@ -11,6 +11,7 @@ import report
 SECTIONS = {
     "startup": "Start-up",
     "cells": "Warm cells over HTTP",
+    "tables": "Tables into the caller's pandas",
     "interfaces": "Other interfaces",
     "rendering": "Rendering for models",
     "transfers": "Files and commands",
