@@ -23,7 +23,6 @@ static void interrupt_children(kernel *k)
         if (!s->handling)
             continue;
         s->interrupt_count++;
-        eventfd_write(s->wake_fd, 1);
         k->has_interrupted_children = true;
         eventfd_write(k->parent.wake_fd, 1);
     }
@@ -37,9 +36,11 @@ void control_interrupt(kernel *k)
         k->parent.interrupt_count++;
         k->language.interrupt(k->self);
         eventfd_write(k->parent.wake_fd, 1);
-    } else {
-        interrupt_children(k);
     }
+    /* A completion or a checkpoint must not use up an interrupt that is meant for a child's cell.
+     */
+    if (!k->parent.handling_cell)
+        interrupt_children(k);
     pthread_mutex_unlock(&k->interrupt_lock);
 }
 

@@ -10,19 +10,27 @@
 /* A client's stdin socket may connect a little later than the shell socket that sent the cell. */
 enum { CONNECT_WAIT_MS = 2000, RETRY_MS = 10 };
 
-/* Returns false if a signal or an interrupt ended the wait. `fd` may be -1. */
-static bool await_change(subshell *s, int fd, unsigned interrupts_before, int timeout_ms,
-                         error *err)
+/* What ends a wait for input early. */
+typedef struct {
+    unsigned interrupts_before;
+    int cancel_fd;
+} endings;
+
+/* Returns false if a signal or one of the endings came. `fd` may be -1. */
+static bool await_change(subshell *s, int fd, endings until, int timeout_ms, error *err)
 {
-    struct pollfd fds[] = {{.fd = fd, .events = POLLIN}, {.fd = s->wake_fd, .events = POLLIN}};
+    struct pollfd fds[] = {{.fd = until.cancel_fd, .events = POLLIN},
+                           {.fd = fd, .events = POLLIN},
+                           {.fd = s->wake_fd, .events = POLLIN}};
     int ready = poll(fds, ARRAY_LEN(fds), timeout_ms);
     eventfd_read(s->wake_fd, &(eventfd_t){0});
-    if (ready < 0 || s->interrupt_count != interrupts_before)
+    bool is_interrupted = s == &s->kernel->parent && s->interrupt_count != until.interrupts_before;
+    if (ready < 0 || fds[0].revents || is_interrupted)
         return error_set(err, ERR_UNAVAILABLE, "the wait for input was interrupted");
     return !s->kernel->shutting_down || error_set(err, ERR_INVALID, "the kernel is shutting down");
 }
 
-static bool ask(subshell *s, span content, unsigned interrupts_before, error *err)
+static bool ask(subshell *s, span content, endings until, error *err)
 {
     channel *stdin_channel = s->kernel->endpoints.channels[CHANNEL_STDIN];
     /* Answers to earlier prompts that were interrupted. */
@@ -33,7 +41,7 @@ static bool ask(subshell *s, span content, unsigned interrupts_before, error *er
         !channel_reply(stdin_channel, s->cell_request, "input_request", SPAN(""), content, err)) {
         if (clock_monotonic_ms() > deadline_ms)
             return error_set(err, ERR_INVALID, "the cell's client has no stdin channel");
-        if (!await_change(s, channel_fd(stdin_channel), interrupts_before, RETRY_MS, err))
+        if (!await_change(s, channel_fd(stdin_channel), until, RETRY_MS, err))
             return false;
         channel_has_input(stdin_channel);
     }
@@ -47,7 +55,7 @@ static bool is_answer(const message *reply, const message *request)
     return message_is(reply, "input_reply") && span_equal(answered->routes[0], asked->routes[0]);
 }
 
-static bool await_answer(subshell *s, unsigned interrupts_before, buffer *line, error *err)
+static bool await_answer(subshell *s, endings until, buffer *line, error *err)
 {
     channel *stdin_channel = s->kernel->endpoints.channels[CHANNEL_STDIN];
     while (true) {
@@ -56,19 +64,19 @@ static bool await_answer(subshell *s, unsigned interrupts_before, buffer *line, 
             json_slice_decode(json_scan_member(message_get_parts(reply)->content, "value"), line);
             return true;
         }
-        if (!reply && !await_change(s, channel_fd(stdin_channel), interrupts_before, -1, err))
+        if (!reply && !await_change(s, channel_fd(stdin_channel), until, -1, err))
             return false;
     }
 }
 
-bool kernel_input(kernel *k, span prompt, bool password, buffer *line, error *err)
+bool kernel_input(kernel *k, span prompt, bool password, int cancel_fd, buffer *line, error *err)
 {
     subshell *s = subshell_current();
     if (kernel_in_forked_child() || !s)
         return error_set(err, ERR_INVALID, "only the cell's own thread can ask for input");
     if (!s->cell_request || !s->cell_allows_stdin)
         return error_set(err, ERR_INVALID, "this cell has nobody to ask for input");
-    unsigned interrupts_before = s->interrupt_count;
+    endings until = {s->interrupt_count, cancel_fd};
     output_settle(k->output);
     AUTO_BUFFER buffer content = {0};
     buffer_printf(&content, "{\"password\":%s,\"prompt\":", password ? "true" : "false");
@@ -77,11 +85,11 @@ bool kernel_input(kernel *k, span prompt, bool password, buffer *line, error *er
 
     /* Clients need not say which prompt they answer, so subshells take turns. */
     while (pthread_mutex_trylock(&k->stdin_lock) != 0) {
-        if (!await_change(s, -1, interrupts_before, RETRY_MS, err))
+        if (!await_change(s, -1, until, RETRY_MS, err))
             return false;
     }
-    bool is_answered = ask(s, buffer_span(&content), interrupts_before, err) &&
-                       await_answer(s, interrupts_before, line, err);
+    bool is_answered =
+        ask(s, buffer_span(&content), until, err) && await_answer(s, until, line, err);
     pthread_mutex_unlock(&k->stdin_lock);
     /* The waits may have swallowed word of a comm message. */
     eventfd_write(s->wake_fd, 1);

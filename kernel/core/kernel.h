@@ -72,7 +72,7 @@ typedef enum {
     KERNEL_SERVED,   /* one request was handled */
     KERNEL_WOKEN,    /* wake_fd is readable, the time is up, or a signal came */
     KERNEL_SHUTDOWN, /* a client asked; the process, if it is that, is ended should it linger */
-    /* A client interrupted while only other subshells were busy. `interrupt` was not called. */
+    /* A client interrupted while other subshells were busy, and the parent had no cell. */
     KERNEL_CHILDREN_INTERRUPTED,
 } kernel_event;
 
@@ -104,8 +104,11 @@ void kernel_set_execution_count(kernel *k, int64_t count);
 void kernel_fail(kernel *k, span name, span value, span traceback);
 
 /* Asks the cell's client for a line. Fails with ERR_INVALID if there is nobody to ask, and with
- * ERR_UNAVAILABLE if a signal or an interrupt ends the wait. */
-MUST_CHECK bool kernel_input(kernel *k, span prompt, bool password, buffer *line, error *err);
+ * ERR_UNAVAILABLE if a signal, an interrupt or a readable cancel_fd, which may be -1, ends the
+ * wait. The language interrupts other subshells than the parent, so it ends their waits by
+ * cancel_fd. */
+MUST_CHECK bool kernel_input(kernel *k, span prompt, bool password, int cancel_fd, buffer *line,
+                             error *err);
 
 /* The rest may be called from any thread. */
 

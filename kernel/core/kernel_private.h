@@ -27,6 +27,7 @@ struct subshell {
     bool is_deleted; /* under shell_lock; it still handles what waits */
 
     bool handling;               /* under interrupt_lock */
+    bool handling_cell;          /* the same */
     atomic_uint interrupt_count; /* of the request being handled */
 
     const message *request;      /* a comm message, if one has come in while a cell awaits */

@@ -59,6 +59,7 @@ static void set_request(subshell *s, const message *request)
     pthread_mutex_lock(&k->interrupt_lock);
     s->request = request;
     s->handling = request != NULL;
+    s->handling_cell = request && message_is(request, "execute_request");
     s->interrupt_count = 0;
     if (request && s == &k->parent)
         cell_processes_begin(&k->processes);

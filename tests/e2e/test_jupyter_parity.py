@@ -170,6 +170,18 @@ def test_an_interrupt_reaches_a_subshell_if_the_parent_is_idle(client, subshell,
     assert client.run("1", subshell=subshell).text == "1"
 
 
+@pytest.mark.parametrize("client", ["alone"], indirect=True)
+def test_a_subshells_prompt_ends_though_the_parent_is_slow_to_pass_the_interrupt_on(
+    client, subshell
+):
+    client.run("import asyncio, time; main = asyncio.get_event_loop()")
+    stall = "main.call_soon_threadsafe(time.sleep, 0.3)"
+    cell = client.start(f"{stall}; input()", subshell)
+    client.until(cell, "input_request")
+    client.control("interrupt_request")
+    assert client.finish(cell).content["ename"] == "KeyboardInterrupt"
+
+
 def test_a_subshells_cells_are_logged_saved_and_ended(bridge):
     with through_gateway(bridge) as client:
         subshell = client.control("create_subshell_request")["subshell_id"]

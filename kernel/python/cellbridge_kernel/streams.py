@@ -7,6 +7,7 @@ import codecs
 import contextlib
 import getpass
 import io
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -107,11 +108,16 @@ def is_redirected() -> bool:
 
 
 def _ask(prompt: object, password: bool) -> str:
+    interrupt_fd = subshells.running.subshell.interrupt_fd
     while True:
+        if interrupt_fd >= 0:
+            # The interrupts that it has counted have been raised by now.
+            with contextlib.suppress(BlockingIOError):
+                os.eventfd_read(interrupt_fd)
         # A signal whose handler raised nothing leaves the question open.
         with contextlib.suppress(InterruptedError):
             try:
-                line = _native.read_input(to_utf8(str(prompt)), password)
+                line = _native.read_input(to_utf8(str(prompt)), password, interrupt_fd)
             except EOFError as error:
                 raise StdinNotImplementedError(error) from None
             if line == b"\x04":

@@ -6,6 +6,7 @@ parent's.
 """
 
 import asyncio
+import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +23,7 @@ class Subshell:
         self.thread_id = threading.get_ident()
         self.loop = EventLoop()
         self.is_armed = False  # the user's code is running, and may be interrupted
+        self.interrupt_fd = -1  # a child's eventfd, which ends its wait for input
         self.cell_number = 0
         self.execution_count = 1
         self.exec_result: Any = None
@@ -31,6 +33,7 @@ class Subshell:
 
 parent = Subshell(None)
 children: set[Subshell] = set()
+_leaving = threading.Lock()
 
 
 class _Running(threading.local):
@@ -47,6 +50,7 @@ class ChildThread(threading.Thread):
         self._serve = serve
         self._subshell = Subshell(subshell_id)
         self._subshell.loop.open()
+        self._subshell.interrupt_fd = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
 
     def run(self) -> None:
         child = running.subshell = self._subshell
@@ -57,8 +61,10 @@ class ChildThread(threading.Thread):
         try:
             self._serve(child)
         finally:
-            children.remove(child)
+            with _leaving:
+                children.remove(child)
             child.loop.dispose()
+            os.close(child.interrupt_fd)
             _native.leave_subshell()
 
 
@@ -85,9 +91,13 @@ def wake_others() -> None:
 
 def interrupt_children() -> None:
     """No signal reaches another thread's Python code, so each stops at its next line."""
-    for child in list(children):
-        if child.is_armed:
-            _native.interrupt_thread(child.thread_id)
+    with _leaving:
+        for child in list(children):
+            if child.is_armed:
+                _native.interrupt_thread(child.thread_id)
+                # Woken any earlier, it would find nothing and wait again.
+                os.eventfd_write(child.interrupt_fd, 1)
+                child.loop.call_soon_threadsafe(int)
 
 
 def has_background_threads() -> bool:

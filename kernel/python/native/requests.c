@@ -251,7 +251,8 @@ static PyObject *read_input(PyObject *module, PyObject *args)
 {
     span prompt;
     int password;
-    if (!PyArg_ParseTuple(args, "O&p", span_from_bytes, &prompt, &password))
+    int cancel_fd;
+    if (!PyArg_ParseTuple(args, "O&pi", span_from_bytes, &prompt, &password, &cancel_fd))
         return NULL;
     kernel *k = binding_of(module)->kernel;
     if (!k)
@@ -259,7 +260,7 @@ static PyObject *read_input(PyObject *module, PyObject *args)
     AUTO_BUFFER buffer line = {0};
     error err;
     PyThreadState *thread = PyEval_SaveThread();
-    bool answered = kernel_input(k, prompt, password, &line, &err);
+    bool answered = kernel_input(k, prompt, password, cancel_fd, &line, &err);
     PyEval_RestoreThread(thread);
     if (answered)
         return bytes_from_span(buffer_span(&line));
