@@ -37,13 +37,15 @@ bool child_start(child *c, char *const *argv, error *err)
     AUTO_FD int cells = -1;
     AUTO_FD int events = -1;
     AUTO_FD int interrupts = -1;
+    AUTO_FD int lines = -1;
     if (!open_channel(&c->cells_fd, &cells, err) || !open_channel(&c->events_fd, &events, err) ||
-        !open_channel(&c->interrupts_fd, &interrupts, err))
+        !open_channel(&c->interrupts_fd, &interrupts, err) ||
+        !open_channel(&c->lines_fd, &lines, err))
         return false;
     c->pid = fork();
     if (c->pid == 0)
-        become_interpreter(argv,
-                           (int[]){-1, STDOUT_FILENO, STDERR_FILENO, cells, events, interrupts});
+        become_interpreter(
+            argv, (int[]){-1, STDOUT_FILENO, STDERR_FILENO, cells, events, interrupts, lines});
     c->pidfd = c->pid < 0 ? -1 : process_open(c->pid);
     return c->pidfd >= 0 || error_errno(err, errno, "start %s", argv[0]);
 }
@@ -63,6 +65,7 @@ int child_stop(child *c)
     fd_close(&c->cells_fd);
     fd_close(&c->events_fd);
     fd_close(&c->interrupts_fd);
+    fd_close(&c->lines_fd);
     if (!process_await(c->pidfd, EXIT_GRACE_MS))
         process_signal(c->pidfd, SIGKILL);
     fd_close(&c->pidfd);

@@ -8,9 +8,10 @@
 typedef struct {
     pid_t pid;
     int pidfd;
-    int cells_fd; /* this and the next two never block */
+    int cells_fd; /* this and the next three never block */
     int events_fd;
     int interrupts_fd;
+    int lines_fd;
 } child;
 
 /* argv[0] is looked for on PATH. The child is killed if we die. */

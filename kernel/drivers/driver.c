@@ -7,6 +7,7 @@
 #include "base/source_text.h"
 #include "drivers/child.h"
 #include "drivers/event_reader.h"
+#include "drivers/questions.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -17,7 +18,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-enum { READ_LEN = 64 * 1024, REPEAT_INTERRUPT_MS = 1000 };
+enum { READ_LEN = 64 * 1024, REPEAT_INTERRUPT_MS = 1000, ANSWER_WAIT_MS = 5000 };
 
 typedef enum { CELL_SENT, CELL_RUNNING, CELL_SUCCEEDED, CELL_FAILED } cell_state;
 
@@ -25,11 +26,16 @@ typedef struct {
     kernel *kernel;
     child child;
     event_reader events;
+    buffer unsent_cells;
+    buffer unsent_lines;
+    buffer answer;
     int interrupt_fd;     /* counts the interrupts that have not been passed on */
     int64_t repeat_at_ms; /* when the last interrupt is sent once more; 0 for never */
     unsigned long cell_number;
     cell_state state;
     bool is_silent;
+    bool is_interactive;
+    bool owes_answer; /* the child, to the last question */
 } driver;
 
 static bool has_open_cell(const driver *d)
@@ -75,10 +81,43 @@ static void acknowledge(const driver *d)
     send(d->child.events_fd, "", 1, MSG_NOSIGNAL);
 }
 
+static void pass_on_interrupt(driver *d)
+{
+    eventfd_t count;
+    if (eventfd_read(d->interrupt_fd, &count) < 0)
+        return;
+    child_interrupt(&d->child, d->cell_number);
+    d->repeat_at_ms = clock_monotonic_ms() + REPEAT_INTERRUPT_MS;
+}
+
+/* A cell that has been interrupted is asked no more: its child may already have left the prompt. */
+static void ask_client(driver *d, span token, span kind, span prompt)
+{
+    AUTO_BUFFER buffer line = {0};
+    error err;
+    bool is_running = d->state == CELL_RUNNING;
+    bool has_line =
+        is_running && !kernel_interrupted(d->kernel) &&
+        kernel_input(d->kernel, prompt, span_is(kind, "password"), d->child.pidfd, &line, &err);
+    const char *mark = has_line ? "=" : ".";
+    if (!has_line && is_running && kernel_interrupted(d->kernel)) {
+        /* The signal goes first, or the cell would run on as if its input had ended. */
+        pass_on_interrupt(d);
+        mark = "!";
+    }
+    buffer_printf(&d->unsent_lines, "%.*s%s%s%c", SPAN_ARGS(token), mark, buffer_string(&line),
+                  '\0');
+}
+
+static bool is_part_of_cell(event_kind kind)
+{
+    return kind != EVENT_FLUSH && kind != EVENT_DISPLAY && kind != EVENT_INPUT &&
+           kind != EVENT_ANSWER;
+}
+
 static void handle_event(driver *d, const event *e)
 {
-    /* Output may come from the background, but nothing else belongs between cells. */
-    if (!has_open_cell(d) && e->kind != EVENT_FLUSH && e->kind != EVENT_DISPLAY)
+    if (!has_open_cell(d) && is_part_of_cell(e->kind))
         return;
     switch (e->kind) {
     case EVENT_NONE:
@@ -106,6 +145,14 @@ static void handle_event(driver *d, const event *e)
         break;
     case EVENT_DONE:
         d->state = CELL_SUCCEEDED;
+        break;
+    case EVENT_INPUT:
+        ask_client(d, e->fields[0], e->fields[1], e->fields[2]);
+        break;
+    case EVENT_ANSWER:
+        buffer_clear(&d->answer);
+        buffer_add(&d->answer, e->fields[0]);
+        d->owes_answer = false;
         break;
     }
 }
@@ -142,33 +189,40 @@ static void receive_events(driver *d)
     } while (e.kind != EVENT_NONE);
 }
 
-/* Waits for one thing to happen, and deals with it. */
-static void exchange(driver *d, buffer *unsent, int timeout_ms)
+static void send_some(driver *d, int fd, buffer *unsent)
 {
-    enum { EVENTS, ENDED, INTERRUPT, ROOM };
+    if (unsent->len == 0)
+        return;
+    ssize_t sent = send(fd, unsent->data, unsent->len, MSG_NOSIGNAL);
+    if (sent < 0 && errno != EAGAIN && errno != EINTR)
+        follow_child(d);
+    buffer_consume(unsent, sent > 0 ? (size_t)sent : 0);
+    if (unsent->len == 0)
+        buffer_clear(unsent);
+}
+
+/* Waits for one thing to happen, and deals with it. */
+static void exchange(driver *d, int timeout_ms)
+{
+    enum { EVENTS, ENDED, INTERRUPT, CELL_ROOM, LINE_ROOM };
     struct pollfd fds[] = {
         [EVENTS] = {.fd = d->child.events_fd, .events = POLLIN},
         [ENDED] = {.fd = d->child.pidfd, .events = POLLIN},
         [INTERRUPT] = {.fd = d->state == CELL_RUNNING ? d->interrupt_fd : -1, .events = POLLIN},
-        [ROOM] = {.fd = unsent->len ? d->child.cells_fd : -1, .events = POLLOUT},
+        [CELL_ROOM] = {.fd = d->unsent_cells.len ? d->child.cells_fd : -1, .events = POLLOUT},
+        [LINE_ROOM] = {.fd = d->unsent_lines.len ? d->child.lines_fd : -1, .events = POLLOUT},
     };
     if (poll(fds, ARRAY_LEN(fds), timeout_ms) <= 0)
         return;
-    eventfd_t count;
-    if (fds[INTERRUPT].revents && eventfd_read(d->interrupt_fd, &count) == 0) {
-        child_interrupt(&d->child, d->cell_number);
-        d->repeat_at_ms = clock_monotonic_ms() + REPEAT_INTERRUPT_MS;
-    }
-    if (fds[EVENTS].revents) {
+    if (fds[INTERRUPT].revents)
+        pass_on_interrupt(d);
+    if (fds[EVENTS].revents)
         receive_events(d);
-    } else if (fds[ENDED].revents) {
+    else if (fds[ENDED].revents)
         follow_child(d);
-    } else if (fds[ROOM].revents) {
-        ssize_t sent = send(d->child.cells_fd, unsent->data, unsent->len, MSG_NOSIGNAL);
-        if (sent < 0 && errno != EAGAIN && errno != EINTR)
-            follow_child(d);
-        buffer_consume(unsent, sent > 0 ? (size_t)sent : 0);
-    }
+    else if (fds[CELL_ROOM].revents)
+        send_some(d, d->child.cells_fd, &d->unsent_cells);
+    send_some(d, d->child.lines_fd, &d->unsent_lines);
 }
 
 static bool add_field(buffer *request, span text)
@@ -194,6 +248,13 @@ static bool write_request(buffer *request, unsigned long number, const cell *c)
     AUTO_BUFFER buffer code = {0};
     source_text_add(&code, c->code.len ? c->code : SPAN(""));
     return add_field(request, buffer_span(&code));
+}
+
+static void queue_notice(driver *d, const char *name, span code)
+{
+    add_field(&d->unsent_cells, span_of(name));
+    add_field(&d->unsent_cells, SPAN("0"));
+    add_field(&d->unsent_cells, code);
 }
 
 /* A command that was just being started misses the signal, and its interpreter then waits for it.
@@ -226,12 +287,38 @@ static bool execute(void *self, kernel *k, const cell *c, buffer *reply)
     if (kernel_interrupted(k))
         eventfd_write(d->interrupt_fd, 1);
 
+    if (d->is_interactive && c->allow_stdin)
+        queue_notice(d, "attended", SPAN(""));
+    buffer_add(&d->unsent_cells, buffer_span(&request));
+    buffer_release(&request);
     d->state = CELL_SENT;
     d->is_silent = c->silent;
     d->repeat_at_ms = 0;
     while (has_open_cell(d))
-        exchange(d, &request, repeat_interrupt_when_due(d));
+        exchange(d, repeat_interrupt_when_due(d));
     return d->state == CELL_SUCCEEDED;
+}
+
+/* Background work may keep the child from answering. The client then gets the core's empty answer,
+ * and at once for as long as the child owes this one. */
+static bool answer_question(void *self, kernel *k, const message *request)
+{
+    driver *d = self;
+    AUTO_BUFFER buffer text = {0};
+    const char *name = d->is_interactive && !d->owes_answer ? question_read(request, &text) : NULL;
+    span code = buffer_span(&text);
+    if (!name || memchr(code.data, '\0', code.len))
+        return false;
+    queue_notice(d, name, code);
+    d->owes_answer = true;
+    int64_t deadline_ms = clock_monotonic_ms() + ANSWER_WAIT_MS;
+    for (int64_t left_ms; d->owes_answer && (left_ms = deadline_ms - clock_monotonic_ms()) > 0;)
+        exchange(d, (int)left_ms);
+    AUTO_BUFFER buffer content = {0};
+    if (d->owes_answer || !question_write_reply(request, code, buffer_span(&d->answer), &content))
+        return false;
+    kernel_reply(k, request, buffer_span(&content));
+    return true;
 }
 
 static void interrupt(void *self)
@@ -253,13 +340,16 @@ static int watch_child(const child *c, error *err)
     return TAKE_FD(fd);
 }
 
-bool driver_serve(const kernel_options *options, const char *info, char *const *argv, error *err)
+bool driver_serve(const kernel_options *options, const char *info, char *const *argv,
+                  bool is_interactive, error *err)
 {
     AUTO_FD int interrupt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (interrupt_fd < 0)
         return error_errno(err, errno, "make an eventfd");
-    driver d = {.interrupt_fd = interrupt_fd, .state = CELL_SUCCEEDED};
-    interpreter language = {.info = info, .execute = execute, .interrupt = interrupt};
+    driver d = {
+        .interrupt_fd = interrupt_fd, .state = CELL_SUCCEEDED, .is_interactive = is_interactive};
+    interpreter language = {
+        .info = info, .execute = execute, .request = answer_question, .interrupt = interrupt};
     d.kernel = kernel_new(options, &language, &d, err);
     if (!d.kernel)
         return false;
@@ -267,10 +357,13 @@ bool driver_serve(const kernel_options *options, const char *info, char *const *
     if (wake_fd >= 0) {
         for (kernel_event e; (e = kernel_step(d.kernel, wake_fd, -1)) != KERNEL_SHUTDOWN;)
             if (e == KERNEL_WOKEN)
-                exchange(&d, &(buffer){0}, 0);
+                exchange(&d, 0);
         child_stop(&d.child);
     }
     kernel_free(d.kernel);
     buffer_release(&d.events.input);
+    buffer_release(&d.unsent_cells);
+    buffer_release(&d.unsent_lines);
+    buffer_release(&d.answer);
     return wake_fd >= 0;
 }

@@ -11,6 +11,8 @@ static const struct {
     [EVENT_ERROR] = {"error", 3},
     [EVENT_DONE] = {"done", 0},
     [EVENT_INTERRUPTED] = {"interrupted", 0},
+    [EVENT_INPUT] = {"input", 3},
+    [EVENT_ANSWER] = {"answer", 1},
 };
 
 static event_kind find_kind(const char *name)

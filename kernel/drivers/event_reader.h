@@ -15,6 +15,8 @@ typedef enum {
     EVENT_ERROR,
     EVENT_INTERRUPTED,
     EVENT_DONE,
+    EVENT_INPUT,
+    EVENT_ANSWER,
 } event_kind;
 
 typedef struct {

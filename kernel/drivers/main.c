@@ -1,5 +1,6 @@
 /* driver LANGUAGE.json -f CONNECTION_FILE: a Jupyter kernel for any interpreter whose script speaks
- * protocol.h. The file holds its "argv", where "./" means the file's folder, and its "info". */
+ * protocol.h. The file holds its "argv", where "./" means the file's folder, its "info", and
+ * perhaps "interactive". */
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/json.h"
@@ -48,7 +49,8 @@ static bool serve(int argc, char **argv, error *err)
     json_object_set_new(info, "implementation_version", json_string(CELLBRIDGE_VERSION));
     AUTO_FREE char *info_text = json_dumps(info, JSON_COMPACT);
     AUTO_STRING_LIST char **command = string_list_from_array(json_object_get(language, "argv"));
-    return driver_serve(&options, info_text, command, err);
+    bool is_interactive = json_is_true(json_object_get(language, "interactive"));
+    return driver_serve(&options, info_text, command, is_interactive, err);
 }
 
 int main(int argc, char **argv)

@@ -19,8 +19,25 @@
  *   DRIVER_FD_INTERRUPTS, to the child, who need not read it:
  *     NUMBER                        with each SIGINT, for a child that signals cannot stop
  *
+ *   DRIVER_FD_LINES, to the child, once for each `input TOKEN KIND PROMPT` that it sends as an
+ * event: TOKEN=LINE                    KIND is plain or password TOKEN. there is nobody to ask
+ *     TOKEN!                        the cell has been interrupted
+ *   The child makes up each TOKEN, and so can pass over an answer that it had stopped waiting for.
+ *
+ * A language whose file has "interactive": true also gets these, between cells, on DRIVER_FD_CELLS:
+ *     complete 0 CODE               CODE ends at the cursor. Send the event `answer LINES`: the end
+ *                                   of CODE that is to be replaced, and then each replacement
+ *     is_complete 0 CODE            send `answer STATUS`: complete, incomplete or invalid
+ *     attended 0 EMPTY              the next cell has a client that can be asked for input
+ *
  * Just before each SIGINT the child alone gets SIGURG, which does nothing unless it is handled.
  */
 #pragma once
 
-enum { DRIVER_FD_CELLS = 3, DRIVER_FD_EVENTS, DRIVER_FD_INTERRUPTS, DRIVER_FD_COUNT };
+enum {
+    DRIVER_FD_CELLS = 3,
+    DRIVER_FD_EVENTS,
+    DRIVER_FD_INTERRUPTS,
+    DRIVER_FD_LINES,
+    DRIVER_FD_COUNT
+};

@@ -3,7 +3,9 @@
 set +o history
 unset HISTFILE MAILCHECK TMOUT PS1
 # Out of the way of the low descriptors, which scripts use.
-exec 250<&3 251>&4 252>&5 3<&- 4>&- 5>&-
+exec 250<&3 251>&4 252>&5 254<&6 3<&- 4>&- 5>&- 6<&-
+source "${BASH_SOURCE%/*}/editing.bash"
+source "${BASH_SOURCE%/*}/input.bash"
 
 _cell_status= # of the cell that has yet to be reported
 _cell_is_leaving=
@@ -48,6 +50,23 @@ _cell_report() {
     _cell_status=
 }
 
+# Answers questions until a cell comes.
+_cell_await() {
+    local _cell_kind _cell_count _cell_is_attended=
+    while :; do
+        IFS= builtin read -r -d '' -u 250 _cell_kind || builtin exit 0
+        IFS= builtin read -r -d '' -u 250 _cell_count
+        _cell_set_variables "$_cell_count"
+        IFS= builtin read -r -d '' -u 250 _cell_code
+        case $_cell_kind in
+        attended) _cell_is_attended=yes ;;
+        complete | is_complete) builtin printf 'answer\0%s\0' "$("_cell_$_cell_kind")" >&251 ;;
+        *) builtin break ;;
+        esac
+    done
+    _cell_provide_read "$_cell_is_attended"
+}
+
 # Ends the cell before, if there was one, and waits for the next.
 _cell_begin() {
     builtin trap '' INT
@@ -59,11 +78,7 @@ _cell_begin() {
     builtin set +o errexit -o errtrace
     _cell_restore_variables
     _cell_report
-    local _cell_count
-    IFS= builtin read -r -d '' -u 250 _cell_count || builtin exit 0
-    IFS= builtin read -r -d '' -u 250 _cell_count
-    _cell_set_variables "$_cell_count"
-    IFS= builtin read -r -d '' -u 250 _cell_code
+    _cell_await
     _cell_status=1 _cell_is_leaving=
     # Bash forgets a SIGINT that the running command handles, but not the SIGURG before it.
     builtin trap '{ _cell_leave interrupted; } 2>/dev/null' INT URG

@@ -14,7 +14,7 @@ from pathlib import Path
 import pieces
 from cppyy_backend import loader
 
-CELLS_FD, EVENTS_FD, INTERRUPTS_FD = 3, 4, 5
+CELLS_FD, EVENTS_FD, INTERRUPTS_FD, LINES_FD = 3, 4, 5, 6
 CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 LINE_BUFFERED = 1
 DEFINES_MAIN = re.compile(r"int\s+main\s*\((\s*|\s*void\s*|(?P<parameters>[^)]+))\)\s*\{")
@@ -111,7 +111,7 @@ def run_cell(run: Runner, code: str) -> tuple[str, ...]:
 
 
 def main() -> None:
-    for fd in (CELLS_FD, EVENTS_FD, INTERRUPTS_FD):
+    for fd in (CELLS_FD, EVENTS_FD, INTERRUPTS_FD, LINES_FD):
         os.set_inheritable(fd, False)
     run = start_cling()
     fields = read_fields()

@@ -9,6 +9,7 @@ const { Writable } = require("node:stream");
 
 const CELLS_FD = 3;
 const EVENTS_FD = 4;
+const LINES_FD = 6;
 const PAUSE = new Int32Array(new SharedArrayBuffer(4));
 
 function writeAll(fd, bytes) {
@@ -33,6 +34,26 @@ function sendAndWait(...fields) {
   fs.readSync(EVENTS_FD, Buffer.alloc(1));
 }
 
+let promptCount = 0;
+
+// Returns null if there is nobody to ask.
+function askForLine(prompt, isPassword) {
+  const token = `#${++promptCount}#`;
+  send("input", token, isPassword ? "password" : "plain", prompt);
+  let [received, answer] = [Buffer.alloc(0), undefined];
+  while (!answer) {
+    const piece = Buffer.alloc(65536);
+    const length = fs.readSync(LINES_FD, piece);
+    if (length === 0) return null;
+    received = Buffer.concat([received, piece.subarray(0, length)]);
+    const fields = received.at(-1) === 0 ? received.toString().split("\0") : [];
+    answer = fields.find((field) => field.startsWith(token))?.slice(token.length);
+  }
+  // The cell must not go on. interrupts.js is about to stop this thread.
+  if (answer === "!") Atomics.wait(PAUSE, 0, 0);
+  return answer.startsWith("=") ? answer.slice(1) : null;
+}
+
 // Calls onField with each NUL-ended field that arrives on fd.
 function readFields(fd, onField) {
   let pieces = [];
@@ -49,7 +70,7 @@ function readFields(fd, onField) {
   return new net.Socket({ fd, onread: { buffer: Buffer.alloc(65536), callback } });
 }
 
-function onCell(run) {
+function onRequest(run, answer) {
   let fields = [];
   const socket = readFields(CELLS_FD, (field) => {
     fields.push(field);
@@ -57,6 +78,8 @@ function onCell(run) {
     const [number, , ...rest] = fields;
     fields = [];
     const code = rest.pop();
+    if (number === "attended") return;
+    if (Number.isNaN(Number(number))) return send("answer", answer(number, code));
     const variables = new Map();
     for (let i = 0; i < rest.length; i += 2) variables.set(rest[i], rest[i + 1]);
     run({ number: Number(number), variables, code });
@@ -89,4 +112,4 @@ function replaceStandardStreams() {
   }
 }
 
-module.exports = { onCell, readFields, replaceStandardStreams, send, sendAndWait };
+module.exports = { askForLine, onRequest, readFields, replaceStandardStreams, send, sendAndWait };

@@ -10,6 +10,8 @@ const channel = require("./channel.js");
 channel.replaceStandardStreams();
 
 const { bundleOf, describeError } = require("./describe.js");
+const editing = require("./editing.js");
+const { input, prompt } = require("./input.js");
 const interrupts = require("./interrupts.js");
 const { importModule, requireModule } = require("./modules.js");
 const { rewrite } = require("./rewrite.js");
@@ -116,8 +118,9 @@ function reportUncaught(thrown) {
   process.stderr.write(`Uncaught ${inspect(thrown)}\n`);
 }
 
-Object.assign(globalThis, { display, require: requireModule, __cellImport: importModule });
+Object.assign(globalThis, { display, input, prompt });
+Object.assign(globalThis, { require: requireModule, __cellImport: importModule });
 process.on("uncaughtException", reportUncaught);
 process.on("unhandledRejection", reportUncaught);
 interrupts.watch((number) => current?.number === number && finish(current, "interrupted"));
-channel.onCell(runCell);
+channel.onRequest(runCell, (question, code) => editing.answer(question, code, language));

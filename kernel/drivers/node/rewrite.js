@@ -58,6 +58,16 @@ function parse(code) {
   return { code, program: acorn.parse(code, SYNTAX) };
 }
 
+function completeness(code) {
+  try {
+    parse(code.replace(/^#!/, "//"));
+    return "complete";
+  } catch (error) {
+    const isOpen = error.pos >= code.length || /^Unterminated (template|comment)/.test(error.message);
+    return isOpen ? "incomplete" : "invalid";
+  }
+}
+
 function namesIn(pattern) {
   switch (pattern?.type) {
     case "Identifier":
@@ -191,4 +201,4 @@ function rewrite(source) {
   };
 }
 
-module.exports = { PACKAGES, rewrite };
+module.exports = { PACKAGES, completeness, rewrite };

@@ -6,6 +6,7 @@ const { PACKAGES } = require("./rewrite.js");
 const ts = require(`${PACKAGES}/typescript`);
 
 const MAX_SOURCE_MAPS = 1000;
+const UNTERMINATED_STRING = 1002;
 const compilerOptions = {
   target: ts.ScriptTarget.ES2022,
   module: ts.ModuleKind.Preserve,
@@ -29,6 +30,14 @@ function compile(code, fileName) {
   return output.outputText.replace(/\/\/# sourceMappingURL=.*$/, "");
 }
 
+function completeness(code) {
+  const [problem] = ts.transpileModule(code, { compilerOptions, reportDiagnostics: true }).diagnostics;
+  if (!problem) return "complete";
+  const rest = ts.createScanner(compilerOptions.target, true, undefined, code.slice(problem.start));
+  const isAtEnd = rest.scan() === ts.SyntaxKind.EndOfFileToken;
+  return isAtEnd && problem.code !== UNTERMINATED_STRING ? "incomplete" : "invalid";
+}
+
 function sourceLine(fileName, line) {
   if (!sourceMaps.has(fileName)) return line;
   const entry = new SourceMap(JSON.parse(sourceMaps.get(fileName))).findEntry(line - 1, Infinity);
@@ -36,4 +45,4 @@ function sourceLine(fileName, line) {
 }
 
 // A name that a module lacks may be a type.
-module.exports = { extension: "ts", checksImports: false, compile, sourceLine };
+module.exports = { extension: "ts", checksImports: false, compile, completeness, sourceLine };

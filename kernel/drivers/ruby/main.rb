@@ -3,13 +3,16 @@
 # Runs Ruby cells, speaking drivers/protocol.h.
 
 require "json"
+require_relative "editing"
 
 module Cellbridge
   CELLS = IO.for_fd(3, "rb")
   EVENTS = IO.for_fd(4, "r+b")
   INTERRUPTS = IO.for_fd(5, "rb")
+  LINES = IO.for_fd(6, "rb")
   PID = Process.pid
   LOCK = Thread::Mutex.new
+  ASKING = Thread::Mutex.new
   SCOPE = TOPLEVEL_BINDING.dup
 
   # Two pipes keep no order between them, so the driver empties one before the other is used.
@@ -20,19 +23,39 @@ module Cellbridge
     end
   end
 
+  # Standard input is empty, unless a cell has reopened it. A line comes from the client instead.
+  module AskedInput
+    def gets(*, chomp: false, **)
+      return super unless File.identical?(self, File::NULL)
+
+      line = Cellbridge.ask
+      chomp ? line : line&.+("\n")
+    end
+
+    def readline(...)
+      gets(...) or raise EOFError, "end of file reached"
+    end
+  end
+
   class << self
     def serve
-      [CELLS, EVENTS, INTERRUPTS].each { |io| io.close_on_exec = true }
+      [CELLS, EVENTS, INTERRUPTS, LINES].each { |io| io.close_on_exec = true }
       EVENTS.sync = true
       order_output
       trap("INT") { raise Interrupt if @running }
-      until CELLS.eof?
-        number = read_field
-        variables = Array.new(Integer(read_field)) { [read_field, read_field] }.to_h
-        ending = with_variables(variables) { run(read_field, "cell-#{number}.rb") }
-        # A process that the cell forked gets here too.
-        exit!(ending == ["done"]) unless Process.pid == PID
-        send_event(*ending)
+      STDIN.singleton_class.prepend(AskedInput)
+      handle(read_field, Array.new(Integer(read_field)) { [read_field, read_field] }.to_h, read_field) until CELLS.eof?
+    end
+
+    # A line from the cell's client, or nil if there is nobody to ask.
+    def ask(prompt = "", password: false)
+      return unless Process.pid == PID
+
+      ASKING.synchronize do
+        token = "<#{@prompt_count = @prompt_count.to_i + 1}>"
+        send_event("input", token, password ? "password" : "plain", prompt)
+        answer = read_field(LINES) until answer&.start_with?(token)
+        answer.delete_prefix("#{token}=") if answer.start_with?("#{token}=")
       end
     end
 
@@ -54,6 +77,16 @@ module Cellbridge
 
     private
 
+    def handle(kind, variables, code)
+      return if kind == "attended"
+      return send_event("answer", Editing.answer(kind, code)) if kind.end_with?("complete")
+
+      ending = with_variables(variables) { run(code, "cell-#{kind}.rb") }
+      # A process that the cell forked gets here too.
+      exit!(ending == ["done"]) unless Process.pid == PID
+      send_event(*ending)
+    end
+
     def order_output
       # `warn` goes round the `write` of the original object, but not that of another.
       $stderr = IO.for_fd(2, "w", autoclose: false)
@@ -64,8 +97,8 @@ module Cellbridge
       end
     end
 
-    def read_field
-      CELLS.gets("\0", chomp: true).force_encoding(Encoding::UTF_8)
+    def read_field(from = CELLS)
+      from.gets("\0", chomp: true).force_encoding(Encoding::UTF_8)
     end
 
     def send_event(*fields)
@@ -148,5 +181,13 @@ def display(data, mime_type = nil)
   Cellbridge.display(mime_type ? { mime_type => data } : Cellbridge.bundle_of(data))
   nil
 end
+
+def input(prompt = "", password: false)
+  Cellbridge.ask(prompt, password: password) or raise EOFError, "this cell has nobody to ask for input"
+end
+
+# Ruby's own go round the methods of standard input.
+def gets(...) = ARGV.empty? ? $stdin.gets(...) : super
+def readline(...) = ARGV.empty? ? $stdin.readline(...) : super
 
 Cellbridge.serve
