@@ -42,6 +42,8 @@ comm.get_comm_manager().register_target("mirror", mirror)`,
   const comm = kernel.createComm("mirror");
   const mirrored = new Promise((resolve) => (comm.onMsg = resolve));
   await comm.open().done;
+  // The library asks for a subshell meanwhile, and fails if a restart overtakes the reply.
+  await comm.subshellStarted;
   comm.send({}, {}, [new Uint8Array([0, 255, 7]).buffer, new Uint8Array([1, 2]).buffer]);
   const bytes = (view) => [...new Uint8Array(view.buffer, view.byteOffset, view.byteLength)];
   assert.deepEqual((await mirrored).buffers.map(bytes), [
