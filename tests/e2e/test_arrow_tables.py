@@ -3,6 +3,7 @@
 import asyncio
 import datetime
 import decimal
+import json
 import pickle
 import shutil
 
@@ -123,7 +124,7 @@ def test_a_frame_is_fetched_as_it_was_shown_whatever_has_happened_since(bridge):
 
 def test_rows_are_sent_only_when_asked_for(box):
     result = shown(box, "pd.Series(range(100_000))", data=False)
-    assert len(str(result.raw)) < 1000
+    assert len(json.dumps(vars(result))) < 2000
     assert result.to_pandas()["value"].sum() == 4_999_950_000
 
 

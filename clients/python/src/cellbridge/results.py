@@ -62,8 +62,14 @@ class Table:
     index_infinities: dict[int, dict[str, list[int]]] = field(default_factory=dict)
 
 
+class _HasReader:
+    """Keeps the way to the sandbox out of `vars(result)`, which is plain data."""
+
+    __slots__ = ("_read_file",)
+
+
 @dataclass(repr=False)
-class Result:
+class Result(_HasReader):
     """A cell's value, or something that it displayed. `png`, `jpeg` and `pdf` are base64."""
 
     text: str | None = None
@@ -87,12 +93,12 @@ class Result:
     @classmethod
     def from_event(cls, event: dict[str, Any], read_file: ReadFile | None = None) -> "Result":
         result = cls(raw=event, **{name: event[name] for name in event.keys() & _PLAIN_FIELDS})
-        vars(result)["_read_file"] = read_file
+        object.__setattr__(result, "_read_file", read_file)
         return result
 
     def __getstate__(self) -> dict[str, Any]:
         """The way to the sandbox holds its credentials, and so is not pickled."""
-        return vars(self) | {"_read_file": None}
+        return vars(self)
 
     @cached_property
     def chart(self) -> Chart | None:
@@ -136,7 +142,7 @@ class Result:
             )
         if "omitted" in file:
             raise CellbridgeError(f"the table was not kept: {file['omitted']}")
-        read_file: ReadFile | None = vars(self).get("_read_file")
+        read_file: ReadFile | None = getattr(self, "_read_file", None)
         if read_file is None:
             raise ValueError("a copy of a result cannot fetch its table; call to_arrow() first")
         from . import _arrow
