@@ -194,7 +194,7 @@ CLI_COMMAND(
     .description =
         "Writes every team, key, sandbox, snapshot and volume, and the templates in use, to "
         "the new folder DIR. Sandboxes stay as they are. The backup holds their "
-        "tokens and variables, so keep it private.",
+        "tokens and variables, so keep it private. It holds no secret of the secrets API.",
     .group = CLI_GROUP_BRIDGE, .options = options, .examples = backup_examples,
     .calls_bridge = true, .run = run_backup);
 

@@ -43,6 +43,8 @@ json_t *new_sandbox_request(const cli_args *args, error *err)
                             json_from_text(span_of(cli_value(args, "isolation"))));
     if (cli_flag(args, "no-internet"))
         json_object_set_new(request, "allow_internet_access", json_false());
+    if (json_object_set_new(request, "network", network_from_options(args, err)) < 0)
+        return NULL;
     if (cli_flag(args, "mount") &&
         json_object_set_new(request, "mounts", mount_option_read(args, err)) < 0)
         return NULL;

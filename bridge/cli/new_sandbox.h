@@ -3,6 +3,7 @@
 
 #include "cli/client.h"
 #include "cli/mount_option.h"
+#include "cli/network.h"
 
 /* Rows for a command's table of options. */
 /* clang-format off */
@@ -14,7 +15,7 @@
     {"env", "NAME=VALUE", .help = "an environment variable", .letter = 'e', .repeats = true},      \
     MOUNT_OPTION,                                                                                  \
     {"volume", "NAME:GUEST[:ro]", .help = "mount this volume", .repeats = true},                   \
-    {"no-internet", .help = "give the sandbox no network"}
+    NETWORK_OPTIONS
 /* clang-format on */
 
 /* For a command that also has --sandbox and --context: refuses options that do not go together. */

@@ -17,14 +17,6 @@ static bool is_lifted(const cli_args *args, const char *option)
     return strcmp(cli_value(args, option) ?: "", "none") == 0;
 }
 
-static json_t *list_of(const cli_args *args, const char *option)
-{
-    json_t *list = cli_flag(args, option) ? json_array() : NULL;
-    for (const char *const *value = cli_values(args, option); *value; value++)
-        json_array_append_new(list, json_from_text(span_of(*value)));
-    return list;
-}
-
 static json_t *read_rules(const cli_args *args, error *err)
 {
     AUTO_JSON json_t *rules = json_object();
@@ -42,8 +34,8 @@ static json_t *read_rules(const cli_args *args, error *err)
                                 ? json_null()
                                 : json_from_text(span_of(cli_value(args, "isolation"))));
     AUTO_JSON json_t *network =
-        json_pack("{so* so* so*}", "allowOut", list_of(args, "allow-out"), "denyOut",
-                  list_of(args, "deny-out"), "allow_internet_access",
+        json_pack("{so* so* so*}", "allowOut", cli_list(args, "allow-out"), "denyOut",
+                  cli_list(args, "deny-out"), "allow_internet_access",
                   cli_flag(args, "no-internet") ? json_false() : NULL);
     if (cli_flag(args, "any-network") && json_object_size(network) > 0) {
         error_format(err, ERR_INVALID, "--any-network goes with no other network option");

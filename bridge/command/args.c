@@ -154,6 +154,14 @@ bool cli_integer(const cli_args *args, const char *name, int64_t min, int64_t ma
     return true;
 }
 
+json_t *cli_list(const cli_args *args, const char *name)
+{
+    json_t *list = cli_flag(args, name) ? json_array() : NULL;
+    for (const char *const *value = cli_values(args, name); *value; value++)
+        json_array_append_new(list, json_from_text(span_of(*value)));
+    return list;
+}
+
 json_t *cli_pairs(const cli_args *args, const char *name, error *err)
 {
     AUTO_JSON json_t *pairs = json_object();

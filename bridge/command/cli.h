@@ -66,6 +66,8 @@ const char *const *cli_values(const cli_args *args, const char *name);
 /* An absent option leaves *out alone. */
 MUST_CHECK bool cli_integer(const cli_args *args, const char *name, int64_t min, int64_t max,
                             int64_t *out, error *err);
+/* The values of an option that repeats, as a new array; NULL if it was not given. */
+json_t *cli_list(const cli_args *args, const char *name);
 /* The NAME=VALUE values of an option that repeats, as a new object of strings. */
 json_t *cli_pairs(const cli_args *args, const char *name, error *err);
 

@@ -22,6 +22,9 @@ const cli_option serve_options[] = {
     {"isolation", "KIND", .help = "allow only this kind: namespaces or gvisor [both]"},
     {"gvisor-platform", "NAME", .help = "how gVisor runs code: systrap, kvm or ptrace [systrap]"},
     {"open-network", "CIDR", .help = "let sandboxes reach this private range", .repeats = true},
+    {"upstream-proxy", "URL",
+     .help = "send sandboxes' traffic through this http, https or socks5 proxy "
+             "[$CELLBRIDGE_UPSTREAM_PROXY]"},
     {"no-network", .help = "give sandboxes no outbound network"},
     {"allow-mount", "DIR", .help = "let callers mount this folder, and those beneath it",
      .repeats = true},

@@ -7,6 +7,7 @@
 #include "init/files/transfer.h"
 #include "init/files/watch_service.h"
 #include "init/processes.h"
+#include "init/trust.h"
 #include "ipc/spawn.h"
 #include "protocol/init.h"
 #include "protocol/sandbox_variables.h"
@@ -36,6 +37,7 @@ static const operation operations[] = {
     {"signal", processes_signal, .is_brief = true},
     {"activity", processes_activity, .is_brief = true},
     {"environment", processes_environment, .is_brief = true},
+    {"trust", .handler = trust_authority},
     {"sudo", processes_sudo, .open_to_sandbox = true},
     {"dial", dial_port, .is_brief = true},
     {"download", transfer_download, .message = MESSAGE_BYTES},

@@ -89,8 +89,9 @@ static bool is_left_out(const http_filter *f, json_t *headers, http_head_field f
            (is(field.name, "Accept-Encoding") || is(field.name, "Sec-WebSocket-Extensions"));
 }
 
-static void write_request_head(direction *d, json_t *headers)
+static void write_request_head(direction *d, const json_t *rule)
 {
+    json_t *headers = json_object_get(rule, "headers");
     const http_filter *f = d->filter;
     const http_parser *parser = &d->head.parser;
     buffer_printf(d->out, "%s %s%s HTTP/1.%d\r\n", http_method_str(parser->method), f->origin,
@@ -101,8 +102,11 @@ static void write_request_head(direction *d, json_t *headers)
     }
     const char *name;
     json_t *value;
-    json_object_foreach (headers, name, value)
-        buffer_printf(d->out, "%s: %s\r\n", name, json_string_value(value));
+    json_object_foreach (headers, name, value) {
+        const char *expected = json_get_string(json_object_get(rule, "expected"), name);
+        if (!expected || strcmp(http_head_get(&d->head, name) ?: "", expected) == 0)
+            buffer_printf(d->out, "%s: %s\r\n", name, json_string_value(value));
+    }
     buffer_add_text(d->out, has_secrets(f) ? "Accept-Encoding: identity\r\n\r\n" : "\r\n");
 }
 
@@ -117,7 +121,7 @@ static int on_request_head(http_parser *parser)
         mask_add_secret(&f->responses.mask, json_string_value(json_array_get(secrets, i)));
     if (!check_request(d, rule))
         return STOP_WITH_FAULT;
-    write_request_head(d, json_object_get(rule, "headers"));
+    write_request_head(d, rule);
     char asked = parser->method == HTTP_HEAD ? ASKED_FOR_HEAD : ASKED_PLAINLY;
     if (asked == ASKED_PLAINLY && is(http_head_get(&d->head, "Upgrade"), "websocket"))
         asked = ASKED_FOR_WEBSOCKET;

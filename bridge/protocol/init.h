@@ -8,6 +8,7 @@
  *             and with no "cwd" the home folder.
  *   signal    {"pid", "signal", "group": bool}  ->  {}. A pid of -1 is every process but init.
  *   environment  {"changes": {NAME: text, or null to remove it}}  ->  {}. For later processes.
+ *   trust     {"certificate"}  ->  {}. Adds it to INIT_TRUSTED_BUNDLE and INIT_TRUSTED_AUTHORITY.
  *   activity  {"shm"?: true}  ->  {"commands": N, "processes": [{"pid", "parent", "name"}]}
  *             Every live process but init, kernels included, up to INIT_MAX_LISTED_PROCESSES.
  *             With "shm", also "has_shm_files": whether INIT_SHM_FOLDER holds any but our own.
@@ -48,6 +49,8 @@
 #define INIT_SUDO_SOCKET "cellbridge-sudo"
 #define INIT_SHM_FOLDER "/dev/shm"
 #define INIT_OWN_FILE_PREFIX ".cellbridge-"
+#define INIT_TRUSTED_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
+#define INIT_TRUSTED_AUTHORITY "/etc/ssl/cellbridge.pem"
 /* Connect allows a timeout ten digits. */
 #define INIT_MAX_TIMEOUT_MS 9999999999
 

@@ -13,8 +13,10 @@
  *
  *   "upstream"  the operator's PROXY
  *   "proxy"     the caller's PROXY, which is reached through the operator's
- *   "rules"     {PATTERN: {"headers": {NAME: VALUE}, "secrets": [VALUE], "fault"?}}, for HTTPS.
- *               The secrets are those in the headers. With a fault, requests are refused with it.
+ *   "rules"     {PATTERN: {"headers": {NAME: VALUE}, "expected": {NAME: VALUE},
+ *               "secrets": [VALUE], "fault"?}}, for HTTPS. A header that is expected is set only
+ *               where the sandbox sent just that value, and else removed. The secrets are masked in
+ *               answers. With a fault, requests are refused with it.
  *   "authority" the certificate and key, in PEM, that sign for the domains of the rules
  *
  * PROXY = {"protocol": "http" | "socks5", "host", "port", "username"?, "password"?,

@@ -31,6 +31,10 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
  * the contexts back from their checkpoints; `lost_memory` is why, if there were processes. */
 #define OP_START "start"
 
+/* {certificate, env} -> {}. Has the sandbox's programs trust that authority, and gives new
+ * processes and Python's kernels those variables. `start` takes a `certificate` too. */
+#define OP_TRUST "trust"
+
 /* {} -> FRAME_JSON {state: "running" | "paused", cells}; the connection then stays open until the
  * supervisor exits. */
 #define OP_WATCH "watch"

@@ -5,8 +5,10 @@
 #include "base/process.h"
 #include "command/server_options.h"
 #include "protocol/network_policy.h"
+#include "server/api/control/passage.h"
 #include "server/api/dispatch.h"
 #include "server/builds/build.h"
+#include "server/sandboxes/vault.h"
 #include "server/state_dir.h"
 
 #include <fcntl.h>
@@ -33,8 +35,22 @@ static bool read_count(const cli_args *args, const char *name, int64_t min, uint
     return ok;
 }
 
+/* For a credential, which the processes that this one starts must not inherit. NULL if empty. */
+static char *take_variable(const char *name)
+{
+    const char *value = getenv(name);
+    char *copy = value && *value ? xstrdup(value) : NULL;
+    unsetenv(name);
+    return copy;
+}
+
 static bool read_network(const cli_args *args, registry_config *config, error *err)
 {
+    config->secrets_key = take_variable(VAULT_KEY_VARIABLE);
+    AUTO_FREE char *inherited = take_variable("CELLBRIDGE_UPSTREAM_PROXY");
+    const char *proxy = cli_value(args, "upstream-proxy") ?: inherited;
+    if (proxy && !(config->upstream_proxy = passage_read_proxy_url(proxy, err)))
+        return error_wrap(err, "the upstream proxy");
     config->no_network = cli_flag(args, "no-network");
     config->opened_ranges = json_array();
     for (const char *const *range = cli_values(args, "open-network"); *range; range++)

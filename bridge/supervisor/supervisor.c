@@ -59,11 +59,11 @@ void supervisor_run(const template *t, shim_link shim, int connection, error *er
         error_format_errno(err, -failed, "make an event loop");
         return;
     }
-    json_t *request = frame_receive_json(connection, SUPERVISOR_MAX_REQUEST_BYTES, NULL, err);
+    AUTO_JSON json_t *request =
+        frame_receive_json(connection, SUPERVISOR_MAX_REQUEST_BYTES, NULL, err);
     guest *g = request ? guest_new(t, shim, request, &loop, err) : NULL;
     bool saves_in_background = !json_is_false(json_object_get(request, "checkpoints"));
     bool fresh_seeds = json_is_true(json_object_get(request, "fresh_seeds"));
-    json_decref(request);
     int listener = g ? unix_socket_listen(AT_FDCWD, SUPERVISOR_SOCKET, err) : -1;
     context_list *contexts = listener >= 0 ? context_list_new(g, saves_in_background, err) : NULL;
     if (!contexts)
@@ -73,6 +73,9 @@ void supervisor_run(const template *t, shim_link shim, int connection, error *er
     if (!shim_link_tell(guest_shim(g), SHIM_AWAIT_READY))
         shutdown_now(contexts, NULL, NULL, NULL);
     log_to_folder(g);
+    if (!guest_trust(request, err))
+        log_warning("authority_not_trusted", "cause", err->message);
+    json_decref(TAKE(request));
     start_command_run(g);
     AUTO_JSON json_t *answer = json_pack("{ss*}", "lost_memory", shim.lost_memory);
     /* If the server has died, the next one may have looked for us before we listened. */

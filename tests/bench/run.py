@@ -15,6 +15,7 @@ SECTIONS = {
     "interfaces": "Other interfaces",
     "rendering": "Rendering for models",
     "transfers": "Files and commands",
+    "egress": "Outbound network",
     "languages": "Languages",
     "lifetimes": "Lifetimes, with a 100 MB DataFrame",
     "layers": "Forks and snapshots of many files",

@@ -77,7 +77,7 @@ def test_a_bad_order_is_refused_with_its_cause(bridge, body, status, cause):
 
 
 def test_routes_that_we_lack_are_named(bridge):
-    assert "POST /secrets" in refusal(bridge.request("POST", "/secrets", {}), 501)
+    assert "GET /unstable/x" in refusal(bridge.request("GET", "/unstable/x"), 501)
     assert "template-api.md" in refusal(bridge.request("GET", "/default-templates"), 501)
     assert "GET /nothing" in refusal(bridge.request("GET", "/nothing"), 404)
     assert "PATCH" in refusal(bridge.request("PATCH", "/sandboxes"), 405)

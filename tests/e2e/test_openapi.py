@@ -76,6 +76,12 @@ def test_real_requests_and_replies_fit_their_schemas(bridge, sandbox):
     call("GET /volumes")
     call("DELETE /volumes/{volume}", volume=volume)
 
+    secret = call("POST /secrets", {"name": "documented", "value": "1"})["secretID"]
+    call("POST /secrets/{secret}", {"value": "2"}, secret=secret)
+    call("GET /secrets")
+    call("DELETE /secrets/{secret}", secret=secret)
+    call("GET /sandboxes/{sandbox}/network/refusals")
+
     snapshot = call("POST /sandboxes/{sandbox}/snapshots", {})["snapshotID"]
     for path in ("", "/metrics", "/processes"):
         call("GET /sandboxes/{sandbox}" + path)

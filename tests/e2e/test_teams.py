@@ -57,7 +57,9 @@ def furnish(owner):
     sandbox.run("kept = 42")
     snapshot = post(sandbox, "snapshots", name="prepared").expect(201).json["snapshotID"]
     (kernel,) = (row["id"] for row in get(owner, f"/api/kernels?sandbox={sandbox.id}"))
-    return sandbox, [sandbox.id, volume["volumeID"], "ledgers", snapshot, "prepared", kernel]
+    secret = owner.request("POST", "/secrets", {"name": "ledgers", "value": "1"}).expect(201).json
+    names = [sandbox.id, volume["volumeID"], "ledgers", snapshot, "prepared", kernel]
+    return sandbox, [*names, secret["secretID"]]
 
 
 def ask(caller, method, pattern, name):
@@ -111,6 +113,7 @@ def test_no_route_tells_anothers_things_from_things_that_do_not_exist(
         assert not [name for name in names if name in body], pattern
     sandbox.kill()
     victim.request("DELETE", "/volumes/ledgers").expect(204)
+    victim.request("DELETE", "/secrets/ledgers").expect(204)
     victim.request("DELETE", "/templates/prepared").expect(204)
 
 
@@ -128,7 +131,7 @@ def test_only_the_check_of_credentials_can_reach_the_whole_registry():
 
 def test_names_in_a_body_find_nothing_of_another_team(bridge, make_team):
     owner, other = make_team(), make_team()
-    sandbox, (_, _, _, snapshot, _, _) = furnish(owner)
+    sandbox, (_, _, _, snapshot, *_) = furnish(owner)
     for origin in (snapshot, "prepared"):
         other.request("POST", "/sandboxes", {"templateID": origin}).expect(404)
     mounts = {"templateID": "base", "volumeMounts": [{"name": "ledgers", "path": "/mnt/v"}]}

@@ -106,8 +106,8 @@ static bool write_spec(const cli_args *args, const char *dir, const char *name,
         strcmp(language, "python") == 0, "supported_encryption", "curve");
     AUTO_FREE char *text = json_dumps(spec, JSON_INDENT(2));
     AUTO_FREE char *path = xasprintf("%s/%s-%s/kernel.json", dir, name, language);
-    /* Variables may hold secrets. */
-    mode_t mode = cli_flag(args, "env") ? 0600 : 0644;
+    /* Variables and headers may hold secrets. */
+    mode_t mode = cli_flag(args, "env") || cli_flag(args, "header") ? 0600 : 0644;
     if (!file_make_parents(AT_FDCWD, path, 0755, err) ||
         !file_replace(AT_FDCWD, path, span_of(text), mode, err))
         return false;

@@ -1,14 +1,11 @@
 #include "server/api/unsupported.h"
 
-#define SECRETS "there is no secret store; pass envVars"
 #define BUILDS "see docs/template-api.md for the routes that build and manage templates"
 
 static const struct {
     const char *pattern;
     const char *advice;
 } parts[] = {
-    {"/secrets", SECRETS},
-    {"/secrets/{rest...}", SECRETS},
     {"/default-templates", BUILDS},
     {"/templates/{rest...}", BUILDS},
     {"/v2/templates/{rest...}", BUILDS},

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "ipc/event.h"
 #include "protocol/network_policy.h"
-#include "server/sandboxes/supervision.h"
+#include "server/sandboxes/egress.h"
 
 /* Of other events than results, an error is the longest: 2 MiB, each byte of which may take six. */
 #define MAX_HELD_RESULT_BYTES MIB
@@ -36,7 +36,7 @@ static install_outlook outlook_of(const sandbox *s)
     static const install_outlook outlooks[] = {[NETWORK_REACHES_NONE] = INSTALLS_OFFLINE,
                                                [NETWORK_REACHES_SOME] = INSTALLS_RESTRICTED,
                                                [NETWORK_REACHES_MOST] = INSTALLS_POSSIBLE};
-    AUTO_JSON json_t *rules = supervision_network_policy(s, sandbox_get_settings(s)->network);
+    AUTO_JSON json_t *rules = egress_lists(s, sandbox_get_settings(s)->network);
     error err;
     network_policy *policy = network_policy_new(rules, &err);
     install_outlook outlook = policy ? outlooks[network_policy_reach(policy)] : INSTALLS_UNKNOWN;

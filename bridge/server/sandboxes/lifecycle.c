@@ -3,11 +3,12 @@
 #include "server/sandboxes/lifecycle.h"
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/capacity.h"
+#include "server/sandboxes/egress.h"
 #include "server/sandboxes/expiry.h"
 #include "server/sandboxes/kind_rules.h"
+#include "server/sandboxes/meter.h"
 #include "server/sandboxes/quota.h"
 #include "server/sandboxes/shortage.h"
 #include "server/sandboxes/supervision.h"
@@ -256,23 +257,48 @@ static void apply_network(operation *op)
     const sandbox *s = op->sandbox;
     if (!s->watch)
         return;
-    AUTO_JSON json_t *policy = supervision_network_policy(s, op->input.network);
+    AUTO_JSON json_t *policy =
+        egress_policy(s, op->input.network ?: s->settings.network, &op->failure);
+    if (!policy)
+        return;
     json_object_set_new(op->result, "policy", json_deep_copy(policy));
     operation_work(op, apply_network_on_worker);
 }
 
-static void log_network_failure(void *data, json_t *result, const error *err)
+static void forget_policy(operation *op)
 {
-    (void)result;
-    if (err)
-        log_error("network_not_updated", "sandbox", sandbox_id(data), "cause", err->message);
+    json_object_del(op->result, "policy");
 }
 
-void lifecycle_reapply_network(sandbox *s)
+/* A sandbox that has been killed meanwhile needs none. */
+static void excuse_the_killed(operation *op)
 {
-    static const operation_plan plan = {.steps = {apply_network}};
-    operation_input input = {.network = json_incref(s->settings.network)};
-    operation_start(s, &plan, input, log_network_failure, s);
+    if (op->sandbox->state == SANDBOX_KILLED)
+        op->failure = (error){0};
+}
+
+void lifecycle_reapply_network(sandbox *s, sandbox_done done, void *data)
+{
+    static const operation_plan plan = {.steps = {apply_network},
+                                        .finally = {forget_policy, excuse_the_killed}};
+    operation_start(s, &plan, (operation_input){0}, done, data);
+}
+
+static bool check_program_on_worker(void *data, error *err)
+{
+    const sandbox *s = ((const operation *)data)->sandbox;
+    AUTO_JSON json_t *report = isolation_network_report(sandbox_isolation(s), s->dir, NULL);
+    return report || error_set(err, ERR_CONFLICT,
+                               "an earlier version started sandbox %s, which knows neither rules "
+                               "nor proxies: hibernate it first",
+                               s->id);
+}
+
+/* Its network program would ignore them, and go out directly. */
+static void refuse_if_outdated(operation *op)
+{
+    if (op->sandbox->watch && json_object_get(op->input.network, "sealed"))
+        operation_work(op, check_program_on_worker);
 }
 
 static void keep_network(operation *op)
@@ -287,6 +313,13 @@ static void keep_network(operation *op)
 
 void lifecycle_set_network(sandbox *s, json_t *network, sandbox_done done, void *data)
 {
-    static const operation_plan plan = {.steps = {apply_network, keep_network, save}};
+    static const operation_plan plan = {
+        .steps = {refuse_if_outdated, supervision_trust, apply_network, keep_network, save},
+        .finally = {forget_policy}};
     operation_start(s, &plan, (operation_input){.network = json_copy(network)}, done, data);
+}
+
+void lifecycle_read_network_report(sandbox *s, sandbox_done done, void *data)
+{
+    meter_read(s, done, data);
 }

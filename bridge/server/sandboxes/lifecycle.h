@@ -51,8 +51,12 @@ void lifecycle_expire_now(sandbox *s, sandbox_done done, void *data);
 
 void lifecycle_set_retention(sandbox *s, int64_t retention_s, sandbox_done done, void *data);
 
-/* Replaces the caller's "internet", "allow" and "deny". */
+/* Replaces the caller's network settings, but for "public". */
 void lifecycle_set_network(sandbox *s, json_t *network, sandbox_done done, void *data);
 
-/* Gives a supervisor that an earlier server started the network options of this one. */
-void lifecycle_reapply_network(sandbox *s);
+/* Gives done a network_report_to_json, or {} if it has no processes. Never fails. */
+void lifecycle_read_network_report(sandbox *s, sandbox_done done, void *data);
+
+/* Gives its processes today's policy, after the operator's options, the team's or a secret have
+ * changed. */
+void lifecycle_reapply_network(sandbox *s, sandbox_done done, void *data);

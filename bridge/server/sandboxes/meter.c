@@ -150,7 +150,7 @@ static void count_answer(void *data, const error *err)
     if (r->start_count == r->sandbox->marks.start_count)
         charge(r->sandbox, r);
     AUTO_JSON json_t *nothing = json_object();
-    r->done(r->data, nothing, NULL);
+    r->done(r->data, r->network ?: nothing, NULL);
     json_decref(r->network);
     sandbox_unref(r->sandbox);
     free(r);

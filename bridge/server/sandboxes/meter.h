@@ -21,7 +21,7 @@ void meter_note_watch(sandbox *s, const json_t *report);
 /* Call it just before the sandbox starts or stops running. */
 void meter_charge_time(sandbox *s);
 
-/* Reads its counters, if it has processes. done always succeeds. */
+/* Reads its counters, if it has processes. done always succeeds, with its network's report. */
 void meter_read(sandbox *s, sandbox_done done, void *data);
 /* The same as an operation step, for before its processes end. */
 void meter_read_step(operation *op);

@@ -96,6 +96,9 @@ struct registry {
     uint64_t removal_count;
     TAILQ_HEAD(, snapshot) snapshots; /* newest first */
     TAILQ_HEAD(, volume) volumes;     /* by name */
+    struct vault *vault;
+    json_t *secrets;   /* records by id, oldest first */
+    json_t *authority; /* {"pem"}, or NULL until a header rule needs one */
     int64_t last_created_us;
     bool slot_taken[IDENTITY_SLOT_COUNT];
     registry_counts counts;

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "server/sandboxes/expiry.h"
 #include "server/sandboxes/kind_rules.h"
 #include "server/sandboxes/lifecycle.h"
@@ -55,10 +56,17 @@ sandbox *registry_next(const registry *r, const sandbox *previous)
     return previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&r->sandboxes);
 }
 
+static void log_network_failure(void *data, json_t *result, const error *err)
+{
+    (void)result;
+    if (err)
+        log_error("network_not_updated", "sandbox", sandbox_id(data), "cause", err->message);
+}
+
 void registry_enforce_limits(registry *r)
 {
     for (sandbox *s = NULL; (s = registry_next(r, s));) {
-        lifecycle_reapply_network(s);
+        lifecycle_reapply_network(s, log_network_failure, s);
         if (s->state != SANDBOX_HIBERNATED && !kind_rules_check(s, NULL))
             lifecycle_hibernate(s, NULL, NULL);
     }

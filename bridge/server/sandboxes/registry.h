@@ -23,7 +23,9 @@ typedef struct {
     sandbox_limits default_limits;
     uint32_t max_sandboxes; /* that have processes at one time */
     json_t *opened_ranges;  /* array, or NULL: see network_policy.h */
+    json_t *upstream_proxy; /* the same file's PROXY, or NULL */
     bool no_network;
+    const char *secrets_key;    /* or NULL: see vault.h */
     const char *only_isolation; /* a kind's name, or NULL to allow both */
     const char *gvisor_platform;
 } registry_config;

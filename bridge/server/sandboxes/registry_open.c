@@ -6,12 +6,15 @@
 #include "base/file.h"
 #include "base/id.h"
 #include "server/sandboxes/capacity.h"
+#include "server/sandboxes/egress.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/lifecycle.h"
 #include "server/sandboxes/meter.h"
 #include "server/sandboxes/record.h"
+#include "server/sandboxes/secret.h"
 #include "server/sandboxes/snapshot_private.h"
 #include "server/sandboxes/supervision.h"
+#include "server/sandboxes/vault.h"
 #include "server/sandboxes/volume.h"
 
 #define STORE_FILE "state.db"
@@ -65,6 +68,12 @@ static bool load_teams(registry *r, error *err)
     r->audit = audit_new(r->loop, r->config->state_dir, r->teams);
     r->ledger = ledger_new(r->store);
     return true;
+}
+
+static bool load_secrets(registry *r, error *err)
+{
+    return (r->vault = vault_open(r->config->state_dir, r->config->secrets_key, err)) &&
+           secret_load_all(r, err) && egress_load(r, err);
 }
 
 /* The record says what was last acknowledged, and the supervisor whether processes are left. */
@@ -141,8 +150,9 @@ static bool load(registry *r, error *err)
     size_t count =
         json_array_size(sandboxes) + json_array_size(snapshots) + json_array_size(volumes);
     if (!volumes || !(r->store = store_open(r->loop, store_path, err)) || !load_teams(r, err) ||
-        !load_node(r, count > 0, err) || !volume_load_all(r, volumes, err) ||
-        !load_sandboxes(r, err) || !meter_load(r, err) || !snapshot_load_all(r, snapshots, err))
+        !load_node(r, count > 0, err) || !load_secrets(r, err) ||
+        !volume_load_all(r, volumes, err) || !load_sandboxes(r, err) || !meter_load(r, err) ||
+        !snapshot_load_all(r, snapshots, err))
         return false;
     remove_strays(r, sandboxes);
     return true;

@@ -45,7 +45,7 @@ typedef struct {
     int64_t retention_s; /* how long it may lie paused before it is killed; 0 is for ever */
     json_t *metadata;    /* strings by name */
     json_t *env;         /* strings by name */
-    json_t *network;     /* "internet", "allow" and "deny" of network_policy.h, and "public" */
+    json_t *network;     /* the caller's lists (network_policy.h), "sealed" (egress.h), "public" */
     json_t *mounts;      /* see mount_list.h */
 } sandbox_settings;
 

@@ -66,6 +66,9 @@ void scope_measure_disk(scope *sc, store_done done, void *data);
 /* Holds the team's sandboxes to its network policy and isolation, after those have changed. */
 void scope_apply_rules(scope *sc, store_done done, void *data);
 
+/* Gives the team's sandboxes the values that its secrets have now. */
+void scope_apply_secrets(scope *sc, store_done done, void *data);
+
 /* Not for the operator. */
 bool scope_is_empty(const scope *sc);
 void scope_delete_all(scope *sc, store_done done, void *data);

@@ -3,6 +3,8 @@
 #include "server/sandboxes/batch.h"
 #include "server/sandboxes/kind_rules.h"
 #include "server/sandboxes/lifecycle.h"
+#include "server/sandboxes/operation.h"
+#include "server/sandboxes/secret.h"
 #include "server/sandboxes/snapshot.h"
 #include "server/sandboxes/volume.h"
 
@@ -29,11 +31,11 @@ static void for_each_sandbox(scope *sc, void (*action)(sandbox *, sandbox_done, 
 
 static void apply_rules(sandbox *s, sandbox_done done, void *data)
 {
-    lifecycle_reapply_network(s);
-    if (s->state != SANDBOX_HIBERNATED && s->state != SANDBOX_KILLED && !kind_rules_check(s, NULL))
+    bool must_sleep =
+        s->state != SANDBOX_HIBERNATED && s->state != SANDBOX_KILLED && !kind_rules_check(s, NULL);
+    lifecycle_reapply_network(s, must_sleep ? NULL : done, data);
+    if (must_sleep)
         lifecycle_hibernate(s, done, data);
-    else
-        lifecycle_wait(s, done, data);
 }
 
 static void on_applied(void *data, const batch *finished)
@@ -47,9 +49,29 @@ void scope_apply_rules(scope *sc, store_done done, void *data)
     for_each_sandbox(sc, apply_rules, on_applied, done, data);
 }
 
+/* Rules may be on their way to a sandbox that is in the middle of a change. */
+static void apply_secrets(sandbox *s, sandbox_done done, void *data)
+{
+    bool may_have_rules = json_object_get(s->settings.network, "sealed");
+    const operation *op;
+    STAILQ_FOREACH(op, &s->operations, link)
+    may_have_rules = may_have_rules || json_object_get(op->input.network, "sealed");
+    AUTO_JSON json_t *nothing = json_object();
+    if (may_have_rules)
+        lifecycle_reapply_network(s, done, data);
+    else
+        done(data, nothing, NULL);
+}
+
+void scope_apply_secrets(scope *sc, store_done done, void *data)
+{
+    for_each_sandbox(sc, apply_secrets, on_applied, done, data);
+}
+
 bool scope_is_empty(const scope *sc)
 {
-    return !scope_next(sc, NULL) && !snapshot_next(sc, NULL) && !volume_next(sc, NULL);
+    return !scope_next(sc, NULL) && !snapshot_next(sc, NULL) && !volume_next(sc, NULL) &&
+           !secret_next(sc, NULL);
 }
 
 static void on_volume_deleted(void *data, const volume *v, const error *err);
@@ -60,10 +82,13 @@ static void delete_next(void *data, json_t *result, const error *err)
     sweep *w = data;
     snapshot *snap = err ? NULL : snapshot_next(w->scope, NULL);
     volume *v = err ? NULL : volume_next(w->scope, NULL);
+    const json_t *secret = err ? NULL : secret_next(w->scope, NULL);
     if (snap) {
         snapshot_delete(snap, delete_next, w);
     } else if (v) {
         volume_delete(v, on_volume_deleted, w);
+    } else if (secret) {
+        secret_delete(w->scope, secret, delete_next, w);
     } else {
         w->done(w->data, err);
         free(w);

@@ -5,6 +5,7 @@
 #include "protocol/stored_contexts.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/capacity.h"
+#include "server/sandboxes/egress.h"
 #include "server/sandboxes/meter.h"
 #include "server/sandboxes/volume.h"
 #include "server/sandboxes/worker.h"
@@ -85,18 +86,6 @@ bool supervision_attach(sandbox *s, error *err)
     return true;
 }
 
-json_t *supervision_network_policy(const sandbox *s, json_t *network)
-{
-    const registry_config *config = s->registry->config;
-    json_t *policy = json_copy(network);
-    json_object_set(policy, "team", team_get_rules(s->owner->team)->network);
-    json_object_del(policy, "public");
-    json_object_set_new(policy, "offline", json_boolean(config->no_network));
-    if (config->opened_ranges)
-        json_object_set(policy, "opened", config->opened_ranges);
-    return policy;
-}
-
 static void note_start(sandbox *s, const json_t *answer)
 {
     const char *cause = json_get_string(answer, "lost_memory");
@@ -140,24 +129,28 @@ void supervision_launch(operation *op)
         return;
     }
     const sandbox_settings *settings = &s->settings;
-    AUTO_JSON json_t *policy = supervision_network_policy(s, settings->network);
+    AUTO_JSON json_t *policy = egress_policy(s, settings->network, &op->failure);
+    AUTO_JSON json_t *trust = egress_trust(s, settings->network);
+    AUTO_JSON json_t *env = json_copy(settings->env);
+    json_object_update(env, json_object_get(trust, "env"));
     AUTO_JSON json_t *mounts = volume_resolve_mounts(s->owner, settings->mounts, &op->failure);
     isolation_spec spec = {sandbox_place(s),
                            sandbox_template(s),
                            settings->limits,
-                           settings->env,
+                           env,
                            .network = policy,
                            .mounts = mounts,
                            .kind = settings->isolation,
                            .platform = s->registry->config->gvisor_platform};
-    int socket = mounts ? isolation_start(sandbox_isolation(s), &spec, &op->failure) : -1;
+    int socket = policy && mounts ? isolation_start(sandbox_isolation(s), &spec, &op->failure) : -1;
     if (socket < 0) {
         capacity_leave(s);
         return;
     }
     AUTO_JSON json_t *request = json_pack("{ss so sO sb}", "op", OP_START, "limits",
-                                          sandbox_limits_to_json(&settings->limits), "env",
-                                          settings->env, "checkpoints", !settings->no_checkpoints);
+                                          sandbox_limits_to_json(&settings->limits), "env", env,
+                                          "checkpoints", !settings->no_checkpoints);
+    json_object_set(request, "certificate", json_object_get(trust, "certificate"));
     json_object_set_new(request, "fresh_seeds", json_boolean(s->wants_fresh_seeds));
     sandbox_call_on(s, socket, request, START_TIMEOUT_MS, on_launched, operation_await(op));
 }
@@ -177,11 +170,36 @@ static bool thaw_on_worker(void *data, error *err)
            err->code == ERR_UNAVAILABLE;
 }
 
+static void call_to_trust(operation *op, const json_t *network, sandbox_done done)
+{
+    AUTO_JSON json_t *request = egress_trust(op->sandbox, network);
+    if (!request)
+        return;
+    json_object_set_new(request, "op", json_string(OP_TRUST));
+    sandbox_call(op->sandbox, SANDBOX_SUPERVISOR, request, 0, done, operation_await(op));
+}
+
+static void settle(void *data, json_t *result, const error *err)
+{
+    (void)result;
+    operation_settle(data, err);
+}
+
+void supervision_trust(operation *op)
+{
+    if (op->sandbox->watch && op->sandbox->state == SANDBOX_RUNNING)
+        call_to_trust(op, op->input.network, settle);
+}
+
+/* It may have got its first header rule while it was frozen. */
 static void resume_supervisor(void *data, const error *err)
 {
-    if (!err)
-        operation_call(data, json_pack("{ss}", "op", OP_RESUME), 0);
-    operation_settle(data, err);
+    operation *op = data;
+    if (!err) {
+        call_to_trust(op, op->sandbox->settings.network, settle_anyway);
+        operation_call(op, json_pack("{ss}", "op", OP_RESUME), 0);
+    }
+    operation_settle(op, err);
 }
 
 void supervision_thaw(operation *op)

@@ -35,6 +35,9 @@ void supervision_freeze_again(operation *op);
  * supervision_match_state must follow. */
 void supervision_save_memory(operation *op);
 
+/* Has a running sandbox trust the bridge's authority, if the operation's network has rules. */
+void supervision_trust(operation *op);
+
 /* Freezes or thaws, as the sandbox's state says. */
 void supervision_match_state(operation *op);
 
@@ -50,6 +53,3 @@ void supervision_stop(operation *op);
 /* Waits for a supervisor whose exit is expected, kills it if it lingers, and removes whatever it
  * or an earlier one left running. */
 void supervision_clear(operation *op);
-
-/* The caller's network rules within the team's and the operator's, as a new object. */
-json_t *supervision_network_policy(const sandbox *s, json_t *network);

@@ -177,7 +177,11 @@ static void want_fresh_seeds(context *ctx)
 void context_list_renew(context_list *list, const json_t *request, json_t *changes)
 {
     list->shared.saves_in_background = !json_is_false(json_object_get(request, "checkpoints"));
-    bool fresh_seeds = json_is_true(json_object_get(request, "fresh_seeds"));
+    context_list_tell_kernels(list, changes, json_is_true(json_object_get(request, "fresh_seeds")));
+}
+
+void context_list_tell_kernels(context_list *list, json_t *changes, bool fresh_seeds)
+{
     if (!fresh_seeds && json_object_size(changes) == 0)
         return;
     AUTO_JSON json_t *content = json_pack("{sb sO}", "fresh_seeds", fresh_seeds, "env", changes);

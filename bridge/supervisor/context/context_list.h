@@ -16,6 +16,8 @@ void context_list_start(context_list *list, bool fresh_seeds);
 /* For a sandbox that has woken with its memory: takes the options of that `start` call, and gives
  * the Python kernels the changes from guest_renew. */
 void context_list_renew(context_list *list, const json_t *request, json_t *changes);
+/* The second half of that. */
+void context_list_tell_kernels(context_list *list, json_t *changes, bool fresh_seeds);
 
 guest *context_list_guest(const context_list *list);
 history *context_list_history(const context_list *list);

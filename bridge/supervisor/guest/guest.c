@@ -58,6 +58,19 @@ json_t *guest_renew(guest *g, const json_t *request)
     return changes;
 }
 
+json_t *guest_add_variables(guest *g, json_t *variables)
+{
+    json_t *added = json_object();
+    const char *name;
+    json_t *value;
+    json_object_foreach (variables, name, value) {
+        if (!json_object_get(g->variables, name))
+            json_object_set(added, name, value);
+    }
+    json_object_update(g->variables, added);
+    return added;
+}
+
 uv_loop_t *guest_loop(const guest *g)
 {
     return g->loop;
@@ -114,14 +127,30 @@ int guest_connect_init(error *err)
     return unix_socket_connect(AT_FDCWD, INIT_SOCKET_NAME, err);
 }
 
-bool guest_change_environment(json_t *changes, error *err)
+static bool ask_init(json_t *owned_request, error *err)
 {
-    AUTO_JSON json_t *request = json_pack("{ss sO}", "op", "environment", "changes", changes);
+    AUTO_JSON json_t *request = owned_request;
     AUTO_FD int connection = guest_connect_init(err);
     if (connection < 0 || !frame_send_json(connection, FRAME_JSON, request, NULL, err))
         return false;
-    return poll(&(struct pollfd){connection, POLLIN, 0}, 1, INIT_ANSWER_MS) == 1 ||
-           error_set(err, ERR_TIMEOUT, "init did not answer");
+    if (poll(&(struct pollfd){connection, POLLIN, 0}, 1, INIT_ANSWER_MS) != 1)
+        return error_set(err, ERR_TIMEOUT, "init did not answer");
+    AUTO_FRAME frame answer = {0};
+    return frame_receive(connection, 8 * sizeof(error), &answer, err) &&
+           (answer.kind == FRAME_END || frame_error(&answer, err));
+}
+
+bool guest_change_environment(json_t *changes, error *err)
+{
+    return ask_init(json_pack("{ss sO}", "op", "environment", "changes", changes), err);
+}
+
+bool guest_trust(const json_t *request, error *err)
+{
+    const char *certificate = json_get_string(request, "certificate");
+    return !certificate ||
+           ask_init(json_pack("{ss ss}", "op", "trust", "certificate", certificate), err) ||
+           error_wrap(err, "install the bridge's certificate");
 }
 
 /* The socket does not block, and a request this small fits in its buffer. */

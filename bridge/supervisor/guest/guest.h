@@ -19,6 +19,9 @@ guest *guest_new(const template *t, shim_link shim, const json_t *request, uv_lo
  * as a new object in which a variable that is gone is null. */
 json_t *guest_renew(guest *g, const json_t *request);
 
+/* Takes those of the variables that it lacks, and returns them as a new object. */
+json_t *guest_add_variables(guest *g, json_t *variables);
+
 uv_loop_t *guest_loop(const guest *g);
 countdown_clock *guest_clock(guest *g);
 shim_link *guest_shim(guest *g);
@@ -40,6 +43,9 @@ int guest_connect_init(error *err);
 
 /* Has init apply such changes to new commands, and waits for that. */
 MUST_CHECK bool guest_change_environment(json_t *changes, error *err);
+
+/* Has init install the request's "certificate", if it has one, and waits for that. */
+MUST_CHECK bool guest_trust(const json_t *request, error *err);
 
 /* These ask init and wait for no answer. guest_run takes the reference to argv. */
 void guest_run(json_t *argv);

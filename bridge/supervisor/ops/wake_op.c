@@ -10,6 +10,8 @@ static void wake(call *c)
     AUTO_JSON json_t *changes = guest_renew(call_guest(c), request);
     if (json_object_size(changes) > 0 && !guest_change_environment(changes, &err))
         log_warning("environment_not_changed", "cause", err.message);
+    if (!guest_trust(request, &err))
+        log_warning("authority_not_trusted", "cause", err.message);
     context_list_renew(contexts, request, changes);
     context_list_set_paused(contexts, false);
     call_reply(c, json_pack("{sb}", "woke", true));

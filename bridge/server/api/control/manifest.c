@@ -4,7 +4,10 @@
 #include "server/api/control/mounts.h"
 #include "server/api/control/options.h"
 #include "server/api/control/view.h"
+#include "server/sandboxes/egress.h"
 
+/* Header rules travel only sealed. In the clear, a file could name the secrets of its importer. */
+#define SEALED_NETWORK "sealedNetwork"
 #define HEX_DIGITS "0123456789abcdef"
 
 enum { MAX_ORIGIN_LEN = 200, VERSION_LEN = 16 };
@@ -19,6 +22,7 @@ static json_t *as_create_body(const sandbox_settings *s)
         "allow_internet_access", json_object_get(network, "internet"), "network", "allowOut",
         json_object_get(network, "allow"), "denyOut", json_object_get(network, "deny"),
         "allowPublicTraffic", json_object_get(network, "public"));
+    json_object_set(body, SEALED_NETWORK, json_object_get(network, "sealed"));
     if (s->expiry != SANDBOX_EXPIRY_PARK)
         json_object_set_new(body, "autoPause", json_boolean(s->expiry != SANDBOX_EXPIRY_KILL));
     if (s->expiry == SANDBOX_EXPIRY_SHUT_DOWN)
@@ -173,6 +177,8 @@ static bool read_settings(json_t *body, const import_choices *choices, import_or
     }
     if (choices->disk_mb)
         json_object_set_new(body, "diskSizeMB", json_integer(choices->disk_mb));
+    AUTO_JSON json_t *sealed = json_string(json_get_string(body, SEALED_NETWORK));
+    json_object_del(body, SEALED_NETWORK);
     sandbox_order create = {0};
     bool is_read = options_order(body, &create, err);
     order->settings = create.settings;
@@ -180,6 +186,7 @@ static bool read_settings(json_t *body, const import_choices *choices, import_or
     order->timeout_s = create.timeout_s;
     if (!is_read)
         return error_wrap(err, "the archive's settings");
+    json_object_set(order->settings.network, "sealed", sealed);
     /* With room for checkpoints, and for the layers that a fork's limit does not count. */
     const sandbox_limits *limits = &order->settings.limits;
     uint64_t max_mb = choices->keeps_identity
@@ -244,6 +251,11 @@ json_t *manifest_not_kept(const json_t *manifest, const sandbox *s)
                  json_string(json_get_string(loss, "reason") ?: ""));
     if (sandbox_lost_memory(s))
         add_loss(rows, NULL, NULL, json_from_text(span_of(sandbox_lost_memory(s))));
+    AUTO_JSON json_t *passage = egress_unseal(sandbox_owner(s), sandbox_get_settings(s)->network);
+    if (!passage)
+        add_loss(rows, NULL, NULL,
+                 json_string("its header rules and egress proxy were encrypted for another bridge "
+                             "or team, so it has no network until that is set again"));
     add_changed_limit(rows, manifest, "cpuCount", sandbox_get_settings(s)->limits.cpu_count);
     add_changed_limit(rows, manifest, "memoryMB", sandbox_get_settings(s)->limits.memory_mb);
     return rows;

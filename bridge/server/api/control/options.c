@@ -50,7 +50,8 @@ static json_t *read_policy(const json_t *body, const json_t *lists, error *err)
 
 json_t *options_network_update(const json_t *body, error *err)
 {
-    static const char *const known[] = {"allowOut", "denyOut", "allow_internet_access", NULL};
+    static const char *const known[] = {"allowOut", "denyOut",     "allow_internet_access",
+                                        "rules",    "egressProxy", NULL};
     return api_check_fields(body, known, err) ? read_policy(body, body, err) : NULL;
 }
 
@@ -80,8 +81,9 @@ static bool optional_object(const json_t *body, const char *name, const char *co
 
 static bool read_network(const json_t *body, sandbox_settings *settings, error *err)
 {
-    static const char *const known[] = {"allowOut", "denyOut", "allowPublicTraffic",
-                                        "exposeLocalhostPorts", NULL};
+    static const char *const known[] = {
+        "allowOut",    "denyOut", "allowPublicTraffic", "exposeLocalhostPorts", "rules",
+        "egressProxy", NULL};
     const json_t *network;
     bool exposes_localhost = true;
     if (!optional_object(body, "network", known, &network, err) ||

@@ -10,7 +10,8 @@ MUST_CHECK bool options_timeout(const json_t *body, int64_t *timeout_s, error *e
 /* "pausedRetentionSeconds"; absent or null gives 0. */
 MUST_CHECK bool options_retention(const json_t *body, int64_t *retention_s, error *err);
 
-/* The body of PUT /network, as a new object for lifecycle_set_network. */
+/* The body of PUT /network, as a new object for lifecycle_set_network. Here and in an order,
+ * "rules" and "egressProxy" are left to passage_read. */
 json_t *options_network_update(const json_t *body, error *err);
 
 /* The body of create. The caller releases the network and the mounts of order->settings. */

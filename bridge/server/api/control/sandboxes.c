@@ -1,5 +1,6 @@
 /* Creating a sandbox, and changing its state. */
 #include "server/api/control/options.h"
+#include "server/api/control/passage.h"
 #include "server/api/control/view.h"
 #include "server/sandboxes/lifecycle.h"
 
@@ -29,7 +30,9 @@ static void create(api_request *request)
     sandbox_order order = {.idempotency_key = http_header(request->http, "Idempotency-Key")};
     error err;
     if (check_idempotency_key(order.idempotency_key, &err) &&
-        options_order(request->body, &order, &err))
+        options_order(request->body, &order, &err) &&
+        passage_read(request->scope, json_object_get(request->body, "network"),
+                     order.settings.network, &err))
         scope_create(request->scope, &order, on_created, request);
     else
         api_fail(request, &err);
@@ -154,16 +157,6 @@ static void set_retention(api_request *request)
         api_fail(request, &err);
 }
 
-static void set_network(api_request *request)
-{
-    error err;
-    AUTO_JSON json_t *network = options_network_update(request->body, &err);
-    if (network)
-        lifecycle_set_network(request->sandbox, network, api_reply_when_done, request);
-    else
-        api_fail(request, &err);
-}
-
 static const api_route routes[] = {
     {"POST", "/sandboxes", create, .max_body = MAX_CREATE_BODY},
     {"POST", "/v2/sandboxes", create, .max_body = MAX_CREATE_BODY},
@@ -177,7 +170,6 @@ static const api_route routes[] = {
     {"POST", "/sandboxes/{sandbox}/timeout", .handler = set_timeout},
     {"DELETE", "/sandboxes/{sandbox}/timeout", .handler = remove_deadline},
     {"PUT", "/sandboxes/{sandbox}/paused-retention", .handler = set_retention},
-    {"PUT", "/sandboxes/{sandbox}/network", .handler = set_network},
 };
 
 API_SURFACE(routes);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "server/api/control/mounts.h"
+#include "server/api/control/passage.h"
 
 /* The SDKs need an end, and some cannot hold a later one in every time zone. */
 #define NO_DEADLINE "9999-12-30T00:00:00Z"
@@ -82,6 +83,7 @@ json_t *view_details(const api_request *request, const sandbox *s)
                         json_object_get(network, "public"), "lifecycle", "autoResume",
                         settings->auto_resume, "onTimeout",
                         settings->expiry == SANDBOX_EXPIRY_KILL ? "kill" : "pause"));
+    json_object_update_new(json_object_get(view, "network"), passage_view(s));
     json_object_set_new(view, "mounts", mounts_view(settings->mounts));
     return view;
 }

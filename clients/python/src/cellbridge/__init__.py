@@ -34,6 +34,7 @@ from .errors import (
 from .execution import ChangedFile, Execution, ExecutionError, Logs, NotKept
 from .filesystem import AsyncFilesystem, AsyncWatcher, FileEvent, FileInfo
 from .info import DiskUsage, ImportedSandbox, Metrics, SandboxInfo, Snapshot
+from .network import Refusal, Secret
 from .notebook import AsyncNotebook, Kernel, PastExecution
 from .results import OutputMessage, Result, Table
 from .sandbox import AsyncCodeInterpreter
@@ -84,9 +85,11 @@ __all__ = [
     "PastExecution",
     "Process",
     "ProcessInfo",
+    "Refusal",
     "Result",
     "SandboxInfo",
     "SandboxNotRunningError",
+    "Secret",
     "Series",
     "Slice",
     "Snapshot",

@@ -12,6 +12,7 @@ from .errors import NotFoundError
 from .execution import NotKept
 from .filesystem import LocalPath
 from .info import DiskUsage, ImportedSandbox, SandboxInfo, Snapshot, State
+from .network import Secret
 from .teams import AsyncTeams
 from .volume import AsyncVolume
 
@@ -83,6 +84,21 @@ class AsyncBridge:
     async def delete_volume(self, name: str) -> bool:
         """Deletes its files too. False if there was none; ConflictError if a sandbox mounts it."""
         return await delete(self._api, f"/volumes/{segment(name)}")
+
+    async def create_secret(self, name: str, value: str) -> Secret:
+        fields = {"name": name, "value": value}
+        return Secret.from_row(await self._api.call("POST", "/secrets", fields, repeatable=False))
+
+    async def update_secret(self, name: str, value: str) -> None:
+        """Running sandboxes send the new value from their next request on."""
+        await self._api.call("POST", f"/secrets/{segment(name)}", {"value": value})
+
+    async def list_secrets(self) -> list[Secret]:
+        return [Secret.from_row(row) for row in await self._api.get_pages("/secrets")]
+
+    async def delete_secret(self, name: str) -> bool:
+        """False if there was none."""
+        return await delete(self._api, f"/secrets/{segment(name)}")
 
     async def disk_usage(self) -> DiskUsage:
         report = await self._api.call("GET", "/disk")

@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Any, NotRequired, Self, Unpack
 
 from . import errors
-from ._api import Api, ConnectionOptions, Json, asyncio_io, check_options, segment, without_none
+from ._api import Api, ConnectionOptions, Json, asyncio_io, check_options, segment
 from ._archive import fetch_archive
 from ._io import Io
 from ._mounts import Mounts, mount_fields, volume_fields
@@ -18,10 +18,11 @@ from .commands import AsyncCommands
 from .execution import NotKept
 from .filesystem import AsyncFilesystem, LocalPath
 from .info import Isolation, Metrics, SandboxInfo, Snapshot, State
+from .network import NetworkOptions, Refusal, network_fields
 from .notebook import AsyncNotebook
 
 
-class SandboxOptions(ConnectionOptions):
+class SandboxOptions(ConnectionOptions, NetworkOptions):
     # Seconds until it is put to sleep, from which `reconnect` wakes it. By default, never.
     timeout: NotRequired[float | None]
     # "gvisor" gives it a kernel of its own, and hibernation that keeps every process.
@@ -31,10 +32,6 @@ class SandboxOptions(ConnectionOptions):
     disk_mb: NotRequired[int | None]
     env_vars: NotRequired[Mapping[str, str] | None]
     metadata: NotRequired[Mapping[str, str] | None]
-    allow_internet_access: NotRequired[bool | None]
-    # Addresses and CIDR ranges.
-    allow_out: NotRequired[Sequence[str] | None]
-    deny_out: NotRequired[Sequence[str] | None]
     # At the timeout, True pauses and False kills. By default it is parked.
     auto_pause: NotRequired[bool | None]
     # Whether any call wakes it.
@@ -51,7 +48,6 @@ def _seconds(timeout: float | None) -> int:
 
 
 def _create_fields(template: str | None, options: SandboxOptions) -> dict[str, object]:
-    network = {"allowOut": options.get("allow_out"), "denyOut": options.get("deny_out")}
     mounts, volumes = options.get("mounts"), options.get("volumes")
     return {
         "templateID": template,
@@ -63,7 +59,7 @@ def _create_fields(template: str | None, options: SandboxOptions) -> dict[str, o
         "envVars": dict(options.get("env_vars") or {}),
         "metadata": dict(options.get("metadata") or {}),
         "allow_internet_access": options.get("allow_internet_access"),
-        "network": without_none(network) or None,
+        "network": network_fields(options) or None,
         "autoPause": options.get("auto_pause"),
         "autoResume": {"enabled": True} if options.get("auto_resume") else None,
         "autoCheckpoint": options.get("auto_checkpoint"),
@@ -192,6 +188,17 @@ class AsyncCodeInterpreter:
     async def get_metrics(self) -> list[Metrics]:
         """Recent samples, oldest first."""
         return [Metrics.from_row(row) for row in await self._call("GET", "/metrics")]
+
+    async def set_network(self, **options: Unpack[NetworkOptions]) -> None:
+        """Replaces all of its lists, header rules and proxy, for open connections too."""
+        check_options(options, NetworkOptions)
+        internet = {"allow_internet_access": options.get("allow_internet_access")}
+        target = f"/sandboxes/{self.id}/network"
+        await self._session.api.call("PUT", target, {**network_fields(options), **internet})
+
+    async def get_refusals(self) -> list[Refusal]:
+        """The latest names and connections that it was refused, oldest first."""
+        return [Refusal.from_row(row) for row in await self._call("GET", "/network/refusals")]
 
     async def set_timeout(self, timeout: float | None) -> None:
         """Sets the deadline that many seconds from now. None or 0 removes it."""
