@@ -13,6 +13,8 @@ import subprocess
 import threading
 from pathlib import Path
 
+import harness
+
 PUBLIC = "203.0.113.10"
 OTHER_PUBLIC = "203.0.113.20"
 PRIVATE = "192.168.77.10"
@@ -46,12 +48,19 @@ def network(path=None):
 
 
 def network_of(sandbox):
-    name = sandbox.value("os.readlink('/proc/self/ns/net')", "import os")
-    for path in Path("/proc").glob("[0-9]*/ns/net"):
+    """The namespace with its tap, which under gVisor the sandbox cannot name itself."""
+    if harness.ISOLATION == "namespaces":
+        name = sandbox.value("os.readlink('/proc/self/ns/net')", "import os")
+    for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if os.readlink(path) == name:
-                return network(path)
-    raise AssertionError(f"no process is in {name}")
+            if harness.ISOLATION == "namespaces":
+                is_inside = os.readlink(process / "ns/net") == name
+            else:
+                is_member = sandbox.id in (process / "cgroup").read_text()
+                is_inside = is_member and "eth0:" in (process / "net/dev").read_text()
+            if is_inside:
+                return network(process / "ns/net")
+    raise AssertionError(f"no process is in the network of {sandbox.id}")
 
 
 def ip(*commands):

@@ -91,7 +91,7 @@ def new_secret(bridge, **fields):
 def sent(sites, sandbox, arguments="https://api.test/echo"):
     """The Authorization that the site gets."""
     sites.forget()
-    assert curl(sandbox, f"--fail {arguments}")[0] == 0, refusals(sandbox)
+    assert curl(sandbox, f"--fail -o /dev/null {arguments}")[0] == 0, refusals(sandbox)
     [(_, _, headers)] = sites.requests
     return headers.get("Authorization")
 
