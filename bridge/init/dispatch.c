@@ -6,6 +6,7 @@
 #include "init/files/file_service.h"
 #include "init/files/transfer.h"
 #include "init/files/watch_service.h"
+#include "init/listeners.h"
 #include "init/processes.h"
 #include "init/trust.h"
 #include "ipc/spawn.h"
@@ -40,6 +41,7 @@ static const operation operations[] = {
     {"trust", .handler = trust_authority},
     {"sudo", processes_sudo, .open_to_sandbox = true},
     {"dial", dial_port, .is_brief = true},
+    {"ports", listeners_list, .is_brief = true},
     {"download", transfer_download, .message = MESSAGE_BYTES},
     {"upload", transfer_upload, .message = MESSAGE_BYTES},
     {PROCESS("Start"), process_service_start, TAKES("process pty tag stdin")},

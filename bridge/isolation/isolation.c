@@ -288,6 +288,17 @@ int isolation_connect(const isolation *iso, const char *dir, sandbox_service ser
     return connect_beneath(iso, is_relayed ? relayed : direct, err);
 }
 
+int isolation_connect_history(const isolation *iso, isolation_place place, error *err)
+{
+    AUTO_JSON json_t *request = describe_place(iso, place);
+    json_object_set_new(request, "op", json_string(MONITOR_HISTORY));
+    AUTO_FD int connection = to_monitor(iso, err);
+    if (connection < 0 || !frame_send_json(connection, FRAME_JSON, request, NULL, err))
+        return -1;
+    fcntl(connection, F_SETFL, O_NONBLOCK);
+    return TAKE_FD(connection);
+}
+
 void isolation_release_volume(isolation *iso, const char *dir)
 {
     fd_close(&(int){(int)json_get_integer(iso->volumes, dir, -1)});

@@ -66,6 +66,10 @@ typedef enum { SANDBOX_SUPERVISOR, SANDBOX_INIT } sandbox_service;
 /* A new stream, which does not block. ERR_UNAVAILABLE if the sandbox is not running. */
 int isolation_connect(const isolation *iso, const char *dir, sandbox_service service, error *err);
 
+/* The same for a sandbox that is not running. The stream takes one call that reads what its
+ * supervisor has stored: see READER_PROGRAM in protocol/supervisor.h. */
+int isolation_connect_history(const isolation *iso, isolation_place place, error *err);
+
 /* Whether it has processes that these operations reach. */
 bool isolation_holds(const isolation *iso, const char *dir);
 

@@ -4,6 +4,7 @@
 #include "isolation/linux/cgroup.h"
 #include "isolation/linux/userns.h"
 #include "monitor/copies.h"
+#include "monitor/history_reader.h"
 #include "monitor/keeper.h"
 #include "monitor/layer_store.h"
 #include "monitor/storage.h"
@@ -86,6 +87,7 @@ static const call calls[] = {
     {MONITOR_COPY, RUN_AS_OWNER, .answer = copies_copy},
     {MONITOR_PACK, RUN_AS_OWNER, .take = copies_pack},
     {MONITOR_UNPACK, RUN_AS_OWNER, .take = copies_unpack},
+    {MONITOR_HISTORY, RUN_AS_OWNER, .take = history_reader_start},
     {MONITOR_LAYERS, RUN_IN_CHILD, .answer = layer_store_list},
     {MONITOR_FORGET_VARIABLES, RUN_AS_OWNER, .answer = storage_forget_variables},
     {MONITOR_DISK_USAGE, RUN_IN_CHILD, .answer = storage_disk_usage},

@@ -12,6 +12,7 @@
  *   activity  {"shm"?: true}  ->  {"commands": N, "processes": [{"pid", "parent", "name"}]}
  *             Every live process but init, kernels included, up to INIT_MAX_LISTED_PROCESSES.
  *             With "shm", also "has_shm_files": whether INIT_SHM_FOLDER holds any but our own.
+ *   ports     {}  ->  {"ports": [N]}: those on which `dial` would find a listener, in no order.
  *
  * For the server. Each may have "user" and "timeout_ms". A FRAME_DATA of at most
  * INIT_MAX_MESSAGE_LEN follows the opening frame: the call's *message*, which the server passes on
@@ -26,7 +27,7 @@
  *   download  The message is the path.  ->  FRAME_JSON {"size"?}, FRAME_DATA..., FRAME_END
  *   upload    {"form_type"? (a multipart Content-Type), "gzip": bool, "metadata": {}, "disk_mb"?,
  *             "watched"? (if nothing else enforces disk_mb),
- *             "executable": bool, "mode"?}.
+ *             "executable": bool, "mode"?, "overwrite"?: true}.
  *             The message is the path, or empty, and a body follows.
  *             ->  the JSON list of files, as a unary reply
  *

@@ -113,12 +113,21 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 #define OP_EXECUTE "execute"
 #define OP_ABANDON "abandon"
 
-/* {execution_id, after?, attends?} -> as `execute`, leaving out the first `after` events. A caller
- * that `attends` may abandon the cell. */
+/* {execution_id, after?, attends?, preview?} -> as `execute`, leaving out the first `after` events.
+ * A caller that `attends` may abandon the cell. */
 #define OP_FOLLOW "follow"
 
-/* {context_id?, limit?: 100, before?: execution id} -> {executions: [EXECUTION]}: the newest
- * `limit` of them, oldest first. */
+/* {context_id?, state?: "queued" | "running" | "ended", limit?: 100, before?: execution id} ->
+ * {executions: [EXECUTION]}: the newest `limit` of them, oldest first. */
 #define OP_EXECUTIONS "executions"
+
+/* For a sandbox that has no supervisor, the supervisor's program runs under this name, with the
+ * sandbox's folder read-only. It answers one of OP_CONTEXT_LIST, OP_EXECUTIONS, OP_FOLLOW and
+ * OP_NOTEBOOK, which also takes `display_names` by language. After the last event so far of an
+ * execution that was saved in mid-run, it closes the connection. */
+#define READER_PROGRAM "cellbridge-history"
+/* In its environment: the id that it is to run as. */
+#define READER_UID_VARIABLE "READER_UID"
+enum { READER_FD_CONNECTION = 3, READER_FD_FOLDER, READER_FD_COUNT };
 
 /* The calls that attach Jupyter clients are in jupyter/. */

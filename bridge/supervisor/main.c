@@ -1,6 +1,6 @@
 /* cellbridge-supervisor. It starts as a zygote that reads only from its keeper's shims, and forks a
  * supervisor for each sandbox: see protocol/shim.h. A fork gives up every capability, and all files
- * but its sandbox's folder, before it reads anything else. */
+ * but its sandbox's folder, before it reads anything else. So does READER_PROGRAM. */
 #include "base/file.h"
 #include "base/log.h"
 #include "base/privilege.h"
@@ -9,6 +9,8 @@
 #include "ipc/unix_socket.h"
 #include "isolation/linux/service_filter.h"
 #include "jupyter/channel.h"
+#include "protocol/supervisor.h"
+#include "supervisor/reader.h"
 #include "supervisor/supervisor.h"
 
 #include <sched.h>
@@ -37,21 +39,43 @@ static bool leave_shared_log(int null)
            dup2(null, STDERR_FILENO) >= 0;
 }
 
-static bool confine(const supervisor_launch *launch, fd_list *given, span filter, error *err)
+static bool confine_to(int root, uint32_t uid, span filter, error *err)
 {
     AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+#ifndef __SANITIZE_ADDRESS__
+    setrlimit(RLIMIT_DATA, &(struct rlimit){MAX_MEMORY_BYTES, MAX_MEMORY_BYTES});
+#endif
+    /* The folder is open to its new user alone, who must still be able to make it the root. */
+    if (!leave_shared_log(null) || (setfsgid(uid), setfsuid(uid), fchdir(root)) < 0 ||
+        chroot(".") < 0)
+        return error_errno(err, errno, "enter the sandbox's folder");
+    return privilege_drop(uid, uid, 0, err) && syscall_filter_install(filter, err);
+}
+
+static bool confine(const supervisor_launch *launch, fd_list *given, span filter, error *err)
+{
     AUTO_FD int members = TAKE_FD(given->fds[LAUNCH_FD_CGROUP]);
     AUTO_FD int network = TAKE_FD(given->fds[LAUNCH_FD_NETWORK]);
     AUTO_FD int root = TAKE_FD(given->fds[LAUNCH_FD_ROOT]);
     service_filter_keep_reports();
-    if (!introduce_self(given->fds[LAUNCH_FD_SHIM], err) ||
-        !file_write_all(members, SPAN("0"), err))
-        return false;
-    /* The folder is open to its new user alone, who must still be able to make it the root. */
-    if (setns(network, CLONE_NEWNET) < 0 || !leave_shared_log(null) ||
-        (setfsgid(launch->uid), setfsuid(launch->uid), fchdir(root)) < 0 || chroot(".") < 0)
-        return error_errno(err, errno, "enter the sandbox's folder");
-    return privilege_drop(launch->uid, launch->uid, 0, err) && syscall_filter_install(filter, err);
+    return introduce_self(given->fds[LAUNCH_FD_SHIM], err) &&
+           file_write_all(members, SPAN("0"), err) &&
+           (setns(network, CLONE_NEWNET) == 0 ||
+            error_errno(err, errno, "enter the sandbox's network")) &&
+           confine_to(root, launch->uid, filter, err);
+}
+
+__attribute__((noreturn)) static void become_reader(uint32_t uid)
+{
+    prctl(PR_SET_NAME, "cb-history");
+    service_filter_keep_reports();
+    error err = {0};
+    AUTO_BUFFER buffer filter = {0};
+    if (!service_filter_compile(SERVICE_SUPERVISOR, &filter, &err) ||
+        !confine_to(READER_FD_FOLDER, uid, buffer_span(&filter), &err) ||
+        !reader_answer(READER_FD_CONNECTION, &err))
+        frame_send_error(READER_FD_CONNECTION, &err);
+    _exit(0);
 }
 
 __attribute__((noreturn)) static void
@@ -59,9 +83,6 @@ become_supervisor(const template *t, span filter, const supervisor_launch *launc
 {
     close(SUPERVISOR_CONTROL_FD);
     prctl(PR_SET_NAME, "cb-supervisor");
-#ifndef __SANITIZE_ADDRESS__
-    setrlimit(RLIMIT_DATA, &(struct rlimit){MAX_MEMORY_BYTES, MAX_MEMORY_BYTES});
-#endif
     error err = {0};
     int connection = given->fds[LAUNCH_FD_CONNECTION];
     shim_link shim = {
@@ -105,6 +126,9 @@ int main(void)
     signal(SIGCHLD, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    const char *reader_uid = getenv(READER_UID_VARIABLE);
+    if (reader_uid)
+        become_reader((uint32_t)strtoul(reader_uid, NULL, 10));
     /* One worker syncs while the other waits for a measurement of the disk. The default is four. */
     setenv("UV_THREADPOOL_SIZE", "2", 1);
     error err = {0};

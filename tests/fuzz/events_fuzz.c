@@ -42,10 +42,10 @@ static void try_other_readers(span content)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    events *e = events_new();
+    events *e = events_new(size % 2 == 1);
     AUTO_BUFFER buffer out = {0};
     for (span rest = {(const char *)data, size}; rest.len > 0;) {
-        log_record record = {.kind = (uint8_t)rest.data[0] % (RECORD_END + 2)};
+        log_record record = {.kind = (uint8_t)rest.data[0] % (RECORD_WIDGET + 2)};
         /* Short enough that wrapping a value cannot take it past the scanner's depth. */
         span payload = span_head(span_after(take_until(&rest, '\0'), 1), JSON_SCAN_MAX_DEPTH);
         events_add(e, &record, payload, &out);

@@ -18,7 +18,7 @@ static char *with_quotes(const char *text)
 
 static void assert_events(const input *inputs, const char *expected)
 {
-    events *e = events_new();
+    events *e = events_new(false);
     AUTO_BUFFER buffer out = {0};
     for (; inputs->payload; inputs++) {
         AUTO_FREE char *payload = with_quotes(inputs->payload);

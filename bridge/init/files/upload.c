@@ -64,6 +64,8 @@ static bool begin_file(upload *u, span given_path, error *err)
                                                 u->metadata));
     if (u->is_watched)
         draft_keep_reserve(d);
+    if (json_is_false(json_object_get(u->call->opening, "overwrite")))
+        draft_forbid_replacing(d);
     int64_t mode = json_get_integer(u->call->opening, "mode", -1);
     return (!json_is_true(json_object_get(u->call->opening, "executable")) ||
             draft_make_executable(d, err)) &&

@@ -8,6 +8,8 @@
 enum {
     /* A quarter of the connections that the server takes. */
     MAX_OPEN_REQUESTS = 2048,
+    /* Each is a process, outside every sandbox's limits. */
+    MAX_HISTORY_READERS = 16,
     /* A short cell is over well within this. */
     LONGEST_TURN_MS = 5,
     NS_PER_S = 1000 * NS_PER_MS,
@@ -63,9 +65,25 @@ void admission_await_turn(api_request *request, void (*go)(void *request))
     turn_take(activity->request_turns, &request->turn, go, request);
 }
 
+bool admission_add_history_reader(api_request *request, error *err)
+{
+    team_activity *activity = team_get_activity(key_team(request->key));
+    if (activity->history_readers == MAX_HISTORY_READERS) {
+        http_add_header(request->http, "Retry-After", "1");
+        return error_set(err, ERR_BUSY,
+                         "%d requests are reading hibernated sandboxes, which is the limit",
+                         MAX_HISTORY_READERS);
+    }
+    activity->history_readers++;
+    request->reads_history = true;
+    return true;
+}
+
 void admission_leave(api_request *request)
 {
     turn_give_up(&request->turn);
     if (request->admitted_to)
         request->admitted_to->open_requests--;
+    if (request->reads_history)
+        team_get_activity(key_team(request->key))->history_readers--;
 }

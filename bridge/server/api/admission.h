@@ -11,3 +11,6 @@ void admission_await_turn(api_request *request, void (*go)(void *request));
 
 /* For every request, as it is released. */
 void admission_leave(api_request *request);
+
+/* Counts the request, until it leaves, among its team's few that read a hibernated sandbox. */
+MUST_CHECK bool admission_add_history_reader(api_request *request, error *err);

@@ -42,7 +42,8 @@ typedef enum {
     ACCESS_SANDBOX,         /* E2b-Sandbox-Id, and that sandbox's X-Access-Token */
     ACCESS_SANDBOX_TRAFFIC, /* the same, or its E2B-Traffic-Access-Token */
     ACCESS_SANDBOX_SIGNED,  /* as ACCESS_SANDBOX, or a URL signed to read (GET) or write ?path= */
-    ACCESS_VOLUME,          /* the token of "{volume}", as a Bearer Authorization */
+    ACCESS_SANDBOX_SOCKET, /* or the access token of "{sandbox}", as the sub-protocol token.TOKEN */
+    ACCESS_VOLUME,         /* the token of "{volume}", as a Bearer Authorization */
     ACCESS_PUBLIC,
 } api_access;
 
@@ -74,6 +75,7 @@ typedef struct {
     team_activity *admitted_to; /* NULL for the operator */
     turn turn;
     bool is_audited;
+    bool reads_history;
 } api_request;
 
 struct api_route {

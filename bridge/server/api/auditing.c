@@ -33,8 +33,11 @@ static void note_volume_call(api_request *request)
 void auditing_note_start(api_request *request)
 {
     api_access access = request->route->access;
+    /* The console asks for these lists every second. */
+    bool lists = request->route->takes_sleeper && strcmp(request->route->method, "GET") == 0 &&
+                 !strchr(request->route->pattern, '{');
     if (auth_opens_sandbox(access))
-        api_audit(request, request->sandbox, http_query(request->http, "path"));
+        record(request, request->sandbox, http_query(request->http, "path"), lists);
     else if (access == ACCESS_VOLUME)
         note_volume_call(request);
 }

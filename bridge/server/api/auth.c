@@ -1,5 +1,6 @@
 #include "server/api/auth.h"
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "server/api/signed_url.h"
 #include "server/sandboxes/volume.h"
@@ -9,6 +10,7 @@
 
 #define ACCESS_HEADER "X-Access-Token"
 #define TRAFFIC_HEADER "E2B-Traffic-Access-Token"
+#define TOKEN_PROTOCOL "token."
 #define TEAM_HEADER "Cellbridge-Team"
 
 static bool matches(const char *given, const char *secret)
@@ -75,6 +77,13 @@ bool auth_accept_token(api_request *request, const char *token, const char *secr
         return false;
     http_set_tag(request->http, k);
     return true;
+}
+
+const team_key *auth_key_of_token(const api *a, const char *token, const char *secret,
+                                  const scope *owner)
+{
+    const team_key *k = key_of_token(a, token, secret, owner);
+    return k && key_check_live(k, NULL) ? k : NULL;
 }
 
 static bool check_api_key(api_request *request, const char *in_query, error *err)
@@ -223,6 +232,23 @@ static bool check_key_or_token(api_request *request, sandbox **opened, error *er
                      "the API key is wrong, or it is the token of a sandbox that is gone");
 }
 
+/* A browser can put nothing else in a WebSocket's handshake, and a URL gets logged. */
+static bool check_socket_token(api_request *request, error *err)
+{
+    const api *a = request->api;
+    const char *offered =
+        strstr(http_header(request->http, "Sec-WebSocket-Protocol") ?: "", TOKEN_PROTOCOL);
+    if (!offered)
+        return check_api_key(request, NULL, err);
+    offered += strlen(TOKEN_PROTOCOL);
+    AUTO_FREE char *token = xstrndup(offered, strcspn(offered, ", "));
+    const sandbox *s = registry_find(a->registry, http_param(request->http, "sandbox"), NULL);
+    const team_key *k = s ? key_of_access_token(a, s, token) : NULL;
+    return k ? accept_key(request, k, sandbox_owner(s), err)
+             : error_set(err, ERR_UNAUTHENTICATED,
+                         "the access token is wrong for this sandbox, or the sandbox is gone");
+}
+
 static bool check_volume_token(api_request *request, error *err)
 {
     const api *a = request->api;
@@ -259,6 +285,8 @@ bool auth_check(api_request *request, sandbox **opened, error *err)
         return check_api_key(request, http_query(request->http, "token"), err);
     case ACCESS_KEY_OR_TOKEN:
         return check_key_or_token(request, opened, err);
+    case ACCESS_SANDBOX_SOCKET:
+        return check_socket_token(request, err);
     case ACCESS_VOLUME:
         return check_volume_token(request, err);
     case ACCESS_SANDBOX_SIGNED:

@@ -16,6 +16,10 @@ MUST_CHECK bool auth_check(api_request *request, sandbox **opened, error *err);
  * secret, for a key that still works. If so the request has that key and the owner's scope. */
 bool auth_accept_token(api_request *request, const char *token, const char *secret, scope *owner);
 
+/* The live key for which an api_token was made from that secret, or NULL. */
+const team_key *auth_key_of_token(const api *a, const char *token, const char *secret,
+                                  const scope *owner);
+
 /* For what needs no route. The sandbox, unless the request has the key or a token of a team that
  * does not see it. *key becomes the live key that opens it, itself or by a token, or else NULL. */
 sandbox *auth_find_sandbox(const api *a, const http_request *http, const char *id,

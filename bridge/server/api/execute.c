@@ -3,6 +3,7 @@
 #include "base/id.h"
 #include "protocol/supervisor.h"
 #include "server/api/read_only_call.h"
+#include "server/api/socket_relay.h"
 
 #include <sys/param.h>
 
@@ -14,6 +15,7 @@ enum { KEEPALIVE_MS = 5000 };
 typedef struct {
     char id[ID_UUID_SIZE];
     bool attends;
+    bool is_preview;
     int64_t events;
     size_t next_event_bytes;
     size_t repeated_bytes; /* of that event, which the sandbox is about to send again */
@@ -59,8 +61,9 @@ static bool follow_again(relay *r, bool is_same)
         return false;
     }
     p->repeated_bytes = p->next_event_bytes;
-    AUTO_JSON json_t *call = json_pack("{ss ss sI sb}", "op", OP_FOLLOW, "execution_id", p->id,
-                                       "after", (json_int_t)p->events, "attends", p->attends);
+    AUTO_JSON json_t *call =
+        json_pack("{ss ss sI sb sb}", "op", OP_FOLLOW, "execution_id", p->id, "after",
+                  (json_int_t)p->events, "attends", p->attends, "preview", p->is_preview);
     peer_send_json(relay_peer(r), FRAME_JSON, call);
     return true;
 }
@@ -120,25 +123,52 @@ static void execute(api_request *request)
     relay_start(request, &style, json_incref(request->body));
 }
 
+/* NULL if the request has been refused. */
+static json_t *follow_call(api_request *request)
+{
+    int64_t after = 0;
+    bool is_preview = false;
+    error err;
+    if (!api_query_integer(request, "after", 0, INT64_MAX, &after, &err) ||
+        !api_query_bool(request, "preview", &is_preview, &err)) {
+        api_fail(request, &err);
+        return NULL;
+    }
+    return json_pack("{ss so sI sb}", "op", OP_FOLLOW, "execution_id",
+                     json_from_text(span_of(http_param(request->http, "id"))), "after",
+                     (json_int_t)after, "preview", is_preview);
+}
+
 static void follow(api_request *request)
 {
     static const relay_style style = {.service = SANDBOX_SUPERVISOR,
                                       .content_type = EVENT_STREAM_TYPE,
                                       .on_data = write_events,
                                       .on_resume = follow_again};
-    int64_t after = 0;
-    error err;
-    if (!api_query_integer(request, "after", 0, INT64_MAX, &after, &err)) {
-        api_fail(request, &err);
+    json_t *call = follow_call(request);
+    if (!call)
         return;
-    }
     progress *p = track_progress(request, http_param(request->http, "id"));
-    if (p)
-        p->events = after;
-    read_only_call(request, &style,
-                   json_pack("{ss so sI}", "op", OP_FOLLOW, "execution_id",
-                             json_from_text(span_of(http_param(request->http, "id"))), "after",
-                             (json_int_t)after));
+    if (p) {
+        p->events = json_get_integer(call, "after", 0);
+        p->is_preview = json_is_true(json_object_get(call, "preview"));
+    }
+    read_only_call(request, &style, call);
+}
+
+static void start_socket(api_request *request, const void *style, json_t *call, peer *connection)
+{
+    peer_send_json(connection, FRAME_JSON, call);
+    json_decref(call);
+    socket_relay_start(request, style, connection);
+}
+
+static void follow_on_socket(api_request *request)
+{
+    static const socket_style style = {.protocol = SOCKET_PROTOCOL, .only_sends = true};
+    json_t *call = follow_call(request);
+    if (call)
+        read_only_call_by(request, start_socket, &style, call);
 }
 
 static void copy_query(const api_request *request, const char *name, json_t *call)
@@ -161,6 +191,7 @@ static void list(api_request *request)
     json_t *call = json_pack("{ss sI}", "op", OP_EXECUTIONS, "limit", (json_int_t)limit);
     copy_query(request, "context_id", call);
     copy_query(request, "before", call);
+    copy_query(request, "state", call);
     read_only_call(request, &style, call);
 }
 
@@ -168,5 +199,7 @@ static const api_route execution_routes[] = {
     {"POST", "/execute", execute, .access = ACCESS_SANDBOX, .max_body = SUPERVISOR_MAX_CODE_BYTES},
     {"GET", "/executions", list, .access = ACCESS_SANDBOX, .takes_sleeper = true},
     {"GET", "/executions/{id}", follow, .access = ACCESS_SANDBOX, .takes_sleeper = true},
+    {"GET", "/sandboxes/{sandbox}/sockets/executions/{id}", follow_on_socket,
+     .access = ACCESS_SANDBOX_SOCKET, .body = BODY_STREAM},
 };
 API_SURFACE(execution_routes, .refuse = NULL);

@@ -79,6 +79,10 @@ static bool describe_body(const api_request *request, json_t *call, error *err)
     if (!api_query_bool(request, "executable", &is_executable, err))
         return false;
     json_object_set_new(call, "executable", json_boolean(is_executable));
+    bool overwrites = true;
+    if (!api_query_bool(request, "overwrite", &overwrites, err))
+        return false;
+    json_object_set_new(call, "overwrite", json_boolean(overwrites));
     const char *mode = http_query(http, "mode");
     if (mode && (strlen(mode) != 3 || strspn(mode, "01234567") != 3))
         return error_set(err, ERR_INVALID, "mode must be three octal digits, such as 600");

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "server/api/auth.h"
+#include "server/api/port_pass.h"
 #include "server/api/proxy/proxy.h"
 #include "server/api/stream_call.h"
 #include "server/sandboxes/call.h"
@@ -52,13 +53,20 @@ static bool is_open_to_all(const api *a, const sandbox *s)
                                              team_is_operator(scope_team(sandbox_owner(s))));
 }
 
-static bool is_credential(const void *data, const http_field *header)
+static bool is_credential(const visit *v, const http_field *header)
 {
-    const visit *v = data;
     const char *last_word = strrchr(header->value, ' ');
     const char *value = last_word ? last_word + 1 : header->value;
     return strcasecmp(header->name, TRAFFIC_HEADER) == 0 ||
            auth_is_secret(v->api, v->sandbox, value);
+}
+
+static char *without_credentials(const void *data, const http_field *header)
+{
+    if (is_credential(data, header))
+        return NULL;
+    return strcasecmp(header->name, "Cookie") == 0 ? port_pass_remove(header->value)
+                                                   : xstrdup(header->value);
 }
 
 static void visit_free(visit *v)
@@ -88,7 +96,7 @@ static void on_dialled(void *data, int socket, const json_t *answer)
 {
     (void)answer;
     visit *v = data;
-    proxy_start(v->http, socket, is_credential, v);
+    proxy_start(v->http, socket, without_credentials, v);
     visit_free(v);
 }
 
@@ -150,13 +158,15 @@ bool ports_claim(api *a, http_request *http)
 
     const team_key *key;
     sandbox *s = auth_find_sandbox(a, http, id, &key) ?: auth_find_public(a, id);
+    if (s && !key)
+        key = port_pass_check(a, http, s, port);
     if (port < 1 || port > UINT16_MAX) {
         http_reply_error(http, 400, "a port is a number from 1 to 65535");
     } else if (!s) {
         http_reply_error(http, 502, "sandbox %s was not found", id);
     } else if (!key && !is_open_to_all(a, s)) {
         http_reply_error(http, 403, "this port needs the sandbox's token in " TRAFFIC_HEADER);
-    } else {
+    } else if (!port_pass_redeem(http)) {
         note_visit(a, http, s, key, port);
         visit *v = xalloc(sizeof *v);
         *v = (visit){.api = a, .http = http, .sandbox = sandbox_ref(s), .port = port};

@@ -188,6 +188,14 @@ build *build_next(const build_list *list, const scope *owner, const char *name,
     return b;
 }
 
+build *build_next_seen(const build_list *list, const scope *sc, const build *previous)
+{
+    build *b = previous ? TAILQ_NEXT(previous, link) : TAILQ_FIRST(&list->builds);
+    while (b && (b->is_dropped || !scope_sees(sc, b->facts.owner)))
+        b = TAILQ_NEXT(b, link);
+    return b;
+}
+
 /* Of the builds that failed, only a template's last keeps its steps, for the next attempt. */
 static void on_ended(void *data, const error *err)
 {

@@ -40,6 +40,8 @@ MUST_CHECK bool build_start(build *b, build_order *order, error *err);
 /* Walks the builds of the team's template, from the newest to the oldest. */
 build *build_next(const build_list *list, const scope *owner, const char *name,
                   const build *previous);
+/* The same for all that the scope sees, of any template. */
+build *build_next_seen(const build_list *list, const scope *sc, const build *previous);
 const build_facts *build_get(const build *b);
 const char *build_status_name(build_status status);
 

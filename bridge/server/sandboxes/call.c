@@ -35,6 +35,11 @@ static void on_spare_close(void *owner, const error *why)
     peer_free(sandbox_take_spare(owner));
 }
 
+int sandbox_connect_history(const sandbox *s, error *err)
+{
+    return isolation_connect_history(sandbox_isolation(s), sandbox_place(s), err);
+}
+
 void sandbox_keep_spare(sandbox *s, peer **p)
 {
     static const peer_handlers handlers = {.on_frame = on_spare_frame, .on_close = on_spare_close};

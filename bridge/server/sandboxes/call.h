@@ -11,6 +11,9 @@ enum { SANDBOX_CALL_TIMEOUT_MS = 60 * 1000 };
 /* A non-blocking connection for peer_new, or -1. ERR_UNAVAILABLE: it has no processes. */
 int sandbox_connect(sandbox *s, sandbox_service service, error *err);
 
+/* The same for a hibernated sandbox: see isolation_connect_history. */
+int sandbox_connect_history(const sandbox *s, error *err);
+
 /* A connection to the supervisor on which it takes another call is kept, one for each sandbox,
  * since making it costs as much as a short cell. The first consumes *p. The second gives it back
  * for peer_set_handlers, or gives NULL. */

@@ -30,6 +30,7 @@ static void reserve_copies(operation *op)
     registry *r = parent->registry;
     sandbox_settings settings = parent->settings;
     settings.is_fork = true;
+    memcpy(settings.parent_id, parent->id, sizeof settings.parent_id);
     for (size_t i = 0; i < job->order.count; i++) {
         fork_outcome *o = &job->outcomes[i];
         pooled_template *version =

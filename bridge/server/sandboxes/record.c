@@ -13,6 +13,8 @@ json_t *record_from_settings(const sandbox_settings *settings)
     if (settings->isolation != ISOLATION_NAMESPACES)
         json_object_set_new(record, "isolation",
                             json_string(isolation_kind_name(settings->isolation)));
+    if (*settings->parent_id)
+        json_object_set_new(record, "parent", json_string(settings->parent_id));
     return record;
 }
 
@@ -31,6 +33,8 @@ bool record_to_settings(json_t *record, sandbox_settings *settings, error *err)
         .network = json_incref(json_object_get(record, "network")),
         .mounts = json_incref(json_object_get(record, "mounts")),
     };
+    snprintf(settings->parent_id, sizeof settings->parent_id, "%s",
+             json_get_string(record, "parent") ?: "");
     const char *kind = json_get_string(record, "isolation");
     if (kind && !isolation_kind_parse(kind, &settings->isolation, err))
         return false;

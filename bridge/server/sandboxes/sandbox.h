@@ -42,6 +42,7 @@ typedef struct {
     bool auto_resume;
     bool no_checkpoints; /* none in the background; pausing and forking still take one */
     bool is_fork;        /* so its metadata was meant for its parent */
+    char parent_id[SANDBOX_ID_SIZE]; /* of a fork, if it is known; else empty */
     int64_t retention_s; /* how long it may lie paused before it is killed; 0 is for ever */
     json_t *metadata;    /* strings by name */
     json_t *env;         /* strings by name */

@@ -31,6 +31,7 @@ typedef struct {
     const team *team;       /* NULL for all */
     const char *sandbox_id; /* these are optional, and borrowed until done */
     const char *key_id;
+    const char *action;
     const char *text; /* anywhere in the entry */
     bool failures_only;
     int64_t first_us, last_us;

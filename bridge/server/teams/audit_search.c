@@ -13,7 +13,7 @@ typedef struct {
     const char *dir;
     json_t *team_names;
     char first[CLOCK_TEXT_SIZE], last[CLOCK_TEXT_SIZE];
-    char *needles[3]; /* each NULL, or what a line must hold */
+    char *needles[4]; /* each NULL, or what a line must hold */
     json_t *entries;
     audit_found done;
     void *data;
@@ -150,6 +150,7 @@ void audit_search(audit *a, const audit_query *query, audit_found done, void *da
                   json_array(),
                   .needles = {field_needle("sandboxID", query->sandbox_id),
                               field_needle("keyID", query->key_id),
+                              field_needle("action", query->action),
                               query->text ? xstrdup(query->text) : NULL},
                   .done = done,
                   .data = data};

@@ -39,6 +39,7 @@ typedef struct {
     int64_t last_request_ms; /* by the monotonic clock */
     unsigned open_requests;
     unsigned archive_streams;
+    unsigned history_readers;
     unsigned reports;    /* of usage, and from the audit record */
     int64_t rate_due_ns; /* when its requests so far would be over, at the rate that it may have */
 } team_activity;

@@ -153,6 +153,7 @@ static const field *field_for(json_slice mime_type, json_slice value)
 
 typedef struct {
     buffer *out;
+    bool is_preview;
     buffer extra;
 } field_writer;
 
@@ -166,6 +167,8 @@ static void write_field(void *writer, json_slice mime_type, json_slice value)
         add_member(&w->extra, mime_type, value);
         return;
     }
+    if (w->is_preview && f->shape == SHAPE_OBJECT)
+        return;
     buffer_printf(w->out, ",\"%s\":", f->name);
     if (f->shape == SHAPE_TEXT || f->shape == SHAPE_REPR)
         add_text(w->out, value, f->shape);
@@ -173,10 +176,10 @@ static void write_field(void *writer, json_slice mime_type, json_slice value)
         json_scan_write(w->out, value);
 }
 
-bool bundle_write_fields(buffer *out, span content, json_slice *display_id)
+bool bundle_write_fields(buffer *out, span content, bool is_preview, json_slice *display_id)
 {
     size_t len_before = out->len;
-    field_writer writer = {.out = out};
+    field_writer writer = {.out = out, .is_preview = is_preview};
     bundle_parts parts = {0};
     bool ok = walk(content, write_field, &writer, &parts);
     if (writer.extra.len > 0) {

@@ -17,15 +17,18 @@ typedef struct {
 } held_update;
 
 struct events {
+    bool is_preview;
     bool clear_waits; /* for the next output */
     held_update updates[MAX_HELD_UPDATES];
     size_t update_count;
     size_t held_bytes;
 };
 
-events *events_new(void)
+events *events_new(bool is_preview)
 {
-    return xalloc(sizeof(events));
+    events *e = xalloc(sizeof *e);
+    e->is_preview = is_preview;
+    return e;
 }
 
 static void drop_updates(events *e)
@@ -85,13 +88,13 @@ static void add_named_result(buffer *out, span id, span fields, bool is_main)
     buffer_add_text(out, "}\n");
 }
 
-static void add_result(buffer *out, const log_record *record, span content)
+static void add_result(const events *e, buffer *out, const log_record *record, span content)
 {
     size_t line_start = out->len;
     json_slice display_id;
     open_result(out, record->kind == RECORD_RESULT);
     size_t fields_start = out->len;
-    if (!bundle_write_fields(out, content, &display_id)) {
+    if (!bundle_write_fields(out, content, e->is_preview, &display_id)) {
         out->len = line_start;
         add_malformed(out, record);
     } else if (display_id.text.len == 0) {
@@ -132,8 +135,9 @@ static void add_update(events *e, buffer *out, const log_record *record, span co
 {
     AUTO_BUFFER buffer fields = {0};
     json_slice display_id;
-    if (!bundle_write_fields(&fields, content, &display_id) || display_id.text.len == 0) {
-        add_result(out, record, content);
+    if (!bundle_write_fields(&fields, content, e->is_preview, &display_id) ||
+        display_id.text.len == 0) {
+        add_result(e, out, record, content);
         return;
     }
     AUTO_BUFFER buffer id = {0};
@@ -191,6 +195,23 @@ static void add_begin(buffer *out, span payload)
     buffer_add_text(out, "}\n");
 }
 
+/* Of the three messages, only comm_close has neither a target nor a method. */
+static void add_widget(buffer *out, span content)
+{
+    json_slice id = json_scan_member(content, "comm_id");
+    span data = json_scan_member(content, "data").text;
+    json_slice state = json_scan_member(data, "state");
+    bool is_closed = json_scan_member(content, "target_name").text.len == 0 &&
+                     json_scan_member(data, "method").text.len == 0;
+    if (!json_slice_is_string(id) || !(is_closed || span_starts_with(state.text, "{")))
+        return;
+    buffer_add_text(out, "{\"type\":\"widget\",\"id\":");
+    json_scan_write(out, id);
+    buffer_add_text(out, ",\"state\":");
+    json_scan_write(out, is_closed ? (json_slice){SPAN("null"), true} : state);
+    buffer_add_text(out, "}\n");
+}
+
 void events_add(events *e, const log_record *record, span payload, buffer *out)
 {
     if (e->clear_waits && record->kind >= RECORD_STDOUT && record->kind <= RECORD_DISPLAY)
@@ -210,7 +231,7 @@ void events_add(events *e, const log_record *record, span payload, buffer *out)
         break;
     case RECORD_RESULT:
     case RECORD_DISPLAY:
-        add_result(out, record, payload);
+        add_result(e, out, record, payload);
         break;
     case RECORD_UPDATE:
         add_update(e, out, record, payload);
@@ -222,6 +243,10 @@ void events_add(events *e, const log_record *record, span payload, buffer *out)
         break;
     case RECORD_OMITTED:
         add_omission(out, record, payload);
+        break;
+    case RECORD_WIDGET:
+        if (e->is_preview)
+            add_widget(out, payload);
         break;
     case RECORD_HELD:
         break;

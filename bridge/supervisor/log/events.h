@@ -7,7 +7,8 @@
 
 typedef struct events events;
 
-events *events_new(void);
+/* A preview is for a person: it has no data for programs, and has the state of widgets. */
+events *events_new(bool is_preview);
 void events_free(events *e);
 
 /* Appends the lines, if any, for the execution's next record. Any payload is safe. */

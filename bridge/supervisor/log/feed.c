@@ -64,6 +64,10 @@ void feed_wake(feed *f)
             return;
         }
         send_frame(f);
+        if (step == FEED_CUT && f->ready.len == 0) {
+            end(f, false);
+            return;
+        }
         if (step == FEED_WAIT && f->ready.len == 0)
             return;
     }

@@ -9,6 +9,7 @@ typedef struct feed feed;
 typedef enum {
     FEED_MORE,
     FEED_WAIT, /* until feed_wake */
+    FEED_CUT,  /* nothing more can come: the connection closes, and the call has no ending */
     FEED_DONE,
 } feed_step;
 

@@ -68,7 +68,7 @@ static feed_step produce(void *owner, buffer *out)
     if (f->cursor.skipped_bytes > 0)
         add_gap(f, out);
     if (!found && history_is_open(f->history, f->request.begin))
-        return FEED_WAIT;
+        return f->request.log_stands_still ? FEED_CUT : FEED_WAIT;
     if (!found) {
         add_lost_ending(f, out);
         return FEED_DONE;
@@ -95,7 +95,7 @@ static void on_frame(void *owner, frame *received)
 static void on_end(void *owner, bool complete, peer **p)
 {
     follower *f = owner;
-    if (complete && !f->has_left)
+    if (complete && !f->has_left && !f->request.is_preview)
         history_mark_told(f->history, f->request.begin);
     if (complete && f->request.on_ended)
         f->request.on_ended(f->request.data, TAKE(*p));
@@ -114,7 +114,7 @@ void follower_start(uv_loop_t *loop, history *h, peer *p, const follow_request *
 {
     static const feed_source source = {.produce = produce, .on_frame = on_frame, .on_end = on_end};
     follower *f = xalloc(sizeof *f);
-    *f = (follower){.request = *request, .history = h, .events = events_new()};
+    *f = (follower){.request = *request, .history = h, .events = events_new(request->is_preview)};
     log_cursor_open(&f->cursor, history_log(h), request->begin);
     f->cursor.on_publish = on_publish;
     f->cursor.owner = f;

@@ -6,7 +6,9 @@
 
 typedef struct {
     log_position begin;
-    uint64_t after; /* how many events to leave out */
+    uint64_t after;        /* how many events to leave out */
+    bool is_preview;       /* see events.h; a person who looks is no caller that has been told */
+    bool log_stands_still; /* so there is no point in waiting */
     /* Optional: the caller has said that it is leaving. It is sent nothing more. */
     void (*on_abandon)(void *data, log_position begin);
     /* Optional: takes the peer back, once the ending is on its way. */

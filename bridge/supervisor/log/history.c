@@ -107,6 +107,8 @@ static void index_log(history *h)
         entry *ended = record.kind == RECORD_END ? entry_at(h, record.execution) : NULL;
         if (record.kind == RECORD_HELD && record.position < h->first_held)
             h->first_held = record.position;
+        if (record.kind == RECORD_COUNT)
+            history_mark_started(h, record.execution);
         if (ended)
             ended->end = record.position;
         if (record.kind == RECORD_BEGIN &&
@@ -129,7 +131,7 @@ static void end_orphans(history *h, const char *error_name, const char *cause)
     }
 }
 
-history *history_new(output_log *log, const char *error_name, const char *cause)
+history *history_open(output_log *log)
 {
     history *h = xalloc(sizeof *h);
     h->log = log;
@@ -137,6 +139,12 @@ history *history_new(output_log *log, const char *error_name, const char *cause)
     h->forget_at = HISTORY_INDEXED_EXECUTIONS + FORGOTTEN_AT_ONCE;
     log_cursor_open(&h->oldest_open, log, NOTHING_OPEN);
     index_log(h);
+    return h;
+}
+
+history *history_new(output_log *log, const char *error_name, const char *cause)
+{
+    history *h = history_open(log);
     end_orphans(h, error_name, cause);
     return h;
 }
@@ -269,6 +277,12 @@ bool history_is_open(const history *h, log_position begin)
 {
     const entry *e = entry_at(h, begin);
     return e && !e->end;
+}
+
+bool history_has_started(const history *h, log_position begin)
+{
+    const entry *e = entry_at(h, begin);
+    return e && e->started;
 }
 
 void history_mark_told(history *h, log_position begin)

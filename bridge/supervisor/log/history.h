@@ -39,6 +39,9 @@ typedef struct {
  * with that error. `cause` is a sentence, or NULL if nobody knows. */
 history *history_new(output_log *log, const char *error_name, const char *cause);
 
+/* The same, but leaves them open. */
+history *history_open(output_log *log);
+
 output_log *history_log(const history *h);
 
 /* Where the RECORD_HELD records of earlier processes begin: past the end if there are none. */
@@ -58,6 +61,7 @@ log_position history_find(history *h, const char *execution_id);
 log_position history_previous(const history *h, log_position position);
 
 void history_mark_started(history *h, log_position begin);
+bool history_has_started(const history *h, log_position begin);
 bool history_is_open(const history *h, log_position begin);
 
 /* Whether the ending has been sent to any caller. */

@@ -27,6 +27,7 @@ typedef enum {
     RECORD_ERROR = 10,  /* the `error` event less its type; RECORD_END follows */
     RECORD_END = 11,    /* the `end_of_execution` event less its type */
     RECORD_HELD = 12,   /* of no execution: output from between cells, as recorder.c lays it out */
+    RECORD_WIDGET = 13, /* the content of comm_open, comm_msg or comm_close, unchecked */
 } record_kind;
 
 typedef struct {

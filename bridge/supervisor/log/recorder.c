@@ -15,6 +15,8 @@ enum {
     /* A cell that printed too much still gets its value through. */
     RESULT_ALLOWANCE_BYTES = 1024 * 1024,
     UNWRITTEN_LIMIT_BYTES = 4 * 1024 * 1024,
+    MAX_WIDGET_MESSAGE_BYTES = 16 * 1024,
+    MAX_WIDGET_BYTES = 64 * 1024 * 1024,
 };
 
 typedef enum { OMIT_NOTHING, OMIT_OVER_LIMIT, OMIT_BETWEEN_CELLS, OMIT_DISK_FULL } omission;
@@ -33,6 +35,7 @@ struct recorder {
     size_t max_execution_bytes;
     log_position execution; /* 0 between cells */
     size_t charged_bytes;
+    size_t widget_bytes;
     buffer held; /* each a log_record, then its payload */
     omission omitting;
     uint64_t omitted_bytes;
@@ -180,7 +183,7 @@ static void add(recorder *r, record_kind kind, span payload)
 void recorder_open(recorder *r, log_position execution)
 {
     r->execution = execution;
-    r->charged_bytes = 0;
+    r->charged_bytes = r->widget_bytes = 0;
 }
 
 void recorder_close(recorder *r)
@@ -284,6 +287,18 @@ static void add_stream(recorder *r, span content)
     buffer_clear(&r->decoded);
 }
 
+/* Enough for progress bars. It is not output, so it has a limit of its own, and no marker. */
+static void add_widget(recorder *r, span content)
+{
+    size_t cost = content.len + RECORD_COST_BYTES;
+    if (!r->execution || content.len > MAX_WIDGET_MESSAGE_BYTES ||
+        r->widget_bytes + cost > MAX_WIDGET_BYTES ||
+        !output_log_has_room(r->log, cost, UNWRITTEN_LIMIT_BYTES))
+        return;
+    r->widget_bytes += cost;
+    append(r, RECORD_WIDGET, clock_epoch_ns(), content);
+}
+
 void recorder_add_message(recorder *r, const char *type, span content)
 {
     static const struct {
@@ -297,6 +312,10 @@ void recorder_add_message(recorder *r, const char *type, span content)
     };
     if (strcmp(type, "stream") == 0) {
         add_stream(r, content);
+        return;
+    }
+    if (span_starts_with(span_of(type), "comm_")) {
+        add_widget(r, content);
         return;
     }
     for (size_t i = 0; i < ARRAY_LEN(kept_whole); i++) {

@@ -1,13 +1,11 @@
 /* The calls that run cells and read what they wrote. */
 #include "protocol/supervisor.h"
 #include "supervisor/call.h"
-#include "supervisor/log/follower.h"
+#include "supervisor/log/queries.h"
 
 #include <uuid/uuid.h>
 
 #define MAX_TIMEOUT_MS (INT64_C(1) << 53)
-
-enum { MAX_LISTED_CODE_BYTES = 2 * 1024 * 1024 };
 
 static bool read_cell(const json_t *request, cell *out, error *err)
 {
@@ -81,65 +79,29 @@ static void execute(call *c)
 }
 SUPERVISOR_OP(OP_EXECUTE, execute);
 
-/* Leaves *begin alone if the request has no such field. */
-static bool find_execution(const call *c, const char *field, log_position *begin, error *err)
-{
-    const char *id = NULL;
-    if (!json_field_string(call_request(c), field, &id, err))
-        return false;
-    if (id)
-        *begin = history_find(context_list_history(call_contexts(c)), id);
-    return *begin != 0 ||
-           error_set(err, ERR_NOT_FOUND, "execution %.64s was not found", id ? id : "");
-}
-
 static void follow(call *c)
 {
     error err;
-    log_position begin = 0;
-    int64_t after = 0;
-    bool attends = json_is_true(json_object_get(call_request(c), "attends"));
-    if (find_execution(c, "execution_id", &begin, &err) &&
-        json_field_integer(call_request(c), "after", 0, INT64_MAX, &after, &err))
-        stream_events(c, &(follow_request){.begin = begin,
-                                           .after = (uint64_t)after,
-                                           .on_abandon = attends ? abandon : NULL,
-                                           .data = call_contexts(c)});
-    else
+    follow_request request;
+    if (!query_read_follow(context_list_history(call_contexts(c)), call_request(c), &request,
+                           &err)) {
         call_fail(c, &err);
+        return;
+    }
+    request.on_abandon = json_is_true(json_object_get(call_request(c), "attends")) ? abandon : NULL;
+    request.data = call_contexts(c);
+    stream_events(c, &request);
 }
 SUPERVISOR_OP(OP_FOLLOW, follow);
-
-static json_t *newest_executions(const context_list *contexts, const char *context_id,
-                                 log_position before, size_t limit)
-{
-    const history *h = context_list_history(contexts);
-    json_t *rows = json_array();
-    size_t code_bytes = 0;
-    while (json_array_size(rows) < limit && code_bytes < MAX_LISTED_CODE_BYTES &&
-           (before = history_previous(h, before)) != 0) {
-        json_t *row = history_describe(h, before, context_id);
-        code_bytes += json_string_length(json_object_get(row, "code"));
-        if (row)
-            json_array_insert_new(rows, 0, row);
-    }
-    return rows;
-}
 
 static void list(call *c)
 {
     error err;
-    const char *context_id = NULL;
-    int64_t limit = SUPERVISOR_DEFAULT_LISTED;
-    log_position before = UINT64_MAX;
-    if (!json_field_string(call_request(c), "context_id", &context_id, &err) ||
-        !json_field_integer(call_request(c), "limit", 1, SUPERVISOR_MAX_LISTED, &limit, &err) ||
-        !find_execution(c, "before", &before, &err)) {
+    json_t *result =
+        query_executions(context_list_history(call_contexts(c)), call_request(c), &err);
+    if (result)
+        call_reply(c, result);
+    else
         call_fail(c, &err);
-        return;
-    }
-    call_reply(c,
-               json_pack("{so}", "executions",
-                         newest_executions(call_contexts(c), context_id, before, (size_t)limit)));
 }
 SUPERVISOR_OP(OP_EXECUTIONS, list);

@@ -51,6 +51,25 @@ static void make_forks(api_request *request)
         api_fail(request, &err);
 }
 
+static void show_lineage(api_request *request)
+{
+    enum { MAX_LISTED = 100 };
+    json_t *ancestors = json_array();
+    for (const sandbox *s = request->sandbox;
+         json_array_size(ancestors) < MAX_LISTED &&
+         (s = scope_find(request->scope, sandbox_get_settings(s)->parent_id, NULL));)
+        json_array_insert_new(ancestors, 0, view_summary(s));
+    json_t *forks = json_array();
+    json_int_t count = 0;
+    for (const sandbox *s = NULL; (s = scope_next(request->scope, s));) {
+        if (strcmp(sandbox_get_settings(s)->parent_id, sandbox_id(request->sandbox)) == 0 &&
+            ++count <= MAX_LISTED)
+            json_array_append_new(forks, view_summary(s));
+    }
+    api_reply(request, 200,
+              json_pack("{so so sI}", "ancestors", ancestors, "forks", forks, "forkCount", count));
+}
+
 static json_t *view_snapshot(const snapshot *snap)
 {
     return json_pack("{ss s[s*] ss so}", "snapshotID", snapshot_id(snap), "names",
@@ -117,6 +136,7 @@ static void list_snapshots(api_request *request)
 
 static const api_route routes[] = {
     {"POST", "/sandboxes/{sandbox}/fork", .handler = make_forks},
+    {"GET", "/sandboxes/{sandbox}/lineage", .handler = show_lineage},
     {"POST", "/sandboxes/{sandbox}/snapshots", .handler = take_snapshot},
     {"GET", "/snapshots", .handler = list_snapshots},
 };

@@ -61,11 +61,12 @@ void manifest_add_sandbox(json_t *manifest, const sandbox *s, bool with_identity
                         json_integer(sandbox_timeout_s(s)));
     if (with_identity)
         json_object_set_new(manifest, "identity",
-                            json_pack("{ss ss ss ss sb sb}", "id", sandbox_id(s), "accessToken",
+                            json_pack("{ss ss ss ss sb sb ss}", "id", sandbox_id(s), "accessToken",
                                       sandbox_access_token(s), "trafficToken",
                                       sandbox_traffic_token(s), "origin", sandbox_origin(s),
                                       "running", sandbox_get_state(s) == SANDBOX_RUNNING, "isFork",
-                                      sandbox_get_settings(s)->is_fork));
+                                      sandbox_get_settings(s)->is_fork, "forkedFrom",
+                                      sandbox_get_settings(s)->parent_id));
 }
 
 void manifest_add_snapshot(json_t *manifest, const snapshot *snap)
@@ -148,6 +149,9 @@ static bool read_identity(const json_t *kept, import_order *order, error *err)
         .was_running = json_is_true(json_object_get(kept, "running")),
     };
     order->settings.is_fork = json_is_true(json_object_get(kept, "isFork"));
+    const char *parent_id = json_get_string(kept, "forkedFrom");
+    if (is_hex(parent_id, SANDBOX_ID_SIZE - 1))
+        memcpy(order->settings.parent_id, parent_id, SANDBOX_ID_SIZE);
     return (is_hex(identity->id, SANDBOX_ID_SIZE - 1) &&
             is_hex(identity->access_token, SANDBOX_TOKEN_SIZE - 1) &&
             is_hex(identity->traffic_token, SANDBOX_TOKEN_SIZE - 1) && identity->origin &&

@@ -199,8 +199,24 @@ static void list_builds(api_request *request)
     api_reply(request, 200, rows);
 }
 
+/* Those that still have a log. A template whose builds have all failed is in no other list. */
+static void list_recent_builds(api_request *request)
+{
+    json_t *rows = json_array();
+    for (const build *b = NULL; (b = build_next_seen(request->api->builds, request->scope, b));) {
+        const build_facts *f = build_get(b);
+        json_t *row = view_build(f->id, f->status, f->limits, f->created_us, f->finished_us,
+                                 json_incref(f->tags));
+        json_object_update_new(row, json_pack("{ss ss}", "templateID", f->name, "team",
+                                              team_name(scope_team(f->owner))));
+        json_array_append_new(rows, row);
+    }
+    api_reply(request, 200, rows);
+}
+
 static const api_route routes[] = {
     {"GET", "/templates", .handler = list_all},
+    {"GET", "/template-builds", .handler = list_recent_builds},
     {"GET", "/v2/templates", .handler = list_built},
     {"GET", "/v2/templates/{id}", .handler = show},
     {"GET", "/templates/aliases/{alias}", .handler = show},

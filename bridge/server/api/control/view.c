@@ -65,6 +65,8 @@ json_t *view_summary(const sandbox *s)
                   retained ? json_integer(settings->retention_s) : NULL, "expiresAt",
                   retained && !running ? view_time(sandbox_expires_ms(s) * 1000) : NULL));
     json_object_set_new(view, "team", json_string(team_name(scope_team(sandbox_owner(s)))));
+    json_object_set_new(view, "forkedFrom",
+                        *settings->parent_id ? json_string(settings->parent_id) : json_null());
     json_object_set_new(view, "volumeMounts", mounts_view_volumes(settings->mounts));
     return view;
 }

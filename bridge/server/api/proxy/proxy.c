@@ -149,7 +149,7 @@ static void on_client_disconnect(void *data)
 }
 
 void proxy_start(http_request *http, int socket,
-                 bool (*is_secret)(const void *data, const http_field *header), const void *data)
+                 char *(*pass_on)(const void *data, const http_field *header), const void *data)
 {
     static const byte_stream_handlers server = {on_server_data, on_server_drain, on_server_end};
     static const answer_handlers reading = {on_answer_head, on_answer_body};
@@ -164,8 +164,10 @@ void proxy_start(http_request *http, int socket,
     AUTO_BUFFER buffer head = {0};
     buffer_printf(&head, "%s %s HTTP/1.1\r\n", http_method(http), http_target(http));
     for (const http_field *header = http_headers(http); header->name; header++) {
-        if (!http_list_has(HOP_HEADERS, header->name) && !is_secret(data, header))
-            buffer_printf(&head, "%s: %s\r\n", header->name, header->value);
+        AUTO_FREE char *value =
+            http_list_has(HOP_HEADERS, header->name) ? NULL : pass_on(data, header);
+        if (value)
+            buffer_printf(&head, "%s: %s\r\n", header->name, value);
     }
     if (p->sends_chunks)
         buffer_add_text(&head, "Transfer-Encoding: chunked\r\n");

@@ -3,8 +3,8 @@
 
 #include "server/http/http.h"
 
-/* Takes the request and the connected socket. Request headers for which `is_secret` is true are
- * left out; it is asked only during this call. Both directions stream, with back-pressure, and an
- * accepted upgrade becomes a tunnel. */
+/* Takes the request and the connected socket. `pass_on` gives each request header's value as a new
+ * string, or NULL to leave it out; it is asked only during this call. Both directions stream, with
+ * back-pressure, and an accepted upgrade becomes a tunnel. */
 void proxy_start(http_request *http, int socket,
-                 bool (*is_secret)(const void *data, const http_field *header), const void *data);
+                 char *(*pass_on)(const void *data, const http_field *header), const void *data);

@@ -72,6 +72,7 @@ static void list(api_request *request)
     }
     a->query.sandbox_id = http_query(request->http, "sandboxID");
     a->query.key_id = http_query(request->http, "keyID");
+    a->query.action = http_query(request->http, "action");
     a->query.first_us = a->report.start_s * US_PER_S;
     a->query.last_us = MAX(MIN(a->report.end_s * US_PER_S, a->page.after_us ?: INT64_MAX) - 1, 0);
     a->query.limit = (size_t)a->page.limit + 1;

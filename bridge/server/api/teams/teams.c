@@ -41,6 +41,13 @@ static void list(api_request *request)
     api_reply(request, 200, views);
 }
 
+static void name_caller(api_request *request)
+{
+    const team *t = scope_team(request->scope);
+    api_reply(request, 200,
+              json_pack("{ss sb}", "team", team_name(t), "operator", team_is_operator(t)));
+}
+
 /* NULL if the request has been refused. */
 static scope *find(api_request *request)
 {
@@ -192,6 +199,7 @@ static void delete_team(api_request *request)
 }
 
 static const api_route routes[] = {
+    {"GET", "/whoami", .handler = name_caller},
     {"GET", "/teams", .handler = list},
     {"GET", "/teams/{team}", .handler = describe},
     {"POST", "/teams", create, .access = ACCESS_OPERATOR},
