@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "cli/cell.h"
 #include "cli/doctor_probes.h"
+#include "templates/template.h"
 
 #include <limits.h>
 #include <netinet/in.h>
@@ -124,6 +125,21 @@ static int examine(const examination *exam, bool as_json, error *err)
     return status;
 }
 
+/* The one that was asked for; else the default, or any other if the bridge lacks that. */
+static json_t *choose_template(client *bridge, const cli_args *args)
+{
+    if (cli_flag(args, "template"))
+        return json_from_text(span_of(cli_value(args, "template")));
+    AUTO_JSON json_t *offers = client_call(bridge, NULL, "GET", "/templates", NULL, NULL);
+    const char *chosen = NULL;
+    for (size_t i = 0; i < json_array_size(offers); i++) {
+        const char *name = json_get_string(json_array_get(offers, i), "templateID");
+        if (name && (!chosen || strcmp(name, TEMPLATE_DEFAULT) == 0))
+            chosen = name;
+    }
+    return json_string(chosen ?: TEMPLATE_DEFAULT);
+}
+
 static int run_doctor(const cli_args *args, error *err)
 {
     char canary[] = "/tmp/cellbridge-doctor-XXXXXX";
@@ -145,6 +161,7 @@ static int run_doctor(const cli_args *args, error *err)
     AUTO_JSON json_t *create =
         json_pack("{s:i,s:i,s:b,s:b,s:o}", "memoryMB", SMALL_MEMORY_MB, "diskSizeMB", SMALL_DISK_MB,
                   "autoPause", false, "autoCheckpoint", false, "envVars", variables);
+    json_object_set_new(create, "templateID", choose_template(bridge, args));
     examination exam = {bridge, create, variables};
     int status =
         learn_limits(&exam, err) ? examine(&exam, cli_flag(args, "json"), err) : CLI_FAILED;
@@ -152,12 +169,18 @@ static int run_doctor(const cli_args *args, error *err)
     return status;
 }
 
+static const cli_option OPTIONS[] = {
+    {"template", "NAME", .letter = 't',
+     .help = "the template to try [" TEMPLATE_DEFAULT ", or else any that is built]"},
+    {0},
+};
+
 CLI_COMMAND(doctor_command, .name = "doctor", .summary = "Try each protection, and say which hold",
             .description =
                 "Runs code that tests each protection in a real sandbox, on the running bridge or "
                 "else on a private one, and says how to get those that are missing.\n"
                 "It exits with 1 if code cannot be run, or if a protection fails that has no "
                 "stand-in.",
-            .group = CLI_GROUP_BRIDGE,
+            .group = CLI_GROUP_BRIDGE, .options = OPTIONS,
             .examples = (const cli_example[]){{"Check this machine", "cellbridge doctor"}, {0}},
             .has_json = true, .calls_bridge = true, .run = run_doctor);

@@ -33,6 +33,7 @@ const cli_option serve_options[] = {
      .repeats = true},
     {"preload", "TEMPLATE", .help = "warm this template up at once, or none [" TEMPLATE_DEFAULT "]",
      .repeats = true},
+    {"zygote-idle", "SECONDS", .help = "end the zygote of a template unused for this long [300]"},
     {"audit-days", "N", .help = "how long the audit record is kept [90]"},
     {"no-zygote", .help = "start every kernel cold, sharing no memory with others"},
     {"quiet", .help = "write nothing but log lines"},

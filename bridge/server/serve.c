@@ -84,6 +84,7 @@ static bool read_config(const cli_args *args, registry_config *config, error *er
            read_count(args, "default-memory-mb", 64, &limits->memory_mb, err) &&
            read_count(args, "default-disk-mb", 1, &limits->disk_mb, err) &&
            read_count(args, "max-processes", 16, &limits->max_processes, err) &&
+           read_count(args, "zygote-idle", 1, &config->zygote_idle_s, err) &&
            read_network(args, config, err) && read_isolation(args, config, err);
 }
 

@@ -63,6 +63,13 @@ static void log_network_failure(void *data, json_t *result, const error *err)
         log_error("network_not_updated", "sandbox", sandbox_id(data), "cause", err->message);
 }
 
+static void touch_templates_in_use(void *r)
+{
+    for (sandbox *s = NULL; (s = registry_next(r, s));)
+        if (s->holds_place && s->version)
+            pooled_template_touch(s->version);
+}
+
 void registry_enforce_limits(registry *r)
 {
     for (sandbox *s = NULL; (s = registry_next(r, s));) {
@@ -73,6 +80,8 @@ void registry_enforce_limits(registry *r)
     shortage_watch_start(r);
     expiry_start(r);
     meter_start(r);
+    template_pool_cool_idle(r->templates, r->loop, r->config->zygote_idle_s, touch_templates_in_use,
+                            r);
 }
 
 int64_t registry_creation_time_us(registry *r)
@@ -84,10 +93,7 @@ int64_t registry_creation_time_us(registry *r)
 
 bool registry_preload(registry *r, const char *name, error *err)
 {
-    pooled_template *entry = template_pool_get(r->templates, name, err);
-    bool ok = entry && isolation_warm(r->config->isolation, pooled_template_get(entry), err);
-    pooled_template_release(entry);
-    return ok;
+    return template_pool_preload(r->templates, name, err);
 }
 
 team_list *registry_teams(const registry *r)

@@ -22,6 +22,7 @@ typedef struct {
     host_abilities host;
     sandbox_limits default_limits;
     uint32_t max_sandboxes; /* that have processes at one time */
+    uint32_t zygote_idle_s; /* see template_pool_cool_idle */
     json_t *opened_ranges;  /* array, or NULL: see network_policy.h */
     json_t *upstream_proxy; /* the same file's PROXY, or NULL */
     bool no_network;
