@@ -29,6 +29,6 @@ if _prints_to_a_cell():
 
 # pip refuses --user in a virtual environment. A sandbox's belongs to its user, so it is the place
 # that was asked for, and there a package can also replace one that the template has.
-if "install" in sys.argv and _is_pip():
+if "install" in sys.argv and sys.prefix != sys.base_prefix and _is_pip():
     sys.argv[:] = [argument for argument in sys.argv if argument != "--user"]
     os.environ["PIP_USER"] = "0"

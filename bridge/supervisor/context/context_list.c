@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 #include "base/log.h"
+#include "protocol/sandbox_variables.h"
 #include "supervisor/context/internal.h"
 
 #include <sys/param.h>
@@ -253,6 +254,13 @@ context *context_list_find(const context_list *list, const char *id, error *err)
     return NULL;
 }
 
+char *context_list_default_cwd(const context_list *list)
+{
+    AUTO_JSON json_t *env = guest_environment(list->shared.guest, NULL);
+    const char *chosen = json_get_string(env, SANDBOX_VARIABLE_WORKDIR);
+    return xstrdup(chosen && *chosen == '/' ? chosen : GUEST_HOME);
+}
+
 context *context_list_default(context_list *list, const char *language, error *err)
 {
     const template_kernel *spec =
@@ -264,7 +272,8 @@ context *context_list_default(context_list *list, const char *language, error *e
         if (ctx->is_default && ctx->spec == spec)
             return ctx;
     }
-    return context_list_add(list, spec->language, NULL, NULL, true, err);
+    AUTO_FREE char *cwd = context_list_default_cwd(list);
+    return context_list_add(list, spec->language, cwd, NULL, true, err);
 }
 
 void context_list_delete(context_list *list, context *ctx)

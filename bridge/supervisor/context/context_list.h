@@ -31,6 +31,9 @@ context *context_list_find(const context_list *list, const char *id, error *err)
 /* A language's default context, made if need be. NULL means Python. */
 context *context_list_default(context_list *list, const char *language, error *err);
 
+/* Where a context starts unless it names a folder, for the caller to free. */
+char *context_list_default_cwd(const context_list *list);
+
 /* A dormant context. language and cwd may be NULL. */
 context *context_list_add(context_list *list, const char *language, const char *cwd, json_t *env,
                           bool is_default, error *err);

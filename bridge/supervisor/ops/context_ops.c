@@ -44,7 +44,7 @@ static void await_start(call *c, const context *ctx, bool deletes_on_failure)
 static context *add_context(const call *c, error *err)
 {
     const char *language = NULL;
-    const char *cwd = GUEST_HOME;
+    const char *cwd = "";
     json_t *env = NULL;
     if (!json_field_string(call_request(c), "language", &language, err) ||
         !json_field_string(call_request(c), "cwd", &cwd, err) ||
@@ -55,10 +55,11 @@ static context *add_context(const call *c, error *err)
         return NULL;
     }
     bool has_tilde = strcmp(cwd, "~") == 0 || span_starts_with(span_of(cwd), "~/");
+    AUTO_FREE char *start =
+        has_tilde ? xstrdup(GUEST_HOME) : context_list_default_cwd(call_contexts(c));
     AUTO_FREE char *absolute =
-        cwd[0] == '/'
-            ? xstrdup(cwd)
-            : xasprintf(GUEST_HOME "%s%s", has_tilde || !*cwd ? "" : "/", cwd + has_tilde);
+        cwd[0] == '/' ? xstrdup(cwd)
+                      : xasprintf("%s%s%s", start, has_tilde || !*cwd ? "" : "/", cwd + has_tilde);
     return context_list_add(call_contexts(c), language, absolute, env, false, err);
 }
 

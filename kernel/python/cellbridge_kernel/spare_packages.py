@@ -7,7 +7,10 @@ import site
 import sys
 from collections.abc import Iterator
 
-_FOLDER = os.path.join(sys.prefix, "lib", "kernel-packages")
+# Set in a template made from an image, whose Python may load the kernel only through a launcher.
+_HOME = sys._xoptions.get("cellbridge_home")
+INTERPRETER = f"{_HOME}/bin/python" if _HOME else sys.executable
+_FOLDER = f"{_HOME}/packages" if _HOME else os.path.join(sys.prefix, "lib", "kernel-packages")
 # An -X option of the interpreter, whose value says what failed.
 _OPTION = "cellbridge_spare_packages"
 
@@ -22,7 +25,7 @@ def as_fallback() -> Iterator[None]:
             if not os.path.isdir(_FOLDER):
                 raise
             option = f"-X{_OPTION}={type(error).__name__}: {error!s:.500}"
-            os.execv(sys.executable, [sys.orig_argv[0], option, *sys.orig_argv[1:]])
+            os.execv(INTERPRETER, [sys.orig_argv[0], option, *sys.orig_argv[1:]])
         return
     installed = [*site.getsitepackages(), site.getusersitepackages()]
     sys.path.insert(min(sys.path.index(path) for path in installed if path in sys.path), _FOLDER)

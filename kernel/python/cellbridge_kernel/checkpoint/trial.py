@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from .. import spare_packages
 from . import restore, worker
 from .container import Reader
 from .settings import Origin
@@ -55,8 +56,8 @@ def run_afresh(origin: Origin, path: Path, line: worker.Line) -> NoReturn:
         f"    import cellbridge_kernel.shell, {__name__} as trial\n"
         "trial.main()"
     )
-    arguments = [sys.executable, "-P", "-c", code, str(path), str(line.descriptor)]
-    os.execve(sys.executable, arguments, origin.environment)
+    arguments = [spare_packages.INTERPRETER, "-P", "-c", code, str(path), str(line.descriptor)]
+    os.execve(arguments[0], arguments, origin.environment)
 
 
 def main() -> NoReturn:
