@@ -1,20 +1,20 @@
 # What runs in a sandbox or a build step, to make a container image's files a template's root.
 
-IMAGE_SOURCES := $(call sources,bridge/image)
+# $(call image_objects,SOURCES,MODULES OF THE BUILDER)
+image_objects = $(call guest_objects,$(1) bridge/image/files.c bridge/image/program.c \
+	$(patsubst %,bridge/builder/%.c,tree walk $(2)))
 
-.PHONY: lint-image
+programs: $(addprefix $(RUNTIME)/image/,supply adapt check)
 
-programs: $(RUNTIME)/image/unpack $(patsubst bridge/%,$(RUNTIME)/%,$(wildcard bridge/image/*.py))
-lint-extra: lint-image
-
-$(RUNTIME)/image/unpack: $(GUEST_ARCHIVE) \
-	$(call guest_objects,$(IMAGE_SOURCES) $(addprefix bridge/builder/,tree.c entries.c walk.c))
+$(RUNTIME)/image/supply: $(GUEST_ARCHIVE) $(call image_objects,$(call sources,bridge/image/supply), \
+	entries certificates image_config needed_libraries host_program report)
 	$(call link,-larchive -ljansson -lnettle -lm)
 
-$(RUNTIME)/image/%.py: bridge/image/%.py
-	@install -D -m 644 $< $@
+# Static, since it runs in an image of which nothing is known yet.
+$(RUNTIME)/image/adapt: $(GUEST_ARCHIVE) $(call image_objects,$(call sources,bridge/image/adapt))
+	$(call link,-static -ljansson -lm)
 
-lint-image: $(VENV)/.installed
-	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy bridge/image
+$(RUNTIME)/image/check: $(GUEST_ARCHIVE) $(call guest_objects,bridge/image/check.c bridge/image/program.c)
+	$(call link,$(LIBRARIES))
 
-$(BUILD)/host/libtested.a: $(call host_objects,$(filter-out %/main.c,$(IMAGE_SOURCES)))
+$(BUILD)/host/libtested.a: $(call host_objects,bridge/image/supply/layer.c)

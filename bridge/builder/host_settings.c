@@ -1,17 +1,18 @@
 #include "builder/host_settings.h"
 
 #include "base/file.h"
+#include "builder/certificates.h"
 #include "builder/tree.h"
 
 #include <glob.h>
 
-#define BUNDLES "ssl/certs/ca-*.crt,ssl/cert.pem,pki/tls/certs/ca-bundle.crt,pki/tls/cert.pem"
 /* Private authorities, from which installing or upgrading ca-certificates makes a bundle anew. */
 #define AUTHORITIES "/usr/local/share/ca-certificates/*,/etc/pki/ca-trust/source/anchors/*"
 
-static const char FOR_ANY_ROOT[] = "{/etc/{" BUNDLES "}," AUTHORITIES "}";
+static const char FOR_ANY_ROOT[] = "{/etc/{" CERTIFICATE_BUNDLES "}," AUTHORITIES "}";
 static const char FOR_BORROWERS[] =
-    "/etc/{" BUNDLES ",ssl/certs/*.[0-9],ssl/certs/java,ssl/openssl.cnf,crypto-policies,"
+    "/etc/{" CERTIFICATE_BUNDLES
+    ",ssl/certs/*.[0-9],ssl/certs/java,ssl/openssl.cnf,crypto-policies,"
     "alternatives,ld.so.conf,ld.so.conf.d,os-release,debian_version,lsb-release,"
     "protocols,services,mime.types,magic,inputrc,terminfo,shells,locale.alias,papersize,"
     "adduser.conf,login.defs,skel,fonts,ghostscript,groff,ImageMagick-*,libreoffice,maven,"
@@ -44,37 +45,6 @@ void host_settings_describe(const plan *p, fingerprint *inputs)
         fingerprint_add_listing(inputs, CACHED[i], NULL);
 }
 
-static bool add_missing_certificates(int root_fd, const char *bundle, error *err)
-{
-    static const char BEGIN[] = "-----BEGIN CERTIFICATE-----", END[] = "-----END CERTIFICATE-----";
-    AUTO_BUFFER buffer hosts = {0};
-    AUTO_BUFFER buffer roots = {0};
-    if (!file_read(AT_FDCWD, bundle, 4 * MIB, &hosts, NULL))
-        return true;
-    /* The root may have a link here that leads nowhere. */
-    size_t len_before = tree_read(root_fd, bundle, &roots, NULL) ? roots.len : 0;
-    const char *end = buffer_string(&hosts);
-    for (const char *begin; (begin = strstr(end, BEGIN)) && (end = strstr(begin, END));) {
-        end += strlen(END);
-        if (!memmem(buffer_string(&roots), len_before, begin, (size_t)(end - begin)))
-            buffer_printf(&roots, "\n%.*s\n", (int)(end - begin), begin);
-    }
-    return roots.len == len_before || tree_write(root_fd, bundle, buffer_span(&roots), err);
-}
-
-static bool trust_hosts_authorities(int root_fd, error *err)
-{
-    AUTO(globfree) glob_t bundles = {0};
-    glob("/etc/{" BUNDLES "}", GLOB_BRACE, NULL, &bundles);
-    for (size_t i = 0; i < bundles.gl_pathc; i++)
-        if (!add_missing_certificates(root_fd, bundles.gl_pathv[i], err))
-            return false;
-    /* Where the interpreter's OpenSSL looks, if it is Debian's. */
-    static const char DEFAULT[] = "/usr/lib/ssl/cert.pem";
-    return bundles.gl_pathc == 0 || tree_has(root_fd, DEFAULT) ||
-           tree_link(root_fd, DEFAULT, bundles.gl_pathv[0], err);
-}
-
 bool host_settings_copy(const draft *d, error *err)
 {
     tree_copy_options options = {
@@ -90,7 +60,7 @@ bool host_settings_copy(const draft *d, error *err)
             return false;
     }
     if (!d->plan->borrows_host)
-        return trust_hosts_authorities(d->root_fd, err);
+        return certificates_trust_hosts(d->root_fd, err);
     return tree_has(d->root_fd, "/etc/pam.d") ||
            tree_write(d->root_fd, "/etc/pam.d/other", span_of(PAM_RULES), err);
 }

@@ -4,29 +4,8 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "builder/host_program.h"
+#include "builder/image_config.h"
 #include "builder/report.h"
-
-#include <sodium.h>
-
-#if defined(__aarch64__)
-#define ARCHITECTURE "arm64"
-#else
-#define ARCHITECTURE "amd64"
-#endif
-
-enum { HEX_LEN = 2 * crypto_hash_sha256_BYTES, MAX_LAYERS = 500 };
-
-static const char SHA256[] = "sha256:";
-
-/* NULL unless it is a SHA-256 digest. */
-static const char *digest_hex(const json_t *digest)
-{
-    const char *text = json_string_value(digest) ?: "";
-    if (!span_starts_with(span_of(text), SHA256))
-        return NULL;
-    text += strlen(SHA256);
-    return strspn(text, "0123456789abcdef") == HEX_LEN && !text[HEX_LEN] ? text : NULL;
-}
 
 static bool inspect(const image *im, const char *part, buffer *out, error *err)
 {
@@ -50,11 +29,7 @@ static bool learn_digest(image *im, const char *reference, error *err)
     AUTO_BUFFER buffer manifest = {0};
     if (!inspect(im, "--raw", &manifest, err))
         return false;
-    unsigned char hash[crypto_hash_sha256_BYTES];
-    char hex[HEX_LEN + 1];
-    crypto_hash_sha256(hash, (const unsigned char *)buffer_string(&manifest), manifest.len);
-    AUTO_FREE char *digest =
-        xasprintf("%s%s", SHA256, sodium_bin2hex(hex, sizeof hex, hash, sizeof hash));
+    AUTO_FREE char *digest = image_digest_of(buffer_span(&manifest));
     im->origin = json_pack("{ss, ss}", "reference", reference, "digest", digest);
     image_source_pin(&im->source, digest);
     return true;
@@ -63,23 +38,9 @@ static bool learn_digest(image *im, const char *reference, error *err)
 static bool learn_config(image *im, error *err)
 {
     AUTO_BUFFER buffer text = {0};
-    if (!inspect(im, "--config", &text, err) ||
-        !(im->config = json_parse_object(buffer_span(&text), err)))
-        return false;
-    const char *system = json_get_string(im->config, "os") ?: "";
-    const char *architecture = json_get_string(im->config, "architecture") ?: "";
-    if (strcmp(system, "linux") != 0 || strcmp(architecture, ARCHITECTURE) != 0)
-        return error_set(err, ERR_UNSUPPORTED,
-                         "it is for %.20s/%.20s, and this host is linux/" ARCHITECTURE, system,
-                         architecture);
-    im->diff_ids = json_object_get(json_object_get(im->config, "rootfs"), "diff_ids");
-    size_t count = json_array_size(im->diff_ids);
-    if (count == 0 || count > MAX_LAYERS)
-        return error_set(err, ERR_INVALID, "it must have from 1 to %d layers", MAX_LAYERS);
-    for (size_t i = 0; i < count; i++)
-        if (!digest_hex(json_array_get(im->diff_ids, i)))
-            return error_set(err, ERR_INVALID, "its layer %zu has no SHA-256 digest", i + 1);
-    return true;
+    return inspect(im, "--config", &text, err) &&
+           (im->config = json_parse_object(buffer_span(&text), err)) &&
+           (im->diff_ids = image_config_diff_ids(im->config, err));
 }
 
 image *image_open(const recipe *r, const shelf *s, bool fresh, error *err)
@@ -117,7 +78,7 @@ static json_t *read_json(const shelf *s, const char *path, error *err)
 static char *blob_path(const json_t *descriptor)
 {
     return xasprintf(SHELF_BLOBS "/sha256/%s",
-                     digest_hex(json_object_get(descriptor, "digest")) ?: "unnamed");
+                     image_digest_hex(json_object_get(descriptor, "digest")) ?: "unnamed");
 }
 
 static bool fetch(image *im, const shelf *s, error *err)
@@ -145,11 +106,8 @@ static bool fetch(image *im, const shelf *s, error *err)
     AUTO_JSON json_t *index = read_json(s, SHELF_PULL "/index.json", err);
     AUTO_FREE char *path = blob_path(json_array_get(json_object_get(index, "manifests"), 0));
     AUTO_JSON json_t *manifest = index ? read_json(s, path, err) : NULL;
-    im->blobs = json_incref(json_object_get(manifest, "layers"));
-    return manifest && (json_array_size(im->blobs) == json_array_size(im->diff_ids) ||
-                        error_set(err, ERR_INVALID,
-                                  "its manifest and its configuration list "
-                                  "different numbers of layers"));
+    im->blobs = manifest ? json_incref(image_manifest_layers(manifest, im->diff_ids, err)) : NULL;
+    return im->blobs != NULL;
 }
 
 int image_open_layer(image *im, const shelf *s, size_t index, const char *keeper, error *err)

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "builder/dockerfile.h"
+#include "builder/image_config.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -91,7 +92,6 @@ bool image_source_find(image_source *source, const recipe *r, const shelf *s, bo
         .is_in_registry = !has_transport,
         .is_on_loopback = fits(LOOPBACK, text),
     };
-    /* skopeo refuses a reference that has both. */
     AUTO_FREE char *digest = strchr(text, '@') ? xstrdup(strchr(text, '@') + 1) : NULL;
     if (digest)
         image_source_pin(source, digest);
@@ -100,12 +100,8 @@ bool image_source_find(image_source *source, const recipe *r, const shelf *s, bo
 
 void image_source_pin(image_source *source, const char *digest)
 {
-    if (!source->is_in_registry)
-        return;
-    AUTO_FREE char *name = source->name;
-    name[strcspn(name, "@")] = '\0';
-    *strchrnul(strrchr(name, '/'), ':') = '\0';
-    source->name = xasprintf("%s@%s", name, digest);
+    if (source->is_in_registry)
+        free(TAKE_VALUE(source->name, image_name_with_digest(source->name, digest)));
 }
 
 void image_source_release(image_source *source)

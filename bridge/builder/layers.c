@@ -4,13 +4,14 @@
 #include "base/file.h"
 #include "base/id.h"
 #include "base/json.h"
+#include "base/string_list.h"
 #include "builder/layout.h"
 #include "builder/report.h"
 #include "builder/seal.h"
 #include "builder/stage.h"
 #include "builder/tree.h"
 #include "builder/unpack.h"
-#include "templates/image_manifest.h"
+#include "templates/image_layout.h"
 
 #include <stdio.h>
 
@@ -115,14 +116,9 @@ static bool take_image_env(plan *p, const char *root, error *err)
 {
     AUTO_FD int root_fd = file_open_dir(AT_FDCWD, root, err);
     AUTO_BUFFER buffer text = {0};
-    if (root_fd < 0 || !tree_read(root_fd, IMAGE_SETTINGS, &text, err))
+    if (root_fd < 0 || !tree_read(root_fd, IMAGE_VARIABLES, &text, err))
         return false;
-    AUTO_JSON json_t *settings = json_parse_object(buffer_span(&text), err);
-    json_t *env = NULL;
-    if (!settings || !json_field_env(settings, "env", &env, err))
-        return error_wrap(err, IMAGE_SETTINGS);
-    if (!env)
-        return error_set(err, ERR_INVALID, IMAGE_SETTINGS " has no env");
+    AUTO_JSON json_t *env = string_list_parse_env(buffer_span(&text));
     plan_use_image_env(p, env);
     return true;
 }

@@ -15,6 +15,10 @@
 /* What a stage of the build needs only while it runs. */
 #define LAYOUT_SCRATCH "/.build"
 
+/* apt's downloader changes to another user, and an ordinary user's sandbox has no other. */
+#define LAYOUT_APT_FILE "/etc/apt/apt.conf.d/cellbridge"
+#define LAYOUT_APT_SETTINGS "APT::Sandbox::User \"root\";\n"
+
 /* These belong to `user`, whoever wrote in them during the build. */
 static const char *const LAYOUT_USER_DIRS[] = {
     LAYOUT_HOME, LAYOUT_VENV, LAYOUT_NODE, LAYOUT_MATPLOTLIB, "/root", "/var/lib/cellbridge", NULL,

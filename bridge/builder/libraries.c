@@ -3,15 +3,13 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/paths.h"
-#include "base/string_list.h"
-#include "builder/host_program.h"
 #include "builder/layout.h"
+#include "builder/needed_libraries.h"
 #include "builder/skeleton.h"
 #include "builder/step.h"
 #include "builder/tree.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
 
 /* The C library cannot be mixed with another's loader, so a root must bring its own. */
 static const char C_LIBRARY[] = "lib@(c|m|dl|rt|util|pthread|resolv).so*";
@@ -25,26 +23,15 @@ static const char CHECK_ROOT[] =
     LAYOUT_PYTHON "/bin/python3 -c 'import ctypes, ssl'\n"
                   "! ldd " PATHS_RUNTIME_MOUNT "/bin/driver 2>&1 | grep 'not found'";
 
-/* From each library's name to its file on the host. */
 static json_t *find_libraries(const plan *p, const json_t *binaries, error *err)
 {
-    AUTO_JSON json_t *command = json_pack("[s]", "ldd");
-    json_array_extend(command, (json_t *)binaries);
+    AUTO_JSON json_t *all = json_copy((json_t *)binaries);
     for (size_t i = 0; !p->borrows_host && i < ARRAY_LEN(KERNEL_BINARIES); i++) {
         AUTO_FREE char *path = paths_lib(KERNEL_BINARIES[i]);
-        json_array_append_new(command, json_string(path));
+        json_array_append_new(all, json_string(path));
     }
-    AUTO_STRING_LIST char **argv = string_list_from_array(command);
-    AUTO_BUFFER buffer output = {0};
-    if (!host_program_output((const char *const *)argv, NULL, &output, err))
-        return NULL;
-    json_t *libraries = json_object();
-    AUTO_FREE char *lines = buffer_take_string(&output);
-    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
-        char name[256], path[4096];
-        if (sscanf(line, " %255s => %4095s", name, path) == 2 && *path == '/')
-            json_object_set_new(libraries, name, json_string(path));
-    }
+    json_t *libraries = needed_libraries(all, err);
+    json_object_del(libraries, NEEDED_LOADER);
     return libraries;
 }
 

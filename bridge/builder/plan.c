@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/paths.h"
-#include "templates/image_manifest.h"
+#include "templates/image_layout.h"
 
 /* Those that need nothing beyond what every template has. */
 static const char *const STANDARD_LANGUAGES[] = {"python", "bash"};

@@ -8,7 +8,7 @@
 #include "builder/skeleton.h"
 #include "builder/step.h"
 #include "builder/tree.h"
-#include "templates/image_manifest.h"
+#include "templates/image_layout.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -114,7 +114,7 @@ static bool check_imports(const draft *d, error *err)
 
 static bool check_cells(const draft *d, error *err)
 {
-    if (step_run(d, IMAGE_RUN " check", NULL, &(step_options){.env = d->plan->env}, err))
+    if (step_run(d, IMAGE_LOADER " " IMAGE_CHECK, NULL, &(step_options){.env = d->plan->env}, err))
         return true;
     error_format(err, ERR_UNSUPPORTED, "cells do not run in this image, as the output above says");
     return recipe_blame(d->plan->recipe, "image", NULL, err);

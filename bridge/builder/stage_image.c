@@ -1,17 +1,16 @@
-/* The stages that make an image's files a sandbox's root. The scripts in bridge/image do the work.
- */
+/* The stages that make an image's files a sandbox's root, with the programs of bridge/image. */
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/paths.h"
 #include "builder/host_settings.h"
+#include "builder/image_config.h"
 #include "builder/step.h"
 #include "builder/tree.h"
-#include "templates/image_manifest.h"
+#include "templates/image_layout.h"
 
 #include <fcntl.h>
 
-static const char FURNISH[] =
-    "python -B " PATHS_RUNTIME_MOUNT "/image/furnish.py " STAGE_FURNITURE_DIR;
+static const char FURNISH[] = IMAGE_SUPPLY " furnish " STAGE_FURNITURE_DIR;
 
 /* The host's libraries are copied for the driver, and so follow it. */
 static const char *const FURNISHED_FOR[] = {"runtime/image", "runtime/bin/driver"};
@@ -21,9 +20,7 @@ static const char *const CHOOSING_VARIABLES[] = {"PATH", "VIRTUAL_ENV", "CONDA_P
 
 static bool describe_furniture(const plan *p, fingerprint *inputs, error *err)
 {
-    plan own_root = *p;
-    own_root.borrows_host = false;
-    host_settings_describe(&own_root, inputs);
+    (void)p;
     for (size_t i = 0; i < ARRAY_LEN(FURNISHED_FOR); i++) {
         AUTO_FREE char *path = paths_lib(FURNISHED_FOR[i]);
         if (!fingerprint_add_files(inputs, path, err))
@@ -34,22 +31,14 @@ static bool describe_furniture(const plan *p, fingerprint *inputs, error *err)
 
 static bool make_furniture(const draft *d, error *err)
 {
-    return host_settings_copy(d, err) &&
-           step_run(d, FURNISH, NULL, &(step_options){.as_root = true}, err);
+    return step_run(d, FURNISH, NULL, &(step_options){.as_root = true}, err);
 }
 
-/* Those of adopt.py. */
+/* Those of `adapt adopt`. */
 static json_t *make_arguments(const plan *p)
 {
-    const json_t *settings = json_object_get(p->image->config, "config");
-    const json_t *variables = json_object_get(settings, "Env");
-    AUTO_JSON json_t *env = json_object();
-    for (size_t i = 0; i < json_array_size(variables); i++) {
-        const char *variable = json_string_value(json_array_get(variables, i)) ?: "";
-        size_t name_len = strcspn(variable, "=");
-        if (name_len > 0 && variable[name_len])
-            json_object_setn_new(env, variable, name_len, json_string(variable + name_len + 1));
-    }
+    const json_t *config = p->image->config;
+    AUTO_JSON json_t *env = image_config_env(config);
     for (size_t i = 0; i < ARRAY_LEN(CHOOSING_VARIABLES); i++) {
         json_t *value = json_object_get(recipe_get(p->recipe, "env"), CHOOSING_VARIABLES[i]);
         if (value)
@@ -57,8 +46,8 @@ static json_t *make_arguments(const plan *p)
     }
     AUTO_BUFFER buffer text = {0};
     json_write(&text, env);
-    return json_pack("[sss]", buffer_string(&text), json_get_string(settings, "WorkingDir") ?: "",
-                     json_get_string(settings, "User") ?: "");
+    return json_pack("[sss]", buffer_string(&text), image_config_setting(config, "WorkingDir"),
+                     image_config_setting(config, "User"));
 }
 
 static bool describe_adoption(const plan *p, fingerprint *inputs, error *err)
@@ -80,7 +69,8 @@ static bool furnish(const draft *d, error *err)
     return tree_remove(d->root_fd, "/etc/resolv.conf", err) &&
            tree_remove(d->root_fd, "/etc/hosts", err) && tree_remove(d->root_fd, IMAGE_TOP, err) &&
            tree_remove(d->root_fd, PATHS_RUNTIME_MOUNT, err) &&
-           tree_copy(d->plan->furniture, d->root_fd, "/", &(tree_copy_options){0}, err);
+           tree_copy(d->plan->furniture, d->root_fd, "/", &(tree_copy_options){0}, err) &&
+           host_settings_copy(d, err);
 }
 
 static bool run_scripts(const draft *d, error *err)
@@ -88,8 +78,8 @@ static bool run_scripts(const draft *d, error *err)
     AUTO_JSON json_t *arguments = make_arguments(d->plan);
     AUTO_JSON json_t *env = json_object();
     step_options options = {.env = env, .as_root = true, .downloads = true};
-    return (step_run(d, IMAGE_RUN " prepare", NULL, &options, err) &&
-            step_run(d, IMAGE_RUN " adopt \"$@\"", arguments, &options, err)) ||
+    return (step_run(d, IMAGE_ADAPT " prepare", NULL, &options, err) &&
+            step_run(d, IMAGE_ADAPT " adopt \"$@\"", arguments, &options, err)) ||
            error_wrap(err, "it cannot run cells, as the output above says");
 }
 

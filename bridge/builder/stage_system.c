@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "builder/host_settings.h"
 #include "builder/interpreter.h"
+#include "builder/layout.h"
 #include "builder/skeleton.h"
 #include "builder/stage.h"
 #include "builder/tree.h"
@@ -11,9 +12,6 @@
 #include <sys/stat.h>
 
 static const char *const NOT_FILES[] = {"/proc", "/sys", "/dev", NULL};
-
-/* apt's downloader changes to another user, and an ordinary user's sandbox has no other. */
-static const char APT_SETTINGS[] = "APT::Sandbox::User \"root\";\n";
 
 static bool applies(const plan *p)
 {
@@ -68,7 +66,7 @@ static bool import_rootfs(const draft *d, error *err)
     if (!imported)
         return recipe_blame(d->plan->recipe, "rootfs", NULL, err);
     return !tree_has(d->root_fd, "/etc/apt") ||
-           tree_write(d->root_fd, "/etc/apt/apt.conf.d/cellbridge", span_of(APT_SETTINGS), err);
+           tree_write(d->root_fd, LAYOUT_APT_FILE, SPAN(LAYOUT_APT_SETTINGS), err);
 }
 
 static bool run(const draft *d, error *err)

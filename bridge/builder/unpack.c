@@ -3,17 +3,17 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/json.h"
-#include "base/paths.h"
 #include "builder/skeleton.h"
 #include "builder/step.h"
 #include "builder/tree.h"
 #include "isolation/identity.h"
+#include "templates/image_layout.h"
 
 static const char UNPACK[] = "mkdir /unpacked\n"
                              "tar -xpf /archive -C /unpacked --numeric-owner --anchored "
                              "--exclude=dev --exclude=./dev \"$@\"";
 
-static const char APPLY_LAYER[] = "exec " PATHS_RUNTIME_MOUNT "/image/unpack /unpacked \"$1\"";
+static const char APPLY_LAYER[] = "exec " IMAGE_SUPPLY " unpack /unpacked \"$1\"";
 
 /* A root that borrows the host's programs. */
 static int make_unpacker(const char *root, error *err)

@@ -12,6 +12,7 @@
 #include "monitor/layer_view.h"
 #include "protocol/init.h"
 #include "protocol/supervisor.h"
+#include "templates/layered_image.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -40,8 +41,7 @@ static bool open_container(const instance *inst, const start_request *request,
     const keeper_setup *setup = inst->setup;
     bool is_root = setup->config->is_root;
     AUTO_FD int listener = unix_socket_listen(inst->dir, INIT_SOCKET_NAME, err);
-    AUTO_JSON json_t *variables = json_copy((json_t *)template_env(setup->template));
-    json_object_update(variables, request->env);
+    AUTO_JSON json_t *variables = layered_image_environment(setup->template, request->env);
     AUTO_STRING_LIST char **env = string_list_from_env(variables);
     id_range slot = {0, request->folder.uid_slot * IDENTITY_SLOT_SIZE, IDENTITY_HELPER_ID};
     container_spec init = {
@@ -61,6 +61,7 @@ static bool open_container(const instance *inst, const start_request *request,
     if (listener < 0 || !keeper_setup_describe_container(setup, &init, err))
         return false;
     AUTO_FD int runtime = init.mounts.runtime;
+    init.mounts.borrows_host &= !layered_image_is_in(request->env);
     return container_open(c, &init, err);
 }
 

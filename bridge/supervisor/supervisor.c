@@ -5,6 +5,7 @@
 #include "protocol/supervisor.h"
 #include "supervisor/shutdown.h"
 #include "supervisor/start_command.h"
+#include "templates/layered_image.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -61,7 +62,9 @@ void supervisor_run(const template *t, shim_link shim, int connection, error *er
     }
     AUTO_JSON json_t *request =
         frame_receive_json(connection, SUPERVISOR_MAX_REQUEST_BYTES, NULL, err);
-    guest *g = request ? guest_new(t, shim, request, &loop, err) : NULL;
+    if (layered_image_is_in(json_object_get(request, "env")))
+        t = layered_image_template(t, err);
+    guest *g = request && t ? guest_new(t, shim, request, &loop, err) : NULL;
     bool saves_in_background = !json_is_false(json_object_get(request, "checkpoints"));
     bool fresh_seeds = json_is_true(json_object_get(request, "fresh_seeds"));
     int listener = g ? unix_socket_listen(AT_FDCWD, SUPERVISOR_SOCKET, err) : -1;

@@ -1,6 +1,6 @@
 #include "templates/image_manifest.h"
 
-#include "base/paths.h"
+#include "templates/image_layout.h"
 
 #include <stdbool.h>
 #include <string.h>
@@ -14,9 +14,9 @@ static bool holds(const json_t *argv, size_t index, const char *start)
 void image_manifest_adapt_command(json_t *argv)
 {
     if (holds(argv, 0, PATHS_RUNTIME_MOUNT "/bin/driver"))
-        json_array_set_new(argv, 0, json_string(IMAGE_TOP "/bin/driver"));
+        json_array_set_new(argv, 0, json_string(IMAGE_LAUNCHERS "/driver"));
     else if (holds(argv, 3, "cellbridge_kernel"))
-        json_array_set_new(argv, 0, json_string(IMAGE_TOP "/bin/python"));
+        json_array_set_new(argv, 0, json_string(IMAGE_LAUNCHERS "/python"));
 }
 
 void image_manifest_adapt(json_t *manifest)

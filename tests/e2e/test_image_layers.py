@@ -20,8 +20,8 @@ def root(tmp_path):
 
 
 def unpack(root, content, diff_id="-", *limits, check=True):
-    program = harness.RUNTIME / "image/unpack"
-    done = harness.run(program, root, diff_id, *limits, input=content, text=False, check=check)
+    program = harness.RUNTIME / "image/supply"
+    done = harness.run(program, "unpack", root, diff_id, *limits, input=content, text=False, check=check)
     return done.stderr.decode() if done.returncode else None
 
 

@@ -15,6 +15,7 @@
 #include "protocol/init.h"
 #include "protocol/sandbox_variables.h"
 #include "protocol/shim.h"
+#include "templates/layered_image.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -112,8 +113,7 @@ static pid_t run_child(const children *c, const json_t *launch, unsigned long na
 
 static void run_init(const children *c, const json_t *launch, int *report, error *err)
 {
-    json_t *variables = json_copy((json_t *)template_env(c->template));
-    json_object_update(variables, json_object_get(launch, "env"));
+    json_t *variables = layered_image_environment(c->template, json_object_get(launch, "env"));
     int listener = unix_socket_listen(AT_FDCWD, GUEST_FOLDER "/" INIT_SOCKET_NAME, err);
     const zygote_target *target = &c->target;
     if (listener < 0 || !root_enter_sandbox(launch, err) ||

@@ -45,7 +45,8 @@ step_run() {
     "$BASH" -l -c "$1" {result}>&- || return
     use_system_tools
     # Or `user` could not upgrade or remove the packages that root has installed.
-    ((EUID != 0)) || find /opt/venv /opt/node -user root -exec chown -h user:user {} + 2>/dev/null
+    [[ $EUID != 0 || ${CELLBRIDGE_IMAGE-} ]] ||
+        find /opt/venv /opt/node -user root -exec chown -h user:user {} + 2>/dev/null
     return 0
 }
 
@@ -107,6 +108,18 @@ step_copy() {
         [[ $destination == */ || -d $destination ]] && destination+=/${source##*/}
         make_folder "$(dirname -- "$destination")" "$owner" && mv -fT -- "$source" "$destination"
     fi && chmod -R u+rwX "$STAGING" && rm -r "$STAGING"
+}
+
+# pull REFERENCE, in a sandbox that borrows the host's programs.
+step_pull() {
+    /.cellbridge/image/supply pull "$1" {result}>&- &&
+        mapfile -d '' variables </.image/root/opt/cellbridge/variables
+}
+
+# adopt VARIABLES WORKDIR USER
+step_adopt() {
+    /.cellbridge/image/adapt adopt "$@" {result}>&- &&
+        mapfile -d '' variables </opt/cellbridge/variables
 }
 
 # Passes output on for as long as somebody reads it, and then throws it away.

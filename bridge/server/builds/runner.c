@@ -7,13 +7,13 @@
 #include "server/builds/step_call.h"
 #include "server/sandboxes/lifecycle.h"
 #include "server/sandboxes/worker.h"
+#include "templates/image_layout.h"
 
 #include <sodium.h>
 #include <sys/mman.h>
 
-/* As the step script has them. The login is in memory, which no snapshot of a step holds. */
+/* As the step script has it. */
 #define UPLOAD_PATH "/.build-upload"
-#define LOGIN_PATH "/dev/shm/registry-login"
 
 enum { TIMEOUT_S = 3600, READY_TIMEOUT_S = 600, MAX_TITLE_LEN = 200 };
 
@@ -85,7 +85,7 @@ static void send_login(runner *r)
     AUTO_FD int fd = memfd_create("login", MFD_CLOEXEC);
     error err;
     if (file_write_all(fd, span_of(r->order->login ?: ""), &err) && lseek(fd, 0, SEEK_SET) == 0)
-        step_call_send_file(caller_of(r, on_answer), TAKE_FD(fd), LOGIN_PATH);
+        step_call_send_file(caller_of(r, on_answer), TAKE_FD(fd), IMAGE_PULL_LOGIN);
     else
         settle(r, &err);
 }

@@ -5,16 +5,20 @@
 #include "protocol/supervisor.h"
 #include "server/builds/catalog.h"
 #include "server/builds/substitution.h"
+#include "templates/image_layout.h"
 
 #include <stdarg.h>
 
-/* Linux gives a program 2 MiB for its arguments and variables together. */
-enum { MAX_ENV_BYTES = 512 * KIB };
+/* As JSON they must fit one argument of a program. */
+enum { MAX_ENV_BYTES = 100 * KIB };
 
 static const stage_act copy_base[] = {ACT_CREATE, ACT_SNAPSHOT, ACT_KILL, ACT_END};
 static const stage_act run[] = {ACT_CREATE, ACT_RUN, ACT_SNAPSHOT, ACT_KILL, ACT_END};
 static const stage_act copy[] = {ACT_CREATE,   ACT_SEND_UPLOAD, ACT_RUN,
                                  ACT_SNAPSHOT, ACT_KILL,        ACT_END};
+/* The pull sets SANDBOX_VARIABLE_IMAGE, so the sandbox comes back without the host's folders. */
+static const stage_act pull[] = {ACT_CREATE, ACT_SEND_LOGIN, ACT_RUN,  ACT_HALT, ACT_RESUME,
+                                 ACT_RUN,    ACT_SNAPSHOT,   ACT_KILL, ACT_END};
 /* Neither the cell, nor a start command whose processes cannot be kept, leaves a trace. */
 static const stage_act try_and_keep[] = {
     ACT_CREATE,   ACT_RUN_CELL, ACT_START_UNLESS_KEPT,
@@ -89,8 +93,6 @@ static void choose_commands(build_state *state, const build_order *order, const 
 
 bool stage_for_base(build_state *state, const build_order *order, stage *out, error *err)
 {
-    if (order->image)
-        return error_set(err, ERR_UNSUPPORTED, "a build must start from a template");
     AUTO_TEMPLATE template *base = open_base(state, order->base ?: STAGE_IMAGE_TEMPLATE, err);
     if (!base)
         return false;
@@ -99,6 +101,11 @@ bool stage_for_base(build_state *state, const build_order *order, stage *out, er
     /* A snapshot may hold processes and variables, of which steps get none. */
     const snapshot *snap = snapshot_find(state->owner, state->origin);
     out->acts = snap ? copy_base : NULL;
+    if (order->image) {
+        *out = (stage){pull, .user = acting_user(state, "root")};
+        add_script(out, "pull", order->image, NULL);
+        json_array_append_new(out->commands, json_pack("[ss]", IMAGE_ADAPT, "switch-root"));
+    }
     /* A caller names the least disk that will do. */
     sandbox_limits usual =
         snap ? snapshot_get_settings(snap)->limits : scope_default_limits(state->owner, base);
@@ -177,7 +184,12 @@ bool stage_for_step(build_state *state, const build_step *step, stage *out, erro
 
 void stage_for_python(const build_state *state, stage *out)
 {
-    (void)state, (void)out;
+    if (!json_object_get(state->env, SANDBOX_VARIABLE_IMAGE))
+        return;
+    AUTO_FREE char *env = json_dumps(state->env, JSON_COMPACT | JSON_SORT_KEYS);
+    *out = (stage){run, .user = acting_user(state, "root")};
+    add_script(out, "adopt", env, json_get_string(state->env, SANDBOX_VARIABLE_WORKDIR) ?: "",
+               current_user(state), NULL);
 }
 
 void stage_for_result(const build_state *state, stage *out)

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/lines.h"
+#include "base/string_list.h"
 #include "ipc/event.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/scope.h"
@@ -126,19 +127,6 @@ void step_call_send_file(step_caller caller, int fd, const char *path)
 }
 
 /* The answer is the exit status and then NAME=VALUE, each ended by a NUL. */
-static json_t *read_variables(buffer *answer)
-{
-    json_t *variables = json_object();
-    const char *field = buffer_string(answer);
-    for (const char *end = field + answer->len; (field += strlen(field) + 1) < end;) {
-        const char *equals = strchr(field, '=');
-        if (equals && equals > field)
-            json_object_setn_new(variables, field, (size_t)(equals - field),
-                                 json_from_text(span_of(equals + 1)));
-    }
-    return variables;
-}
-
 static void end_run(step_call *c)
 {
     const char *status = buffer_string(&c->bytes);
@@ -152,7 +140,7 @@ static void end_run(step_call *c)
     else if (strcmp(status, "0") != 0)
         error_format(&err, ERR_INVALID, "exit status %.3s%s%s", status, separator, tail);
     else
-        variables = read_variables(&c->bytes);
+        variables = string_list_parse_env(buffer_span(&c->bytes));
     finish(c, variables, variables ? NULL : &err);
 }
 

@@ -15,6 +15,7 @@ from e2b_code_interpreter import Sandbox
 
 import harness
 from harness import IS_ROOT, JS, NODE, run, wait_until
+from teams import get, new_team, revoke, with_key
 from template_builds import Builder
 
 
@@ -170,7 +171,7 @@ def test_logs_are_live_and_bounded_and_deleting_ends_a_build(builder):
     path, log = f"/templates/endless/builds/{info.build_id}/status", []
 
     def has_reached_the_sleep():
-        while lines := builder.bridge.request("GET", f"{path}?logsOffset={len(log)}").json["logs"]:
+        while lines := get(builder.bridge, f"{path}?logsOffset={len(log)}")["logs"]:
             log.extend(lines)
         return log and "sleep 1000" in log[-1]
 
@@ -208,6 +209,44 @@ def test_a_build_sees_nothing_of_the_operators(start_bridge, tmp_path):
     look = f"env; cat /proc/*/environ {tmp_path}/* {bridge.state_dir}/api-key; pip config list"
     log = "\n".join(Builder(bridge).build(base().run_cmd(look, user="root"), "prying"))
     assert "PATH=" in log and "hunter2" not in log and bridge.api_key not in log
+
+
+def test_teams_share_no_template_step_or_upload(own_bridge, tmp_path):
+    (tmp_path / "file").write_text("secret")
+    template = base(tmp_path).copy("file", "file").run_cmd("date +%N > made")
+    with Builder(new_team(own_bridge)) as ours, Builder(new_team(own_bridge)) as theirs:
+        ours.build(template, "private")
+        for name in ("private", f"{ours.bridge.team}/private"):
+            assert not Template.exists(name, **theirs.options)
+            assert not Template.delete(name, **theirs.options)
+            with pytest.raises(BuildException, match="step base failed"):
+                theirs.build(Template().from_template(name), "thief")
+        log = theirs.build(template, "private")
+        assert "Uploaded 'file'" in log and cached(log) == [False] * 3
+        with Builder(own_bridge) as operator:
+            assert cached(operator.build(template, "private")) == [False] * 3
+        assert cached(ours.build(template, "private")) == [True] * 3
+
+
+def test_builds_and_uploads_keep_to_the_teams_quotas_and_keys(own_bridge):
+    team = new_team(own_bridge, maxSandboxes=1, maxStoredSandboxes=4, maxDiskMB=1000)
+    with Builder(team) as builder:
+        template = base()
+        for number in range(10):
+            template = template.run_cmd(f"touch {number}")
+        builder.build(template, "small", tags=["a", "b", "c"])
+        with team.create(templateID="small:a"), pytest.raises(BuildException, match="maxSandboxes"):
+            builder.build(base().run_cmd("true"), "small")
+        assert get(team, "/v2/templates/small")["buildStatus"] == "error"
+
+        departing = with_key(own_bridge, team.team)
+        offer = departing.request("GET", "/templates/small/files/h").expect(201).json
+        target = urlsplit(offer["url"]).path
+        refusal = team.request("PUT", target, b"", {"Content-Length": str(1001 << 20)}).expect(429)
+        assert "maxDiskMB" in refusal.json["message"]
+        team.request("PUT", target, b"x").expect(200)
+        revoke(departing)
+        team.request("PUT", target, b"x").expect(401)
 
 
 def archive_of(*members):
@@ -290,3 +329,21 @@ def test_the_javascript_sdk(own_bridge, tmp_path):
     (tmp_path / "page.txt").write_text("page")
     output = run(NODE, JS / "template.mjs", tmp_path, env=own_bridge.env).stdout
     assert output == "built\n"
+
+
+@pytest.mark.full
+def test_under_gvisor_a_new_sandbox_has_the_start_commands_processes(start_bridge):
+    builder = Builder(start_bridge("--preload", "none", "--isolation", "gvisor"))
+    start = "echo $RANDOM$RANDOM >> started; exec python -m http.server 8123"
+    template = base().set_envs({"A": "1"}).set_user("web").set_workdir("/app")
+    builder.build(template.set_start_cmd(start, "curl -s localhost:8123"), "warm", tags=["a", "b"])
+    answers = set()
+    for name in ("warm:a", "warm:b"):
+        with builder.create(name) as box:
+            answers.add(box.commands.run("curl -s localhost:8123/started").stdout)
+            assert box.commands.run("echo $A $USER $PWD").stdout == "1 web /app\n"
+            assert box.run_code("1").text == "1"
+    assert [len(answer.split()) for answer in answers] == [1]
+    builder.build(Template().from_template("warm:a").run_cmd("! curl -s localhost:8123"), "child")
+    with builder.create("child") as box:
+        box.commands.run("curl -s localhost:8123")

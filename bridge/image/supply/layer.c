@@ -1,4 +1,4 @@
-#include "image/layer.h"
+#include "image/supply/layer.h"
 
 #include "base/alloc.h"
 #include "base/dir.h"

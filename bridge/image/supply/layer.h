@@ -8,6 +8,9 @@
 
 #include <stdint.h>
 
+#define LAYER_MAX_BYTES (UINT64_C(64) << 30)
+#define LAYER_MAX_ENTRIES UINT64_C(2000000)
+
 typedef struct {
     const char *diff_id; /* "sha256:HEX" of the uncompressed tar; NULL to take any */
     uint64_t max_bytes;  /* of that tar, and of the files in it */
