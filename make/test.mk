@@ -24,7 +24,7 @@ test: all
 
 # The other hosts are set up in the background, in the time that this host's tests leave idle.
 test-full: all
-	@scripts/install-packages test fuzz browser packaging polyglot upgrade hosts
+	@scripts/install-packages test fuzz browser packaging polyglot upgrade hosts images image-tests
 	@nice -n 19 $(MAKE) test-hosts-setup >$(BUILD)/hosts-setup.log 2>&1 & trap : INT; \
 	$(MAKE) --no-print-directory test-this-host || { kill $$!; exit 1; }; \
 	wait $$! || { tail -60 $(BUILD)/hosts-setup.log; exit 1; }
@@ -81,6 +81,7 @@ fuzz:
 	done
 
 bench: all
+	@scripts/install-packages images image-tests
 	@$(MAKE) --no-print-directory test-setup all-templates
 	PYTHONPATH=tests/e2e:clients/python/src \
 		$(VENV)/bin/python tests/bench/run.py $(BENCH_ARGS)

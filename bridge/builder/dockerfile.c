@@ -6,25 +6,31 @@
 #include "base/string_list.h"
 #include "builder/host_program.h"
 #include "builder/report.h"
-#include "builder/tree.h"
 #include "isolation/identity.h"
 
-/* What a FROM line means to Docker. It sorts first, so the operator's own files override it. */
+/* What a FROM line means to Docker. The operator's registries.conf.d overrides it. */
 static const char DOCKER_HABITS[] = "unqualified-search-registries = [\"docker.io\"]\n"
                                     "[[registry]]\nlocation = \"localhost\"\ninsecure = true\n"
                                     "[[registry]]\nlocation = \"127.0.0.1\"\ninsecure = true\n";
 
-static bool write_registry_settings(const char *dir, error *err)
+/* Debian's file has only comments. */
+static bool has_settings(const char *path)
 {
-    AUTO_FD int fd = file_open_dir(AT_FDCWD, dir, err);
-    AUTO_FREE char *own =
-        xasprintf("%s/.config/containers/registries.conf.d", getenv("HOME") ?: "");
-    const char *folders[] = {"/etc/containers/registries.conf.d", own};
-    for (size_t i = 0; fd >= 0 && i < ARRAY_LEN(folders); i++)
-        if (access(folders[i], R_OK) == 0 &&
-            !tree_copy(folders[i], fd, "/", &(tree_copy_options){.follow_links = true}, err))
-            return false;
-    return fd >= 0 && tree_write(fd, "/00-cellbridge.conf", span_of(DOCKER_HABITS), err);
+    AUTO_BUFFER buffer text = {0};
+    if (!file_read(AT_FDCWD, path, MIB, &text, NULL))
+        return false;
+    AUTO_FREE char *lines = buffer_take_string(&text);
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
+        if (!strchr("#", line[strspn(line, " \t\r")]))
+            return true;
+    return false;
+}
+
+static bool has_own_registry_settings(void)
+{
+    AUTO_FREE char *own = xasprintf("%s/.config/containers/registries.conf", getenv("HOME") ?: "");
+    return getenv("CONTAINERS_REGISTRIES_CONF") || has_settings(own) ||
+           has_settings("/etc/containers/registries.conf");
 }
 
 static void add_argument(json_t *command, char *argument)
@@ -38,11 +44,13 @@ char *dockerfile_build(const char *path, const char *context, const char *templa
 {
     report_line("%s: %s", template_name, path);
     AUTO_FREE char *dir = shelf_new_draft(s, err);
-    if (!dir || !write_registry_settings(dir, err))
+    AUTO_FREE char *habits = dir ? xasprintf("%s/registries.conf", dir) : NULL;
+    if (!dir || !file_write(AT_FDCWD, habits, span_of(DOCKER_HABITS), 0644, err))
         return NULL;
     AUTO_JSON json_t *command =
         json_pack("[sssss]", "buildah", "bud", "--layers", "--format=docker", "--network=host");
-    add_argument(command, xasprintf("--registries-conf-dir=%s", dir));
+    if (!has_own_registry_settings())
+        add_argument(command, xasprintf("--registries-conf=%s", habits));
     add_argument(command, xasprintf("--iidfile=%s/id", dir));
     add_argument(command, xasprintf("--tag=localhost/cellbridge-template:%s", template_name));
     add_argument(command, xasprintf("--file=%s", path));

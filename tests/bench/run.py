@@ -20,6 +20,7 @@ SECTIONS = {
     "lifetimes": "Lifetimes, with a 100 MB DataFrame",
     "layers": "Forks and snapshots of many files",
     "exports": "Export and import",
+    "custom_templates": "Templates from images and through the API",
     "scale": "Scale",
     "floods": "Beside another team's flood",
     "gvisor": "Under gVisor",

@@ -22,7 +22,7 @@ from harness import run
 
 CACHE = harness.TEMPLATES.parent / "images"
 ARCHITECTURE = "arm64" if os.uname().machine == "aarch64" else "amd64"
-SHELL_PACKAGES = "base-files,bash,coreutils,dash,grep,libc-bin,sed"
+SHELL_PACKAGES = "base-files,bash,coreutils,dash,findutils,grep,gzip,libc-bin,sed,tar"
 LOGIN = "alice:secret"
 # The registry reads only bcrypt.
 HTPASSWD = "alice:$2b$04$ZLDBjacVRf2XKRn6fYO18uRaFqOazgx0NFgK7z7dSyrg2qhmbtF6S\n"

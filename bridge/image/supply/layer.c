@@ -151,8 +151,11 @@ static bool make_file(unpacking *u, struct archive_entry *entry, int dir_fd, con
     AUTO_FD int fd = openat(dir_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return error_errno(err, errno, "create it");
-    if (archive_read_data_into_fd(u->tar, fd) != ARCHIVE_OK)
-        return blame_archive(u->tar, err);
+    if (archive_read_data_into_fd(u->tar, fd) != ARCHIVE_OK) {
+        int cause = archive_errno(u->tar);
+        return cause == ENOSPC || cause == EDQUOT ? error_errno(err, cause, "write it")
+                                                  : blame_archive(u->tar, err);
+    }
     return ftruncate(fd, (off_t)size) == 0 || error_errno(err, errno, "write it");
 }
 

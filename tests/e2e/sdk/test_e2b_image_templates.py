@@ -116,7 +116,7 @@ def test_hostile_and_unusable_images_fail_with_the_cause(site, start_bridge, tmp
     for builder, content, cause in (
         (small, layer(entry("zeros", bytes(64 << 20))), "[Nn]o space"),
         (small, escapes, "step base failed"),
-        (Builder(site.bridge), layer(entry("bin/busybox")), "needs glibc and /bin/bash"),
+        (Builder(site.bridge), layer(entry("bin/busybox")), "has no /bin/bash"),
     ):
         reference, _ = site.push("bad", [content])
         with pytest.raises(BuildException, match=cause):
