@@ -95,6 +95,28 @@ def test_cells_get_the_images_python_packages_environment_and_folder(bridge, pul
             assert "Permission denied" in sandbox.shell("cat private")[1]
 
 
+def check_under_gvisor(bridge, template):
+    with bridge.create(templateID=template, isolation="gvisor") as sandbox:
+        sandbox.run("numbers = (n for n in range(9)); next(numbers)")
+        bridge.cli("hibernate", sandbox.id)
+        bridge.request("POST", f"{sandbox.path}/connect", {"timeout": 0}).expect(200, 201)
+        assert sandbox.value("next(numbers)") == 1
+        return sandbox.value("sys.prefix", "import sys"), sandbox.run("pwd", language="bash").stdout
+
+
+def test_it_runs_under_gvisor(bridge, pulled):
+    assert check_under_gvisor(bridge, "app") == ("/usr", "/app\n")
+
+
+def test_a_store_can_be_shipped_as_a_tar_file(store, pulled, start_bridge, tmp_path):
+    """As docs/templates.md says to put one in a container image."""
+    options = ["--numeric-owner", "--exclude=./.layers", "--exclude=./*/*/holders"]
+    run("tar", "--create", "--file", tmp_path / "tar", *options, "-C", store.path, "./app")
+    run("tar", "--extract", "--file", tmp_path / "tar", "--numeric-owner", "-C", tmp_path)
+    with start_bridge("--preload", "none", templates=tmp_path).create(templateID="app") as sandbox:
+        assert sandbox.value("open(f'{Path.home()}/a', 'w').write('x')", "from pathlib import Path")
+
+
 def test_the_digest_is_recorded_and_an_unchanged_image_is_not_pulled(store, pulled):
     rows = json.loads(store.cli("list", "--json").stdout)
     recorded = next(row["image"] for row in rows if row["name"] == "app")
@@ -170,6 +192,7 @@ def test_an_older_glibc_runs_cells(store, bridge, python, tmp_path):
     with bridge.create(templateID="old", envVars={"PYTHONHASHSEED": "1"}) as cold:
         assert not cold.value(IS_FORKED)
         check_variables_come_back(bridge, cold)
+    assert check_under_gvisor(bridge, "old") == (prefix, "/home/user\n")
 
 
 @pytest.mark.parametrize(
@@ -233,10 +256,13 @@ def test_a_dockerfile_and_a_private_image_build_with_the_users_login(
     bridge = start_bridge("--preload", "none", ordinary_user=ordinary_user, **options)
     home = bridge.home
     home.chmod(0o755)
-    (home / "storage.conf").write_text(
-        f'[storage]\ndriver = "vfs"\ngraphroot = "{home}/storage"\nrunroot = "{home}/run"\n'
-    )
-    env = bridge.env | {"HOME": str(home), "CONTAINERS_STORAGE_CONF": f"{home}/storage.conf"}
+    env = bridge.env | {"HOME": str(home), "XDG_RUNTIME_DIR": str(home)}
+    if harness.IS_ROOT and not ordinary_user:
+        # Root's images would stay in /var/lib/containers.
+        env["CONTAINERS_STORAGE_CONF"] = f"{home}/storage.conf"
+        (home / "storage.conf").write_text(
+            f'[storage]\ndriver = "vfs"\ngraphroot = "{home}/storage"\nrunroot = "{home}/run"\n'
+        )
 
     def build(folder, **options):
         return bridge.cli(

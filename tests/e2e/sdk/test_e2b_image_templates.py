@@ -96,6 +96,25 @@ def test_the_javascript_sdk_builds_a_dockerfile(site, tmp_path):
     assert output == "built\n"
 
 
+@pytest.mark.parametrize("kind", ["an ordinary user's", "gvisor"])
+def test_other_kinds_of_bridge_build_from_an_image(site, start_bridge, kind, tmp_path):
+    arguments, options = ["--isolation", kind], {}
+    if kind != "gvisor":
+        # The template is as that user would have built it.
+        (tmp_path / "base").mkdir()
+        run("cp", "-a", (harness.TEMPLATES / "base/current").resolve(), tmp_path / "base/current")
+        run("chown", "-hR", f"{harness.ORDINARY_UID}:{harness.ORDINARY_UID}", tmp_path / "base")
+        arguments, options = [], {"ordinary_user": True, "templates": tmp_path}
+    bridge = start_bridge("--preload", "none", *arguments, wrapper=site.world.wrapper, **options)
+    builder = Builder(bridge)
+    template = Template().from_image(site.python[0], USER, PASSWORD)
+    template = template.run_cmd("echo made > /tmp/a")
+    builder.build(template.set_start_cmd("cp /tmp/a up; sleep 999", "test -e up"), "kind")
+    with builder.create("kind") as box:
+        cell = "import sys, yaml; print(sys.executable, open('/app/up').read(), end='')"
+        assert box.run_code(cell).logs.stdout == ["/usr/bin/python3 made\n"]
+
+
 def test_a_reference_reaches_no_closed_address(site, builder):
     def reaches(address, builder=builder):
         site.world.heard.clear()
