@@ -1,4 +1,4 @@
-"""A template from an image beside ours, and builds with E2B's SDK, which asks for news every 0.2 s."""
+"""A template from an image beside ours, and builds with E2B's SDK, which polls every 0.2 s."""
 
 import statistics
 

@@ -33,7 +33,9 @@ class Builder:
     def finish(self, path, **order):
         """Starts a build, and returns its last status."""
         self.bridge.request("POST", "/v2" + path, order).expect(202)
-        wait_until(lambda: self.bridge.request("GET", path + "/status").json["status"] != "building")
+        wait_until(
+            lambda: self.bridge.request("GET", path + "/status").json["status"] != "building"
+        )
         return self.bridge.request("GET", path + "/status").json
 
     def stored(self):

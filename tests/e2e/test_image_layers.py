@@ -21,7 +21,9 @@ def root(tmp_path):
 
 def unpack(root, content, diff_id="-", *limits, check=True):
     program = harness.RUNTIME / "image/supply"
-    done = harness.run(program, "unpack", root, diff_id, *limits, input=content, text=False, check=check)
+    done = harness.run(
+        program, "unpack", root, diff_id, *limits, input=content, text=False, check=check
+    )
     return done.stderr.decode() if done.returncode else None
 
 

@@ -31,7 +31,9 @@ def test_a_route_needs_a_credential_unless_it_is_documented_as_public(bridge):
     for route, operation in OPERATIONS.items():
         method, path = re.sub(r"{\w+}", "x", route).split()
         status = bridge.request(method, path, headers={"X-API-Key": None}).status
-        assert (status == 401) == bool(operation.get("security", SPEC["security"])), route
+        # OpenAPI has no scheme for a credential in the path.
+        is_guarded = operation.get("security", SPEC["security"]) or "{token}" in route
+        assert (status == 401) == bool(is_guarded), route
 
 
 def test_real_requests_and_replies_fit_their_schemas(bridge, sandbox):

@@ -87,7 +87,8 @@ static bool copy_all_libraries(int root_fd, error *err)
 static bool copy_python(int root_fd, error *err)
 {
     static const char *const INTERPRETER[] = {"/bin/python3.*", NULL};
-    static const char *const PATH_FILES[] = {"/*.pth", NULL};
+    /* Those stubs are a third of all the files, and only hint at other packages' types. */
+    static const char *const UNWANTED[] = {"/*.pth", "/jedi/third_party/typeshed/stubs", NULL};
     AUTO(globfree) glob_t packages = {0};
     if (glob(LAYOUT_VENV "/lib/python3*/site-packages", 0, NULL, &packages) != 0)
         return error_set(err, ERR_NOT_FOUND, "the template `base` has no Python");
@@ -96,7 +97,7 @@ static bool copy_python(int root_fd, error *err)
            tree_copy(LAYOUT_PYTHON "/bin/python3", root_fd, IMAGE_OUR_INTERPRETER,
                      &(tree_copy_options){0}, err) &&
            tree_copy(packages.gl_pathv[0], root_fd, IMAGE_PACKAGES,
-                     &(tree_copy_options){.skip = PATH_FILES}, err);
+                     &(tree_copy_options){.skip = UNWANTED}, err);
 }
 
 bool furnish_root(const char *root, error *err)
