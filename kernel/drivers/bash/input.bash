@@ -22,7 +22,7 @@ _cell_provide_read() {
 
 # Takes the arguments of `read`, and sets _cell_line if it succeeds.
 _cell_ask() {
-    local OPTIND=1 OPTARG option prompt= kind=plain token=$BASHPID-$RANDOM-$RANDOM
+    local OPTIND=1 OPTARG option prompt= kind=plain token=$BASHPID-${EPOCHREALTIME-$RANDOM}
     while builtin getopts :ersa:d:i:n:N:p:t:u: option; do
         case $option in
         p) prompt=$OPTARG ;;

@@ -63,7 +63,8 @@ function completeness(code) {
     parse(code.replace(/^#!/, "//"));
     return "complete";
   } catch (error) {
-    const isOpen = error.pos >= code.length || /^Unterminated (template|comment)/.test(error.message);
+    const isOpen =
+      error.pos >= code.length || /^Unterminated (template|comment)/.test(error.message);
     return isOpen ? "incomplete" : "invalid";
   }
 }

@@ -31,7 +31,10 @@ function compile(code, fileName) {
 }
 
 function completeness(code) {
-  const [problem] = ts.transpileModule(code, { compilerOptions, reportDiagnostics: true }).diagnostics;
+  const [problem] = ts.transpileModule(code, {
+    compilerOptions,
+    reportDiagnostics: true,
+  }).diagnostics;
   if (!problem) return "complete";
   const rest = ts.createScanner(compilerOptions.target, true, undefined, code.slice(problem.start));
   const isAtEnd = rest.scan() === ts.SyntaxKind.EndOfFileToken;
