@@ -212,6 +212,7 @@ void output_write(output *o, span parent, stream_kind stream, span text, bool en
 void output_flush(output *o)
 {
     pthread_mutex_lock(&o->lock);
+    drain_pipes(o);
     o->text.flushed = true;
     send_text_if_eager(o);
     pthread_mutex_unlock(&o->lock);

@@ -162,3 +162,10 @@ def test_an_exit_is_named_and_the_next_cell_runs(node):
     assert (execution.stdout, execution.error["name"]) == ("bye\n", "KernelDied")
     assert "3" in execution.error["value"]
     assert node.run("1", language="js").text == "1"
+
+
+def test_the_two_streams_keep_their_order(node):
+    code = "for (let n = 0; n < 2000; n++) console[n % 2 ? 'error' : 'log'](n)"
+    events = node.run(code, language="javascript").events
+    text = "".join(event["text"] for event in events if event["type"] in ("stdout", "stderr"))
+    assert text.split() == [str(n) for n in range(2000)]
