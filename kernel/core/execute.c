@@ -107,7 +107,8 @@ static void execute(subshell *s, const message *request, json_slice code)
     cell c = read_options(parts);
     c.code = buffer_span(&source);
     c.agent &= s == &k->parent;
-    c.execution_count = s->execution_count = k->execution_count += c.store_history;
+    s->execution_count = atomic_fetch_add(&k->execution_count, c.store_history) + c.store_history;
+    c.execution_count = s->execution_count;
 
     if (s == &k->parent)
         output_begin_cell(k->output, parts->header, c.agent);
