@@ -111,11 +111,27 @@ def test_a_file_that_a_cell_wrote_is_a_resource(bridge, transport, mode):
             (report,) = (await client.read_resource(uris["é 100%.docx"])).contents
             assert base64.b64decode(report.blob) == b"\0\xff" and "word" in report.mime_type
             assert (await client.read_resource(uris["a.csv"])).contents[0].text == "π"
-            for wrong in (uris["a.csv"] + "x", "file:///etc/passwd"):
+            folder = uris["a.csv"].removesuffix("a.csv")
+            for wrong in (f"{folder}absent", folder, f"{folder}a.csv%00", "file:///etc/passwd"):
                 with pytest.raises(MCPError):
                     await client.read_resource(wrong)
 
     asyncio.run(main())
+
+
+@pytest.mark.full
+def test_a_resource_may_be_16_mib_and_no_more(bridge):
+    async def read(size):
+        async with connect(bridge, "stdio", "auto") as client:
+            code = f"open('large', 'wb').truncate({size})"
+            link = (await client.call_tool("exec_cell", {"code": code})).content[1]
+            try:
+                return base64.b64decode((await client.read_resource(link.uri)).contents[0].blob)
+            except MCPError as refusal:
+                return refusal.message
+
+    assert asyncio.run(read(2**24)) == bytes(2**24)
+    assert "share_file" in asyncio.run(read(2**24 + 1))
 
 
 def test_a_link_gives_one_file_until_it_expires_and_wakes_a_parked_sandbox(bridge, sandbox):
@@ -126,6 +142,7 @@ def test_a_link_gives_one_file_until_it_expires_and_wakes_a_parked_sandbox(bridg
     shared = talk.text("share_file", path="a&b é.html")
     post(sandbox, "park").expect(200, 204)
     reply = open_link(bridge, shared).expect(200)
+    assert sandbox.id not in shared  # It would open the sandbox's ports.
     assert (reply.body, reply.headers["Content-Disposition"]) == (b"report", "attachment")
 
     open_link(bridge, re.sub(r"path=[^&]*", "path=/home/user/other", shared)).expect(401)
@@ -142,7 +159,7 @@ def test_only_a_sandbox_with_no_job_is_parked_and_its_model_is_told(bridge):
     jobs = {
         "process": "import subprocess; job = subprocess.Popen(['sleep', '600'])",
         "thread": "import threading, time\ndef work():\n"
-        "    for _ in range(6000): sum(range(20_000)); time.sleep(0.02)\n"
+        "    for _ in range(6000): sum(range(100_000)); time.sleep(0.02)\n"
         "threading.Thread(target=work, daemon=True).start()",
         "none": "import numpy; x = numpy.ones((200, 200)); x @ x",
     }

@@ -5,6 +5,7 @@
 #include "protocol/supervisor.h"
 #include "server/sandboxes/lifecycle.h"
 #include "server/sandboxes/private.h"
+#include "server/sandboxes/supervision.h"
 #include "server/sandboxes/worker.h"
 
 enum {
@@ -15,6 +16,9 @@ enum {
      * second is a hundredth of a core. */
     STIRRING_US = 200,
     WORKING_US = WATCH_MS * 10,
+    /* gVisor takes up to 20 ms of that time with nothing to do, and its own clocks miss short
+     * bursts of work, so it cannot be measured from inside either. */
+    GVISOR_IDLE_US = 40 * 1000,
     /* For what only waits or stirs, such as a server that nobody calls. */
     MAX_WAITING_MS = 24 * 60 * 60 * 1000,
 };
@@ -45,6 +49,7 @@ static void conclude(void *data, const error *err)
     survey *v = data;
     sandbox *s = v->sandbox;
     int64_t used_us = err ? 0 : (v->after.cpu_ns - v->before.cpu_ns) / 1000;
+    used_us -= s->settings.isolation == ISOLATION_GVISOR ? GVISOR_IDLE_US : 0;
     if (used_us >= WORKING_US || s->at_work_ms == 0)
         background_work_note_use(s);
     bool is_busy = (v->other_processes > 0 || used_us >= STIRRING_US) &&
@@ -99,7 +104,9 @@ static void on_processes(void *data, json_t *result, const error *err)
 static void ask(survey *v, sandbox_service service, const char *op, sandbox_done done)
 {
     AUTO_JSON json_t *request = json_pack("{s:s}", "op", op);
-    sandbox_call(v->sandbox, service, request, ANSWER_TIMEOUT_MS, done, v);
+    bool saves = strcmp(op, OP_CHECKPOINT) == 0;
+    sandbox_call(v->sandbox, service, request,
+                 saves ? SUPERVISION_CHECKPOINT_TIMEOUT_MS : ANSWER_TIMEOUT_MS, done, v);
 }
 
 /* A kernel that runs beneath our driver is two processes. */
