@@ -159,10 +159,26 @@ static bool offer_embedded_image(const writer *w, const char *address)
                               span_starts_with(span_of(address), "data:image/svg"));
 }
 
+/* matplotlib's animations keep their frames in a script, which fills an empty image. */
+static bool offer_first_frame(const writer *w)
+{
+    static const char opening[] = "frames[0] = \"";
+    const char *found = memmem(w->source.data, w->source.len, opening, strlen(opening));
+    if (!found)
+        return false;
+    span rest = span_after(w->source, (size_t)(found - w->source.data) + strlen(opening));
+    AUTO_BUFFER buffer address = {0};
+    for (size_t i = 0; i < rest.len && rest.data[i] != '"'; i++)
+        buffer_append(&address, rest.data + i, rest.data[i] != '\\');
+    return offer_embedded_image(w, buffer_string(&address));
+}
+
 static void write_embedded(writer *w, const GumboNode *node)
 {
     const char *address = attribute(node, "src"), *label = attribute(node, "alt");
     bool is_shown = address && offer_embedded_image(w, address);
+    if (span_starts_with(span_of(attribute(node, "id") ?: ""), "_anim_img") && offer_first_frame(w))
+        label = "the first frame of an animation";
     if (is_shown && !label)
         return;
     AUTO_BUFFER buffer text = {0};

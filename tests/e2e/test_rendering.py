@@ -160,6 +160,17 @@ def test_a_large_svg_keeps_its_shape(talk):
     assert image.size == (1568, 784) and is_red_and_blue(image)
 
 
+def test_an_animation_gives_its_first_frame(talk):
+    code = (
+        "import matplotlib.pyplot as plt, matplotlib.animation\n"
+        "figure = plt.figure(figsize=(1, 1)); plt.close()\n"
+        "colour = lambda n: figure.figimage(PIL.Image.new('RGB', (99, 99), ['red', 'blue'][n]))\n"
+        "HTML(matplotlib.animation.FuncAnimation(figure, colour, 2).to_jshtml())"
+    )
+    text, (image,) = seen(talk, code)
+    assert "first frame" in text and image.convert("RGB").getpixel((50, 50)) == RED
+
+
 def test_transparency_becomes_white(talk):
     _, (image,) = seen(talk, "PIL.Image.new('RGBA', (4, 4))")
     assert image.getpixel((0, 0)) == (255, 255, 255)
