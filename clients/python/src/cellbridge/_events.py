@@ -48,7 +48,7 @@ class Collector:
         check_options(callbacks, Callbacks)
         self._read_file = read_file
         self.execution = Execution(execution_id)
-        self.execution._origin = origin
+        self.execution._set_origin(origin)
         self.event_count = 0
         self.has_ended = False
         self._on_stdout = callbacks.get("on_stdout")

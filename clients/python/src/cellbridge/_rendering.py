@@ -49,6 +49,9 @@ class HasOrigin:
     __slots__ = ("_origin",)
     _origin: Origin
 
+    def _set_origin(self, origin: Origin) -> None:
+        self._origin = origin
+
 
 def output_event(output: OutputMessage | Result, wants_images: bool) -> Json:
     if isinstance(output, OutputMessage):
