@@ -83,14 +83,16 @@ static char *blob_path(const json_t *descriptor)
 
 static bool fetch(image *im, const shelf *s, error *err)
 {
-    AUTO_FREE char *layout = xasprintf("oci:%s/" SHELF_PULL, s->dir);
-    AUTO_FREE char *blobs = xasprintf("--dest-shared-blob-dir=%s/" SHELF_BLOBS, s->dir);
+    AUTO_FREE char *partial = xasprintf("%s/" SHELF_PULL, s->dir);
+    AUTO_FREE char *blobs = xasprintf("%s/" SHELF_BLOBS, s->dir);
+    AUTO_FREE char *layout = xasprintf("oci:%s", partial);
     const char *argv[] = {
         "skopeo",
         "copy",
         "--remove-signatures",
         "--retry-times=2",
         "--dest-oci-accept-uncompressed-layers",
+        "--dest-shared-blob-dir",
         blobs,
         im->source.name,
         layout,
@@ -101,7 +103,7 @@ static bool fetch(image *im, const shelf *s, error *err)
         return error_set(err, ERR_UNSUPPORTED, "skopeo cannot write to a path with a colon: %s",
                          s->dir);
     if (!file_remove_tree(s->fd, SHELF_PULL, err) ||
-        !host_program_output(argv, im->source.dir, NULL, err))
+        !host_program_download(argv, im->source.dir, (const char *[]){partial, blobs, NULL}, err))
         return false;
     AUTO_JSON json_t *index = read_json(s, SHELF_PULL "/index.json", err);
     AUTO_FREE char *path = blob_path(json_array_get(json_object_get(index, "manifests"), 0));

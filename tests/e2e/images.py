@@ -111,7 +111,7 @@ def pack(root, *options):
 
 
 def debian(suite="bookworm"):
-    """A layer with Bash and little else. That of bullseye has glibc 2.31."""
+    """A layer with Bash and little else. That of bullseye has glibc 2.31, and trixie's 2.41."""
 
     def make(scratch):
         root = scratch / "root"
@@ -124,7 +124,7 @@ def debian(suite="bookworm"):
 
 
 def debian_python(suite="bookworm"):
-    """A layer for on top of that: Python 3.11 with PyYAML, or 3.9 for bullseye."""
+    """A layer for on top of that: Python 3.11 with PyYAML, 3.9 for bullseye or 3.13 for trixie."""
 
     def make(scratch):
         extract_packages(scratch / "root", suite, "python3,python3-yaml")

@@ -1,8 +1,12 @@
 """Templates from container images and Dockerfiles, with real registries on loopback."""
 
+import http.server
 import json
 import os
 import shutil
+import subprocess
+import threading
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
@@ -195,6 +199,23 @@ def test_an_older_glibc_runs_cells(store, bridge, python, tmp_path):
     assert check_under_gvisor(bridge, "old") == (prefix, "/home/user\n")
 
 
+def test_a_newer_glibc_and_python_run_cells_beside_another_user_1000(store, bridge, tmp_path):
+    """As in Ubuntu's images."""
+    accounts = "root:x:0:0::/root:/bin/bash\nubuntu:x:1000:1000::/home/ubuntu:/bin/bash\n"
+    layers = [images.debian("trixie"), images.debian_python("trixie")]
+    oci_layout(tmp_path / "layout", [*layers, layer(entry("etc/passwd", accounts))])
+    store.build(store.recipe("new", f"image: {tmp_path}/layout"))
+    with bridge.create(templateID="new") as sandbox:
+        assert sandbox.value("[sys.prefix, sys.version[:4]]", "import sys, yaml") == [
+            "/usr",
+            "3.13",
+        ]
+        assert sandbox.value(IS_FORKED)
+        assert sandbox.run("whoami; id -u ubuntu", language="bash").stdout == "user\n1000\n"
+        check_pip_installs(sandbox, tmp_path)
+        check_variables_come_back(bridge, sandbox)
+
+
 @pytest.mark.parametrize(
     ("top", "settings", "cause"),
     [
@@ -218,6 +239,34 @@ def test_an_image_that_cannot_work_is_refused_with_its_cause(
     refusal = store.refusal(store.recipe("broken", f"name: app\nimage: {tmp_path}/layout"))
     assert cause in refusal and "template.yaml:2: image" in refusal
     assert store.current("app") == before
+
+
+def test_a_slow_pull_shows_how_far_it_is(store, registry, tmp_path):
+    registry.push(oci_layout(tmp_path, [layer(entry("noise", os.urandom(6 << 20)))]), "slow")
+    may_finish = threading.Event()
+
+    class Stalling(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            request = Request(f"http://{registry.address}{self.path}", headers=dict(self.headers))
+            with build_opener(ProxyHandler({})).open(request) as answer:
+                content = answer.read()
+            self.send_response(200)
+            self.send_header("Content-Type", answer.headers["Content-Type"])
+            self.end_headers()
+            self.wfile.write(content[: 4 << 20])
+            if len(content) > 4 << 20 and may_finish.wait(100):
+                self.wfile.write(content[4 << 20 :])
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Stalling) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        recipe = store.recipe("slow", f"image: 127.0.0.1:{proxy.server_port}/slow")
+        command = [harness.BINARY, "template", "build", recipe]
+        env = os.environ | {"CELLBRIDGE_TEMPLATE_DIR": str(store.path)}
+        with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as build:
+            has_shown = any("MB so far" in line for line in build.stderr)
+            may_finish.set()
+            assert has_shown and "layer 1 of 1" in build.stderr.read()
+        proxy.shutdown()
 
 
 def test_mistakes_in_naming_an_image_are_told_apart(store, registry):

@@ -57,8 +57,13 @@ static bool download(const char *reference, error *err)
         ("dir:" BLOBS),
         NULL,
     };
-    return write_login(name, err) && host_program_output(argv, NULL, NULL, err) &&
-           file_remove_tree(AT_FDCWD, IMAGE_PULL_LOGIN, err);
+    if (!write_login(name, err))
+        return false;
+    if (host_program_download(argv, NULL, (const char *[]){BLOBS, NULL}, err))
+        return file_remove_tree(AT_FDCWD, IMAGE_PULL_LOGIN, err);
+    return error_wrap(err, err->code == ERR_NOT_FOUND
+                               ? "on the bridge's host"
+                               : "not pulled (sandboxes must be allowed to reach its registry)");
 }
 
 static char *blob_path(const json_t *descriptor)

@@ -137,10 +137,10 @@ step_start() {
         started=$!
     fi
     local output previous= pause=0.02
-    until output=$("$BASH" -l -c "$2" {result}>&- 2>&1); do
+    until output=$("$BASH" -l -c ". ${0%/*}/stand_ins.sh; $2" {result}>&- 2>&1); do
         [[ $output == "$previous" ]] || echo "$output"
         previous=$output
-        # Such as `ss`, in an image that lacks it. Waiting would not help.
+        # Waiting would not help.
         [[ $output != *"command not found"* || $SECONDS -lt 5 ]] ||
             fail "The ready command needs a program that is not installed." || return
         if [[ $started ]] && ! kill -0 "$started" 2>/dev/null; then

@@ -5,7 +5,7 @@ import contextlib
 from types import SimpleNamespace
 
 import pytest
-from e2b import BuildException, Template
+from e2b import BuildException, Template, wait_for_port, wait_for_process, wait_for_url
 
 import harness
 import images
@@ -109,7 +109,20 @@ def test_other_kinds_of_bridge_build_from_an_image(site, start_bridge, kind, tmp
     builder = Builder(bridge)
     template = Template().from_image(site.python[0], USER, PASSWORD)
     template = template.run_cmd("echo made > /tmp/a")
-    builder.build(template.set_start_cmd("cp /tmp/a up; sleep 999", "test -e up"), "kind")
+    # The image has none of the programs that these call.
+    present = [
+        wait_for_port(8081),
+        wait_for_url("http://localhost:8081/up"),
+        wait_for_process("pyth"),
+    ]
+    absent = [
+        wait_for_port(8082),
+        wait_for_url("http://localhost:8081/no"),
+        wait_for_process("perl"),
+    ]
+    ready = [each.get_cmd() for each in present] + [f"! {each.get_cmd()}" for each in absent]
+    start = "cp /tmp/a up; python3 -m http.server 8081"
+    builder.build(template.set_start_cmd(start, " && ".join(ready)), "kind")
     with builder.create("kind") as box:
         cell = "import sys, yaml; print(sys.executable, open('/app/up').read(), end='')"
         assert box.run_code(cell).logs.stdout == ["/usr/bin/python3 made\n"]
