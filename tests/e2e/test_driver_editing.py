@@ -50,6 +50,7 @@ COMPLETIONS = {
         "cat '$(touch ran)/": [],
         "\\`touch\\ ran\\`/": [],
         "_cell_": [],
+        "true; ": [],
     },
     "ruby": {
         "'😀' + sales_‸ + 1": ["'😀' + sales_total + 1"],

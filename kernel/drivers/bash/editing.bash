@@ -53,7 +53,9 @@ _cell_complete() {
     elif [[ $line =~ $word ]]; then
         typed=${BASH_REMATCH[0]}
         if [[ $typed != *[/\$]* && ${line%"$typed"} =~ $command ]]; then
-            names=$(builtin compgen -c -X '_cell_*' -- "$typed" | LC_ALL=C command -p sort -u)
+            # To list every command would take a look at each file on PATH.
+            [[ ! $typed ]] ||
+                names=$(builtin compgen -c -X '_cell_*' -- "$typed" | LC_ALL=C command -p sort -u)
         else
             names=$(_cell_files "$typed" '')
         fi
