@@ -39,4 +39,5 @@ lint-drivers: $(BIOME_DIR)/.installed $(VENV)/.installed
 	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy kernel/drivers/cpp
 	clang-format --dry-run --Werror kernel/drivers/cpp/*.cpp
 
-$(BUILD)/host/libtested.a: $(call host_objects,kernel/drivers/event_reader.c)
+$(BUILD)/host/libtested.a: $(call host_objects,kernel/drivers/event_reader.c \
+	kernel/drivers/questions.c)

@@ -51,11 +51,11 @@ static bool write_matches(span code, span answer, buffer *content)
     span typed = take_line(&answer);
     if (typed.len > code.len || !span_equal(span_after(code, code.len - typed.len), typed))
         return false;
-    size_t cursor = count_characters(code);
+    span before = span_head(code, code.len - typed.len);
     buffer_printf(content,
                   "{\"status\":\"ok\",\"metadata\":{},\"cursor_start\":%zu,\"cursor_end\":%zu,"
                   "\"matches\":[",
-                  cursor - count_characters(typed), cursor);
+                  count_characters(before), count_characters(code));
     for (const char *comma = ""; answer.len > 0; comma = ",") {
         buffer_add_text(content, comma);
         json_text_quote(content, take_line(&answer));
