@@ -1,6 +1,5 @@
 """The debugger, as JupyterLab drives it. test_jupyterlab.py has JupyterLab itself."""
 
-
 from jupyter_routes import bridged, client, ours, with_control  # noqa: F401
 
 # ruff: noqa: F811
