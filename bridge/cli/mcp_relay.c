@@ -120,7 +120,7 @@ static void exchange(lane *l)
         .path = l->relay->path,
         .headers = (const char *[]){"Content-Type: application/json",
                                     "Accept: application/json, text/event-stream",
-                                    MCP_CLOSE_CANCELS_HEADER ": true", l->relay->session_header,
+                                    (MCP_CLOSE_CANCELS_HEADER ": true"), l->relay->session_header,
                                     version, method, name, NULL},
         .json = l->request.root,
         .on_data = take_reply,

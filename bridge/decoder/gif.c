@@ -35,7 +35,8 @@ static bool draw_frame(GifFileType *gif, int transparent, canvas *c)
     /* The first row of each pass, and its step. */
     static const int interlaced[][2] = {{0, 8}, {4, 8}, {2, 4}, {1, 2}}, plain[][2] = {{0, 1}};
     const int(*passes)[2] = gif->Image.Interlace ? interlaced : plain;
-    for (size_t pass = 0; pass < (gif->Image.Interlace ? ARRAY_LEN(interlaced) : 1); pass++) {
+    size_t count = gif->Image.Interlace ? ARRAY_LEN(interlaced) : ARRAY_LEN(plain);
+    for (size_t pass = 0; pass < count; pass++) {
         for (int y = passes[pass][0]; y < gif->Image.Height; y += passes[pass][1]) {
             if (!draw_row(gif, y, transparent, c))
                 return false;

@@ -50,7 +50,8 @@ static bool read_rows(j_decompress_ptr jpeg, span file, picture *out, buffer *ro
     jpeg_read_header(jpeg, TRUE);
     if (jpeg->marker_list)
         buffer_append(&out->exif, jpeg->marker_list->data, jpeg->marker_list->data_length);
-    if (!canvas_open(&out->canvas, (dimensions){jpeg->image_width, jpeg->image_height}, f->err))
+    dimensions size = {jpeg->image_width, jpeg->image_height};
+    if (!canvas_open(&out->canvas, size, f->err))
         return false;
     bool is_cmyk = jpeg->out_color_space == JCS_CMYK;
     jpeg->out_color_space = is_cmyk ? JCS_CMYK : JCS_EXT_RGBA;

@@ -97,7 +97,7 @@ static void add_abridged(const section *s, section_limit limit, size_t offset, b
 /* The most that any one may take, if each shorter one is to be whole. */
 static size_t fair_share(const size_t *sizes, size_t count, size_t room)
 {
-    for (size_t share = room / count;;) {
+    for (size_t share = room / SECTION_MAX_JOINED;;) {
         size_t left = room, longer = 0;
         for (size_t i = 0; i < count; i++) {
             longer += sizes[i] > share;

@@ -145,10 +145,11 @@ static bool read_line(renderer *r, span line, bool is_whole)
         rendering_note(r->out, "[an event of over %zu MiB was left out]",
                        MAX_HELD_EVENT_BYTES / MIB);
         r->state = SKIPPING;
-    } else if (is_whole && rendering_add_event(r->out, line)) {
-        r->state = SKIPPING;
     } else if (is_whole) {
-        begin_decoding(r, line);
+        if (rendering_add_event(r->out, line))
+            r->state = SKIPPING;
+        else
+            begin_decoding(r, line);
     }
     return r->state != READING;
 }
