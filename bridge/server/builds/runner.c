@@ -147,6 +147,11 @@ static void start_if(runner *r, bool are_processes_kept)
     r->keeps_processes = are_processes_kept;
     build_log_say(r->setup.log, BUILD_LOG_INFO, "Starting `%s`, and waiting for `%s`",
                   r->state.start, r->state.ready);
+    /* The SDKs give a Dockerfile's CMD such a command. */
+    if (!are_processes_kept && span_starts_with(span_of(r->state.ready), "sleep "))
+        build_log_say(r->setup.log, BUILD_LOG_WARN,
+                      "Every new sandbox will wait that long too. A ready command that checks, "
+                      "such as wait_for_port, or gVisor's isolation, avoids that.");
     uv_timer_start(&r->deadline, on_never_ready, READY_TIMEOUT_S * UINT64_C(1000), 0);
     run_command(r, on_started);
 }

@@ -15,7 +15,7 @@ from network_world import HOST, HOST_PRIVATE, PORT, PRIVATE, PUBLIC, World, netw
 from teams import new_team
 from template_builds import Builder
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
 
 USER, PASSWORD = images.LOGIN.split(":")
 

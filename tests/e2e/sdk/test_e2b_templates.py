@@ -142,6 +142,12 @@ def test_a_failure_names_its_step_and_changes_nothing(builder):
         assert box.files.read("version") == "old\n"
 
 
+@pytest.mark.namespaces
+def test_a_ready_command_that_only_waits_is_warned_of(builder):
+    log = builder.build(base().set_start_cmd("true", "sleep 0"), "waits")
+    assert any("Every new sandbox will wait" in line for line in log)
+
+
 def test_tags_listing_and_deleting(builder):
     api = builder.options
     builder.build(base().set_envs({"V": "1"}), "tagged:v1", tags=["default"])
