@@ -1,7 +1,7 @@
 # Formatters and linters. `format`, `warnings` and `tidy` take chosen C files as FILES.
 
 FILES ?= $(shell find lib bridge kernel tests -name node_modules -prune -o -name '*.[ch]' -print)
-TYPED_PYTHON := kernel/python clients/python/src examples
+TYPED_PYTHON := kernel/python clients/python/src examples templates/desktop/files/python
 
 .PHONY: lint lint-extra format warnings tidy
 

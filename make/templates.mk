@@ -28,11 +28,13 @@ template: programs
 all-templates: template
 	@scripts/install-packages polyglot
 	@$(BUILD_TEMPLATE) polyglot
+	@$(MAKE) --no-print-directory desktop-template
 
 template-lock: $(VENV)/.installed
 	$(LOCK) templates/common/requirements.in -o templates/common/requirements.txt
 	$(LOCK) templates/data-analysis/requirements.in -o templates/data-analysis/requirements.txt
 	$(LOCK) templates/polyglot/requirements.in -o templates/polyglot/requirements.txt
+	$(LOCK) templates/desktop/requirements.in -o templates/desktop/requirements.txt
 
 lint-drivers: $(BIOME_DIR)/.installed $(VENV)/.installed
 	cd kernel/drivers/node && $(abspath $(BIOME_DIR))/node_modules/.bin/biome check --error-on-warnings

@@ -1,8 +1,8 @@
 #include "init/child.h"
 
 #include "base/alloc.h"
+#include "base/lock.h"
 #include "base/string_list.h"
-#include "init/lock.h"
 #include "ipc/spawn.h"
 
 #include <fcntl.h>

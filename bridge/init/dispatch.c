@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "init/commands/process_service.h"
+#include "init/desktop.h"
 #include "init/dial.h"
 #include "init/files/file_service.h"
 #include "init/files/transfer.h"
@@ -42,6 +43,8 @@ static const operation operations[] = {
     {"sudo", processes_sudo, .open_to_sandbox = true},
     {"dial", dial_port, .is_brief = true},
     {"ports", listeners_list, .is_brief = true},
+    {"dial_stream", desktop_dial_stream, .is_brief = true},
+    {"desktop", desktop_pass_on, .open_to_sandbox = true},
     {"download", transfer_download, .message = MESSAGE_BYTES},
     {"upload", transfer_upload, .message = MESSAGE_BYTES},
     {PROCESS("Start"), process_service_start, TAKES("process pty tag stdin")},

@@ -14,5 +14,8 @@
  * host's folders are not used. */
 #define SANDBOX_VARIABLE_IMAGE "CELLBRIDGE_IMAGE"
 
+/* The command that runs the sandbox's desktop (see desktop.h). Only a template's own counts. */
+#define SANDBOX_VARIABLE_DESKTOP "CELLBRIDGE_DESKTOP"
+
 /* Carries out a step of a build, or runs the start command. It describes its arguments. */
 #define SANDBOX_STEP_SCRIPT "/.cellbridge/build/step.sh"

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/paths.h"
+#include "protocol/sandbox_variables.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -242,6 +243,11 @@ const json_t *template_zygote_argv(const template *t)
 sandbox_limits template_default_limits(const template *t)
 {
     return sandbox_limits_from_json(json_object_get(t->manifest, "limits"));
+}
+
+bool template_has_desktop(const template *t)
+{
+    return json_object_get(template_env(t), SANDBOX_VARIABLE_DESKTOP) != NULL;
 }
 
 const char *template_start_command(const template *t)

@@ -95,6 +95,9 @@ sandbox_limits template_default_limits(const template *t);
  * started; NULL if there is none. */
 const char *template_start_command(const template *t);
 
+/* Its sandboxes answer the calls in protocol/desktop.h. */
+bool template_has_desktop(const template *t);
+
 /* All of template.json. */
 const json_t *template_manifest(const template *t);
 

@@ -1,9 +1,9 @@
 #include "init/commands/job.h"
 
 #include "base/alloc.h"
+#include "base/lock.h"
 #include "init/commands/pump.h"
 #include "init/commands/streams.h"
-#include "init/lock.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,8 +1,8 @@
 #include "init/commands/pump.h"
 
 #include "base/alloc.h"
+#include "base/lock.h"
 #include "init/deadline.h"
-#include "init/lock.h"
 
 #include <signal.h>
 #include <sys/eventfd.h>

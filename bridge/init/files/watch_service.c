@@ -2,9 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/id.h"
+#include "base/lock.h"
 #include "init/files/file_path.h"
 #include "init/files/watcher.h"
-#include "init/lock.h"
 
 #include <poll.h>
 #include <sys/queue.h>

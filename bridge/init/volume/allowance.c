@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/disk_usage.h"
-#include "init/lock.h"
+#include "base/lock.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

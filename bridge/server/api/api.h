@@ -28,6 +28,7 @@ typedef struct {
     uint64_t replies_by_class[6];       /* by the status's first digit; 0 for no reply */
     unsigned archive_streams;           /* exports and imports under way */
     struct mcp_pending *mcp_calls;      /* tool calls under way, for a cancellation to find */
+    struct viewer *viewers;             /* of desktops */
     struct build_list *builds;          /* of templates */
     json_t *kernel_homes;               /* the gateway's: sandbox ids by context id, as last seen */
 } api;

@@ -288,7 +288,7 @@ static json_t *answer_at_once(const api_request *request, const mcp_message *mes
     AUTO(workspace_release) workspace where = workspace_of(request);
     if (!where.scope && strcmp(message->method, "initialize") == 0)
         where.scope = "the session that it begins";
-    return mcp_answer(message, &where);
+    return mcp_answer(message, request->scope, &where);
 }
 
 static void serve_request(api_request *request, mcp_message *message)

@@ -1,6 +1,7 @@
 #include "server/api/ports.h"
 
 #include "base/alloc.h"
+#include "protocol/desktop.h"
 #include "server/api/auth.h"
 #include "server/api/port_pass.h"
 #include "server/api/proxy/proxy.h"
@@ -22,6 +23,7 @@ typedef struct {
     http_request *http;
     sandbox *sandbox;
     long port;
+    bool only_to_stream; /* it has no token, but a desktop's stream asks for a password itself */
     stream_call *dial;
 } visit;
 
@@ -46,11 +48,25 @@ static bool parse_host(const char *host, const char *domain, long *port, char id
 
 /* With no domain of the operator's, one person on one machine is meant, and a browser needs no
  * token. A team is never that person. */
-static bool is_open_to_all(const api *a, const sandbox *s)
+static bool is_open_to_all(const api *a, const sandbox *s, long port)
 {
+    if (port == DESKTOP_BROWSER_PORT && sandbox_has_desktop(s))
+        return false;
     sandbox_ports ports = sandbox_get_ports(s);
     return ports == SANDBOX_PORTS_PUBLIC || (ports == SANDBOX_PORTS_UNSET && a->domain_is_local &&
                                              team_is_operator(scope_team(sandbox_owner(s))));
+}
+
+/* E2B's desktop SDKs give a browser a URL with no token in it. Such a visit wakes nothing. */
+static bool may_have_open_stream(const sandbox *s)
+{
+    return sandbox_has_desktop(s) && sandbox_get_ports(s) != SANDBOX_PORTS_PRIVATE &&
+           sandbox_is_ready(s);
+}
+
+static void ask_for_token(http_request *http)
+{
+    http_reply_error(http, 403, "this port needs the sandbox's token in " TRAFFIC_HEADER);
 }
 
 static bool is_credential(const visit *v, const http_field *header)
@@ -102,10 +118,15 @@ static void on_dialled(void *data, int socket, const json_t *answer)
 
 static void on_dial_failed(void *data, const error *why, bool was_refused)
 {
-    if (was_refused && why->code == ERR_UNAVAILABLE)
-        report_closed_port(data);
-    else
-        turn_away(data, why);
+    visit *v = data;
+    if (why->code == ERR_DENIED && v->only_to_stream) {
+        ask_for_token(v->http);
+        visit_free(v);
+    } else if (was_refused && why->code == ERR_UNAVAILABLE) {
+        report_closed_port(v);
+    } else {
+        turn_away(v, why);
+    }
 }
 
 static void on_disconnect(void *data)
@@ -128,7 +149,8 @@ static void on_awake(void *data, json_t *result, const error *failure)
         turn_away(v, failure ? failure : &err);
         return;
     }
-    AUTO_JSON json_t *call = json_pack("{s:s, s:i}", "op", "dial", "port", (int)v->port);
+    AUTO_JSON json_t *call = json_pack(
+        "{s:s, s:i}", "op", v->only_to_stream ? "dial_stream" : "dial", "port", (int)v->port);
     v->dial = stream_call_start(v->api->loop, socket, call, &dialling, v);
     http_watch(v->http, &waiting, v);
 }
@@ -164,12 +186,13 @@ bool ports_claim(api *a, http_request *http)
         http_reply_error(http, 400, "a port is a number from 1 to 65535");
     } else if (!s) {
         http_reply_error(http, 502, "sandbox %s was not found", id);
-    } else if (!key && !is_open_to_all(a, s)) {
-        http_reply_error(http, 403, "this port needs the sandbox's token in " TRAFFIC_HEADER);
+    } else if (!key && !is_open_to_all(a, s, port) && !may_have_open_stream(s)) {
+        ask_for_token(http);
     } else if (!port_pass_redeem(http)) {
         note_visit(a, http, s, key, port);
         visit *v = xalloc(sizeof *v);
         *v = (visit){.api = a, .http = http, .sandbox = sandbox_ref(s), .port = port};
+        v->only_to_stream = !key && !is_open_to_all(a, s, port);
         lifecycle_ensure_running(s, on_awake, v);
     }
     return true;

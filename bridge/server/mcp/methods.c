@@ -14,6 +14,7 @@ enum { CACHE_TTL_MS = 60 * 60 * 1000 };
 typedef struct {
     const json_t *params;
     const workspace *where;
+    scope *scope;
 } question;
 
 static json_t *instructions(const workspace *where)
@@ -59,7 +60,9 @@ static json_t *ping(const question *asked)
 
 static json_t *list_tools(const question *asked)
 {
-    return json_pack("{s:o}", "tools", tools_describe(workspace_get_kind(asked->where)));
+    bool has_desktop = workspace_has_desktop(asked->scope, asked->where);
+    return json_pack("{s:o}", "tools",
+                     tools_describe(workspace_get_kind(asked->where), has_desktop));
 }
 
 static json_t *list_resource_templates(const question *asked)
@@ -84,13 +87,13 @@ static const struct {
      .stateless = true},
 };
 
-json_t *mcp_answer(const mcp_message *request, const workspace *where)
+json_t *mcp_answer(const mcp_message *request, scope *sc, const workspace *where)
 {
     for (size_t i = 0; i < ARRAY_LEN(methods); i++) {
         bool is_served = request->version ? methods[i].stateless : methods[i].after_handshake;
         if (!is_served || strcmp(methods[i].name, request->method) != 0)
             continue;
-        json_t *result = methods[i].answer(&(question){request->params, where});
+        json_t *result = methods[i].answer(&(question){request->params, where, sc});
         mcp_allow_caching(request, result, CACHE_TTL_MS);
         return mcp_success(request, result);
     }

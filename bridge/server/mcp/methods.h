@@ -6,4 +6,4 @@
 #include "server/mcp/workspace.h"
 
 /* Returns the response, which for an unknown method is an error. */
-json_t *mcp_answer(const mcp_message *request, const workspace *where);
+json_t *mcp_answer(const mcp_message *request, scope *sc, const workspace *where);

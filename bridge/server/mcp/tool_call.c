@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/id.h"
 #include "server/mcp/file_uri.h"
+#include "server/sandboxes/desktop_call.h"
 
 #include <inttypes.h>
 
@@ -103,6 +104,9 @@ void tool_call_finish(tool_call *call)
     /* The model may have counted on a sandbox that has been killed, or have mistyped a name. */
     if (call->has_failed && call->sandbox && sandbox_created_us(call->sandbox) >= call->started_us)
         rendering_note(call->output, "[this call started a new sandbox, which was empty]");
+    /* Also in a cell's result, since the cell may be driving the browser. */
+    if (call->sandbox && sandbox_is_taken_over(call->sandbox) && !call->tool->desktop_action)
+        rendering_note(call->output, "[Note: " DESKTOP_PERSON_NOTICE ".]");
     AUTO_BUFFER buffer whole = {0};
     rendering_text(call->output, (section_limit){SIZE_MAX, .counts_bytes = true}, &whole);
     if (whole.len <= RENDERING_DEFAULT_LIMIT || !call->sandbox) {

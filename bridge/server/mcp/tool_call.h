@@ -29,6 +29,7 @@ typedef struct {
 } tool_transport;
 
 struct tool_call {
+    const tool *tool;
     json_t *arguments;
     sandbox *sandbox;
     const tool_step *step;
@@ -44,7 +45,6 @@ struct tool_call {
     int64_t bytes_seen;
 
     /* Private. */
-    const tool *tool;
     renderer *renderer;
     void (*after_rendering)(tool_call *call);
     int64_t started_us;

@@ -25,6 +25,10 @@ const tool *tools_find(const char *name)
         if (strcmp(tools[i]->name, name) == 0)
             return tools[i];
     }
+    for (const tool *t = desktop_tools; name && t->name; t++) {
+        if (strcmp(t->name, name) == 0)
+            return t;
+    }
     return NULL;
 }
 
@@ -56,11 +60,13 @@ static json_t *describe_tool(const tool *t, workspace_kind kind)
                      "inputSchema", schema, "annotations", "readOnlyHint", t->only_reads);
 }
 
-json_t *tools_describe(workspace_kind kind)
+json_t *tools_describe(workspace_kind kind, bool has_desktop)
 {
     json_t *all = json_array();
     for (size_t i = 0; i < ARRAY_LEN(tools); i++)
         json_array_append_new(all, describe_tool(tools[i], kind));
+    for (const tool *t = desktop_tools; has_desktop && t->name; t++)
+        json_array_append_new(all, describe_tool(t, kind));
     return all;
 }
 

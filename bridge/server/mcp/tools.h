@@ -33,18 +33,20 @@ typedef struct {
     bool serves_resources; /* it makes no sandbox, and its failure is an error of the protocol */
     /* Called once the arguments are checked and the sandbox is awake. See tool_call.h. */
     void (*start)(tool_call *call);
+    const char *desktop_action; /* the type of the action that it asks for, or NULL */
 } tool;
 
 extern const tool exec_cell_tool, restart_tool, run_command_tool;
 extern const tool read_file_tool, write_file_tool, list_files_tool, share_file_tool;
 extern const tool resource_reader, resource_lister;
+extern const tool desktop_tools[]; /* ended by {0} */
 
 /* NULL if there is none of that name. */
 const tool *tools_find(const char *name);
 
 /* The "tools" of a tools/list result. A connection that is pinned to one sandbox is offered no
  * choice of another. */
-json_t *tools_describe(workspace_kind kind);
+json_t *tools_describe(workspace_kind kind, bool has_desktop);
 
 /* arguments may be NULL, and is tidied. A null or empty optional one counts as absent. */
 MUST_CHECK bool tool_check_arguments(const tool *t, json_t *arguments, error *err);

@@ -5,6 +5,7 @@
 #include "base/id.h"
 #include "server/sandboxes/background_work.h"
 #include "server/sandboxes/lifecycle.h"
+#include "server/sandboxes/snapshot.h"
 
 #define SCOPE_LABEL BACKGROUND_WORK_LABEL
 #define NAME_LABEL "mcp_sandbox"
@@ -55,6 +56,21 @@ workspace_kind workspace_get_kind(const workspace *w)
     if (!w->scope)
         return WORKSPACE_BY_HANDLE;
     return is_sandbox_id(w->scope) ? WORKSPACE_PINNED : WORKSPACE_NAMED;
+}
+
+bool workspace_has_desktop(scope *sc, const workspace *w)
+{
+    const sandbox *s = !w->scope                 ? NULL
+                       : is_sandbox_id(w->scope) ? scope_find(sc, w->scope, NULL)
+                                                 : find_by_labels(sc, w);
+    if (s)
+        return sandbox_has_desktop(s);
+    const char *origin = w->template ?: TEMPLATE_DEFAULT;
+    const snapshot *source = snapshot_find(sc, origin);
+    error err;
+    AUTO_TEMPLATE template *t = source ? template_open_dir(snapshot_template_dir(source), &err)
+                                       : scope_open_template(sc, origin, &err);
+    return t && template_has_desktop(t);
 }
 
 static void finish(void *data, json_t *result, const error *err)

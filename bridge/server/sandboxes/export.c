@@ -153,8 +153,8 @@ static void on_copied(void *data, json_t *result, const error *err)
 void export_sandbox(sandbox *s, export_order order)
 {
     static const operation_plan plan = {
-        .steps = {supervision_clear, LOSSES_SURVEY, SUPERVISION_FREEZE_FOR_COPYING,
-                  losses_report_copy, copy},
+        .steps = {supervision_clear, LOSSES_SURVEY, losses_save_browser,
+                  SUPERVISION_FREEZE_FOR_COPYING, losses_report_copy, copy},
         .finally = {supervision_match_state},
     };
     export_job *job = job_new(s->registry, s->template_dir, order);

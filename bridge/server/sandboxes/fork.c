@@ -114,8 +114,8 @@ static void start_copies(void *data, json_t *result, const error *err)
 void fork_sandbox(sandbox *parent, fork_order order, fork_done done, void *data)
 {
     static const operation_plan plan = {
-        .steps = {reserve_copies, supervision_clear, LOSSES_SURVEY, SUPERVISION_FREEZE_FOR_COPYING,
-                  losses_report_copy, copy_folders},
+        .steps = {reserve_copies, supervision_clear, LOSSES_SURVEY, losses_save_browser,
+                  SUPERVISION_FREEZE_FOR_COPYING, losses_report_copy, copy_folders},
         .finally = {supervision_match_state},
     };
     fork_job *job = xalloc(sizeof *job + order.count * sizeof job->outcomes[0]);

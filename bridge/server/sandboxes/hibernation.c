@@ -41,8 +41,8 @@ static void hibernate(operation *op)
 }
 
 static const operation_plan from_checkpoint = {
-    .steps = {thaw, LOSSES_SURVEY, meter_read_step, hibernate, supervision_clear,
-              supervision_note_sleep, losses_report_hibernation},
+    .steps = {thaw, LOSSES_SURVEY, losses_close_browser, meter_read_step, hibernate,
+              supervision_clear, supervision_note_sleep, losses_report_hibernation},
     .finally = {supervision_match_state},
 };
 

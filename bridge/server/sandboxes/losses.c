@@ -1,13 +1,15 @@
 #include "server/sandboxes/losses.h"
 
+#include "protocol/desktop.h"
 #include "protocol/init.h"
 #include "protocol/stored_contexts.h"
 #include "protocol/supervisor.h"
+#include "server/sandboxes/desktop_call.h"
 #include "server/sandboxes/supervision.h"
 
 #include <sys/param.h>
 
-enum { SURVEY_TIMEOUT_MS = 5000 };
+enum { SURVEY_TIMEOUT_MS = 5000, BROWSER_TIMEOUT_MS = 15 * 1000 };
 
 static void keep_answer(void *data, json_t *result, const error *err)
 {
@@ -49,6 +51,28 @@ void losses_list_processes(operation *op)
         SURVEY_TIMEOUT_MS);
 }
 
+static bool found_desktop(const operation *op)
+{
+    const json_t *found = json_object_get(json_object_get(op->result, "activity"), "processes");
+    for (size_t i = 0; sandbox_has_desktop(op->sandbox) && i < json_array_size(found); i++) {
+        if (strcmp(json_get_string(json_array_get(found, i), "name") ?: "", DESKTOP_X_SERVER) == 0)
+            return true;
+    }
+    return false;
+}
+
+void losses_save_browser(operation *op)
+{
+    if (found_desktop(op))
+        ask(op, "browser", SANDBOX_INIT, desktop_call_new("save"), BROWSER_TIMEOUT_MS);
+}
+
+void losses_close_browser(operation *op)
+{
+    if (found_desktop(op))
+        ask(op, "browser", SANDBOX_INIT, desktop_call_new("close"), BROWSER_TIMEOUT_MS);
+}
+
 /* The processes that are certain to be no kernel's. */
 static int64_t count_background_processes(const operation *op)
 {
@@ -76,6 +100,10 @@ json_t *losses_besides_variables(const operation *op, const char *process_fate,
                                  const char *file_fate)
 {
     json_t *clauses = json_array();
+    if (found_desktop(op))
+        json_array_append_new(
+            clauses, json_sprintf("the desktop's windows were %s (the browser's profile is kept)",
+                                  process_fate));
     long long processes = count_background_processes(op);
     if (processes > 0)
         json_array_append_new(

@@ -11,6 +11,10 @@ void losses_save_variables(operation *op);
 void losses_list_kernels(operation *op);
 void losses_list_processes(operation *op);
 
+/* After the survey, one of these has a desktop's browser write its profile. The second ends it. */
+void losses_save_browser(operation *op);
+void losses_close_browser(operation *op);
+
 /* What the survey found besides variables, as a new array of clauses such as "2 background
  * processes were ended". The fates are their last words. */
 json_t *losses_besides_variables(const operation *op, const char *process_fate,

@@ -55,6 +55,7 @@ struct sandbox {
     bool holds_place;         /* counts against max_sandboxes */
     bool has_leftovers;       /* a supervisor may have died without cleaning up */
     bool was_saved;           /* this server has hibernated it with its memory */
+    bool is_taken_over;       /* see sandbox_is_taken_over */
     bool wants_fresh_seeds;   /* at its next start */
     unsigned boots;           /* starts that did not wake saved memory */
     char *lost_memory;        /* see sandbox_lost_memory */

@@ -210,6 +210,22 @@ bool sandbox_saves_memory(const sandbox *s)
     return s->settings.isolation == ISOLATION_GVISOR;
 }
 
+bool sandbox_has_desktop(const sandbox *s)
+{
+    const template *t = sandbox_template(s);
+    return t && template_has_desktop(t);
+}
+
+bool sandbox_is_taken_over(const sandbox *s)
+{
+    return s->is_taken_over;
+}
+
+void sandbox_set_taken_over(sandbox *s, bool is_taken_over)
+{
+    s->is_taken_over = is_taken_over;
+}
+
 bool sandbox_sleeps_whole(const sandbox *s)
 {
     return sandbox_is_asleep(s) && (s->watch || s->was_saved);

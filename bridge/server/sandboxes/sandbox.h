@@ -99,6 +99,11 @@ bool sandbox_is_asleep(const sandbox *s);
 /* Its hibernation and its copies keep every process. */
 bool sandbox_saves_memory(const sandbox *s);
 
+bool sandbox_has_desktop(const sandbox *s);
+/* A person has the controls of that desktop. */
+bool sandbox_is_taken_over(const sandbox *s);
+void sandbox_set_taken_over(sandbox *s, bool is_taken_over);
+
 /* It is asleep, and this server knows that its processes will go on when it wakes. */
 bool sandbox_sleeps_whole(const sandbox *s);
 

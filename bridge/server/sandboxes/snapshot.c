@@ -301,8 +301,8 @@ static void on_taken(void *data, json_t *result, const error *err)
 void snapshot_take(sandbox *s, snapshot_order order, sandbox_done done, void *data)
 {
     static const operation_plan plan = {
-        .steps = {supervision_clear, LOSSES_SURVEY, SUPERVISION_FREEZE_FOR_COPYING,
-                  losses_report_copy, copy_folder},
+        .steps = {supervision_clear, LOSSES_SURVEY, losses_save_browser,
+                  SUPERVISION_FREEZE_FOR_COPYING, losses_report_copy, copy_folder},
         .finally = {supervision_match_state, seal, save},
     };
     error err = {0};

@@ -67,6 +67,7 @@ json_t *view_summary(const sandbox *s)
     json_object_set_new(view, "team", json_string(team_name(scope_team(sandbox_owner(s)))));
     json_object_set_new(view, "forkedFrom",
                         *settings->parent_id ? json_string(settings->parent_id) : json_null());
+    json_object_set_new(view, "desktop", json_boolean(sandbox_has_desktop(s)));
     json_object_set_new(view, "volumeMounts", mounts_view_volumes(settings->mounts));
     return view;
 }

@@ -10,6 +10,7 @@ from .blocking import (
     Bridge,
     CodeInterpreter,
     Commands,
+    Desktop,
     Filesystem,
     Notebook,
     Process,
@@ -20,6 +21,7 @@ from .blocking import (
 from .bridge import AsyncBridge
 from .charts import Bar, Box, Chart, Series, Slice
 from .commands import AsyncCommands, AsyncProcess, ProcessInfo
+from .desktop import AsyncDesktop, Screenshot, Window
 from .errors import (
     AuthenticationError,
     BridgeUnavailableError,
@@ -27,8 +29,10 @@ from .errors import (
     CellbridgeError,
     ConflictError,
     DeadlineError,
+    DesktopRestartedError,
     InvalidRequestError,
     NotFoundError,
+    PersonHasControlsError,
     SandboxNotRunningError,
 )
 from .execution import ChangedFile, Execution, ExecutionError, Logs, NotKept
@@ -46,6 +50,7 @@ __all__ = [
     "AsyncBridge",
     "AsyncCodeInterpreter",
     "AsyncCommands",
+    "AsyncDesktop",
     "AsyncFilesystem",
     "AsyncNotebook",
     "AsyncProcess",
@@ -67,6 +72,8 @@ __all__ = [
     "Commands",
     "ConflictError",
     "DeadlineError",
+    "Desktop",
+    "DesktopRestartedError",
     "DiskUsage",
     "Execution",
     "ExecutionError",
@@ -83,12 +90,14 @@ __all__ = [
     "Notebook",
     "OutputMessage",
     "PastExecution",
+    "PersonHasControlsError",
     "Process",
     "ProcessInfo",
     "Refusal",
     "Result",
     "SandboxInfo",
     "SandboxNotRunningError",
+    "Screenshot",
     "Secret",
     "Series",
     "Slice",
@@ -100,4 +109,5 @@ __all__ = [
     "Volume",
     "VolumeEntry",
     "Watcher",
+    "Window",
 ]

@@ -80,7 +80,8 @@ async def _refusal(response: Response) -> CellbridgeError:
     with response:
         body = await response.read()
     try:
-        return errors.from_status(response.status, json.loads(body)["message"])
+        said = json.loads(body)
+        return errors.from_status(response.status, said["message"], said.get("error_code", ""))
     except (ValueError, KeyError, TypeError):
         # This is a proxy speaking, perhaps for a bridge that is restarting.
         kind = BridgeUnavailableError if response.status in _PROXY_FAILURES else CellbridgeError

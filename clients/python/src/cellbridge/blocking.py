@@ -9,6 +9,7 @@ from ._api import ConnectionOptions
 from ._io import BlockingIo, run_to_end
 from .bridge import AsyncBridge
 from .commands import AsyncCommands, AsyncProcess
+from .desktop import AsyncDesktop
 from .filesystem import AsyncFilesystem, AsyncWatcher
 from .notebook import AsyncNotebook
 from .sandbox import AsyncCodeInterpreter, SandboxOptions, connect_session, create_session
@@ -112,6 +113,23 @@ class Commands(_Blocking[AsyncCommands]):
     list = _blocking(AsyncCommands.list)
 
 
+class Desktop(_Blocking[AsyncDesktop]):
+    screenshot = _blocking(AsyncDesktop.screenshot)
+    act = _blocking(AsyncDesktop.act)
+    move = _blocking(AsyncDesktop.move)
+    click = _blocking(AsyncDesktop.click)
+    drag = _blocking(AsyncDesktop.drag)
+    scroll = _blocking(AsyncDesktop.scroll)
+    type = _blocking(AsyncDesktop.type)
+    press = _blocking(AsyncDesktop.press)
+    open = _blocking(AsyncDesktop.open)
+    launch = _blocking(AsyncDesktop.launch)
+    focus = _blocking(AsyncDesktop.focus)
+    windows = _blocking(AsyncDesktop.windows)
+    person_has_controls = _blocking(AsyncDesktop.person_has_controls)
+    wait_for_controls = _blocking(AsyncDesktop.wait_for_controls)
+
+
 class Volume(_Blocking[AsyncVolume]):
     def __init__(self, twin: AsyncVolume) -> None:
         super().__init__(twin)
@@ -188,6 +206,7 @@ class CodeInterpreter(_Blocking[AsyncCodeInterpreter]):
         self.notebook = Notebook(twin.notebook)
         self.filesystem = Filesystem(twin.filesystem)
         self.commands = Commands(twin.commands)
+        self.desktop = Desktop(twin.desktop)
         self.get_host = twin.get_host
         self.close = twin.close
         return self

@@ -29,6 +29,14 @@ class ConflictError(CellbridgeError):
     """The thing exists already, or is in the wrong state."""
 
 
+class PersonHasControlsError(ConflictError):
+    """A person has taken over the desktop. `desktop.wait_for_controls()` waits for them."""
+
+
+class DesktopRestartedError(ConflictError):
+    """The input was meant for windows that have ended, so it was not sent. Raised once."""
+
+
 class CapacityError(CellbridgeError):
     """The host, a queue or the disk is full, or a quota is reached."""
 
@@ -56,5 +64,11 @@ _BY_STATUS: dict[int, type[CellbridgeError]] = {
 }
 
 
-def from_status(status: int, message: str) -> CellbridgeError:
-    return _BY_STATUS.get(status, CellbridgeError)(message, status)
+_BY_CODE: dict[str, type[CellbridgeError]] = {
+    "person_has_controls": PersonHasControlsError,
+    "desktop_restarted": DesktopRestartedError,
+}
+
+
+def from_status(status: int, message: str, code: str = "") -> CellbridgeError:
+    return (_BY_CODE.get(code) or _BY_STATUS.get(status, CellbridgeError))(message, status)

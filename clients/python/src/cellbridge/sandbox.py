@@ -15,6 +15,7 @@ from ._mounts import Mounts, mount_fields, volume_fields
 from ._session import Session
 from .bridge import delete
 from .commands import AsyncCommands
+from .desktop import AsyncDesktop
 from .execution import NotKept
 from .filesystem import AsyncFilesystem, LocalPath
 from .info import Isolation, Metrics, SandboxInfo, Snapshot, State
@@ -166,6 +167,10 @@ class AsyncCodeInterpreter:
     @cached_property
     def commands(self) -> AsyncCommands:
         return AsyncCommands(self._session)
+
+    @cached_property
+    def desktop(self) -> AsyncDesktop:
+        return AsyncDesktop(self._session)
 
     @property
     def traffic_token(self) -> str:
