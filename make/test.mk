@@ -8,10 +8,10 @@ PYTEST = $(VENV)/bin/python -m pytest -q
 # The tests mostly wait, and each file has bridges of its own.
 IN_PARALLEL := --numprocesses 2 --dist loadfile
 CELLBRIDGE_TEMPLATE_DIR ?= $(abspath $(BUILD))/templates
-test test-this-host bench: export CELLBRIDGE_BUILD = $(abspath $(BUILD))
+test test-this-host test-gvisor bench: export CELLBRIDGE_BUILD = $(abspath $(BUILD))
 
-.PHONY: test test-full test-this-host test-setup test-full-setup test-unit test-sanitized fuzz \
-	bench test-lock
+.PHONY: test test-full test-this-host test-setup test-full-setup test-unit test-gvisor \
+	test-sanitized fuzz bench test-lock
 
 # Other parts add what their tests need as prerequisites of these two.
 test-setup: $(VENV)/.installed
@@ -33,7 +33,16 @@ test-full: all
 test-this-host:
 	@$(MAKE) --no-print-directory all-templates test-full-setup
 	$(PYTEST) $(IN_PARALLEL) -m full
-	@$(MAKE) --no-print-directory test-sanitized fuzz FUZZ_SECONDS=3
+	@$(MAKE) --no-print-directory test-gvisor test-sanitized fuzz FUZZ_SECONDS=3
+
+# What callers do in a sandbox. The other files are about the bridge, or start many of their own.
+UNDER_GVISOR := $(patsubst %,tests/e2e/sdk/test_e2b_%.py,commands files lifecycle root run_code \
+	volumes watch) $(patsubst %,tests/e2e/test_%.py,bash cells client disk endings \
+	everyday_programs idle isolation javascript jupyter_gateway jupyter_zeromq languages limits mcp \
+	mounts network output ports rich_results volumes)
+
+test-gvisor: gvisor
+	$(PYTEST) $(IN_PARALLEL) --isolation gvisor $(UNDER_GVISOR)
 
 $(VENV)/.installed: tests/requirements.txt
 	@echo "Installing the test tools and clients into $(VENV)"

@@ -19,8 +19,8 @@
 #define GUEST_PING "ping"
 /* {} -> {}, once the zygotes have loaded. */
 #define GUEST_AWAIT_ZYGOTES "await_zygotes"
-/* {limits, env, mounts, lost_memory?, ran_out_of_memory?} -> {}. Starts init, and a supervisor for
- * the RELAY_START stream that follows. If that was done before, it thaws them. */
+/* {limits, env, mounts, root, lost_memory?, ran_out_of_memory?} -> {}. Starts init, and a
+ * supervisor for the RELAY_START stream that follows. If that was done before, it thaws them. */
 #define GUEST_LAUNCH "launch"
 /* {sandbox, supervisor} -> {}, once each is frozen or not, as its field says. */
 #define GUEST_FREEZE "freeze"

@@ -29,8 +29,8 @@ enum { GVISOR_CONTROL_FD = 3, GVISOR_SUPERVISOR_FD, GVISOR_SELF_FD, GVISOR_FD_CO
 /* In GVISOR_STORE, if the last run ended because Linux killed gVisor for its memory. */
 #define GVISOR_OOM_MARK "out-of-memory"
 
-/* gVisor and the zygote take up to half of this much more than a sandbox's limit. The rest gives
- * the guest time to kill one process, before Linux would kill gVisor. */
+/* The zygote takes up to half of this much more than a sandbox's limit. The rest is gVisor's, and
+ * gives the guest time to kill one process, before Linux would kill gVisor. */
 enum { GVISOR_EXTRA_MEMORY_MB = 384 };
 
 #define GVISOR_HOW_TO_INSTALL                                                                      \

@@ -9,6 +9,7 @@ import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import harness
 from harness import Bridge, run, wait_until
 
 CHECKPOINTS = "/var/lib/cellbridge/checkpoints"
@@ -16,6 +17,11 @@ CHECKPOINTS = "/var/lib/cellbridge/checkpoints"
 
 def folder(sandbox):
     return sandbox.bridge.state_dir / "sandboxes" / sandbox.id
+
+
+def sockets(sandbox):
+    """The folder in which its supervisor and its init can be dialled."""
+    return folder(sandbox) / ("gvisor" if harness.ISOLATION == "gvisor" else "")
 
 
 def has_images(sandbox):
@@ -26,6 +32,8 @@ def files(sandbox):
     """Where the host sees what a running or frozen sandbox has written."""
     if not has_images(sandbox):
         return folder(sandbox) / "files"
+    if harness.ISOLATION == "gvisor":
+        return Path(f"/proc/{child_of_shim(sandbox, 'cb-gvisor')}/root/guest/sandbox")
     return Path(f"/proc/{init_pid(sandbox)}/root")
 
 
@@ -66,7 +74,7 @@ def listener_pid(path):
 
 
 def supervisor_pid(sandbox):
-    return listener_pid(folder(sandbox) / "supervisor.sock")
+    return listener_pid(sockets(sandbox) / "supervisor.sock")
 
 
 def shim_pid(sandbox):
@@ -90,10 +98,14 @@ def descendants(pid):
     return found[1:]
 
 
-def init_pid(sandbox):
+def child_of_shim(sandbox, name):
     shim = shim_pid(sandbox)
     children = [pid for pid in descendants(shim) if (status_of(pid) or (0, 0))[1] == shim]
-    return next(pid for pid in children if Path(f"/proc/{pid}/comm").read_text() == "init\n")
+    return next(pid for pid in children if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n")
+
+
+def init_pid(sandbox):
+    return child_of_shim(sandbox, "init")
 
 
 def cgroups_of(sandbox):

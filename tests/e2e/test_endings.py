@@ -55,6 +55,7 @@ def test_memory_is_blamed_for_the_death_that_it_caused_and_no_other(start_bridge
     assert sandbox.execute(CRASH).error["name"] == "KernelDied"
 
 
+@pytest.mark.namespaces
 def test_writing_past_the_disk_limit_is_stopped_and_space_can_be_freed(start_bridge):
     bridge = start_bridge(ordinary_user=True)
     with bridge.create(diskSizeMB=64) as sandbox:

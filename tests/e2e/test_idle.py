@@ -2,6 +2,7 @@
 
 import pytest
 
+import harness
 from harness import Bridge
 from lifetime_helpers import await_state, connect, info, post
 from supervised import ending
@@ -102,9 +103,10 @@ def answers(sandbox):
 def test_a_deadline_a_park_and_a_pause_change_nothing(bridge):
     with prepared(bridge) as control, prepared(bridge) as left:
         post(left, "timeout", timeout=0).expect(204)
-        await_state(left, "paused")
+        asleep = "hibernated" if harness.ISOLATION == "gvisor" else "paused"
+        await_state(left, asleep)
         connect(left).expect(201)
-        assert post(left, "park").expect(200).json == {"state": "paused", "notKept": []}
+        assert post(left, "park").expect(200).json == {"state": asleep, "notKept": []}
         connect(left).expect(201)
         post(left, "pause").expect(204)
         connect(left).expect(201)
@@ -114,6 +116,7 @@ def test_a_deadline_a_park_and_a_pause_change_nothing(bridge):
         assert {name: found[name] for name in found if found[name] != expected[name]} == {}
 
 
+@pytest.mark.namespaces
 def test_state_that_a_checkpoint_could_hold_is_paused_all_the_same(bridge):
     with bridge.create(templateID="base") as sandbox:
         sandbox.run("import os; os.umask(0o077)")

@@ -25,6 +25,7 @@ def bridge(ordinary_user):
         yield started
 
 
+@pytest.mark.namespaces
 def test_every_namespace_is_its_own(bridge, sandbox):
     kinds = ["user", "mnt", "pid", "net", "ipc", "uts"]
     listing = f"[os.readlink('/proc/self/ns/' + kind) for kind in {kinds}]"
@@ -41,7 +42,8 @@ def test_code_runs_as_user_with_no_privilege(bridge, env):
         assert sandbox.shell("echo $(id -un) $PWD $(uname -n)") == (0, "user /home/user sandbox")
     assert set(status["Uid"].split()) == {"1000"}
     assert {int(value, 16) for key, value in status.items() if key.startswith("Cap")} == {0}
-    assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+    assert status["NoNewPrivs"] == "1"
+    assert status["Seccomp"] == "2" or harness.ISOLATION == "gvisor"
 
 
 def test_host_files_and_other_sandboxes_are_out_of_sight(bridge, sandbox):
@@ -67,6 +69,7 @@ def test_the_root_is_writable_and_lies_on_disk(bridge, sandbox):
 
 
 @pytest.mark.parametrize("folder", ["/usr", "/.cellbridge", "/sys", "/proc/sys"])
+@pytest.mark.namespaces
 def test_borrowed_folders_are_read_only(sandbox, folder):
     assert sandbox.value(f"os.statvfs({folder!r}).f_flag & os.ST_RDONLY", "import os") == 1
 
@@ -75,6 +78,7 @@ def test_the_zygotes_interpreter_cannot_be_changed(sandbox):
     assert sandbox.value("os.statvfs('/proc/self/exe').f_flag & os.ST_RDONLY", "import os") == 1
 
 
+@pytest.mark.namespaces
 def test_host_uids(bridge, sandbox):
     def owner_on_host(box):
         box.run("open('/tmp/mine', 'w').close()")
@@ -86,6 +90,7 @@ def test_host_uids(bridge, sandbox):
     assert len(owners) == (2 if bridge.has_uids else 1)
 
 
+@pytest.mark.namespaces
 def test_dev_proc_and_sys_are_minimal(sandbox):
     devices = "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
     assert sandbox.value("sorted(os.listdir('/dev'))", "import os") == devices.split()

@@ -81,6 +81,7 @@ def test_a_client_and_an_agent_share_one_namespace(sandbox, connection_file, opt
         assert heart.recv() == b"ping"
 
 
+@pytest.mark.namespaces
 def test_the_bridge_may_be_another_users(start_bridge):
     bridge = start_bridge(ordinary_user=True)
     with tempfile.TemporaryDirectory() as folder:

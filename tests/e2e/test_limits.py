@@ -32,6 +32,7 @@ def test_shared_memory_cannot_take_it_all(sandbox):
     assert code != 0 and "No space left" in output
 
 
+@pytest.mark.namespaces
 def test_terminals_cannot_take_the_hosts_pool(sandbox):
     opening = """
 import contextlib, os
@@ -82,6 +83,7 @@ def test_pausing_stops_every_process(bridge, sandbox):
 
 
 @pytest.mark.full
+@pytest.mark.namespaces
 def test_the_cgroups_hold_the_limits_and_go_with_the_sandbox(start_bridge):
     def setting(*names):
         files = [folder / name for folder in cgroups for name in names]
@@ -97,6 +99,7 @@ def test_the_cgroups_hold_the_limits_and_go_with_the_sandbox(start_bridge):
     harness.wait_until(lambda: not any(map(Path.exists, cgroups)), "the cgroups to go")
 
 
+@pytest.mark.namespaces
 def test_no_process_can_change_the_limit_that_keeps_core_dumps_from_the_host(sandbox):
     attempts = """
 import os, resource, subprocess

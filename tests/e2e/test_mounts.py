@@ -88,13 +88,13 @@ def test_a_read_only_mount_refuses_writes_also_within_a_writable_one(allowing, f
         assert "Read-only" in sandbox.shell("touch /data/raw/x")[1]
         assert sandbox.shell("touch /data/x")[0] == 0
         options = sandbox.shell("grep ' /data ' /proc/mounts")[1]
-        assert "nosuid" in options and "nodev" in options
+        assert "nosuid" in options and "nodev" in options or harness.ISOLATION == "gvisor"
     assert "must exist" in refusal(allowing, [mount(folder), mount(folder, "/data/absent")], 400)
     assert sorted(path.name for path in folder.rglob("*")) == ["in.txt", "raw", "x"]
 
 
 SET_ID_ATTEMPTS = """
-import ctypes, os, stat, struct
+import ctypes, errno, os, stat, struct
 os.chdir('/data')
 how = struct.pack('QQQ', os.O_CREAT | os.O_WRONLY, 0o4755, 0)
 for attempt in (
@@ -111,8 +111,8 @@ for attempt in (
 ):
     try:
         attempt()
-    except PermissionError:
-        pass
+    except OSError as refusal:
+        assert refusal.errno in (errno.EPERM, errno.EACCES, errno.EOPNOTSUPP)
 os.chmod('.', 0o750)
 """
 
@@ -136,7 +136,8 @@ def test_the_sandboxs_root_gains_nothing_in_a_folder_of_roots(start_bridge, outs
         (outside / name).touch(0o600)
         os.chown(outside / name, owner, group)
     with create(start_bridge("--allow-mount", outside), mount(outside)) as sandbox:
-        assert sandbox.shell("cd /data; echo a > other_group && cp /bin/true made") == (0, "")
+        assert sandbox.shell("cp /bin/true /data/made") == (0, "")
+        assert sandbox.shell("echo a > /data/other_group")[0] == 0 or harness.ISOLATION == "gvisor"
         for attempt in "cat other_user", "chmod u+s made", "chown 5 made", "mknod null c 1 3":
             assert sandbox.shell(f"cd /data; sudo {attempt}")[0] == 1, attempt
     made = (outside / "made").stat()

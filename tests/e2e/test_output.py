@@ -218,6 +218,8 @@ show(); sys.stdout.write(redirected.getvalue());
     assert sandbox.execute("print(10**5000)").error["name"] == "ValueError"
 
 
+# gVisor's figure for memory counts what it has only set aside.
+@pytest.mark.namespaces
 @pytest.mark.parametrize("flood", ["while True: print('x' * 50)", "!yes"])
 def test_endless_output_keeps_memory_flat_and_can_be_interrupted(sandbox, flood):
     peak_kib = "__import__('resource').getrusage(0).ru_maxrss"
@@ -230,7 +232,9 @@ def test_endless_output_keeps_memory_flat_and_can_be_interrupted(sandbox, flood)
     assert sandbox.value(peak_kib, context_id=context) - before < 15_000
 
 
-@pytest.mark.parametrize("rounds", [20, pytest.param(500, marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "rounds", [20, pytest.param(500, marks=[pytest.mark.full, pytest.mark.namespaces])]
+)
 def test_a_cell_sent_as_its_context_is_made_has_its_output(sandbox, rounds):
     for number in range(rounds):
         context = sandbox.new_context()

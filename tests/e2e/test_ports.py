@@ -15,7 +15,7 @@ from websockets.sync.client import connect
 
 from browser import browser  # noqa: F401
 from harness import wait_until
-from host import folder
+from host import sockets
 from lifetime_helpers import post
 from lying_init import JSON, frame
 
@@ -225,7 +225,7 @@ heard = []
 @contextmanager
 def dialled(sandbox, port):
     """A connection to the port, from init as the server gets it."""
-    directory = os.open(folder(sandbox), os.O_PATH)
+    directory = os.open(sockets(sandbox), os.O_PATH)
     with socket.socket(socket.AF_UNIX) as stream:
         stream.connect(f"/proc/self/fd/{directory}/init.sock")
         os.close(directory)
@@ -256,6 +256,7 @@ def test_either_side_may_close_its_half_first(site):
 
 
 @pytest.mark.full
+@pytest.mark.namespaces
 def test_a_listener_that_never_accepts_times_out_and_holds_up_no_other(site):
     site.run(
         "import socket; deaf = socket.create_server(('127.0.0.1', 8127), backlog=0)\n"

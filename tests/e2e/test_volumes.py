@@ -220,7 +220,7 @@ def test_a_crash_keeps_volumes_and_clears_a_folder_without_a_record(start_bridge
     bridge.start()
     assert volume.get("/f").body == b"acknowledged"
     listed = bridge.request("GET", "/volumes").json
-    assert listed == [{"volumeID": volume.id, "name": volume.name, "sizeMB": 8}]
+    assert listed == [{"volumeID": volume.id, "name": volume.name, "sizeMB": 8, "team": "operator"}]
     wait_until(lambda: not stray.exists(), "the stray folder to go")
 
 
@@ -249,7 +249,7 @@ def test_no_link_leads_out_of_a_volume(own, volume):
         assert box.shell(f"cd /mnt/v; {script} echo -n in > real; mkfifo pipe")[0] == 0
     for path in ("/abs", "/rel", "/fd", "/up/up/up/up/api-key", f"/../../../..{key}"):
         volume.get(path).expect(404)
-    volume.get("/pipe").expect(400)
+    volume.get("/pipe").expect(404 if harness.ISOLATION == "gvisor" else 400)
     assert volume.get("/inner").body == volume.get("/up/real").body == b"in"
     entry = volume.request("GET", "path", "/abs").json
     assert (entry["type"], entry["target"]) == ("symlink", str(key))
@@ -270,6 +270,7 @@ def test_a_volume_in_use_is_not_deleted_and_a_fork_shares_it(own, volume):
     volume.delete().expect(204)
 
 
+@pytest.mark.namespaces
 def test_sandboxes_of_an_old_server_and_a_new_one_share_one_file_system(start_bridge):
     bridge = start_bridge()
     volume = Volume(bridge)

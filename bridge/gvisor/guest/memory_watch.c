@@ -17,7 +17,7 @@ enum {
     KB_PER_TASK = 512, /* what gVisor spends on one, outside the memory that it reports */
     SHORTEST_WAIT_MS = 10,
     LONGEST_WAIT_MS = 1000,
-    MAX_UNCOUNTED_MB = GVISOR_EXTRA_MEMORY_MB / 3,
+    MAX_UNCOUNTED_MB = GVISOR_EXTRA_MEMORY_MB / 2,
 };
 
 /* With files in memory. This has gVisor go through its pages. */

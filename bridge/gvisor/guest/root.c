@@ -79,12 +79,23 @@ static bool renew_boot_id(error *err)
            put(file, "/proc/sys/kernel/random/boot_id", NULL, NULL, err);
 }
 
+/* gVisor remembers those of the empty folder that it had when the template's snapshot was taken. */
+static bool renew_owner_and_mode(const json_t *root, error *err)
+{
+    return (chown(".", (uid_t)json_get_integer(root, "uid", 0),
+                  (gid_t)json_get_integer(root, "gid", 0)) == 0 &&
+            chmod(".", (mode_t)json_get_integer(root, "mode", 0)) == 0) ||
+           error_errno(err, errno, "set the root's owner");
+}
+
 bool root_enter_sandbox(const json_t *launch, error *err)
 {
     int64_t memory_mb = json_get_integer(json_object_get(launch, "limits"), "memory_mb", 0);
     /* Files in memory cannot be killed, so they get only half of it. */
     AUTO_FREE char *shared = xasprintf("mode=1777,size=%lldm", (long long)memory_mb / 2);
-    return begin(GUEST_SANDBOX, err) && put("tmpfs", INIT_SHM_FOLDER, "tmpfs", shared, err) &&
+    return begin(GUEST_SANDBOX, err) &&
+           renew_owner_and_mode(json_object_get(launch, "root"), err) &&
+           put("tmpfs", INIT_SHM_FOLDER, "tmpfs", shared, err) &&
            state_memory_limit(memory_mb, err) && renew_boot_id(err) && pivot(err);
 }
 

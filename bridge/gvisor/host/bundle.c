@@ -9,6 +9,8 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#define HINT "dev.gvisor.spec.mount.mounts."
+
 static bool write_json(const char *path, const json_t *value, error *err)
 {
     AUTO_BUFFER buffer text = {0};
@@ -44,16 +46,16 @@ static json_t *capabilities(void)
 }
 
 /* Saved memory names these mounts, and loads only with the same ones. Others may change what is in
- * the sandbox's own mounts, so gVisor caches nothing of those. */
+ * the sandbox's own mounts, so gVisor caches nothing of those. It reaches them only through its
+ * file server: Linux lets any other mount namespace than that one's rename a hidden folder. */
 static json_t *describe(void)
 {
     json_t *process = json_pack("{s{si si} ss s[s] so}", "user", "uid", 0, "gid", 0, "cwd", "/",
                                 "args", GUEST_PROGRAM, "capabilities", capabilities());
     json_t *mounts = json_pack("[oooo]", bound(GUEST_TEMPLATE, "ro"), bound(GUEST_SANDBOX, "rw"),
                                bound(GUEST_FOLDER, "rw"), bound(GUEST_MOUNTS, "rw"));
-    json_t *hints = json_pack("{ss ss ss}", "dev.gvisor.spec.mount.mounts.source",
-                              GVISOR_GUEST GUEST_MOUNTS, "dev.gvisor.spec.mount.mounts.type",
-                              "bind", "dev.gvisor.spec.mount.mounts.share", "shared");
+    json_t *hints = json_pack("{ss ss ss ss}", HINT "source", GVISOR_GUEST GUEST_MOUNTS,
+                              HINT "type", "bind", HINT "share", "shared", HINT "directfs", "off");
     return json_pack("{ss ss s{ss sb} so so so s{s[{ss ss}]}}", "ociVersion", "1.0.0", "hostname",
                      "sandbox", "root", "path", GVISOR_GUEST, "readonly", true, "process", process,
                      "mounts", mounts, "annotations", hints, "linux", "namespaces", "type",

@@ -83,9 +83,12 @@ static bool launch(machine *m, json_t *start, int connection, error *err)
     bool has_woken = wake(m, start);
     if ((!has_woken && !begin(m, start, err)) || !saved_memory_discard(err))
         return false;
-    json_t *request = json_copy(start);
+    struct stat root = {0};
+    stat(GVISOR_GUEST GUEST_SANDBOX, &root);
+    json_t *request = json_pack("{ss s{si si si}}", "op", GUEST_LAUNCH, "root", "mode",
+                                root.st_mode & ALLPERMS, "uid", root.st_uid, "gid", root.st_gid);
+    json_object_update(request, start);
     json_object_del(request, "manifest");
-    json_object_set_new(request, "op", json_string(GUEST_LAUNCH));
     return machine_call(m, request, err) &&
            relay_ask(m->control, has_woken ? RELAY_SUPERVISOR : RELAY_START, connection);
 }

@@ -40,7 +40,7 @@ static bool add_own_rules(scmp_filter_ctx filter, service_kind kind)
         return seccomp_add_names(filter, SCMP_ACT_ALLOW, "readlink readlinkat syncfs");
     /* libzmq gives each thread the policy that it has, and aborts if that fails. */
     return seccomp_add_names(filter, SCMP_ACT_ERRNO(0), "sched_setscheduler") &&
-           seccomp_add_names(filter, SCMP_ACT_ALLOW, "bind listen vmsplice") &&
+           seccomp_add_names(filter, SCMP_ACT_ALLOW, "bind listen splice") &&
            (kind == SERVICE_ZEROMQ ||
             seccomp_allow_when(filter, SCMP_SYS(socket), SCMP_A0(SCMP_CMP_EQ, AF_INET, 0)));
 }

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "ipc/fd_list.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -66,13 +67,21 @@ int pipes_read_fd(const pipes *p, bool is_stderr)
     return p->ends[is_stderr].fd;
 }
 
+/* A kernel may share the descriptor, and so could clear O_NONBLOCK. It cannot undo splice's flag.
+ * gVisor has no vmsplice, which would spare the second pipe. */
+static ssize_t read_without_waiting(int fd, char *room)
+{
+    AUTO_FD_LIST fd_list own = {{-1, -1}, 2};
+    ssize_t moved = pipe2(own.fds, O_CLOEXEC) < 0
+                        ? -1
+                        : splice(fd, NULL, own.fds[1], NULL, READ_BYTES, SPLICE_F_NONBLOCK);
+    return moved > 0 ? read(own.fds[0], room, READ_BYTES) : moved;
+}
+
 /* True if there may be more. */
 static bool read_once(pipe_end *end)
 {
-    /* A kernel may share this descriptor, and so could clear O_NONBLOCK. It cannot undo this flag.
-     */
-    struct iovec room = {buffer_reserve(&end->text, READ_BYTES), READ_BYTES};
-    ssize_t got = vmsplice(end->fd, &room, 1, SPLICE_F_NONBLOCK);
+    ssize_t got = read_without_waiting(end->fd, buffer_reserve(&end->text, READ_BYTES));
     bool has_ended = got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
     end->text.len += got > 0 ? (size_t)got : 0;
     span text = buffer_span(&end->text);

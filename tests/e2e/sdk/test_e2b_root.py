@@ -12,12 +12,17 @@ needs_root = pytest.mark.full
 @needs_root
 def test_root_is_root_of_the_sandbox_alone(box, sh):
     assert sh("echo $(id -u) $USER $HOME $PWD", user="root") == "0 root /root /root\n"
-    inside, outside, _ = map(int, sh("head -1 /proc/self/uid_map", user="root").split())
-    assert inside == 0
-    assert outside != 0
     assert box.files.write("dir/secret", "x", user="root").path == "/root/dir/secret"
     assert sh("stat -c %U:%G /root/dir /root/dir/secret") == "root:root\nroot:root\n"
     assert "Permission denied" in sh("(echo > /root/dir/secret) 2>&1 || true")
+
+
+@needs_root
+@pytest.mark.namespaces
+def test_root_is_not_the_hosts(sh):
+    inside, outside, _ = map(int, sh("head -1 /proc/self/uid_map", user="root").split())
+    assert inside == 0
+    assert outside != 0
 
 
 @needs_root
@@ -53,6 +58,7 @@ def test_a_signal_to_sudo_ends_its_command(sh, name):
     wait_until(lambda: sh(f"test -e /proc/{pid} || echo gone"))
 
 
+@pytest.mark.namespaces
 def test_an_ordinary_users_bridge_has_all_but_root(start_bridge, create_on):
     box = create_on(start_bridge(ordinary_user=True))
     box.files.write("/data/f", "x", metadata={"k": "v"})

@@ -74,6 +74,7 @@ def test_events_carry_entries_on_request(box):
     assert [event.entry for event in watch.get_new_events()] == [None]
 
 
+@pytest.mark.namespaces
 def test_lost_events_are_reported_and_the_watch_goes_on(box, sh):
     limit = int(sh("touch a b; cat /proc/sys/fs/inotify/max_queued_events"))
     watch = box.files.watch_dir(".")
