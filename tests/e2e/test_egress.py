@@ -264,6 +264,22 @@ def test_a_secret_goes_only_to_its_domain_and_only_over_verified_tls(sites, brid
     assert value not in str(sites.requests)
 
 
+def test_under_gvisor_saved_memory_has_no_secret_and_wakes_to_the_same_rules(sites, bridge):
+    value, secret = new_secret(bridge)
+    network = {"allowOut": ["api.test"], "rules": rule(Authorization=secret["placeholder"])}
+    with new(bridge, isolation="gvisor", network=network) as sandbox:
+        get = "urllib.request.urlopen('https://api.test/echo').read().decode()"
+        sandbox.run(f"import urllib.request; kept = {get} + 'in the ' + 'memory'")
+        hibernate(sandbox)
+        archive = bridge.request("GET", f"{sandbox.path}/export").expect(200).body
+        unpacked = run("zstd", "-dc", input=archive, text=False).stdout
+        assert b"in the memory" in unpacked and value.encode() not in unpacked
+        connect(sandbox)
+        assert sandbox.value(f"kept.startswith({get})")
+        assert not fetches(sandbox, "other.test")
+    assert [headers["Authorization"] for _, _, headers in sites.requests] == [value] * 2
+
+
 def test_a_rule_opens_nothing(sites, make):
     assert not fetches(make(allowOut=["other.test"], rules=rule(Key="1")), "api.test")
 

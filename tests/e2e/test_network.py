@@ -38,6 +38,8 @@ OWN = "10.0.2.100"
 HOST_LOOPBACK = "10.0.2.2"
 RESOLVER = "10.0.2.3"
 PROTOCOLS = ["tcp", "udp", "ping"]
+# gVisor does not tell a ping socket of a refusal, so there the probe could only time out.
+PROMPT = ["tcp", "udp", pytest.param("ping", marks=pytest.mark.namespaces)]
 NO_INTERNET = {"allow_internet_access": False}
 
 # Each returns whether it was answered. Waiting for a timeout is an error: a refusal is prompt.
@@ -135,12 +137,26 @@ def test_the_internet_is_open_from_the_first_packet(reached, sandbox, by):
     assert resolves(reached, sandbox)
 
 
-@pytest.mark.parametrize("by", PROTOCOLS)
+@pytest.mark.parametrize("by", PROMPT)
 def test_the_host_and_private_ranges_are_closed_from_the_first_packet(reached, sandbox, by):
     closed = [PRIVATE, HOST, HOST_PRIVATE, HOST_LOOPBACK, RESOLVER, "10.0.2.7"]
     assert reached(sandbox, *closed, PUBLIC, *closed, by=by) == [PUBLIC]
     wake_afresh(sandbox)
     assert reached(sandbox, HOST, *closed, PUBLIC, by=by) == [PUBLIC]
+
+
+def test_a_ping_to_a_closed_address_does_not_leave(reached, world, sandbox):
+    update(sandbox, denyOut=[OTHER_PUBLIC])
+    assert reached(sandbox, PUBLIC, by="ping") == [PUBLIC]
+    world.heard.clear()
+    send = f"""
+for to in {PRIVATE, HOST, HOST_LOOPBACK, OTHER_PUBLIC}:
+    with socket.socket(type=socket.SOCK_DGRAM, proto=socket.IPPROTO_ICMP) as sender:
+        sender.sendto(bytes([8]) + bytes(15), (to, 0))
+"""
+    assert sandbox.value(f"ping({PUBLIC!r})", send)
+    harness.wait_until(lambda: ("ping", PUBLIC) in world.heard, "the listeners")
+    assert world.heard == [("ping", PUBLIC)]
 
 
 def test_a_refusal_is_an_answer_and_not_a_silence(sandbox):
@@ -159,7 +175,7 @@ def test_ipv6_leaves_under_the_same_rules(reached, sandbox, by):
     assert reached(sandbox, *closed, PUBLIC, IPV6, by=by) == [IPV6]
 
 
-@pytest.mark.parametrize("by", [*PROTOCOLS, "dns"])
+@pytest.mark.parametrize("by", [*PROMPT, "dns"])
 def test_nothing_leaves_a_sandbox_with_no_internet(reached, bridge, by):
     target = "service.test" if by == "dns" else PUBLIC
     with new(bridge, **NO_INTERNET) as sandbox:
@@ -185,7 +201,7 @@ with socket.socket(type=socket.SOCK_DGRAM) as sender:
     assert world.heard == [("udp", PUBLIC)]
 
 
-@pytest.mark.parametrize("by", PROTOCOLS)
+@pytest.mark.parametrize("by", PROMPT)
 def test_a_policy_given_before_the_first_packet_holds_for_it(reached, sandbox, by):
     update(sandbox, denyOut=[PUBLIC])
     assert reached(sandbox, PUBLIC, OTHER_PUBLIC, by=by) == [OTHER_PUBLIC]
@@ -265,7 +281,7 @@ def test_an_address_that_the_host_gains_is_closed_at_once(reached, sandbox, gain
     assert reached(sandbox, PUBLIC) == [PUBLIC]
     ip(gain.format("add"))
     try:
-        for by in PROTOCOLS:
+        for by in PROTOCOLS if harness.ISOLATION == "namespaces" else ["tcp", "udp"]:
             assert reached(sandbox, "203.0.113.2", PUBLIC, by=by) == [PUBLIC]
     finally:
         ip(gain.format("delete"))
