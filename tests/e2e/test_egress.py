@@ -331,6 +331,15 @@ def test_a_rule_can_be_given_later(sites, bridge, sleep):
         assert sent(sites, sites.introduce(sandbox)) is None
 
 
+def test_a_sandbox_that_cannot_take_the_certificate_still_gets_its_policy(sites, make):
+    sandbox = make()
+    assert sandbox.shell("sudo mkdir /etc/ssl/cellbridge.pem") == (0, "")
+    policy = {"allowOut": ["api.test"], "rules": rule(Key="1")}
+    reply = sandbox.bridge.request("PUT", f"{sandbox.path}/network", policy).expect(409)
+    assert "/etc/ssl/cellbridge.pem" in reply.json["message"]
+    assert not fetches(sandbox, "other.test")
+
+
 def test_each_team_fills_in_its_own_secret(sites, bridge, make):
     for team in (new_team(bridge, network={"allowOut": ["api.test"]}), new_team(bridge)):
         value, secret = new_secret(team, name="shared-name")

@@ -151,6 +151,7 @@ def check_in_sandbox(sandbox, report, capabilities=0):
     assert sandbox.id in report["cgroup"] or not sandbox.bridge.has_uids
 
 
+@pytest.mark.namespaces
 @pytest.mark.parametrize("kernel", ["forked", "cold"])
 def test_the_start_command_a_kernel_and_a_command_are_confined_also_after_a_wake(bridge, kernel):
     # A variable that Python reads at start-up makes the kernel start cold.
@@ -166,11 +167,13 @@ def test_the_start_command_a_kernel_and_a_command_are_confined_also_after_a_wake
             check_in_sandbox(sandbox, in_command(sandbox))
 
 
+@pytest.mark.namespaces
 def test_a_kernel_that_init_starts_is_confined(bridge):
     with bridge.create(templateID="probed") as sandbox:
         check_in_sandbox(sandbox, json.loads(sandbox.run(PROBE, language="bash").stdout))
 
 
+@pytest.mark.namespaces
 def test_the_sandboxs_root_is_confined_or_absent(bridge):
     with bridge.create(templateID="probed") as sandbox:
         if bridge.has_uids:
@@ -179,10 +182,22 @@ def test_the_sandboxs_root_is_confined_or_absent(bridge):
             assert "not run as root" in sandbox.shell("sudo true")[1]
 
 
+@pytest.mark.namespaces
 def test_a_preloaded_module_is_confined(bridge):
     with bridge.create(templateID="probed") as sandbox:
         report = sandbox.value("sys.modules['zygote_probe'].report", "import sys")
     check_confined(report, ZYGOTES_CAPABILITIES)
+
+
+def test_no_socket_leads_around_the_network_policy_also_after_a_wake(bridge):
+    with bridge.create(templateID="probed") as sandbox:
+        for _ in ("first", "woken"):
+            for command in [PROBE, f"sudo {PROBE}"][: 1 + bridge.has_uids]:
+                report = in_command(sandbox, command)
+                assert report["reached"] == []
+                assert "done" not in (report["calls"]["packet socket"], report["calls"]["vsock"])
+            hibernate(sandbox)
+            connect(sandbox)
 
 
 def test_a_build_step_is_confined_but_for_the_network(store):
@@ -205,6 +220,7 @@ def test_no_file_request_resolves_on_the_host(bridge, canaries):
     assert Path(file).read_text() == canaries["secret"]
 
 
+@pytest.mark.namespaces
 def test_a_forked_kernel_shares_no_memory_that_it_can_write_with_another_sandbox(bridge):
     shared = "[line.split()[3:5] for line in open('/proc/self/maps') if ' rw-s ' in line]"
     with bridge.create(templateID="probed") as one, bridge.create(templateID="probed") as other:

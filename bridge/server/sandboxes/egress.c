@@ -158,13 +158,13 @@ json_t *egress_policy(const sandbox *s, const json_t *network, error *err)
     return TAKE(policy);
 }
 
-json_t *egress_trust(const sandbox *s, const json_t *network)
+json_t *egress_trust(const sandbox *s)
 {
     /* For the clients that have a list of authorities of their own. */
     static const char *const variables[][2] = {{"SSL_CERT_FILE", INIT_TRUSTED_BUNDLE},
                                                {"REQUESTS_CA_BUNDLE", INIT_TRUSTED_BUNDLE},
                                                {"NODE_EXTRA_CA_CERTS", INIT_TRUSTED_AUTHORITY}};
-    AUTO_JSON json_t *passage = egress_unseal(s->owner, network);
+    AUTO_JSON json_t *passage = egress_unseal(s->owner, s->settings.network);
     const char *authority =
         json_object_get(passage, "rules") ? authority_of(s->registry, NULL) : NULL;
     if (!authority)

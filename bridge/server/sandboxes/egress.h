@@ -22,5 +22,5 @@ json_t *egress_unseal(const scope *owner, const json_t *network);
 json_t *egress_lists(const sandbox *s, const json_t *network);
 json_t *egress_policy(const sandbox *s, const json_t *network, error *err);
 
-/* The arguments of OP_TRUST, as a new object. NULL if those settings have no rule. */
-json_t *egress_trust(const sandbox *s, const json_t *network);
+/* The arguments of OP_TRUST, as a new object. NULL if the sandbox has no rule. */
+json_t *egress_trust(const sandbox *s);

@@ -311,10 +311,11 @@ static void keep_network(operation *op)
     *network = TAKE(op->input.network);
 }
 
+/* The sandbox's code can make the last step fail, and must not keep a policy out that way. */
 void lifecycle_set_network(sandbox *s, json_t *network, sandbox_done done, void *data)
 {
     static const operation_plan plan = {
-        .steps = {refuse_if_outdated, supervision_trust, apply_network, keep_network, save},
+        .steps = {refuse_if_outdated, apply_network, keep_network, save, supervision_trust},
         .finally = {forget_policy}};
     operation_start(s, &plan, (operation_input){.network = json_copy(network)}, done, data);
 }

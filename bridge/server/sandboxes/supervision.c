@@ -130,7 +130,7 @@ void supervision_launch(operation *op)
     }
     const sandbox_settings *settings = &s->settings;
     AUTO_JSON json_t *policy = egress_policy(s, settings->network, &op->failure);
-    AUTO_JSON json_t *trust = egress_trust(s, settings->network);
+    AUTO_JSON json_t *trust = egress_trust(s);
     AUTO_JSON json_t *env = json_copy(settings->env);
     json_object_update(env, json_object_get(trust, "env"));
     AUTO_JSON json_t *mounts = volume_resolve_mounts(s->owner, settings->mounts, &op->failure);
@@ -170,25 +170,30 @@ static bool thaw_on_worker(void *data, error *err)
            err->code == ERR_UNAVAILABLE;
 }
 
-static void call_to_trust(operation *op, const json_t *network, sandbox_done done)
+static void call_to_trust(operation *op, sandbox_done done)
 {
-    AUTO_JSON json_t *request = egress_trust(op->sandbox, network);
+    AUTO_JSON json_t *request = egress_trust(op->sandbox);
     if (!request)
         return;
     json_object_set_new(request, "op", json_string(OP_TRUST));
     sandbox_call(op->sandbox, SANDBOX_SUPERVISOR, request, 0, done, operation_await(op));
 }
 
-static void settle(void *data, json_t *result, const error *err)
+static void on_trusted(void *data, json_t *result, const error *err)
 {
     (void)result;
-    operation_settle(data, err);
+    error failure;
+    if (err)
+        error_format(&failure, ERR_CONFLICT,
+                     "the policy is in force, but HTTPS to the domains of its rules will fail: %s",
+                     err->message);
+    operation_settle(data, err ? &failure : NULL);
 }
 
 void supervision_trust(operation *op)
 {
     if (op->sandbox->watch && op->sandbox->state == SANDBOX_RUNNING)
-        call_to_trust(op, op->input.network, settle);
+        call_to_trust(op, on_trusted);
 }
 
 /* It may have got its first header rule while it was frozen. */
@@ -196,7 +201,7 @@ static void resume_supervisor(void *data, const error *err)
 {
     operation *op = data;
     if (!err) {
-        call_to_trust(op, op->sandbox->settings.network, settle_anyway);
+        call_to_trust(op, settle_anyway);
         operation_call(op, json_pack("{ss}", "op", OP_RESUME), 0);
     }
     operation_settle(op, err);

@@ -35,7 +35,7 @@ void supervision_freeze_again(operation *op);
  * supervision_match_state must follow. */
 void supervision_save_memory(operation *op);
 
-/* Has a running sandbox trust the bridge's authority, if the operation's network has rules. */
+/* Has a running sandbox trust the bridge's authority, if it has header rules. */
 void supervision_trust(operation *op);
 
 /* Freezes or thaws, as the sandbox's state says. */
