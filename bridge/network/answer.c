@@ -53,8 +53,10 @@ static void add_ip(ip_address from, ip_address to, uint8_t protocol, size_t len,
                            .protocol = protocol,
                            .saddr = htonl((uint32_t)from),
                            .daddr = htonl((uint32_t)to)};
-        ip.check = checksum(0, &ip, sizeof ip);
         buffer_append(out, &ip, sizeof ip);
+        char *header = out->data + out->len - sizeof ip;
+        uint16_t sum = checksum(0, header, sizeof ip);
+        memcpy(header + offsetof(struct iphdr, check), &sum, sizeof sum);
     } else {
         struct ip6_hdr ip = {.ip6_flow = htonl(6U << 28),
                              .ip6_plen = htons((uint16_t)len),

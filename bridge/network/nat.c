@@ -60,6 +60,7 @@ static ssize_t on_inbound_frame(const void *data, size_t len, void *owner)
  * program has a connect of its own, which gives this answer for the socket of a relay. */
 static __thread int next_connect_errno;
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc has its own. */
 __attribute__((visibility("default"))) int connect(int fd, __CONST_SOCKADDR_ARG address,
                                                    socklen_t len)
 {

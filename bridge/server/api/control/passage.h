@@ -10,4 +10,4 @@ MUST_CHECK bool passage_read(const scope *owner, const json_t *given, json_t *ne
 json_t *passage_view(const sandbox *s);
 
 /* The PROXY (network_policy.h) at an http, https or socks5 URL, which may hold a login. */
-json_t *passage_read_proxy_url(const char *url, error *err);
+json_t *passage_read_proxy_url(const char *text, error *err);
