@@ -1,7 +1,7 @@
 # cellbridge-gvisor, which runs runsc, and the guest that is PID 1 beneath it. They are static, as
 # their roots hold no libraries, and need no gVisor to be built.
 
-GVISOR_SHARED := bridge/gvisor/relay.c
+GVISOR_SHARED := bridge/gvisor/relay.c bridge/protocol/gvisor.c
 
 programs: $(LIBDIR)/cellbridge-gvisor $(RUNTIME)/bin/gvisor-guest
 
@@ -14,4 +14,4 @@ $(RUNTIME)/bin/gvisor-guest: $(GUEST_ARCHIVE) $(call guest_objects,$(GVISOR_SHAR
 	$(call sources,bridge/gvisor/guest bridge/templates) bridge/isolation/linux/counters.c)
 	$(call link,-static -ljansson -lsodium -luuid -lm)
 
-$(BUILD)/host/libtested.a: $(call host_objects,$(GVISOR_SHARED))
+$(BUILD)/host/libtested.a: $(call host_objects,bridge/gvisor/relay.c)

@@ -27,17 +27,9 @@ typedef struct {
     int control;
 } runner;
 
-/* The program has read what gVisor says, so its answer is only copied. */
 static bool await_answer(int control, error *err)
 {
-    AUTO_FRAME frame answer = {0};
-    if (!frame_receive(control, sizeof(error), &answer, NULL))
-        return error_set(err, ERR_INTERNAL, GVISOR_PROGRAM " has ended; see " MONITOR_LOG);
-    error told = {0};
-    memcpy(&told, answer.payload.data ?: "", answer.payload.len);
-    bool is_known = told.code > ERR_NONE && told.code < ERR_CODE_COUNT;
-    return answer.kind == FRAME_END || error_set(err, is_known ? told.code : ERR_INTERNAL, "%.*s",
-                                                 ERROR_MESSAGE_SIZE - 1, told.message);
+    return gvisor_await_answer(control, GVISOR_PROGRAM " has ended; see " MONITOR_LOG, err);
 }
 
 /* Consumes the request. */

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.full
 
 GVISOR = ("--isolation", "gvisor")
 MEMORY_MB = 256
-EXTRA_MEMORY_MB = 384
+EXTRA_MEMORY_MB = 512
 
 
 @pytest.fixture(scope="module")

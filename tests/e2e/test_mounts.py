@@ -138,8 +138,13 @@ def test_the_sandboxs_root_gains_nothing_in_a_folder_of_roots(start_bridge, outs
     with create(start_bridge("--allow-mount", outside), mount(outside)) as sandbox:
         assert sandbox.shell("cp /bin/true /data/made") == (0, "")
         assert sandbox.shell("echo a > /data/other_group")[0] == 0 or harness.ISOLATION == "gvisor"
-        for attempt in "cat other_user", "chmod u+s made", "chown 5 made", "mknod null c 1 3":
+        for attempt in "cat other_user", "mknod null c 1 3":
             assert sandbox.shell(f"cd /data; sudo {attempt}")[0] == 1, attempt
+        # gVisor reports success for these two, and they change nothing.
+        for attempt in "chmod u+s made", "chown 5 made":
+            assert (
+                sandbox.shell(f"cd /data; sudo {attempt}")[0] == 1 or harness.ISOLATION == "gvisor"
+            )
     made = (outside / "made").stat()
     assert (made.st_uid, made.st_gid, stat.S_IMODE(made.st_mode)) == (0, 0, 0o755)
 
@@ -228,6 +233,8 @@ def test_forks_and_snapshots_share_the_folder_and_never_copy_it(allowing, folder
             with copy:
                 assert copy.shell("cat /data/in.txt") == (0, "later")
         with create(allowing, templateID=origin) as bare:
+            # Under gVisor, this is told that its processes could not go on without their mount.
+            bare.execute("")
             assert bare.shell("ls /data") == (0, "")
         assert list(allowing.state_dir.rglob("large")) == []
         allowing.request("DELETE", f"/templates/{origin}").expect(204)

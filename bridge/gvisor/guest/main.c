@@ -70,8 +70,7 @@ static void answer_host(guest *g, int call)
     bool is_done = span_is(op, GUEST_LAUNCH)   ? launch(g, request, &err)
                    : span_is(op, GUEST_FREEZE) ? freeze(g, request, &err)
                                                : request != NULL;
-    frame_send(call, is_done ? FRAME_END : FRAME_DATA, span_of(is_done ? "" : err.message), NULL,
-               NULL);
+    gvisor_answer(call, is_done, &err);
 }
 
 static bool take_stream(guest *g)

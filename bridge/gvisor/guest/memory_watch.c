@@ -17,7 +17,6 @@ enum {
     KB_PER_TASK = 512, /* what gVisor spends on one, outside the memory that it reports */
     SHORTEST_WAIT_MS = 10,
     LONGEST_WAIT_MS = 1000,
-    MAX_UNCOUNTED_MB = GVISOR_EXTRA_MEMORY_MB / 2,
 };
 
 /* With files in memory. This has gVisor go through its pages. */
@@ -40,7 +39,7 @@ static uint64_t measure_bytes(uint64_t limit_bytes)
 void memory_watch_start(memory_watch *w, pid_t init)
 {
     uint64_t zygote_bytes = measure_bytes(UINT64_MAX);
-    w->uncounted_bytes = MIN(zygote_bytes, MAX_UNCOUNTED_MB * MIB);
+    w->uncounted_bytes = MIN(2 * zygote_bytes, GVISOR_ZYGOTE_MEMORY_MB * MIB);
     w->init = init;
     w->events = memfd_create("oom", MFD_CLOEXEC);
 }

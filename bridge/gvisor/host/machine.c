@@ -163,12 +163,8 @@ bool machine_call(const machine *m, json_t *request, error *err)
     setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     relay_ask(m->control, RELAY_GUEST, theirs);
     fd_close(&theirs);
-    AUTO_FRAME frame answer = {0};
-    if (!frame_send_json(ours, FRAME_JSON, request, NULL, NULL) ||
-        !frame_receive(ours, ERROR_MESSAGE_SIZE, &answer, NULL))
-        return error_set(err, ERR_INTERNAL, "gVisor did not answer");
-    return answer.kind == FRAME_END ||
-           error_set(err, ERR_INTERNAL, "%.*s", (int)answer.payload.len, answer.payload.data);
+    frame_send_json(ours, FRAME_JSON, request, NULL, NULL);
+    return gvisor_await_answer(ours, "gVisor did not answer", err);
 }
 
 static bool run_checkpoint(const machine *m, const char *image, error *err)

@@ -105,12 +105,6 @@ static bool carry_out(const machine *m, const json_t *start, const json_t *reque
     return false;
 }
 
-static void answer(bool is_done, const error *err)
-{
-    span failure = {(const char *)err, is_done ? 0 : sizeof *err};
-    frame_send(GVISOR_CONTROL_FD, is_done ? FRAME_END : FRAME_DATA, failure, NULL, NULL);
-}
-
 static void serve(machine *m, const json_t *start)
 {
     struct pollfd events[] = {{GVISOR_CONTROL_FD, POLLIN, 0}, {m->control, POLLRDHUP, 0}};
@@ -119,7 +113,7 @@ static void serve(machine *m, const json_t *start)
         AUTO_JSON json_t *request = frame_receive_json(GVISOR_CONTROL_FD, KIB, NULL, &err);
         if (!request)
             return;
-        answer(carry_out(m, start, request, &err), &err);
+        gvisor_answer(GVISOR_CONTROL_FD, carry_out(m, start, request, &err), &err);
     }
     machine_log_end(m);
 }
@@ -146,7 +140,7 @@ int main(void)
     bool is_apart = (unshare(CLONE_NEWNS | CLONE_NEWNET) == 0 ||
                      error_errno(&err, errno, "make gVisor's namespaces")) &&
                     netdev_raise("lo", &err);
-    answer(is_apart, &err);
+    gvisor_answer(GVISOR_CONTROL_FD, is_apart, &err);
     fd_list given = {{-1}, 0};
     json_t *start =
         frame_receive_json(GVISOR_CONTROL_FD, 2 * MONITOR_MAX_REQUEST_BYTES, &given, &err);
@@ -154,7 +148,8 @@ int main(void)
         return 1;
     machine m = {json_get_string(start, "platform"), .listeners = {-1, -1}};
     if (given.count == 0) {
-        answer(bundle_prepare(start, &err) && save_template(&m, start, &err), &err);
+        gvisor_answer(GVISOR_CONTROL_FD,
+                      bundle_prepare(start, &err) && save_template(&m, start, &err), &err);
         return 0;
     }
     if (!bundle_prepare(start, &err) || !launch(&m, start, given.fds[0], &err)) {
