@@ -20,12 +20,14 @@ include $(filter-out make/compile.mk,$(wildcard make/*.mk))
 
 all: setup
 	@$(SUBMAKE) programs
-	@$(SUBMAKE) template
+	@$(SUBMAKE) template console-libraries
 
 setup:
 	@scripts/install-packages build template
 
-demo: all
+# It shows no console, so it does without its libraries.
+demo: setup
+	@$(SUBMAKE) template
 	@$(MAKE) --no-print-directory run-demo
 
 serve: all

@@ -1,4 +1,5 @@
-# The console: its files are embedded in the binary, and Biome checks them.
+# The console: its files are embedded in the binary, and Biome checks them. Its libraries come from
+# npm, and go in one file beside the programs.
 
 CONSOLE_FILES := $(sort $(wildcard $(addprefix bridge/server/console/*.,html css js svg)))
 CONSOLE_LIST := $(BUILD)/generated/console_files.h
@@ -13,7 +14,21 @@ $(CONSOLE_LIST): bridge/server/console
 
 $(BUILD)/host/bridge/server/api/console.o: $(CONSOLE_LIST) $(CONSOLE_FILES)
 
-.PHONY: lint-console format-console
+CONSOLE_LOCK := $(addprefix bridge/server/console/libraries/,package.json package-lock.json)
+CONSOLE_LIBRARIES := $(LIBDIR)/console-libraries.tar
+
+.PHONY: console-libraries lint-console format-console
+console-libraries: $(CONSOLE_LIBRARIES)
+
+$(CONSOLE_LIBRARIES): $(CONSOLE_LOCK) bridge/server/console/libraries/pack
+	@scripts/install-packages javascript
+	@echo "Fetching the console's libraries"
+	@mkdir -p $(@D) $(BUILD)/console && cp $(CONSOLE_LOCK) $(BUILD)/console
+	@cd $(BUILD)/console && \
+		npm ci --ignore-scripts --prefer-offline --no-audit --no-fund --loglevel=error >/dev/null
+	@bridge/server/console/libraries/pack $(BUILD)/console/node_modules $@
+	@rm -rf $(BUILD)/console
+
 lint-extra: lint-console
 
 lint-console: $(BIOME_DIR)/.installed

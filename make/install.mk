@@ -21,7 +21,7 @@ install_tree = umask 022 && mkdir -p "$(INSTALL_DIR)/$(2)" && \
 .PHONY: install uninstall deb wheel
 
 install: setup
-	@$(SUBMAKE) programs
+	@$(SUBMAKE) programs console-libraries
 	@install -D -m 755 $(BUILD)/cellbridge "$(INSTALL_DIR)/bin/cellbridge"
 	@$(call install_tree,$(LIBDIR),lib/cellbridge)
 	@$(call install_tree,docs,share/doc/cellbridge)

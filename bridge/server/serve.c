@@ -6,6 +6,7 @@
 #include "command/server_options.h"
 #include "protocol/network_policy.h"
 #include "server/api/control/passage.h"
+#include "server/api/console.h"
 #include "server/api/dispatch.h"
 #include "server/builds/build.h"
 #include "server/sandboxes/vault.h"
@@ -188,6 +189,7 @@ static bool start(server *s, const cli_args *args, error *err)
     config->state_dir = s->state.path;
     config->owner = geteuid();
     host_prepare(&config->host);
+    s->api.console_libraries = console_map_libraries();
     bool with_zygotes = !cli_flag(args, "no-zygote") && !allows_only_gvisor(config);
     listener bound;
     if (!listener_open(&bound, cli_value(args, "listen") ?: SERVE_DEFAULT_ADDRESS, err) ||

@@ -1,66 +1,65 @@
-"""The console, in Chromium."""
+"""The console's list of sandboxes and its other pages, in Chromium."""
 
+import datetime
 import json
 import re
-import socket
 
 import pytest
 from playwright.sync_api import expect
 
 from browser import browser  # noqa: F401
-from supervised import wait_for
+from console_pages import (
+    MARKUP,
+    PHONE,
+    SLEEP,
+    button,
+    open_tab,
+    overflows,
+    run_cell,
+    sign_in,
+    start,
+    state_of,
+    watched_page,
+)
+from harness import Sandbox
+from template_builds import Builder
 
 pytestmark = pytest.mark.full
-expect.set_options(timeout=60_000)
-
-MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
-
-
-@pytest.fixture
-def own_bridge(start_bridge):
-    return start_bridge()
 
 
 @pytest.fixture
 def page(browser):  # noqa: F811
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.set_default_timeout(60_000)
-        errors = []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-        assert errors == []
+    yield from watched_page(browser)
 
 
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
+@pytest.fixture
+def own_bridge(start_bridge):
+    return start_bridge("--preload", "none")
 
 
-def sign_in(page, bridge, sandbox=None):
-    page.goto(f"{bridge.url}/console#{sandbox.path if sandbox else '/'}")
-    page.get_by_label("API key").fill(bridge.api_key)
-    button(page, "Sign in").click()
+def small(bridge, **fields):
+    return bridge.create(templateID="base", **fields)
 
 
-def run_cell(page, code):
-    page.get_by_label("Code").fill(code)
-    page.get_by_label("Code").press("Shift+Enter")
-    expect(page.get_by_label("Code")).to_have_value("")
+def row_of(page, sandbox):
+    return page.get_by_role("row").filter(has=page.get_by_title(sandbox.id))
 
 
-def test_it_needs_the_key(page, bridge, sandbox):
+def test_it_needs_the_key_and_loads_no_library_unasked(page, bridge):
     requested = []
     page.on("request", lambda request: requested.append(request.url))
-    page.goto(f"{bridge.url}/console")
-    page.get_by_label("API key").fill("e2b_00")
-    button(page, "Sign in").click()
-    expect(page.get_by_text("not this bridge's key")).to_be_visible()
-    sign_in(page, bridge)
-    expect(page.get_by_title(sandbox.id)).to_be_visible()
+    with small(bridge) as sandbox:
+        sign_in(page, bridge, key="e2b_00")
+        expect(page.get_by_text("not this bridge's key")).to_be_visible()
+        sign_in(page, bridge)
+        page.get_by_title(sandbox.id).click()
+        run_cell(page, "display({'text/html': '<p>shown</p>'}, raw=True)")
+        expect(page.frame_locator("iframe").get_by_text("shown")).to_be_visible()
     button(page, "Sign out").click()
     page.reload()
     expect(page.get_by_label("API key")).to_be_visible()
-    assert all(url.startswith(bridge.url) and bridge.api_key not in url for url in requested)
+    assert all(url.startswith((bridge.url, "blob:")) for url in requested)
+    assert not [url for url in requested if bridge.api_key in url or "/lib/" in url]
 
 
 def test_the_life_of_a_sandbox(page, own_bridge):
@@ -68,197 +67,227 @@ def test_the_life_of_a_sandbox(page, own_bridge):
     expect(page.get_by_text("No sandboxes yet")).to_be_visible()
     button(page, "New sandbox").click()
     page.get_by_label("Name").fill("first")
+    page.get_by_label("Template").select_option("base")
+    page.get_by_label("CPUs").fill("999")
     button(page, "Create").click()
-    run_cell(page, "numbers = (n for n in 'ab'); 6 * 7")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text(re.compile("cpu", re.I))
+    page.get_by_label("CPUs").fill("1")
+    page.get_by_label("CPUs").press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("first")
+    expect(page.locator(".isolation")).to_have_text(re.compile("namespaces|gvisor"))
+    run_cell(page, "import socket; line = socket.socket(); 6 * 7")
     expect(page.locator(".outputs")).to_have_text("42")
     page.get_by_role("link", name="All sandboxes").click()
 
-    row = page.get_by_role("row").filter(has_text="name: first")
-    for action, state in [("Pause", "paused"), ("Resume", "running"), ("Hibernate", "hibernated")]:
-        button(row, action).click()
+    row = page.get_by_role("row").filter(has_text="first").filter(has_not_text="fork of")
+    steps = [("Pause", "paused"), ("Hibernate", "hibernated"), ("Resume", "running")]
+    for action, state in steps:
+        button(row, action).dblclick()
         expect(row.locator(".badge")).to_have_text(state)
-    expect(page.get_by_text("could not keep: numbers")).to_be_visible()
-    button(row, "Fork").click()
-    expect(page.get_by_text("1 running · 1 hibernated")).to_be_visible()
+    expect(page.get_by_text("could not keep: line")).to_be_visible()
+    button(row, "Fork").dblclick()
+    # A person's second click can also come after the first has been carried out.
+    expect(page.get_by_text("Forked as")).to_be_visible()
+    expect(button(row, "Fork")).to_be_enabled()
+    button(row, "Fork").dispatch_event("click", {"detail": 2})
+    expect(button(row, "Fork")).to_be_enabled()
+    expect(page.locator(".summary")).to_have_text("2 running")
 
-    page.get_by_label("Search").fill("HIBERNATED")
-    expect(page.locator("tbody tr")).to_have_count(1)
     for answer, left in [("Cancel", 2), ("Kill", 1)]:
-        button(page.locator("tbody"), "Kill").click()
+        button(row, "Kill").click()
         button(page.get_by_role("dialog"), answer).click()
-        expect(page.locator("tbody tr")).to_have_count(left - 1)
-        assert len(own_bridge.request("GET", "/v2/sandboxes").json) == left
+        page.get_by_label("Search").click()
+        expect(page.locator("tbody tr")).to_have_count(left)
+        assert len(own_bridge.sandbox_ids()) == left
 
 
-def test_the_first_cell_after_a_rebuild_says_so(page, bridge, sandbox):
-    sandbox.run("x = 1")
-    for action in ("hibernate", "connect"):
-        bridge.request("POST", f"{sandbox.path}/{action}", {}).expect(200, 201)
-    sign_in(page, bridge, sandbox)
-    run_cell(page, "x")
-    expect(page.get_by_text("starts afresh")).to_be_visible()
+def test_no_row_moves_under_the_pointer(page, own_bridge):
+    aimed_at, above = small(own_bridge), small(own_bridge, metadata={"note": "wide" * 20})
+    sign_in(page, own_bridge)
+    target = button(row_of(page, aimed_at), "Hibernate")
+    target.hover()
+    place = target.bounding_box()
+    above.kill()
+    newer = small(own_bridge)
+    start(aimed_at, SLEEP)
+    expect(row_of(page, newer)).to_be_visible()
+    expect(row_of(page, above).locator(".badge")).to_have_text("killed")
+    expect(row_of(page, aimed_at)).to_contain_text("sleep")
+    assert target.bounding_box() == place
+    page.mouse.down()
+    page.mouse.up()
+    expect(row_of(page, aimed_at).locator(".badge")).to_have_text("hibernated")
+    assert state_of(newer) == "running"
+    page.get_by_label("Search").click()
+    expect(page.locator("tbody code")).to_have_text([f"…{s.id[-10:]}" for s in (newer, aimed_at)])
 
 
-def test_a_thousand_sandboxes_draw_one_page_and_can_all_be_found(page, bridge, sandbox):
-    info = bridge.request("GET", sandbox.path).json
-    many = [info | {"sandboxID": f"id{n}", "metadata": {"job": f"n{n}x"}} for n in range(1000)]
+def test_a_thousand_rows_draw_one_page_and_are_found_as_they_are_shown(page, bridge):
+    with small(bridge) as sandbox:
+        info = bridge.request("GET", sandbox.path).json
+    many = [info | {"sandboxID": f"{n:040x}", "metadata": {"job": f"n{n}x"}} for n in range(1000)]
+    many[700]["metadata"] = {"team": "search", "name": "Night crawl"}
+    many[701]["metadata"] = {"team": "ads", "task": "search"}
     page.route("**/v2/sandboxes?*", lambda route: route.fulfill(json=many))
     sign_in(page, bridge)
     expect(page.locator("tbody tr")).to_have_count(50)
     button(page, "Show more (950 left)").click()
     expect(page.locator("tbody tr")).to_have_count(100)
-    page.get_by_label("Search").fill("job=n999x")
-    expect(page.locator("tbody tr")).to_have_text([re.compile("id999")])
+    queries = {"job=n999x": 999, "team: search": 700, f"…{998:010x}": 998, "NIGHT crawl": 700}
+    for query, number in queries.items():
+        page.get_by_label("Search").fill(query)
+        expect(page.locator("tbody code")).to_have_text([f"…{number:010x}"])
 
 
-def test_an_agents_cells_stream_in(page, bridge, sandbox):
-    sandbox.run("import pandas as pd; pd.DataFrame({'city': ['Oslo'], 'n': [3]})")
-    sandbox.run("pd.Series([1, 2]).plot();")
-    sandbox.run("for n in range(3): print(f'\\r\\x1b[1m{n}%', end='', flush=True)")
-    sign_in(page, bridge, sandbox)
-    cells = page.locator(".cell")
-    expect(cells.nth(0).frame_locator("iframe").get_by_role("cell", name="Oslo")).to_be_visible()
-    expect(cells.nth(1).locator("img")).not_to_have_js_property("naturalWidth", 0)
-    expect(cells.nth(2).locator(".stdout")).to_have_text("2%")
+def test_by_keyboard_alone(page, own_bridge):
+    def tab_to(locator):
+        expect(locator).to_be_visible()
+        for _ in range(40):
+            if locator.evaluate("element => element === document.activeElement"):
+                return
+            page.keyboard.press("Tab")
+        raise AssertionError(f"Tab does not reach {locator}")
 
-    with sandbox.stream("import time; print('working'); time.sleep(999)") as stream:
-        expect(cells.nth(3).locator(".stdout")).to_have_text("working")
-        page.get_by_role("link", name="All sandboxes").click()
-        expect(page.get_by_role("row").filter(has_text=sandbox.id[-10:])).to_contain_text("sleep")
-        page.go_back()
-        button(page, "Interrupt").click()
-        assert stream.until("error")["name"] == "KeyboardInterrupt"
-    expect(cells.nth(3).locator(".traceback")).to_contain_text("KeyboardInterrupt")
+    sandbox = small(own_bridge)
+    page.goto(f"{own_bridge.url}/console")
+    expect(page.get_by_label("API key")).to_be_focused()
+    page.keyboard.type(own_bridge.api_key + "\n")
+    row = row_of(page, sandbox)
+    tab_to(button(row, "Pause"))
+    for after in ("Resume", "Pause"):
+        page.keyboard.press("Enter")
+        expect(button(row, after)).to_be_enabled()
+        expect(button(row, after)).to_be_focused()
+    tab_to(button(row, "Fork"))
+    page.keyboard.press("Space")
+    expect(page.locator("tbody tr")).to_have_count(2)
+    expect(button(row, "Fork")).to_be_focused()
+
+    tab_to(row.get_by_role("link"))
+    page.keyboard.press("Enter")
+    tab_to(page.get_by_role("tab", name="Notebook"))
+    moves = [("ArrowLeft", "Processes"), ("ArrowLeft", "Files"), ("End", "Processes")]
+    for key, name in [*moves, ("ArrowRight", "Notebook")]:
+        page.keyboard.press(key)
+        expect(page.get_by_role("tab", name=name, selected=True)).to_be_focused()
+    tab_to(page.get_by_label("Code"))
+    expect(button(page, "Run")).to_be_enabled()
+    page.keyboard.type("6 * 7")
+    page.keyboard.press("Shift+Enter")
+    expect(page.locator(".outputs")).to_have_text("42")
+
+
+def test_lineage_snapshots_and_export(page, own_bridge):
+    parent = small(own_bridge)
+    parent.run("x = 42")
+    sign_in(page, own_bridge, parent)
+    button(page, "Fork").click()
+    lineage = page.get_by_role("region", name="Lineage")
+    lineage.get_by_role("link").click()
+    expect(lineage.get_by_title(parent.id)).to_be_visible()
+
+    button(page, "Snapshot").click()
+    page.get_by_label("Name").fill("cleaned")
+    button(page, "Take").click()
+    button(page.get_by_role("region", name="Snapshots"), "New sandbox").click()
+    button(page, "Create").click()
+    expect(page.locator(".facts")).to_contain_text("cleaned")
 
     with page.expect_download() as download:
-        button(page, "Export .ipynb").click()
-    assert len(json.loads(download.value.path().read_text())["cells"]) == 4
+        button(page, "Export").click()
+    imported = own_bridge.cli("import", download.value.path()).stdout.strip()
+    tokens = own_bridge.request("POST", f"/sandboxes/{imported}/connect", {"timeout": 0}).json
+    assert Sandbox(own_bridge, tokens).value("x") == 42
 
 
-def test_markdown_is_set_and_its_markup_stays_text(page, bridge, sandbox):
-    lines = ["## Top", "a **b** `c_*d*` e_f_g, 2 * 3 * 4", MARKUP, "- one", "- *two*", "3. three"]
-    lines += ["|k|v|", "|-|-:|", "|x|1|", "```py", "# code", "```", "[site](javascript:1)"]
-    sandbox.run(f"display({{'text/markdown': {chr(10).join(lines)!r}}}, raw=True)")
-    sign_in(page, bridge, sandbox)
-    shown = page.locator(".markdown")
-    expect(shown.get_by_role("heading")).to_have_text("Top")
-    expect(shown.locator("p").first).to_have_text(f"a b c_*d* e_f_g, 2 * 3 * 4 {MARKUP}")
-    expect(shown.locator("strong, em")).to_have_text(["b", "two"])
-    expect(shown.locator("ol[start='3'] li")).to_have_text("three")
-    expect(shown.locator("td")).to_have_text(["x", "1"])
-    expect(shown.locator("pre")).to_have_text("# code")
-    assert shown.locator("img, b, a").count() == 0
+def test_the_operator_makes_a_team_which_sees_only_its_own(page, own_bridge):
+    others = small(own_bridge)
+    sign_in(page, own_bridge)
+    page.get_by_role("link", name="Teams").click()
+    button(page, "New team").click()
+    page.get_by_label("Name").fill("red")
+    page.get_by_label("Running").fill("3")
+    button(page, "Create").click()
+    button(page, "New key").click()
+    button(page, "Create").click()
+    key = page.get_by_label("Key", exact=True).input_value()
+    button(page, "Done").click()
+    button(page, "Sign out").click()
+
+    made = own_bridge.request("POST", "/sandboxes", {"templateID": "base"}, {"X-API-Key": key})
+    own = Sandbox(own_bridge, made.expect(201).json)
+    own.run("import subprocess; subprocess.Popen('python -m http.server 8000'.split())")
+    own.run("open('index.html', 'w').write('<h1>served</h1>')")
+    # test_team_network.py has a real connection refused, in a network of its own.
+    now = datetime.datetime.now(datetime.UTC)
+    time = f"{now:%Y-%m-%dT%H:%M:%S.%fZ}"
+    entry = {"timestamp": time, "team": "red", "action": "connection refused", "sandboxID": own.id}
+    entry["detail"] = f"tcp blocked.example port 443 at {time}: not allowed"
+    with (own_bridge.state_dir / f"audit/red/{now:%Y-%m-%d}.jsonl").open("a") as record:
+        print(json.dumps(entry, separators=(",", ":")), file=record)
+
+    sign_in(page, own_bridge, key=key)
+    expect(page.get_by_label("Pages").get_by_role("link")).to_have_text(["Sandboxes", "Usage"])
+    page.get_by_title(own.id).wait_for()
+    assert page.get_by_title(others.id).count() == 0
+    page.get_by_role("link", name="Usage").click()
+    expect(page.locator(".quota").first).to_have_text("1 of 3")
+    expect(page.get_by_role("region", name="Usage").locator("td").last).to_have_text("2")
+    expect(page.get_by_text("tcp blocked.example port 443: not allowed")).to_be_visible()
+
+    # A team's ports need a token, which a browser cannot send.
+    page.get_by_title(own.id).click()
+    with page.expect_popup() as popup:
+        page.get_by_role("link", name="Port 8000").click()
+    expect(popup.value.get_by_role("heading")).to_have_text("served")
+    assert "pass" not in popup.value.url + popup.value.evaluate("document.cookie")
+
+    (listed,) = own_bridge.request("GET", "/keys").json
+    own_bridge.request("DELETE", f"/keys/{listed['keyID']}").expect(204)
+    expect(page.get_by_label("API key")).to_be_visible()
 
 
-def test_a_running_cell_is_followed_across_a_restart_of_the_bridge(page, own_bridge):
-    sandbox = own_bridge.create()
-    sign_in(page, own_bridge, sandbox)
-    run_cell(page, f"print('before')\n{wait_for('go')}print('after')")
-    expect(page.locator(".stdout")).to_have_text("before")
-    own_bridge.signal(9)
-    expect(page.get_by_text("Reconnecting")).to_be_visible()
-    own_bridge.start()
-    sandbox.run("open('go', 'w')", context_id=sandbox.new_context())
-    expect(page.locator(".stdout")).to_have_text("before after")
+def test_the_operator_sees_build_logs_and_volumes(page, own_bridge):
+    builder = Builder(own_bridge)
+    step = {"type": "RUN", "args": ["echo step $((6 * 7)); exit 3"]}
+    builder.finish(builder.request("broken"), fromTemplate="base", steps=[step])
+    sign_in(page, own_bridge)
+    page.get_by_role("link", name="Templates").click()
+    expect(page.get_by_role("region", name="Templates")).to_contain_text("data-analysis")
+    button(page.get_by_role("row").filter(has_text="broken"), "Log").click()
+    expect(page.get_by_role("log")).to_contain_text("step 42")
+    button(page, "Close").click()
+
+    page.get_by_role("link", name="Volumes").click()
+    button(page, "New volume").click()
+    page.get_by_label("Name").fill("shared")
+    page.get_by_label("Size").fill("16")
+    button(page, "Create").click()
+    button(page.get_by_role("row").filter(has_text="16 MiB"), "Delete").click()
+    button(page.get_by_role("dialog"), "Delete").click()
+    expect(page.get_by_text("No volumes yet")).to_be_visible()
 
 
-def test_looking_does_not_wake_a_sandbox(page, bridge):
-    with bridge.create(autoPause=True, autoResume={"enabled": True}) as sandbox:
-        sandbox.run("print('earlier')")
-        sign_in(page, bridge, sandbox)
-        button(page, "Pause").click()
-        expect(button(page, "Run")).to_be_hidden()
-        expect(page.locator(".stdout")).to_have_text("earlier")
-        page.get_by_role("tab", name="Files").click()
-        expect(page.get_by_text("This sandbox is paused")).to_be_visible()
-        assert bridge.request("GET", sandbox.path).json["lifecycleState"] == "paused"
-
-
-def test_files_and_processes(page, bridge, sandbox):
-    sandbox.run("import os, subprocess; os.mkdir('a b&#'); subprocess.Popen(['sleep', '999'])")
-    sign_in(page, bridge, sandbox)
-    page.get_by_role("tab", name="Processes").click()
-    expect(page.get_by_role("cell", name="sleep")).to_be_visible()
-
-    page.get_by_role("tab", name="Files").click()
-    button(page, "a b&#/").click()
-    expect(page.get_by_text("This folder is empty")).to_be_visible()
-    upload = {"name": "é+1.bin", "mimeType": "text/html", "buffer": bytes(range(256))}
-    page.locator("input[type=file]").set_input_files(upload)
-    with page.expect_download() as download:
-        button(page, "é+1.bin").click()
-    assert download.value.path().read_bytes() == bytes(range(256))
-    assert sandbox.value("os.listdir('a b&#')") == ["é+1.bin"]
-    page.locator("input[type=file]").set_input_files(upload)
-    expect(page.get_by_role("dialog")).to_contain_text("Replace é+1.bin?")
-
-
-def test_a_flood_of_output_stays_bounded(page, bridge, sandbox):
-    sandbox.run("for n in range(1000): display(n)\nprint('x' * 1_000_000, 'end')")
-    sign_in(page, bridge, sandbox)
-    expect(page.locator(".stdout")).to_contain_text("end")
-    assert page.locator(".outputs > *").count() <= 201
-    assert len(page.locator(".stdout").text_content()) < 201_000
-
-
-def test_text_from_a_sandbox_stays_text(page, bridge):
-    with bridge.create(metadata={MARKUP: MARKUP}) as sandbox:
+def test_text_from_a_sandbox_stays_text_and_fits_a_phone(page, bridge):
+    page.set_viewport_size(PHONE)
+    with small(bridge, metadata={"name": MARKUP * 3, MARKUP: MARKUP}) as sandbox:
         name = MARKUP.replace("/", "")
-        sandbox.run(f"open({name!r}, 'w'); print({MARKUP!r}); {MARKUP!r}")
+        sandbox.run(f"open({name!r}, 'w'); print({MARKUP!r}); {MARKUP!r} * 9")
         sandbox.execute(f"raise type({MARKUP!r}, (Exception,), {{}})({MARKUP!r})")
-        injected = page.locator("main img, main b")
+
+        def check(shown):
+            expect(shown).to_be_visible()
+            assert page.locator("main img, main b").count() == 0
+            assert not overflows(page)
+
         sign_in(page, bridge)
-        expect(page.get_by_text(f"{MARKUP}: {MARKUP}")).to_be_visible()
-        assert injected.count() == 0
+        check(page.get_by_text(f"{MARKUP}: {MARKUP}"))
         page.get_by_title(sandbox.id).click()
         expect(page.locator(".stdout")).to_have_text(MARKUP)
-        expect(page.locator(".traceback")).to_contain_text(MARKUP)
-        assert injected.count() == 0
-        page.get_by_role("tab", name="Files").click()
-        expect(button(page, name)).to_be_visible()
-        assert injected.count() == 0
-
-
-def test_html_and_svg_reach_neither_the_key_nor_the_network(page, bridge, sandbox):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        script = f"document.title='ran'; top.document.title='ran'; fetch('{url}')"
-        html = (
-            f'<script>{script}</script><img src="{url}/a" onerror="{script}">'
-            f'<style>@import "{url}/b"; p {{ background: url({url}/c) }}</style>'
-            f'<iframe src="{url}/d"></iframe><form action="{url}/e"><button>send</button></form>'
-            f'<link rel="preconnect" href="{url}"><meta http-equiv="refresh" content="0;{url}">'
-            f'<div><a href="{url}/f" target="_top">leave</a></div><p>shown</p>'
-        )
-        svg = (
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9" onload="{script}">'
-            f'<image href="{url}/g"/></svg>'
-        )
-        bundles = [{"text/html": html}, {"image/svg+xml": svg}, {"application/javascript": script}]
-        sandbox.run(f"for bundle in {bundles!r}: display(bundle, raw=True)")
-        sign_in(page, bridge, sandbox)
-        frame = page.locator("iframe").element_handle().content_frame()
-        button(frame, "send").click()
-        frame.get_by_text("leave").click()
-        expect(frame.get_by_text("shown")).to_be_visible()
-        expect(page.locator(".outputs img")).to_have_js_property("naturalWidth", 9)
-
-        assert "ran" not in (page.title(), frame.title())
-        for reach in ("sessionStorage.length", "parent.document.title"):
-            with pytest.raises(Exception, match="SecurityError"):
-                frame.evaluate(reach)
-        listener.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            listener.accept()
-
-
-def test_nothing_overflows_a_phone(page, bridge):
-    page.set_viewport_size({"width": 360, "height": 700})
-    with bridge.create(metadata={"note": "long" * 50}) as sandbox:
-        sandbox.run(f"print('{'wide' * 100}')")
-        sign_in(page, bridge)
-        expect(page.get_by_title(sandbox.id)).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-        page.get_by_title(sandbox.id).click()
-        expect(page.locator(".stdout")).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        check(page.locator(".traceback").filter(has_text=MARKUP))
+        open_tab(page, "Files")
+        check(button(page, name))
+        for label in ("Usage", "Teams", "Templates", "Volumes"):
+            page.get_by_role("link", name=label).click()
+            expect(page.get_by_text("Loading")).to_have_count(0)
+            check(page.get_by_role("heading", name=label, level=1))

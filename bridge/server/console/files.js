@@ -1,106 +1,135 @@
 // A sandbox's files: browse, upload and download.
 
-import { call, request } from "./api.js";
-import { ask, button, notify } from "./controls.js";
-import { el, saveAs, table } from "./dom.js";
-import { distance, size } from "./format.js";
+import { call } from "./api.js";
+import { button, confirm, notify, report } from "./controls.js";
+import { el, fill, keepingFocus } from "./dom.js";
+import { ago, size } from "./format.js";
+import { Listing } from "./listing.js";
+import { poll } from "./poll.js";
+import { download, upload } from "./transfers.js";
 
 const HOME = "/home/user";
 const PAGE_ROWS = 500;
+/** Seldom, since reading files is noted in the audit record. */
+const REFRESH_MS = 3_600_000;
 
-/** `target` is the options that direct a request at the sandbox. */
-export function fileBrowser(target) {
-  return new FileBrowser(target).element;
-}
-
-class FileBrowser {
-  #target;
+export class FileBrowser {
+  #sandbox;
   #folder = HOME;
   #entries = [];
+  #rowLimit = PAGE_ROWS;
+  #refreshNow;
 
   #trail = el("nav.bar.grow.trail", { ariaLabel: "Folder" });
-  #body = el("tbody");
-  #footer = el("p.empty", { hidden: true });
+  #more = button("", () => this.#showRows(this.#rowLimit + PAGE_ROWS));
+  #listing = new Listing({
+    columns: {
+      Name: (entry) => this.#link(entry),
+      Size: (entry) => !isFolder(entry) && size(Number(entry.size ?? 0)),
+      Changed: (entry) => ago(entry.modifiedTime),
+    },
+    identify: ({ path }) => path,
+    emptyText: "This folder is empty.",
+  });
 
-  constructor(target) {
-    this.#target = target;
+  constructor(sandbox) {
+    this.#sandbox = sandbox;
     const picker = el("input", { type: "file", multiple: true, hidden: true });
-    picker.onchange = async () => {
-      await this.#upload([...picker.files]).catch(({ message }) =>
-        notify(message, { failed: true }),
-      );
+    picker.onchange = () => {
+      this.#uploadAll([...picker.files], this.#folder);
       picker.value = "";
     };
-    const refresh = button("Refresh", () => this.#open(this.#folder));
-    const upload = button("Upload", () => picker.click());
-    this.element = el(
-      "div.stack",
-      {},
-      el("div.bar", {}, this.#trail, refresh, upload, picker),
-      el("div.card", {}, table(["Name", "Size", "Changed"], this.#body), this.#footer),
-    );
-    refresh.click();
+    const refresh = button("Refresh", () => this.#refreshNow());
+    const choose = button("Upload", () => picker.click());
+    const bar = el("div.bar", {}, this.#trail, refresh, choose, picker);
+    this.#more.hidden = true;
+    this.element = el("div.stack", {}, bar, this.#listing.element, this.#more);
   }
 
-  #pathOf(name) {
-    return `${this.#folder === "/" ? "" : this.#folder}/${name}`;
+  start(_info, signal) {
+    this.#refreshNow = poll((request) => this.#refresh(request), REFRESH_MS, signal);
   }
 
-  async #open(path) {
-    const options = { ...this.#target, json: { path, depth: 1 } };
-    const { entries = [] } = await call("POST", "/filesystem.Filesystem/ListDir", options);
+  #ask(method, json, signal) {
+    return call("POST", `/filesystem.Filesystem/${method}`, {
+      sandbox: this.#sandbox,
+      json,
+      signal,
+    });
+  }
+
+  async #refresh(signal) {
+    try {
+      await this.#open(this.#folder, signal);
+    } catch (error) {
+      if (error.status !== 404 || this.#folder === "/") throw error;
+      report(error);
+      await this.#open("/", signal);
+    }
+  }
+
+  async #open(path, signal) {
+    const { entries = [] } = await this.#ask("ListDir", { path, depth: 1 }, signal);
+    const limit = path === this.#folder ? this.#rowLimit : PAGE_ROWS;
     this.#folder = path;
     this.#entries = entries.sort((a, b) => isFolder(b) - isFolder(a));
     const names = path.split("/").filter(Boolean);
-    this.#trail.replaceChildren(
-      ...["", ...names].map((name, depth) =>
-        button(`${name}/`, () => this.#open(`/${names.slice(0, depth).join("/")}`), ".link"),
-      ),
-    );
-    this.#body.replaceChildren();
-    this.#addRows();
+    const step = (name, depth) =>
+      button(`${name}/`, () => this.#open(`/${names.slice(0, depth).join("/")}`), ".link");
+    keepingFocus(this.element, () => {
+      fill(this.#trail, ...["", ...names].map(step));
+      this.#showRows(limit);
+    });
   }
 
-  #addRows() {
-    const shown = this.#body.rows.length;
-    this.#body.append(...this.#entries.slice(shown, shown + PAGE_ROWS).map((e) => this.#row(e)));
-    const left = this.#entries.length - this.#body.rows.length;
-    const more = button(`Show more (${left} left)`, () => this.#addRows());
-    this.#footer.replaceChildren(left ? more : "This folder is empty.");
-    this.#footer.hidden = !left && this.#entries.length > 0;
+  #showRows(limit) {
+    this.#rowLimit = limit;
+    this.#listing.show(this.#entries.slice(0, limit));
+    this.#more.hidden = this.#entries.length <= limit;
+    this.#more.textContent = `Show more (${this.#entries.length - limit} left)`;
   }
 
-  #row(entry) {
-    const path = this.#pathOf(entry.name);
-    const name = isFolder(entry)
+  #link(entry) {
+    const path = join(this.#folder, entry.name);
+    const save = () => download(entry.name, "/files", { sandbox: this.#sandbox, query: { path } });
+    return isFolder(entry)
       ? button(`${entry.name}/`, () => this.#open(path), ".link")
-      : button(entry.name, () => this.#download(path, entry.name), ".link");
-    return el(
-      "tr",
-      {},
-      el("td", {}, name),
-      el("td.muted", {}, !isFolder(entry) && size(Number(entry.size ?? 0))),
-      el("td.muted", {}, `${distance(entry.modifiedTime)} ago`),
-    );
+      : button(entry.name, save, ".link");
   }
 
-  async #download(path, name) {
-    const response = await request("GET", "/files", { ...this.#target, query: { path } });
-    saveAs(name, await response.blob());
-  }
-
-  async #upload(files) {
-    const taken = new Set(this.#entries.map((entry) => entry.name));
-    const uploads = files.map((body) => ({ body, query: { path: this.#pathOf(body.name) } }));
-    for (const upload of uploads) {
-      const question = { title: `Replace ${upload.body.name}?`, verb: "Replace", style: ".danger" };
-      if (taken.has(upload.body.name) && !(await ask(question))) continue;
-      // With no signal, it goes on if the person moves to another tab.
-      await request("POST", "/files", { ...upload, sandbox: this.#target.sandbox });
-      notify(`Uploaded ${upload.body.name}`);
+  async #uploadAll(files, folder) {
+    for (const file of files) {
+      await this.#upload(file, join(folder, file.name)).catch(report);
+      this.#refreshNow();
     }
-    if (!this.#target.signal.aborted) await this.#open(this.#folder);
   }
+
+  async #exists(path) {
+    try {
+      return Boolean(await this.#ask("Stat", { path }));
+    } catch (error) {
+      if (error.status === 404) return false;
+      throw error;
+    }
+  }
+
+  /** The list on the screen may be old, and the name may also be taken while the bytes travel. */
+  async #upload(file, path) {
+    const overwrite = await this.#exists(path);
+    const consequence = "The sandbox has a file of that name, and its content would be lost.";
+    if (overwrite && !(await confirm("Replace", file.name, consequence))) return;
+    try {
+      await upload(file, "/files", { sandbox: this.#sandbox, query: { path, overwrite } });
+      notify(`Uploaded ${file.name}`);
+    } catch (error) {
+      if (error.status !== 409 || overwrite || !(await this.#exists(path))) throw error;
+      await this.#upload(file, path);
+    }
+  }
+}
+
+function join(folder, name) {
+  return `${folder === "/" ? "" : folder}/${name}`;
 }
 
 function isFolder(entry) {

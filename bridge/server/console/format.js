@@ -29,6 +29,14 @@ export function distance(time) {
   return duration(Math.max(seconds, 1) * 1000);
 }
 
+export function ago(time) {
+  return `${distance(time)} ago`;
+}
+
+export function mebibytes(count) {
+  return size(count * 2 ** 20);
+}
+
 export function percent(number) {
   return `${rounded(number)}%`;
 }
@@ -38,11 +46,11 @@ export function shortId(id) {
   return `…${id.slice(-10)}`;
 }
 
-// biome-ignore lint/suspicious/noControlCharactersInRegex: this is what a colour code starts with
-const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
+/** What a person calls a sandbox. */
+export function sandboxName({ sandboxID, metadata }) {
+  return metadata?.name || shortId(sandboxID);
+}
 
-/** What a terminal would leave on the screen, such as the last state of a progress bar. */
-export function terminalText(text) {
-  const lines = text.replace(TERMINAL_CODES, "").split("\n");
-  return lines.map((line) => line.split("\r").findLast(Boolean) ?? "").join("\n");
+export function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }

@@ -1,132 +1,179 @@
-// One context's cells as they run, whoever runs them, and a box to add one.
+// A sandbox's cells as they run, whoever runs them, and a box to add one.
 
 import { call, request } from "./api.js";
 import { Cell } from "./cell.js";
-import { button } from "./controls.js";
-import { arrange, el, redraw, saveAs } from "./dom.js";
+import { Composer } from "./composer.js";
+import { button, confirm, setUsable } from "./controls.js";
+import { arrange, el, redraw } from "./dom.js";
+import { counted } from "./format.js";
 import { poll } from "./poll.js";
+import { download } from "./transfers.js";
 
 const REFRESH_MS = 700;
+/** Nothing changes in a hibernated sandbox, and each look starts a process. */
+const HIBERNATED_REFRESH_MS = 30_000;
 const PAGE_CELLS = 20;
 const MOST_CELLS = 1000;
+const MOST_QUEUED = 100;
 const FOLLOW_MARGIN_PX = 80;
 
-/** `target` is the options that direct a request at the sandbox. */
-export function notebook(target, sandboxState) {
-  return new Notebook(target, sandboxState === "running").element;
-}
-
-class Notebook {
-  #target;
+export class Notebook {
+  #sandbox;
+  #info;
+  #shown;
+  #contexts = [];
   #cells = new Map();
   #cellLimit = PAGE_CELLS;
   #refreshNow;
+  #composer;
 
-  #context = el("select", { ariaLabel: "Context" });
-  #list = el("div.stack");
-  #empty = el("p.card.empty", { hidden: true }, "No cells have run in this context.");
-  #code = el("textarea", { placeholder: "Run a cell", ariaLabel: "Code", spellcheck: false });
+  #picker = el("select", { ariaLabel: "Context" });
+  #onlyChosen = el("input", { type: "checkbox", onchange: () => this.#show(PAGE_CELLS) });
+  #filter = el("label.check", { hidden: true }, this.#onlyChosen, "Only its cells");
+  #restart = button("Restart", () => this.#restartContext(this.#picker.value));
+  #export = button("Export .ipynb", () => this.#exportContext(this.#picker.value));
   #earlier = button("Show earlier cells", () => this.#show(this.#cellLimit + PAGE_CELLS));
-  #interrupt = button("Interrupt", () => this.#toContext("POST", "interrupt"), ".danger");
+  #list = el("div.stack");
+  #queueLength = el("summary");
+  #queued = el("div.stack");
+  #queue = el("details.queue", { hidden: true }, this.#queueLength, this.#queued);
+  #empty = el("p.card.empty", {}, "Loading…");
 
-  constructor(target, canRun) {
-    this.#target = target;
-    const save = button("Export .ipynb", () => this.#export());
+  constructor(sandbox) {
+    this.#sandbox = sandbox;
+    this.#composer = new Composer(sandbox, () => this.#refreshNow());
+    this.#earlier.hidden = true;
+    this.#picker.onchange = () => {
+      this.#composer.aimAt(this.#contexts[this.#picker.selectedIndex]);
+      if (this.#onlyChosen.checked) this.#show(PAGE_CELLS);
+    };
     this.element = el(
       "div.stack",
       {},
-      el("div.bar", {}, this.#context, el("span.grow"), save),
+      el("div.bar", {}, this.#picker, this.#filter, el("span.grow"), this.#restart, this.#export),
       this.#earlier,
       this.#list,
       this.#empty,
-      canRun && this.#composer(),
+      this.#queue,
+      this.#composer.element,
     );
-    this.#earlier.hidden = this.#interrupt.hidden = true;
-    this.#context.onchange = () => this.#show(PAGE_CELLS);
-    this.#refreshNow = poll(() => this.#refresh(), REFRESH_MS, target.signal);
-    followGrowth(this.#list, target.signal);
+    followGrowth(this.#list, this.#composer.element);
   }
 
-  #composer() {
-    const run = button("Run", () => this.#run(), ".primary");
-    this.#code.onkeydown = (event) => {
-      if (event.key !== "Enter" || !(event.shiftKey || event.ctrlKey || event.metaKey)) return;
-      event.preventDefault();
-      run.click();
-    };
-    const hint = el("span.muted.grow", {}, el("span.wide-only", {}, "Shift+Enter to run"));
-    return el("div.card.composer", {}, this.#code, el("div.bar", {}, hint, this.#interrupt, run));
+  start(info, signal) {
+    this.#info = info;
+    this.#shown = signal;
+    this.#composer.setState(info.lifecycleState);
+    const intervalMs = info.lifecycleState === "hibernated" ? HIBERNATED_REFRESH_MS : REFRESH_MS;
+    this.#refreshNow = poll((request) => this.#refresh(request), intervalMs, signal);
   }
 
   #show(cellLimit) {
     this.#cellLimit = Math.min(cellLimit, MOST_CELLS);
-    this.#refreshNow();
+    return this.#refreshNow();
   }
 
-  #executions(query) {
-    return call("GET", "/executions", { ...this.#target, query });
+  /** What runs is always listed, whichever its context and however many cells came after it. */
+  async #listExecutions(signal) {
+    const list = (query) => call("GET", "/executions", { sandbox: this.#sandbox, query, signal });
+    const context_id = this.#onlyChosen.checked ? this.#picker.value : undefined;
+    const past = { context_id, limit: this.#cellLimit };
+    if (!this.#contexts.some(({ state }) => state === "busy")) {
+      const newest = await list(past);
+      if (!newest.some(({ state }) => state === "queued")) return newest;
+    }
+    // In the order of a cell's life, so that one which moves on meanwhile is not missed.
+    const queued = await list({ state: "queued", limit: MOST_QUEUED });
+    const running = await list({ state: "running" });
+    const ended = await list({ ...past, state: "ended" });
+    const latest = new Map([...queued, ...running, ...ended].map((row) => [row.id, row]));
+    return [...ended, ...running, ...queued].filter((row) => latest.get(row.id) === row);
   }
 
-  async #refresh() {
-    await this.#refreshContexts();
-    const query = { context_id: this.#context.value, limit: this.#cellLimit };
-    const executions = this.#context.value ? await this.#executions(query) : [];
+  async #refresh(signal) {
+    this.#contexts = await call("GET", "/contexts", { sandbox: this.#sandbox, signal });
+    const executions = await this.#listExecutions(signal);
+    this.#showContexts(executions.at(-1)?.context_id);
+
+    const surroundings = {
+      info: this.#info,
+      signal: this.#shown,
+      isMixed: executions.some(({ context_id }) => context_id !== this.#picker.value),
+    };
     const cells = new Map();
     // Newest first, so that those nearest the box load first.
     for (const execution of executions.toReversed()) {
-      const cell = this.#cells.get(execution.id) ?? new Cell(execution, this.#target);
-      cell.update(execution);
+      const cell = this.#cells.get(execution.id) ?? this.#newCell(execution);
+      cell.update(execution, surroundings);
       cells.set(execution.id, cell);
     }
     for (const [id, cell] of this.#cells) if (!cells.has(id)) cell.close();
     this.#cells = cells;
-    arrange(this.#list, [...cells.values()].map((cell) => cell.element).reverse());
+
+    const { begun = [], queued = [] } = Object.groupBy(executions, ({ state }) =>
+      state === "queued" ? "queued" : "begun",
+    );
+    const elementOf = ({ id }) => cells.get(id).element;
+    arrange(this.#list, begun.map(elementOf));
+    arrange(this.#queued, queued.map(elementOf));
+    const atLeast = queued.length === MOST_QUEUED ? "At least " : "";
+    this.#queueLength.textContent = `${atLeast}${counted(queued.length, "cell")} waiting`;
+    this.#queue.hidden = queued.length === 0;
+    this.#empty.textContent = "No cells have run yet.";
     this.#empty.hidden = cells.size > 0;
-    this.#earlier.hidden = cells.size < this.#cellLimit || cells.size === MOST_CELLS;
-    this.#interrupt.hidden = !executions.some(({ state }) => state === "running");
+    this.#earlier.hidden = begun.length < this.#cellLimit || this.#cellLimit === MOST_CELLS;
   }
 
-  async #refreshContexts() {
-    const contexts = await call("GET", "/contexts", this.#target);
-    const latest = this.#context.value ? null : (await this.#executions({ limit: 1 }))[0];
-    const chosen = latest?.context_id ?? this.#context.value;
-    redraw(this.#context, contexts.map(({ id }) => id).join(), () =>
-      contexts.map(({ id, language }) =>
-        el("option", { value: id, selected: id === chosen }, `${language} · ${id.slice(0, 8)}`),
+  #newCell(execution) {
+    const id = execution.context_id;
+    return new Cell(execution, {
+      interrupt: () => this.#tell(id, "interrupt"),
+      restart: () => this.#restartContext(id),
+    });
+  }
+
+  /** The choice is made once. After that, only the person or a deletion changes it. */
+  #showContexts(latestId) {
+    const find = (wanted) => this.#contexts.find(({ id }) => id === wanted);
+    const chosen = find(this.#composer.contextId) ?? find(latestId) ?? this.#contexts[0];
+    redraw(this.#picker, this.#contexts.map(({ id }) => id).join(), () =>
+      this.#contexts.map(({ id, language }) =>
+        el("option", { value: id, selected: id === chosen.id }, `${language} · ${id.slice(0, 8)}`),
       ),
     );
+    this.#composer.aimAt(chosen);
+    this.#picker.hidden = !chosen;
+    this.#filter.hidden = this.#contexts.length < 2;
+    setUsable(this.#export, Boolean(chosen));
+    setUsable(this.#restart, Boolean(chosen) && this.#info.lifecycleState === "running");
   }
 
-  #toContext(method, action) {
-    return request(method, `/contexts/${this.#context.value}/${action}`, this.#target);
-  }
-
-  async #run() {
-    if (!this.#code.value.trim()) return;
-    const json = { code: this.#code.value, context_id: this.#context.value || null, detach: true };
-    const response = await request("POST", "/execute", { ...this.#target, json });
-    // The cell has been accepted. Its output is read from the list, like any other cell's.
-    await response.body.cancel();
-    this.#code.value = "";
+  async #tell(id, action) {
+    await request("POST", `/contexts/${id}/${action}`, { sandbox: this.#sandbox });
     this.#refreshNow();
   }
 
-  async #export() {
-    const response = await this.#toContext("GET", "notebook");
-    saveAs(`${this.#context.value}.ipynb`, await response.blob());
+  #restartContext(id) {
+    const consequence = "Its running cell is ended, and its variables are lost. Files stay.";
+    return confirm("Restart", `context ${id.slice(0, 8)}`, consequence, () =>
+      this.#tell(id, "restart"),
+    );
+  }
+
+  #exportContext(id) {
+    return download(`${id}.ipynb`, `/contexts/${id}/notebook`, { sandbox: this.#sandbox });
   }
 }
 
-/** Keeps the end of `list` in view as it grows, for a reader who was already there. */
-function followGrowth(list, signal) {
+/** Keeps `end`, which follows `list`, in view as the list grows, for a reader who was there. */
+function followGrowth(list, end) {
   let height = 0;
-  const observer = new ResizeObserver(() => {
+  new ResizeObserver(() => {
+    if (!list.offsetParent) return;
     const growth = list.offsetHeight - height;
     height = list.offsetHeight;
     const overshoot = list.getBoundingClientRect().bottom - innerHeight;
-    const wasAtEnd = overshoot - growth < FOLLOW_MARGIN_PX;
-    if (growth > 0 && wasAtEnd) list.parentElement.lastChild.scrollIntoView({ block: "nearest" });
-  });
-  observer.observe(list);
-  signal.addEventListener("abort", () => observer.disconnect());
+    if (growth > 0 && overshoot - growth < FOLLOW_MARGIN_PX)
+      end.scrollIntoView({ block: "nearest" });
+  }).observe(list);
 }

@@ -1,11 +1,11 @@
 // What a cell has shown so far, built from its events.
 
 import { el } from "./dom.js";
-import { terminalText } from "./format.js";
-import { renderResult } from "./results.js";
+import { Result } from "./results.js";
+import { Screen, setText, terminalText } from "./screen.js";
+import { Widgets } from "./widgets.js";
 
 const MOST_OUTPUTS = 200;
-const MOST_STREAM_TEXT = 200_000;
 const VARIABLE_FATES = {
   restored: "The variables went back to the last checkpoint.",
   lost: "The variables were lost.",
@@ -15,12 +15,18 @@ export class Outputs {
   element = el("div.outputs");
   #displays = new Map();
   #nextDisplayId;
-  #stream;
+  /** The latest run of stdout, and of stderr. */
+  #streams = new Map();
+  #widgets = new Widgets();
+  /** What has changed in this batch of events, and is drawn once at its end. */
+  #changed = new Set();
   #overflow = el("p.muted", {}, "Earlier outputs are not shown. The exported notebook has them.");
 
   add(events) {
     for (const event of events) this.#apply(event);
-    this.#stream?.draw();
+    for (const output of this.#changed) if (output.element.parentNode) output.draw();
+    this.#changed.clear();
+    this.#widgets.draw();
   }
 
   note(text) {
@@ -38,8 +44,10 @@ export class Outputs {
       case "result":
       case "display_update":
         return this.#display(event);
+      case "widget":
+        return this.#widgets.update(event);
       case "clear_output":
-        this.#stream = undefined;
+        this.#streams.clear();
         this.#displays.clear();
         return this.element.replaceChildren();
       case "error":
@@ -50,28 +58,35 @@ export class Outputs {
     }
   }
 
+  /** A progress bar goes on in its place, though other output has come since. */
   #write({ type, text }) {
-    if (this.#stream?.name !== type) {
-      const stream = new StreamText(type);
+    let stream = this.#streams.get(type);
+    const isRedrawing = stream?.screen.isRedrawing && stream.element.parentNode;
+    if (!isRedrawing && stream?.element !== this.element.lastChild) {
+      stream = new StreamText(type);
+      this.#streams.set(type, stream);
       this.#append(stream.element);
-      this.#stream = stream;
     }
-    this.#stream.write(text);
+    stream.screen.write(text);
+    this.#changed.add(stream);
   }
 
-  #display(result) {
-    const id = result.display_id ?? this.#nextDisplayId;
+  #display(bundle) {
+    const id = bundle.display_id ?? this.#nextDisplayId;
     this.#nextDisplayId = undefined;
-    const element = renderResult(result);
-    const earlier = this.#displays.get(id);
-    if (id !== undefined) this.#displays.set(id, element);
-    if (earlier?.parentNode) earlier.replaceWith(element);
-    else this.#append(element);
+    const widget = this.#widgets.view(bundle);
+    if (widget) return this.#append(widget);
+    let result = this.#displays.get(id);
+    if (!result?.element.parentNode) {
+      result = new Result();
+      this.#append(result.element);
+    }
+    if (id !== undefined) this.#displays.set(id, result);
+    result.bundle = bundle;
+    this.#changed.add(result);
   }
 
   #append(output) {
-    this.#stream?.draw();
-    this.#stream = undefined;
     this.element.append(output);
     if (this.element.childElementCount <= MOST_OUTPUTS) return;
     this.element.prepend(this.#overflow);
@@ -79,34 +94,28 @@ export class Outputs {
   }
 }
 
-/** A run of stdout or stderr. Past a limit, only its end is kept. */
+/** A run of stdout or stderr. */
 class StreamText {
-  #text = "";
-  #isCut = false;
+  screen = new Screen();
 
   constructor(name) {
-    this.name = name;
     this.element = el(`pre.${name}`);
   }
 
-  write(text) {
-    this.#text += text;
-  }
-
   draw() {
-    this.#isCut ||= this.#text.length > MOST_STREAM_TEXT;
-    this.#text = this.#text.slice(-MOST_STREAM_TEXT);
     const { scrollTop, scrollHeight, clientHeight } = this.element;
-    const marker = this.#isCut
+    const text = this.screen.read().trimEnd();
+    const marker = this.screen.isCut
       ? "[Earlier text is not shown. The exported notebook has it.]\n"
       : "";
-    this.element.textContent = marker + terminalText(this.#text);
+    setText(this.element, marker + text);
     if (scrollTop + clientHeight >= scrollHeight - 4) this.element.scrollTop = 2 ** 30;
   }
 }
 
 function traceback({ name, value, traceback: lines }) {
   const summary = `${name}: ${value}`;
-  const text = lines?.includes(summary) ? lines : `${lines ?? ""}\n${summary}`;
-  return el("pre.traceback", {}, terminalText(text.slice(-MOST_STREAM_TEXT)).trim());
+  const text = terminalText(lines ?? "");
+  const whole = text.includes(summary) ? text : terminalText(`${text}\n${summary}`);
+  return el("pre.traceback", {}, whole.trim());
 }

@@ -1,39 +1,41 @@
 // The figures beside a sandbox: its use of CPU and memory, and how it was set up.
 
-import { el, redraw } from "./dom.js";
-import { distance, percent, size } from "./format.js";
+import { el, fill } from "./dom.js";
+import { counted, distance, mebibytes, percent, size } from "./format.js";
 import { Graph } from "./graph.js";
 
 export class Overview {
   #cpu = new Meter("CPU");
   #memory = new Meter("Memory");
   #facts = el("dl.card.panel.facts");
-  element = el("aside.stack", {}, this.#cpu.element, this.#memory.element, this.#facts);
+  elements = [this.#cpu.element, this.#memory.element, this.#facts];
 
   update(info, samples) {
     const last = info.lifecycleState === "hibernated" ? null : samples.at(-1);
     const column = (field) => samples.map((sample) => sample[field]);
-    const memoryLimit = info.memoryMB * 2 ** 20;
-    const cores = `${info.cpuCount} ${info.cpuCount === 1 ? "core" : "cores"}`;
+    const cores = counted(info.cpuCount, "core");
     this.#cpu.update(percent(last?.cpuUsedPct ?? 0), cores, column("cpuUsedPct"), 100);
     const peak = Math.max(...column("memUsed"));
     this.#memory.update(
       size(last?.memUsed ?? 0),
-      size(memoryLimit),
+      mebibytes(info.memoryMB),
       column("memUsed"),
-      Math.min(memoryLimit, 1.5 * peak),
+      Math.min(info.memoryMB * 2 ** 20, 1.5 * peak),
     );
 
     const expires = info.hasDeadline && info.lifecycleState === "running";
     const facts = [
       ["Template", info.templateID],
+      ["Team", info.team],
       ["Age", distance(info.startedAt)],
       ["Deadline", expires ? `in ${distance(info.endAt)}` : "none"],
       ...(last ? [["Disk", size(last.diskUsed)]] : []),
-      ...Object.entries(info.metadata ?? {}),
+      ...info.volumeMounts.map(({ name, path }) => ["Volume", `${name} at ${path}`]),
+      ...Object.entries(info.metadata ?? {}).filter(([name]) => name !== "name"),
     ];
-    redraw(this.#facts, JSON.stringify(facts), () =>
-      facts.flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]),
+    fill(
+      this.#facts,
+      ...facts.flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]),
     );
   }
 }

@@ -1,23 +1,24 @@
 // The processes in a sandbox.
 
 import { call } from "./api.js";
-import { el, redraw, table } from "./dom.js";
+import { Listing } from "./listing.js";
 import { poll } from "./poll.js";
 
 const REFRESH_MS = 2000;
 
-export function processList({ sandbox, signal }) {
-  const body = el("tbody");
+export class ProcessList {
+  #listing = new Listing({
+    columns: { Name: ({ name }) => name, PID: ({ pid }) => pid, Parent: ({ parent }) => parent },
+    identify: ({ pid }) => pid,
+    emptyText: "Nothing is running.",
+  });
+  element = this.#listing.element;
 
-  async function refresh() {
-    const { processes } = await call("GET", `/sandboxes/${sandbox}/processes`, { signal });
-    redraw(body, JSON.stringify(processes), () => processes.map(row));
+  start({ sandboxID }, shown) {
+    const refresh = async (signal) => {
+      const { processes } = await call("GET", `/sandboxes/${sandboxID}/processes`, { signal });
+      this.#listing.show(processes);
+    };
+    poll(refresh, REFRESH_MS, shown);
   }
-
-  poll(refresh, REFRESH_MS, signal);
-  return el("div.card", {}, table(["Name", "PID", "Parent"], body));
-}
-
-function row({ name, pid, parent }) {
-  return el("tr", {}, ...[name, pid, parent].map((value) => el("td", {}, String(value))));
 }

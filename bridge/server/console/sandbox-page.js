@@ -1,54 +1,69 @@
 // One sandbox: its actions, its figures, and tabs for what is inside.
 
-import { actionButtons } from "./actions.js";
+import { Actions } from "./actions.js";
 import { call } from "./api.js";
-import { button } from "./controls.js";
-import { badge, el, redraw } from "./dom.js";
-import { fileBrowser } from "./files.js";
-import { shortId } from "./format.js";
-import { notebook } from "./notebook.js";
+import { Desktop } from "./desktop.js";
+import { arrange, badge, el, fill, heading, redraw } from "./dom.js";
+import { FileBrowser } from "./files.js";
+import { sandboxName, shortId } from "./format.js";
+import { Notebook } from "./notebook.js";
 import { Overview } from "./overview.js";
 import { poll } from "./poll.js";
-import { processList } from "./processes.js";
+import { ProcessList } from "./processes.js";
+import { Related } from "./related.js";
+import { Tabs } from "./tabs.js";
+import { Terminal } from "./terminal.js";
 
 const REFRESH_MS = 2000;
 
-// Asking more of a sandbox than its state allows would wake it, and looking must change nothing.
+// A view is made once, so what a person has typed or chosen in it lasts. Its `start` is called with
+// the sandbox's details whenever it comes into view or the state changes, and with a signal that
+// ends that. Only the notebook can be read without waking a sandbox, and looking must change nothing.
 const TABS = [
-  { label: "Notebook", view: notebook, states: ["running", "paused"] },
-  { label: "Files", view: fileBrowser, states: ["running"] },
-  { label: "Processes", view: processList, states: ["running"] },
+  { label: "Notebook", View: Notebook, suitsSleepers: true },
+  { label: "Desktop", View: Desktop, needsDesktop: true },
+  { label: "Terminal", View: Terminal },
+  { label: "Files", View: FileBrowser },
+  { label: "Processes", View: ProcessList },
 ];
 
-export function sandboxPage(id, signal) {
-  return new SandboxPage(id, signal).element;
+export function sandboxPage(id, tabName, signal) {
+  return new SandboxPage(id, tabName, signal).element;
 }
 
 class SandboxPage {
-  #tab = TABS[0];
-  #tabWork = new AbortController();
   #info;
-  #refreshNow;
-
-  #state = el("span.grow");
-  #actions = el("div.bar");
-  #tabs = TABS.map((tab) => button(tab.label, () => this.#showTab(tab), ".quiet"));
-  #content = el("div", { role: "tabpanel" });
+  #tabName;
+  #tabs;
+  #views = new Map();
+  #viewWork = new AbortController();
+  #shownFor;
+  #actions;
+  #related;
   #overview = new Overview();
 
-  constructor(id, signal) {
-    document.title = `${shortId(id)} · cellbridge`;
-    for (const tab of this.#tabs) tab.role = "tab";
-    const tabs = el("div.tabs", { role: "tablist" }, ...this.#tabs);
+  #name;
+  #badges = el("span.bar.grow");
+  #content = el("div", { role: "tabpanel" });
+  #asleep = el("p.card.empty");
+  #body = el("div.sandbox", {}, el("p.card.empty", {}, "Loading…"));
+
+  constructor(id, tabName, signal) {
+    this.#tabName = tabName;
+    this.#name = heading(shortId(id));
+    const refreshNow = poll((request) => this.#refresh(id, request), REFRESH_MS, signal);
+    this.#related = new Related(signal);
+    this.#actions = new Actions(() => refreshNow().then(() => this.#related.refresh()));
+    this.#actions.element.hidden = true;
+    const title = el("div.bar", {}, this.#name, this.#badges, this.#actions.element);
     this.element = el(
       "div.stack",
       {},
-      el("a", { href: "#/" }, "← All sandboxes"),
-      el("div.bar", {}, el("h1.sandbox-title", {}, id), this.#state, this.#actions),
-      el("div.sandbox", {}, el("div.stack", {}, tabs, this.#content), this.#overview.element),
+      el("a.back", { href: "#/" }, "← All sandboxes"),
+      el("div.sandbox-title", {}, title, el("code.muted", {}, id)),
+      this.#body,
     );
-    signal.addEventListener("abort", () => this.#tabWork.abort());
-    this.#refreshNow = poll(() => this.#refresh(id, signal), REFRESH_MS, signal);
+    signal.addEventListener("abort", () => this.#viewWork.abort());
   }
 
   async #refresh(id, signal) {
@@ -58,34 +73,65 @@ class SandboxPage {
       if (error.status !== 404) throw error;
       return this.#showGone();
     }
-    const state = this.#info.lifecycleState;
-    redraw(this.#state, state, () => [badge(state)]);
-    redraw(this.#actions, state, () => actionButtons(this.#info, this.#refreshNow));
-    this.#showTab(this.#tab);
-    this.#overview.update(this.#info, await call("GET", `/sandboxes/${id}/metrics`, { signal }));
+    const info = this.#info;
+    document.title = `${sandboxName(info)} · cellbridge`;
+    fill(this.#name, sandboxName(info));
+    fill(this.#badges, badge(info.lifecycleState), badge("isolation", info.isolation));
+    this.#actions.update(info);
+    this.#actions.element.hidden = false;
+    redraw(this.#body, "found", () => this.#layOut());
+    this.#showTab();
+    this.#related.update(info);
+    this.#overview.update(info, await call("GET", `/sandboxes/${id}/metrics`, { signal }));
   }
 
-  #showTab(tab) {
-    this.#tab = tab;
-    if (!this.#info) return;
-    this.#tabs.forEach((element, index) => {
-      element.ariaSelected = TABS[index] === tab;
+  #offeredTabs() {
+    return TABS.filter(({ needsDesktop }) => !needsDesktop || this.#info.desktop);
+  }
+
+  #layOut() {
+    const labels = this.#offeredTabs().map(({ label }) => label);
+    this.#tabs = new Tabs(labels, (label) => {
+      this.#tabName = label.toLowerCase();
+      history.replaceState(null, "", `#/sandboxes/${this.#info.sandboxID}/${this.#tabName}`);
+      this.#showTab();
     });
-    const { sandboxID, lifecycleState } = this.#info;
-    redraw(this.#content, `${tab.label} ${lifecycleState}`, () => {
-      this.#tabWork.abort();
-      this.#tabWork = new AbortController();
-      if (!tab.states.includes(lifecycleState)) {
-        return [el("p.card.empty", {}, `This sandbox is ${lifecycleState}. Resume it to look in.`)];
-      }
-      return [tab.view({ sandbox: sandboxID, signal: this.#tabWork.signal }, lifecycleState)];
-    });
+    return [
+      el("div.stack", {}, this.#tabs.element, this.#content),
+      el("aside.stack", {}, ...this.#overview.elements, ...this.#related.elements),
+    ];
+  }
+
+  #showTab() {
+    const { sandboxID, lifecycleState, stateSince } = this.#info;
+    const tab =
+      this.#offeredTabs().find(({ label }) => label.toLowerCase() === this.#tabName) ?? TABS[0];
+    const situation = `${tab.label} ${lifecycleState} ${stateSince}`;
+    if (this.#shownFor === situation) return;
+    this.#shownFor = situation;
+    this.#viewWork.abort();
+    this.#viewWork = new AbortController();
+
+    const canLook = lifecycleState === "running" || tab.suitsSleepers;
+    if (canLook && !this.#views.has(tab)) this.#views.set(tab, new tab.View(sandboxID));
+    const shown = canLook ? this.#views.get(tab).element : this.#asleep;
+    // The others are only hidden, since a frame that leaves the page forgets what it showed.
+    const all = [this.#asleep, ...[...this.#views.values()].map(({ element }) => element)];
+    for (const element of all) element.hidden = element !== shown;
+    arrange(this.#content, all);
+    this.#asleep.textContent = `This sandbox is ${lifecycleState}. Resume it to look in.`;
+    this.#content.ariaLabel = tab.label;
+    this.#tabs.mark(tab.label);
+    if (canLook) this.#views.get(tab).start(this.#info, this.#viewWork.signal);
   }
 
   #showGone() {
-    this.#tabWork.abort();
-    redraw(this.element, "gone", () => [
-      this.element.firstChild,
+    this.#viewWork.abort();
+    this.#related.update(null);
+    this.#shownFor = undefined;
+    this.#actions.element.hidden = true;
+    fill(this.#badges);
+    redraw(this.#body, "gone", () => [
       el("p.card.empty", {}, "This sandbox does not exist any more."),
     ]);
   }

@@ -1,16 +1,24 @@
 // One sandbox in the list. It is updated in place, so a click is never lost to a refresh.
 
-import { actionButtons, sandboxLink } from "./actions.js";
-import { call } from "./api.js";
-import { badge, el, redraw } from "./dom.js";
+import { Actions, sandboxLink } from "./actions.js";
+import { call, session } from "./api.js";
+import { badge, el, fill, redraw } from "./dom.js";
 import { distance, percent, shortId, size } from "./format.js";
 import { Graph } from "./graph.js";
 
-export const HEADINGS = ["Sandbox", "State", "Template", "Age", "CPU", "Memory", "Running", ""];
+export const HEADINGS = [
+  "Sandbox",
+  "State",
+  "Template",
+  "Age",
+  "CPU",
+  "Memory",
+  "Running",
+  "Actions",
+];
 
 const MOST_TAGS = 4;
 const MOST_CODE = 200;
-const CELLS_SEARCHED = 20;
 
 export class SandboxRow {
   #state = el("td");
@@ -18,34 +26,33 @@ export class SandboxRow {
   #cpu = new Usage("CPU");
   #memory = new Usage("Memory");
   #current = el("td.current");
-  #actions = el("div.bar.actions");
-  #id;
+  #actions;
   #isBusy = false;
-  #onChange;
 
-  constructor(info, onChange) {
-    this.#onChange = onChange;
-    const id = info.sandboxID;
-    this.#id = id;
-    const link = el("a", { href: sandboxLink(id), title: id }, el("code", {}, shortId(id)));
+  constructor(info, refresh) {
+    this.#actions = new Actions(refresh, { isCompact: true });
+    const { sandboxID, metadata, templateID, isolation } = info;
+    const name = metadata?.name && el("strong", {}, metadata.name);
+    const link = sandboxLink(sandboxID, name, " ", el("code", {}, shortId(sandboxID)));
     this.element = el(
       "tr",
       {},
-      el("td", {}, link, tags(info.metadata)),
+      el("td.name", {}, link, tags(labels(info))),
       this.#state,
-      el("td", {}, info.templateID),
+      el("td", { title: templateID }, templateID, el("small.muted", {}, isolation)),
       this.#age,
       this.#cpu.element,
       this.#memory.element,
       this.#current,
-      el("td", {}, this.#actions),
+      el("td", {}, this.#actions.element),
     );
   }
 
   update(info, samples) {
+    this.info = info;
     const state = info.lifecycleState;
-    redraw(this.#state, state, () => [badge(state)]);
-    redraw(this.#actions, state, () => actionButtons(info, this.#onChange));
+    fill(this.#state, badge(state));
+    this.#actions.update(info);
     this.#age.textContent = distance(info.startedAt);
     const column = (field) => samples.map((sample) => sample[field]);
     this.#cpu.update(column("cpuUsedPct"), 100, percent);
@@ -57,15 +64,24 @@ export class SandboxRow {
   /** Only a busy sandbox whose row is drawn costs a request of its own. */
   async fetchRunningCell(signal) {
     if (!this.#isBusy) return;
-    const options = { sandbox: this.#id, query: { limit: CELLS_SEARCHED }, signal };
-    const executions = await call("GET", "/executions", options).catch(() => []);
-    this.#showCell(executions.findLast(({ state }) => state === "running"));
+    const options = { sandbox: this.info.sandboxID, query: { state: "running", limit: 1 }, signal };
+    const [cell] = await call("GET", "/executions", options).catch(() => []);
+    this.#showCell(cell);
   }
 
   #showCell(cell) {
     const code = cell?.code.slice(0, MOST_CODE);
-    redraw(this.#current, cell?.id, () => (cell ? [el("code", { title: code }, code)] : []));
+    fill(this.#current, cell && el("code", { title: code }, code));
   }
+}
+
+/** What a row says of its sandbox, as "name: value". */
+export function labels({ metadata, team, forkedFrom }) {
+  return [
+    ...(team === session.get().team ? [] : [["team", team]]),
+    ...(forkedFrom ? [["fork of", shortId(forkedFrom)]] : []),
+    ...Object.entries(metadata ?? {}).filter(([name]) => name !== "name"),
+  ].map((pair) => pair.join(": "));
 }
 
 class Usage {
@@ -86,8 +102,7 @@ class Usage {
   }
 }
 
-function tags(metadata = {}) {
-  const texts = Object.entries(metadata).map((pair) => pair.join(": "));
+function tags(texts) {
   const shown = texts.slice(0, MOST_TAGS);
   if (texts.length > MOST_TAGS) shown.push(`+${texts.length - MOST_TAGS}`);
   return el("div.tags", {}, ...shown.map((text) => el("span", { title: text }, text)));

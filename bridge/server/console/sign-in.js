@@ -1,13 +1,12 @@
 // Asks for the API key, and keeps it once the bridge has accepted it.
 
-import { key, request } from "./api.js";
+import { call, session } from "./api.js";
 import { el } from "./dom.js";
 
 export function signIn(onSignedIn) {
   const input = el("input", {
     type: "password",
     required: true,
-    autofocus: true,
     autocomplete: "off",
   });
   const problem = el("p.danger", { role: "alert", hidden: true });
@@ -16,8 +15,7 @@ export function signIn(onSignedIn) {
     event.preventDefault();
     const apiKey = input.value.trim();
     try {
-      await request("GET", "/v2/sandboxes", { query: { limit: 1 }, apiKey });
-      key.set(apiKey);
+      session.set({ ...(await call("GET", "/whoami", { apiKey })), apiKey });
       onSignedIn();
     } catch (error) {
       problem.textContent = error.status === 401 ? "That is not this bridge's key." : error.message;
@@ -25,10 +23,11 @@ export function signIn(onSignedIn) {
     }
   }
 
+  queueMicrotask(() => input.focus());
   const hint = el(
     "p.muted",
     {},
-    "The key is ",
+    "Use your team's key. The operator's is ",
     el("code", {}, "CELLBRIDGE_API_KEY"),
     ", or else the file ",
     el("code", {}, "api-key"),

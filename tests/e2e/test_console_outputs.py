@@ -1,0 +1,95 @@
+"""Outputs in the console, in Chromium."""
+
+import io
+import re
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from browser import browser  # noqa: F401
+from console_pages import (
+    check_outputs_are_shut_in,
+    check_rich_outputs,
+    frame_of,
+    sign_in,
+    start,
+    watched_page,
+)
+from supervised import open_gate, wait_for
+
+pytestmark = pytest.mark.full
+
+
+@pytest.fixture
+def page(browser):  # noqa: F811
+    yield from watched_page(browser)
+
+
+def test_charts_latex_and_markdown_are_drawn(page, bridge, sandbox):
+    check_rich_outputs(page, bridge, sandbox)
+
+
+def test_outputs_reach_neither_the_key_nor_the_network(page, bridge, sandbox):
+    check_outputs_are_shut_in(page, bridge, sandbox)
+
+
+def test_what_the_libraries_themselves_give_is_drawn(page, bridge, sandbox):
+    sandbox.run("import pandas as pd; df = pd.DataFrame({'city': ['Oslo'], 'n': [3]}); df.plot();")
+    sandbox.run("import plotly.express as px; px.bar(df, x='city', y='n')")
+    sandbox.run("import altair; chart = altair.Chart(df).mark_bar().encode(x='city'); chart")
+    sandbox.run("display({'text/html': chart._repr_mimebundle_()['text/html']}, raw=True)")
+    sign_in(page, bridge, sandbox)
+    expect(page.locator(".cell img")).not_to_have_js_property("naturalWidth", 0)
+    for position in range(3):
+        expect(frame_of(page, position).locator("svg text", has_text="Oslo")).to_be_visible()
+
+
+def test_progress_bars_update_in_place(page, bridge, sandbox):
+    start(
+        sandbox,
+        "from tqdm import tqdm, notebook\n"
+        "for i in tqdm(range(3), mininterval=0):\n"
+        "    for j in tqdm(range(4), leave=False, mininterval=0): pass\n"
+        "    print('fold', i, flush=True)\n"
+        "for i in notebook.tqdm(range(2), leave=False): pass\n"
+        "bar = notebook.tqdm(total=2, desc='a<b', mininterval=0); bar.update()\n"
+        f"{wait_for('go')}bar.update(); bar.close()",
+    )
+    sign_in(page, bridge, sandbox)
+    expect(page.locator(".widget")).to_have_text([re.compile(r"a<b.*1/2")])
+    expect(page.get_by_role("progressbar")).to_have_js_property("value", 0.5)
+    open_gate(sandbox, "go")
+    expect(page.get_by_role("progressbar")).to_have_js_property("value", 1)
+    expect(page.locator(".stderr")).to_have_text([re.compile(r"^100%[^\n]*3/3[^\n]*$")])
+    expect(page.locator(".stdout")).to_have_text(["fold 0 fold 1 fold 2"])
+
+
+def test_large_and_wide_tables_and_a_flood(page, bridge, sandbox):
+    sandbox.run("import numpy as np, pandas as pd; pd.DataFrame(np.random.rand(100_000, 10))")
+    sandbox.run("print(pd.DataFrame(np.random.rand(2, 20)))")
+    sandbox.run("for n in range(1000): display(n)\nprint('x' * 1_000_000, 'end')")
+    sign_in(page, bridge, sandbox)
+    large, wide, flood = (page.locator(".cell").nth(position) for position in range(3))
+    expect(flood.locator(".stdout")).to_contain_text("end")
+    assert flood.locator(".outputs > *").count() <= 201
+    assert len(flood.locator(".stdout").text_content()) < 201_000
+    expect(frame_of(page).get_by_text("100000 rows")).to_be_visible()
+    assert large.get_by_text("Load more").count() == 0
+    size = wide.locator(".stdout").evaluate("e => [e.scrollWidth - e.clientWidth, e.clientHeight]")
+    assert size[0] > 0 and size[1] < 4 * 20
+
+
+def test_outputs_with_their_own_colours_can_be_read_in_the_dark(page, bridge, sandbox):
+    sandbox.run("import pandas as pd; df = pd.DataFrame({'n': [8888, 1]}); df")
+    sandbox.run("df.style.highlight_max()")
+    sandbox.run(
+        "from sklearn import pipeline, preprocessing\n"
+        "pipeline.make_pipeline(preprocessing.Binarizer())"
+    )
+    page.emulate_media(color_scheme="dark")
+    sign_in(page, bridge, sandbox)
+    for position, text in [(0, "8888"), (1, "8888"), (2, "Pipeline"), (2, "Binarizer")]:
+        shown = frame_of(page, position).get_by_text(text, exact=True).first
+        darkest, lightest = Image.open(io.BytesIO(shown.screenshot())).convert("L").getextrema()
+        assert lightest - darkest > 128, text
