@@ -5,7 +5,7 @@ import socket
 import pytest
 from playwright.sync_api import expect
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 15_000
 expect.set_options(timeout=PATIENCE_MS)
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'

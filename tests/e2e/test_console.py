@@ -66,7 +66,7 @@ def test_the_life_of_a_sandbox(page, own_bridge):
     sign_in(page, own_bridge)
     expect(page.get_by_text("No sandboxes yet")).to_be_visible()
     button(page, "New sandbox").click()
-    page.get_by_label("Name").fill("first")
+    page.get_by_role("textbox", name="Name").fill("first")
     page.get_by_label("Template").select_option("base")
     page.get_by_label("CPUs").fill("999")
     button(page, "Create").click()

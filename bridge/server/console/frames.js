@@ -87,7 +87,7 @@ export class Frame {
     this.#hasAnswered = true;
     if (height > 0) this.element.style.height = `${Math.min(Math.ceil(height), MOST_HEIGHT_PX)}px`;
     if (typeof failure === "string") this.#onFailure(failure.slice(0, 200));
-    if (typeof link === "string" && document.activeElement === this.element) offerLink(link);
+    if (typeof link === "string") offerLink(link);
   }
 }
 
