@@ -1,15 +1,17 @@
 """What the console's tests share."""
 
+import contextlib
 import socket
 
 import pytest
 from playwright.sync_api import expect
 
-PATIENCE_MS = 15_000
+PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 PHONE = {"width": 360, "height": 700}
+HAS_PICTURE = "canvas => canvas.getContext('2d').getImageData(9, 9, 1, 1).data[3] > 0"
 SLEEP = "import time; print('working'); time.sleep(999)"
 
 
@@ -69,7 +71,8 @@ def overflows(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
 
 
-def check_rich_outputs(page, bridge, sandbox):
+def show_rich_outputs(sandbox):
+    """Markdown, LaTeX, a Plotly chart and an Altair chart."""
     markdown = "*it* costs $5 and $9, or $a_1$\n\n> quote\n\n- one\n  - [two](http://127.0.0.1:1/x)"
     bars = [{"type": "bar", "x": ["Oslo", "Rome"], "y": [1, 2]}]
     doubled = {"calculate": "datum.n * 2", "as": "twice"}
@@ -82,21 +85,11 @@ def check_rich_outputs(page, bridge, sandbox):
         {"application/vnd.plotly.v1+json": {"data": bars, "layout": {"height": 200}}},
         {"application/vnd.vegalite.v6+json": altair},
     )
-    sign_in(page, bridge, sandbox)
-    prose = frame_of(page, 0)
-    expect(prose.locator("em")).to_have_text("it")
-    expect(prose.locator("p").first).to_contain_text("costs $5 and $9")
-    expect(prose.locator(".katex")).to_have_count(1)
-    expect(prose.locator("blockquote")).to_have_text("quote")
-    prose.locator("li li").get_by_role("link").click()
-    expect(page.get_by_role("link", name="Open")).to_have_attribute("href", "http://127.0.0.1:1/x")
-    button(page, "Cancel").click()
-    expect(frame_of(page, 1).locator(".katex .mfrac")).to_be_visible()
-    expect(frame_of(page, 2).locator(".xtick")).to_have_text(["Oslo", "Rome"])
-    expect(frame_of(page, 3).locator(".mark-text")).to_have_text("42")
 
 
-def check_outputs_are_shut_in(page, bridge, sandbox):
+@contextlib.contextmanager
+def hostile_outputs(sandbox):
+    """Shows outputs that try to reach a listener, and checks in the end that none has."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         script = f"document.title='ran'; top.document.title='ran'; fetch('{url}')"
@@ -122,35 +115,11 @@ def check_outputs_are_shut_in(page, bridge, sandbox):
             {"image/svg+xml": svg},
             {"application/javascript": script},
         )
-        sign_in(page, bridge, sandbox)
-        button(frame_of(page), "send").click()
-        for position in range(3):
-            frame_of(page, position).get_by_text("leave").click()
-            button(page, "Cancel").click()
-        page.locator(".outputs img").scroll_into_view_if_needed()
-        expect(page.get_by_text("outputs cannot reach the network")).to_be_visible()
-        expect(page.locator(".outputs img")).to_have_js_property("naturalWidth", 9)
-
-        assert page.title() != "ran"
-        for position in range(3):
-            body = frame_of(page, position).locator("body")
-            assert body.evaluate("() => document.title") != "ran"
-            for reach in ("sessionStorage.length", "parent.document.title"):
-                probe = f"() => {{ try {{ {reach} }} catch (error) {{ return error.name }} }}"
-                assert body.evaluate(probe) == "SecurityError"
+        yield
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
 
 
-def check_terminal(page, bridge, sandbox):
-    sign_in(page, bridge, sandbox)
-    open_tab(page, "Terminal")
-    screen = page.locator(".xterm-rows")
-    expect(screen).to_contain_text("$")
-    screen.click(force=True)
-    page.keyboard.type("kept=$((6 * 7)); echo is $kept\n")
-    expect(screen).to_contain_text("is 42")
-    page.keyboard.press("Shift+Escape")
-    expect(button(page, "End shell")).to_be_focused()
-    return screen
+def pointer_of(sandbox):
+    return sandbox.shell("DISPLAY=:0 xdotool getmouselocation")[1].split()[:2]

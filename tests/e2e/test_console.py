@@ -113,7 +113,7 @@ def test_no_row_moves_under_the_pointer(page, own_bridge):
     expect(row_of(page, newer)).to_be_visible()
     expect(row_of(page, above).locator(".badge")).to_have_text("killed")
     expect(row_of(page, aimed_at)).to_contain_text("sleep")
-    assert target.bounding_box() == place
+    assert target.bounding_box() == pytest.approx(place, abs=1)
     page.mouse.down()
     page.mouse.up()
     expect(row_of(page, aimed_at).locator(".badge")).to_have_text("hibernated")

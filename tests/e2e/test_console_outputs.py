@@ -9,9 +9,10 @@ from playwright.sync_api import expect
 
 from browser import browser  # noqa: F401
 from console_pages import (
-    check_outputs_are_shut_in,
-    check_rich_outputs,
+    button,
     frame_of,
+    hostile_outputs,
+    show_rich_outputs,
     sign_in,
     start,
     watched_page,
@@ -27,11 +28,39 @@ def page(browser):  # noqa: F811
 
 
 def test_charts_latex_and_markdown_are_drawn(page, bridge, sandbox):
-    check_rich_outputs(page, bridge, sandbox)
+    show_rich_outputs(sandbox)
+    sign_in(page, bridge, sandbox)
+    prose = frame_of(page, 0)
+    expect(prose.locator("em")).to_have_text("it")
+    expect(prose.locator("p").first).to_contain_text("costs $5 and $9")
+    expect(prose.locator(".katex")).to_have_count(1)
+    expect(prose.locator("blockquote")).to_have_text("quote")
+    prose.locator("li li").get_by_role("link").click()
+    expect(page.get_by_role("link", name="Open")).to_have_attribute("href", "http://127.0.0.1:1/x")
+    button(page, "Cancel").click()
+    expect(frame_of(page, 1).locator(".katex .mfrac")).to_be_visible()
+    expect(frame_of(page, 2).locator(".xtick")).to_have_text(["Oslo", "Rome"])
+    expect(frame_of(page, 3).locator(".mark-text")).to_have_text("42")
 
 
 def test_outputs_reach_neither_the_key_nor_the_network(page, bridge, sandbox):
-    check_outputs_are_shut_in(page, bridge, sandbox)
+    with hostile_outputs(sandbox):
+        sign_in(page, bridge, sandbox)
+        button(frame_of(page), "send").click()
+        for position in range(3):
+            frame_of(page, position).get_by_text("leave").press("Enter")
+            button(page, "Cancel").click()
+        page.locator(".outputs img").scroll_into_view_if_needed()
+        expect(page.get_by_text("outputs cannot reach the network")).to_be_visible()
+        expect(page.locator(".outputs img")).to_have_js_property("naturalWidth", 9)
+
+        assert page.title() != "ran"
+        for position in range(3):
+            body = frame_of(page, position).locator("body")
+            assert body.evaluate("() => document.title") != "ran"
+            for reach in ("sessionStorage.length", "parent.document.title"):
+                probe = f"() => {{ try {{ {reach} }} catch (error) {{ return error.name }} }}"
+                assert body.evaluate(probe) == "SecurityError"
 
 
 def test_what_the_libraries_themselves_give_is_drawn(page, bridge, sandbox):

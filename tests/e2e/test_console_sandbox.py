@@ -9,16 +9,18 @@ from playwright.sync_api import expect
 
 from browser import browser  # noqa: F401
 from console_pages import (
+    HAS_PICTURE,
     SLEEP,
     button,
-    check_terminal,
     open_tab,
+    pointer_of,
     run_cell,
     sign_in,
     start,
     state_of,
     watched_page,
 )
+from harness import wait_until
 from supervised import open_gate, wait_for
 
 pytestmark = pytest.mark.full
@@ -212,7 +214,15 @@ def test_a_large_upload_shows_its_progress_and_can_be_cancelled(page, bridge, sa
 
 
 def test_a_shell_lasts_through_other_tabs_and_a_reload(page, bridge, sandbox):
-    screen = check_terminal(page, bridge, sandbox)
+    sign_in(page, bridge, sandbox)
+    open_tab(page, "Terminal")
+    screen = page.locator(".xterm-rows")
+    expect(screen).to_contain_text("$")
+    screen.click(force=True)
+    page.keyboard.type("kept=$((6 * 7)); echo is $kept\n")
+    expect(screen).to_contain_text("is 42")
+    page.keyboard.press("Shift+Escape")
+    expect(button(page, "End shell")).to_be_focused()
     for leave in (lambda: open_tab(page, "Files"), page.reload):
         leave()
         open_tab(page, "Terminal")
@@ -224,3 +234,41 @@ def test_a_shell_lasts_through_other_tabs_and_a_reload(page, bridge, sandbox):
     button(page, "New shell").click()
     page.keyboard.type("echo new ${kept:-shell}\n")
     expect(screen).to_contain_text("new shell")
+
+
+@pytest.fixture
+def desktop(bridge):
+    with bridge.create(templateID="desktop", allow_internet_access=False) as new:
+        yield new
+
+
+def test_a_person_watches_the_desktop_takes_over_and_hands_back(page, bridge, desktop):
+    def holder():
+        return desktop.request("GET", "/desktop/controls").expect(200).json["holder"]
+
+    def point_at(share):
+        box = canvas.bounding_box()
+        page.mouse.move(box["x"] + share * box["width"], box["y"] + share * box["height"])
+
+    sign_in(page, bridge, desktop)
+    open_tab(page, "Desktop")
+    expect(page.get_by_text("View only. The agent has the controls")).to_be_visible()
+    canvas = page.locator(".screen canvas")
+    wait_until(lambda: canvas.evaluate(HAS_PICTURE), "a picture")
+    at_first = pointer_of(desktop)
+    point_at(0.1)
+    button(page, "Take over").press("Enter")
+    expect(page.get_by_text("You have the controls")).to_be_visible()
+    assert (holder(), pointer_of(desktop)) == ("person", at_first)
+    point_at(0.2)
+    wait_until(lambda: pointer_of(desktop) != at_first, "the pointer to move")
+    page.keyboard.press("Shift+Escape")
+    expect(button(page, "Hand back")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(button(page, "Take over")).to_be_enabled()
+    assert holder() == "agent"
+
+    button(page, "Take over").click()
+    expect(button(page, "Hand back")).to_be_visible()
+    open_tab(page, "Notebook")
+    wait_until(lambda: holder() == "agent", "the controls to go back")

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 
 import harness
 from browser import browser  # noqa: F401
+from console_pages import button, sign_in
 from jupyter_clients import install_kernelspecs
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(300)]
@@ -57,11 +58,13 @@ class Lab:
 
 @pytest.fixture
 def open_notebook(browser, bridge, tmp_path):  # noqa: F811
-    """Starts JupyterLab on a notebook of the given cells, and waits for its kernel."""
+    """Starts JupyterLab on a notebook, or on one of the given cells, and waits for its kernel."""
 
     def start(kernel_name, cells, *options, env=None):
-        book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
-        book.metadata.kernelspec = {"name": kernel_name, "display_name": kernel_name}
+        book = cells
+        if isinstance(cells, list):
+            book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+            book.metadata.kernelspec = {"name": kernel_name, "display_name": kernel_name}
         nbformat.write(book, tmp_path / "test.ipynb")
         port = harness.free_port()
         command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", *OFFLINE]
@@ -144,3 +147,28 @@ def test_a_kernelspec_gives_live_widgets_and_the_debugger(open_notebook, tmp_pat
     output.locator(".noUi-handle").press("ArrowRight")
     expect(lab.page.locator(".jp-OutputArea").nth(1)).to_contain_text("moved meanwhile")
     debug_a_function(lab)
+
+
+def test_a_notebook_exported_from_the_console_opens(
+    browser,  # noqa: F811
+    bridge,
+    sandbox,
+    open_notebook,
+    tmp_path,
+):
+    sandbox.run("import pandas as pd; df = pd.DataFrame({'city': ['Oslo'], 'n': [3]}); df")
+    sandbox.run("df.plot();")
+    sandbox.run("from IPython.display import Markdown; Markdown('*said*')")
+    sandbox.execute("1 / 0")
+    bridge.request("POST", f"{sandbox.path}/hibernate", {}).expect(200)
+    with browser.new_page() as page:
+        sign_in(page, bridge, sandbox)
+        with page.expect_download() as download:
+            button(page, "Export .ipynb").click()
+        book = nbformat.read(download.value.path(), as_version=4)
+    env = {"JUPYTER_PATH": str(install_kernelspecs(tmp_path / ".prefix"))}
+    outputs = open_notebook(None, book, env=env).page.locator(".jp-OutputArea")
+    expect(outputs.get_by_role("cell", name="Oslo")).to_be_visible()
+    expect(outputs.locator("img")).not_to_have_js_property("naturalWidth", 0)
+    expect(outputs.locator("em")).to_have_text("said")
+    expect(outputs.last).to_contain_text("ZeroDivisionError")

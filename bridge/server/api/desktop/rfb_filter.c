@@ -53,6 +53,9 @@ static uint64_t body_len(const message_form *form, span bytes)
     uint64_t count = 0;
     for (size_t i = form->count_len; i > 0 && bytes.len >= form->head_len; i--)
         count = count << 8 | (uint8_t)bytes.data[form->head_len - i];
+    /* The extended clipboard, which noVNC speaks, gives its length as a negative number. */
+    if (count > INT32_MAX)
+        count = (UINT64_C(1) << 32) - count;
     return count * form->item_len;
 }
 
