@@ -8,6 +8,7 @@
 #include "isolation/linux/cgroup.h"
 #include "isolation/linux/container.h"
 #include "isolation/linux/mounts.h"
+#include "isolation/linux/own_cgroups.h"
 #include "isolation/linux/syscall_filter.h"
 
 #include <sys/prctl.h>
@@ -87,8 +88,7 @@ static uint32_t memory_limit_mb(void)
 {
     const char *chosen = getenv("CELLBRIDGE_BUILD_MEMORY_MB");
     uint32_t chosen_mb = chosen ? (uint32_t)strtoul(chosen, NULL, 10) : 0;
-    return chosen_mb
-               ?: (uint32_t)((size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize() / MIB / 2);
+    return chosen_mb ?: (uint32_t)(own_cgroups_memory_bytes("") / MIB / 2);
 }
 
 /* Signals are held back, so that the cgroups are always removed. */

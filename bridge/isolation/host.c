@@ -4,17 +4,13 @@
 #include "isolation/linux/cgroup_layout.h"
 #include "isolation/linux/loop_device.h"
 #include "isolation/linux/netdev.h"
-
-#include <sched.h>
-#include <unistd.h>
+#include "isolation/linux/own_cgroups.h"
 
 void host_prepare(host_abilities *host)
 {
     cgroup_layout_claim();
     cgroup_layout layout;
     cgroup_layout_find(&layout);
-    cpu_set_t cpus;
-    sched_getaffinity(0, sizeof cpus, &cpus);
     *host = (host_abilities){
         .separate_uids = identity_has_slots(),
         .memory_cgroup = *layout.parents[CGROUP_MEMORY].dir,
@@ -23,8 +19,8 @@ void host_prepare(host_abilities *host)
         .freezer = *layout.parents[CGROUP_FREEZER].dir,
         .disk_images = loop_device_is_available(),
         .network = netdev_can_make_tap(),
-        .cpu_count = (uint32_t)CPU_COUNT(&cpus),
-        .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
+        .cpu_count = own_cgroups_cpu_count(""),
+        .memory_bytes = own_cgroups_memory_bytes(""),
     };
 }
 

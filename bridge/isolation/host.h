@@ -19,6 +19,7 @@ typedef struct {
     bool freezer;       /* else pausing uses signals */
     bool disk_images;   /* else disk use is watched */
     bool network;       /* else sandboxes have only their loopback */
+    /* The machine's, or what the bridge's own cgroups allow, as in a container. */
     uint32_t cpu_count;
     uint64_t memory_bytes;
 } host_abilities;

@@ -126,6 +126,16 @@ def bridge_in_cgroup(controller, limits):
 
 
 @pytest.mark.full
+def test_a_bridge_sizes_itself_by_its_own_cgroup():
+    limits = dict.fromkeys(["memory.max", "memory.limit_in_bytes"], 1 << 30)
+    with bridge_in_cgroup("memory", limits) as bridge:
+        assert b"cellbridge_places 128\n" in bridge.request("GET", "/metrics").body
+        assert bridge.request("GET", new(bridge).path).json["memoryMB"] == 512
+        refusal = bridge.request("POST", "/sandboxes", {"memoryMB": 1025}).expect(400)
+        assert b"this host has 1024" in refusal.body
+
+
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("resource", "controller", "limits", "code"),
     [

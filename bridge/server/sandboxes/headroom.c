@@ -3,11 +3,10 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "isolation/linux/counters.h"
+#include "isolation/linux/own_cgroups.h"
 
 #include <stdio.h>
 #include <sys/param.h>
-
-#define CGROUP_ROOT "/sys/fs/cgroup"
 
 /* The files of one controller, under one version of cgroups. */
 typedef struct {
@@ -27,37 +26,34 @@ static uint64_t read_in(const char *dir, const char *name, const char *key)
     return counters_read(AT_FDCWD, path, key);
 }
 
-static void heed_cgroup(headroom *room, const char *dir, const controller_files *files,
-                        uint64_t host_total)
+typedef struct {
+    const controller_files *v1;
+    const controller_files *v2;
+    uint64_t host_total;
+    headroom room;
+} search;
+
+static void heed_cgroup(void *data, const char *dir, bool is_v2)
 {
+    search *s = data;
+    const controller_files *files = is_v2 ? s->v2 : s->v1;
     /* No limit reads as 0 under v2, and as a huge number under v1. */
     uint64_t limit = read_in(dir, files->limit, "");
-    if (limit == 0 || limit >= host_total)
+    if (limit == 0 || limit >= s->host_total)
         return;
     uint64_t used = read_in(dir, files->usage, "");
     for (size_t i = 0; i < ARRAY_LEN(files->cache_keys) && files->cache_keys[i]; i++)
         used = less(used, read_in(dir, "memory.stat", files->cache_keys[i]));
-    if (less(limit, used) < room->free)
-        *room = (headroom){less(limit, used), limit};
+    if (less(limit, used) < s->room.free)
+        s->room = (headroom){less(limit, used), limit};
 }
 
-/* In a container the mount may start part of the way down. Then the lower folders of this path do
- * not exist, and the container's own cgroup is found at the top. */
 static headroom heed_cgroups(headroom host, const char *controller, const controller_files *v1,
                              const controller_files *v2)
 {
-    AUTO_BUFFER buffer text = {0};
-    if (!file_read(AT_FDCWD, "/proc/self/cgroup", 64 * KIB, &text, NULL))
-        return host;
-    AUTO_FREE char *v1_label = xasprintf(":%s:/", controller);
-    const char *v1_line = strstr(buffer_string(&text), v1_label);
-    const char *path = strchr(v1_line ?: strstr(buffer_string(&text), "::/") ?: "/", '/');
-    AUTO_FREE char *dir = xasprintf(CGROUP_ROOT "%s%s%.*s", v1_line ? "/" : "",
-                                    v1_line ? controller : "", (int)strcspn(path, "\n"), path);
-    headroom room = host;
-    for (; strlen(dir) >= strlen(CGROUP_ROOT); *strrchr(dir, '/') = '\0')
-        heed_cgroup(&room, dir, v1_line ? v1 : v2, host.total);
-    return room;
+    search s = {v1, v2, host.total, host};
+    own_cgroups_walk("", controller, heed_cgroup, &s);
+    return s.room;
 }
 
 headroom headroom_of_memory(void)
