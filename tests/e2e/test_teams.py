@@ -244,7 +244,7 @@ def signed_path(sandbox, path):
     return f"{url.path}?{url.query}"
 
 
-def test_revoking_a_key_ends_all_that_it_opened_and_nothing_else(bridge, make_team, tmp_path):
+def test_revoking_a_key_ends_all_that_it_opened_and_nothing_else(bridge, make_team):
     stays = make_team()
     goes = with_key(bridge, stays.team)
     sandbox = new(goes)
@@ -267,7 +267,7 @@ def test_revoking_a_key_ends_all_that_it_opened_and_nothing_else(bridge, make_te
         "volume token": lambda: goes.request("GET", listing, None, by_token),
     }
     assert {name for name, use in uses.items() if use().status >= 300} == set()
-    env = goes.env | {"XDG_RUNTIME_DIR": str(tmp_path)}
+    env = goes.env | {"XDG_RUNTIME_DIR": str(bridge.home)}
     link = goes.cli("connection-file", sandbox.id, env=env).stdout.strip()
     with Attached(link) as client:
         client.execute("1")
