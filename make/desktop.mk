@@ -18,6 +18,6 @@ desktop-template: desktop-program
 	@$(BUILD_TEMPLATE) desktop
 
 $(DESKTOP_PROGRAM): $(call guest_objects,$(call sources,bridge/desktop)) $(GUEST_ARCHIVE)
-	$(call link,-lX11 -lXext -lXfixes -lXtst -ldeflate -ljansson -lm)
+	$(call link,-lX11 -lXdamage -lXext -lXfixes -lXtst -ldeflate -ljansson -lm)
 
 $(BUILD)/host/libtested.a: $(call host_objects,bridge/desktop/action.c)

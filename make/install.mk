@@ -40,6 +40,7 @@ uninstall:
 
 deb:
 	@scripts/install-packages deb
+	@$(MAKE) --no-print-directory setup desktop-program
 	@rm -rf $(BUILD)/deb
 	@$(MAKE) --no-print-directory install DESTDIR=$(BUILD)/deb PREFIX=/usr
 	@packaging/build-deb $(BUILD)/deb $(VERSION) "$(DEB_DIR)"

@@ -113,13 +113,18 @@ static bool use_keys(Display *x, const action *a, error *err)
 {
     AUTO_KEYBOARD keyboard *k = keyboard_new(x);
     chord keys;
+    if (!chord_parse(a->keys, &keys, err))
+        return false;
     for (int64_t i = 0; i < (a->type == ACTION_PRESS ? a->count : 1); i++) {
-        if (!chord_parse(a->keys, &keys, err) || !keyboard_hold(k, &keys, err))
+        if (!keyboard_hold(k, &keys, err))
             return false;
         if (a->type != ACTION_PRESS)
             pointer_act(x, a);
         keyboard_let_go(k, &keys);
     }
+    /* A browser offers a shortcut to the page first, and keys that follow would overtake it. */
+    if (a->type == ACTION_PRESS && keys.count > 1)
+        windows_await_reaction(x);
     return true;
 }
 

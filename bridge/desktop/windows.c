@@ -5,6 +5,7 @@
 
 #include <X11/Xatom.h>
 #include <X11/Xutil.h>
+#include <X11/extensions/Xdamage.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/param.h>
@@ -15,6 +16,8 @@ enum {
     HANDED_OVER_MS = 500,
     ANSWER_TIMEOUT_MS = 5000,
     RETRY_MS = 20,
+    REACTION_TIMEOUT_MS = 700,
+    PAUSE_MS = 80,
     /* For a program that answers no ping. */
     READING_TIME_MS = 50,
     /* A request from a pager is never taken for an attempt to steal the focus. */
@@ -232,4 +235,18 @@ void windows_await_reader(Display *x)
             break;
     }
     watch(x, root, NoEventMask);
+}
+
+void windows_await_reaction(Display *x)
+{
+    Damage drawing = XDamageCreate(x, active_window(x), XDamageReportRawRectangles);
+    /* X begins by reporting the whole window. */
+    XSync(x, True);
+    int64_t end_ms = clock_monotonic_ms() + REACTION_TIMEOUT_MS;
+    XEvent event;
+    for (int64_t deadline_ms = end_ms;
+         clock_monotonic_ms() < end_ms && next_event(x, deadline_ms, &event);)
+        deadline_ms = MIN(end_ms, clock_monotonic_ms() + PAUSE_MS);
+    XDamageDestroy(x, drawing);
+    windows_await_reader(x);
 }

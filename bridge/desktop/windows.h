@@ -17,5 +17,8 @@ MUST_CHECK bool windows_focus(Display *x, Window window, error *err);
  * for a while at most. */
 MUST_CHECK bool windows_open_with(Display *x, const char *const *argv, error *err);
 
+/* Waits, briefly, until the active window has drawn something and then paused. */
+void windows_await_reaction(Display *x);
+
 /* Waits until the active window's program has read all that X has sent it so far. */
 void windows_await_reader(Display *x);

@@ -17,6 +17,7 @@ SECTIONS = {
     "transfers": "Files and commands",
     "egress": "Outbound network",
     "languages": "Languages",
+    "desktop": "The desktop",
     "lifetimes": "Lifetimes, with a 100 MB DataFrame",
     "layers": "Forks and snapshots of many files",
     "exports": "Export and import",

@@ -5,9 +5,7 @@ import hashlib
 import json
 import random
 import signal
-import socket
 import ssl
-import subprocess
 import threading
 from types import SimpleNamespace
 
@@ -16,64 +14,26 @@ from websockets.sync.client import connect
 
 import harness
 from cellbridge import AsyncCodeInterpreter, CodeInterpreter
-from harness import ROOT, free_port, wait_until
+from harness import free_port, wait_until
 from supervised import wait_for
+from tls_front import nginx
 
 pytestmark = pytest.mark.full
-
-# nginx may not write its temporary files, so a body that it tried to buffer would fail.
-MAIN_CONFIGURATION = """
-daemon off; pid {folder}/nginx.pid; error_log {folder}/error.log;
-events {{}}
-http {{
-    client_body_temp_path {folder}/none; proxy_temp_path {folder}/none;
-    fastcgi_temp_path {folder}/none; uwsgi_temp_path {folder}/none; scgi_temp_path {folder}/none;
-    include {folder}/site.conf;
-}}
-"""
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def write_configuration(folder, port, bridge_port):
-    certificate = (
-        "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost"
-    )
-    files = ["-keyout", folder / "key.pem", "-out", folder / "fullchain.pem"]
-    subprocess.run(["openssl", *certificate.split(), *files], check=True, capture_output=True)
-    site = (ROOT / "packaging/nginx.conf").read_text()
-    for shipped, ours in {
-        "127.0.0.1:49980": f"127.0.0.1:{bridge_port}",
-        "listen 443": f"listen 127.0.0.1:{port}",
-        "/etc/ssl/cellbridge": str(folder),
-        "/var/log/nginx": str(folder),
-    }.items():
-        assert shipped in site
-        site = site.replace(shipped, ours)
-    (folder / "site.conf").write_text(site)
-    (folder / "nginx.conf").write_text(MAIN_CONFIGURATION.format(folder=folder))
 
 
 @pytest.fixture(scope="module")
 def front(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("nginx"), free_port()
-    with harness.Bridge() as bridge, pytest.MonkeyPatch.context() as patch:
-        write_configuration(folder, port, bridge.port)
-        command = ["/usr/sbin/nginx", "-e", folder / "error.log", "-c", folder / "nginx.conf"]
-        with subprocess.Popen(command) as nginx:
-            try:
-                wait_until(lambda: is_listening(port) or nginx.poll() is not None, "nginx")
-                (folder / "none").chmod(0)
-                url = f"https://localhost:{port}"
-                patch.setenv("SSL_CERT_FILE", str(folder / "fullchain.pem"))
-                patch.setenv("CELLBRIDGE_URL", url)
-                patch.setenv("CELLBRIDGE_API_KEY", bridge.api_key)
-                yield SimpleNamespace(bridge=bridge, url=url, folder=folder)
-            finally:
-                nginx.terminate()
+    url = f"https://localhost:{port}"
+    with (
+        harness.Bridge() as bridge,
+        nginx(folder, port, bridge),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("SSL_CERT_FILE", str(folder / "fullchain.pem"))
+        patch.setenv("CELLBRIDGE_URL", url)
+        patch.setenv("CELLBRIDGE_API_KEY", bridge.api_key)
+        yield SimpleNamespace(bridge=bridge, url=url, folder=folder)
 
 
 def test_output_streams_and_outlasts_a_restart_of_the_bridge(front):

@@ -15,7 +15,7 @@ if [ ! -e /.cellbridge/bin/desktop ]; then
 fi
 
 chmod +x $top/bin/*
-ln -s $top/bin/{gtk-launch,startxfce4,x11vnc,xdg-open} /opt/venv/bin
+ln -s $top/bin/{gtk-launch,startxfce4,x11vnc,xdg-open,xdotool} /opt/venv/bin
 ln -s $top/python/cellbridge_desktop.py /opt/venv/lib/python3*/site-packages
 ln -s chromium.desktop $top/share/applications/google-chrome.desktop
 # E2B's SDKs take any process named x11vnc for their own stream.

@@ -10,5 +10,8 @@ case " $* " in
     CHROMIUM_FLAGS="$CHROMIUM_FLAGS --disable-background-networking --disable-component-update
         --disable-domain-reliability --disable-breakpad --disable-sync --no-pings
         --disable-features=AutofillServerCommunication,NetworkTimeServiceQuerying,OptimizationHints"
+    # These have no switch, so they get a port that Chromium refuses to call.
+    CHROMIUM_FLAGS="$CHROMIUM_FLAGS --gaia-url=http://127.0.0.1:1 --gcm-checkin-url=http://127.0.0.1:1
+        --component-updater=url-source=http://127.0.0.1:1"
     ;;
 esac

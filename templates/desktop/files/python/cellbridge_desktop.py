@@ -23,6 +23,10 @@ _BROWSER_TIMEOUT_S = 60
 _INIT_SOCKET = "\0cellbridge-sudo"
 _HEADER = struct.Struct("=IHH")
 _JSON, _DATA, _END, _ERROR = 1, 2, 3, 4
+_REFUSALS = {
+    "person_has_controls": "a person has the controls of the desktop: wait until they hand back",
+    "desktop_restarted": "the desktop was started again, so nothing was done: look at it first",
+}
 
 _browser: "Browser | None" = None
 
@@ -53,35 +57,47 @@ def person_has_controls() -> bool:
     return bool(_call("status")[0]["personHasControls"])
 
 
+def act(*actions: dict[str, object]) -> None:
+    """Uses the mouse and keyboard, as in `act({"type": "press", "keys": "enter"})`."""
+    if refusal := _call("actions", actions=actions)[0].get("refusal"):
+        raise DesktopError(_REFUSALS[refusal])
+
+
 def screenshot() -> "Image":
     """The whole screen, which shows as a cell's result. Its `data` is a PNG."""
     from IPython.display import Image
 
-    return Image(_call("screenshot")[1], format="png")  # type: ignore[no-untyped-call]
+    return Image(_call("screenshot")[1], format="png")
 
 
-def _browser_socket_url() -> str | None:
+def _ask_browser(path: str) -> Any:
+    """None if the browser is not running."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        with direct.open(f"{_BROWSER_URL}/json/version", timeout=_BROWSER_TIMEOUT_S) as reply:
-            return str(json.load(reply)["webSocketDebuggerUrl"])
+        with direct.open(f"{_BROWSER_URL}/json/{path}", timeout=_BROWSER_TIMEOUT_S) as reply:
+            return json.load(reply)
     except OSError:
         return None
+
+
+def _tabs() -> list[Any]:
+    """The one that was used last comes first."""
+    return [target for target in _ask_browser("list") or [] if target["type"] == "page"]
 
 
 def browser_url() -> str:
     """Opens the visible browser if need be, and gives the address for `connect_over_cdp`."""
     _call("start")
     if person_has_controls():
-        raise DesktopError("a person has the controls of the desktop: wait until they hand back")
-    if not _browser_socket_url():
-        _call("actions", actions=[{"type": "launch", "application": "chromium"}])
+        raise DesktopError(_REFUSALS["person_has_controls"])
+    if not _tabs():
+        act({"type": "launch", "application": "chromium"})
     deadline = time.monotonic() + _BROWSER_TIMEOUT_S
-    while not (url := _browser_socket_url()):
+    while not _tabs():
         if time.monotonic() > deadline:
             raise DesktopError(f"the browser did not answer at {_BROWSER_URL}")
         time.sleep(0.05)
-    return url
+    return str(_ask_browser("version")["webSocketDebuggerUrl"])
 
 
 async def page() -> "Page":
@@ -94,11 +110,15 @@ async def page() -> "Page":
         chromium = (
             _browser.browser_type if _browser else (await async_playwright().start()).chromium
         )
-        # By default Playwright would take the downloads, and have every tab claim to be in front.
+        # By default Playwright would take the downloads for itself.
         _browser = await chromium.connect_over_cdp(url, no_defaults=True)
     context = _browser.contexts[0]
-    for tab in reversed(context.pages):
-        if await tab.evaluate("document.visibilityState") == "visible":
+    in_front = [tab["id"] for tab in (await asyncio.to_thread(_tabs))[:1]]
+    for tab in context.pages:
+        session = await context.new_cdp_session(tab)
+        target = await session.send("Target.getTargetInfo")
+        await session.detach()
+        if target["targetInfo"]["targetId"] in in_front:
             return tab
     return await context.new_page()
 
@@ -107,17 +127,11 @@ def save_cookies() -> None:
     """Has the browser write its cookies to disk, which it otherwise does every 30 seconds."""
     from websockets.sync.client import connect
 
-    if url := _browser_socket_url():
-        # It writes them out after any deletion, and no site has this name.
-        nothing = {"origin": "http://nothing.invalid", "storageTypes": "cookies"}
-        with connect(url, proxy=None) as browser:
-            browser.send(json.dumps({"id": 1, "method": "Target.getTargets"}))
-            targets = json.loads(browser.recv())["result"]["targetInfos"]
-        for target in [each for each in targets if each["type"] == "page"][:1]:
-            with connect(
-                f"ws://127.0.0.1:9222/devtools/page/{target['targetId']}", proxy=None
-            ) as tab:
-                tab.send(
-                    json.dumps({"id": 1, "method": "Storage.clearDataForOrigin", "params": nothing})
-                )
-                tab.recv()
+    # It writes them out after any deletion, and no site has this name.
+    nothing = {"origin": "http://nothing.invalid", "storageTypes": "cookies"}
+    for tab in _tabs()[:1]:
+        with connect(tab["webSocketDebuggerUrl"], proxy=None) as page:
+            page.send(
+                json.dumps({"id": 1, "method": "Storage.clearDataForOrigin", "params": nothing})
+            )
+            page.recv()
