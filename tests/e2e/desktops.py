@@ -61,7 +61,7 @@ def start_site(client):
 def titles(client):
     """Less the marks of direction that Chromium adds to text from right to left."""
     return [
-        re.sub("[\u200e\u202a-\u202c]| - Chromium$", "", window.title)
+        re.sub("[\u200e\u202a-\u202c]| - Chromium", "", window.title)
         for window in client.desktop.windows()
     ]
 

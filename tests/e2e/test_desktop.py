@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import io
 import re
+import secrets
 from types import SimpleNamespace
 
 import psutil
@@ -77,13 +78,11 @@ class TestOneBrowser:
     @pytest.fixture
     def box(self, shared):
         """Its front tab has the site's empty form."""
-        shared.desktop.act(
-            [{"type": "press", "keys": "ctrl+l"}, {"type": "type", "text": f"{SITE_URL}/?\n"}]
-        )
-        await_title(shared.client, "ada ready")
-        yield shared
-        shared.desktop.click(600, 600)
-        await_title(shared.client, "ada button 0 x1 600,600>600,600")
+        visit_id = secrets.token_hex(4)
+        address = {"type": "type", "text": f"{SITE_URL}/?sent={visit_id}\n"}
+        shared.desktop.act([{"type": "press", "keys": "ctrl+l"}, address])
+        await_title(shared.client, f"ada sent {visit_id}")
+        return shared
 
     def test_a_screenshot_has_the_pixels_that_scrot_sees(self, box):
         box.desktop.move(700, 500)
@@ -159,9 +158,10 @@ class TestOneBrowser:
             shared.desktop.focus(7)
 
     def test_a_cell_drives_the_visible_browser(self, box):
+        (first,) = titles(box.client)
         visit(box.client, "/?sent=second", "ada sent second")
         box.desktop.press("ctrl+1")
-        await_title(box.client, "ada ready")
+        await_title(box.client, first)
         cell = box.sandbox.run(
             "import cellbridge_desktop\n"
             "page = await cellbridge_desktop.page()\n"
