@@ -1,4 +1,4 @@
-"""Our screenshots and input beside E2B's desktop SDK's, in one sandbox with a page on its screen."""
+"""Our screenshots and input beside E2B's desktop SDK's, in one sandbox that shows a page."""
 
 import contextlib
 import itertools

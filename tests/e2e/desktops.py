@@ -26,8 +26,9 @@ const tell = (text) => (document.title = `{user} ${{text}}`);
 oninput = (event) => tell(`typed ${{event.target.value}}`);
 let from;
 onmousedown = (event) => (from = `${{event.screenX}},${{event.screenY}}`);
-onmouseup = (e) => tell(
-  `button ${{e.button}} x${{e.detail}} ${{from}}>${{e.screenX}},${{e.screenY}}${{e.shiftKey ? " shift" : ""}}`);
+onmouseup = ({{button, detail, screenX, screenY, shiftKey}}) => tell(
+  `button ${{button}} x${{detail}} ${{from}}>${{screenX}},${{screenY}}` + (shiftKey ? " shift" : "")
+);
 onwheel = (event) => tell(`wheel ${{Math.sign(event.deltaY)}}`);
 oncontextmenu = () => false;
 onload = () => requestAnimationFrame(() => tell({loaded!r}));

@@ -1,4 +1,4 @@
-"""The template `desktop`. A browser is heavy, so most tests share one, and only one runs at once."""
+"""The template `desktop`. A browser is heavy, so most tests share one."""
 
 import base64
 import concurrent.futures
