@@ -12,6 +12,7 @@ from console_pages import (
     button,
     frame_of,
     hostile_outputs,
+    show,
     show_rich_outputs,
     sign_in,
     start,
@@ -122,3 +123,11 @@ def test_outputs_with_their_own_colours_can_be_read_in_the_dark(page, bridge, sa
         shown = frame_of(page, position).get_by_text(text, exact=True).first
         darkest, lightest = Image.open(io.BytesIO(shown.screenshot())).convert("L").getextrema()
         assert lightest - darkest > 128, text
+
+
+def test_without_its_library_an_output_is_text_and_says_why(page, bridge, sandbox):
+    missing = {"code": 404, "message": "the console's libraries are missing"}
+    page.route("**/console/lib/*", lambda route: route.fulfill(status=404, json=missing))
+    show(sandbox, {"text/markdown": "*said*"})
+    sign_in(page, bridge, sandbox)
+    expect(page.locator(".result")).to_have_text(re.compile(r"\*said\*.*libraries are missing"))

@@ -1,5 +1,6 @@
 """`make install`, `make deb`, and installing the Python client."""
 
+import gzip
 import os
 import shutil
 import sys
@@ -9,7 +10,7 @@ import h11
 import pytest
 from PIL import Image
 
-from harness import BUILD, IS_ROOT, ROOT, TEMPLATES, run
+from harness import BUILD, IS_ROOT, ROOT, TEMPLATES, Bridge, run
 
 pytestmark = pytest.mark.full
 
@@ -88,6 +89,15 @@ def test_the_debian_package(no_bridge):
     run("dpkg-deb", "--extract", package, no_bridge.folder / "root")
     assert (no_bridge.folder / "root/usr/lib/systemd/system/cellbridge.service").exists()
     assert_it_draws_a_chart(no_bridge, no_bridge.folder / "root/usr/bin/cellbridge")
+
+    installed = Bridge("--preload", "none")
+    installed.command = [str(no_bridge.folder / "root/usr/bin/cellbridge")]
+    with installed:
+        library = installed.request("GET", "/console/lib/novnc/core/rfb.js").expect(200)
+        assert b"class RFB" in gzip.decompress(library.body)
+        cached = {"If-None-Match": library.headers["ETag"]}
+        installed.request("GET", "/console/lib/novnc/core/rfb.js", None, cached).expect(304)
+        installed.request("GET", "/console/lib/novnc/core").expect(404)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
