@@ -11,6 +11,8 @@ enum { STOP_WITH_FAULT = -1, READ_BODY = 0, NO_BODY = 1, STOP_FOR_UPGRADE = 2 };
 /* What a response depends on, of its request. */
 enum { ASKED_PLAINLY = 'p', ASKED_FOR_HEAD = 'h', ASKED_FOR_WEBSOCKET = 'w' };
 enum { MAX_UNANSWERED = 4096 };
+/* Of a WebSocket frame's first byte. */
+enum { FRAME_IS_FINAL = 0x80, FRAME_IS_CONTROL = 0x08 };
 
 typedef struct {
     http_head head;
@@ -32,6 +34,8 @@ struct http_filter {
     bool is_websocket;
     buffer frame_header;
     uint64_t frame_rest_len;
+    uint8_t message_kind; /* until the message's first frame has been written */
+    mask control_mask;    /* since a ping may come in the middle of a message */
 };
 
 static bool is(const char *text, const char *word)
@@ -243,25 +247,71 @@ static bool read_frame_len(span header, uint64_t *len)
     return true;
 }
 
-/* The end of a frame is where the mask must let go, or a message would never arrive whole. */
+static void write_frame(uint8_t first, span payload, buffer *out)
+{
+    size_t more = payload.len > UINT16_MAX ? 8 : payload.len > 125 ? 2 : 0;
+    uint8_t header[10] = {first, more == 8 ? 127 : more == 2 ? 126 : (uint8_t)payload.len};
+    for (size_t i = 0; i < more; i++)
+        header[1 + more - i] = (uint8_t)((uint64_t)payload.len >> (8 * i));
+    buffer_append(out, header, 2 + more);
+    buffer_add(out, payload);
+}
+
+/* A secret may lie across two of a message's frames. So the mask lets go only at the message's end,
+ * and what it has cleared goes out in frames of our own. */
+static void pass_message(http_filter *f, span piece, bool is_last, buffer *out)
+{
+    AUTO_BUFFER buffer clear = {0};
+    mask_write(&f->responses.mask, piece, &clear);
+    if (is_last)
+        mask_flush(&f->responses.mask, &clear);
+    if (clear.len > 0 || is_last)
+        write_frame(TAKE_VALUE(f->message_kind, 0) | (is_last ? FRAME_IS_FINAL : 0),
+                    buffer_span(&clear), out);
+}
+
+/* Takes the next piece of a payload, which may be empty. */
+static void pass_payload(http_filter *f, span piece, buffer *out)
+{
+    uint8_t first = (uint8_t)*f->frame_header.data;
+    bool ends_frame = (f->frame_rest_len -= piece.len) == 0;
+    if (first & FRAME_IS_CONTROL) {
+        mask_write(&f->control_mask, piece, out);
+        if (ends_frame)
+            mask_flush(&f->control_mask, out);
+    } else {
+        pass_message(f, piece, ends_frame && (first & FRAME_IS_FINAL), out);
+    }
+    if (ends_frame)
+        buffer_clear(&f->frame_header);
+}
+
+static void begin_frame(http_filter *f, uint64_t len, buffer *out)
+{
+    uint8_t first = (uint8_t)*f->frame_header.data;
+    f->frame_rest_len = len;
+    f->control_mask.forms = f->control_mask.forms ?: json_incref(f->responses.mask.forms);
+    if (first & FRAME_IS_CONTROL)
+        buffer_add(out, buffer_span(&f->frame_header));
+    else
+        f->message_kind |= first & ~FRAME_IS_FINAL;
+    if (len == 0)
+        pass_payload(f, SPAN(""), out);
+}
+
 static void pass_frames(http_filter *f, span bytes, buffer *out)
 {
     while (bytes.len > 0) {
         span piece = span_head(bytes, f->frame_rest_len ?: 1);
         bytes = span_after(bytes, piece.len);
-        uint64_t len;
         if (f->frame_rest_len > 0) {
-            mask_write(&f->responses.mask, piece, out);
-            if ((f->frame_rest_len -= piece.len) == 0)
-                mask_flush(&f->responses.mask, out);
+            pass_payload(f, piece, out);
             continue;
         }
-        buffer_add(out, piece);
+        uint64_t len;
         buffer_add(&f->frame_header, piece);
-        if (read_frame_len(buffer_span(&f->frame_header), &len)) {
-            f->frame_rest_len = len;
-            buffer_clear(&f->frame_header);
-        }
+        if (read_frame_len(buffer_span(&f->frame_header), &len))
+            begin_frame(f, len, out);
     }
 }
 
@@ -277,7 +327,10 @@ bool http_filter_responses(http_filter *f, span bytes, buffer *out, error *err)
 {
     if (!parse(&f->responses, &bytes, out, err))
         return false;
-    pass_frames(f, bytes, out);
+    if (has_secrets(f))
+        pass_frames(f, bytes, out);
+    else
+        buffer_add(out, bytes);
     return true;
 }
 
@@ -309,6 +362,7 @@ void http_filter_free(http_filter *f)
     http_head_release(&f->responses.head);
     mask_release(&f->requests.mask);
     mask_release(&f->responses.mask);
+    mask_release(&f->control_mask);
     buffer_release(&f->unanswered);
     buffer_release(&f->frame_header);
     free(f->domain);

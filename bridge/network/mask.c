@@ -2,6 +2,9 @@
 
 #include <ctype.h>
 
+/* A shorter one could be a word of plain text. */
+enum { MIN_WORD_LEN = 16 };
+
 void mask_release(mask *m)
 {
     json_decref(m->forms);
@@ -23,14 +26,14 @@ static void add_form(mask *m, buffer *form)
     json_array_insert_new(m->forms, i, json_stringn_nocheck(form->data, form->len));
 }
 
-void mask_add_secret(mask *m, const char *secret)
+static void add_forms(mask *m, span secret)
 {
     /* The characters that get a backslash; NULL for percent signs instead. */
     static const char *const escaped[] = {"", "\"\\", "\"\\/", NULL};
     m->forms = m->forms ?: json_array();
-    for (size_t i = 0; *secret && i < ARRAY_LEN(escaped); i++) {
+    for (size_t i = 0; secret.len > 0 && i < ARRAY_LEN(escaped); i++) {
         AUTO_BUFFER buffer form = {0};
-        for (const char *c = secret; *c; c++) {
+        for (const char *c = secret.data; c < secret.data + secret.len; c++) {
             if (escaped[i] && strchr(escaped[i], *c))
                 buffer_add_text(&form, "\\");
             if (escaped[i] || isalnum((unsigned char)*c) || strchr("-._~", *c))
@@ -40,6 +43,19 @@ void mask_add_secret(mask *m, const char *secret)
         }
         add_form(m, &form);
     }
+}
+
+/* A site drops the spaces around a header, and may quote only the token of "Bearer TOKEN". */
+void mask_add_secret(mask *m, const char *secret)
+{
+    span whole = span_of(secret + strspn(secret, " "));
+    while (whole.len > 0 && whole.data[whole.len - 1] == ' ')
+        whole.len--;
+    add_forms(m, whole);
+    const char *space = memrchr(whole.data, ' ', whole.len);
+    span last_word = span_after(whole, space ? (size_t)(space + 1 - whole.data) : 0);
+    if (last_word.len >= MIN_WORD_LEN)
+        add_forms(m, last_word);
 }
 
 void mask_write(mask *m, span bytes, buffer *out)

@@ -12,7 +12,7 @@ typedef struct {
 
 void mask_release(mask *m);
 
-/* The secret has no control character. */
+/* The secret has no control character. Its last word, if long, is hidden by itself too. */
 void mask_add_secret(mask *m, const char *secret);
 
 /* Appends what is sure to be clear. The end of the last line is held back, whatever it holds, so

@@ -51,6 +51,41 @@ static void check_responses(span bytes, size_t piece_len)
     assert(!memmem(buffer_span(&bodies).data, bodies.len, SECRET, strlen(SECRET)));
 }
 
+/* The payloads of data frames, with a line break after each message. */
+static void gather_messages(span frames, buffer *out)
+{
+    while (frames.len >= 2) {
+        uint8_t first = (uint8_t)frames.data[0];
+        uint64_t len = frames.data[1] & 0x7F;
+        size_t more = len == 127 ? 8 : len == 126 ? 2 : 0;
+        for (size_t i = 0; i < more && 2 + i < frames.len; i++)
+            len = (i ? len << 8 : 0) | (uint8_t)frames.data[2 + i];
+        frames = span_after(frames, 2 + more);
+        if (!(first & 0x08)) {
+            buffer_add(out, span_head(frames, len));
+            buffer_add_text(out, first & 0x80 ? "\n" : "");
+        }
+        frames = span_after(frames, len);
+    }
+}
+
+static void check_websocket(span frames, size_t piece_len)
+{
+#define UPGRADE "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+    http_filter *f = http_filter_new("a.test", "", find_rule, NULL);
+    AUTO_BUFFER buffer out = {0};
+    AUTO_BUFFER buffer messages = {0};
+    assert(http_filter_requests(f, SPAN("GET / HTTP/1.1\r\nHost: a.test\r\n" UPGRADE), &out, NULL));
+    assert(http_filter_responses(f, SPAN("HTTP/1.1 101 OK\r\n" UPGRADE), &out, NULL));
+    buffer_clear(&out);
+    assert(http_filter_responses(f, SPAN("\x01\x02s3"), &out, NULL));
+    for (; frames.len > 0; frames = span_after(frames, piece_len))
+        assert(http_filter_responses(f, span_head(frames, piece_len), &out, NULL));
+    http_filter_free(f);
+    gather_messages(buffer_span(&out), &messages);
+    assert(!memmem(buffer_span(&messages).data, messages.len, SECRET, strlen(SECRET)));
+}
+
 static void check_requests(span bytes, size_t piece_len)
 {
     AUTO_BUFFER buffer once = {0};
@@ -74,5 +109,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     buffer_append(&bytes, data + 2, size - 2);
     check_requests(buffer_span(&bytes), data[1] + 1U);
     check_responses(buffer_span(&bytes), data[1] + 1U);
+    check_websocket((span){(const char *)data + 2, size - 2}, data[1] + 1U);
     return 0;
 }
