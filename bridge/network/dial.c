@@ -191,11 +191,25 @@ static bool connect_to(dial *d, network_target *judged, const lookup *found, boo
                : connect_to_any(d, found, judged->port, judged, err);
 }
 
+/* At an address that is open only by name, another name in the greeting could reach another site.
+ */
+static bool check_proxy_name(dial *d, network_target proxy, error *err)
+{
+    const char *given = json_get_string(json_object_get(d->proxy, "tls"), "server_name");
+    if (!given || !proxy.name)
+        return true;
+    char name[DOMAIN_SIZE];
+    domain_read(span_of(given), name);
+    proxy.name = name;
+    firewall_verdict verdict = firewall_judge(d->firewall, proxy);
+    return verdict == FIREWALL_OPEN || refuse(verdict, proxy, err);
+}
+
 static bool connect_by_proxy(dial *d, error *err)
 {
     network_target proxy = target_of_proxy(d->proxy);
     lookup found;
-    if (!find_addresses(d->firewall, &proxy, &found, err))
+    if (!find_addresses(d->firewall, &proxy, &found, err) || !check_proxy_name(d, proxy, err))
         return false;
     note_judged(d, &d->proxy_target, proxy);
     return connect_to(d, &d->proxy_target, &found, false, err) &&
