@@ -34,9 +34,15 @@ static json_t *read_rules(const cli_args *args, error *err)
                                 ? json_null()
                                 : json_from_text(span_of(cli_value(args, "isolation"))));
     AUTO_JSON json_t *network =
-        json_pack("{so* so* so*}", "allowOut", cli_list(args, "allow-out"), "denyOut",
+        json_pack("{so* so* so* so*}", "allowOut", cli_list(args, "allow-out"), "denyOut",
                   cli_list(args, "deny-out"), "allow_internet_access",
-                  cli_flag(args, "no-internet") ? json_false() : NULL);
+                  cli_flag(args, "no-internet") ? json_false() : NULL, "inspectTLS",
+                  cli_flag(args, "inspect-tls") ? json_true() : NULL);
+    /* By itself it would lift the team's lists, which cannot be what was meant. */
+    if (cli_flag(args, "inspect-tls") && !cli_flag(args, "allow-out")) {
+        error_format(err, ERR_INVALID, "--inspect-tls needs the --allow-out that it applies to");
+        return NULL;
+    }
     if (cli_flag(args, "any-network") && json_object_size(network) > 0) {
         error_format(err, ERR_INVALID, "--any-network goes with no other network option");
         return NULL;
@@ -133,6 +139,7 @@ static const cli_option rule_options[] = {
      .repeats = true},
     {"deny-out", "CIDR", .help = "keep them from this range, but for --allow-out", .repeats = true},
     {"no-internet", .help = "keep them from all but --allow-out"},
+    {"inspect-tls", .help = "hold the requests inside TLS to the allowed domains too"},
     {"any-network", .help = "hold it to no network policy"},
     {0},
 };

@@ -39,7 +39,10 @@ json_t *firewall_get(firewall *f, const char *key)
 json_t *firewall_get_rule(firewall *f, const char *name)
 {
     FIREWALL_LOCK(f);
-    return json_incref(domain_find(json_object_get(f->source, "rules"), name));
+    json_t *rule = domain_find(json_object_get(f->source, "rules"), name);
+    bool inspects = json_is_true(json_object_get(json_object_get(f->source, "team"), "inspects"));
+    return !rule && inspects && network_policy_lists(f->policy, name) ? json_object()
+                                                                      : json_incref(rule);
 }
 
 bool firewall_resolves(firewall *f, network_target target)

@@ -25,6 +25,7 @@ typedef struct relay {
     greeting greeting;
     int nat_socket; /* libslirp's end, until it closes that */
     bool is_intercepted;
+    bool is_unread; /* TLS that is passed on as it is */
 } relay;
 
 static network_target target_of(const relay *r)
@@ -143,14 +144,22 @@ static http_filter *filter_for(relay *r)
     return http_filter_new(r->greeting.name, r->dial.is_to_http_proxy ? origin : "", find_rule, r);
 }
 
+/* Under the lock, so that a rule that comes meanwhile finds the connection and cuts it. */
+static bool must_intercept(relay *r)
+{
+    FIREWALL_LOCK(r->firewall);
+    AUTO_JSON json_t *rule = firewall_get_rule(r->firewall, r->greeting.name);
+    r->is_unread = r->greeting.kind == GREETING_TLS && !rule;
+    return r->greeting.kind == GREETING_TLS && rule;
+}
+
 /* False if the sandbox is to see a reset. */
 static bool carry(relay *r)
 {
     error err = {0};
     bool is_ready = await_greeting(r, &err) && connect_outside(r, &err);
     fcntl(r->inside.socket, F_SETFL, O_NONBLOCK);
-    AUTO_JSON json_t *rule = firewall_get_rule(r->firewall, r->greeting.name);
-    if (rule && r->greeting.kind == GREETING_TLS && (is_ready || err.code != ERR_DENIED))
+    if (must_intercept(r) && (is_ready || err.code != ERR_DENIED))
         is_ready = intercept(r, is_ready, &err);
     bool can_answer = true;
     if (is_ready) {
@@ -226,6 +235,9 @@ void relay_forget_socket(relay_list *relays, int socket)
 void relay_cut_closed(relay_list *relays)
 {
     relay *r;
-    LIST_FOREACH (r, &relays->list, link)
+    LIST_FOREACH (r, &relays->list, link) {
+        if (r->is_unread && must_intercept(r))
+            dial_cut(&r->dial);
         dial_cut_if_closed(&r->dial);
+    }
 }

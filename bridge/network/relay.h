@@ -20,5 +20,5 @@ MUST_CHECK bool relay_start(relay_list *relays, firewall *f, int socket, endpoin
 /* libslirp is about to close that socket. */
 void relay_forget_socket(relay_list *relays, int socket);
 
-/* Resets those that the policy no longer admits. */
+/* Resets those that the policy no longer admits, or that a new rule could not reach. */
 void relay_cut_closed(relay_list *relays);

@@ -4,7 +4,8 @@
  *   "allow"     the caller's addresses, CIDR ranges and domain patterns; they win over "deny",
  *               and, if there is a domain but no "deny", they are all that is open
  *   "deny"      the caller's addresses and CIDR ranges
- *   "team"      an object with the same three, which must agree as well
+ *   "team"      an object with the same three, which must agree as well. Its "inspects"
+ *               gives an empty rule to each domain of either "allow" that has none.
  *   "opened"    the operator's ranges, which are not closed though private or the host's own
  *   "offline"   the operator's: true leaves the sandbox only its loopback
  *

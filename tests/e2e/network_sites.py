@@ -16,6 +16,8 @@ import threading
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from websockets.sync.server import serve
+
 from harness import run
 from lifetime_helpers import upload
 from network_world import PUBLIC, network
@@ -25,6 +27,7 @@ BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 HTTP_PROXY_PORT = 3128
 SOCKS_PORT = 1080
 SOCKS_TLS_PORT = 1443
+WEBSOCKET_PORT = 8443
 LOGIN = ("ada", "pass:w@rd of the proxy")
 
 
@@ -53,6 +56,11 @@ class Site(http.server.SimpleHTTPRequestHandler):
 
     def do_GET(self):
         self.server.sites.requests.append((self.headers["Host"], self.path, dict(self.headers)))
+        if self.path.startswith("/redirect"):
+            self.send_response(307)
+            self.send_header("Location", "https://other.test/echo")
+            self.send_header("Content-Length", 0)
+            return self.end_headers()
         if not self.path.startswith("/echo"):
             return super().do_GET()
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -61,6 +69,7 @@ class Site(http.server.SimpleHTTPRequestHandler):
         if "gzip" in self.headers.get("Accept-Encoding", "") + self.path:
             body = gzip.compress(body)
             self.send_header("Content-Encoding", "gzip")
+        self.send_header("X-Token", self.headers.get("Authorization", "").rpartition(" ")[2])
         self.send_header("X-Seen", self.headers.get("Authorization", ""))
         self.send_header("Content-Length", len(body))
         self.end_headers()
@@ -76,6 +85,19 @@ class Site(http.server.SimpleHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def repeat_authorization(link):
+    """Answers a number with the header in fragments of that length, with pings between them."""
+    seen = link.request.headers["Authorization"]
+
+    def fragments(length):
+        for start in range(0, len(seen), length):
+            yield seen[start : start + length]
+            link.ping()
+
+    for message in link:
+        link.send(fragments(int(message)) if message.isdigit() else message)
 
 
 def splice(sites, near, kind, host, port, first=b""):
@@ -157,6 +179,10 @@ class Sites:
                 server = world.stack.enter_context(Server(self, port, handler, has_tls))
             threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
             world.stack.callback(server.shutdown)
+        with network(world.outside):
+            server = serve(repeat_authorization, "0.0.0.0", WEBSOCKET_PORT, ssl=self.tls)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        world.stack.callback(server.shutdown)
         script = f'mount --bind "$0" {BUNDLE} && exec "$@"'
         self.wrapper = [*world.wrapper, "sh", "-c", script, str(self.authority)]
 

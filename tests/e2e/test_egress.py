@@ -4,22 +4,34 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import secrets
+import shutil
 import signal
 import sys
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+import websockets
 
 import archives
 import harness
 import local_packages
 from cellbridge import Bridge, CodeInterpreter
 from harness import run
-from lifetime_helpers import LIGHT, connect, fork, hibernate, new, post
-from network_sites import BUNDLE, HTTP_PROXY_PORT, LOGIN, SOCKS_PORT, SOCKS_TLS_PORT, Sites
+from lifetime_helpers import LIGHT, connect, fork, hibernate, new, post, upload
+from network_sites import (
+    BUNDLE,
+    HTTP_PROXY_PORT,
+    LOGIN,
+    SOCKS_PORT,
+    SOCKS_TLS_PORT,
+    WEBSOCKET_PORT,
+    Sites,
+)
 from network_world import HOST, IPV6, OTHER_PUBLIC, PORT, PRIVATE, PUBLIC, World
-from teams import new_team
+from teams import change_rules, get, new_team
 
 pytestmark = pytest.mark.full
 
@@ -159,6 +171,39 @@ def test_a_rule_holds_the_requests_inside_tls_to_their_site(sites, make):
     assert set(sites.hosts()) == {"api.test"}
 
 
+def test_a_team_can_be_held_to_its_sites_inside_tls(sites, bridge, make):
+    team = new_team(bridge, network={"allowOut": ["api.test", "*.files.test"]})
+    running = make(team)
+    running.run("import http.client; link = http.client.HTTPSConnection('api.test')")
+    front = (
+        "link.request('GET', '/hello', None, {'Host': 'other.test'}) or link.getresponse().read()"
+    )
+    running.run(front)
+    assert sites.hosts() == ["other.test"]
+    options = ["--allow-out", "api.test", "--allow-out", "*.files.test", "--inspect-tls"]
+    bridge.cli("team", "update", team.team, *options)
+    assert get(team, f"/teams/{team.team}")["network"]["inspectTLS"]
+    sites.forget()
+    assert running.execute(front).error
+    with_rule = make(team, rules={"*.files.test": rule(Authorization="set")["api.test"]})
+    for sandbox in (running, make(team), with_rule):
+        assert "another site" in curl(sandbox, "-H 'Host: other.test' https://api.test/hello")[1]
+        assert fetches(sandbox, "api.test")
+    assert set(sites.hosts()) == {"api.test"}
+    assert sent(sites, with_rule, "https://a.files.test/echo") == "set"
+
+
+def test_a_proxys_tls_name_must_be_allowed_to_the_team_too(sites, bridge, make):
+    # The proxy shares its address with an allowed site.
+    team = new_team(bridge, network={"allowOut": ["api.test"]})
+    tls = {"enabled": True, "serverName": "proxy.test", "caCert": sites.authority.read_text()}
+    sandbox = make(team, egressProxy=PROXY | {"address": f"api.test:{SOCKS_TLS_PORT}", "tls": tls})
+    assert NOT_ALLOWED in curl(sandbox, "http://api.test/hello")[1]
+    assert sites.proxied == []
+    change_rules(team, network={"allowOut": ["api.test", "proxy.test"]})
+    assert fetches(sandbox, "api.test")
+
+
 @pytest.mark.parametrize("address", [PRIVATE, HOST, "127.0.0.1", f"::ffff:{PRIVATE}"])
 def test_a_name_that_resolves_to_a_closed_address_stays_closed(sites, make, address):
     sites.world.zone["closed.files.test"] = [address]
@@ -291,6 +336,47 @@ def test_a_site_that_repeats_a_secret_does_not_give_it_away(sites, bridge, make)
     assert sites.requests[0][2]["Authorization"] == value
     assert "X-Seen: ****" in answer and "in the open" in answer and "secret" not in answer
     assert "compressed its answer" in curl(sandbox, "https://api.test/echo?gzip")[1]
+
+
+@pytest.mark.parametrize("form", ["Bearer {}", " {} "])
+def test_nor_does_one_that_repeats_only_its_token(sites, bridge, make, form):
+    token = secrets.token_hex(16)
+    _, secret = new_secret(bridge, value=form.format(token))
+    sandbox = make(rules=rule(Authorization=secret["placeholder"]))
+    answer = curl(sandbox, "--include https://api.test/echo")[1]
+    assert token in sites.requests[0][2]["Authorization"]
+    assert "X-Token" in answer and token not in answer
+
+
+def test_a_redirect_takes_no_secret_along(sites, bridge, make):
+    value, secret = new_secret(bridge)
+    sandbox = make(rules=rule(Authorization=secret["placeholder"]))
+    assert value not in curl(sandbox, "--include --location-trusted https://api.test/redirect")[1]
+    assert [(host, headers.get("Authorization")) for host, _, headers in sites.requests] == [
+        ("api.test", value),
+        ("other.test", None),
+    ]
+
+
+def test_a_websocket_gets_the_header_and_no_fragment_gives_it_away(bridge, make, tmp_path):
+    value, secret = new_secret(bridge)
+    rules = rule(Authorization=f"Bearer {secret['placeholder']} and more")
+    sandbox = make(allowOut=["api.test"], rules=rules)
+    library = shutil.make_archive(tmp_path / "ws", "zip", *os.path.split(websockets.__path__[0]))
+    upload(sandbox, "/tmp/ws.zip", Path(library).read_bytes()).expect(200)
+    talk = f"""
+import sys; sys.path.append('/tmp/ws.zip')
+from websockets.sync.client import connect
+answers = []
+with connect('wss://api.test:{WEBSOCKET_PORT}') as link:
+    for message in ['1000', '20', '1', '', 'short', 'x' * 200, 'é' * 200_000]:
+        link.send(message)
+        answer = link.recv(30)
+        answers.append(answer if message.isdigit() else answer == message)
+"""
+    assert (
+        sandbox.value("answers", talk) == [f"Bearer {'*' * len(value)} and more"] * 3 + [True] * 4
+    )
 
 
 def test_a_randomized_placeholder_is_filled_in_only_where_it_is_sent(sites, bridge, make):
@@ -462,6 +548,25 @@ def test_e2bs_sdk_sets_lists_rules_and_a_proxy(sites, bridge):
     run(sys.executable, "-c", USE_THE_SDK, env=bridge.env)
     assert sites.requests[0][2]["Authorization"] == "Bearer the value of the key"
     assert (sites.hosts(), len(sites.proxied)) == (["api.test", "other.test"], 1)
+
+
+def test_e2bs_javascript_sdk_sets_secrets_and_domains(sites, bridge):
+    assert run(harness.NODE, harness.JS / "network.mjs", env=bridge.env).stdout == "done\n"
+    assert [(host, headers["Authorization"]) for host, _, headers in sites.requests] == [
+        ("api.test", "Bearer the first value"),
+        ("api.test", "Bearer the second value"),
+    ]
+
+
+def test_the_guides_example_of_secrets(sites, bridge):
+    guide = (harness.ROOT / "docs/customers.md").read_text()
+    (example,) = (code for code in re.findall(r"```python\n(.*?)```", guide, re.S) if "crm" in code)
+    call = "print(sandbox.commands.run('curl -s https://api.test/echo').stdout); sandbox.kill()"
+    team = new_team(bridge, network={"allowOut": ["api.test"]})
+    code = example.replace("api.example.com", "api.test") + call
+    output = run(sys.executable, "-c", code, env=bridge.env | {"E2B_API_KEY": team.api_key}).stdout
+    assert sites.requests[0][2]["Authorization"] == "Bearer the real token"
+    assert json.loads(output)["Authorization"] == "Bearer " + "*" * len("the real token")
 
 
 def test_our_client_and_command_line(sites, bridge_env):

@@ -139,6 +139,11 @@ json_t *egress_lists(const sandbox *s, const json_t *network)
                      "offline", config->no_network);
 }
 
+bool egress_is_inspected(const sandbox *s)
+{
+    return json_is_true(json_object_get(team_get_rules(s->owner->team)->network, "inspects"));
+}
+
 json_t *egress_policy(const sandbox *s, const json_t *network, error *err)
 {
     AUTO_JSON json_t *policy = egress_lists(s, network);
@@ -148,7 +153,7 @@ json_t *egress_policy(const sandbox *s, const json_t *network, error *err)
     json_object_set(policy, "upstream", s->registry->config->upstream_proxy);
     json_object_set(policy, "proxy", json_object_get(passage, "proxy"));
     json_t *rules = json_object_get(passage, "rules");
-    if (!rules)
+    if (!rules && !egress_is_inspected(s))
         return TAKE(policy);
     const char *authority = authority_of(s->registry, err);
     if (!authority)
@@ -165,8 +170,9 @@ json_t *egress_trust(const sandbox *s)
                                                {"REQUESTS_CA_BUNDLE", INIT_TRUSTED_BUNDLE},
                                                {"NODE_EXTRA_CA_CERTS", INIT_TRUSTED_AUTHORITY}};
     AUTO_JSON json_t *passage = egress_unseal(s->owner, s->settings.network);
-    const char *authority =
-        json_object_get(passage, "rules") ? authority_of(s->registry, NULL) : NULL;
+    const char *authority = json_object_get(passage, "rules") || egress_is_inspected(s)
+                                ? authority_of(s->registry, NULL)
+                                : NULL;
     if (!authority)
         return NULL;
     const json_t *of_template = s->version ? template_env(sandbox_template(s)) : NULL;

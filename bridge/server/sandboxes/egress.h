@@ -24,3 +24,6 @@ json_t *egress_policy(const sandbox *s, const json_t *network, error *err);
 
 /* The arguments of OP_TRUST, as a new object. NULL if the sandbox has no rule. */
 json_t *egress_trust(const sandbox *s);
+
+/* Whether its team has the TLS to listed domains read, as if each had a rule. */
+bool egress_is_inspected(const sandbox *s);

@@ -279,7 +279,7 @@ static void excuse_the_killed(operation *op)
 
 void lifecycle_reapply_network(sandbox *s, sandbox_done done, void *data)
 {
-    static const operation_plan plan = {.steps = {apply_network},
+    static const operation_plan plan = {.steps = {apply_network, supervision_trust_for_team},
                                         .finally = {forget_policy, excuse_the_killed}};
     operation_start(s, &plan, (operation_input){0}, done, data);
 }

@@ -196,6 +196,14 @@ void supervision_trust(operation *op)
         call_to_trust(op, on_trusted);
 }
 
+/* A sandbox that will not take the certificate harms only itself. */
+void supervision_trust_for_team(operation *op)
+{
+    const sandbox *s = op->sandbox;
+    if (s->watch && s->state == SANDBOX_RUNNING && egress_is_inspected(s))
+        call_to_trust(op, settle_anyway);
+}
+
 /* It may have got its first header rule while it was frozen. */
 static void resume_supervisor(void *data, const error *err)
 {

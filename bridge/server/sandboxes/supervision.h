@@ -37,6 +37,8 @@ void supervision_save_memory(operation *op);
 
 /* Has a running sandbox trust the bridge's authority, if it has header rules. */
 void supervision_trust(operation *op);
+/* The same, if it is its team's policy that needs the certificate. It never fails. */
+void supervision_trust_for_team(operation *op);
 
 /* Freezes or thaws, as the sandbox's state says. */
 void supervision_match_state(operation *op);

@@ -57,17 +57,21 @@ json_t *options_network_update(const json_t *body, error *err)
 
 json_t *options_team_network(const json_t *given, error *err)
 {
-    static const char *const known[] = {"allowOut", "denyOut", "allow_internet_access", NULL};
+    static const char *const known[] = {"allowOut", "denyOut", "allow_internet_access",
+                                        "inspectTLS", NULL};
     if (!json_is_object(given)) {
         error_format(err, ERR_INVALID, "it must be an object");
         return NULL;
     }
-    json_t *policy = api_check_fields(given, known, err) ? read_policy(given, given, err) : NULL;
+    AUTO_JSON json_t *policy =
+        api_check_fields(given, known, err) ? read_policy(given, given, err) : NULL;
+    if (!policy || !copy_flag(given, "inspectTLS", policy, "inspects", err))
+        return NULL;
     /* By itself the list would hold the team to nothing, which cannot be what was meant. */
     if (json_object_get(policy, "allow") && !json_object_get(policy, "internet") &&
         json_array_size(json_object_get(policy, "deny")) == 0)
         json_object_set_new(policy, "internet", json_false());
-    return policy;
+    return TAKE(policy);
 }
 
 static bool optional_object(const json_t *body, const char *name, const char *const *known,

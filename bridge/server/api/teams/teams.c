@@ -4,9 +4,10 @@
 
 static json_t *view_network(const json_t *policy)
 {
-    return policy ? json_pack("{sO* sO* sO*}", "allowOut", json_object_get(policy, "allow"),
+    return policy ? json_pack("{sO* sO* sO* sO*}", "allowOut", json_object_get(policy, "allow"),
                               "denyOut", json_object_get(policy, "deny"), "allow_internet_access",
-                              json_object_get(policy, "internet"))
+                              json_object_get(policy, "internet"), "inspectTLS",
+                              json_object_get(policy, "inspects"))
                   : NULL;
 }
 

@@ -17,6 +17,7 @@ _QUOTAS = {
     "max_disk_mb": "maxDiskMB",
     "max_requests_per_second": "maxRequestsPerSecond",
 }
+_NETWORK = {"allow_out": "allowOut", "deny_out": "denyOut", "inspect_tls": "inspectTLS"}
 
 
 class TeamRules(TypedDict, total=False):
@@ -29,17 +30,20 @@ class TeamRules(TypedDict, total=False):
     max_disk_mb: int | None
     max_requests_per_second: int | None
     isolation: Isolation | None
-    # Together these two replace the team's network policy.
+    # Together these three replace the team's network policy.
     allow_out: list[str] | None
     deny_out: list[str] | None
+    inspect_tls: bool | None
 
 
 def _rules_body(rules: TeamRules) -> dict[str, object]:
     check_options(rules, TeamRules)
     body = {_QUOTAS.get(name, name): value for name, value in rules.items()}
-    if "allow_out" in body or "deny_out" in body:
-        lists = {"allowOut": body.pop("allow_out", None), "denyOut": body.pop("deny_out", None)}
-        body["network"] = {name: each for name, each in lists.items() if each is not None} or None
+    if "inspect_tls" in body and not body.get("allow_out"):
+        raise ValueError("inspect_tls needs the allow_out that it applies to")
+    if body.keys() & _NETWORK.keys():
+        given = {key: body.pop(name, None) for name, key in _NETWORK.items()}
+        body["network"] = {key: each for key, each in given.items() if each is not None} or None
     return body
 
 
@@ -60,6 +64,7 @@ class Team:
     isolation: Isolation | None
     allow_out: list[str] | None
     deny_out: list[str] | None
+    inspect_tls: bool
 
     @classmethod
     def from_row(cls, row: Json) -> "Team":
@@ -68,7 +73,7 @@ class Team:
             return {name: value for name, value in found.items() if value is not None}
 
         network = row["network"] or {}
-        lists = network.get("allowOut"), network.get("denyOut")
+        lists = network.get("allowOut"), network.get("denyOut"), network.get("inspectTLS", False)
         return cls(row["name"], renamed(row), renamed(row["inUse"]), row["isolation"], *lists)
 
 
