@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 /* A tag takes the parser several hundred bytes. */
-enum { MAX_TAGS = 400 * 1000, MAX_DEPTH = 400, MAX_ADDRESS_BYTES = 300 };
+enum { MAX_TAGS = 400 * 1000, MAX_DEPTH = 400, MAX_ADDRESS_BYTES = 300, MAX_ICON_WIDTH = 64 };
 
 typedef struct {
     buffer *out;
@@ -23,6 +23,7 @@ typedef struct {
 } writer;
 
 static void write_node(writer *w, const GumboNode *node);
+static void write_page(writer *w);
 
 static bool is_at_line_start(const writer *w)
 {
@@ -69,11 +70,31 @@ static bool is_among(const GumboNode *node, const char *names)
     return strstr(names, name) != NULL;
 }
 
+/* For the tags that the parser has no name for. */
+static bool opens_with(const GumboNode *node, const char *start)
+{
+    GumboStringPiece tag = node->v.element.original_tag;
+    return tag.length > 0 && span_starts_with((span){tag.data, tag.length}, start);
+}
+
+static bool has_style(const GumboNode *node, const char *part)
+{
+    return node->type == GUMBO_NODE_ELEMENT && strcasestr(attribute(node, "style") ?: "", part);
+}
+
 static bool is_hidden(const GumboNode *node)
 {
-    const char *style = attribute(node, "style") ?: "";
     return is_among(node, " head script style noscript ") || attribute(node, "hidden") ||
-           strcasestr(style, "display:none") || strcasestr(style, "display: none");
+           has_style(node, "display:none") || has_style(node, "display: none");
+}
+
+/* A browser leaves a gap around these, without which two numbers would read as one. */
+static bool stands_apart(const GumboNode *node)
+{
+    return node->v.element.tag_namespace != GUMBO_NAMESPACE_HTML ||
+           is_among(node, " button input meter progress textarea ") || has_style(node, "block") ||
+           has_style(node, "margin") || has_style(node, "padding") || has_style(node, "float") ||
+           has_style(node->parent, "flex") || has_style(node->parent, "grid");
 }
 
 static void write_children(writer *w, const GumboNode *node)
@@ -200,16 +221,76 @@ static void write_link(writer *w, const GumboNode *node)
         buffer_printf(w->out, " (%s)", address);
 }
 
-/* A drawing, as against an icon, holds many shapes or stands by itself. */
+/* A drawing, as against an icon, is wide, holds many shapes or stands by itself. */
 static bool offer_drawing(const writer *w, const GumboNode *node)
 {
     const GumboElement *svg = &node->v.element;
     span source =
         span_head(span_after(w->source, svg->start_pos.offset),
                   svg->end_pos.offset + svg->original_end_tag.length - svg->start_pos.offset);
-    bool is_drawing = is_element(node->parent, GUMBO_TAG_BODY) || source.len > 4 * KIB;
+    bool is_drawing = is_element(node->parent, GUMBO_TAG_BODY) || source.len > 4 * KIB ||
+                      number_in(node, "width") > MAX_ICON_WIDTH;
     return is_drawing && !memmem(source.data, source.len, "<symbol", strlen("<symbol")) &&
            w->images.on_image(w->images.data, source, true);
+}
+
+static void write_frame(writer *w, const GumboNode *node)
+{
+    AUTO_BUFFER buffer text = {0};
+    span page = span_of(attribute(node, "srcdoc"));
+    write_page(&(writer){&text, w->images, page, .depth = w->depth});
+    if (text.len == 0) {
+        write_embedded(w, node);
+        return;
+    }
+    end_line(w);
+    buffer_add(w->out, buffer_span(&text));
+}
+
+static void write_control(writer *w, const GumboNode *node)
+{
+    const char *type = attribute(node, "type") ?: "", *value = attribute(node, "value");
+    AUTO_BUFFER buffer text = {0};
+    if (strcasecmp(type, "checkbox") == 0 || strcasecmp(type, "radio") == 0)
+        buffer_add_text(&text, attribute(node, "checked") ? "[x]" : "[ ]");
+    else if (value && !is_element(node, GUMBO_TAG_INPUT))
+        buffer_printf(&text, "[%s of %s]", value, attribute(node, "max") ?: "1");
+    else if (value && *value && strcasecmp(type, "hidden") != 0)
+        buffer_printf(&text, "[%s]", value);
+    write_text(w, buffer_string(&text));
+}
+
+static void write_between(writer *w, const char *before, const GumboNode *node, const char *after)
+{
+    write_text(w, before);
+    write_children(w, node);
+    write_text(w, after);
+}
+
+/* Or 10 to the power of 3 would read as 103. */
+static void write_power(writer *w, const GumboNode *node)
+{
+    const GumboVector *parts = &node->v.element.children;
+    const GumboNode *first = parts->length > 0 ? parts->data[0] : NULL;
+    const char *text = first && first->type == GUMBO_NODE_TEXT ? first->v.text.text : "";
+    bool is_compound = parts->length > 1 || (*text && strpbrk(text + 1, "+-*/"));
+    write_between(w, is_compound ? "^(" : "^", node, is_compound ? ")" : "");
+}
+
+/* MathML's fractions and powers. */
+static void write_operation(writer *w, const GumboNode *node, const char *sign)
+{
+    const GumboVector *parts = &node->v.element.children;
+    for (unsigned i = 0, written = 0; i < parts->length; i++) {
+        const GumboNode *part = parts->data[i];
+        if (part->type != GUMBO_NODE_ELEMENT)
+            continue;
+        bool is_compound = part->v.element.children.length > 1;
+        write_text(w, written++ > 0 ? sign : "");
+        write_text(w, is_compound ? " (" : "");
+        write_node(w, part);
+        write_text(w, is_compound ? ") " : "");
+    }
 }
 
 static void write_content(writer *w, const GumboNode *node)
@@ -220,6 +301,16 @@ static void write_content(writer *w, const GumboNode *node)
         write_list(w, node);
     } else if (is_element(node, GUMBO_TAG_A)) {
         write_link(w, node);
+    } else if (is_element(node, GUMBO_TAG_IFRAME) && attribute(node, "srcdoc")) {
+        write_frame(w, node);
+    } else if (is_among(node, " input meter progress ")) {
+        write_control(w, node);
+    } else if (is_among(node, " del s strike ")) {
+        write_between(w, "~~", node, "~~");
+    } else if (is_element(node, GUMBO_TAG_SUP)) {
+        write_power(w, node);
+    } else if (opens_with(node, "<mfrac") || opens_with(node, "<msup")) {
+        write_operation(w, node, opens_with(node, "<mfrac") ? "/" : "^");
     } else if (is_among(node, " img video audio iframe embed ")) {
         write_embedded(w, node);
     } else if (is_element(node, GUMBO_TAG_PRE)) {
@@ -233,8 +324,6 @@ static void write_content(writer *w, const GumboNode *node)
         write_children(w, node);
         w->is_after_marker = false;
     } else if (!is_element(node, GUMBO_TAG_SVG) || !offer_drawing(w, node)) {
-        /* Or 10 to the power of 3 would read as 103. */
-        write_text(w, is_element(node, GUMBO_TAG_SUP) ? "^" : "");
         write_children(w, node);
     }
 }
@@ -242,42 +331,48 @@ static void write_content(writer *w, const GumboNode *node)
 static void write_node(writer *w, const GumboNode *node)
 {
     static const char blocks[] =
-        " address article aside blockquote br caption dd details div dl dt fieldset figcaption "
-        "figure footer form h1 h2 h3 h4 h5 h6 header hr li main nav ol option p pre section "
-        "summary "
-        "table ul ";
+        " address article aside blockquote br caption center dd details div dl dt fieldset "
+        "figcaption figure footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol option p "
+        "pre section summary table ul ";
     if (node->type == GUMBO_NODE_TEXT || node->type == GUMBO_NODE_WHITESPACE)
         write_text(w, node->v.text.text);
     if (node->type != GUMBO_NODE_ELEMENT || is_hidden(node) || is_among(node, " title ") ||
-        strncmp(node->v.element.original_tag.data ?: "", "<metadata", strlen("<metadata")) == 0)
+        opens_with(node, "<metadata"))
         return;
     if (w->depth == MAX_DEPTH) {
         write_text(w, " [nested too deeply to show] ");
         return;
     }
     bool is_block = is_among(node, blocks);
-    w->wants_space |= node->v.element.tag_namespace == GUMBO_NAMESPACE_SVG;
+    bool is_apart = stands_apart(node);
+    w->wants_space |= is_apart;
     if (is_block)
         end_line(w);
     w->depth++;
     write_content(w, node);
     w->depth--;
+    w->wants_space |= is_apart;
     if (is_block)
         end_line(w);
 }
 
-void html_text(span html, html_images images, buffer *out)
+static void write_page(writer *w)
 {
+    span html = w->source;
     size_t len = 0;
     for (size_t tags = 0; len < html.len && tags < MAX_TAGS; len++)
         tags += html.data[len] == '<';
     GumboOptions options = kGumboDefaultOptions;
     options.max_errors = 0;
     GumboOutput *page = gumbo_parse_with_options(&options, html.data, len - (len < html.len));
-    writer w = {out, images, .source = html};
-    write_node(&w, page->root);
-    end_line(&w);
+    write_node(w, page->root);
+    end_line(w);
     if (len < html.len)
-        buffer_printf(out, "[the HTML goes on, past the %d tags that are read]\n", MAX_TAGS);
+        buffer_printf(w->out, "[the HTML goes on, past the %d tags that are read]\n", MAX_TAGS);
     gumbo_destroy_output(&options, page);
+}
+
+void html_text(span html, html_images images, buffer *out)
+{
+    write_page(&(writer){out, images, .source = html});
 }

@@ -29,29 +29,36 @@ static const installer installers[] = {
      .is_python = false},
 };
 
-/* Installing these by the module's name would fetch nothing, or a stranger's package. */
+/* Installing these by the module's name would fetch nothing, or a stranger's package. No one
+ * package gives those that have none here. */
 static const char *const python_packages[][2] = {
     {"Bio", "biopython"},
     {"Crypto", "pycryptodome"},
     {"MySQLdb", "mysqlclient"},
     {"OpenSSL", "pyOpenSSL"},
     {"PIL", "pillow"},
+    {"Tkinter", ""},
+    {"_tkinter", ""},
     {"attr", "attrs"},
+    {"azure", ""},
     {"bs4", "beautifulsoup4"},
     {"community", "python-louvain"},
     {"cv2", "opencv-python-headless"},
     {"dateutil", "python-dateutil"},
+    {"distutils", "setuptools"},
     {"dns", "dnspython"},
     {"docx", "python-docx"},
     {"dotenv", "python-dotenv"},
     {"faiss", "faiss-cpu"},
     {"fitz", "pymupdf"},
     {"git", "GitPython"},
+    {"google", ""},
     {"imblearn", "imbalanced-learn"},
     {"jwt", "PyJWT"},
     {"magic", "python-magic"},
     {"odf", "odfpy"},
     {"pdfminer", "pdfminer.six"},
+    {"pkg_resources", "\"setuptools<81\""},
     {"pptx", "python-pptx"},
     {"psycopg2", "psycopg2-binary"},
     {"pytables", "tables"},
@@ -60,6 +67,7 @@ static const char *const python_packages[][2] = {
     {"skimage", "scikit-image"},
     {"sklearn", "scikit-learn"},
     {"skopt", "scikit-optimize"},
+    {"tkinter", ""},
     {"umap", "umap-learn"},
     {"yaml", "pyyaml"},
 };

@@ -98,6 +98,22 @@ def test_every_interface_gives_the_same_text(bridge, shared, talk):
             "HTML('<table><tr><td rowspan=2>a<td colspan=2>b<tr><td>c<td>d</table>')",
             "| a | b | b |\n| a | c | d |\n",
         ),
+        ("HTML('<center>1</center><center>2</center><button>3</button>4')", "1\n2\n3 4\n"),
+        (
+            "HTML('<p style=display:flex><b>1</b><b>2</b></p><i style=padding:1em>3</i><i>4</i>5')",
+            "1 2\n3 45\n",
+        ),
+        ("HTML('<del>10</del> 8 x<sup>n+1</sup> x<sup>-1</sup>')", "~~10~~ 8 x^(n+1) x^-1\n"),
+        (
+            "HTML('<math><mfrac><mn>1</mn><mrow><mi>a</mi><mo>+</mo><mn>2</mn></mrow></mfrac>')",
+            "1 / ( a + 2 )\n",
+        ),
+        (
+            "HTML('<input type=checkbox checked>a<input type=radio>b<input value=4>'"
+            "'<input type=hidden value=5><progress value=3 max=10>')",
+            "[x] a [ ] b [4] [3 of 10]\n",
+        ),
+        ("HTML('<p>a<iframe srcdoc=\"<h1>b &amp;lt; 1</h1>\"></iframe>c')", "a\n# b < 1\nc\n"),
         ("pd.DataFrame({'a': [1]})", "   a\n0  1\n"),
         (r"Latex(r'$\frac{1}{2}$')", "$\\frac{1}{2}$\n"),
         ("Markdown('**bold**')", "**bold**\n"),
@@ -158,6 +174,12 @@ def test_a_large_svg_keeps_its_shape(talk):
     wide = SVG.replace('width="40" height="20"', 'width="80000" height="40000" viewBox="0 0 40 20"')
     _, (image,) = seen(talk, f"SVG({wide!r})")
     assert image.size == (1568, 784) and is_red_and_blue(image)
+
+
+def test_a_drawing_within_a_page_is_shown_and_an_icon_is_not(talk):
+    drawing = SVG.replace('width="40" height="20"', 'width="80" height="40" viewBox="0 0 40 20"')
+    _, (image,) = seen(talk, f"HTML({f'<div>{SVG}</div><div>{drawing}</div>'!r})")
+    assert image.size == (160, 80) and is_red_and_blue(image)
 
 
 def test_an_animation_gives_its_first_frame(talk):
@@ -239,6 +261,10 @@ def test_a_plotly_figure_with_no_image_gives_its_title_axes_and_data(bridge, sha
 def test_a_missing_module_says_how_to_install_it_or_that_the_network_is_off(bridge, talk):
     assert "`%pip install biopython`" in talk.text("exec_cell", fails=True, code="import Bio")
     assert "install" not in talk.text("exec_cell", fails=True, code="import pandas.nonesuch")
+    for module, advice in {"tkinter": None, "google": None, "pkg_resources": "setuptools"}.items():
+        code = f"raise ModuleNotFoundError(\"No module named '{module}'\")"
+        text = talk.text("exec_cell", fails=True, code=code)
+        assert advice in text if advice else "pip" not in text
     with bridge.create(allow_internet_access=False) as offline:
         text = Conversation(bridge, offline.id).text("exec_cell", fails=True, code="import Bio")
         assert "network is off" in text and "pip" not in text
