@@ -43,6 +43,10 @@ FRAMES = {
     "dicts and lists": pd.DataFrame({"d": [{"a": 1}, {"b": "x"}], "l": [[1, 2], [1.5]]}),
     "integers and gaps as objects": pd.DataFrame({"n": [2**60 + 1, None]}, dtype=object),
     "several zones": pd.DataFrame({"t": [DAYS[0], datetime.datetime(2020, 1, 1)]}, dtype=object),
+    "tuples": pd.DataFrame(
+        {"t": [(1, "a"), (2, 3)]}, pd.Index([(1,), (2, 3)], tupleize_cols=False)
+    ),
+    "one level": SALES.set_index(pd.MultiIndex.from_arrays([SALES.shop])),
 }
 # The first is kept as the caller's pandas keeps strings, and Arrow cannot hold all of the others.
 CHANGED = {"string", "objects", "other objects"}
@@ -74,6 +78,22 @@ def test_a_column_keeps_its_dtype(name):
 def test_what_arrow_cannot_hold_comes_as_it_does_in_data():
     frame = pd.DataFrame({"a": [range(2), {(1, 2): {3}}, pd.NA, 7]})
     assert round_trip(frame)["a"].tolist() == ["range(0, 2)", {"[1,2]": [3]}, None, 7]
+
+
+@pytest.mark.unsanitized
+def test_objects_that_are_equal_to_others_come_back_as_themselves():
+    times = [
+        datetime.datetime.fromisoformat(f"2024-01-01T09:00{at}") for at in ("+02:00", "-05:00")
+    ]
+    frame = pd.DataFrame({"t": times, "v": [np.array([1.5], "f4"), None]}, dtype=object)
+    assert repr(round_trip(frame).to_dict()) == repr(frame.to_dict())
+
+
+@pytest.mark.unsanitized
+def test_integers_beside_gaps_are_not_rounded_within_lists_and_structs():
+    columns = {"l": [[2**62 + 1, None], []], "s": [{"a": 2**62 + 1}, {"a": None}]}
+    frame = _arrow.to_pandas(pa.table(columns))
+    assert list(map(list, frame["l"])) == columns["l"] and list(frame["s"]) == columns["s"]
 
 
 @pytest.mark.unsanitized

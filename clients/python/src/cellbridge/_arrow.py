@@ -29,6 +29,8 @@ def to_pandas(table: Any) -> Any:
         for name, column in zip(table.column_names, table.columns, strict=True):
             if pa.types.is_integer(column.type) and column.null_count:
                 frame[name] = _nullable_integers(column)
+            elif pa.types.is_nested(column.type):
+                frame[name] = column.to_pandas(integer_object_nulls=True)
     return frame
 
 
@@ -50,8 +52,11 @@ def _as_it_was(table: Any, about: dict[str, Any]) -> Any:
     if isinstance(levels[0], dict):
         index = pd.RangeIndex(levels[0]["start"], levels[0]["stop"], levels[0]["step"])
     else:
-        parts = [pd.Index(part, part.dtype, copy=True) for part in map(columns.pop, levels)]
-        index = pd.MultiIndex.from_arrays(parts) if len(parts) > 1 else parts[0]
+        parts = [
+            pd.Index(part, part.dtype, copy=True, tupleize_cols=False)
+            for part in map(columns.pop, levels)
+        ]
+        index = pd.MultiIndex.from_arrays(parts) if about["is_multi_index"] else parts[0]
     index.names = [tuple(name) if isinstance(name, list) else name for name in about["index_names"]]
     if about["freq"]:
         # Some frequencies are named differently by other versions of pandas, or have no name.
@@ -92,8 +97,13 @@ def _series(column: Any, about: dict[str, Any]) -> Any:
 def _objects(column: Any) -> list[Any]:
     if not pa.types.is_union(column.type):
         return list(column.to_pylist())
-    is_json = [member.name == "json" for member in column.type]
+    names = [member.name for member in column.type]
     return [
-        json.loads(item.as_py()) if item.is_valid and is_json[item.type_code] else item.as_py()
-        for item in column
+        _object(item.as_py(), names[item.type_code]) if item.is_valid else None for item in column
     ]
+
+
+def _object(value: Any, member: str) -> Any:
+    if member == "tuple":
+        return tuple(json.loads(value))
+    return json.loads(value) if member == "json" else value

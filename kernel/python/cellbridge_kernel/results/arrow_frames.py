@@ -6,6 +6,7 @@ large integers. docs/results.md gives the format.
 
 import base64
 import contextlib
+import datetime
 from collections.abc import Iterable
 from typing import Any
 
@@ -42,6 +43,7 @@ def from_pandas(frame: Any) -> Any:
         "columns": [about for _, about in converted],
         "index_names": plain(list(index.names), str),
         "freq": getattr(index, "freqstr", None) if index.dtype.kind in "Mm" else None,
+        "is_multi_index": isinstance(index, pd.MultiIndex),
         "labels": None if _are_plain(frame.columns, own_keys) else _packed(frame.columns, room),
     }
     standard = _standard_metadata(index, own_keys, keys[len(own_keys) :])
@@ -102,7 +104,12 @@ def _column(column: Any, room: ArrowRoom) -> tuple[Any, dict[str, object]]:
         if pd.api.types.infer_dtype(values := column.to_numpy()) == "string":
             return pa.chunked_array(_string_chunks(values, room), pa.string()), {}
     room.take(int(column.memory_usage(deep=True)))
-    return _object_array(column.astype(object).tolist()), {"dtype": str(dtype), "objects": True}
+    items = column.astype(object).tolist()
+    array = _object_array(items)
+    # pyarrow makes numpy arrays of a column of lists.
+    if pa.types.is_list(array.type) and any(isinstance(item, np.ndarray) for item in items):
+        return array, {}
+    return array, {"dtype": str(dtype), "objects": True}
 
 
 def _categories(values: Any, room: ArrowRoom) -> tuple[Any, dict[str, object]]:
@@ -129,20 +136,26 @@ def _string_chunks(values: Any, room: ArrowRoom) -> Iterable[Any]:
         rows = max(1, min(rows * _CHUNK_GROWTH, rows * _CHUNK_BYTES // chunk.nbytes))
 
 
+def _kind(item: Any) -> tuple[type, str]:
+    """An Arrow array has one zone, and would move other times to it."""
+    return type(item), str(item.tzinfo) if isinstance(item, datetime.datetime) else ""
+
+
 def _object_array(items: list[Any]) -> Any:
     """Of one type if the items are, and else a union with a member for each type."""
-    kinds = set(map(type, items)) - {type(None)}
+    kinds = set(map(_kind, items)) - {_kind(None)}
     if len(kinds) <= 1 and (array := _exact_array(items)) is not None:
         return array
-    rows_by_kind: dict[type, list[int]] = {}
+    rows_by_kind: dict[tuple[type, str], list[int]] = {}
     for row, item in enumerate(items):
-        rows_by_kind.setdefault(type(item) if len(kinds) < _MAX_TYPES else object, []).append(row)
+        key = _kind(item) if len(kinds) < _MAX_TYPES else (object, "")
+        rows_by_kind.setdefault(key, []).append(row)
     members, names = [], []
     codes, offsets = np.empty(len(items), np.int8), np.empty(len(items), np.int32)
-    for code, (kind, rows) in enumerate(rows_by_kind.items()):
+    for code, ((kind, _), rows) in enumerate(rows_by_kind.items()):
         same = [items[row] for row in rows]
-        member = _exact_array(same)
-        names.append("json" if member is None else kind.__name__)
+        member = None if kind is object else _exact_array(same)
+        names.append("json" if member is None and kind is not tuple else kind.__name__)
         if member is None:
             member = pa.array([encode(item, describe).decode() for item in same], pa.large_string())
         members.append(member)
@@ -154,6 +167,8 @@ def _exact_array(items: list[Any]) -> Any:
     """None unless these items, which are of one type or None, would come back the same."""
     first = next((item for item in items if item is not None), None)
     try:
+        if isinstance(first, tuple):
+            return None
         if first is pd.NA or first is pd.NaT:
             return pa.nulls(len(items))
         array = pa.array(items)
