@@ -165,7 +165,7 @@ def test_a_pass_opens_one_port_to_a_browser_while_its_key_lasts(start_bridge):
 
     visit(link).expect(403)
     visit(other, link["path"]).expect(403)
-    visit(link, link["path"].replace("=1", "=2")).expect(403)
+    visit(link, link["path"].replace("=", "=9")).expect(403)
     cookie, *flags = visit(link, link["path"]).expect(303).headers["Set-Cookie"].split("; ")
     assert "HttpOnly" in flags
     assert visit(link, Cookie=f"a=1; {cookie}; b=2").expect(200).body == b"a=1; b=2"

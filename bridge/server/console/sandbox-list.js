@@ -42,7 +42,7 @@ class SandboxList {
     );
     this.#table.hidden = this.#more.hidden = true;
     this.#search.oninput = () => this.#showRows(PAGE_ROWS, { afresh: true });
-    this.#table.onpointermove = ({ pointerType }) => {
+    this.#table.onpointerover = ({ pointerType }) => {
       this.#isPointedAt = pointerType !== "touch";
     };
     this.#table.onpointerleave = () => {
