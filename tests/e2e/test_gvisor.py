@@ -20,6 +20,7 @@ import host
 from cellbridge import CodeInterpreter
 from harness import BINARY, BUILD, ROOT, Bridge, Execution, Sandbox, run, wait_until
 from lifetime_helpers import LIGHT, await_state, connect, fork, hibernate, info, new, post, state
+from mcp_clients import Conversation
 from supervised import ending
 
 pytestmark = pytest.mark.full
@@ -204,6 +205,30 @@ def test_calls_wait_through_a_sleep_that_their_deadlines_leave_out(gvisor):
         assert sandbox.value("time.time()") > began + 5
 
 
+def test_a_models_calls_wait_through_a_sleep(gvisor):
+    with new(gvisor) as sandbox, client(sandbox) as ours, ThreadPoolExecutor() as pool:
+        loop = "touch b; for ((n = 0; ; n++)); do echo $n; [ -e enough ] && break; sleep 0.05; done"
+        code = "open('a', 'w')" + COUNTING.replace("0.002", "0.05")
+        talk = Conversation(gvisor, sandbox.id)
+        calls = [
+            pool.submit(talk.text, "exec_cell", code=code),
+            pool.submit(talk.text, "run_command", command=loop),
+        ]
+        wait_until(lambda: ours.filesystem.exists("a") and ours.filesystem.exists("b"))
+        for _ in range(2):
+            hibernate(sandbox)
+            connect(sandbox)
+        ours.filesystem.write("enough", "")
+        for call in calls:
+            assert_counts(call.result(60).partition("[files written")[0])
+
+        waiting = pool.submit(talk.text, "run_command", fails=True, command="touch c; sleep 99")
+        wait_until(lambda: ours.filesystem.exists("c"))
+        hibernate(sandbox)
+        sandbox.kill()
+        assert "the sandbox stopped" in waiting.result(60)
+
+
 def test_a_caller_that_waited_can_still_abandon_its_cell_and_hears_of_a_kill(gvisor):
     with new(gvisor) as sandbox:
         with sandbox.stream("print(1, flush=True)\n" + COUNTING) as stream:
@@ -369,6 +394,31 @@ def test_memory_that_does_not_load_falls_back_and_the_caller_is_told(gvisor, cod
         assert command.wait(60).error == loss["reason"]
         assert ours.filesystem.read("file") == "kept" and not ours.filesystem.exists("ran")
         assert sandbox.value("globals().get('x')") == ([1, 2] if code else None)
+
+
+def test_everyone_is_told_of_processes_that_a_mount_costs(gvisor):
+    gvisor.request("POST", "/volumes", {"name": "notes"}).expect(200, 201)
+    mounts = [{"name": "notes", "path": "/mnt/notes"}]
+    with new(gvisor, volumeMounts=mounts) as sandbox, client(sandbox) as ours:
+        sandbox.run("note = open('/mnt/notes/a', 'w')")
+        [loss] = gvisor.request("POST", "/imports", export(sandbox)).expect(201).json["notKept"]
+        assert "processes" in loss["reason"]
+
+        def lose_memory():
+            hibernate(sandbox)
+            with new(gvisor, volumeMounts=mounts) as other:
+                other.shell("rm /mnt/notes/a")
+
+        lose_memory()
+        ours.resume()
+        assert "processes have ended" in ours.not_kept[0].reason
+        assert client(sandbox).not_kept == ours.not_kept
+        assert sandbox.execute("1").error["value"].count("processes have ended") == 1
+
+        sandbox.run("note = open('/mnt/notes/a', 'w')")
+        lose_memory()
+        told = Conversation(gvisor, sandbox.id).text("run_command", command="true")
+        assert "processes have ended" in told and "Nothing was lost" not in told
 
 
 def test_an_upgrade_of_cellbridge_alone_keeps_every_process(start_bridge, control):

@@ -4,29 +4,18 @@
 #include "protocol/supervisor.h"
 #include "server/api/read_only_call.h"
 #include "server/api/socket_relay.h"
-
-#include <sys/param.h>
+#include "server/sandboxes/cell_progress.h"
 
 #define EVENT_STREAM_TYPE "application/x-ndjson"
 
 enum { KEEPALIVE_MS = 5000 };
 
-/* How much a caller has had, where its stream may have to be taken up again. */
-typedef struct {
-    char id[ID_UUID_SIZE];
-    bool attends;
-    bool is_preview;
-    int64_t events;
-    size_t next_event_bytes;
-    size_t repeated_bytes; /* of that event, which the sandbox is about to send again */
-} progress;
-
 /* NULL for a sandbox whose cells do not outlast hibernation. `id` may be NULL for a new one. */
-static progress *track_progress(api_request *request, const char *id)
+static cell_progress *track_progress(api_request *request, const char *id)
 {
     if (!sandbox_saves_memory(request->sandbox))
         return NULL;
-    progress *p = xalloc(sizeof *p);
+    cell_progress *p = xalloc(sizeof *p);
     if (id)
         snprintf(p->id, sizeof p->id, "%s", id);
     else
@@ -36,43 +25,24 @@ static progress *track_progress(api_request *request, const char *id)
     return p;
 }
 
-/* Returns the bytes that are new to the caller. */
-static span note_progress(progress *p, span bytes)
-{
-    size_t repeated = MIN(p->repeated_bytes, bytes.len);
-    p->repeated_bytes -= repeated;
-    span fresh = span_after(bytes, repeated);
-    span rest = fresh;
-    for (const char *end; rest.len > 0 && (end = memchr(rest.data, '\n', rest.len));) {
-        p->events++;
-        p->next_event_bytes = 0;
-        rest = span_after(rest, (size_t)(end + 1 - rest.data));
-    }
-    p->next_event_bytes += rest.len;
-    return fresh;
-}
-
 static bool follow_again(relay *r, bool is_same)
 {
-    progress *p = relay_request(r)->state;
+    cell_progress *p = relay_request(r)->state;
     /* After a crash, the event that was under way may no longer be in the log. */
     if (!is_same && p->next_event_bytes > 0) {
         http_abort(relay_request(r)->http);
         return false;
     }
-    p->repeated_bytes = p->next_event_bytes;
-    AUTO_JSON json_t *call =
-        json_pack("{ss ss sI sb sb}", "op", OP_FOLLOW, "execution_id", p->id, "after",
-                  (json_int_t)p->events, "attends", p->attends, "preview", p->is_preview);
+    AUTO_JSON json_t *call = cell_progress_follow(p);
     peer_send_json(relay_peer(r), FRAME_JSON, call);
     return true;
 }
 
 static void write_events(relay *r, span bytes)
 {
-    progress *p = relay_request(r)->state;
+    cell_progress *p = relay_request(r)->state;
     if (p)
-        bytes = note_progress(p, bytes);
+        bytes = cell_progress_note(p, bytes);
     relay_write(r, bytes);
     bool is_between_lines =
         p ? p->next_event_bytes == 0 : bytes.len == 0 || bytes.data[bytes.len - 1] == '\n';
@@ -114,7 +84,7 @@ static void execute(api_request *request)
         return;
     }
     const json_t *id = json_object_get(request->body, "execution_id");
-    progress *p = track_progress(request, json_string_value(id));
+    cell_progress *p = track_progress(request, json_string_value(id));
     if (p)
         p->attends = !json_is_true(json_object_get(request->body, "detach"));
     if (p && (!id || json_is_null(id)))
@@ -148,7 +118,7 @@ static void follow(api_request *request)
     json_t *call = follow_call(request);
     if (!call)
         return;
-    progress *p = track_progress(request, http_param(request->http, "id"));
+    cell_progress *p = track_progress(request, http_param(request->http, "id"));
     if (p) {
         p->events = json_get_integer(call, "after", 0);
         p->is_preview = json_is_true(json_object_get(call, "preview"));

@@ -5,7 +5,7 @@
 static void on_events(tool_call *call, const frame *f)
 {
     if (f->kind == FRAME_DATA)
-        tool_call_render(call, f->payload, NULL);
+        tool_call_render(call, cell_progress_note(&call->cell, f->payload), NULL);
 }
 
 static void abandon_cell(tool_call *call)
@@ -13,11 +13,19 @@ static void abandon_cell(tool_call *call)
     peer_send(call->peer, FRAME_JSON, SPAN("{\"op\":\"" OP_ABANDON "\"}"));
 }
 
+static void follow_again(tool_call *call)
+{
+    tool_call_step(call, call->step, cell_progress_follow(&call->cell));
+}
+
 static void start_cell(tool_call *call)
 {
-    static const tool_step running = {SANDBOX_SUPERVISOR, on_events, .on_cancel = abandon_cell};
+    static const tool_step running = {SANDBOX_SUPERVISOR, on_events, .on_cancel = abandon_cell,
+                                      .on_wake = follow_again};
+    call->cell.attends = true;
     tool_call_step(call, &running,
-                   json_pack("{s:s, s:O, s:s, s:I, s:b}", "op", OP_EXECUTE, "code",
+                   json_pack("{s:s, s:s, s:O, s:s, s:I, s:b}", "op", OP_EXECUTE, "execution_id",
+                             id_uuid(call->cell.id), "code",
                              json_object_get(call->arguments, "code"), "language",
                              tool_call_text(call, "language", "python").data, "timeout_ms",
                              (json_int_t)tool_call_timeout_ms(call), "table_data", false));

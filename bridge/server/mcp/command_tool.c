@@ -1,14 +1,20 @@
-/* The run_command tool. call->scratch holds the tag by which the command can be found again. */
+/* The run_command tool. call->scratch holds the tag by which the command can be found again, and
+ * call->pid its process's id until it has ended. */
 #include "base/id.h"
 #include "base/source_text.h"
 #include "ipc/event.h"
 #include "server/mcp/tool_call.h"
+
+enum { ENDED = -1 };
 
 static void on_event(tool_call *call, const frame *f)
 {
     span event = json_scan_member(f->payload, "event").text;
     span data = json_scan_member(event, "data").text;
     AUTO_BUFFER buffer text = {0};
+    span start = json_scan_member(event, "start").text;
+    if (start.len > 0 || json_scan_member(event, "end").text.len > 0)
+        call->pid = json_slice_integer(json_scan_member(start, "pid"), ENDED);
     bool is_stdout = event_bytes(data, "stdout", &text);
     if (is_stdout || event_bytes(data, "stderr", &text)) {
         rendering_write(call->output, is_stdout ? SCREEN_STDOUT : SCREEN_STDERR,
@@ -27,9 +33,21 @@ static void kill_command(tool_call *call)
                                   "signal", "SIGNAL_SIGKILL"));
 }
 
+static void follow_again(tool_call *call)
+{
+    AUTO_JSON json_t *message = json_pack("{s:{s:I}}", "process", "pid", (json_int_t)call->pid);
+    if (call->pid == ENDED)
+        tool_call_finish(call);
+    else if (tool_call_step(
+                 call, call->step,
+                 json_pack("{s:s, s:b}", "op", "process.Process/Connect", "resumes", true)))
+        peer_send_json(call->peer, FRAME_DATA, message);
+}
+
 static void start_command(tool_call *call)
 {
-    static const tool_step running = {SANDBOX_INIT, on_event, .on_cancel = kill_command};
+    static const tool_step running = {SANDBOX_INIT, on_event, .on_cancel = kill_command,
+                                      .on_wake = follow_again};
     char tag[ID_UUID_SIZE];
     buffer_add_text(&call->scratch, id_uuid(tag));
     AUTO_BUFFER buffer command = {0};

@@ -14,6 +14,7 @@
 
 /* The sandbox enforces a tool's timeout. Ours is for one that is paused, or does not answer. */
 enum { DEADLINE_MARGIN_MS = 2 * 60 * 1000, FILE_STEM_SIZE = 9, MINUTE_MS = 60 * 1000 };
+enum { WAKE_CHECK_MS = 100, MAX_VAIN_WAKES = 20 };
 
 tool_call *tool_call_new(uv_loop_t *loop, const tool *t, json_t *arguments, bool links_resources,
                          const tool_transport *transport, void *data)
@@ -138,7 +139,7 @@ static void on_rendered(void *data)
     tool_call *call = data;
     if (call->after_rendering)
         call->after_rendering(call);
-    else
+    else if (call->peer)
         peer_resume(call->peer);
 }
 
@@ -158,6 +159,7 @@ static void on_frame(void *owner, frame *f)
 {
     tool_call *call = owner;
     error err;
+    call->vain_wakes = 0;
     if (f->kind == FRAME_ERROR) {
         frame_error(f, &err);
         tool_call_fail(call, &err);
@@ -170,11 +172,37 @@ static void on_frame(void *owner, frame *f)
     }
 }
 
+static void on_deadline(uv_timer_t *deadline);
+
+static void check_for_wake(uv_timer_t *timer)
+{
+    tool_call *call = timer->data;
+    const sandbox *s = call->sandbox;
+    bool is_lost = sandbox_get_state(s) == SANDBOX_KILLED || sandbox_is_down(s) ||
+                   (sandbox_is_asleep(s) && !sandbox_sleeps_whole(s)) ||
+                   sandbox_boots(s) != call->boots;
+    if (!is_lost && !sandbox_is_ready(s))
+        return;
+    uv_timer_start(timer, on_deadline, call->time_left_ms, 0);
+    error err = {ERR_UNAVAILABLE, "the sandbox stopped, and its processes have ended"};
+    if (is_lost || ++call->vain_wakes > MAX_VAIN_WAKES)
+        tool_call_fail(call, &err);
+    else
+        call->step->on_wake(call);
+}
+
 static void on_close(void *owner, const error *why)
 {
+    tool_call *call = owner;
+    if (call->step->on_wake && sandbox_saves_memory(call->sandbox)) {
+        peer_free(TAKE(call->peer));
+        call->time_left_ms = uv_timer_get_due_in(&call->deadline);
+        uv_timer_start(&call->deadline, check_for_wake, WAKE_CHECK_MS, WAKE_CHECK_MS);
+        return;
+    }
     error err = *why;
     error_prefix(&err, "the sandbox stopped");
-    tool_call_fail(owner, &err);
+    tool_call_fail(call, &err);
 }
 
 static peer *send_request(tool_call *call, sandbox_service service, json_t *request, error *err)
@@ -249,7 +277,7 @@ int64_t tool_call_timeout_ms(const tool_call *call)
 
 static void interrupt_step(tool_call *call)
 {
-    if (call->step->on_cancel)
+    if (call->step->on_cancel && call->peer)
         call->step->on_cancel(call);
 }
 
@@ -275,7 +303,9 @@ static void tell_of_sandbox(const tool_call *call, int64_t paused_ms)
                           "[This is a new sandbox. To go on in it, pass sandbox=\"%s\" on every "
                           "later call.]",
                           sandbox_id(call->sandbox));
-    if (paused_ms > 0)
+    if (paused_ms > 0 && sandbox_lost_memory(call->sandbox))
+        rendering_preface(call->output, "[%s]", sandbox_lost_memory(call->sandbox));
+    else if (paused_ms > 0)
         rendering_preface(call->output,
                           "[The sandbox had been paused for %" PRId64 " min. Nothing was lost, but "
                           "any background job stood still meanwhile.]",
@@ -293,6 +323,7 @@ static void on_sandbox(void *data, sandbox *s, int64_t paused_ms, const error *e
         tool_call_answer(call, json_pack("{s:[]}", "resources"));
     } else {
         call->sandbox = sandbox_ref(s);
+        call->boots = sandbox_boots(s);
         call->transport->on_sandbox(call->data, s);
         tell_of_sandbox(call, paused_ms);
         uv_timer_start(&call->deadline, on_deadline,

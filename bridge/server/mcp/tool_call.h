@@ -7,6 +7,7 @@
 #include "server/mcp/workspace.h"
 #include "server/rendering/renderer.h"
 #include "server/sandboxes/call.h"
+#include "server/sandboxes/cell_progress.h"
 
 /* What to do with the answer to one call to the sandbox. */
 typedef struct {
@@ -17,6 +18,9 @@ typedef struct {
     void (*on_end)(tool_call *call, const frame *f);
     /* Optional: the caller has cancelled. What this sends on call->peer is still delivered. */
     void (*on_cancel)(tool_call *call);
+    /* Optional: the sandbox has slept, and its processes go on. It takes a step that follows the
+     * work again, or finishes the call. Until then call->peer is NULL. */
+    void (*on_wake)(tool_call *call);
 } tool_step;
 
 typedef struct {
@@ -43,6 +47,8 @@ struct tool_call {
     /* For the tool's own use. */
     buffer scratch;
     int64_t bytes_seen;
+    int64_t pid;
+    cell_progress cell;
 
     /* Private. */
     renderer *renderer;
@@ -51,7 +57,10 @@ struct tool_call {
     bool issues_handle;
     bool links_resources;
     char *saved_path;
-    uv_timer_t deadline;
+    uv_timer_t deadline; /* during a sleep, it looks for the wake instead */
+    uint64_t time_left_ms;
+    unsigned boots;
+    unsigned vain_wakes; /* since the sandbox last said anything */
 };
 
 /* For a transport. */

@@ -109,10 +109,11 @@ static void on_failure(void *owner, const error *why)
 {
     renderer *r = owner;
     r->failure = *why;
-    r->failures++;
     decoder_link_free(TAKE(r->decoder));
-    if (r->state == SENDING || r->state == AWAITING)
+    if (r->state == SENDING || r->state == AWAITING) {
+        r->failures++;
         give_up_result(r);
+    }
     go_on(r);
 }
 

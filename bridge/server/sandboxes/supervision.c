@@ -268,7 +268,7 @@ static bool save_on_worker(void *data, error *err)
 {
     operation *op = data;
     op->has_saved_memory = isolation_save(sandbox_isolation(op->sandbox), op->sandbox->dir, err);
-    return op->has_saved_memory || error_wrap(err, "save the sandbox's memory");
+    return op->has_saved_memory;
 }
 
 void supervision_save_memory(operation *op)

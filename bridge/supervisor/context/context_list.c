@@ -158,7 +158,7 @@ static history *open_history(guest *g)
 static void note_lost_memory(context *ctx, const char *why)
 {
     context_variables *v = &ctx->variables;
-    AUTO_JSON json_t *cause = json_sprintf("%s All its processes have ended.", why);
+    AUTO_JSON json_t *cause = json_string(why);
     v->expects_rebuild = false;
     if (v->coverage != COVERAGE_NO_CELLS) {
         json_decref(v->cause);

@@ -46,10 +46,13 @@ static void add_loss(json_t *rows, const char *context_id, const char *name, jso
 json_t *manifest_new(const sandbox_settings *settings, const template *t, const json_t *not_kept)
 {
     json_t *losses = view_not_kept(not_kept);
+    const char *cost = settings->isolation == ISOLATION_GVISOR
+                           ? ", and an import without that mount ends all processes"
+                           : "";
     for (size_t i = 0; i < json_array_size(settings->mounts); i++)
         add_loss(losses, NULL, NULL,
-                 json_sprintf("the files mounted at %s were not copied",
-                              json_get_string(json_array_get(settings->mounts, i), "path")));
+                 json_sprintf("the files mounted at %s were not copied%s",
+                              json_get_string(json_array_get(settings->mounts, i), "path"), cost));
     return json_pack("{s{ss ss ss*} so so}", "template", "name", template_name(t), "version",
                      template_version(t), "inputs", json_get_string(template_manifest(t), "inputs"),
                      "settings", as_create_body(settings), "notKept", losses);

@@ -32,6 +32,7 @@ class Session:
         self.domain: str = sandbox["domain"]
         # Whether its processes, and so its cells, outlast hibernation.
         self.keeps_processes: bool = sandbox.get("isolation") == "gvisor"
+        self.lost_at_start: list[Json] = sandbox.get("notKept", [])
         self.access_token: str = sandbox["envdAccessToken"]
         self.traffic_token: str = sandbox["trafficAccessToken"]
         self.origin = Origin(

@@ -98,13 +98,13 @@ class AsyncCodeInterpreter:
     def __init__(self, template: str | None = None, **options: Unpack[SandboxOptions]) -> None:
         self._order = template, options
         self._opened: Session | None = None
-        # For a sandbox that `fork` has just made: what it lacks of its parent.
+        # What a fork lacks of its parent, or why a wake could not go on with its processes.
         self.not_kept: list[NotKept] = []
 
     @classmethod
     def _from_session(cls, session: Session, not_kept: Sequence[Json] = ()) -> Self:
         sandbox = cls()
-        sandbox.not_kept = NotKept.from_rows(not_kept)
+        sandbox.not_kept = NotKept.from_rows(not_kept or session.lost_at_start)
         sandbox._opened = session
         return sandbox
 
@@ -114,7 +114,9 @@ class AsyncCodeInterpreter:
         return cls._from_session(await connect_session(asyncio_io(), sandbox_id, options))
 
     async def __aenter__(self) -> Self:
-        self._opened = self._opened or await create_session(asyncio_io(), *self._order)
+        if not self._opened:
+            self._opened = await create_session(asyncio_io(), *self._order)
+            self.not_kept = NotKept.from_rows(self._opened.lost_at_start)
         return self
 
     def __await__(self) -> Generator[Any, None, Self]:
@@ -237,7 +239,10 @@ class AsyncCodeInterpreter:
         return state
 
     async def resume(self) -> None:
-        await _wake(self._session.api, self.id)
+        """Wakes it. If saved memory could not be loaded, `not_kept` then says why."""
+        reply = await _wake(self._session.api, self.id)
+        # In place, since a blocking twin shares the list.
+        self.not_kept[:] = NotKept.from_rows(reply.get("notKept", ()))
 
     async def fork(self, *, timeout: float | None = None, fresh_seeds: bool = False) -> Self:
         """A new sandbox with a copy of this one's files and Python variables."""
