@@ -58,11 +58,48 @@ static void a_rest_holds_up_only_a_backlog(void **state)
     turn_give_up(&works[2].turn);
 }
 
+static void rests_too_short_to_time_add_up(void **state)
+{
+    (void)state;
+    turns *all = turns_new(uv_default_loop(), TWO_PROCESSORS, FOR_EVER_MS);
+    uv_update_time(uv_default_loop());
+    uint64_t start_ms = uv_now(uv_default_loop());
+    for (int i = 0; i < 200; i++)
+        turns_rest(all, 100 * 1000);
+    work w = {0};
+    turn_take(all, &w.turn, begin, &w);
+    run_until_begun(&w);
+    assert_true(w.began_ms >= start_ms + 20);
+    turn_give_up(&w.turn);
+}
+
+static void begin_and_rest(void *data)
+{
+    work *w = data;
+    turns *all = w->turn.of;
+    begin(w);
+    turn_give_up(&w->turn);
+    turns_rest(all, 5 * 1000 * 1000);
+}
+
+static void work_that_rests_within_its_turn_holds_up_the_next(void **state)
+{
+    (void)state;
+    turns *all = turns_new(uv_default_loop(), TWO_PROCESSORS, FOR_EVER_MS);
+    work works[3] = {0};
+    for (size_t i = 0; i < ARRAY_LEN(works); i++)
+        turn_take(all, &works[i].turn, begin_and_rest, &works[i]);
+    run_until_begun(&works[2]);
+    assert_true(works[2].began_ms >= works[1].began_ms + 5);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_backlog_goes_one_at_a_time_and_in_order),
         cmocka_unit_test(a_rest_holds_up_only_a_backlog),
+        cmocka_unit_test(rests_too_short_to_time_add_up),
+        cmocka_unit_test(work_that_rests_within_its_turn_holds_up_the_next),
     };
     return RUN_TESTS(tests);
 }

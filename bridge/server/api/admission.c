@@ -12,6 +12,8 @@ enum {
     MAX_HISTORY_READERS = 16,
     /* A short cell is over well within this. */
     LONGEST_TURN_MS = 5,
+    MAX_AWAITED_SEARCHES = 256,
+    RESTS_PER_VAIN_SEARCH = 4,
     NS_PER_S = 1000 * NS_PER_MS,
 };
 
@@ -63,6 +65,32 @@ void admission_await_turn(api_request *request, void (*go)(void *request))
         activity->request_turns = turns_new(
             request->api->loop, scope_config(request->scope)->host.cpu_count, LONGEST_TURN_MS);
     turn_take(activity->request_turns, &request->turn, go, request);
+}
+
+void admission_await_search(api_request *request, void (*go)(void *request))
+{
+    api *a = request->api;
+    if (a->awaited_searches == MAX_AWAITED_SEARCHES) {
+        http_add_header(request->http, "Retry-After", "1");
+        api_refuse(request, ERR_BUSY, "too many signed URLs are waiting to be checked");
+        return;
+    }
+    a->awaited_searches++;
+    a->search_turns = a->search_turns ?: turns_new(a->loop, 1, LONGEST_TURN_MS);
+    turn_take(a->search_turns, &request->turn, go, request);
+}
+
+int64_t admission_begin_search(api_request *request)
+{
+    request->api->awaited_searches--;
+    turn_give_up(&request->turn);
+    return clock_monotonic_ns();
+}
+
+void admission_note_vain_search(const api *a, int64_t began_ns)
+{
+    turns_rest(a->search_turns,
+               (uint64_t)(clock_monotonic_ns() - began_ns) * RESTS_PER_VAIN_SEARCH);
 }
 
 bool admission_add_history_reader(api_request *request, error *err)

@@ -31,7 +31,9 @@ typedef struct {
     struct viewer *viewers;             /* of desktops */
     struct build_list *builds;          /* of templates */
     json_t *kernel_homes;               /* the gateway's: sandbox ids by context id, as last seen */
-    span console_libraries;             /* see console.h */
+    turns *search_turns;                /* see admission.h */
+    unsigned awaited_searches;
+    span console_libraries; /* see console.h */
 } api;
 
 /* A key opens every level, for what its team sees. It comes as X-API-Key, or as a Bearer or token

@@ -13,6 +13,8 @@
 #define TOKEN_PROTOCOL "token."
 #define TEAM_HEADER "Cellbridge-Team"
 
+enum { MAX_EXPIRY_LEN = 32 };
+
 static bool matches(const char *given, const char *secret)
 {
     size_t len = strlen(secret);
@@ -201,6 +203,11 @@ static sandbox *open_by_signature(api_request *request, error *err)
         .user = http_query(http, "username") ?: "",
         .expiry = http_query(http, "signature_expiration"),
     };
+    /* It is hashed anew with each token, and could be padded with zeros. */
+    if (grant.expiry && strlen(grant.expiry) > MAX_EXPIRY_LEN) {
+        error_format(err, ERR_INVALID, "signature_expiration has over %d digits", MAX_EXPIRY_LEN);
+        return NULL;
+    }
     signed_url url;
     sandbox *s = NULL;
     const team_key *signer = NULL;
@@ -271,6 +278,12 @@ bool auth_opens_sandbox(api_access access)
            access == ACCESS_SANDBOX_SIGNED;
 }
 
+bool auth_is_signed(const api_request *request)
+{
+    return request->route->access == ACCESS_SANDBOX_SIGNED &&
+           http_query(request->http, "signature");
+}
+
 bool auth_check(api_request *request, sandbox **opened, error *err)
 {
     switch (request->route->access) {
@@ -290,8 +303,8 @@ bool auth_check(api_request *request, sandbox **opened, error *err)
     case ACCESS_VOLUME:
         return check_volume_token(request, err);
     case ACCESS_SANDBOX_SIGNED:
-        *opened = http_query(request->http, "signature") ? open_by_signature(request, err)
-                                                         : open_by_token(request, err);
+        *opened =
+            auth_is_signed(request) ? open_by_signature(request, err) : open_by_token(request, err);
         break;
     case ACCESS_SANDBOX:
     case ACCESS_SANDBOX_TRAFFIC:

@@ -7,6 +7,9 @@
 /* Whether it is one of the sandbox levels. */
 bool auth_opens_sandbox(api_access access);
 
+/* Whether its credential is a signed URL, which is checked against every sandbox. */
+bool auth_is_signed(const api_request *request);
+
 /* Enforces the access level of the request's route, and sets its key and scope. The key is set also
  * if it is refused for having ended. If a sandbox is opened, *opened becomes that (borrowed), and
  * ERR_UNAVAILABLE means that it is gone. */

@@ -139,6 +139,29 @@ static void on_body(http_request *http, span bytes, void *data)
     admission_await_turn(request, wake_and_handle);
 }
 
+static bool admit(api_request *request)
+{
+    error err;
+    bool is_authorised = authorise(request, &err);
+    if (!is_authorised)
+        api_fail(request, &err);
+    else if (request->route->body == BODY_STREAM)
+        admission_await_turn(request, wake_and_handle);
+    else
+        http_read_body(request->http, request->route->max_body ?: API_DEFAULT_MAX_BODY, on_body,
+                       request);
+    return is_authorised;
+}
+
+static void admit_signed(void *data)
+{
+    api_request *request = data;
+    const api *a = request->api;
+    int64_t began_ns = admission_begin_search(request);
+    if (!admit(request))
+        admission_note_vain_search(a, began_ns);
+}
+
 void dispatch_request(http_request *http, void *data)
 {
     api *a = data;
@@ -154,12 +177,10 @@ void dispatch_request(http_request *http, void *data)
         http_reply_error(http, 403, "%s", err.message);
     else if (!find_route(request, http_method(http)))
         refuse_unrouted(request);
-    else if (!authorise(request, &err))
-        api_fail(request, &err);
-    else if (request->route->body == BODY_STREAM)
-        admission_await_turn(request, wake_and_handle);
+    else if (auth_is_signed(request))
+        admission_await_search(request, admit_signed);
     else
-        http_read_body(http, request->route->max_body ?: API_DEFAULT_MAX_BODY, on_body, request);
+        admit(request);
 }
 
 json_t *dispatch_list_routes(void)

@@ -1,6 +1,7 @@
 #include "server/teams/turns.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 
 #include <sys/param.h>
 
@@ -9,6 +10,7 @@ struct turns {
     unsigned at_once;
     uint64_t longest_ms;
     uint64_t rests_until_ms;
+    uint64_t owed_rest_ns; /* less than the timer can tell */
     unsigned held_count;
     TAILQ_HEAD(, turn) held, waiting; /* oldest first */
 };
@@ -53,6 +55,10 @@ static void serve(uv_timer_t *timer)
         t->is_held = true;
         t->ends_ms = now_ms + all->longest_ms;
         t->go(t->data);
+        if (now_ms < all->rests_until_ms) {
+            uv_timer_start(timer, serve, 0, 0);
+            return;
+        }
     }
     if (!TAILQ_EMPTY(&all->waiting))
         uv_timer_start(timer, serve, TAILQ_FIRST(&all->held)->ends_ms - now_ms, 0);
@@ -76,6 +82,15 @@ void turn_give_up_and_rest(turn *t, unsigned times)
         all->rests_until_ms = MAX(all->rests_until_ms, now_ms) + held_ms * times / all->at_once;
     }
     turn_give_up(t);
+}
+
+void turns_rest(turns *all, uint64_t duration_ns)
+{
+    uv_update_time(all->timer.loop);
+    all->owed_rest_ns += duration_ns;
+    all->rests_until_ms =
+        MAX(all->rests_until_ms, uv_now(all->timer.loop)) + all->owed_rest_ns / NS_PER_MS;
+    all->owed_rest_ns %= NS_PER_MS;
 }
 
 void turn_give_up(turn *t)

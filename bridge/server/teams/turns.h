@@ -29,5 +29,8 @@ void turn_take(turns *all, turn *t, void (*go)(void *data), void *data);
  * work which goes on costing after its turn. */
 void turn_give_up_and_rest(turn *t, unsigned times);
 
+/* Puts off the next turn by that long, whether or not one is awaited yet. */
+void turns_rest(turns *all, uint64_t duration_ns);
+
 /* Also for one that has lapsed, or was never taken. */
 void turn_give_up(turn *t);
