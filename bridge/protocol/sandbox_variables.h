@@ -9,6 +9,8 @@
 /* A shell command that replaces the recipe's `start`, and one that succeeds once it is ready. */
 #define SANDBOX_VARIABLE_START "CELLBRIDGE_START"
 #define SANDBOX_VARIABLE_READY "CELLBRIDGE_READY"
+/* What stands in for a ready command that only waits, as the step script found and reads it. */
+#define SANDBOX_VARIABLE_READY_SIGNS "CELLBRIDGE_READY_SIGNS"
 
 /* The image whose files lie in the sandbox's layers. If it is set, the template's zygote and the
  * host's folders are not used. */

@@ -7,6 +7,8 @@ set -u -o pipefail
 exec {result}>&2 2>&1
 UPLOAD=/.build-upload
 STAGING=/.build-files
+# The ready command that E2B's SDKs give a Dockerfile's CMD.
+BLIND_WAIT_S=20
 variables=()
 
 fail() {
@@ -129,12 +131,42 @@ relay_output() {
     exec cat >/dev/null
 }
 
+# signs_of PID: words for what a start command has come to, with a space around each. They are the
+# TCP ports that listen, but for those that Linux chose, and "ended".
+signs_of() {
+    local table address state
+    signs=" "
+    for table in /proc/net/tcp{,6}; do
+        while read -r _ address _ state _; do
+            [[ $state == 0A ]] && ((16#${address#*:} < 32768)) && signs+="$((16#${address#*:})) "
+        done <"$table"
+    done 2>/dev/null
+    kill -0 "$1" 2>/dev/null || signs+="ended "
+}
+
+# await_signs PID: ends once the command is as far as it came in the build, or the time is up.
+await_signs() {
+    local sign signs
+    for sign in $CELLBRIDGE_READY_SIGNS; do
+        while signs_of "$1" && [[ $sign != started && $signs != *" $sign "* ]]; do
+            ((SECONDS < BLIND_WAIT_S)) || return 0
+            command -p sleep 0.02
+        done
+    done
+}
+
 # start START READY: leaves the first running, and ends once the second succeeds.
 step_start() {
     local started=
     if [[ $1 ]]; then
         "$BASH" -l -c "$1" {result}>&- > >(relay_output {result}>&- 2>/dev/null) 2>&1 &
         started=$!
+    fi
+    local is_blind= signs
+    [[ $started && $2 == "sleep $BLIND_WAIT_S" ]] && is_blind=yes
+    if [[ $is_blind && ${CELLBRIDGE_READY_SIGNS-} ]]; then
+        await_signs "$started"
+        return
     fi
     local output previous= pause=0.02
     until output=$("$BASH" -l -c ". ${0%/*}/stand_ins.sh; $2" {result}>&- 2>&1); do
@@ -150,6 +182,7 @@ step_start() {
         ((SECONDS < 2)) || pause=0.2
         command -p sleep "$pause"
     done
+    [[ $is_blind ]] && signs_of "$started" && variables+=("CELLBRIDGE_READY_SIGNS=started$signs")
     [[ -z $started ]] || kill -0 "$started" 2>/dev/null || wait "$started"
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "protocol/sandbox_variables.h"
 #include "server/builds/catalog.h"
 #include "server/builds/stage.h"
 #include "server/builds/step_call.h"
@@ -129,12 +130,26 @@ static void on_never_ready(uv_timer_t *deadline)
                   &(error){ERR_TIMEOUT, "the ready command did not succeed in ten minutes"});
 }
 
-static void on_started(void *data, json_t *result, const error *err)
+/* The signs reach the stage's snapshot with the variables of its next sandbox. */
+static void keep_signs(runner *r, const json_t *variables)
 {
-    (void)result;
+    json_t *signs = json_object_get(variables, SANDBOX_VARIABLE_READY_SIGNS);
+    if (signs)
+        json_object_set(r->state.env, SANDBOX_VARIABLE_READY_SIGNS, signs);
+    else if (span_starts_with(span_of(r->state.ready), "sleep "))
+        build_log_say(r->setup.log, BUILD_LOG_WARN,
+                      "Every new sandbox will wait that long too. A ready command that checks, "
+                      "such as wait_for_port, or gVisor's isolation, avoids that.");
+}
+
+static void on_started(void *data, json_t *variables, const error *err)
+{
+    runner *r = data;
+    if (!err && !r->keeps_processes)
+        keep_signs(r, variables);
     error why = err ? *err : (error){0};
     error_prefix(&why, "the start command");
-    settle(data, err ? &why : NULL);
+    settle(r, err ? &why : NULL);
 }
 
 static void start_if(runner *r, bool are_processes_kept)
@@ -147,11 +162,6 @@ static void start_if(runner *r, bool are_processes_kept)
     r->keeps_processes = are_processes_kept;
     build_log_say(r->setup.log, BUILD_LOG_INFO, "Starting `%s`, and waiting for `%s`",
                   r->state.start, r->state.ready);
-    /* The SDKs give a Dockerfile's CMD such a command. */
-    if (!are_processes_kept && span_starts_with(span_of(r->state.ready), "sleep "))
-        build_log_say(r->setup.log, BUILD_LOG_WARN,
-                      "Every new sandbox will wait that long too. A ready command that checks, "
-                      "such as wait_for_port, or gVisor's isolation, avoids that.");
     uv_timer_start(&r->deadline, on_never_ready, READY_TIMEOUT_S * UINT64_C(1000), 0);
     run_command(r, on_started);
 }
@@ -242,9 +252,11 @@ static void act(runner *r, stage_act what)
 /* Of all that a stage's result depends on, but for the network. */
 static void make_key(runner *r)
 {
-    AUTO_JSON json_t *inputs = json_pack(
-        "[s O O? s? s? o b]", r->state.identity, r->state.env, r->stage.commands, r->stage.user,
-        r->stage.files_hash, sandbox_limits_to_json(&r->state.limits), r->stage_number == 0);
+    AUTO_JSON json_t *inputs =
+        json_pack("[s O O? s? s? o b s? s?]", r->state.identity, r->state.env, r->stage.commands,
+                  r->stage.user, r->stage.files_hash, sandbox_limits_to_json(&r->state.limits),
+                  r->stage_number == 0, team_get_rules(scope_team(r->setup.owner))->isolation,
+                  scope_config(r->setup.owner)->only_isolation);
     AUTO_FREE char *text = json_dumps(inputs, JSON_SORT_KEYS);
     unsigned char hash[crypto_generichash_BYTES];
     crypto_generichash(hash, sizeof hash, (unsigned char *)text, strlen(text), NULL, 0);

@@ -89,6 +89,8 @@ static void choose_commands(build_state *state, const build_order *order, const 
     /* Nothing starts in the sandboxes of steps. */
     json_object_set_new(state->env, SANDBOX_VARIABLE_START, json_string(""));
     json_object_set_new(state->env, SANDBOX_VARIABLE_READY, json_string(""));
+    if (json_object_get(state->env, SANDBOX_VARIABLE_READY_SIGNS))
+        json_object_set_new(state->env, SANDBOX_VARIABLE_READY_SIGNS, json_string(""));
 }
 
 bool stage_for_base(build_state *state, const build_order *order, stage *out, error *err)

@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import tarfile
+import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -15,7 +16,7 @@ from e2b_code_interpreter import Sandbox
 
 import harness
 from harness import IS_ROOT, JS, NODE, run, wait_until
-from teams import get, new_team, revoke, with_key
+from teams import change_rules, get, new_team, revoke, with_key
 from template_builds import Builder
 
 
@@ -148,6 +149,28 @@ def test_a_ready_command_that_only_waits_is_warned_of(builder):
     assert any("Every new sandbox will wait" in line for line in log)
 
 
+@pytest.mark.full
+@pytest.mark.namespaces
+def test_a_dockerfiles_command_is_awaited_only_until_it_listens(builder):
+    # The SDKs send this ready command with a Dockerfile's CMD.
+    template = base().set_start_cmd("sleep 1; exec python -m http.server 8123", "sleep 20")
+    assert not any("will wait" in line for line in builder.build(template, "serves"))
+    assert cached(builder.build(template, "serves")) == [True]
+    began = time.monotonic()
+    with builder.create("serves") as sandbox:
+        assert time.monotonic() - began < 19
+        sandbox.commands.run("curl --fail http://127.0.0.1:8123")
+
+
+@pytest.mark.namespaces
+def test_steps_are_not_kept_from_before_a_team_was_held_to_an_isolation(own_bridge):
+    team = new_team(own_bridge)
+    with Builder(team) as builder:
+        builder.build(base().run_cmd("true"), "held")
+        change_rules(team, isolation="namespaces")
+        assert cached(builder.build(base().run_cmd("true"), "held")) == [False, False]
+
+
 def test_tags_listing_and_deleting(builder):
     api = builder.options
     builder.build(base().set_envs({"V": "1"}), "tagged:v1", tags=["default"])
@@ -251,6 +274,9 @@ def test_builds_and_uploads_keep_to_the_teams_quotas_and_keys(own_bridge):
         refusal = team.request("PUT", target, b"", {"Content-Length": str(1001 << 20)}).expect(429)
         assert "maxDiskMB" in refusal.json["message"]
         team.request("PUT", target, b"x").expect(200)
+        change_rules(team, maxRequestsPerSecond=1)
+        assert any(team.request("PUT", target, b"x").status == 429 for _ in range(50))
+        change_rules(team, maxRequestsPerSecond=None)
         revoke(departing)
         team.request("PUT", target, b"x").expect(401)
 

@@ -2,6 +2,7 @@
  */
 #include "base/alloc.h"
 #include "base/number.h"
+#include "server/api/admission.h"
 #include "server/api/auth.h"
 #include "server/builds/build.h"
 #include "server/sandboxes/worker.h"
@@ -119,7 +120,7 @@ static upload_draft *open_draft(api_request *request, error *err)
     else if (http_header(http, "Transfer-Encoding") ||
              !number_parse(http_header(http, "Content-Length") ?: "", 0, INT64_MAX, &len))
         error_format(err, ERR_INVALID, "an upload needs a Content-Length");
-    else
+    else if (admission_enter(request, err))
         return upload_draft_new(u, (uint64_t)len, err);
     return NULL;
 }
