@@ -194,7 +194,8 @@ CLI_COMMAND(
     .description =
         "Writes every team, key, sandbox, snapshot and volume, and the templates in use, to "
         "the new folder DIR. Sandboxes stay as they are. The backup holds their "
-        "tokens and variables, so keep it private. It holds no secret of the secrets API.",
+        "tokens and variables, so keep it private. It holds usage, the audit record and encrypted "
+        "secrets, but not the secrets' key.",
     .group = CLI_GROUP_BRIDGE, .options = options, .examples = backup_examples,
     .calls_bridge = true, .run = run_backup);
 

@@ -1,4 +1,5 @@
-/* The teams of a backup, with the hashes of their keys. */
+/* The teams of a backup, with the hashes of their keys, their usage and encrypted secrets, and the
+ * audit record. */
 #pragma once
 
 #include "cli/client.h"

@@ -136,19 +136,32 @@ json_t *client_call(client *c, const json_t *sandbox, const char *method, const 
     return value;
 }
 
+bool client_walk_pages(client *c, const char *path,
+                       bool (*on_page)(void *data, json_t *rows, error *err), void *data,
+                       error *err)
+{
+    for (AUTO_FREE char *page_path = xstrdup(path);;) {
+        AUTO_JSON json_t *rows = client_call(c, NULL, "GET", page_path, NULL, err);
+        if (!rows || !on_page(data, rows, err))
+            return false;
+        const char *next = connection_reply_header(c->connection, "X-Next-Token");
+        if (!next || !*next)
+            return true;
+        AUTO_FREE char *token = client_escape(next);
+        free(TAKE_VALUE(page_path, xasprintf("%s&nextToken=%s", path, token)));
+    }
+}
+
+static bool gather_rows(void *all, json_t *rows, error *err)
+{
+    return json_array_extend(all, rows) == 0 ||
+           error_set(err, ERR_INTERNAL, "the bridge's reply is not a list");
+}
+
 json_t *client_get_pages(client *c, const char *path, error *err)
 {
-    AUTO_JSON json_t *all = client_call(c, NULL, "GET", path, NULL, err);
-    for (const char *next;
-         all && (next = connection_reply_header(c->connection, "X-Next-Token")) && *next;) {
-        AUTO_FREE char *token = client_escape(next);
-        AUTO_FREE char *next_path = xasprintf("%s&nextToken=%s", path, token);
-        AUTO_JSON json_t *page = client_call(c, NULL, "GET", next_path, NULL, err);
-        if (!page)
-            return NULL;
-        json_array_extend(all, page);
-    }
-    return TAKE(all);
+    AUTO_JSON json_t *all = json_array();
+    return client_walk_pages(c, path, gather_rows, all, err) ? TAKE(all) : NULL;
 }
 
 json_t *client_call_sandbox(client *c, const char *method, const char *id, const char *suffix,

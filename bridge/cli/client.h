@@ -45,6 +45,11 @@ MUST_CHECK bool client_call_for_text(client *c, const json_t *sandbox, const cha
 /* All the pages of a list, as one array. The path must have a query. */
 json_t *client_get_pages(client *c, const char *path, error *err);
 
+/* The same, one page at a time, for a list that may not fit in memory. */
+MUST_CHECK bool client_walk_pages(client *c, const char *path,
+                                  bool (*on_page)(void *data, json_t *rows, error *err), void *data,
+                                  error *err);
+
 /* Text made safe for a path segment or a query value. The caller frees it. */
 char *client_escape(const char *text);
 

@@ -349,6 +349,68 @@ def test_teams_keys_and_owners_outlive_the_server_and_come_back_from_a_backup(st
     assert re.search(r"acme +revoked .* leaked", first.cli("key", "list").stdout)
 
 
+def test_a_backup_has_usage_the_audit_record_and_secrets_that_need_their_key(start_bridge):
+    env = {"CELLBRIDGE_SECRETS_KEY": "1" * 32}
+    first = start_bridge(*LIGHT, env=env)
+    team, value = new_team(first), "the value of the secret"
+    secret = {"name": "crm", "value": value, "randomizedPlaceholder": True}
+    placeholder = team.request("POST", "/secrets", secret).expect(201).json["placeholder"]
+    first.request("POST", "/secrets", secret).expect(201)
+    with new(team) as sandbox:
+        sandbox.run("1")
+    backup = first.home / "backup"
+    first.cli("backup", backup, "--no-templates")
+    assert not [path for path in backup.iterdir() if value.encode() in path.read_bytes()]
+    entries = [json.loads(line) for line in (backup / "audit.jsonl").read_text().splitlines()]
+    of_team = [entry for entry in entries if entry["team"] == team.team]
+    assert of_team and all(
+        entry in of_team for entry in get(team, f"/audit?sandboxID={sandbox.id}")
+    )
+    (usage,), secrets = get(team, "/usage"), get(first, "/secrets")
+
+    # A restore replaces nothing that has changed since, and counts nothing twice.
+    team.request("POST", "/secrets/crm", {"value": "newer"}).expect(200)
+    with new(team) as sandbox:
+        sandbox.run("2")
+    first.cli("restore", backup, "--no-templates", check=False)
+    assert get(team, "/usage")[0]["cells"] == 2
+    assert get(team, "/secrets/crm")["currentVersion"] == 2
+
+    rules = {"api.test": [{"transform": {"headers": {"Key": placeholder}}}]}
+    for key, status in [("1", 201), ("2", 409)]:
+        second = start_bridge(*LIGHT, env={"CELLBRIDGE_SECRETS_KEY": key * 32})
+        done = second.cli("restore", backup, "--no-templates")
+        assert ("another key" in done.stderr) == (key == "2"), done.stderr
+        team.port = second.port
+        assert get(team, "/usage")[0] | {"end": None} == usage | {"end": None}
+        assert sorted(get(second, "/secrets"), key=str) == sorted(secrets, key=str)
+        order = {"templateID": "base", "network": {"rules": rules}}
+        team.request("POST", "/sandboxes", order).expect(status)
+
+
+@pytest.mark.parametrize(
+    "records",
+    [{"secrets": [{"id": "sec_1"}]}, {"secrets": {}}, {"usage": {"other/0/0": {"version": 1}}}],
+)
+def test_damaged_records_are_not_restored(bridge, make_team, records):
+    bridge.request(
+        "POST", f"/teams/{make_team().team}/import", {"secrets": [], "usage": {}} | records
+    ).expect(400)
+
+
+def test_bogus_signed_urls_are_cheap_and_shut_out_no_true_one(bridge, make_team):
+    team = make_team()
+    bogus = "/files?path=f&signature=v1_" + "A" * 43
+    # Each token that is tried would be hashed with all of it.
+    team.request("GET", f"{bogus}&signature_expiration={'0' * 4000}1").expect(400)
+    with CodeInterpreter("base", api_key=team.api_key, url=bridge.url) as sandbox:
+        sandbox.filesystem.write("f", "content")
+        true = "/files?" + urlsplit(sandbox.filesystem.signed_url("f")).query
+        with ThreadPoolExecutor(8) as pool:
+            statuses = pool.map(lambda url: team.request("GET", url).status, [bogus, true] * 50)
+        assert list(statuses) == [401, 200] * 50
+
+
 @pytest.mark.parametrize(
     ("body", "status", "words"),
     [

@@ -222,6 +222,24 @@ void secret_create(scope *owner, const secret_order *order, secret_done done, vo
         done(data, NULL, &err);
 }
 
+bool secret_check_record(const scope *owner, const json_t *record, error *err)
+{
+    return (json_get_integer(record, "version", 0) == FORMAT_VERSION && is_own(owner, record) &&
+            span_starts_with(span_of(json_get_string(record, "id") ?: ""), ID_START) &&
+            json_get_string(record, "name") && json_get_string(record, "reference")) ||
+           error_set(err, ERR_INVALID,
+                     "a secret is damaged, another team's, or of a later version");
+}
+
+void secret_restore(scope *owner, json_t *record, secret_done done, void *data)
+{
+    if (json_object_get(owner->registry->secrets, json_get_string(record, "id")) ||
+        find_own(owner, "name", span_of(json_get_string(record, "name"))))
+        done(data, NULL, NULL);
+    else
+        replace(owner->registry, NULL, record, done, data);
+}
+
 void secret_update(const scope *sc, const json_t *secret, const secret_order *order,
                    secret_done done, void *data)
 {

@@ -36,3 +36,8 @@ void secret_create(scope *owner, const secret_order *order, secret_done done, vo
 void secret_update(const scope *sc, const json_t *secret, const secret_order *order,
                    secret_done done, void *data);
 void secret_delete(const scope *sc, const json_t *secret, secret_done done, void *data);
+
+/* These bring back a record from a backup. If its id or name is taken, done gets no secret and no
+ * error. */
+MUST_CHECK bool secret_check_record(const scope *owner, const json_t *record, error *err);
+void secret_restore(scope *owner, json_t *record, secret_done done, void *data);

@@ -109,3 +109,63 @@ void ledger_read(ledger *l, const team *t, int64_t start_s, int64_t end_s,
     AUTO_FREE char *end = id_of(t, end_s, "");
     store_read_range(l->store, RECORD_KIND, first, end, on_read, r);
 }
+
+void ledger_export(ledger *l, const team *t,
+                   void (*done)(void *data, json_t *records, const error *err), void *data)
+{
+    AUTO_FREE char *first = id_of(t, 0, "");
+    AUTO_FREE char *end = id_of(t, INT64_MAX, "");
+    store_read_range(l->store, RECORD_KIND, first, end, done, data);
+}
+
+typedef struct {
+    ledger *ledger;
+    json_t *records;
+    size_t awaited;
+    error failure;
+    store_done done;
+    void *data;
+} importing;
+
+static void settle_import(void *data, const error *err)
+{
+    importing *i = data;
+    if (err)
+        i->failure = *err;
+    if (--i->awaited > 0)
+        return;
+    i->done(i->data, i->failure.code == ERR_NONE ? NULL : &i->failure);
+    free(i);
+}
+
+static void write_missing(void *data, json_t *present, const error *err)
+{
+    importing *i = data;
+    const char *id;
+    json_t *record;
+    json_object_foreach (err ? NULL : i->records, id, record) {
+        if (json_object_get(present, id))
+            continue;
+        i->awaited++;
+        store_write(i->ledger->store, RECORD_KIND, id, record, STORE_SYNCED, settle_import, i);
+    }
+    settle_import(i, err);
+}
+
+void ledger_import(ledger *l, const team *t, json_t *records, store_done done, void *data)
+{
+    const char *id;
+    json_t *record;
+    json_object_foreach (records, id, record) {
+        AUTO_FREE char *start = id_of(t, json_get_integer(record, "hour_s", 0), "");
+        if (json_get_integer(record, "version", 0) != FORMAT_VERSION ||
+            !span_starts_with(span_of(id), start)) {
+            done(data,
+                 &(error){ERR_INVALID, "usage is damaged, another team's, or of a later version"});
+            return;
+        }
+    }
+    importing *i = xalloc(sizeof *i);
+    *i = (importing){l, records, 1, .done = done, .data = data};
+    ledger_export(l, t, write_missing, i);
+}

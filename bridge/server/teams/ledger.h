@@ -37,3 +37,11 @@ void ledger_add(ledger *l, const team *t, int64_t epoch_ms, const ledger_amount 
 void ledger_read(ledger *l, const team *t, int64_t start_s, int64_t end_s,
                  void (*on_hour)(void *data, int64_t hour_s, const ledger_amount *amount),
                  store_done done, void *data);
+
+/* All of the team's records, as an object by id, for a backup. */
+void ledger_export(ledger *l, const team *t,
+                   void (*done)(void *data, json_t *records, const error *err), void *data);
+
+/* Adds those of them that the store lacks. `records` is borrowed until done, which may fire before
+ * this returns. */
+void ledger_import(ledger *l, const team *t, json_t *records, store_done done, void *data);
