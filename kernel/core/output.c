@@ -81,7 +81,7 @@ void output_free(output *o)
     buffer_release(&o->cell);
     buffer_release(&o->borrower);
     buffer_release(&o->text_parent);
-    buffer_release(&o->outbox.held);
+    outbox_release(&o->outbox);
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         buffer_release(&o->split_character[stream]);
     fd_close(&o->timer_fd);
@@ -119,9 +119,9 @@ static void send_text_prefix(output *o, size_t len)
         return;
     AUTO_BUFFER buffer content = {0};
     stream_content_write(&content, stream_names[o->text.stream], span_head(text, len));
-    message_parts parts = {.parent = buffer_span(&o->text_parent),
-                           .content = buffer_span(&content)};
-    send_message(o, "stream", sequence, &parts);
+    if (outbox_send_stream(&o->outbox, sequence, buffer_span(&o->text_parent),
+                           buffer_span(&content)))
+        arm_timer(o);
 }
 
 static void send_text(output *o)

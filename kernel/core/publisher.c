@@ -51,7 +51,10 @@ void publisher_send(const publisher *p, const char *type, uint64_t sequence,
     if (!send_patiently(p, &whole, &err) &&
         !(err.code == ERR_BUSY && send_past_stalled(p, &whole, &err)))
         log_line(p->log_fd, "error", "publish_failed", "type", type, "cause", err.message, NULL);
-    /* The send may have swallowed the signal of a new subscriber. */
+}
+
+void publisher_end_burst(const publisher *p)
+{
     channel_serve(p->iopub);
 }
 

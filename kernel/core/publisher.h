@@ -13,5 +13,8 @@ typedef struct {
 void publisher_send(const publisher *p, const char *type, uint64_t sequence,
                     const message_parts *parts);
 
+/* Call it after sending, which may have swallowed the signal of a new subscriber. */
+void publisher_end_burst(const publisher *p);
+
 /* Blocks until somebody subscribes. */
 void publisher_await_subscriber(const publisher *p);

@@ -171,6 +171,43 @@ bool message_is(const message *msg, const char *type)
     return strcmp(msg->header.type, type) == 0;
 }
 
+static bool is_joined(const message *msg)
+{
+    return span_is(msg->parts.metadata, MESSAGE_JOINED_METADATA) && message_is(msg, "stream") &&
+           msg->parts.content.len <= MESSAGE_MAX_JOINED_BYTES;
+}
+
+void message_split(const message *msg, void (*on_each)(void *data, const message *each), void *data)
+{
+    span whole = msg->parts.header;
+    json_slice id = is_joined(msg) ? json_scan_member(whole, "msg_id") : (json_slice){0};
+    if (!json_slice_is_string(id)) {
+        on_each(data, msg);
+        return;
+    }
+    size_t id_end = (size_t)(id.text.data - whole.data) + id.text.len - 1;
+    size_t id_len = strlen(msg->header.id);
+    message each = *msg;
+    each.parts.metadata = SPAN("{}");
+    AUTO_BUFFER buffer header = {0};
+    buffer_add(&header, span_head(whole, id_end));
+    for (span rest = msg->parts.content; rest.len > 0;) {
+        header.len = id_end;
+        buffer_add_text(&header, "_");
+        buffer_add_integer(&header, rest.len);
+        span suffix =
+            span_head(span_after(buffer_span(&header), id_end), MESSAGE_ID_SIZE - 1 - id_len);
+        *(char *)mempcpy(each.header.id + id_len, suffix.data, suffix.len) = '\0';
+        buffer_add(&header, span_after(whole, id_end));
+        each.parts.header = buffer_span(&header);
+
+        const char *line_end = memchr(rest.data, '\n', rest.len);
+        each.parts.content = line_end ? span_head(rest, (size_t)(line_end - rest.data)) : rest;
+        rest = span_after(rest, each.parts.content.len + 1);
+        on_each(data, &each);
+    }
+}
+
 bool message_reply_type(const message *request, char type[MESSAGE_ID_SIZE])
 {
     span asked = span_of(message_type(request));

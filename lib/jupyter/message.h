@@ -82,5 +82,16 @@ json_slice message_subshell_id(const message *msg);
 /* Whether the parent header of `msg` is the header of `request`. */
 bool message_is_child(const message *msg, const message *request);
 
+/* A bridged kernel joins short `stream` messages that follow each other. The joined one has this
+ * metadata, their contents with a line end between them, and the sequence of the last. */
+#define MESSAGE_JOINED_METADATA "{\"cellbridge\":\"joined\"}"
+
+enum { MESSAGE_MAX_JOINED_BYTES = 32 * 1024 };
+
+/* Lends `on_each` the messages that were joined in `msg`, each with an id of its own, or else `msg`
+ * itself. */
+void message_split(const message *msg, void (*on_each)(void *data, const message *each),
+                   void *data);
+
 /* Writes "X_reply" for "X_request". Returns false if the message is not a request. */
 bool message_reply_type(const message *request, char type[MESSAGE_ID_SIZE]);

@@ -42,6 +42,7 @@ for name, kind, convert in (
 """
 CHART = "plt.plot(np.sin(np.arange({}) / 9)); plt.title('wave'); plt.show()"
 DISPLAYS = "for n in range({}): display(HTML(f'<b>{{n}}</b>'))"
+ALTERNATION = "import sys\nfor n in range(10_000): print(n); print(n, file=sys.stderr)"
 
 # Work, code, text that the output must hold, samples, target.
 WORKLOADS = [
@@ -51,6 +52,7 @@ WORKLOADS = [
     ("1,000,000 printed lines", "for n in range(1_000_000): print(n)", "999999\n", 3, 5),
     ("2,000 flushed lines", "for n in range(2000): print(n, flush=True)", "1999\n", 10, 10),
     ("20,000 flushed lines", "for n in range(20_000): print(n, flush=True)", "19999\n", 3, 10),
+    ("20,000 lines, to stdout and stderr in turn", ALTERNATION, "9999\n", 10, 3),
     ("500 displays", DISPLAYS.format(500), "HTML", 10, 5),
     ("5,000 displays", DISPLAYS.format(5000), "HTML", 3, 5),
     ("20 MB of output", "print('row, text ' * 2_000_000 + 'end')", "text end", 10, 2),

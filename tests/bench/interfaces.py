@@ -104,7 +104,7 @@ def over_zeromq(bridge):
     with bridge.create() as sandbox, peers.kernel(peers.IPYKERNEL, bare=False) as peer:
         path = bridge.cli("connection-file", sandbox.id).stdout.strip()
         with contextlib.closing(peers.attach(path)) as attached:
-            yield from compare("jupyter_client, bridged", attached, "ipykernel", peer, (3, 2, 2))
+            yield from compare("jupyter_client, bridged", attached, "ipykernel", peer, (3, 2, 1.5))
     # xeus-python never reports the end of a cell that prints very many lines.
     with (
         peers.kernel(OUR_KERNEL, RUNTIME, bare=False) as alone,

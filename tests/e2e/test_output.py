@@ -49,6 +49,15 @@ def test_streams_alternate_in_program_order(sandbox):
     assert transcript(done) == [(("stdout", "stderr")[n % 2], f"{n}\n") for n in range(6)]
 
 
+@pytest.mark.parametrize("ending", ["", "os.kill(os.getpid(), 9)"])
+def test_a_long_alternation_keeps_every_event_and_its_order(sandbox, ending):
+    done = sandbox.execute(
+        "import os, sys\nfor n in range(9000): print(n, file=(sys.stdout, sys.stderr)[n % 2])\n"
+        + ending
+    )
+    assert transcript(done) == [(("stdout", "stderr")[n % 2], f"{n}\n") for n in range(9000)]
+
+
 def test_descriptors_and_children_keep_their_place(sandbox):
     done = sandbox.run(
         "import os; print('a'); os.write(1, b'b\\n'); os.system('echo c'); print('d')"

@@ -6,6 +6,14 @@
 
 enum { MAX_FUZZED_FRAMES = 32 };
 
+static void take_part(void *bytes_left, const message *part)
+{
+    size_t *left = bytes_left;
+    assert(strlen(message_id(part)) < MESSAGE_ID_SIZE);
+    assert(message_get_parts(part)->content.len <= *left);
+    *left -= message_get_parts(part)->content.len;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     span frames[MAX_FUZZED_FRAMES];
@@ -28,6 +36,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         AUTO_BUFFER buffer joined = {0};
         content_add_members(&joined, content_object(message_get_parts(msg)->content, "a"));
         assert(joined.len <= parts.content.len);
+        parts.metadata = SPAN(MESSAGE_JOINED_METADATA);
+        AUTO_MESSAGE message *marked = message_new(&parts, NULL);
+        message_split(marked, take_part, &(size_t){parts.content.len});
     }
     return 0;
 }

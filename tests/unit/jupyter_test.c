@@ -218,6 +218,30 @@ static void kernel_end_drops_a_replay_and_answers_the_rest(void **state)
     session_free(s);
 }
 
+static void describe(void *out, const message *msg)
+{
+    const message_parts *parts = message_get_parts(msg);
+    AUTO_MESSAGE message *reread = message_new(parts, NULL);
+    assert_string_equal(message_id(reread), message_id(msg));
+    buffer_printf(out, "%s %.*s %.*s;", message_id(msg), SPAN_ARGS(parts->metadata),
+                  SPAN_ARGS(parts->content));
+}
+
+static void only_a_joined_message_is_split_and_each_part_has_its_own_id(void **state)
+{
+    (void)state;
+    message_parts parts = {.header = SPAN("{\"msg_id\":\"a\",\"msg_type\":\"stream\"}"),
+                           .metadata = SPAN("{}"),
+                           .content = SPAN("[1]\n[2]")};
+    AUTO_MESSAGE message *plain = message_new(&parts, NULL);
+    parts.metadata = SPAN(MESSAGE_JOINED_METADATA);
+    AUTO_MESSAGE message *joined = message_new(&parts, NULL);
+    AUTO_BUFFER buffer seen = {0};
+    message_split(plain, describe, &seen);
+    message_split(joined, describe, &seen);
+    assert_string_equal(buffer_string(&seen), "a {} [1]\n[2];a_7 {} [1];a_3 {} [2];");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -225,6 +249,7 @@ int main(void)
         cmocka_unit_test(signature_is_the_hmac_of_rfc_4231),
         cmocka_unit_test(a_large_content_is_signed_as_the_same_bytes_elsewhere_are),
         cmocka_unit_test(malformed_headers_are_refused),
+        cmocka_unit_test(only_a_joined_message_is_split_and_each_part_has_its_own_id),
         cmocka_unit_test(replay_guard_remembers_a_whole_window_in_bounded_memory),
         cmocka_unit_test(connection_file_reads_back_and_names_its_faults),
         cmocka_unit_test(kernel_end_drops_a_replay_and_answers_the_rest),

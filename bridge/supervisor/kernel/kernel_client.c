@@ -90,6 +90,12 @@ static void become_ready(kernel_client *k)
     k->handlers->on_ready(k->owner);
 }
 
+static void pass_on_iopub(void *owner, const message *msg)
+{
+    kernel_client *k = owner;
+    k->handlers->on_message(k->owner, CHANNEL_IOPUB, msg);
+}
+
 static void take_iopub(void *owner, message *msg)
 {
     kernel_client *k = owner;
@@ -98,7 +104,7 @@ static void take_iopub(void *owner, message *msg)
     if (k->phase == KERNEL_STARTING && (k->spec->native || *message_parent_id(msg)))
         become_ready(k);
     if (k->was_ready && !is_own_echo(k, msg))
-        k->handlers->on_message(k->owner, CHANNEL_IOPUB, msg);
+        message_split(msg, pass_on_iopub, k);
     message_free(msg);
 }
 

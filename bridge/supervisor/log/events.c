@@ -49,7 +49,11 @@ void events_free(events *e)
 
 static void add_text(buffer *out, const char *type, span text, int64_t time_ns)
 {
-    buffer_printf(out, "{\"type\":\"%s\",\"timestamp\":%" PRId64 ",\"text\":", type, time_ns);
+    buffer_add_text(out, "{\"type\":\"");
+    buffer_add_text(out, type);
+    buffer_add_text(out, "\",\"timestamp\":");
+    buffer_add_integer(out, (uint64_t)time_ns);
+    buffer_add_text(out, ",\"text\":");
     json_text_quote(out, text);
     buffer_add_text(out, "}\n");
 }
