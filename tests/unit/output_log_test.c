@@ -13,6 +13,8 @@
 
 #define FIRST_SEGMENT "executions.v1/0000000000000001"
 
+enum { LARGE_NUMBER = 97 * 4000 };
+
 static const log_limits small = {64 * KIB, 256 * KIB, 512 * KIB};
 static const log_limits roomy = {64 * KIB, GIB, GIB};
 
@@ -128,6 +130,40 @@ static void a_stalled_cursor_holds_records_only_up_to_the_hard_limit(void **stat
     append_numbered(f->log, 1);
     output_log_publish(f->log);
     assert_true(output_log_end(f->log) - output_log_start(f->log) <= small.kept_bytes);
+}
+
+static void read_while_published(void *cursor)
+{
+    assert_int_equal(read_numbered(cursor), LARGE_NUMBER);
+}
+
+static void a_large_record_is_read_whole_at_once_and_later_even_if_the_disk_refuses_it(void **state)
+{
+    fixture *f = *state;
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    signal(SIGXFSZ, SIG_IGN);
+    for (int refuses = 0; refuses < 2; refuses++) {
+        AUTO_LOG_CURSOR log_cursor prompt;
+        AUTO_LOG_CURSOR log_cursor late;
+        log_cursor_open(&prompt, f->log, output_log_end(f->log));
+        log_cursor_open(&late, f->log, output_log_end(f->log));
+        prompt.on_publish = read_while_published;
+        prompt.owner = &prompt;
+        AUTO_BUFFER buffer storage = {0};
+        setrlimit(RLIMIT_FSIZE, refuses ? &(struct rlimit){100 * KIB, usual.rlim_max} : &usual);
+        output_log_append(f->log, &(log_record){.kind = RECORD_RESULT, .execution = LARGE_NUMBER},
+                          SPAN(""), numbered_payload(LARGE_NUMBER, &storage));
+        setrlimit(RLIMIT_FSIZE, &usual);
+        assert_int_equal(output_log_has_room(f->log, 1, 0), !refuses);
+        assert_int_equal(prompt.position, output_log_end(f->log));
+        log_cursor_close(&prompt);
+        buffer_release(&storage);
+        append_numbered(f->log, 1);
+        output_log_publish(f->log);
+        assert_int_equal(read_numbered(&late), LARGE_NUMBER);
+        assert_int_equal(read_numbered(&late), 1);
+    }
 }
 
 static void a_torn_end_costs_only_the_torn_record(void **state)
@@ -362,6 +398,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(cursors_of_any_speed_read_every_record_in_order),
         TEST(a_stalled_cursor_holds_records_only_up_to_the_hard_limit),
+        TEST(a_large_record_is_read_whole_at_once_and_later_even_if_the_disk_refuses_it),
         TEST(a_torn_end_costs_only_the_torn_record),
         TEST(replay_from_any_event_gives_exactly_the_rest),
         TEST(text_is_cut_into_bounded_events_between_characters),

@@ -25,6 +25,7 @@ struct output_log {
     segments *disk;
     buffer tail; /* the newest records: all that are not on disk, and briefly some that are */
     log_position tail_start;
+    span lent; /* a large payload that follows the tail, only while it is being published */
     size_t unpublished_bytes;
     bool disk_refuses;
     uv_timer_t publish_timer;
@@ -48,7 +49,7 @@ log_position output_log_start(const output_log *log)
 
 log_position output_log_end(const output_log *log)
 {
-    return log->tail_start + log->tail.len;
+    return log->tail_start + log->tail.len + log->lent.len;
 }
 
 bool output_log_is_trimmed(const output_log *log)
@@ -73,7 +74,8 @@ static log_position oldest_wanted(const output_log *log)
 static void write_tail(output_log *log)
 {
     error err;
-    bool written = segments_append(log->disk, buffer_span(&log->tail), oldest_wanted(log), &err);
+    bool written =
+        segments_append(log->disk, buffer_span(&log->tail), log->lent, oldest_wanted(log), &err);
     if (!written && !log->disk_refuses)
         log_warning("output_log_not_written", "cause", err.message);
     log->disk_refuses = !written;
@@ -93,7 +95,8 @@ void output_log_publish(output_log *log)
     }
     if (log->disk_refuses)
         return;
-    log->tail_start += log->tail.len;
+    log->tail_start = output_log_end(log);
+    log->lent = SPAN("");
     buffer_clear(&log->tail);
 }
 
@@ -122,10 +125,15 @@ void output_log_append(output_log *log, const log_record *record, span head, spa
     schedule_publishing(log, record->kind);
     buffer_append(&log->tail, &header, sizeof header);
     buffer_add(&log->tail, head);
-    buffer_add(&log->tail, body);
+    if (head.len == 0 && body.len >= PUBLISH_AT_BYTES && !log->disk_refuses)
+        log->lent = body;
+    else
+        buffer_add(&log->tail, body);
     log->unpublished_bytes += sizeof header + header.len;
     if (log->unpublished_bytes >= PUBLISH_AT_BYTES)
         output_log_publish(log);
+    /* It is still lent only if the disk refused it. */
+    buffer_add(&log->tail, TAKE_VALUE(log->lent, SPAN("")));
 }
 
 void log_cursor_open(log_cursor *cursor, output_log *log, log_position position)
@@ -147,6 +155,9 @@ void log_cursor_close(log_cursor *cursor)
 static span bytes_at(log_cursor *cursor, log_position position, size_t len)
 {
     output_log *log = cursor->log;
+    log_position lent_start = log->tail_start + log->tail.len;
+    if (position >= lent_start)
+        return span_head(span_after(log->lent, position - lent_start), len);
     if (position >= log->tail_start)
         return span_head(span_after(buffer_span(&log->tail), position - log->tail_start), len);
     if (position < cursor->window_start ||

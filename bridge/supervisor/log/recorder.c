@@ -62,7 +62,7 @@ void recorder_free(recorder *r)
 static void append(recorder *r, record_kind kind, int64_t time_ns, span payload)
 {
     log_record record = {.kind = kind, .execution = r->execution, .time_ns = time_ns};
-    output_log_append(r->log, &record, payload, SPAN(""));
+    output_log_append(r->log, &record, SPAN(""), payload);
 }
 
 static void append_marker(recorder *r, uint64_t bytes, const char *reason)

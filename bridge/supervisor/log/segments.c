@@ -136,18 +136,18 @@ static uint64_t last_file_len(const segments *s)
     return segments_end(s) - s->files[s->count - 1].start;
 }
 
-bool segments_append(segments *s, span records, log_position wanted_from, error *err)
+bool segments_append(segments *s, span records, span rest, log_position wanted_from, error *err)
 {
     bool is_full = s->write_fd >= 0 && last_file_len(s) >= s->limits.segment_bytes;
     if ((is_full && !disk_check_room(s->dir_fd, s->limits.segment_bytes, err)) ||
         ((is_full || s->write_fd < 0) && !begin_file(s, err)))
         return false;
-    if (!file_write_all(s->write_fd, records, err)) {
+    if (!file_write_all(s->write_fd, records, err) || !file_write_all(s->write_fd, rest, err)) {
         /* The next attempt starts with the same bytes, and so writes over what got through. */
         lseek(s->write_fd, (off_t)last_file_len(s), SEEK_SET);
         return false;
     }
-    s->files[s->count - 1].end += records.len;
+    s->files[s->count - 1].end += records.len + rest.len;
     trim(s, wanted_from);
     return true;
 }

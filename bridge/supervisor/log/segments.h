@@ -27,8 +27,10 @@ log_position segments_end(const segments *s);
 /* Where the file that holds `position` ends. If no file does, where the next one starts. */
 log_position segments_boundary(const segments *s, log_position position);
 
-/* Adds whole records at the end; on failure, none of them. Drops old files as the limits ask. */
-MUST_CHECK bool segments_append(segments *s, span records, log_position wanted_from, error *err);
+/* Adds `records` and then `rest`, which together are whole records; on failure, none of them. Drops
+ * old files as the limits ask. */
+MUST_CHECK bool segments_append(segments *s, span records, span rest, log_position wanted_from,
+                                error *err);
 
 /* Appends up to len bytes from `position` to out, stopping at the end of their file. */
 void segments_read(segments *s, log_position position, size_t len, buffer *out);
