@@ -251,7 +251,9 @@ void output_end_cell(output *o)
 {
     pthread_mutex_lock(&o->lock);
     settle(o);
-    outbox_flush(&o->outbox);
+    /* An agent is answered only after `idle`, so all can leave with that, in one burst. */
+    if (!o->is_for_agent)
+        outbox_flush(&o->outbox);
     o->cell_runs = false;
     pthread_mutex_unlock(&o->lock);
 }

@@ -14,7 +14,7 @@ output *output_new(const publisher *iopub, const capture *pipes, int spool_fd, e
 void output_free(output *o);
 
 /* Output that names no parent, as all from the pipes, answers the parent subshell's latest cell.
- * Both send what is pending. */
+ * Both send what is pending, though an agent's may stay held until the next status. */
 void output_begin_cell(output *o, span header, bool is_for_agent);
 void output_end_cell(output *o);
 
