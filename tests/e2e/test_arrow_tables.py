@@ -148,6 +148,16 @@ def test_rows_are_sent_only_when_asked_for(box):
     assert result.to_pandas()["value"].sum() == 4_999_950_000
 
 
+def test_a_caller_who_declines_arrow_leaves_no_file(box):
+    shown(box, "pd.Series([1])")
+    listing = f"import os; sorted(os.listdir({table_files.FOLDER!r}))"
+    before = shown(box, listing).json
+    result = shown(box, "pd.Series([2])", arrow=False)
+    assert (result.data, shown(box, listing).json) == ({"value": [2]}, before)
+    with pytest.raises(ValueError, match="arrow=True"):
+        result.to_pandas()
+
+
 def test_other_callers_leave_no_files(sandbox):
     assert "arrow" not in sandbox.run("import pandas; pandas.Series([1])").main["table"]
     assert not sandbox.value(f"os.path.exists({table_files.FOLDER!r})", "import os")

@@ -51,6 +51,7 @@ class AsyncNotebook:
         timeout: float | None = None,
         detach: bool = False,
         data: bool = True,
+        arrow: bool = True,
         **callbacks: Unpack[Callbacks],
     ) -> Execution:
         """Runs a cell in a kernel, or in a language's default one, and waits for its end.
@@ -59,10 +60,19 @@ class AsyncNotebook:
         Leaving the call, by Ctrl-C or cancellation, interrupts the cell unless it is detached.
         If the bridge restarts, the call carries on, and loses and repeats nothing.
         With `data=False` a table's rows are sent only if `to_pandas` or `to_arrow` is called.
+        With `arrow=False` those two cannot be called, and the kernel keeps no table for them.
         """
         collector = Collector(str(uuid.uuid4()), self._session.origin, callbacks, self._read_table)
         submission = self._submission(
-            collector.execution.id, code, kernel_id, language, env_vars, timeout, detach, data
+            collector.execution.id,
+            code,
+            kernel_id,
+            language,
+            env_vars,
+            timeout,
+            detach,
+            data,
+            arrow,
         )
         await self._read_to_end(collector, submission, interrupts=not detach)
         return collector.execution
@@ -76,11 +86,12 @@ class AsyncNotebook:
         env_vars: Mapping[str, str] | None = None,
         timeout: float | None = None,
         data: bool = True,
+        arrow: bool = True,
     ) -> str:
         """Queues a cell that goes on by itself, and returns the id to `follow` it by."""
         execution_id = str(uuid.uuid4())
         submission = self._submission(
-            execution_id, code, kernel_id, language, env_vars, timeout, True, data
+            execution_id, code, kernel_id, language, env_vars, timeout, True, data, arrow
         )
         with await self._session.api.send(submission) as response:
             await response.read_some()
@@ -102,6 +113,7 @@ class AsyncNotebook:
         timeout: float | None,
         detach: bool,
         data: bool,
+        arrow: bool,
     ) -> Request:
         """It can be repeated: the bridge runs an execution id only once."""
         fields = {
@@ -113,7 +125,7 @@ class AsyncNotebook:
             "timeout_ms": milliseconds(timeout),
             "detach": detach or None,
         }
-        target = "/execute?table_files=true" + ("" if data else "&table_data=false")
+        target = f"/execute?table_files={bool(arrow)}&table_data={bool(data)}".lower()
         return Request("POST", target, encode_json(fields), self._headers)
 
     def _read_table(self, path: str) -> bytes:

@@ -137,8 +137,8 @@ class Result(_HasReader):
         file = (self.raw.get("table") or {}).get("arrow")
         if not file:
             raise ValueError(
-                f"this result is no table from a Python cell that this client ran; it has "
-                f"{', '.join(self.formats())}"
+                f"this result is no table from a Python cell that this client ran with "
+                f"arrow=True; it has {', '.join(self.formats())}"
             )
         if "omitted" in file:
             raise CellbridgeError(f"the table was not kept: {file['omitted']}")

@@ -98,8 +98,11 @@ def _column(column: Any, room: ArrowRoom) -> tuple[Any, dict[str, object]]:
             return _categories(column.array, room)
         if not pd.api.types.is_object_dtype(dtype):
             room.take(column.nbytes)
+            if isinstance(dtype, np.dtype):
+                # pyarrow takes longer to look a short Series over than to convert it.
+                return pa.array(column.to_numpy(), from_pandas=True), {}
             name = "arrow" if isinstance(dtype, pd.ArrowDtype) else str(dtype)
-            is_implied = isinstance(dtype, np.dtype | pd.DatetimeTZDtype)
+            is_implied = isinstance(dtype, pd.DatetimeTZDtype)
             return pa.array(column, from_pandas=True), {} if is_implied else {"dtype": name}
         if pd.api.types.infer_dtype(values := column.to_numpy()) == "string":
             return pa.chunked_array(_string_chunks(values, room), pa.string()), {}
