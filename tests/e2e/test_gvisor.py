@@ -208,7 +208,9 @@ def test_calls_wait_through_a_sleep_that_their_deadlines_leave_out(gvisor):
 def test_a_models_calls_wait_through_a_sleep(gvisor):
     with new(gvisor) as sandbox, client(sandbox) as ours, ThreadPoolExecutor() as pool:
         loop = "touch b; for ((n = 0; ; n++)); do echo $n; [ -e enough ] && break; sleep 0.05; done"
-        code = "open('a', 'w')" + COUNTING.replace("0.002", "0.05")
+        code = "open('a', 'w')" + COUNTING.replace(
+            "print(n, flush=True)", "display({'text/html': f'<b>{n}</b>'}, raw=True)"
+        ).replace("0.002", "0.01 if n < 2000 else 1")
         talk = Conversation(gvisor, sandbox.id)
         calls = [
             pool.submit(talk.text, "exec_cell", code=code),

@@ -21,6 +21,8 @@ struct renderer {
     renderer_state state; /* as to the line that `input` begins in */
     buffer input;
     size_t searched; /* bytes of it that hold no line break */
+    buffer awaited;  /* the result that the decoder has, if it is small and has had no answer yet */
+    bool is_small;   /* so it is sent in one piece */
     bool is_main_result;
     bool is_holding_back;
     bool has_outlook;
@@ -58,6 +60,7 @@ void renderer_free(renderer *r)
         return;
     decoder_link_free(r->decoder);
     buffer_release(&r->input);
+    buffer_release(&r->awaited);
     free(r);
 }
 
@@ -86,6 +89,7 @@ static void on_answer(void *owner, const frame *f)
     renderer *r = owner;
     if (r->state != AWAITING)
         return;
+    buffer_clear(&r->awaited);
     if (f->kind == FRAME_DATA) {
         rendering_add_result_text(r->out, f->payload);
     } else if (f->kind == FRAME_JSON) {
@@ -105,6 +109,20 @@ static void give_up_result(renderer *r)
     r->state = r->state == SENDING ? SKIPPING : READING;
 }
 
+/* A sandbox that falls asleep takes its decoder along, and the result is not to blame. */
+static bool put_back_result(renderer *r)
+{
+    if (r->awaited.len == 0 || !r->place.sandbox || sandbox_is_ready(r->place.sandbox))
+        return false;
+    buffer_add(&r->awaited, SPAN("\n"));
+    buffer_add(&r->awaited, buffer_span(&r->input));
+    buffer_release(&r->input);
+    r->input = TAKE_VALUE(r->awaited, (buffer){0});
+    r->searched = 0;
+    r->state = READING;
+    return true;
+}
+
 static void on_failure(void *owner, const error *why)
 {
     renderer *r = owner;
@@ -112,7 +130,8 @@ static void on_failure(void *owner, const error *why)
     decoder_link_free(TAKE(r->decoder));
     if (r->state == SENDING || r->state == AWAITING) {
         r->failures++;
-        give_up_result(r);
+        if (!put_back_result(r))
+            give_up_result(r);
     }
     go_on(r);
 }
@@ -122,6 +141,8 @@ static void begin_decoding(renderer *r, span start)
 {
     static const decoder_handlers handlers = {go_on, on_answer, on_failure};
     r->state = SENDING;
+    buffer_clear(&r->awaited);
+    r->is_small = start.len <= MAX_HELD_RESULT_BYTES;
     r->is_main_result = span_is(json_scan_member(start, "is_main_result").text, "true");
     bool needs_svg = rendering_image_room(r->out) > 0 &&
                      (memmem(start.data, start.len, "\"svg\":", strlen("\"svg\":")) ||
@@ -155,6 +176,14 @@ static bool read_line(renderer *r, span line, bool is_whole)
     return r->state != READING;
 }
 
+/* `last` is the end of the result, or all of it. */
+static void ask(renderer *r, span last)
+{
+    if (r->is_small)
+        buffer_add(&r->awaited, last);
+    decoder_link_ask(r->decoder, rendering_image_room(r->out));
+}
+
 /* False if it has to wait for the decoder. */
 static bool advance(renderer *r)
 {
@@ -169,7 +198,7 @@ static bool advance(renderer *r)
         if (r->state == SENDING)
             decoder_link_send(r->decoder, line);
         if (r->state == SENDING && end)
-            decoder_link_ask(r->decoder, rendering_image_room(r->out));
+            ask(r, line);
         if (end)
             r->state = r->state == SENDING ? AWAITING : READING;
         buffer_consume(&r->input, line.len + (end != NULL));
