@@ -20,6 +20,7 @@ enum {
     IDENTITY_SERVER_ID = IDENTITY_FIRST_ID - 1,
     /* The owner of disk images. No process runs as it. */
     IDENTITY_DISK_ID = IDENTITY_FIRST_ID - 2,
+    IDENTITY_CLUSTER_ID = IDENTITY_FIRST_ID - 3,
 };
 
 /* To be asked before giving up root, and before entering a user namespace. */

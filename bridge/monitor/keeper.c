@@ -7,16 +7,19 @@
 #include "monitor/spare_disk.h"
 #include "monitor/zygotes.h"
 #include "protocol/monitor.h"
+#include "protocol/lease.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 /* A zygote that dies this often, this young, is given up. Kernels then start cold. */
+enum { LEASE_CHECK_MS = 250 };
 enum { MAX_EARLY_DEATHS = 3, EARLY_DEATH_MS = 60 * 1000 };
 
 enum { SHIMS_PER_ALLOWANCE = 64 };
@@ -173,13 +176,24 @@ static void end_zygotes(const keeper *k)
     cgroup_remove(k->setup.zygote_cgroup);
 }
 
-static void run(keeper *k)
+/* A node's lease may end while the host is suspended, when no timeout runs. */
+static int longest_wait_ms(const lease *l)
+{
+    return l ? (int)MIN(lease_left_ms(l), LEASE_CHECK_MS) : -1;
+}
+
+/* When this returns, whatever is left in the keeper's pid namespace is killed. */
+static void run(keeper *k, const lease *l)
 {
     for (size_t i = 0; i < ARRAY_LEN(k->zygotes); i++)
         start_zygote(k, &k->zygotes[i]);
     while (k->starts >= 0 || json_object_size(k->shims) > 0) {
         struct pollfd events[] = {{k->starts, POLLIN, 0}, {k->signals, POLLIN, 0}};
-        poll(events, ARRAY_LEN(events), -1);
+        poll(events, ARRAY_LEN(events), longest_wait_ms(l));
+        if (l && lease_left_ms(l) == 0) {
+            log_warning("lease_ended");
+            return;
+        }
         if (events[0].revents)
             start_sandbox(k);
         if (events[1].revents)
@@ -211,9 +225,10 @@ void keeper_start(const monitor_config *config, const json_t *request, int conne
     if (fork() != 0)
         return;
     prctl(PR_SET_NAME, "cb-keeper");
+    const lease *l;
     if (is_prepared && keeper_setup_settle(&k.setup, &err) && open_sources(&k, &err) &&
-        zygotes_limit(&k.setup, &err))
-        run(&k);
+        zygotes_limit(&k.setup, &err) && lease_watch(k.setup.state, &l, &err))
+        run(&k, l);
     else
         refuse_all(k.starts, &err);
     if (getpid() == 1)

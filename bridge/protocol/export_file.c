@@ -58,15 +58,14 @@ static bool put(int fd, span bytes, error *err)
     return (!is_file || disk_check_room(fd, bytes.len, err)) && file_write_all(fd, bytes, err);
 }
 
-static bool write_skippable(int fd, uint32_t magic, span payload, error *err)
+static void add_skippable(buffer *out, uint32_t magic, span payload)
 {
-    AUTO_BUFFER buffer header = {0};
-    add_word(&header, magic);
-    add_word(&header, payload.len);
-    return file_write_all(fd, buffer_span(&header), err) && put(fd, payload, err);
+    add_word(out, magic);
+    add_word(out, payload.len);
+    buffer_add(out, payload);
 }
 
-bool export_write_manifest(int fd, json_t *manifest, error *err)
+bool export_encode_manifest(buffer *out, json_t *manifest, error *err)
 {
     AUTO_BUFFER buffer payload = {0};
     json_object_set_new(manifest, "format", json_integer(EXPORT_FORMAT));
@@ -78,7 +77,14 @@ bool export_write_manifest(int fd, json_t *manifest, error *err)
                                   : json_parse((span){payload.data, payload.len - WORD_LEN}, NULL);
     if (!again)
         return error_set(err, ERR_TOO_LARGE, "the settings and losses are too many for an archive");
-    return write_skippable(fd, MANIFEST_MAGIC, buffer_span(&payload), err);
+    add_skippable(out, MANIFEST_MAGIC, buffer_span(&payload));
+    return true;
+}
+
+bool export_write_manifest(int fd, json_t *manifest, error *err)
+{
+    AUTO_BUFFER buffer frame = {0};
+    return export_encode_manifest(&frame, manifest, err) && put(fd, buffer_span(&frame), err);
 }
 
 static void compressor_free(ZSTD_CCtx **zstd)
@@ -101,16 +107,30 @@ static bool check_compressed(size_t outcome, error *err)
            error_set(err, ERR_INTERNAL, "compress: %s", ZSTD_getErrorName(outcome));
 }
 
-bool export_write_piece(int fd, const char *part, span bytes, error *err)
+bool export_encode_piece(buffer *out, const char *part, span bytes, error *err)
 {
+    bool is_files = strcmp(part, EXPORT_PART_FILES) == 0;
     AUTO_BUFFER buffer plain = {0};
-    buffer_append(&plain, part, strlen(part) + 1);
+    if (!is_files)
+        buffer_append(&plain, part, strlen(part) + 1);
     buffer_add(&plain, bytes);
     size_t room = ZSTD_compressBound(plain.len);
     AUTO_FREE char *packed = xrealloc(NULL, room);
     AUTO(compressor_free) ZSTD_CCtx *zstd = compressor_new();
     size_t len = ZSTD_compress2(zstd, packed, room, plain.data, plain.len);
-    return check_compressed(len, err) && write_skippable(fd, PIECE_MAGIC, (span){packed, len}, err);
+    if (!check_compressed(len, err))
+        return false;
+    if (is_files)
+        buffer_append(out, packed, len);
+    else
+        add_skippable(out, PIECE_MAGIC, (span){packed, len});
+    return true;
+}
+
+bool export_write_piece(int fd, const char *part, span bytes, error *err)
+{
+    AUTO_BUFFER buffer frame = {0};
+    return export_encode_piece(&frame, part, bytes, err) && put(fd, buffer_span(&frame), err);
 }
 
 bool export_write_files(int fd, int tar_fd, error *err)

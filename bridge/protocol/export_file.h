@@ -20,6 +20,10 @@ MUST_CHECK bool export_write_manifest(int fd, json_t *manifest, error *err);
 /* One piece, of at most EXPORT_PIECE_BYTES, of any part but the files. */
 MUST_CHECK bool export_write_piece(int fd, const char *part, span bytes, error *err);
 
+/* Those two, appended to a buffer. The files too may be cut into such pieces. */
+MUST_CHECK bool export_encode_manifest(buffer *out, json_t *manifest, error *err);
+MUST_CHECK bool export_encode_piece(buffer *out, const char *part, span bytes, error *err);
+
 /* The whole of EXPORT_PART_FILES: all that can be read from tar_fd. */
 MUST_CHECK bool export_write_files(int fd, int tar_fd, error *err);
 

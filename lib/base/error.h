@@ -19,6 +19,7 @@ typedef enum {
     ERR_UNSUPPORTED = 10,
     ERR_UNAVAILABLE = 11, /* the other side is gone or cannot be reached */
     ERR_TIMEOUT = 12,
+    ERR_OUTAGE = 13, /* a cluster's database, bucket or node is away; try again */
     ERR_CODE_COUNT
 } error_code;
 

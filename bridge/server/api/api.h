@@ -109,7 +109,7 @@ struct api_surface {
     static const api_surface *const table##_entry                                                  \
         __attribute__((used, retain, section("api_surfaces"))) = &table##_surface
 
-/* The HTTP status for an error: 400, 401, 403, 404, 409, 413, 429, 500, 501, 502, 504 or 507. */
+/* The HTTP status for an error: 400, 401, 403, 404, 409, 413, 429, 500, 501 to 504, or 507. */
 int api_status(const error *err);
 
 /* Each finishes the request, in its surface's shape. */

@@ -33,6 +33,7 @@ static const struct {
     [ERR_UNSUPPORTED] = {"unimplemented", 501},
     [ERR_UNAVAILABLE] = {"unavailable", 503},
     [ERR_TIMEOUT] = {"deadline_exceeded", 504},
+    [ERR_OUTAGE] = {"unavailable", 503},
 };
 
 static json_t *connect_error(const error *why)
