@@ -89,9 +89,12 @@ BEGIN
     END IF;
 END $$;
 
+-- A sandbox that is just being made from a snapshot has not yet said that it builds on it.
 CREATE FUNCTION discard(old text, new text) RETURNS void LANGUAGE sql
 SET search_path FROM CURRENT AS $$
-    INSERT INTO trash SELECT old WHERE old IS NOT NULL AND old IS DISTINCT FROM new
+    INSERT INTO trash
+    SELECT old, now() + CASE WHEN old LIKE 'snapshots/%' THEN interval '1 hour' ELSE '0' END
+    WHERE old IS NOT NULL AND old IS DISTINCT FROM new
     ON CONFLICT DO NOTHING
 $$;
 

@@ -27,6 +27,9 @@ typedef struct change {
 typedef STAILQ_HEAD(change_list, change) change_list;
 
 struct store {
+    const store_remote *operations; /* if set, the rest is idle */
+    void *remote;
+
     sqlite3 *db;
     sqlite3_stmt *put;
     sqlite3_stmt *remove;
@@ -223,13 +226,33 @@ static void release(store *s)
     free(s);
 }
 
-store *store_open(uv_loop_t *loop, const char *path, error *err)
+static store *store_new(void)
 {
     store *s = xalloc(sizeof *s);
     STAILQ_INIT(&s->waiting);
     STAILQ_INIT(&s->finished);
     uv_mutex_init(&s->mutex);
     uv_cond_init(&s->has_work);
+    return s;
+}
+
+store *store_open_remote(const store_remote *operations, void *remote)
+{
+    store *s = store_new();
+    s->operations = operations;
+    s->remote = remote;
+    return s;
+}
+
+void store_watch(store *s, const char *kind, store_changed on_change, void *data)
+{
+    if (s->operations)
+        s->operations->watch(s->remote, kind, on_change, data);
+}
+
+store *store_open(uv_loop_t *loop, const char *path, error *err)
+{
+    store *s = store_new();
     bool ok = connect_database(s, path, err);
     int started = ok ? uv_thread_create(&s->writer, write_until_closed, s) : 0;
     if (started < 0)
@@ -251,7 +274,7 @@ static void release_closed(uv_handle_t *handle)
 
 void store_free(store *s)
 {
-    if (!s)
+    if (!s || s->operations)
         return;
     uv_mutex_lock(&s->mutex);
     s->closing = true;
@@ -264,6 +287,8 @@ void store_free(store *s)
 
 json_t *store_load(store *s, const char *kind, error *err)
 {
+    if (s->operations)
+        return s->operations->load(s->remote, kind, err);
     /* No UTF-8 text sorts after this byte. */
     return read_records(s, kind, "", "\xff", err);
 }
@@ -293,6 +318,10 @@ static void enqueue(store *s, change *c)
 void store_write(store *s, const char *kind, const char *id, const json_t *record,
                  store_durability durability, store_done done, void *data)
 {
+    if (s->operations) {
+        s->operations->write(s->remote, kind, id, record, durability, done, data);
+        return;
+    }
     change *c = xalloc(sizeof *c);
     c->kind = xstrdup(kind);
     c->id = xstrdup(id);
@@ -325,6 +354,10 @@ void store_commit(store *s)
 void store_read_range(store *s, const char *kind, const char *first, const char *end,
                       void (*done)(void *data, json_t *records, const error *err), void *data)
 {
+    if (s->operations) {
+        s->operations->read_range(s->remote, kind, first, end, done, data);
+        return;
+    }
     change *c = xalloc(sizeof *c);
     *c = (change){.kind = xstrdup(kind),
                   .id = xstrdup(first),

@@ -1,4 +1,5 @@
-/* What outlives the server: JSON records, by kind and id, in one SQLite file.
+/* What outlives the server: JSON records, by kind and id, in one SQLite file. A node of a
+ * cluster has them in PostgreSQL instead: see cluster/records.h.
  *
  * Writes are applied in the order asked, on a thread of the store's own. Those that wait together
  * share a transaction, and so a sync. */
@@ -44,3 +45,21 @@ void store_commit(store *s);
  * order. It sees the writes that were asked for earlier. */
 void store_read_range(store *s, const char *kind, const char *first, const char *end,
                       void (*done)(void *data, json_t *records, const error *err), void *data);
+
+/* From now on, gives on_change each record of the kind that another node writes, or NULL for one that
+ * it deletes. It may repeat what is known. On one machine it never fires. `kind` must last. */
+typedef void (*store_changed)(void *data, const char *id, json_t *record);
+void store_watch(store *s, const char *kind, store_changed on_change, void *data);
+
+/* What stands in for the file. It must store the writes of one turn of the loop together. */
+typedef struct {
+    json_t *(*load)(void *remote, const char *kind, error *err);
+    void (*write)(void *remote, const char *kind, const char *id, const json_t *record,
+                  store_durability durability, store_done done, void *data);
+    void (*read_range)(void *remote, const char *kind, const char *first, const char *end,
+                       void (*done)(void *data, json_t *records, const error *err), void *data);
+    void (*watch)(void *remote, const char *kind, store_changed apply, void *data);
+} store_remote;
+
+/* It lasts until the process exits, and store_free leaves it alone. */
+store *store_open_remote(const store_remote *operations, void *remote);
