@@ -11,3 +11,15 @@ $(call host_objects,bridge/cluster/database.c): bridge/cluster/schema.sql
 
 $(BUILD)/host/libtested.a: \
 	$(call host_objects,$(patsubst %,bridge/cluster/%.c,chunker copy_index listing))
+
+.PHONY: test-nodes
+
+test-nodes: export CELLBRIDGE_BUILD = $(abspath $(BUILD))
+test-nodes: all
+	@scripts/install-packages test gvisor cluster
+	@$(SUBMAKE) gvisor test-setup $(BUILD)/s3/bin/minio
+	$(PYTEST) $(IN_PARALLEL) $(wildcard tests/cluster/test_*.py) $(TEST_ARGS)
+
+$(BUILD)/s3/bin/minio:
+	@micromamba create --quiet --yes --prefix $(abspath $(BUILD))/s3 --override-channels \
+		--channel conda-forge minio-server

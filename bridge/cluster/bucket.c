@@ -46,8 +46,8 @@ static bool read_url(bucket_settings *settings, const char *url)
     bool is_url = curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK &&
                   curl_url_get(parts, CURLUPART_HOST, &settings->host, 0) == CURLUE_OK;
     curl_url_cleanup(parts);
-    bool is_http = span_starts_with(span_of(url), "http://") ||
-                   span_starts_with(span_of(url), "https://");
+    bool is_http =
+        span_starts_with(span_of(url), "http://") || span_starts_with(span_of(url), "https://");
     const char *path = is_url && is_http ? strchr(strstr(url, "//") + 2, '/') : NULL;
     if (!path || path[strspn(path, KEY_CHARACTERS)] || !path[1] || strstr(path, "//"))
         return false;
@@ -305,8 +305,9 @@ json_t *bucket_list(bucket *b, const char *folder, error *err)
 static bool check_listed(bucket *b, const char *folder, size_t expected, error *err)
 {
     AUTO_JSON json_t *names = bucket_list(b, folder, err);
-    return names && (json_array_size(names) == expected ||
-                     error_set(err, ERR_UNSUPPORTED, "the bucket's listings lag behind its content"));
+    return names &&
+           (json_array_size(names) == expected ||
+            error_set(err, ERR_UNSUPPORTED, "the bucket's listings lag behind its content"));
 }
 
 bool bucket_check(bucket *b, error *err)

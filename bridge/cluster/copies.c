@@ -158,9 +158,9 @@ json_t *copies_store(bucket *b, const char *holder, const char *previous, const 
     AUTO(upload_release) upload u = {b, .known = json_object(), .index = copy_index_empty()};
     if (!learn_from(&u, base, err) || !learn_from(&u, previous, err))
         return NULL;
-    u.key_start = xasprintf("%s/%08" PRIx32 "-%s-", holder,
-                            previous ? copy_generation(previous) + 1 : 0,
-                            id_random_hex(run, sizeof run));
+    u.key_start =
+        xasprintf("%s/%08" PRIx32 "-%s-", holder, previous ? copy_generation(previous) + 1 : 0,
+                  id_random_hex(run, sizeof run));
     if (!add_archive(&u, archive, err))
         return NULL;
     AUTO_BUFFER buffer text = {0};

@@ -108,7 +108,8 @@ static bool connect_if_needed(database *db, error *err)
     if (db->connection && poll(&(struct pollfd){PQsocket(db->connection), POLLIN, 0}, 1, 0) == 0)
         return true;
     database_close(db);
-    db->connection = PQconnectdbParams(names, (const char *[]){"3", "cellbridge", db->url, "UTF8"}, 1);
+    db->connection =
+        PQconnectdbParams(names, (const char *[]){"3", "cellbridge", db->url, "UTF8"}, 1);
     if (PQstatus(db->connection) != CONNECTION_OK || PQsetnonblocking(db->connection, 1) != 0)
         return lose(db, PQerrorMessage(db->connection), err);
     /* The statements count on seeing each other's commits, and on those being kept. */
@@ -145,11 +146,10 @@ static bool check_server(database *db, error *err)
     if (PQserverVersion(db->connection) < OLDEST_VERSION)
         return error_set(err, ERR_UNSUPPORTED, "the database must be PostgreSQL %d or later",
                          OLDEST_VERSION / 10000);
-    AUTO_RESULT PGresult *facts =
-        run(db,
-            "SELECT current_setting('server_encoding') = 'UTF8',"
-            " current_setting('transaction_read_only') = 'off'",
-            NULL, SETUP_TIMEOUT_MS, err);
+    AUTO_RESULT PGresult *facts = run(db,
+                                      "SELECT current_setting('server_encoding') = 'UTF8',"
+                                      " current_setting('transaction_read_only') = 'off'",
+                                      NULL, SETUP_TIMEOUT_MS, err);
     return facts &&
            (*PQgetvalue(facts, 0, 0) == 't' ||
             error_set(err, ERR_UNSUPPORTED, "the database's encoding must be UTF8")) &&
@@ -159,11 +159,10 @@ static bool check_server(database *db, error *err)
 
 static bool make_tables(database *db, error *err)
 {
-    AUTO_RESULT PGresult *found =
-        run(db,
-            "BEGIN; SELECT pg_advisory_xact_lock(hashtext('cellbridge'));"
-            "SELECT FROM pg_namespace WHERE nspname = 'cellbridge'",
-            NULL, SETUP_TIMEOUT_MS, err);
+    AUTO_RESULT PGresult *found = run(db,
+                                      "BEGIN; SELECT pg_advisory_xact_lock(hashtext('cellbridge'));"
+                                      "SELECT FROM pg_namespace WHERE nspname = 'cellbridge'",
+                                      NULL, SETUP_TIMEOUT_MS, err);
     return found && (PQntuples(found) > 0 || execute(db, database_schema, err)) &&
            execute(db, "COMMIT", err);
 }

@@ -276,7 +276,8 @@ static bool prepare(node_settings *node, error *err)
         return error_set(err, ERR_INVALID, "set " CLUSTER_DATABASE_VARIABLE " to PostgreSQL's URL");
     if (strlen(node->key) < LEAST_KEY_LEN)
         return error_set(err, ERR_INVALID,
-                         "set " CLUSTER_KEY_VARIABLE " to %d or more random characters, the same on "
+                         "set " CLUSTER_KEY_VARIABLE
+                         " to %d or more random characters, the same on "
                          "every node",
                          LEAST_KEY_LEN);
     char hex[BUCKET_HASH_SIZE];

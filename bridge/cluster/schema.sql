@@ -241,13 +241,15 @@ BEGIN
         'has_trash', EXISTS (SELECT FROM trash WHERE due_at <= now()));
 END $$;
 
--- {is_exiting}, for a node that has no sandbox left.
+-- {is_exiting}. It gives up nothing that has files.
 CREATE FUNCTION leave(a jsonb) RETURNS SETOF json LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
     PERFORM fence(a);
-    UPDATE homes SET node = NULL WHERE node = a->>'node';
-    DELETE FROM records WHERE kind = 'meter@' || (a->>'node');
-    DELETE FROM nodes WHERE id = a->>'node' AND a->'is_exiting' = 'true';
+    UPDATE homes SET node = NULL WHERE node = a->>'node' AND id LIKE 'builds/%';
+    IF a->'is_exiting' = 'true' AND NOT EXISTS (SELECT FROM homes WHERE node = a->>'node') THEN
+        DELETE FROM records WHERE kind = 'meter@' || (a->>'node');
+        DELETE FROM nodes WHERE id = a->>'node';
+    END IF;
 END $$;
 
 -- {id | order_key | label, is_seat?, claims} -> {id, node, address, record}, if there is one
@@ -358,7 +360,8 @@ BEGIN
                                   'elsewhere', used(h.team, a->>'node', NULL));
 END $$;
 
--- {team?, sandbox_id?, key_id?, text?, failures_only, first_us, last_us, ascending, limit} -> entries
+-- {team?, sandbox_id?, key_id?, action?, text?, failures_only, first_us, last_us, ascending, limit}
+-- -> entries
 CREATE FUNCTION search_audit(a jsonb) RETURNS SETOF json LANGUAGE plpgsql
 SET search_path FROM CURRENT AS $$
 BEGIN
@@ -366,10 +369,12 @@ BEGIN
         'SELECT line::json FROM audit
          WHERE ($1 IS NULL OR team = $1) AND ($2 IS NULL OR sandbox_id = $2)
              AND ($3 IS NULL OR key_id = $3) AND ($4 IS NULL OR strpos(line, $4) > 0)
+             AND ($9 IS NULL OR strpos(line, $9) > 0)
              AND (is_failure OR NOT $5) AND time_us BETWEEN $6 AND $7
          ORDER BY time_us %s LIMIT $8', CASE WHEN a->'ascending' = 'true' THEN 'ASC' ELSE 'DESC' END)
     USING a->>'team', a->>'sandbox_id', a->>'key_id', a->>'text', (a->'failures_only')::boolean,
-        (a->'first_us')::bigint, (a->'last_us')::bigint, (a->'limit')::bigint;
+        (a->'first_us')::bigint, (a->'last_us')::bigint, (a->'limit')::bigint,
+        '"action":"' || (a->>'action') || '"';
 END $$;
 
 -- {audit_before_us, limit} -> {holder} for each folder of the bucket to remove. It stays in the

@@ -16,9 +16,9 @@
 
 static bool pack(json_t *wanted, int fd, error *err)
 {
-    AUTO_JSON json_t *manifest = json_pack("{s{sO sO}}", "template", "name",
-                                           json_object_get(wanted, "name"), "version",
-                                           json_object_get(wanted, "version"));
+    AUTO_JSON json_t *manifest =
+        json_pack("{s{sO sO}}", "template", "name", json_object_get(wanted, "name"), "version",
+                  json_object_get(wanted, "version"));
     return export_write_manifest(fd, manifest, err) && carried_template_write(wanted, fd, err) &&
            export_write_piece(fd, EXPORT_PART_END, SPAN(""), err);
 }

@@ -6,8 +6,8 @@
 #include "monitor/shim.h"
 #include "monitor/spare_disk.h"
 #include "monitor/zygotes.h"
-#include "protocol/monitor.h"
 #include "protocol/lease.h"
+#include "protocol/monitor.h"
 
 #include <fcntl.h>
 #include <poll.h>

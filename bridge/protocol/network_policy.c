@@ -31,6 +31,7 @@ typedef struct {
 struct network_policy {
     bool offline;
     address_set opened;
+    address_set closed;
     lists caller;
     lists team;
 };
@@ -213,7 +214,8 @@ network_policy *network_policy_new(const json_t *source, error *err)
     if (json_field_bool(source, "offline", &policy->offline, err) &&
         read_lists(source, &policy->caller, err) &&
         read_lists(json_object_get(source, "team"), &policy->team, err) &&
-        read_set(source, "opened", &policy->opened, err))
+        read_set(source, "opened", &policy->opened, err) &&
+        read_set(source, "closed", &policy->closed, err))
         return policy;
     network_policy_free(policy);
     return NULL;
@@ -231,6 +233,7 @@ void network_policy_free(network_policy *policy)
     if (!policy)
         return;
     free(policy->opened.ranges);
+    free(policy->closed.ranges);
     release_lists(&policy->caller);
     release_lists(&policy->team);
     free(policy);
@@ -246,6 +249,9 @@ bool network_policy_check(const json_t *source, error *err)
 
 network_verdict network_policy_judge_for_operator(const network_policy *policy, ip_address address)
 {
+    if (set_find(&policy->closed, address) ||
+        (address == IP_V4(NETWORK_HOST) && policy->closed.names_loopback))
+        return NETWORK_CLOSED;
     if (address == IP_V4(NETWORK_HOST) && policy->opened.names_loopback)
         return NETWORK_OPEN;
     if (find(loopback_aliases, ARRAY_LEN(loopback_aliases), address))

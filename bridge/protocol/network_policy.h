@@ -7,6 +7,7 @@
  *   "team"      an object with the same three, which must agree as well. Its "inspects"
  *               gives an empty rule to each domain of either "allow" that has none.
  *   "opened"    the operator's ranges, which are not closed though private or the host's own
+ *   "closed"    a cluster's own addresses, which are closed whatever else is said
  *   "offline"   the operator's: true leaves the sandbox only its loopback
  *
  * Private, link-local and the host's own addresses are closed whatever "allow" says.

@@ -1,6 +1,7 @@
 #include "protocol/stored_contexts.h"
 
 #include "base/file.h"
+#include "base/id.h"
 #include "protocol/supervisor.h"
 
 enum { MAX_FILE_BYTES = 256 * 1024 * 1024 };
@@ -119,4 +120,45 @@ static bool want_fresh_seeds(json_t *entry)
 bool stored_contexts_want_fresh_seeds(const char *dir, error *err)
 {
     return amend(dir, want_fresh_seeds, err);
+}
+
+static void add_loss(json_t *entry, const char *cause)
+{
+    json_object_set_new(entry, "expects_rebuild", json_false());
+    if (strcmp(json_get_string(entry, "variables") ?: "none", "none") != 0)
+        json_object_set_new(entry, "cause", json_string(cause));
+    else
+        json_object_set_new(entry, "notice", json_pack("{ss}", "text", cause));
+}
+
+static bool is_default_python(const json_t *entry)
+{
+    return json_is_true(json_object_get(entry, "default")) &&
+           strcmp(json_get_string(entry, "language") ?: "", "python") == 0;
+}
+
+bool stored_contexts_tell_of_loss(const char *dir, const char *cause, error *err)
+{
+    AUTO_FD int dir_fd = file_open_dir(AT_FDCWD, dir, err);
+    AUTO_JSON json_t *entries = dir_fd < 0 ? NULL : stored_contexts_read(dir_fd, NULL, err);
+    if (!entries)
+        return false;
+    bool has_default = false;
+    const char *id;
+    json_t *entry;
+    json_object_foreach (entries, id, entry)
+        has_default = has_default || is_default_python(entry);
+    char new_id[ID_UUID_SIZE];
+    if (!has_default)
+        json_object_set_new(entries, "",
+                            json_pack("{ss ss ss sb}", "id", id_uuid(new_id), "language", "python",
+                                      "cwd", GUEST_HOME, "default", true));
+    AUTO_BUFFER buffer lines = {0};
+    buffer_printf(&lines, "{\"version\":%d}\n", STORED_CONTEXTS_VERSION);
+    json_object_foreach (entries, id, entry) {
+        add_loss(entry, cause);
+        json_write(&lines, entry);
+        buffer_add_text(&lines, "\n");
+    }
+    return file_replace(dir_fd, SUPERVISOR_CONTEXTS_FILE, buffer_span(&lines), 0600, err);
 }

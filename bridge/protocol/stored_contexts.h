@@ -34,3 +34,7 @@ MUST_CHECK bool stored_contexts_expect_no_rebuild(const char *dir, error *err);
 
 /* For a fresh copy that must not repeat its source's random numbers. */
 MUST_CHECK bool stored_contexts_want_fresh_seeds(const char *dir, error *err);
+
+/* For a sandbox that has gone back to an older copy, or to none. The next cell of each context is
+ * refused with the cause, which is whole sentences. */
+MUST_CHECK bool stored_contexts_tell_of_loss(const char *dir, const char *cause, error *err);

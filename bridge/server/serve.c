@@ -1,14 +1,17 @@
 /* `cellbridge serve`. The server has no orderly shutdown of its own: it is built to be killed at
- * any moment, so a signal only makes it exit, and its sandboxes go on. */
+ * any moment, so a signal only makes it exit, and its sandboxes go on. A node of a cluster first
+ * hands them to the others. */
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "command/server_options.h"
 #include "protocol/network_policy.h"
-#include "server/api/control/passage.h"
+#include "server/api/cluster/router.h"
 #include "server/api/console.h"
+#include "server/api/control/passage.h"
 #include "server/api/dispatch.h"
 #include "server/builds/build.h"
+#include "server/node_options.h"
 #include "server/sandboxes/vault.h"
 #include "server/state_dir.h"
 
@@ -21,6 +24,7 @@ typedef struct {
     state_dir state;
     registry_config config;
     uint32_t audit_days;
+    cluster_options node;
     http_server *http;
     api api;
     uv_signal_t signals[2];
@@ -111,9 +115,24 @@ static void prepare_process(void)
     mallopt(M_ARENA_MAX, 2);
 }
 
+static void on_drained(void *data, bool is_whole)
+{
+    const server *s = data;
+    state_dir_publish_url(&s->state, NULL, NULL);
+    if (is_whole)
+        log_info("server_stopped", "cause", "it has drained");
+    else
+        log_error("drain_cut_short", "advice", "what is left comes back from its last copy");
+    _exit(is_whole ? CLI_OK : CLI_FAILED);
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
-    const server *s = handle->data;
+    server *s = handle->data;
+    if (s->api.router) {
+        router_drain(s->api.router, on_drained, s);
+        return;
+    }
     state_dir_publish_url(&s->state, NULL, NULL);
     log_info("server_stopped", "signal", sigabbrev_np(number));
     exit(CLI_OK);
@@ -138,7 +157,7 @@ static bool start_http(server *s, const cli_args *args, listener bound, error *e
     const char *domain = cli_value(args, "domain");
     a->url = http_server_url(s->http);
     a->domain = domain ?: xasprintf("sandbox.localhost:%u", http_server_port(s->http));
-    a->domain_is_local = !domain;
+    a->domain_is_local = !domain && !s->node.address;
     a->kernel_homes = json_object();
     a->allowed_origins = cli_values(args, "allow-origin");
     return true;
@@ -174,6 +193,18 @@ static bool open_registry(server *s, error *err)
     return true;
 }
 
+/* Sealed secrets are opened on every node, so their key is the cluster's unless one is given. */
+static bool join_cluster(server *s, const cli_args *args, listener *for_nodes, error *err)
+{
+    registry_config *config = &s->config;
+    s->node.audit_days = s->audit_days ?: AUDIT_DEFAULT_DAYS;
+    if (!listener_open(for_nodes, cli_value(args, "node-listen") ?: s->node.address, err) ||
+        !(config->cluster = cluster_open(&s->node, s->state.fd, err)))
+        return false;
+    config->secrets_key = config->secrets_key ?: cluster_key(config->cluster);
+    return true;
+}
+
 /* The port may be one that only root can bind. The loop comes after the system-call filter, or
  * libuv would set up an io_uring that it then cannot use. */
 static bool start(server *s, const cli_args *args, error *err)
@@ -191,8 +222,10 @@ static bool start(server *s, const cli_args *args, error *err)
     host_prepare(&config->host);
     s->api.console_libraries = console_map_libraries();
     bool with_zygotes = !cli_flag(args, "no-zygote") && !allows_only_gvisor(config);
-    listener bound;
-    if (!listener_open(&bound, cli_value(args, "listen") ?: SERVE_DEFAULT_ADDRESS, err) ||
+    listener bound, for_nodes;
+    if (!node_options_check_folder(&s->node, &s->state, err) ||
+        (s->node.address && !join_cluster(s, args, &for_nodes, err)) ||
+        !listener_open(&bound, cli_value(args, "listen") ?: SERVE_DEFAULT_ADDRESS, err) ||
         !(config->isolation =
               isolation_open(s->state.path, with_zygotes, cli_values(args, "allow-mount"), err)) ||
         !state_dir_reopen(&s->state, err))
@@ -202,7 +235,10 @@ static bool start(server *s, const cli_args *args, error *err)
     uv_poll_init(s->api.loop, &s->monitor, isolation_lifeline(config->isolation));
     s->monitor.data = s;
     uv_poll_start(&s->monitor, UV_DISCONNECT, on_monitor_lost);
-    return start_http(s, args, bound, err) && open_registry(s, err);
+    cluster *c = config->cluster;
+    return start_http(s, args, bound, err) && (!c || cluster_start(c, s->api.loop, err)) &&
+           open_registry(s, err) &&
+           (!c || (s->api.router = router_new(&s->api, c, s->http, for_nodes, err)));
 }
 
 static void preload(registry *r, const char *const *names)
@@ -243,7 +279,7 @@ static int serve(const cli_args *args, error *err)
         cli_print_json(routes);
         return CLI_OK;
     }
-    if (!read_config(args, &s.config, err) ||
+    if (!read_config(args, &s.config, err) || !node_options_read(args, &s.node, err) ||
         !read_count(args, "audit-days", 1, &s.audit_days, err))
         return CLI_USAGE;
     if (!start(&s, args, err))
@@ -258,7 +294,7 @@ static int serve(const cli_args *args, error *err)
         log_warning("url_not_written", "cause", why.message);
     log_info("server_started", "version", CELLBRIDGE_VERSION, "url", s.api.url, "state_dir",
              s.state.path);
-    if (!cli_flag(args, "quiet"))
+    if (!cli_flag(args, "quiet") && !s.node.address)
         print_banner(&s);
     uv_run(s.api.loop, UV_RUN_DEFAULT);
     return CLI_OK;

@@ -3,7 +3,11 @@
 #include "base/alloc.h"
 #include "base/process.h"
 #include "command/server_options.h"
+#include "protocol/lease.h"
+#include "protocol/monitor.h"
+#include "server/node_options.h"
 #include "server/sandboxes/batch.h"
+#include "server/sandboxes/folder.h"
 #include "server/sandboxes/lifecycle.h"
 #include "server/sandboxes/registry.h"
 #include "server/state_dir.h"
@@ -83,6 +87,23 @@ static bool stop_sandboxes(registry *r, bool kill_them, error *err)
     return err->code == ERR_NONE;
 }
 
+/* Its server has moved what it could. The rest stays in the folder, for its next start. */
+static bool stop_node(const state_dir *state, const isolation *iso, error *err)
+{
+    lease *l = lease_make(state->fd, err);
+    AUTO_JSON json_t *ids = l ? folder_list(state->path, SANDBOXES_FOLDER, err) : NULL;
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        AUTO_FREE char *dir = xasprintf("%s/" SANDBOXES_FOLDER "/%s", state->path,
+                                        json_string_value(json_array_get(ids, i)));
+        isolation_stop(iso, dir);
+    }
+    if (!ids)
+        return false;
+    lease_set_end(l, 0);
+    puts("Stopped this node; the cluster keeps its sandboxes");
+    return true;
+}
+
 static int stop(const cli_args *args, error *err)
 {
     /* Static, for they last until the process exits. */
@@ -103,10 +124,12 @@ static int stop(const cli_args *args, error *err)
     config.owner = geteuid();
     if (!take_from_server(&state, err) ||
         !(config.isolation = isolation_open(state.path, false, (const char *[]){NULL}, err)) ||
-        !state_dir_reopen(&state, err) || !(r = registry_open(uv_default_loop(), &config, err)))
+        !state_dir_reopen(&state, err) ||
+        !(node_options_is_node(&state) || (r = registry_open(uv_default_loop(), &config, err))))
         return CLI_FAILED;
     state_dir_publish_url(&state, NULL, NULL);
-    if (!stop_sandboxes(r, cli_flag(args, "kill"), err))
+    if (r ? !stop_sandboxes(r, cli_flag(args, "kill"), err)
+          : !stop_node(&state, config.isolation, err))
         return CLI_FAILED;
     if (isolation_close(config.isolation, KEEPER_EXIT_TIMEOUT_MS))
         return CLI_OK;

@@ -13,7 +13,7 @@ int api_status(const error *err)
         [ERR_NOT_FOUND] = 404, [ERR_CONFLICT] = 409,    [ERR_UNAUTHENTICATED] = 401,
         [ERR_DENIED] = 403,    [ERR_BUSY] = 429,        [ERR_TOO_LARGE] = 413,
         [ERR_NO_SPACE] = 507,  [ERR_UNSUPPORTED] = 501, [ERR_UNAVAILABLE] = 502,
-        [ERR_TIMEOUT] = 504, [ERR_OUTAGE] = 503,
+        [ERR_TIMEOUT] = 504,   [ERR_OUTAGE] = 503,
     };
     return statuses[err->code];
 }

@@ -11,11 +11,13 @@
 #include "server/teams/turns.h"
 
 typedef struct api_surface api_surface;
+struct destination;
 
 /* What every handler shares. */
 typedef struct {
     uv_loop_t *loop;
-    registry *registry; /* for auth.c alone: handlers have request->scope */
+    registry *registry;    /* for auth.c alone: handlers have request->scope */
+    struct router *router; /* NULL on one machine */
     team_list *teams;
     key_list *keys;
     audit *audit;
@@ -78,6 +80,7 @@ typedef struct {
     /* The dispatcher's. */
     team_activity *admitted_to; /* NULL for the operator */
     turn turn;
+    bool has_sought_token, is_routed; /* in a cluster */
     bool is_audited;
     bool reads_history;
 } api_request;
@@ -100,6 +103,8 @@ struct api_surface {
     size_t count;
     /* Finishes a request with an error in the surface's own shape. NULL gives E2B's. */
     void (*refuse)(http_request *http, int status, const error *why);
+    /* Optional, for a cluster: adds what only the surface can tell from a request's body. */
+    void (*locate)(const api_request *request, struct destination *to);
 };
 
 /* Adds a table to the API: API_SURFACE(routes); or API_SURFACE(routes, .refuse = refuse); */

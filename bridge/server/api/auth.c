@@ -176,17 +176,34 @@ static sandbox *open_by_token(api_request *request, error *err)
     return NULL;
 }
 
-static const team_key *signer_of(const api *a, const signed_url *url, const sandbox *s)
+static const team_key *signer_of(const api *a, const signed_url *url, const char *secret,
+                                 const scope *sc)
 {
-    const char *secret = sandbox_access_token(s);
     if (signed_url_is_by(url, secret))
         return key_of_operator(a->keys);
     char token[KEY_TOKEN_SIZE];
-    const team *owner = scope_team(sandbox_owner(s));
+    const team *owner = scope_team(sc);
     const team_key *k = key_next(owner, NULL);
     while (k && !(key_check_live(k, NULL) && signed_url_is_by(url, key_token(k, secret, token))))
         k = key_next(owner, k);
     return k;
+}
+
+/* It is hashed anew with each token, and could be padded with zeros. */
+static bool has_long_expiry(const http_request *http)
+{
+    return strlen(http_query(http, "signature_expiration") ?: "") > MAX_EXPIRY_LEN;
+}
+
+static bool read_signature(const http_request *http, signed_url *url)
+{
+    signed_url_grant grant = {
+        .path = http_query(http, "path") ?: "",
+        .writes = strcmp(http_method(http), "GET") != 0,
+        .user = http_query(http, "username") ?: "",
+        .expiry = http_query(http, "signature_expiration"),
+    };
+    return signed_url_parse(url, &grant, http_query(http, "signature"));
 }
 
 /* A signed URL names no sandbox, so each one's tokens are tried. */
@@ -197,22 +214,16 @@ static sandbox *open_by_signature(api_request *request, error *err)
     int64_t expiry_s = INT64_MAX;
     if (!api_query_integer(request, "signature_expiration", INT64_MIN, INT64_MAX, &expiry_s, err))
         return NULL;
-    signed_url_grant grant = {
-        .path = http_query(http, "path") ?: "",
-        .writes = strcmp(http_method(http), "GET") != 0,
-        .user = http_query(http, "username") ?: "",
-        .expiry = http_query(http, "signature_expiration"),
-    };
-    /* It is hashed anew with each token, and could be padded with zeros. */
-    if (grant.expiry && strlen(grant.expiry) > MAX_EXPIRY_LEN) {
+    if (has_long_expiry(http)) {
         error_format(err, ERR_INVALID, "signature_expiration has over %d digits", MAX_EXPIRY_LEN);
         return NULL;
     }
     signed_url url;
     sandbox *s = NULL;
     const team_key *signer = NULL;
-    if (signed_url_parse(&url, &grant, http_query(http, "signature"))) {
-        while ((s = registry_next(a->registry, s)) && !(signer = signer_of(a, &url, s)))
+    if (read_signature(http, &url)) {
+        while ((s = registry_next(a->registry, s)) &&
+               !(signer = signer_of(a, &url, sandbox_access_token(s), sandbox_owner(s))))
             ;
     }
     if (s && expiry_s >= clock_epoch_ms() / 1000)
@@ -222,11 +233,40 @@ static sandbox *open_by_signature(api_request *request, error *err)
     return NULL;
 }
 
+/* NULL if the request has a key instead. */
+static const char *lone_token(const api_request *request)
+{
+    return key_in_headers(request->api, request->http)
+               ? NULL
+               : http_header(request->http, ACCESS_HEADER) ?: authorization(request->http);
+}
+
+bool auth_is_made_from(const api_request *request, const char *secret, const scope *owner)
+{
+    signed_url url;
+    if (request->route->access == ACCESS_KEY_OR_TOKEN)
+        return key_of_token(request->api, lone_token(request), secret, owner);
+    return read_signature(request->http, &url) && signer_of(request->api, &url, secret, owner);
+}
+
+bool auth_lacks_sandbox(const api_request *request)
+{
+    if (request->route->access == ACCESS_KEY_OR_TOKEN
+            ? !lone_token(request)
+            : !auth_is_signed(request) || has_long_expiry(request->http))
+        return false;
+    const sandbox *s = NULL;
+    while ((s = registry_next(request->api->registry, s)) &&
+           !auth_is_made_from(request, sandbox_access_token(s), sandbox_owner(s)))
+        ;
+    return !s;
+}
+
 static bool check_key_or_token(api_request *request, sandbox **opened, error *err)
 {
     const api *a = request->api;
-    const char *token = http_header(request->http, ACCESS_HEADER) ?: authorization(request->http);
-    if (!token || key_in_headers(a, request->http))
+    const char *token = lone_token(request);
+    if (!token)
         return check_api_key(request, NULL, err);
     for (sandbox *s = NULL; (s = registry_next(a->registry, s));) {
         const team_key *k = key_of_access_token(a, s, token);

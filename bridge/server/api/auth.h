@@ -33,3 +33,9 @@ sandbox *auth_find_public(const api *a, const char *id);
 
 /* Whether the text is a key, or opens more of that sandbox than its ports. */
 bool auth_is_secret(const api *a, const sandbox *s, const char *text);
+
+/* For a cluster. Whether the request's credential is one that names no sandbox, such as a
+ * signature, and fits none of this node's. Then the second says whether it fits a sandbox with that
+ * secret. */
+bool auth_lacks_sandbox(const api_request *request);
+bool auth_is_made_from(const api_request *request, const char *secret, const scope *owner);

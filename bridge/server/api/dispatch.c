@@ -5,6 +5,7 @@
 #include "server/api/admission.h"
 #include "server/api/auditing.h"
 #include "server/api/auth.h"
+#include "server/api/cluster/router.h"
 #include "server/api/ports.h"
 #include "server/api/unsupported.h"
 #include "server/sandboxes/lifecycle.h"
@@ -113,6 +114,10 @@ static void wake_and_handle(void *data)
         api_fail(request, &err);
         return;
     }
+    if (request->api->router && !TAKE_VALUE(request->is_routed, true)) {
+        router_route_further(request, wake_and_handle);
+        return;
+    }
     auditing_note_start(request);
     const api_route *route = request->route;
     bool needs_awake = auth_opens_sandbox(route->access) && !route->takes_sleeper;
@@ -139,8 +144,16 @@ static void on_body(http_request *http, span bytes, void *data)
     admission_await_turn(request, wake_and_handle);
 }
 
+static void admit_after_search(void *request);
+
+/* Gives whether its credential has opened anything on this node. */
 static bool admit(api_request *request)
 {
+    if (request->api->router && !TAKE_VALUE(request->has_sought_token, true) &&
+        auth_lacks_sandbox(request)) {
+        router_route_by_token(request, admit_after_search);
+        return false;
+    }
     error err;
     bool is_authorised = authorise(request, &err);
     if (!is_authorised)
@@ -153,6 +166,11 @@ static bool admit(api_request *request)
     return is_authorised;
 }
 
+static void admit_after_search(void *request)
+{
+    admit(request);
+}
+
 static void admit_signed(void *data)
 {
     api_request *request = data;
@@ -162,7 +180,7 @@ static void admit_signed(void *data)
         admission_note_vain_search(a, began_ns);
 }
 
-void dispatch_request(http_request *http, void *data)
+static void dispatch_here(http_request *http, void *data)
 {
     api *a = data;
     if (ports_claim(a, http))
@@ -181,6 +199,15 @@ void dispatch_request(http_request *http, void *data)
         admission_await_search(request, admit_signed);
     else
         admit(request);
+}
+
+void dispatch_request(http_request *http, void *data)
+{
+    const api *a = data;
+    if (a->router)
+        router_route(a->router, http, dispatch_here);
+    else
+        dispatch_here(http, data);
 }
 
 json_t *dispatch_list_routes(void)

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/id.h"
 #include "server/api/api.h"
+#include "server/api/cluster/destination.h"
 #include "server/api/control/mounts.h"
 #include "server/api/downloads.h"
 #include "server/mcp/file_uri.h"
@@ -394,6 +395,42 @@ static void refuse(http_request *http, int status, const error *why)
     http_reply_error(http, status, "%s", why->message);
 }
 
+static void locate_call(const api_request *request, const mcp_message *message, destination *to)
+{
+    AUTO(workspace_release) workspace where = workspace_of(request);
+    AUTO_JSON json_t *arguments = arguments_of(message);
+    const char *name = json_get_string(arguments, "sandbox");
+    where.name = name && *name ? name : NULL;
+    to->wakes = to->starts_cell = true;
+    if (destination_set_sandbox(to, where.scope) || destination_set_sandbox(to, where.name))
+        return;
+    to->idempotency_key = workspace_key(&where);
+    to->races = to->idempotency_key != NULL;
+    to->is_new = !tool_for(message)->serves_resources;
+}
+
+/* A batch goes where its first call does. What ends a call or a session goes to every node. */
+static void locate(const api_request *request, destination *to)
+{
+    bool is_post = strcmp(request->route->method, "POST") == 0;
+    AUTO_MCP_MESSAGE mcp_message whole = {0};
+    AUTO_JSON json_t *refusal = is_post ? mcp_message_parse(request->bytes, &whole) : NULL;
+    if (!is_post || refusal || !mcp_message_is_request(&whole)) {
+        to->is_everywhere =
+            !request->sandbox && (is_post ? !refusal && mcp_message_cancels(&whole)
+                                          : strcmp(request->route->method, "DELETE") == 0);
+        return;
+    }
+    if (!mcp_message_is_batch(&whole) && tool_for(&whole))
+        locate_call(request, &whole, to);
+    for (size_t i = 0; !to->starts_cell && i < json_array_size(whole.root); i++) {
+        AUTO_MCP_MESSAGE mcp_message each = {0};
+        AUTO_JSON json_t *fault = mcp_message_read(json_array_get(whole.root, i), &each);
+        if (!fault && mcp_message_is_request(&each) && tool_for(&each))
+            locate_call(request, &each, to);
+    }
+}
+
 static const api_route routes[] = {
     {"POST", "/mcp", mcp_post, .access = ACCESS_KEY_OR_TOKEN, .body = BODY_BYTES,
      .max_body = MCP_MAX_MESSAGE_BYTES},
@@ -401,4 +438,4 @@ static const api_route routes[] = {
     {"DELETE", "/mcp", mcp_delete, .access = ACCESS_KEY_OR_TOKEN},
 };
 
-API_SURFACE(routes, .refuse = refuse);
+API_SURFACE(routes, .refuse = refuse, .locate = locate);

@@ -168,14 +168,25 @@ static void note_visit(const api *a, http_request *http, const sandbox *s, const
         &(audit_entry){"port", key_id(key), sandbox_id(s), .detail = number, .once_an_hour = true});
 }
 
-bool ports_claim(api *a, http_request *http)
+static bool find_port(const api *a, const http_request *http, long *port, char id[SANDBOX_ID_SIZE])
 {
     const char *host = http_header(http, "Host");
+    return host && parse_host(host, a->domain, port, id) &&
+           !((*port == E2B_FILES_PORT || *port == E2B_CELLS_PORT) &&
+             http_header(http, "E2b-Sandbox-Id"));
+}
+
+bool ports_find_sandbox(const api *a, const http_request *http, char id[SANDBOX_ID_SIZE])
+{
+    long port;
+    return find_port(a, http, &port, id);
+}
+
+bool ports_claim(api *a, http_request *http)
+{
     long port;
     char id[SANDBOX_ID_SIZE];
-    if (!host || !parse_host(host, a->domain, &port, id))
-        return false;
-    if ((port == E2B_FILES_PORT || port == E2B_CELLS_PORT) && http_header(http, "E2b-Sandbox-Id"))
+    if (!find_port(a, http, &port, id))
         return false;
 
     const team_key *key;

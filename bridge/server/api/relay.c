@@ -108,7 +108,7 @@ static void check_for_wake(relay *r)
         (sandbox_is_asleep(s) && !sandbox_sleeps_whole(s)) ||
         (is_due && ++r->vain_attempts > MAX_VAIN_ATTEMPTS))
         lose_sandbox(r);
-    else if (sandbox_is_down(s))
+    else if (sandbox_is_down(s) && !sandbox_has_moved(s))
         lifecycle_ensure_running(s, NULL, NULL);
     else if (is_due)
         resume(r);

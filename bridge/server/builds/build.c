@@ -92,7 +92,7 @@ build_list *build_list_new(uv_loop_t *loop, scope *everything)
     AUTO_JSON json_t *pruned_teams = json_object();
     for (const snapshot *snap = NULL; (snap = snapshot_next(everything, snap));) {
         const char *name = team_name(scope_team(snapshot_owner(snap)));
-        if (!json_object_get(pruned_teams, name))
+        if (!json_object_get(pruned_teams, name) && !scope_config(everything)->cluster)
             build_list_prune(list, snapshot_owner(snap));
         json_object_set_new(pruned_teams, name, json_true());
     }

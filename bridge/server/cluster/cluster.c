@@ -41,7 +41,8 @@ static bool check_services(cluster *c, error *err)
 {
     int64_t deadline_ms = clock_monotonic_ms() + c->options.lease_s * INT64_C(1000);
     for (bool is_first = true;; is_first = false) {
-        c->facts = cluster_channel_call(c->control, json_pack("{ss}", "op", CLUSTER_CHECK), -1, err);
+        c->facts =
+            cluster_channel_call(c->control, json_pack("{ss}", "op", CLUSTER_CHECK), -1, err);
         if (c->facts || err->code != ERR_OUTAGE || clock_monotonic_ms() > deadline_ms)
             return c->facts != NULL;
         if (is_first)

@@ -13,7 +13,8 @@ enum {
     OWN_PERCENT = 80,
     RENEWALS_PER_LEASE = 10,
     LONGEST_INTERVAL_MS = 2000,
-    /* Sandboxes that a node may have beyond its share, so that most creations need no second hop. */
+    /* Sandboxes that a node may have beyond its share, so that most creations need no second hop.
+     */
     SLACK = 8,
 };
 
@@ -30,6 +31,7 @@ struct members {
     json_t *nodes;
     node_phase phase;
     bool is_failing;
+    bool has_stopped;
     bool is_wanted_again;
     listener *of_this, *of_next; /* renewal */
 };
@@ -90,6 +92,8 @@ static void on_renewed(void *data, json_t *rows, const error *err)
     cluster *c = data;
     struct members *m = c->members;
     const json_t *news = json_array_get(rows, 0);
+    if (m->has_stopped)
+        return;
     if (news && !json_is_true(json_object_get(news, "is_member")))
         cluster_end_lease(c);
     exit_unless_leased(c);
@@ -121,13 +125,14 @@ static void renew(cluster *c)
 {
     struct members *m = c->members;
     exit_unless_leased(c);
-    if (m->line.done)
+    if (m->line.done || m->has_stopped)
         return;
     m->is_wanted_again = false;
     m->of_this = TAKE(m->of_next);
     m->sent_ms = lease_now_ms();
     c->counts.upkeep_queries++;
-    json_t *argument = json_pack("{sI so}", "lease_ms", (json_int_t)lease_ms(c), "load", own_load(c));
+    json_t *argument =
+        json_pack("{sI so}", "lease_ms", (json_int_t)lease_ms(c), "load", own_load(c));
     query_line_send(c, &m->line, "renew", argument, lease_ms(c) / 4, on_renewed, c);
 }
 
@@ -184,6 +189,11 @@ node_phase cluster_phase_of(const cluster *c, const char *node)
 {
     const json_t *found = json_object_get(c->members->nodes, node);
     return found ? (node_phase)json_get_integer(found, "phase", NODE_SERVING) : NODE_EMPTY;
+}
+
+void cluster_stop_renewing(cluster *c)
+{
+    c->members->has_stopped = true;
 }
 
 int64_t cluster_lease_left_ms(const cluster *c)
@@ -251,6 +261,24 @@ const char *cluster_choose_node(cluster *c, bool evens_out)
     return chosen;
 }
 
+const char *cluster_node_for(const cluster *c, const char *key)
+{
+    const char *chosen = NULL;
+    unsigned char best[crypto_generichash_BYTES_MIN] = {0};
+    const char *id;
+    json_t *node;
+    json_object_foreach (c->members->nodes, id, node) {
+        AUTO_FREE char *pair = xasprintf("%s %s", id, key);
+        unsigned char rank[sizeof best];
+        crypto_generichash(rank, sizeof rank, (const unsigned char *)pair, strlen(pair), NULL, 0);
+        if (unfitness(node) == 0 && memcmp(rank, best, sizeof best) > 0) {
+            memcpy(best, rank, sizeof best);
+            chosen = id;
+        }
+    }
+    return chosen;
+}
+
 static int compare_texts(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
@@ -259,7 +287,8 @@ static int compare_texts(const void *a, const void *b)
 json_t *cluster_addresses(const cluster *c)
 {
     json_t *addresses = json_copy(json_object_get(c->facts, "addresses"));
-    AUTO_FREE const char **found = xalloc((json_object_size(c->members->nodes) + 1) * sizeof *found);
+    AUTO_FREE const char **found =
+        xalloc((json_object_size(c->members->nodes) + 1) * sizeof *found);
     size_t count = 0;
     const char *id;
     json_t *node;
@@ -268,7 +297,8 @@ json_t *cluster_addresses(const cluster *c)
     qsort(found, count, sizeof *found, compare_texts);
     for (size_t i = 0; i < count; i++) {
         const char *host = found[i] + (*found[i] == '[');
-        json_array_append_new(addresses, json_stringn(host, strcspn(host, host > found[i] ? "]" : ":")));
+        json_array_append_new(addresses,
+                              json_stringn(host, strcspn(host, host > found[i] ? "]" : ":")));
     }
     return addresses;
 }

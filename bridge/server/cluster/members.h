@@ -18,6 +18,8 @@ node_phase cluster_phase_of(const cluster *c, const char *node);
 
 /* Renews now, and so learns of the others. done may be NULL. */
 void cluster_renew(cluster *c, store_done done, void *data);
+/* For one that is about to take itself off the list. */
+void cluster_stop_renewing(cluster *c);
 int64_t cluster_lease_left_ms(const cluster *c);
 /* Has the keepers end their sandboxes. */
 void cluster_end_lease(cluster *c);
@@ -25,6 +27,9 @@ void cluster_end_lease(cluster *c);
 /* Another node that should get a sandbox in place of this one, or NULL. With `evens_out` that may
  * be so although this one has room. The result is borrowed as cluster_nodes is. */
 const char *cluster_choose_node(cluster *c, bool evens_out);
+
+/* A node with room that every node would choose for that key, or NULL. */
+const char *cluster_node_for(const cluster *c, const char *key);
 
 /* Those of the nodes, the database, the bucket and Kubernetes, as a new array. */
 json_t *cluster_addresses(const cluster *c);

@@ -100,10 +100,13 @@ static json_t *change_of(const cluster *c, const char *kind, const char *id, con
         return cluster_change_of_home(id, record);
     AUTO_FREE char *own_kind = stored_kind(c, kind);
     const char *table = strcmp(kind, RECORD_KIND_TRASH) == 0 ? "trash" : "plain";
+    const char *name = json_get_string(record, "name");
+    bool is_named = name && (strcmp(kind, "volume") == 0 || strcmp(kind, "secret") == 0);
+    AUTO_FREE char *full_name =
+        is_named ? xasprintf("%s/%s", json_get_string(record, "team") ?: "", name) : NULL;
     return json_pack("{ss ss ss so ss* ss* sO*}", "table", watcher_of(c, kind) ? "shared" : table,
                      "kind", own_kind, "id", id, "body", body_of(record), "holder",
-                     json_get_string(record, "holder"), "name",
-                     json_get_string(record, "unique_name"), "deleted",
+                     json_get_string(record, "holder"), "name", full_name, "deleted",
                      json_object_get(record, "deleted"));
 }
 
@@ -186,7 +189,8 @@ bool cluster_check_refusal(const char *refusal, const char *kind, error *err)
     if (strcmp(refusal, "taken") == 0)
         return error_set(err, ERR_CONFLICT, "that %s exists already", kind);
     if (strcmp(refusal, "used") == 0)
-        return error_set(err, ERR_CONFLICT, "that %s is mounted by a sandbox: kill that first", kind);
+        return error_set(err, ERR_CONFLICT, "that %s is mounted by a sandbox: kill that first",
+                         kind);
     return error_set(err, ERR_OUTAGE, "another request is changing that %s; try again", kind);
 }
 
@@ -330,9 +334,15 @@ static void on_changes(void *data, json_t *rows, const error *err)
     cluster_end_effect(c, NULL);
 }
 
-void cluster_catch_up(cluster *c, store_done done, void *data)
+void cluster_flush(cluster *c)
 {
     c->records->is_flushing = true;
+    queries_schedule(c);
+}
+
+void cluster_catch_up(cluster *c, store_done done, void *data)
+{
+    cluster_flush(c);
     cluster_query(c, done ? QUERY_FOR_REQUEST : QUERY_FOR_UPKEEP, "changes",
                   json_pack("{sI}", "revision", (json_int_t)c->revision), on_changes,
                   reading_new((reading){c, done, .data = data}));
@@ -340,11 +350,9 @@ void cluster_catch_up(cluster *c, store_done done, void *data)
 
 void records_keep_up(cluster *c, int64_t latest_revision)
 {
-    c->records->is_flushing = true;
+    cluster_flush(c);
     if (latest_revision > c->revision)
         cluster_catch_up(c, NULL, NULL);
-    else
-        queries_schedule(c);
 }
 
 static json_t *by_id(const json_t *rows)
@@ -366,9 +374,9 @@ static json_t *range_of(const cluster *c, const char *kind, const char *first, c
 /* Only a seat's id has a slash. */
 static json_t *load(void *data, const char *kind, error *err)
 {
-    AUTO_JSON json_t *rows = has_home(kind)
-                                 ? queries_run_now(data, "own", NULL, err)
-                                 : queries_run_now(data, "read", range_of(data, kind, "", NULL), err);
+    AUTO_JSON json_t *rows =
+        has_home(kind) ? queries_run_now(data, "own", NULL, err)
+                       : queries_run_now(data, "read", range_of(data, kind, "", NULL), err);
     json_t *records = by_id(rows);
     const char *id;
     json_t *record;
@@ -391,7 +399,7 @@ static void read_range(void *data, const char *kind, const char *first, const ch
                        void (*done)(void *data, json_t *records, const error *err), void *done_data)
 {
     cluster *c = data;
-    c->records->is_flushing = true;
+    cluster_flush(c);
     cluster_query(c, QUERY_FOR_REQUEST, "read", range_of(c, kind, first, end), on_range,
                   reading_new((reading){c, .on_read = done, .data = done_data}));
 }

@@ -4,7 +4,7 @@
  *   stored in it, but gives the other columns of the table `homes`.
  * - A kind that is watched is shared: every node keeps it in memory. A write is reported once the
  *   others have read it. Its "holder" is a folder of the bucket that goes with it, and no two of a
- *   kind can have the same "unique_name".
+ *   team's volumes or secrets can have the same "name".
  * - Any other is plain.
  *
  * A write that is not shared, and fails for an outage, is made again until it succeeds. */
@@ -16,7 +16,9 @@
 /* Deleting one says that this folder of the bucket is empty. */
 #define RECORD_KIND_TRASH "trash"
 
-/* Sends the writes that nobody waits for, and applies those of other nodes. */
+/* Sends the writes that nobody waits for, before the next query. */
+void cluster_flush(cluster *c);
+/* Does that, and applies the writes of other nodes. */
 void cluster_catch_up(cluster *c, store_done done, void *data);
 
 /* For a watcher whose work goes on after it returns. cluster_catch_up waits until the second has

@@ -58,14 +58,24 @@ json_t *cluster_template_request(const cluster *c, const char *dir)
     return request_for(c, CLUSTER_INSTALL, id_of(dir), false);
 }
 
-void cluster_use_template(cluster *c, const char *dir, bool is_here)
+static void note_use(struct shared_templates *t, const char *id, bool is_here)
 {
-    struct shared_templates *t = c->templates;
-    if (json_object_get(t->used, id_of(dir)) == json_boolean(is_here))
+    const json_t *known = json_object_get(t->used, id);
+    if (json_is_true(known) || (known && !is_here))
         return;
-    json_object_set_new(t->used, id_of(dir), json_boolean(is_here));
+    json_object_set_new(t->used, id, json_boolean(is_here));
     t->next_look_ms = 0;
     t->has_shared = false;
+}
+
+void cluster_use_template(cluster *c, const char *dir)
+{
+    note_use(c->templates, id_of(dir), true);
+}
+
+void cluster_want_template(cluster *c, const char *dir)
+{
+    note_use(c->templates, id_of(dir), false);
 }
 
 static void on_change(void *data, const char *id, json_t *record)
@@ -258,8 +268,9 @@ bool cluster_has_shared_templates(const cluster *c)
 bool templates_start(cluster *c, error *err)
 {
     struct shared_templates *t = c->templates = xalloc(sizeof *t);
-    *t = (struct shared_templates){store_load_versioned(cluster_store(c), RECORD_KIND, FORMAT_VERSION, err),
-                                   json_object(), json_object(), .resting = json_object()};
+    *t = (struct shared_templates){
+        store_load_versioned(cluster_store(c), RECORD_KIND, FORMAT_VERSION, err), json_object(),
+        json_object(), .resting = json_object()};
     store_watch(cluster_store(c), RECORD_KIND, on_change, t);
     return t->records != NULL;
 }

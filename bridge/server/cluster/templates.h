@@ -18,7 +18,9 @@ bool cluster_has_shared_templates(const cluster *c);
 
 /* Its folder on this one, as a new string. */
 json_t *cluster_own_template_dir(const cluster *c, const char *dir);
-/* Says that something stored is made from it, so it is published if it is here, and else fetched. */
-void cluster_use_template(cluster *c, const char *dir, bool is_here);
+/* Each says that something stored is made from it. With the first it is here, and is published if
+ * need be. With the second it is fetched if need be. */
+void cluster_use_template(cluster *c, const char *dir);
+void cluster_want_template(cluster *c, const char *dir);
 /* A new request for cluster_call, which fetches it now. */
 json_t *cluster_template_request(const cluster *c, const char *dir);

@@ -62,9 +62,9 @@ void cluster_work(cluster *c, bool (*work)(void *data, error *err), store_done d
     advance(c);
 }
 
-bool cluster_is_idle(const cluster *c)
+bool cluster_has_spare_workers(const cluster *c)
 {
-    return c->transfers->running == 0;
+    return c->transfers->running < AT_ONCE;
 }
 
 /* An id can come back, by a restore, while the folder that it had is being emptied. */

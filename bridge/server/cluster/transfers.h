@@ -5,8 +5,7 @@
 
 /* As worker_run, but only a few at a time, so that a slow bucket leaves workers for all else. */
 void cluster_work(cluster *c, bool (*work)(void *data, error *err), store_done done, void *data);
-/* Whether none is under way. */
-bool cluster_is_idle(const cluster *c);
+bool cluster_has_spare_workers(const cluster *c);
 
 /* A name for a new folder of the bucket, as a new string. */
 json_t *cluster_new_holder(const char *group, const char *id);

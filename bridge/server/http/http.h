@@ -35,6 +35,18 @@ void http_server_free(http_server *server);
 const char *http_server_url(const http_server *server);
 uint16_t http_server_port(const http_server *server);
 
+/* Takes a connection that was accepted elsewhere, and whose other end has proved to be a node. */
+void http_server_adopt(http_server *server, int fd);
+bool http_is_adopted(const http_request *request);
+
+/* Walks the requests whose replies have not all left: NULL gives the first, and follows the last.
+ */
+const http_request *http_server_next_request(const http_server *server,
+                                             const http_request *previous);
+/* What the request is about, for whoever walks them. It is never followed. */
+void http_set_subject(http_request *request, const void *subject);
+const void *http_subject(const http_request *request);
+
 uv_loop_t *http_loop(const http_request *request);
 const char *http_method(const http_request *request);
 /* The path as it was sent, still percent-encoded; the target also has the query. */

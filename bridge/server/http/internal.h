@@ -106,6 +106,8 @@ struct http_request {
     const http_events *events;
     void *events_data;
     const void *tag;
+    const void *subject;
+    bool is_adopted;
     void *attachment;
     void (*release_attachment)(void *object);
     STAILQ_ENTRY(http_request) link;

@@ -33,6 +33,8 @@ void request_start(http_connection *c, const char *method)
     r->server = c->server;
     r->connection = c;
     r->reply.socket_fd = -1;
+    r->is_adopted = MHD_get_connection_info(c->library, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
+                        ->client_addr->sa_family == AF_UNIX;
     c->request = r;
     c->server->request_count++;
     copy_head(r, method);
@@ -114,6 +116,21 @@ void http_attach(http_request *request, void *object, void (*release)(void *obje
 {
     request->attachment = object;
     request->release_attachment = release;
+}
+
+bool http_is_adopted(const http_request *request)
+{
+    return request->is_adopted;
+}
+
+void http_set_subject(http_request *request, const void *subject)
+{
+    request->subject = subject;
+}
+
+const void *http_subject(const http_request *request)
+{
+    return request->subject;
 }
 
 int http_status(const http_request *request)

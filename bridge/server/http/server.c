@@ -105,6 +105,23 @@ static void admit(http_server *server, int fd, const struct sockaddr *from, sock
     MHD_add_connection(server->daemon, fd, from, from_len);
 }
 
+/* No accepted connection has an address of this family. */
+void http_server_adopt(http_server *server, int fd)
+{
+    admit(server, fd, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(struct sockaddr));
+    server_schedule_turn(server);
+}
+
+const http_request *http_server_next_request(const http_server *server,
+                                             const http_request *previous)
+{
+    const http_connection *c =
+        previous ? TAILQ_NEXT(previous->connection, link) : TAILQ_FIRST(&server->connections);
+    while (c && !c->request)
+        c = TAILQ_NEXT(c, link);
+    return c ? c->request : NULL;
+}
+
 static void on_acceptable(uv_poll_t *poll, int status, int events)
 {
     (void)status, (void)events;

@@ -114,6 +114,12 @@ static void on_found(void *data, sandbox *s, const error *err)
         lifecycle_resume(s, as_before, on_awake, o);
 }
 
+char *workspace_key(const workspace *w)
+{
+    const char *outer = w->scope ?: (w->name ? COMMON_SCOPE : NULL);
+    return outer ? xasprintf("mcp %zu %s%s", strlen(outer), outer, w->name ?: "") : NULL;
+}
+
 static void create(scope *sc, const workspace *w, opening *o)
 {
     AUTO_JSON json_t *labels = json_pack("{s:s, s:s*}", SCOPE_LABEL, w->scope, NAME_LABEL, w->name);
@@ -126,7 +132,7 @@ static void create(scope *sc, const workspace *w, opening *o)
         return;
     }
     /* First calls that arrive together get one sandbox between them. */
-    AUTO_FREE char *key = xasprintf("mcp %zu %s%s", strlen(w->scope), w->scope, name);
+    AUTO_FREE char *key = workspace_key(w);
     sandbox_order order = {
         .origin = w->template,
         .settings.metadata = labels,

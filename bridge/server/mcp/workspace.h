@@ -25,6 +25,9 @@ workspace_kind workspace_get_kind(const workspace *w);
 /* Whether the sandbox that a call would use, if it names none, has a desktop. */
 bool workspace_has_desktop(scope *sc, const workspace *w);
 
+/* The idempotency key with which its sandbox is made, as a new string; NULL if that is random. */
+char *workspace_key(const workspace *w);
+
 /* Fires exactly once, possibly before workspace_open returns. With only_finds, both the sandbox
  * and the error may be NULL. paused_ms is how long its processes had stood still. */
 typedef void (*workspace_opened)(void *data, sandbox *s, int64_t paused_ms, const error *err);

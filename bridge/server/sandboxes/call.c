@@ -1,6 +1,7 @@
 #include "server/sandboxes/call.h"
 
 #include "base/alloc.h"
+#include "server/sandboxes/cluster/stay.h"
 #include "server/sandboxes/private.h"
 
 typedef struct {
@@ -12,6 +13,10 @@ typedef struct {
 
 int sandbox_connect(sandbox *s, sandbox_service service, error *err)
 {
+    if (sandbox_has_moved(s) && !s->watch) {
+        const cluster_hooks *hooks = cluster_get_hooks(cluster_of(s->registry));
+        return hooks->connect_elsewhere(hooks->router, s->id, service, err);
+    }
     int socket = isolation_connect(sandbox_isolation(s), s->dir, service, err);
     if (socket < 0 && errno == ECONNREFUSED)
         error_format(err, ERR_UNAVAILABLE, "sandbox %s was not found running", s->id);

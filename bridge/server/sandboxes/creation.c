@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "protocol/mount_list.h"
 #include "server/sandboxes/capacity.h"
+#include "server/sandboxes/cluster/stay.h"
+#include "server/sandboxes/cluster/stored_snapshot.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/kind_rules.h"
 #include "server/sandboxes/lifecycle.h"
@@ -75,7 +77,8 @@ static bool make_folder_on_worker(void *data, error *err)
     if (!c->source)
         return folder_make(s->dir, err);
     isolation_place place = sandbox_place(s);
-    return folder_copy(sandbox_isolation(s), (isolation_place){c->source->dir, SNAPSHOT_UID_SLOT},
+    return stored_snapshot_fetch(c->source, sandbox_template(s), err) &&
+           folder_copy(sandbox_isolation(s), (isolation_place){c->source->dir, SNAPSHOT_UID_SLOT},
                        &place, 1, sandbox_template(s), false, err);
 }
 
@@ -261,6 +264,8 @@ void scope_create(scope *owner, const sandbox_order *order, sandbox_created done
         s->idempotency_key = xstrdup(order->idempotency_key);
         s->order_digest = digest_of(order);
     }
+    if (source)
+        stay_build_on(s, source->in_bucket);
     creation details = {.sandbox = s, .source = snapshot_ref(source), .done = done, .data = data};
     start(source ? &start_from_snapshot : &start_empty, details, order->timeout_s);
     sandbox_unref(s);

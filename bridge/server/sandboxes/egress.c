@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "protocol/authority.h"
 #include "protocol/init.h"
+#include "server/sandboxes/cluster/stay.h"
 #include "server/sandboxes/private.h"
 #include "server/sandboxes/secret.h"
 #include "server/sandboxes/vault.h"
@@ -14,15 +15,6 @@
 /* A shorter value would turn up in answers by chance, and masking it would spoil them. */
 enum { MIN_MASKED_LEN = 8 };
 enum { FORMAT_VERSION = 1, MAX_FILLED_LEN = MIB };
-
-/* One that another key sealed is replaced when it is next needed. */
-bool egress_load(registry *r, error *err)
-{
-    AUTO_JSON json_t *records = store_load_versioned(r->store, AUTHORITY_KIND, FORMAT_VERSION, err);
-    const char *sealed = json_get_string(json_object_get(records, AUTHORITY_ID), "sealed");
-    r->authority = vault_unseal(r->vault, AUTHORITY_KIND, TEAM_OPERATOR, sealed);
-    return records != NULL;
-}
 
 static const char *authority_of(registry *r, error *err)
 {
@@ -39,6 +31,25 @@ static const char *authority_of(registry *r, error *err)
         r->authority = TAKE(content);
     }
     return json_get_string(r->authority, "pem");
+}
+
+/* One that another key sealed is replaced when it is next needed. */
+static void take_authority(void *data, const char *id, json_t *record)
+{
+    (void)id;
+    registry *r = data;
+    json_decref(r->authority);
+    r->authority =
+        vault_unseal(r->vault, AUTHORITY_KIND, TEAM_OPERATOR, json_get_string(record, "sealed"));
+}
+
+/* The nodes of a cluster settle on one before any sandbox trusts it. */
+bool egress_load(registry *r, error *err)
+{
+    AUTO_JSON json_t *records = store_load_versioned(r->store, AUTHORITY_KIND, FORMAT_VERSION, err);
+    take_authority(r, AUTHORITY_ID, json_object_get(records, AUTHORITY_ID));
+    store_watch(r->store, AUTHORITY_KIND, take_authority, r);
+    return records && (!r->node || authority_of(r, err));
 }
 
 typedef struct {
@@ -132,11 +143,12 @@ json_t *egress_unseal(const scope *owner, const json_t *network)
 json_t *egress_lists(const sandbox *s, const json_t *network)
 {
     const registry_config *config = s->registry->config;
-    return json_pack("{sO* sO* sO* sO* sO* sb}", "internet", json_object_get(network, "internet"),
-                     "allow", json_object_get(network, "allow"), "deny",
-                     json_object_get(network, "deny"), "team",
-                     team_get_rules(s->owner->team)->network, "opened", config->opened_ranges,
-                     "offline", config->no_network);
+    return json_pack("{sO* sO* sO* sO* sO* sO* sb}", "closed",
+                     s->stay ? s->registry->node->closed : NULL, "internet",
+                     json_object_get(network, "internet"), "allow",
+                     json_object_get(network, "allow"), "deny", json_object_get(network, "deny"),
+                     "team", team_get_rules(s->owner->team)->network, "opened",
+                     config->opened_ranges, "offline", config->no_network);
 }
 
 bool egress_is_inspected(const sandbox *s)

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/id.h"
 #include "base/log.h"
+#include "server/sandboxes/cluster/stored_snapshot.h"
 #include "server/sandboxes/folder_archive.h"
 #include "server/sandboxes/losses.h"
 #include "server/sandboxes/snapshot_private.h"
@@ -57,7 +58,10 @@ static bool write_on_worker(void *data, error *err)
     const export_job *job = data;
     int fd = job->order.fd;
     *err = job->failure;
-    if (err->code != ERR_NONE || !export_write_manifest(fd, job->manifest, err))
+    if (err->code != ERR_NONE ||
+        (job->snapshot &&
+         !stored_snapshot_fetch(job->snapshot, pooled_template_get(job->version), err)) ||
+        !export_write_manifest(fd, job->manifest, err))
         return false;
     if (job->snapshot)
         return write_snapshot(job, err);

@@ -131,6 +131,18 @@ bool folder_archive_write(const isolation *iso, isolation_place from, const temp
            export_write_piece(fd, EXPORT_PART_END, SPAN(""), err);
 }
 
+bool folder_archive_write_whole(const isolation *iso, isolation_place from, const template *t,
+                                const char *seal_key, int fd, error *err)
+{
+    AUTO_JSON json_t *manifest = json_pack("{s{ss ss}}", "template", "name", template_name(t),
+                                           "version", template_version(t));
+    held_history *history = held_history_new(from.dir, err);
+    bool written = history && export_write_manifest(fd, manifest, err) &&
+                   folder_archive_write(iso, from, t, history, seal_key, fd, err);
+    held_history_free(history);
+    return written;
+}
+
 static bool is_of(const export_piece *piece, const char *part)
 {
     return strcmp(piece->part, part) == 0;

@@ -16,6 +16,11 @@ MUST_CHECK bool folder_archive_write(const isolation *iso, isolation_place from,
                                      const held_history *history, const char *seal_key, int fd,
                                      error *err);
 
+/* The same with its history, after a manifest that names only the template. */
+MUST_CHECK bool folder_archive_write_whole(const isolation *iso, isolation_place from,
+                                           const template *t, const char *seal_key, int fd,
+                                           error *err);
+
 /* On which an import takes saved memory: see memory_archive.h. */
 typedef struct {
     bool may_have_memory;

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "protocol/stored_contexts.h"
+#include "server/sandboxes/cluster/stay.h"
 #include "server/sandboxes/creation.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/lifecycle.h"
@@ -38,6 +39,7 @@ static void reserve_copies(operation *op)
         if (version)
             o->copy =
                 creation_reserve(parent->owner, version, parent->origin, &settings, &o->failure);
+        stay_fork_from(o->copy, parent);
     }
     if (!job->outcomes[0].copy)
         op->failure = job->outcomes[0].failure;

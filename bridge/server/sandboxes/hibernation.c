@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "protocol/supervisor.h"
+#include "server/sandboxes/cluster/stay.h"
 #include "server/sandboxes/lifecycle.h"
 #include "server/sandboxes/losses.h"
 #include "server/sandboxes/meter.h"
@@ -19,8 +20,11 @@ static void add_cause(const operation *op, json_t *request)
 {
     AUTO_JSON json_t *clauses = losses_besides_variables(op, "ended", "lost");
     AUTO_BUFFER buffer text = {0};
-    buffer_printf(&text, "The host ran short of %s, so the parked sandbox was hibernated",
-                  op->input.shortage);
+    if (op->input.is_moving)
+        buffer_add_text(&text, "The sandbox was moved to another node");
+    else
+        buffer_printf(&text, "The host ran short of %s, so the parked sandbox was hibernated",
+                      op->input.shortage);
     for (size_t i = 0; i < json_array_size(clauses); i++)
         buffer_printf(&text, "%s%s", i == 0 ? ": " : ", and ",
                       json_string_value(json_array_get(clauses, i)));
@@ -35,14 +39,14 @@ static void hibernate(operation *op)
     if (!op->sandbox->watch)
         return;
     json_t *request = json_pack("{ss}", "op", OP_HIBERNATE);
-    if (op->input.shortage)
+    if (op->input.shortage || op->input.is_moving)
         add_cause(op, request);
     operation_call(op, request, SUPERVISION_CHECKPOINT_TIMEOUT_MS);
 }
 
 static const operation_plan from_checkpoint = {
     .steps = {thaw, LOSSES_SURVEY, losses_close_browser, meter_read_step, hibernate,
-              supervision_clear, supervision_note_sleep, losses_report_hibernation},
+              supervision_clear, supervision_note_sleep, losses_report_hibernation, stay_store},
     .finally = {supervision_match_state},
 };
 
@@ -57,7 +61,8 @@ static void note_saved(operation *op)
     meter_read_step, SUPERVISION_FREEZE_FOR_COPYING, note_saved, supervision_clear,                \
         supervision_note_sleep, losses_report_hibernation
 
-static const operation_plan exact = {.steps = {EXACT_STEPS}, .finally = {supervision_match_state}};
+static const operation_plan exact = {.steps = {EXACT_STEPS, stay_store},
+                                     .finally = {supervision_match_state}};
 
 static const operation_plan *plan_for(const sandbox *s)
 {
@@ -106,4 +111,22 @@ void lifecycle_hibernate(sandbox *s, sandbox_done done, void *data)
 void hibernation_for_shortage(sandbox *s, const char *resource, sandbox_done done, void *data)
 {
     operation_start(s, plan_for(s), (operation_input){.shortage = resource}, done, data);
+}
+
+static void skip_unless_held(operation *op)
+{
+    op->satisfied = !op->sandbox->watch;
+}
+
+void hibernation_for_move(sandbox *s, sandbox_done done, void *data)
+{
+    static const operation_plan rebuilt = {.steps = {skip_unless_held, thaw, LOSSES_SURVEY,
+                                                     meter_read_step, hibernate, supervision_clear},
+                                           .needs_no_files = true};
+    static const operation_plan whole = {.steps = {skip_unless_held, meter_read_step,
+                                                   SUPERVISION_FREEZE_FOR_COPYING, note_saved,
+                                                   supervision_clear},
+                                         .needs_no_files = true};
+    operation_start(s, sandbox_saves_memory(s) ? &whole : &rebuilt,
+                    (operation_input){.is_moving = true}, done, data);
 }

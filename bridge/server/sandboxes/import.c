@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "protocol/stored_contexts.h"
 #include "server/sandboxes/capacity.h"
+#include "server/sandboxes/cluster/stay.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/folder_archive.h"
 #include "server/sandboxes/kind_rules.h"
@@ -158,6 +159,7 @@ static void on_sandbox_saved(void *data, json_t *result, const error *err)
     import_job *job = data;
     if (err) {
         registry_remove(job->draft);
+        stay_forget(job->draft);
         fail(job, err);
     } else {
         finish(job, NULL);
@@ -166,7 +168,7 @@ static void on_sandbox_saved(void *data, json_t *result, const error *err)
 
 static void save_sandbox(import_job *job)
 {
-    static const operation_plan plan = {.steps = {save}};
+    static const operation_plan plan = {.steps = {save, stay_store}};
     sandbox *s = job->draft;
     s->created_us = registry_creation_time_us(job->registry);
     s->state_since_ms = s->created_us / 1000;

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/capacity.h"
+#include "server/sandboxes/cluster/stay.h"
 #include "server/sandboxes/egress.h"
 #include "server/sandboxes/expiry.h"
 #include "server/sandboxes/kind_rules.h"
@@ -148,7 +149,7 @@ void lifecycle_shut_down(sandbox *s, sandbox_done done, void *data)
 {
     static const operation_plan plan = {.steps = {require_running, supervision_stop,
                                                   supervision_clear, forget_variables,
-                                                  supervision_note_sleep}};
+                                                  supervision_note_sleep, stay_store}};
     operation_start(s, &plan, (operation_input){.drop_memory = true}, done, data);
 }
 
@@ -197,14 +198,19 @@ void lifecycle_kill(sandbox *s, sandbox_done done, void *data)
 {
     static const operation_plan plan = {
         .finally = {stop_and_delete_record, supervision_clear, delete_files, finish_deleting}};
-    static const operation_plan already_killed = {.steps = {require_running}};
+    static const operation_plan refused = {.steps = {require_running}};
+    if (sandbox_has_moved(s)) {
+        operation_start(s, &refused, (operation_input){0}, done, data);
+        return;
+    }
     bool was_killed = s->state == SANDBOX_KILLED;
+    stay_note_departure(s);
     sandbox_set_state(sandbox_ref(s), SANDBOX_KILLED);
     registry_remove(s);
     /* Cuts short what is under way, which may be a long checkpoint. */
     if (s->watch && !was_killed && !STAILQ_EMPTY(&s->operations))
         sandbox_tell(s, OP_STOP);
-    operation_start(s, was_killed ? &already_killed : &plan, (operation_input){0}, done, data);
+    operation_start(s, was_killed ? &refused : &plan, (operation_input){0}, done, data);
     sandbox_unref(s);
 }
 
@@ -239,7 +245,7 @@ static void set_retention(operation *op)
 
 void lifecycle_set_retention(sandbox *s, int64_t retention_s, sandbox_done done, void *data)
 {
-    static const operation_plan plan = {.steps = {set_retention, save}};
+    static const operation_plan plan = {.steps = {set_retention, save}, .needs_no_files = true};
     operation_start(s, &plan, (operation_input){.seconds = retention_s}, done, data);
 }
 
@@ -280,7 +286,8 @@ static void excuse_the_killed(operation *op)
 void lifecycle_reapply_network(sandbox *s, sandbox_done done, void *data)
 {
     static const operation_plan plan = {.steps = {apply_network, supervision_trust_for_team},
-                                        .finally = {forget_policy, excuse_the_killed}};
+                                        .finally = {forget_policy, excuse_the_killed},
+                                        .needs_no_files = true};
     operation_start(s, &plan, (operation_input){0}, done, data);
 }
 
@@ -316,7 +323,8 @@ void lifecycle_set_network(sandbox *s, json_t *network, sandbox_done done, void 
 {
     static const operation_plan plan = {
         .steps = {refuse_if_outdated, apply_network, keep_network, save, supervision_trust},
-        .finally = {forget_policy}};
+        .finally = {forget_policy},
+        .needs_no_files = true};
     operation_start(s, &plan, (operation_input){.network = json_copy(network)}, done, data);
 }
 

@@ -1,6 +1,7 @@
 #include "server/sandboxes/operation.h"
 
 #include "base/alloc.h"
+#include "server/sandboxes/cluster/stay.h"
 #include "server/sandboxes/record.h"
 #include "server/sandboxes/worker.h"
 
@@ -11,6 +12,9 @@ enum { REST_PER_START = 4 };
 static operation_step take_step(operation *op)
 {
     const sandbox *s = op->sandbox;
+    if (s->stay && !TAKE_VALUE(op->has_begun, true) && op->plan->steps[0] &&
+        stay_check_here(s, &op->failure) && !op->plan->needs_no_files && s->state != SANDBOX_KILLED)
+        return stay_fetch;
     if (op->next_final_step == 0 && op->plan->steps[0] && s->state == SANDBOX_KILLED &&
         !op->satisfied)
         error_format(&op->failure, ERR_NOT_FOUND, "sandbox %s was not found: it was killed", s->id);
@@ -27,6 +31,7 @@ static void finish(operation *op)
     s->registry->counts.operations--;
     bool makes_room = op->turn.is_held && team_has_company(s->owner->team);
     turn_give_up_and_rest(&op->turn, makes_room ? REST_PER_START : 0);
+    stay_note_operation_end(op);
     bool failed = operation_failed(op);
     if (op->done)
         op->done(op->data, failed ? NULL : op->result, failed ? &op->failure : NULL);

@@ -17,12 +17,14 @@ enum { OPERATION_MAX_STEPS = 16 };
 typedef struct {
     operation_step steps[OPERATION_MAX_STEPS];
     operation_step finally[OPERATION_MAX_STEPS];
+    bool needs_no_files; /* which in a cluster are otherwise fetched before the steps */
 } operation_plan;
 
 /* What a plan's steps need to know. */
 typedef struct {
     int64_t seconds;
     bool drop_memory;
+    bool is_moving;       /* to another node */
     const char *shortage; /* what the host lacks, if that is why it hibernates */
     json_t *network;      /* owned */
     void *job;
@@ -42,7 +44,9 @@ struct operation {
     bool claims_running;                  /* see quota.h */
     turn turn;                            /* among its team's starts */
 
+    bool is_admitted, is_prepared; /* see cluster/stay.h */
     /* The rest is operation.c's. */
+    bool has_begun;
     STAILQ_ENTRY(operation) link;
     const operation_plan *plan;
     size_t next_step;

@@ -64,6 +64,7 @@ struct sandbox {
     int64_t hibernation_retry_ms; /* see shortage.h; by the monotonic clock */
     struct usage_history *usage;
     meter_marks marks;
+    struct stay *stay;                   /* NULL on one machine: see cluster/stay.h */
     STAILQ_HEAD(, operation) operations; /* the first is under way */
     bool running_operations;
 };
@@ -76,12 +77,17 @@ struct scope {
     int64_t measured_disk_bytes;
     int64_t next_disk_measurement_ms; /* by the monotonic clock */
     struct turns *start_turns;
+    /* In a cluster. */
+    struct seats *seats;
+    int64_t used_elsewhere[QUOTA_COUNT];
+    int64_t elsewhere_until_ms; /* by the monotonic clock */
 };
 
 struct registry {
     uv_loop_t *loop;
     const registry_config *config;
     store *store;
+    struct node *node; /* NULL on one machine */
     team_list *teams;
     key_list *keys;
     audit *audit;

@@ -1,5 +1,6 @@
 #include "server/sandboxes/quota.h"
 
+#include "base/clock.h"
 #include "server/sandboxes/meter.h"
 
 #include <inttypes.h>
@@ -30,10 +31,10 @@ static bool runs(const sandbox *s)
     return s->state == SANDBOX_RUNNING || (op && op->claims_running);
 }
 
-static void add_use(const sandbox *s, int64_t used[QUOTA_COUNT])
+void quota_add_use(const sandbox *s, int64_t used[QUOTA_COUNT])
 {
     const sandbox_limits *limits = &s->settings.limits;
-    if (s->state == SANDBOX_KILLED)
+    if (s->state == SANDBOX_KILLED || sandbox_has_moved(s))
         return;
     used[QUOTA_STORED_SANDBOXES]++;
     used[QUOTA_DISK_MB] += limits->disk_mb;
@@ -46,11 +47,13 @@ static void add_use(const sandbox *s, int64_t used[QUOTA_COUNT])
 static void count_use(const scope *sc, const sandbox *except, int64_t used[QUOTA_COUNT])
 {
     memset(used, 0, QUOTA_COUNT * sizeof *used);
-    used[QUOTA_DISK_MB] = sc->other_disk_mb;
+    if (sc->elsewhere_until_ms > clock_monotonic_ms())
+        memcpy(used, sc->used_elsewhere, QUOTA_COUNT * sizeof *used);
+    used[QUOTA_DISK_MB] += sc->other_disk_mb;
     const sandbox *s;
     LIST_FOREACH (s, &sc->sandboxes, owner_link) {
         if (s != except)
-            add_use(s, used);
+            quota_add_use(s, used);
     }
     /* A fork's limit leaves out the files that it began with. */
     used[QUOTA_DISK_MB] = MAX(used[QUOTA_DISK_MB], sc->measured_disk_bytes / (int64_t)MIB);
@@ -61,7 +64,7 @@ void scope_quota_use(const scope *sc, int64_t used[QUOTA_COUNT])
     count_use(sc, NULL, used);
 }
 
-static bool check(scope *owner, const sandbox *except, const int64_t more[QUOTA_COUNT], error *err)
+bool quota_refuse(const scope *owner, team_quota q, int64_t used, int64_t more, error *err)
 {
     static const char *const advice[QUOTA_COUNT] = {
         [QUOTA_SANDBOXES] = "pause or kill a running sandbox",
@@ -70,6 +73,15 @@ static bool check(scope *owner, const sandbox *except, const int64_t more[QUOTA_
         [QUOTA_CPUS] = "pause or kill a running sandbox, or ask for a lower cpuCount",
         [QUOTA_DISK_MB] = "delete a sandbox, snapshot or volume, or ask for a smaller one",
     };
+    return error_set(err, ERR_BUSY,
+                     "the quota %s of team %s is %" PRId64 ", with %" PRId64
+                     " in use, and this needs %" PRId64 " more: %s",
+                     team_quota_name(q), team_name(owner->team),
+                     team_get_rules(owner->team)->quotas[q], used, more, advice[q]);
+}
+
+static bool check(scope *owner, const sandbox *except, const int64_t more[QUOTA_COUNT], error *err)
+{
     const char *name = team_name(owner->team);
     if (team_is_deleted(owner->team))
         return error_set(err, ERR_CONFLICT, "team %s has been deleted", name);
@@ -86,10 +98,7 @@ static bool check(scope *owner, const sandbox *except, const int64_t more[QUOTA_
         /* The measurement may be what refuses, and out of date. */
         if (q == QUOTA_DISK_MB)
             meter_measure_disk_soon(owner);
-        return error_set(err, ERR_BUSY,
-                         "the quota %s of team %s is %" PRId64 ", with %" PRId64
-                         " in use, and this needs %" PRId64 " more: %s",
-                         team_quota_name(q), name, quotas[q], used[q], more[q], advice[q]);
+        return quota_refuse(owner, q, used[q], more[q], err);
     }
     return true;
 }
@@ -102,7 +111,7 @@ bool quota_check_new(const sandbox *s, error *err)
             return false;
     }
     int64_t more[QUOTA_COUNT] = {0};
-    add_use(s, more);
+    quota_add_use(s, more);
     return check(s->owner, s, more, err);
 }
 

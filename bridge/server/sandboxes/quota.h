@@ -19,3 +19,7 @@ MUST_CHECK bool quota_claim_running(operation *op, error *err);
 
 /* Before a parked sandbox becomes a paused one, whose memory the host cannot take back. */
 MUST_CHECK bool quota_check_unparking(const sandbox *s, error *err);
+
+/* The two parts of those checks, for a cluster, whose database does the sums. */
+void quota_add_use(const sandbox *s, int64_t used[QUOTA_COUNT]);
+bool quota_refuse(const scope *owner, team_quota q, int64_t used, int64_t more, error *err);

@@ -1,6 +1,7 @@
 #include "server/sandboxes/record.h"
 
 #include "base/alloc.h"
+#include "server/sandboxes/cluster/stay.h"
 
 json_t *record_from_settings(const sandbox_settings *settings)
 {
@@ -53,14 +54,16 @@ void record_release_settings(sandbox_settings *settings)
 
 json_t *record_from_sandbox(const sandbox *s)
 {
-    return json_pack("{ss ss ss ss si so si sb sI sI sI sI ss* ss* ss*}", "origin", s->origin,
-                     "template_dir", s->template_dir, "access_token", s->access_token,
-                     "traffic_token", s->traffic_token, "uid_slot", s->uid_slot, "settings",
-                     record_from_settings(&s->settings), "state", s->state, "parked", s->is_parked,
-                     "created_us", (json_int_t)s->created_us, "state_since_ms",
-                     (json_int_t)s->state_since_ms, "deadline_ms", (json_int_t)s->deadline_ms,
-                     "timeout_s", (json_int_t)s->timeout_s, "idempotency_key", s->idempotency_key,
-                     "order_digest", s->order_digest, "team", team_stored_name(s->owner->team));
+    json_t *record = json_pack(
+        "{ss ss ss ss si so si sb sI sI sI sI ss* ss* ss*}", "origin", s->origin, "template_dir",
+        s->template_dir, "access_token", s->access_token, "traffic_token", s->traffic_token,
+        "uid_slot", s->uid_slot, "settings", record_from_settings(&s->settings), "state", s->state,
+        "parked", s->is_parked, "created_us", (json_int_t)s->created_us, "state_since_ms",
+        (json_int_t)s->state_since_ms, "deadline_ms", (json_int_t)s->deadline_ms, "timeout_s",
+        (json_int_t)s->timeout_s, "idempotency_key", s->idempotency_key, "order_digest",
+        s->order_digest, "team", team_stored_name(s->owner->team));
+    stay_write_record(s, record);
+    return record;
 }
 
 static char *copy_of(const json_t *record, const char *key)
@@ -83,6 +86,7 @@ static bool read_fields(sandbox *s, json_t *record, error *err)
         !json_field_integer(record, "uid_slot", 0, IDENTITY_SLOT_COUNT - 1, &slot, err) ||
         !record_to_settings(json_object_get(record, "settings"), &s->settings, err))
         return false;
+    stay_read_record(s, record);
     s->state = (sandbox_state)state;
     s->is_parked = json_is_true(json_object_get(record, "parked"));
     s->uid_slot = (uint32_t)slot;

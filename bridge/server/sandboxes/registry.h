@@ -19,6 +19,7 @@ typedef struct {
     const char *state_dir; /* absolute, and locked by the caller */
     uid_t owner;           /* who started the bridge */
     isolation *isolation;
+    struct cluster *cluster; /* NULL on one machine */
     host_abilities host;
     sandbox_limits default_limits;
     uint32_t max_sandboxes; /* that have processes at one time */

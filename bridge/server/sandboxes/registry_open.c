@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/id.h"
 #include "server/sandboxes/capacity.h"
+#include "server/sandboxes/cluster/stay.h"
 #include "server/sandboxes/egress.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/lifecycle.h"
@@ -17,7 +18,6 @@
 #include "server/sandboxes/vault.h"
 #include "server/sandboxes/volume.h"
 
-#define STORE_FILE "state.db"
 #define NODE_RECORD_KIND "node"
 
 static void load_seal_key(registry *r, const json_t *node)
@@ -79,8 +79,9 @@ static bool load_secrets(registry *r, error *err)
 /* The record says what was last acknowledged, and the supervisor whether processes are left. */
 static void adopt(sandbox *s)
 {
-    static const operation_plan clear = {.steps = {supervision_clear}};
+    static const operation_plan clear = {.steps = {supervision_clear}, .needs_no_files = true};
     registry *r = s->registry;
+    stay_resume(s);
     r->slot_taken[s->uid_slot] = true;
     r->last_created_us = s->created_us;
     s->version = template_pool_get_version(r->templates, s->template_dir, NULL);
@@ -135,24 +136,35 @@ static void remove_strays(registry *r, const json_t *folder_names)
         sandbox *stray = sandbox_new(registry_owner_of(r, NULL, NULL), id);
         stray->has_leftovers = true;
         supervision_attach(stray, NULL);
-        lifecycle_kill(stray, NULL, NULL);
+        if (r->node)
+            stay_discard(stray);
+        else
+            lifecycle_kill(stray, NULL, NULL);
         sandbox_unref(stray);
     }
+}
+
+static bool open_store(registry *r, bool folders_exist, error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/" STORE_FILE, r->config->state_dir);
+    if (!r->config->cluster)
+        return (r->store = store_open(r->loop, path, err)) && load_node(r, folders_exist, err);
+    node_open(r);
+    return true;
 }
 
 static bool load(registry *r, error *err)
 {
     const char *state_dir = r->config->state_dir;
-    AUTO_FREE char *store_path = xasprintf("%s/" STORE_FILE, state_dir);
     AUTO_JSON json_t *sandboxes = folder_list(state_dir, SANDBOXES_FOLDER, err);
     AUTO_JSON json_t *snapshots = sandboxes ? folder_list(state_dir, SNAPSHOTS_FOLDER, err) : NULL;
     AUTO_JSON json_t *volumes = snapshots ? folder_list(state_dir, VOLUMES_FOLDER, err) : NULL;
     size_t count =
         json_array_size(sandboxes) + json_array_size(snapshots) + json_array_size(volumes);
-    if (!volumes || !(r->store = store_open(r->loop, store_path, err)) || !load_teams(r, err) ||
-        !load_node(r, count > 0, err) || !load_secrets(r, err) ||
-        !volume_load_all(r, volumes, err) || !load_sandboxes(r, err) || !meter_load(r, err) ||
-        !snapshot_load_all(r, snapshots, err))
+    if (!volumes || !open_store(r, count > 0, err) || !load_teams(r, err) ||
+        !load_secrets(r, err) || !volume_load_all(r, volumes, err) || !load_sandboxes(r, err) ||
+        !meter_load(r, err) || !snapshot_load_all(r, snapshots, err) ||
+        (r->node && !node_finish_opening(r, err)))
         return false;
     remove_strays(r, sandboxes);
     return true;

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "server/sandboxes/capacity.h"
+#include "server/sandboxes/cluster/stay.h"
 #include "server/sandboxes/expiry.h"
 #include "server/sandboxes/meter.h"
 #include "server/sandboxes/record.h"
@@ -20,6 +21,7 @@ sandbox *sandbox_new(scope *owner, const char *id)
     LIST_INSERT_HEAD(&owner->sandboxes, s, owner_link);
     s->dir = xasprintf("%s/" SANDBOXES_FOLDER "/%s", r->config->state_dir, id);
     s->references = 1;
+    s->stay = stay_new(r);
     STAILQ_INIT(&s->operations);
     return s;
 }
@@ -48,6 +50,7 @@ void sandbox_unref(sandbox *s)
     free(s->idempotency_key);
     free(s->order_digest);
     free(s->usage);
+    stay_free(s->stay);
     free(s->lost_memory);
     explicit_bzero(s, sizeof *s);
     free(s);

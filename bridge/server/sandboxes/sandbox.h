@@ -118,3 +118,6 @@ const char *sandbox_lost_memory(const sandbox *s);
 
 /* It has a supervisor, which answers also while the sandbox is paused. */
 bool sandbox_has_supervisor(const sandbox *s);
+
+/* It has left this node of a cluster. It can still be connected to, but not changed. */
+bool sandbox_has_moved(const sandbox *s);

@@ -70,8 +70,10 @@ void scope_apply_secrets(scope *sc, store_done done, void *data)
 
 bool scope_is_empty(const scope *sc)
 {
-    return !scope_next(sc, NULL) && !snapshot_next(sc, NULL) && !volume_next(sc, NULL) &&
-           !secret_next(sc, NULL);
+    int64_t used[QUOTA_COUNT];
+    scope_quota_use(sc, used);
+    return used[QUOTA_STORED_SANDBOXES] == 0 && !snapshot_next(sc, NULL) &&
+           !volume_next(sc, NULL) && !secret_next(sc, NULL);
 }
 
 static void on_volume_deleted(void *data, const volume *v, const error *err);

@@ -10,7 +10,6 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#define RECORD_KIND "secret"
 #define ID_START "sec_"
 
 enum { FORMAT_VERSION = 1, MAX_PER_TEAM = 1000, MAX_NAME_LEN = 128, MAX_VALUE_LEN = 16 * KIB };
@@ -19,7 +18,7 @@ enum { RANDOM_DIGITS = 32, ID_RANDOM_DIGITS = 12 };
 
 bool secret_load_all(registry *r, error *err)
 {
-    r->secrets = store_load_versioned(r->store, RECORD_KIND, FORMAT_VERSION, err);
+    r->secrets = store_load_versioned(r->store, SECRET_RECORD_KIND, FORMAT_VERSION, err);
     const char *id;
     json_t *record;
     json_object_foreach (r->secrets, id, record) {
@@ -110,19 +109,19 @@ static const char *id_of(const change *c)
     return json_get_string(c->after ?: c->before, "id");
 }
 
-static void hold(const change *c, json_t *record)
+void secret_hold(registry *r, const char *id, json_t *record)
 {
     if (record)
-        json_object_set(c->registry->secrets, id_of(c), record);
+        json_object_set(r->secrets, id, record);
     else
-        json_object_del(c->registry->secrets, id_of(c));
+        json_object_del(r->secrets, id);
 }
 
 static void on_stored(void *data, const error *err)
 {
     AUTO_FREE change *c = data;
     if (err && json_object_get(c->registry->secrets, id_of(c)) == c->after)
-        hold(c, c->before);
+        secret_hold(c->registry, id_of(c), c->before);
     c->done(c->data, err ? NULL : c->after ?: c->before, err);
     json_decref(c->before);
     json_decref(c->after);
@@ -133,8 +132,8 @@ static void replace(registry *r, const json_t *before, json_t *after, secret_don
 {
     change *c = xalloc(sizeof *c);
     *c = (change){r, json_incref((json_t *)before), json_incref(after), done, data};
-    hold(c, after);
-    store_write(r->store, RECORD_KIND, id_of(c), after, STORE_SYNCED, on_stored, c);
+    secret_hold(r, id_of(c), after);
+    store_write(r->store, SECRET_RECORD_KIND, id_of(c), after, STORE_SYNCED, on_stored, c);
 }
 
 static bool check_value(const char *value, error *err)

@@ -11,7 +11,11 @@
 /* How a reference begins that is random, and not the secret's name. */
 #define SECRET_RANDOM_START "v2."
 
+#define SECRET_RECORD_KIND "secret"
+
 MUST_CHECK bool secret_load_all(registry *r, error *err);
+/* Puts a record in memory, or with NULL takes it out. It stores nothing. */
+void secret_hold(registry *r, const char *id, json_t *record);
 
 /* These three borrow until the loop's next turn. A name is sought among the scope's own. */
 const json_t *secret_find(const scope *sc, const char *id_or_name, error *err);

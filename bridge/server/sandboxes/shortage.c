@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "server/sandboxes/capacity.h"
+#include "server/sandboxes/cluster/stay.h"
 #include "server/sandboxes/hibernation.h"
 #include "server/sandboxes/quota.h"
 
@@ -154,7 +155,7 @@ void shortage_await_place(operation *op)
 {
     scope *owner = op->sandbox->owner;
     const registry *r = owner->registry;
-    if (!quota_claim_running(op, &op->failure))
+    if (stay_delays_admission(op, shortage_await_place) || !quota_claim_running(op, &op->failure))
         return;
     if (team_is_operator(owner->team)) {
         await_place(op);

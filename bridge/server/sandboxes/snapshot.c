@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/id.h"
 #include "base/log.h"
+#include "server/sandboxes/cluster/stored_snapshot.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/losses.h"
 #include "server/sandboxes/quota.h"
@@ -64,6 +65,7 @@ void snapshot_unref(snapshot *snap)
     snap->owner->other_disk_mb -= snap->charged_mb;
     remove_folder(snap->registry, snap->dir);
     record_release_settings(&snap->settings);
+    json_decref(snap->in_bucket);
     free(snap->id);
     free(snap->sandbox_id);
     free(snap->template_dir);
@@ -98,6 +100,7 @@ static snapshot *from_record(scope *owner, const char *id, json_t *record, error
         .created_us = json_get_integer(record, "created_us", 0),
         .charged_mb = charged_mb,
         .settings = settings,
+        .in_bucket = json_pack("{ss*}", "copy", json_get_string(record, "copy")),
     };
     return snap;
 }
@@ -124,6 +127,28 @@ static void unlist(const scope *owner, const char *id)
     snapshot_unref(snap);
 }
 
+static bool load(registry *r, const char *id, json_t *record, error *err)
+{
+    stored_snapshot_localise(r, record);
+    scope *owner = registry_owner_of(r, record, err);
+    snapshot *snap = owner ? from_record(owner, id, record, err) : NULL;
+    if (snap)
+        enlist(snap);
+    return snap != NULL;
+}
+
+static void on_change(void *data, const char *id, json_t *record)
+{
+    const scope *everything = registry_owner_of(data, NULL, NULL);
+    const snapshot *known = snapshot_find(everything, id);
+    if (known && strcmp(basename(known->dir), json_get_string(record, "folder") ?: "") == 0)
+        return;
+    unlist(everything, id);
+    error err;
+    if (record && !load(data, id, record, &err))
+        log_error("snapshot_not_loaded", "cause", err.message);
+}
+
 bool snapshot_load_all(registry *r, const json_t *folder_names, error *err)
 {
     AUTO_JSON json_t *records = store_load(r->store, RECORD_KIND, err);
@@ -131,11 +156,8 @@ bool snapshot_load_all(registry *r, const json_t *folder_names, error *err)
     const char *id;
     json_t *record;
     json_object_foreach (records, id, record) {
-        scope *owner = registry_owner_of(r, record, err);
-        snapshot *snap = owner ? from_record(owner, id, record, err) : NULL;
-        if (!snap)
+        if (!load(r, id, record, err))
             return false;
-        enlist(snap);
         json_object_set_new(folders_in_use, json_get_string(record, "folder"), json_true());
     }
     for (size_t i = 0; records && i < json_array_size(folder_names); i++) {
@@ -143,6 +165,7 @@ bool snapshot_load_all(registry *r, const json_t *folder_names, error *err)
         if (!json_object_get(folders_in_use, name))
             remove_folder(r, dir_of(r, name));
     }
+    store_watch(r->store, RECORD_KIND, on_change, r);
     return records != NULL;
 }
 
@@ -196,7 +219,29 @@ typedef struct {
     snapshot *snap;
     store_done done;
     void *data;
+    json_t *record;
 } addition;
+
+static void write_record(void *data, const error *err)
+{
+    AUTO_FREE addition *a = data;
+    AUTO_JSON json_t *record = a->record;
+    if (err)
+        a->done(a->data, err);
+    else
+        store_write(a->snap->registry->store, RECORD_KIND, a->snap->id, record, STORE_SYNCED,
+                    a->done, a->data);
+}
+
+static void store_snapshot(snapshot *snap, json_t *record, store_done done, void *data)
+{
+    addition *a = xalloc(sizeof *a);
+    *a = (addition){snap, done, data, json_incref(record)};
+    if (snap->registry->node)
+        stored_snapshot_send(snap, record, write_record, a);
+    else
+        write_record(a, NULL);
+}
 
 static void on_added(void *data, const error *err)
 {
@@ -220,8 +265,8 @@ void snapshot_put(scope *owner, const char *name, json_t *record, store_done don
         return;
     }
     addition *a = xalloc(sizeof *a);
-    *a = (addition){snap, done, data};
-    store_write(owner->registry->store, RECORD_KIND, id, record, STORE_SYNCED, on_added, a);
+    *a = (addition){snap, done, .data = data};
+    store_snapshot(snap, record, on_added, a);
 }
 
 void snapshot_add(scope *owner, const char *name, json_t *record, store_done done, void *data)
@@ -286,8 +331,7 @@ static void save(operation *op)
 {
     const taking *t = op->input.job;
     if (!operation_failed(op))
-        store_write(t->snap->registry->store, RECORD_KIND, t->snap->id, t->record, STORE_SYNCED,
-                    on_saved, operation_await(op));
+        store_snapshot(t->snap, t->record, on_saved, operation_await(op));
 }
 
 static void on_taken(void *data, json_t *result, const error *err)

@@ -1,6 +1,7 @@
 /* One snapshot under further names. The copies share its layers, and so cost no disk. */
 #include "base/alloc.h"
 #include "base/id.h"
+#include "server/sandboxes/cluster/stored_snapshot.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/quota.h"
 #include "server/sandboxes/record.h"
@@ -27,6 +28,7 @@ static bool copy_on_worker(void *data, error *err)
     const copying *c = data;
     const isolation *iso = c->from->registry->config->isolation;
     bool is_whole =
+        stored_snapshot_fetch(c->from, pooled_template_get(c->version), err) &&
         isolation_copy(iso, (isolation_place){c->from->dir, SNAPSHOT_UID_SLOT}, c->places, c->count,
                        pooled_template_get(c->version), false, err);
     for (size_t i = 0; is_whole && i < c->count; i++)

@@ -20,6 +20,7 @@ struct snapshot {
     int64_t created_us;
     int64_t charged_mb; /* to its team's disk quota */
     sandbox_settings settings;
+    json_t *in_bucket; /* {holder?, copy?}: see cluster/stored_snapshot.h */
 };
 
 /* Both accept NULL. */

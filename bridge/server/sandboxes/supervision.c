@@ -5,6 +5,7 @@
 #include "protocol/stored_contexts.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/capacity.h"
+#include "server/sandboxes/cluster/stay.h"
 #include "server/sandboxes/egress.h"
 #include "server/sandboxes/meter.h"
 #include "server/sandboxes/volume.h"
@@ -88,7 +89,8 @@ bool supervision_attach(sandbox *s, error *err)
 
 static void note_start(sandbox *s, const json_t *answer)
 {
-    const char *cause = json_get_string(answer, "lost_memory");
+    AUTO_FREE char *loss = stay_take_loss(s);
+    const char *cause = loss ?: json_get_string(answer, "lost_memory");
     s->boots += !json_is_true(json_object_get(answer, "woke"));
     s->was_saved = s->wants_fresh_seeds = false;
     free(s->lost_memory);
@@ -119,6 +121,8 @@ static void on_launched(void *data, json_t *result, const error *err)
 void supervision_launch(operation *op)
 {
     sandbox *s = op->sandbox;
+    if (stay_delays_launch(op, supervision_launch))
+        return;
     if (!s->version)
         s->version =
             template_pool_get_version(s->registry->templates, s->template_dir, &op->failure);

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/id.h"
 #include "base/log.h"
+#include "server/sandboxes/cluster/seat.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/folder_archive.h"
 #include "server/sandboxes/private.h"
@@ -24,6 +25,7 @@ struct volume {
     char token[SANDBOX_TOKEN_SIZE];
     uint32_t size_mb;
     char *dir;
+    json_t *in_bucket;     /* in a cluster: {holder, copy?} */
     export_reader *reader; /* while it is imported */
     uv_timer_t idle_timer;
     /* Set while it is made or deleted. It then holds its name, but cannot be found. */
@@ -59,6 +61,11 @@ uint32_t volume_size_mb(const volume *v)
 const char *volume_dir(const volume *v)
 {
     return v->dir;
+}
+
+json_t *volume_in_bucket(const volume *v)
+{
+    return v->in_bucket;
 }
 
 volume *volume_next(const scope *sc, const volume *previous)
@@ -122,6 +129,7 @@ static volume *add(scope *owner, const char *id, const char *name, uint32_t size
 static void release(uv_handle_t *timer)
 {
     volume *v = timer->data;
+    json_decref(v->in_bucket);
     free(v->dir);
     free(v);
 }
@@ -169,13 +177,15 @@ static void on_created(void *data, const error *err)
 
 static bool make_folder(void *data, error *err)
 {
-    const volume *v = data;
+    volume *v = data;
     AUTO_FREE char *group = xasprintf("%s/..", v->dir);
     AUTO_FD int parent = folder_make(v->dir, err) ? file_open_dir(AT_FDCWD, group, err) : -1;
     return parent >= 0 &&
            (!v->reader || folder_archive_read_volume(v->registry->config->isolation, v->dir,
                                                      v->size_mb, v->reader, err)) &&
-           (fsync(parent) == 0 || error_errno(err, errno, "sync %s", v->dir));
+           (fsync(parent) == 0 || error_errno(err, errno, "sync %s", v->dir)) &&
+           (!v->registry->node ||
+            (v->in_bucket = seat_store_new_volume(v, v->reader != NULL, err)));
 }
 
 static void save(void *data, const error *err)
@@ -184,6 +194,7 @@ static void save(void *data, const error *err)
     AUTO_JSON json_t *record =
         json_pack("{si ss ss si ss*}", "version", FORMAT_VERSION, "name", v->name, "token",
                   v->token, "size_mb", v->size_mb, "team", team_stored_name(v->owner->team));
+    json_object_update(record, v->in_bucket);
     if (err)
         on_created(v, err);
     else
@@ -326,7 +337,19 @@ static bool load(registry *r, const char *id, const json_t *record, error *err)
         return error_set(err, ERR_INVALID, "the stored volume %s is damaged", id);
     volume *v = add(owner, id, name, (uint32_t)json_get_integer(record, "size_mb", 0));
     memcpy(v->token, token, sizeof v->token);
+    v->in_bucket = json_pack("{ss* ss*}", "holder", json_get_string(record, "holder"), "copy",
+                             json_get_string(record, "copy"));
     return true;
+}
+
+static void on_change(void *data, const char *id, json_t *record)
+{
+    volume *v = volume_find(registry_owner_of(data, NULL, NULL), id, NULL);
+    error err;
+    if (v && !record)
+        discard(v);
+    else if (record && check_id(data, id, NULL) && !load(data, id, record, &err))
+        log_error("volume_not_loaded", "cause", err.message);
 }
 
 bool volume_load_all(registry *r, const json_t *folder_names, error *err)
@@ -334,6 +357,7 @@ bool volume_load_all(registry *r, const json_t *folder_names, error *err)
     AUTO_JSON json_t *records = store_load_versioned(r->store, RECORD_KIND, FORMAT_VERSION, err);
     if (!records)
         return false;
+    store_watch(r->store, RECORD_KIND, on_change, r);
     const char *id;
     json_t *value;
     json_object_foreach (records, id, value) {

@@ -14,6 +14,8 @@ const char *volume_name(const volume *v);
 const char *volume_token(const volume *v);
 uint32_t volume_size_mb(const volume *v);
 const char *volume_dir(const volume *v);
+/* See cluster/seat.h. */
+json_t *volume_in_bucket(const volume *v);
 
 /* Borrowed, until the loop's next turn. Each gives ERR_NOT_FOUND if there is none. */
 volume *volume_find(const scope *sc, const char *id, error *err);

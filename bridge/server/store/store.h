@@ -9,6 +9,9 @@
 
 #include <uv.h>
 
+/* In the state folder. */
+#define STORE_FILE "state.db"
+
 enum { STORE_FORMAT_VERSION = 1 };
 
 typedef struct store store;
@@ -46,8 +49,8 @@ void store_commit(store *s);
 void store_read_range(store *s, const char *kind, const char *first, const char *end,
                       void (*done)(void *data, json_t *records, const error *err), void *data);
 
-/* From now on, gives on_change each record of the kind that another node writes, or NULL for one that
- * it deletes. It may repeat what is known. On one machine it never fires. `kind` must last. */
+/* From now on, gives on_change each record of the kind that another node writes, or NULL for one
+ * that it deletes. It may repeat what is known. On one machine it never fires. `kind` must last. */
 typedef void (*store_changed)(void *data, const char *id, json_t *record);
 void store_watch(store *s, const char *kind, store_changed on_change, void *data);
 

@@ -26,6 +26,12 @@ audit *audit_new(uv_loop_t *loop, const char *state_dir, team_list *teams)
     return a;
 }
 
+void audit_share(audit *a, const audit_remote *operations, void *remote)
+{
+    a->operations = operations;
+    a->remote = remote;
+}
+
 static bool open_file(audit *a, const team *t, int64_t now_us, error *err)
 {
     if (a->fd >= 0 && a->fd_team == t && a->fd_day == now_us / DAY_US)
@@ -89,6 +95,8 @@ static bool append(audit *a, const team *t, const audit_entry *e, error *err)
     add_field(&line, "detail", e->detail);
     buffer_add_text(&line, skips_repeats ? ",\"repeatsOmitted\":true}\n" : "}\n");
     a->fd_bytes += (int64_t)line.len;
+    if (a->operations)
+        a->operations->add(a->remote, t, e, now_us, buffer_span(&line));
     return file_write_all(a->fd, buffer_span(&line), err);
 }
 

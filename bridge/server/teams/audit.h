@@ -47,3 +47,12 @@ void audit_search(audit *a, const audit_query *query, audit_found done, void *da
 int64_t audit_time_us(const json_t *entry);
 /* Whether it tells of a refusal or an error. */
 bool audit_is_failure(const json_t *entry);
+
+/* The record of a whole cluster. */
+typedef struct {
+    void (*add)(void *remote, const team *t, const audit_entry *entry, int64_t time_us, span line);
+    void (*search)(void *remote, const audit_query *query, audit_found done, void *data);
+} audit_remote;
+
+/* From now on every entry goes there too, and only that is searched. */
+void audit_share(audit *a, const audit_remote *operations, void *remote);

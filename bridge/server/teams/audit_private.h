@@ -13,6 +13,8 @@ struct audit {
     char *dir;
     team_list *teams;
     int64_t last_us;
+    const audit_remote *operations; /* or NULL */
+    void *remote;
     /* The file that was last written to. */
     int fd;
     const team *fd_team;

@@ -144,6 +144,10 @@ static char *field_needle(const char *name, const char *value)
 
 void audit_search(audit *a, const audit_query *query, audit_found done, void *data)
 {
+    if (a->operations) {
+        a->operations->search(a->remote, query, done, data);
+        return;
+    }
     search *s = xalloc(sizeof *s);
     *s = (search){*query,
                   a->dir,

@@ -195,6 +195,22 @@ static bool is_long_ended(const json_t *record)
     return ended_ms < clock_epoch_ms() - ENDED_KEPT_MS;
 }
 
+/* All that another node can do to a key is to make it, and to revoke it. */
+static void on_change(void *data, const char *id, json_t *record)
+{
+    key_list *list = data;
+    team *t = team_find(list->teams, json_get_string(record, "team") ?: "", NULL);
+    team_key *k = t ? key_find(list, id) ?: add(list, t, id, record) : NULL;
+    if (k && json_object_get(record, "revoked_ms")) {
+        json_object_update(k->record, record);
+        k->is_revoked = true;
+    }
+    if (k && k->is_revoked)
+        end(k);
+    else
+        uv_timer_start(&list->expiry_timer, end_expired, 0, 0);
+}
+
 key_list *key_list_load(uv_loop_t *loop, store *s, team_list *teams, error *err)
 {
     AUTO_JSON json_t *records = store_load_versioned(s, RECORD_KIND, FORMAT_VERSION, err);
@@ -214,6 +230,7 @@ key_list *key_list_load(uv_loop_t *loop, store *s, team_list *teams, error *err)
         (key_list){s, teams, .operator_key = {TEAM_OPERATOR, .team = team_find(teams, NULL, NULL)}};
     uv_timer_init(loop, &list->expiry_timer);
     list->expiry_timer.data = list;
+    store_watch(s, RECORD_KIND, on_change, list);
     json_object_foreach (records, id, record) {
         if (is_long_ended(record))
             store_write(s, RECORD_KIND, id, NULL, STORE_WRITTEN, NULL, NULL);

@@ -6,8 +6,6 @@
 #include <sys/param.h>
 #include <sys/queue.h>
 
-#define RECORD_KIND "team"
-
 enum { FORMAT_VERSION = 1, COMPANY_MS = 5000 };
 
 struct team {
@@ -107,7 +105,7 @@ static team *add(team_list *list, const char *name, json_t *stored)
 
 team_list *team_list_load(store *s, error *err)
 {
-    AUTO_JSON json_t *records = store_load_versioned(s, RECORD_KIND, FORMAT_VERSION, err);
+    AUTO_JSON json_t *records = store_load_versioned(s, TEAM_RECORD_KIND, FORMAT_VERSION, err);
     if (!records)
         return NULL;
     team_list *list = xalloc(sizeof *list);
@@ -120,6 +118,17 @@ team_list *team_list_load(store *s, error *err)
     json_object_foreach (records, name, record)
         add(list, name, record);
     return list;
+}
+
+team *team_list_apply(team_list *list, const char *name, json_t *record)
+{
+    team *t = team_find(list, name, NULL);
+    if (!t)
+        return add(list, name, record);
+    json_decref(TAKE_VALUE(t->stored, json_incref(record)));
+    if (t->writes == 0)
+        use_record(t, record);
+    return t;
 }
 
 team *team_next(const team_list *list, const team *previous)
@@ -164,7 +173,7 @@ static void save(team *t, json_t *record, store_done done, void *data)
     *c = (change){t, record, done, data};
     use_record(t, record);
     t->writes++;
-    store_write(t->list->store, RECORD_KIND, t->name, record, STORE_SYNCED, on_saved, c);
+    store_write(t->list->store, TEAM_RECORD_KIND, t->name, record, STORE_SYNCED, on_saved, c);
 }
 
 static json_t *record_of(const team_rules *rules, int64_t created_us)

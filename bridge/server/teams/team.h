@@ -7,6 +7,7 @@
 #include "server/store/store.h"
 
 #define TEAM_OPERATOR "operator"
+#define TEAM_RECORD_KIND "team"
 
 enum { TEAM_MAX_NAME_LEN = 40 };
 
@@ -60,6 +61,8 @@ const team_rules *team_get_rules(const team *t);
 const char *team_stored_name(const team *t);
 
 team_list *team_list_load(store *s, error *err);
+/* Takes in a record that another node has stored. */
+team *team_list_apply(team_list *list, const char *name, json_t *record);
 
 /* NULL means the operator. Finds a deleted team too. */
 team *team_find(const team_list *list, const char *name, error *err);

@@ -1,5 +1,8 @@
 /* GET /metrics, in Prometheus's text format. It asks nothing of any sandbox. */
 #include "server/api/api.h"
+#include "server/api/cluster/router.h"
+#include "server/cluster/members.h"
+#include "server/sandboxes/cluster/residence.h"
 #include "server/sandboxes/disk.h"
 #include "server/sandboxes/snapshot.h"
 
@@ -83,6 +86,30 @@ static void write_server(buffer *out, const api *a)
     buffer_add_text(out, "cellbridge_build_info{version=\"" CELLBRIDGE_VERSION "\"} 1\n");
 }
 
+static void write_node(buffer *out, const api *a, const cluster *c)
+{
+    const cluster_counts *counts = cluster_get_counts(c);
+    declare(out, "cellbridge_database_queries_total", "counter", "Statements sent to PostgreSQL.");
+    buffer_printf(out, "cellbridge_database_queries_total{cause=\"request\"} %ju\n",
+                  (uintmax_t)counts->request_queries);
+    buffer_printf(out, "cellbridge_database_queries_total{cause=\"upkeep\"} %ju\n",
+                  (uintmax_t)counts->upkeep_queries);
+    single(out, "cellbridge_forwarded_requests_total", "counter", "Requests passed to other nodes.",
+           (double)router_count_forwarded(a->router));
+    single(out, "cellbridge_bucket_sent_bytes_total", "counter", "Bytes of copies stored.",
+           (double)counts->sent_bytes);
+    single(out, "cellbridge_bucket_fetched_bytes_total", "counter", "Bytes of copies fetched.",
+           (double)counts->fetched_bytes);
+    single(out, "cellbridge_nodes", "gauge", "Nodes that have a lease.",
+           (double)json_object_size(cluster_nodes(c)));
+    single(out, "cellbridge_lease_seconds_left", "gauge",
+           "How long this node may run sandboxes without the database.",
+           (double)cluster_lease_left_ms(c) / 1e3);
+    single(out, "cellbridge_oldest_copy_seconds", "gauge",
+           "The most work that a sandbox would lose with this node.",
+           (double)residence_oldest_copy_ms(a->registry) / 1e3);
+}
+
 static void export_metrics(api_request *request)
 {
     AUTO_BUFFER buffer out = {0};
@@ -93,6 +120,8 @@ static void export_metrics(api_request *request)
                "Free space on the state folder's disk.", (double)disk_free_bytes(request->scope));
         write_counts(&out, counts);
         write_server(&out, request->api);
+        if (request->api->router)
+            write_node(&out, request->api, scope_config(request->scope)->cluster);
     }
     http_reply(request->http, 200, "text/plain; version=0.0.4; charset=utf-8", buffer_span(&out));
 }

@@ -12,7 +12,8 @@
 
 /* These describe one connection, not the message. */
 #define HOP_HEADERS                                                                                \
-    "Connection, Keep-Alive, Proxy-Connection, TE, Trailer, Transfer-Encoding, Upgrade, Expect"
+    "Connection, Keep-Alive, Proxy-Connection, TE, Trailer, Transfer-Encoding, Upgrade, "          \
+    "Expect, " PROXY_HOPS_HEADER
 /* nginx takes these as orders, such as to serve one of its own files. */
 #define NGINX_ORDER_PREFIX "X-Accel-"
 
@@ -22,21 +23,32 @@ typedef struct {
     answer *answer;
     bool sends_chunks;
     bool is_replying;
+    const proxy_hop_handlers *hop; /* NULL unless the server is another node */
+    void *hop_data;
+    bool has_sent_all, is_closing, is_complete;
     buffer upgrade; /* the server's 101, and what followed it */
 } proxy;
 
 static void proxy_free(proxy *p)
 {
-    byte_stream_free(p->server);
+    if (p->hop)
+        p->hop->on_end(p->hop_data, p->server != NULL,
+                       p->is_complete && p->has_sent_all && !p->is_closing &&
+                           byte_stream_pending(p->server) == 0);
+    else
+        byte_stream_free(p->server);
     answer_free(p->answer);
     buffer_release(&p->upgrade);
     free(p);
 }
 
-static bool may_pass_back(const char *name)
+static bool may_pass_back(proxy *p, const http_field *header)
 {
+    const char *name = header->name;
+    p->is_closing |= strcasecmp(name, "Connection") == 0 && http_list_has(header->value, "close");
     return !http_list_has(HOP_HEADERS ", Content-Length", name) &&
-           strncasecmp(name, NGINX_ORDER_PREFIX, strlen(NGINX_ORDER_PREFIX)) != 0;
+           (p->hop ? p->hop->on_header(p->hop_data, header)
+                   : strncasecmp(name, NGINX_ORDER_PREFIX, strlen(NGINX_ORDER_PREFIX)) != 0);
 }
 
 static void on_answer_head(void *owner, int status, const http_field *headers, uint64_t length)
@@ -46,14 +58,14 @@ static void on_answer_head(void *owner, int status, const http_field *headers, u
         buffer_add_text(&p->upgrade, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\n"
                                      "Upgrade: websocket\r\n");
         for (; headers->name; headers++) {
-            if (may_pass_back(headers->name))
+            if (may_pass_back(p, headers))
                 buffer_printf(&p->upgrade, "%s: %s\r\n", headers->name, headers->value);
         }
         buffer_add_text(&p->upgrade, "\r\n");
         return;
     }
     for (; headers->name; headers++) {
-        if (may_pass_back(headers->name))
+        if (may_pass_back(p, headers))
             http_add_header(p->http, headers->name, headers->value);
     }
     p->is_replying = true;
@@ -74,10 +86,17 @@ static void on_answer_body(void *owner, span bytes)
 
 static void fail(proxy *p, const char *why)
 {
-    if (p->is_replying)
+    if (p->is_replying) {
         http_abort(p->http);
-    else
+    } else if (p->hop) {
+        http_add_header(p->http, "Retry-After", "1");
+        http_reply_error(
+            p->http, 503,
+            "the node that had the request was lost before it answered, so the request "
+            "may or may not have been carried out");
+    } else {
         http_reply_error(p->http, 502, "the server in the sandbox failed: %s", why);
+    }
 }
 
 static void on_server_data(void *owner, span bytes)
@@ -88,6 +107,7 @@ static void on_server_data(void *owner, span bytes)
     case ANSWER_PARTIAL:
         return;
     case ANSWER_COMPLETE:
+        p->is_complete = true;
         http_stream_end(p->http);
         break;
     case ANSWER_UPGRADED:
@@ -132,6 +152,7 @@ static void on_client_body(void *data, span bytes)
 /* The last chunk is an empty one. */
 static void on_client_body_end(void *data)
 {
+    ((proxy *)data)->has_sent_all = true;
     on_client_body(data, SPAN(""));
 }
 
@@ -148,33 +169,78 @@ static void on_client_disconnect(void *data)
     proxy_free(p);
 }
 
+static const byte_stream_handlers server_handlers = {on_server_data, on_server_drain,
+                                                     on_server_end};
+
+static proxy *proxy_new(http_request *http, buffer *head)
+{
+    static const answer_handlers reading = {on_answer_head, on_answer_body};
+    proxy *p = xalloc(sizeof *p);
+    p->http = http;
+    p->answer = answer_new(strcmp(http_method(http), "HEAD") != 0, &reading, p);
+    p->sends_chunks = http_header(http, "Transfer-Encoding") != NULL;
+    buffer_printf(head, "%s %s HTTP/1.1\r\n", http_method(http), http_target(http));
+    return p;
+}
+
+static void send_request(proxy *p, buffer *head, span body)
+{
+    static const http_events client = {on_client_body, on_client_body_end, on_client_drain,
+                                       on_client_disconnect};
+    if (p->sends_chunks)
+        buffer_add_text(head, "Transfer-Encoding: chunked\r\n");
+    buffer_add_text(head, websocket_requested(p->http)
+                              ? "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+                          : p->hop ? "\r\n"
+                                   : "Connection: close\r\n\r\n");
+    buffer_add(head, body);
+    byte_stream_write(p->server, buffer_span(head));
+    http_watch(p->http, &client, p);
+    http_body_resume(p->http);
+}
+
 void proxy_start(http_request *http, int socket,
                  char *(*pass_on)(const void *data, const http_field *header), const void *data)
 {
-    static const byte_stream_handlers server = {on_server_data, on_server_drain, on_server_end};
-    static const answer_handlers reading = {on_answer_head, on_answer_body};
-    static const http_events client = {on_client_body, on_client_body_end, on_client_drain,
-                                       on_client_disconnect};
-    proxy *p = xalloc(sizeof *p);
-    p->http = http;
-    p->server = byte_stream_new(http_loop(http), socket, &server, p);
-    p->answer = answer_new(strcmp(http_method(http), "HEAD") != 0, &reading, p);
-    p->sends_chunks = http_header(http, "Transfer-Encoding") != NULL;
-
     AUTO_BUFFER buffer head = {0};
-    buffer_printf(&head, "%s %s HTTP/1.1\r\n", http_method(http), http_target(http));
+    proxy *p = proxy_new(http, &head);
+    p->server = byte_stream_new(http_loop(http), socket, &server_handlers, p);
     for (const http_field *header = http_headers(http); header->name; header++) {
         AUTO_FREE char *value =
             http_list_has(HOP_HEADERS, header->name) ? NULL : pass_on(data, header);
         if (value)
             buffer_printf(&head, "%s: %s\r\n", header->name, value);
     }
-    if (p->sends_chunks)
-        buffer_add_text(&head, "Transfer-Encoding: chunked\r\n");
-    buffer_add_text(&head, websocket_requested(http)
-                               ? "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
-                               : "Connection: close\r\n\r\n");
-    byte_stream_write(p->server, buffer_span(&head));
-    http_watch(http, &client, p);
-    http_body_resume(http);
+    send_request(p, &head, SPAN(""));
+}
+
+/* A line break that the library has let into a header must not start another at the next node. */
+void proxy_write_headers(buffer *out, const http_request *http)
+{
+    for (const http_field *header = http_headers(http); header->name; header++) {
+        if (!http_list_has(HOP_HEADERS ", Content-Length", header->name) &&
+            (http_is_adopted(http) || strcasecmp(header->name, PROXY_NODE_HEADER) != 0) &&
+            !strpbrk(header->name, " \t\r\n") && !strpbrk(header->value, "\r\n"))
+            buffer_printf(out, "%s: %s\r\n", header->name, header->value);
+    }
+}
+
+void proxy_forward(http_request *http, byte_stream *node, const char *lines, const span *body,
+                   const proxy_hop_handlers *handlers, void *data)
+{
+    AUTO_BUFFER buffer head = {0};
+    proxy *p = proxy_new(http, &head);
+    p->server = node;
+    p->hop = handlers;
+    p->hop_data = data;
+    p->has_sent_all = body != NULL;
+    p->sends_chunks = p->sends_chunks && !body;
+    byte_stream_set_handlers(node, &server_handlers, p);
+    buffer_add_text(&head, lines);
+    proxy_write_headers(&head, http);
+    const char *declared = http_header(http, "Content-Length");
+    if (body || declared)
+        buffer_printf(&head, "Content-Length: %llu\r\n",
+                      body ? body->len : strtoull(declared, NULL, 10));
+    send_request(p, &head, body ? *body : SPAN(""));
 }

@@ -32,10 +32,11 @@ static char *describe_loss(const sandbox *s)
     char time[CLOCK_TEXT_SIZE];
     clock_format_us(stored_ms * 1000, time);
     if (json_get_string(in_bucket, "copy"))
-        return xasprintf("The sandbox's node was lost, so the sandbox came back from a copy that is "
-                         "%" PRId64 " seconds old (%.19sZ). It has no later file or variable, and "
-                         "its processes have ended.",
-                         age_s, time);
+        return xasprintf(
+            "The sandbox's node was lost, so the sandbox came back from a copy that is "
+            "%" PRId64 " seconds old (%.19sZ). It has no later file or variable, and "
+            "its processes have ended.",
+            age_s, time);
     return xasprintf("The sandbox's node was lost before it had stored a copy, so the sandbox came "
                      "back as a new one of %s. All that it did in the %" PRId64
                      " seconds since %.19sZ is lost.",
@@ -61,8 +62,9 @@ static bool fill(void *data, export_reader *reader, error *err)
     memory_terms terms = {.may_have_memory = true, s->registry->seal_key};
     AUTO_FD int dir = file_open_dir(AT_FDCWD, s->dir, err);
     return dir >= 0 &&
-           (!reader || folder_archive_read(sandbox_isolation(s), sandbox_place(s),
-                                           sandbox_template(s), PRESENCE_MAX_BYTES, &terms, reader, err)) &&
+           (!reader ||
+            folder_archive_read(sandbox_isolation(s), sandbox_place(s), sandbox_template(s),
+                                PRESENCE_MAX_BYTES, &terms, reader, err)) &&
            file_write(dir, RESTORED_MARK, SPAN(""), 0600, err) &&
            (!a->loss || ((!folder_has_memory(s->dir) || memory_intake_discard(dir, err)) &&
                          stored_contexts_tell_of_loss(s->dir, a->loss, err)));
@@ -72,7 +74,8 @@ static bool fetch_on_worker(void *data, error *err)
 {
     arrival *a = data;
     const sandbox *s = a->op->sandbox;
-    presence_order order = {cluster_of(s->registry), sandbox_isolation(s), s->dir, a->copy, fill, a};
+    presence_order order = {
+        cluster_of(s->registry), sandbox_isolation(s), s->dir, a->copy, fill, a};
     return presence_remove(order.isolation, s->dir, err) && presence_ensure(&order, err);
 }
 
@@ -169,7 +172,6 @@ bool stay_delays_launch(operation *op, operation_step launch)
     sandbox *s = op->sandbox;
     if (!s->stay || op->is_prepared)
         return false;
-    cluster_use_template(cluster_of(s->registry), s->template_dir, true);
     bool needs_seat = seat_is_needed(s->settings.mounts);
     if (!needs_seat && !s->stay->is_current)
         return false;

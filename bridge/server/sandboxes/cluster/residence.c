@@ -230,11 +230,10 @@ void residence_list(const scope *sc, const residence_filter *filter,
     json_t *value;
     json_object_foreach (filter->metadata, key, value)
         json_array_append_new(labels, stay_label("metadata", key, value));
-    json_t *argument =
-        json_pack("{ss* so so sI sI sb sI}", "team", team_stored_name(sc->team), "states", states,
-                  "labels", labels, "first_us", (json_int_t)filter->first_us, "last_us",
-                  (json_int_t)filter->last_us, "ascending", filter->ascending, "limit",
-                  (json_int_t)filter->limit);
+    json_t *argument = json_pack(
+        "{ss* so so sI sI sb sI}", "team", team_stored_name(sc->team), "states", states, "labels",
+        labels, "first_us", (json_int_t)filter->first_us, "last_us", (json_int_t)filter->last_us,
+        "ascending", filter->ascending, "limit", (json_int_t)filter->limit);
     cluster_query(cluster_of(sc->registry), QUERY_FOR_REQUEST, "list", argument, on_listed,
                   question_new((question){sc->registry, .on_each = on_each, done, data}));
 }

@@ -2,6 +2,7 @@
  * Callbacks fire exactly once, possibly before the asking function returns. Only for a cluster. */
 #pragma once
 
+#include "server/sandboxes/call.h"
 #include "server/sandboxes/scope.h"
 
 /* `id` is NULL if there is no such thing, and `node` if it has none. */
@@ -48,7 +49,8 @@ typedef struct {
     int64_t limit;
 } residence_filter;
 
-/* Calls on_each for the whole cluster's, in order of creation. It lends each for that call alone. */
+/* Calls on_each for the whole cluster's, in order of creation. It lends each for that call alone.
+ */
 void residence_list(const scope *sc, const residence_filter *filter,
                     void (*on_each)(void *data, const sandbox *s), store_done done, void *data);
 

@@ -35,7 +35,8 @@ json_t *seat_id(const scope *sc, seat_kind kind)
 
 bool seat_is_here(const scope *sc, seat_kind kind)
 {
-    return sc->seats && sc->seats->is_here[kind] && !(kind == SEAT_VOLUMES && sc->seats->is_leaving);
+    return sc->seats && sc->seats->is_here[kind] &&
+           !(kind == SEAT_VOLUMES && sc->seats->is_leaving);
 }
 
 bool seat_is_needed(const json_t *mounts)
@@ -55,10 +56,9 @@ static void save(scope *sc, bool releases, store_done done, void *data)
         if (!volume_find(sc, id, NULL))
             json_object_del(sc->seats->copies, id);
     }
-    AUTO_JSON json_t *record =
-        json_pack("{si ss sO s{sb}}", "version", FORMAT_VERSION, "keeper",
-                  cluster_node_id(cluster_of(sc->registry)), "copies", sc->seats->copies, "row",
-                  "releases", releases);
+    AUTO_JSON json_t *record = json_pack("{si ss sO s{sb}}", "version", FORMAT_VERSION, "keeper",
+                                         cluster_node_id(cluster_of(sc->registry)), "copies",
+                                         sc->seats->copies, "row", "releases", releases);
     AUTO_JSON json_t *own_id = seat_id(sc, SEAT_VOLUMES);
     store_write(sc->registry->store, RECORD_KIND_SEAT, json_string_value(own_id), record,
                 STORE_SYNCED, done, data);
@@ -112,6 +112,7 @@ typedef struct {
     scope *owner;
     char *id, *dir, *holder, *copy;
     uint32_t size_mb;
+    bool is_last; /* nothing can write to it any more */
     json_t *result;
     void *data;
 } volume_job;
@@ -134,7 +135,8 @@ static volume_job *job_for(const volume *v, const json_t *in_bucket)
 static volume_job *job_at_seat(const volume *v)
 {
     AUTO_JSON json_t *in_bucket = json_copy(volume_in_bucket(v));
-    json_object_set(in_bucket, "copy", json_object_get(volume_owner(v)->seats->copies, volume_id(v)));
+    json_object_set(in_bucket, "copy",
+                    json_object_get(volume_owner(v)->seats->copies, volume_id(v)));
     return job_for(v, in_bucket);
 }
 
@@ -160,14 +162,14 @@ static bool write_archive(void *data, int fd, error *err)
 static bool store_on_worker(void *data, error *err)
 {
     volume_job *job = data;
-    json_t *request = json_pack("{ss ss ss*}", "op", CLUSTER_STORE, "holder", job->holder,
-                                "previous", job->copy);
-    return (job->result = cluster_stream(cluster_of(job->registry), request, write_archive, job, err));
+    json_t *request =
+        json_pack("{ss ss ss*}", "op", CLUSTER_STORE, "holder", job->holder, "previous", job->copy);
+    return (job->result =
+                cluster_stream(cluster_of(job->registry), request, write_archive, job, err));
 }
 
-json_t *seat_store_new_volume(const registry *r, const volume *v, bool has_files, error *err)
+json_t *seat_store_new_volume(const volume *v, bool has_files, error *err)
 {
-    (void)r;
     AUTO_JSON json_t *in_bucket =
         json_pack("{so}", "holder", cluster_new_holder(VOLUMES_FOLDER, volume_id(v)));
     volume_job *job = job_for(v, in_bucket);
@@ -200,7 +202,7 @@ static void on_recorded(void *data, const error *err)
     if (has_changed)
         cluster_sweep(cluster_of(job->registry), job->holder, copy);
     /* A write may have been under way, so it takes two equal copies to show that it is at rest. */
-    if (err || (has_changed && !job->data) || has_users(job->owner, false))
+    if (err || (has_changed && !job->is_last) || has_users(job->owner, false))
         json_object_set_new(seats->used, job->id, json_true());
     seats->storing--;
     job_free(job);
@@ -246,13 +248,16 @@ void seat_tend(scope *sc)
         store_used(sc);
 }
 
+bool seat_is_in_use(const scope *sc)
+{
+    return seat_is_here(sc, SEAT_VOLUMES) && has_users(sc, true);
+}
+
 bool seat_leave(scope *sc)
 {
     struct seats *seats = sc->seats;
     if (!seats || !seats->is_here[SEAT_VOLUMES])
         return true;
-    if (has_users(sc, true))
-        return false;
     if (!TAKE_VALUE(seats->is_leaving, true))
         seats->stores_at_ms = 0;
     if (is_due(seats))
@@ -282,8 +287,12 @@ static bool fill(void *data, export_reader *reader, error *err)
 static bool fetch_on_worker(void *data, error *err)
 {
     volume_job *job = data;
-    presence_order order = {cluster_of(job->registry), job->registry->config->isolation, job->dir,
-                            job->copy, fill, job};
+    presence_order order = {cluster_of(job->registry),
+                            job->registry->config->isolation,
+                            job->dir,
+                            job->copy,
+                            fill,
+                            job};
     return presence_ensure(&order, err);
 }
 

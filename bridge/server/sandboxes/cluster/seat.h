@@ -18,8 +18,10 @@ bool seat_is_needed(const json_t *mounts);
  * from time to time. ERR_OUTAGE if another node has it. done may fire before this returns. */
 void seat_prepare_mounts(scope *sc, const json_t *mounts, store_done done, void *data);
 
-/* Starts to store the volumes and give up their seat, unless a sandbox here may still use them.
- * Gives whether the node is rid of it. */
+/* Whether this node has the volumes, and a sandbox that mounts any. */
+bool seat_is_in_use(const scope *sc);
+/* For volumes that are not in use: starts to store them and give up their seat. Gives whether the
+ * node is rid of it. */
 bool seat_leave(scope *sc);
 
 /* For the registry. */
@@ -28,4 +30,4 @@ MUST_CHECK bool seat_take(registry *r, const char *id, json_t *record, error *er
 void seat_tend(scope *sc);
 /* For a worker: makes the first copy of a new volume, and gives a new {holder, copy?} for its
  * record. */
-json_t *seat_store_new_volume(const registry *r, const volume *v, bool has_files, error *err);
+json_t *seat_store_new_volume(const volume *v, bool has_files, error *err);

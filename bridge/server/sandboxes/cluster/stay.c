@@ -22,7 +22,8 @@ struct stay *stay_new(const registry *r)
     struct stay *stay = xalloc(sizeof *stay);
     stay->in_bucket = json_object();
     stay->used_ms = clock_monotonic_ms();
-    stay->stores_at_ms = stay->used_ms + cluster_get_options(cluster_of(r))->store_s * INT64_C(1000);
+    stay->stores_at_ms =
+        stay->used_ms + cluster_get_options(cluster_of(r))->store_s * INT64_C(1000);
     return stay;
 }
 
@@ -103,7 +104,8 @@ void stay_write_record(const sandbox *s, json_t *record)
 {
     if (!s->stay)
         return;
-    json_t *stored = json_pack("{si sb}", "version", FORMAT_VERSION, "is_current", s->stay->is_current);
+    json_t *stored =
+        json_pack("{si sb}", "version", FORMAT_VERSION, "is_current", s->stay->is_current);
     json_object_update_missing(stored, s->stay->in_bucket);
     json_object_update_new(record, json_pack("{so so}", "stay", stored, "row", row_of(s)));
 }
@@ -152,7 +154,8 @@ void stay_fork_from(sandbox *s, const sandbox *parent)
 bool stay_check_here(const sandbox *s, error *err)
 {
     return !s->stay || !s->stay->has_moved ||
-           error_set(err, ERR_OUTAGE, "sandbox %s has just moved to another node; try again", s->id);
+           error_set(err, ERR_OUTAGE, "sandbox %s has just moved to another node; try again",
+                     s->id);
 }
 
 void stay_save(sandbox *s, store_done done, void *data)
@@ -160,10 +163,23 @@ void stay_save(sandbox *s, store_done done, void *data)
     error err = {ERR_NOT_FOUND, "the sandbox was not found: it was killed"};
     if (s->state != SANDBOX_KILLED && stay_check_here(s, &err)) {
         AUTO_JSON json_t *record = record_from_sandbox(s);
-        store_write(s->registry->store, SANDBOX_RECORD_KIND, s->id, record, STORE_SYNCED, done, data);
+        store_write(s->registry->store, SANDBOX_RECORD_KIND, s->id, record, STORE_SYNCED, done,
+                    data);
     } else if (done) {
         done(data, &err);
     }
+}
+
+static void ignore_outcome(void *data, const error *err)
+{
+    (void)data, (void)err;
+}
+
+void stay_forget(sandbox *s)
+{
+    if (s->stay)
+        store_write(s->registry->store, SANDBOX_RECORD_KIND, s->id, NULL, STORE_SYNCED,
+                    ignore_outcome, NULL);
 }
 
 void stay_note_departure(sandbox *s)

@@ -1,9 +1,10 @@
-/* What a sandbox has in a cluster that it has not on one machine: a stay on this node, and a copy in
- * the bucket. These are the points at which the rest of the registry meets that. Those that take a
- * sandbox or an operation do nothing on one machine. */
+/* What a sandbox has in a cluster that it has not on one machine: a stay on this node, and a copy
+ * in the bucket. These are the points at which the rest of the registry meets that. Those that take
+ * a sandbox or an operation do nothing on one machine. */
 #pragma once
 
 #include "server/cluster/cluster.h"
+#include "server/sandboxes/operation.h"
 #include "server/sandboxes/private.h"
 
 struct stay {
@@ -51,6 +52,8 @@ void stay_build_on(sandbox *s, const json_t *snapshot_in_bucket);
 void stay_fork_from(sandbox *s, const sandbox *parent);
 /* Stores its record outside any operation, unless it is no longer this node's. */
 void stay_save(sandbox *s, store_done done, void *data);
+/* Deletes the record of one that was never acknowledged, if this node has written it. */
+void stay_forget(sandbox *s);
 /* No other sandbox with its id can come to this node until its operations have ended. */
 void stay_note_departure(sandbox *s);
 void stay_note_operation_end(const operation *op);
@@ -81,5 +84,7 @@ void stay_store_in_background(sandbox *s);
 bool stay_delays_admission(operation *op, operation_step admit);
 
 /* tending.c */
-MUST_CHECK bool node_open(registry *r, error *err);
-void node_start(registry *r);
+/* Before and after the registry loads its records. */
+void node_open(registry *r);
+MUST_CHECK bool node_finish_opening(registry *r, error *err);
+void node_store_those_due(registry *r);

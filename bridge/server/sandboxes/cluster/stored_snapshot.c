@@ -31,11 +31,11 @@ static bool send_on_worker(void *data, error *err)
 {
     sending *job = data;
     AUTO_JSON json_t *holder = cluster_new_holder(SNAPSHOTS_FOLDER, basename(job->snap->dir));
-    AUTO_JSON json_t *result =
-        cluster_stream(cluster_of(job->snap->registry),
-                       json_pack("{ss sO}", "op", CLUSTER_STORE, "holder", holder), write_archive,
-                       job, err);
-    job->in_bucket = json_pack("{sO sO*}", "holder", holder, "copy", json_object_get(result, "copy"));
+    AUTO_JSON json_t *result = cluster_stream(
+        cluster_of(job->snap->registry),
+        json_pack("{ss sO}", "op", CLUSTER_STORE, "holder", holder), write_archive, job, err);
+    job->in_bucket =
+        json_pack("{sO sO*}", "holder", holder, "copy", json_object_get(result, "copy"));
     return result != NULL;
 }
 
@@ -60,7 +60,7 @@ void stored_snapshot_send(snapshot *snap, json_t *record, store_done done, void 
         done(data, &err);
         return;
     }
-    cluster_use_template(cluster_of(r), snap->template_dir, true);
+    cluster_use_template(cluster_of(r), snap->template_dir);
     sending *job = xalloc(sizeof *job);
     *job = (sending){snap, version, record, .done = done, .data = data};
     cluster_work(cluster_of(r), send_on_worker, on_sent, job);

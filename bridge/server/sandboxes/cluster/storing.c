@@ -68,9 +68,11 @@ static void on_sent(void *data, const error *err)
         return;
     }
     json_t *copy = json_object_get(job->result, "copy");
-    job->has_changed = json_object_get(in_bucket, "copy") && !json_equal(copy, json_object_get(in_bucket, "copy"));
-    json_object_update_new(in_bucket, json_pack("{sO sI sO}", "copy", copy, "stored_ms",
-                                                (json_int_t)job->taken_ms, "contexts", job->contexts));
+    job->has_changed =
+        json_object_get(in_bucket, "copy") && !json_equal(copy, json_object_get(in_bucket, "copy"));
+    json_object_update_new(in_bucket,
+                           json_pack("{sO sI sO}", "copy", copy, "stored_ms",
+                                     (json_int_t)job->taken_ms, "contexts", job->contexts));
     s->stay->is_current = job->is_whole;
     stay_save(s, on_recorded, job);
 }
@@ -79,7 +81,8 @@ static bool send_on_worker(void *data, error *err)
 {
     storing *job = data;
     lseek(job->spool, 0, SEEK_SET);
-    job->result = cluster_call(cluster_of(job->sandbox->registry), TAKE(job->request), job->spool, err);
+    job->result =
+        cluster_call(cluster_of(job->sandbox->registry), TAKE(job->request), job->spool, err);
     return job->result != NULL;
 }
 
@@ -91,10 +94,9 @@ static void send_archive(void *data, const error *err)
         finish(job, err);
         return;
     }
-    job->request = json_pack("{ss ss ss* ss*}", "op", CLUSTER_STORE, "holder",
-                             json_get_string(in_bucket, "holder"), "previous",
-                             json_get_string(in_bucket, "copy"), "base",
-                             json_get_string(in_bucket, "base"));
+    job->request = json_pack(
+        "{ss ss ss* ss*}", "op", CLUSTER_STORE, "holder", json_get_string(in_bucket, "holder"),
+        "previous", json_get_string(in_bucket, "copy"), "base", json_get_string(in_bucket, "base"));
     cluster_work(cluster_of(job->sandbox->registry), send_on_worker, on_sent, job);
 }
 
@@ -110,7 +112,8 @@ static void name_holder(void *data, const error *err)
     stay_save(s, send_archive, data);
 }
 
-/* By which the gateway finds a kernel whose sandbox has no node. A copy's kernels have other ids. */
+/* By which the gateway finds a kernel whose sandbox has no node. A copy's kernels have other ids.
+ */
 static json_t *list_contexts(const sandbox *s)
 {
     AUTO_FD int dir = file_open_dir(AT_FDCWD, s->dir, NULL);
@@ -153,7 +156,7 @@ static bool begin(storing *job, error *err)
     job->taken_ms = clock_epoch_ms();
     s->stay->stores_at_ms = clock_monotonic_ms() + cluster_get_options(c)->store_s * INT64_C(1000);
     if (s->version)
-        cluster_use_template(cluster_of(s->registry), s->template_dir, true);
+        cluster_use_template(cluster_of(s->registry), s->template_dir);
     return s->version ||
            error_set(err, ERR_CONFLICT, "the template version of sandbox %s is gone", s->id);
 }
@@ -179,6 +182,8 @@ static void on_stored(void *data, const error *err)
     s->registry->node->stores--;
     if (err && s->state != SANDBOX_KILLED && !s->stay->has_moved)
         log_warning("sandbox_not_stored", "sandbox", s->id, "cause", err->message);
+    if (!err)
+        node_store_those_due(s->registry);
 }
 
 static void on_stored_asleep(void *data, json_t *result, const error *err)

@@ -40,7 +40,8 @@ static void on_counted(void *data, json_t *rows, const error *err)
     AUTO_FREE counting *c = data;
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        note_elsewhere(registry_owner_of(c->registry, row, NULL), json_object_get(row, "elsewhere"));
+        note_elsewhere(registry_owner_of(c->registry, row, NULL),
+                       json_object_get(row, "elsewhere"));
     }
     c->done(c->data, err);
 }

@@ -38,7 +38,6 @@ static json_t *describe_load(void *data)
     const registry *r = data;
     bool is_short;
     bool has_room = capacity_check_room(r, &is_short, NULL);
-    /* One that is parked gives up its place to a newcomer. */
     return json_pack("{si si sb}", "places", r->counts.places, "taken", r->counts.places_taken,
                      "is_short", !has_room || is_short);
 }
@@ -123,7 +122,8 @@ static void claim(registry *r, bool has_orphans)
 {
     bool is_short;
     bool is_wanted = has_orphans && cluster_phase(cluster_of(r)) == NODE_SERVING &&
-                     capacity_check_room(r, &is_short, NULL) && r->counts.operations < MAX_OPERATIONS;
+                     capacity_check_room(r, &is_short, NULL) &&
+                     r->counts.operations < MAX_OPERATIONS;
     if (r->node->is_claiming || !(is_wanted || r->node->is_unsure))
         return;
     r->node->is_claiming = true;
@@ -142,7 +142,8 @@ static void on_tidied(void *data, json_t *rows, const error *err)
 static void tidy(registry *r, bool has_trash)
 {
     cluster *c = cluster_of(r);
-    if (!(has_trash && cluster_has_spare_workers(c)) && r->node->tidies_at_ms > clock_monotonic_ms())
+    if (!(has_trash && cluster_has_spare_workers(c)) &&
+        r->node->tidies_at_ms > clock_monotonic_ms())
         return;
     r->node->tidies_at_ms = clock_monotonic_ms() + TIDY_MS;
     int64_t kept_ms = cluster_get_options(c)->audit_days * INT64_C(24) * 3600 * 1000;
