@@ -398,6 +398,19 @@ def test_damaged_records_are_not_restored(bridge, make_team, records):
     ).expect(400)
 
 
+def test_tls_is_inspected_only_together_with_a_list(bridge, make_team):
+    name = make_team().team
+    with Bridge(api_key=bridge.api_key, url=bridge.url) as operator:
+        assert operator.teams.update(name, allow_out=["api.test"], inspect_tls=True).inspect_tls
+        # Alone, it would replace the policy with one that opens everything.
+        with pytest.raises(ValueError, match="allow_out"):
+            operator.teams.update(name, inspect_tls=True)
+        assert (
+            "--allow-out" in bridge.cli("team", "update", name, "--inspect-tls", check=False).stderr
+        )
+        assert operator.teams.get(name).allow_out == ["api.test"]
+
+
 def test_bogus_signed_urls_are_cheap_and_shut_out_no_true_one(bridge, make_team):
     team = make_team()
     bogus = "/files?path=f&signature=v1_" + "A" * 43
