@@ -215,6 +215,9 @@ class Bridge:
             view.mkdir(parents=True)
         os.chown(self.home, ORDINARY_UID, ORDINARY_UID)
         steps = [["mount", "--bind", str(source), str(view)] for source, view in views.items()]
+        # A host without udev leaves this device to root.
+        steps += [["mount", "-t", "tmpfs", "tmpfs", "/dev/net"]]
+        steps += [["mknod", "-m", "666", "/dev/net/tun", "c", "10", "200"]]
         script = " && ".join(map(shlex.join, [*steps, ["cd", str(self.home)]]))
         script += (
             f' && exec setpriv --reuid {ORDINARY_UID} --regid {ORDINARY_UID} --clear-groups "$@"'

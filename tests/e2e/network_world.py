@@ -110,10 +110,7 @@ class World:
                 assert connection.recv(5) == b"hello"
         resolver = folder / "resolv.conf"
         resolver.write_text(f"nameserver {PRIVATE}\n")
-        script = (
-            'mount --bind "$0" /etc/resolv.conf && mount -t tmpfs tmpfs /dev/net'
-            ' && mknod -m 666 /dev/net/tun c 10 200 && exec "$@"'
-        )
+        script = 'mount --bind "$0" /etc/resolv.conf && exec "$@"'
         self.wrapper = ["unshare", "--mount", "sh", "-c", script, str(resolver)]
 
     def hold_network(self):
