@@ -22,7 +22,7 @@ LAB_CONDA := $(patsubst %,kubernetes-%=$(KUBERNETES_VERSION),server node client)
 .PHONY: test-cluster test-kubernetes lab-tools
 
 test-cluster: all
-	@scripts/install-packages test deb container gvisor javascript browser lab
+	@scripts/install-packages test deb container gvisor javascript browser cluster lab
 	@$(SUBMAKE) gvisor test-setup lab-tools
 	@$(MAKE) --no-print-directory test-nodes
 	@$(MAKE) --no-print-directory test-kubernetes
@@ -45,3 +45,5 @@ $(LAB)/debian/usr/bin/containerd:
 
 $(LAB)/pause/oci-layout: | $(VENV)/.installed
 	@PYTHONPATH=tests/e2e $(VENV)/bin/python $(LAB_TESTS)/pause_image.py $(@D)
+
+bench test-kubernetes: $(BUILD)/s3/bin/minio

@@ -90,7 +90,7 @@ fuzz:
 	done
 
 bench: all
-	@scripts/install-packages images image-tests
+	@scripts/install-packages images image-tests cluster
 	@$(MAKE) --no-print-directory test-setup all-templates
-	PYTHONPATH=tests/e2e:clients/python/src \
+	PYTHONPATH=tests/e2e:tests/cluster:clients/python/src \
 		$(VENV)/bin/python tests/bench/run.py $(BENCH_ARGS)

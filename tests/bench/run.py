@@ -25,6 +25,7 @@ SECTIONS = {
     "scale": "Scale",
     "floods": "Beside another team's flood",
     "gvisor": "Under gVisor",
+    "cluster": "In a cluster of two nodes, on loopback",
 }
 
 

@@ -104,18 +104,14 @@ spec:
               drop: [ALL]
               add:
                 - SYS_ADMIN # namespaces, mounts and cgroups
-                - SYS_CHROOT # entering a mount namespace
-                - NET_ADMIN # a sandbox's tap device
                 - SETUID # ids of its own for each sandbox
                 - SETGID
-                - SETFCAP # mapping root into a user namespace
                 - SETPCAP # dropping capabilities for good
                 - CHOWN # files that belong to those ids
                 - DAC_OVERRIDE
                 - FOWNER
                 - FSETID
                 - KILL # processes that belong to them
-                - SYS_PTRACE # opening their namespaces
             # The runtimes' default profiles refuse pivot_root and mounts.
             seccompProfile: {type: Unconfined}
             appArmorProfile: {type: Unconfined}
