@@ -22,7 +22,7 @@ LAB_CONDA := $(patsubst %,kubernetes-%=$(KUBERNETES_VERSION),server node client)
 .PHONY: test-cluster test-kubernetes lab-tools
 
 test-cluster: all
-	@scripts/install-packages test deb container gvisor javascript browser cluster lab
+	@scripts/install-packages test gvisor javascript browser cluster lab
 	@$(SUBMAKE) gvisor test-setup lab-tools
 	@$(MAKE) --no-print-directory test-nodes
 	@$(MAKE) --no-print-directory test-kubernetes

@@ -40,17 +40,19 @@ def unnoticed(release, writers):
     cell = "import os, time\nprint(flush=True)\nwhile not os.path.exists('go'): time.sleep(.1)\n"
     before = [containers_running(writer.sandbox) for writer in writers]
     creator = Creator(release.address)
+
+    def finish_once_moved():
+        wait_until(lambda: containers_running(exact.sandbox) - before[1], "the move", timeout=200)
+        exact.sandbox.shell("touch go")
+        return harness.Execution(stream).text
+
     with exact.sandbox.stream(f"{cell}os.remove('go'); 42", context_id=context) as stream:
-        name = stream.until("execution")["id"]
         stream.until("stdout")
         with ThreadPoolExecutor(1) as pool, Load(*writers, creator) as load:
-            ending = pool.submit(harness.Execution, stream)
-            try:
-                load.await_answers()
-                yield
-            finally:
-                exact.sandbox.shell("touch go")
-        assert ending.result().text == "42", name
+            load.await_answers()
+            ending = pool.submit(finish_once_moved)
+            yield
+        assert ending.result() == "42"
     for writer, place in zip(writers, before, strict=True):
         assert len(place) == 1 and not place & containers_running(writer.sandbox)
     assert plain.unanswered == exact.unanswered == creator.unanswered == exact.told == []
@@ -71,7 +73,7 @@ def loss_of_a_node(release, writers):
         writer.stored = None
         assert len(writer.told) == (writer in victims), writer.told
     for writer in victims:
-        assert re.search(r"\d+ s", writer.told[0]), writer.told
+        assert re.search(r"\d+ seconds old", writer.told[0]), writer.told
 
 
 def test_draining_a_node(release, writers):
