@@ -9,10 +9,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from nodes import Cluster, Node
-from services import S3, Postgres
 
 from harness import TEMPLATES, run
+from nodes import Cluster, Node
+from services import S3, Postgres
 
 # E2B's SDKs fall back to the public service. A test that forgets to name a bridge fails here.
 for name in ("E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL"):
