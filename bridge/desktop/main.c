@@ -31,12 +31,11 @@ typedef struct {
     json_t *result; /* sent as FRAME_END, unless it is NULL */
 } call;
 
-static void start_thread(void *(*work)(void *), void *data)
+static bool start_thread(void *(*work)(void *), void *data, error *err)
 {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, work, data) != 0)
-        abort();
-    pthread_detach(thread);
+    return (pthread_create(&thread, NULL, work, data) == 0 && pthread_detach(thread) == 0) ||
+           error_set(err, ERR_BUSY, "the sandbox is at its limit of processes and threads");
 }
 
 static void *end_with_x(void *x)
@@ -63,8 +62,7 @@ static bool connect_to_x(desktop *d, bool may_start, error *err)
         return error_set(err, ERR_CONFLICT, "nothing answers at DISPLAY=%s", XDisplayName(NULL));
     d->camera = camera_new(d->x);
     d->input = input_new(for_input);
-    start_thread(end_with_x, d->x);
-    return true;
+    return start_thread(end_with_x, d->x, err);
 }
 
 static bool give_status(call *c, error *err)
@@ -158,17 +156,22 @@ static bool answer(call *c, error *err)
     return error_set(err, ERR_UNSUPPORTED, "this sandbox's desktop has no call '%.100s'", name);
 }
 
-static void *serve(void *data)
+static void conclude(call *c, const error *failure)
 {
-    AUTO_FREE call *c = data;
-    error err = {0};
-    if (!answer(c, &err))
-        frame_send_error(c->socket, &err);
+    if (failure)
+        frame_send_error(c->socket, failure);
     else if (c->result)
         frame_send_json(c->socket, FRAME_END, c->result, NULL, NULL);
     close(c->socket);
     json_decref(c->opening);
     json_decref(c->result);
+    free(c);
+}
+
+static void *serve(void *c)
+{
+    error err = {0};
+    conclude(c, answer(c, &err) ? NULL : &err);
     return NULL;
 }
 
@@ -186,7 +189,9 @@ static void accept_call(desktop *d)
         return;
     call *c = xalloc(sizeof *c);
     *c = (call){d, TAKE_FD(fds.fds[0]), TAKE(opening), NULL};
-    start_thread(serve, c);
+    error err;
+    if (!start_thread(serve, c, &err))
+        conclude(c, &err);
 }
 
 /* A window can go at any moment, and each caller copes with a request that failed. */

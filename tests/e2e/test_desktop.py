@@ -308,6 +308,20 @@ class TestOneBrowser:
 
 
 @pytest.mark.full
+def test_a_desktop_whose_screen_has_died_is_started_again(start_bridge, ordinary_user):
+    bridge = start_bridge("--preload", "desktop", ordinary_user=ordinary_user)
+    with bridge.create(**OFFLINE) as sandbox, client_of(sandbox) as client:
+        assert not client.desktop.screenshot().restarted
+        client.commands.run(
+            'kill -KILL "$(pgrep -x Xvfb)"; '
+            "while pgrep -x 'desktop|xfce4-session|xfce4-panel|xfdesktop'; do sleep 0.05; done"
+        )
+        assert client.desktop.screenshot().restarted
+        client.desktop.launch("xfce4-terminal")
+        assert client.desktop.windows()[0].application == "Xfce4-terminal"
+
+
+@pytest.mark.full
 def test_a_size_that_makes_no_sense_is_named(bridge):
     with bridge.create(**OFFLINE, envVars={"DESKTOP_SIZE": "huge"}) as sandbox:
         assert bridge.request("GET", sandbox.path).json["desktop"] is True
