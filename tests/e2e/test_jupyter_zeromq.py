@@ -15,6 +15,7 @@ from socket import socket as Socket
 
 import pytest
 import zmq
+from jupyter_client import BlockingKernelClient
 from jupyter_client.session import Session
 
 from harness import BINARY, wait_until
@@ -64,6 +65,23 @@ def proxy_pid(path):
             if is_proxy and held & set(map(os.readlink, (process / "fd").iterdir())):
                 return int(process.name)
     raise AssertionError(f"nothing serves {path}")
+
+
+def test_streams_that_alternate_arrive_as_ordinary_messages(sandbox, connection_file):
+    client = BlockingKernelClient(connection_file=connection_file(sandbox))
+    client.load_connection_file()
+    client.start_channels()
+    code = "import sys\nfor n in range(300): print(n, file=(sys.stdout, sys.stderr)[n % 2])"
+    messages = []
+    try:
+        client.execute_interactive(code, output_hook=messages.append, timeout=TIMEOUT)
+    finally:
+        client.stop_channels()
+    streams = [each for each in messages if each["msg_type"] == "stream"]
+    assert [(each["metadata"], each["content"]) for each in streams] == [
+        ({}, {"name": ("stdout", "stderr")[n % 2], "text": f"{n}\n"}) for n in range(300)
+    ]
+    assert len({each["msg_id"] for each in messages}) == len(messages)
 
 
 @pytest.mark.parametrize("options", [(), ("--tcp",)], ids=["ipc", "tcp"])
