@@ -15,7 +15,7 @@ static pid_t run(const char *const *argv, const int fds[STANDARD_FDS])
     if (pid == 0) {
         setsid();
         process_reset_signals();
-        if (process_place_fds(fds, STANDARD_FDS))
+        if (argv[0] && process_place_fds(fds, STANDARD_FDS))
             execvp(argv[0], (char *const *)argv);
         _exit(127);
     }

@@ -143,8 +143,8 @@ void keyboard_let_go(keyboard *k, const chord *keys)
 
 bool keyboard_type_some(keyboard *k, span *text, error *err)
 {
-    KeySym symbols[CHARACTERS_AT_ONCE];
-    span after[CHARACTERS_AT_ONCE];
+    KeySym symbols[CHARACTERS_AT_ONCE] = {0};
+    span after[CHARACTERS_AT_ONCE] = {0};
     size_t count = 0;
     for (span rest = *text; rest.len > 0 && count < CHARACTERS_AT_ONCE; count++) {
         uint32_t character;
