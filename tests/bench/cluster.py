@@ -3,6 +3,8 @@
 import contextlib
 import re
 import secrets
+import tempfile
+from pathlib import Path
 
 import harness
 import ours
@@ -26,12 +28,20 @@ def cluster():
             "CELLBRIDGE_CLUSTER_KEY": secrets.token_hex(20),
             "CELLBRIDGE_API_KEY": (key := "e2b_" + secrets.token_hex(20)),
         }
+        # A node sends the bucket every template that it has, so it gets only the one that is used.
+        store = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=harness.TEMPLATES.parent)))
+        version = (harness.TEMPLATES / "data-analysis/current").resolve()
+        copy = store / "data-analysis" / version.name
+        copy.mkdir(parents=True)
+        harness.run("cp", "-al", version / "root", version / "template.json", copy)
+        copy.with_name("current").symlink_to(version.name)
         nodes = []
         for _ in range(2):
-            node = harness.Bridge("--node-address", f"127.0.0.1:{harness.free_port()}", env=env)
+            address = f"--node-address=127.0.0.1:{harness.free_port()}"
+            node = harness.Bridge(address, env=env, templates=store)
             node.api_key = key
             nodes.append(stack.enter_context(node))
-        # The templates go to the bucket meanwhile.
+        # It goes to the bucket meanwhile.
         settle(300)
         yield nodes
 
