@@ -99,7 +99,7 @@ static bool start_init(instance *inst, const start_request *request, error *err)
         !open_container(inst, request, &sources, &c, err) ||
         !open_of_init(c.child, "ns/pid", &inst->pid_namespace, err))
         return false;
-    inst->early_fork = zygote_call_fork(setup->kernel_zygote, inst->pid_namespace, NULL);
+    inst->early_fork = zygote_call_fork(setup->kernel_zygote, inst->pid_namespace, NULL, NULL);
     AUTO_FD int root = cgroup_create(inst->cgroup, &request->limits, &inst->target.cgroups, err)
                            ? instance_open_root(inst, request, &sources, err)
                            : -1;
@@ -176,11 +176,12 @@ void instance_end(instance *inst)
     host_reserve_release(&inst->disk.reserve);
 }
 
-int instance_fork_kernel(instance *inst)
+int instance_fork_kernel(instance *inst, const branch_key *key)
 {
-    AUTO_FD int call = inst->early_fork >= 0 ? TAKE_FD(inst->early_fork)
-                                             : zygote_call_fork(inst->setup->kernel_zygote,
-                                                                inst->pid_namespace, NULL);
+    AUTO_FD int call =
+        inst->early_fork >= 0 && !key
+            ? TAKE_FD(inst->early_fork)
+            : zygote_call_fork(inst->setup->kernel_zygote, inst->pid_namespace, key, NULL);
     return call >= 0 && zygote_call_admit(call, &inst->target, NULL) ? TAKE_FD(call) : -1;
 }
 

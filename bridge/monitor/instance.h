@@ -44,8 +44,9 @@ MUST_CHECK bool instance_hold_init(instance *inst, error *err);
 /* Kills every process, and waits until they are gone. The cgroups stay, for the helpers in them. */
 void instance_end(instance *inst);
 
-/* A connection on which to make a `spawn` call (ipc/spawn.h), or -1 if there is no zygote. */
-int instance_fork_kernel(instance *inst);
+/* A connection on which to make a `spawn` call (ipc/spawn.h), or -1 if there is no zygote.
+ * `key` names one of its branches, or is NULL. */
+int instance_fork_kernel(instance *inst, const branch_key *key);
 
 /* Returns once the processes have stopped. */
 MUST_CHECK bool instance_freeze(instance *inst, bool frozen, error *err);

@@ -83,7 +83,7 @@ static bool launch_supervisor(shim *s, uint32_t uid, int connection, int *channe
 {
     instance *inst = &s->instance;
     bool is_root = inst->setup->config->is_root;
-    AUTO_FD int kernel = instance_fork_kernel(inst);
+    AUTO_FD int kernel = instance_fork_kernel(inst, NULL);
     AUTO_FD int root = mounts_open_owned_by(inst->dir, (id_range){0, s->uplink.uid, is_root}, err);
     AUTO_FD int members = root < 0 ? -1 : cgroup_open_for_helper(inst->cgroup, err);
     int ends[2];

@@ -132,12 +132,15 @@ static int begin_measuring(shim *s)
     return ends[0];
 }
 
-static uint64_t carry_out(shim *s, shim_request request, int *fd)
+static uint64_t carry_out(shim *s, shim_request request, const branch_key *key, int *fd)
 {
     instance *inst = &s->instance;
     switch (request) {
     case SHIM_FORK_KERNEL:
-        *fd = instance_fork_kernel(inst);
+        *fd = instance_fork_kernel(inst, NULL);
+        break;
+    case SHIM_FORK_BRANCH:
+        *fd = instance_fork_kernel(inst, key);
         break;
     case SHIM_CPU_NS:
         return instance_cpu_ns(inst);
@@ -161,12 +164,13 @@ static uint64_t carry_out(shim *s, shim_request request, int *fd)
 
 bool shim_answer_supervisor(shim *s, int channel)
 {
-    char request;
-    if (unix_socket_receive(channel, &request, 1, NULL) != 1 ||
-        (unsigned char)request >= SHIM_REQUEST_COUNT)
+    char request[1 + BRANCH_KEY_MAX_LEN];
+    ssize_t got = unix_socket_receive(channel, request, sizeof request, NULL);
+    if (got <= 0 || (unsigned char)request[0] >= SHIM_REQUEST_COUNT)
         return false;
+    branch_key key = branch_key_of((span){request + 1, (size_t)got - 1});
     AUTO_FD int fd = -1;
-    uint64_t value = carry_out(s, (shim_request)request, &fd);
+    uint64_t value = carry_out(s, (shim_request)request[0], &key, &fd);
     return unix_socket_send(channel, (span){(const char *)&value, sizeof value}, SPAN(""),
                             &(fd_list){{fd}, fd >= 0}) > 0;
 }

@@ -67,7 +67,10 @@ static int open_bounded_log(error *err)
 void zygotes_run_kernels(const keeper_setup *setup, int control, error *err)
 {
     AUTO_FD int log = open_bounded_log(err);
-    AUTO_STRING_LIST char **argv = string_list_from_array(template_zygote_argv(setup->template));
+    /* Only here do many sandboxes share a zygote, and so gain from its branches. */
+    AUTO_JSON json_t *words = json_deep_copy(template_zygote_argv(setup->template));
+    json_array_append_new(words, json_string("--branches"));
+    AUTO_STRING_LIST char **argv = string_list_from_array(words);
     AUTO_STRING_LIST char **env = string_list_from_env(template_env(setup->template));
     /* Imports want a home that they can write. The interpreter stays read-only, because every
      * kernel can reach this copy of it as /proc/self/exe. */

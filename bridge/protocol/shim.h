@@ -1,5 +1,5 @@
 /* Between a sandbox's shim, which has privilege, and its supervisor, which reads hostile bytes.
- * A request is a single byte, so the shim has nothing to parse. */
+ * A request is a single byte, and at most a key to pass on, so the shim has nothing to parse. */
 #pragma once
 
 #include <stdbool.h>
@@ -41,6 +41,7 @@ typedef enum {
     SHIM_POLICE_MEMORY,  /* kills the largest process if the sum is past the limit */
     SHIM_KILL_PROCESSES, /* all but init; or init, if there is no other */
     SHIM_TAKE_SAVE_TURN, /* the milliseconds until a background checkpoint may start */
+    SHIM_FORK_BRANCH,    /* as SHIM_FORK_KERNEL, from the branch whose key follows the byte */
     SHIM_REQUEST_COUNT,
 } shim_request;
 

@@ -17,7 +17,22 @@ void zygote_target_release(zygote_target *target)
     fd_list_close(&target->cgroups);
 }
 
-int zygote_call_fork(int control, int pid_namespace, error *err)
+bool zygote_call_send(int control, const branch_key *key, const fd_list *fds)
+{
+    return unix_socket_send(control, SPAN("+"), span_of(key->text), fds) >= 0;
+}
+
+bool zygote_call_receive(int control, branch_key *key, fd_list *fds)
+{
+    char message[1 + BRANCH_KEY_MAX_LEN];
+    ssize_t got = unix_socket_receive(control, message, sizeof message, fds);
+    if (got <= 0)
+        return false;
+    *key = branch_key_of((span){message + 1, (size_t)got - 1});
+    return true;
+}
+
+int zygote_call_fork(int control, int pid_namespace, const branch_key *key, error *err)
 {
     AUTO_FD int ours = -1;
     AUTO_FD int theirs = -1;
@@ -25,7 +40,7 @@ int zygote_call_fork(int control, int pid_namespace, error *err)
         return -1;
     fd_list fds = {{[ZYGOTE_FD_CALL] = theirs, [ZYGOTE_FD_PID_NAMESPACE] = pid_namespace},
                    ZYGOTE_FD_COUNT};
-    if (unix_socket_send(control, SPAN("+"), SPAN(""), &fds) >= 0)
+    if (zygote_call_send(control, key ?: &(branch_key){0}, &fds))
         return TAKE_FD(ours);
     error_errno(err, errno, "call the zygote");
     return -1;

@@ -2,6 +2,7 @@
  * sandbox's pid namespace, so it can run while the rest of the sandbox is being made. */
 #pragma once
 
+#include "zygote/branch_key.h"
 #include "zygote/process_limits.h"
 
 /* In the order in which they are entered. */
@@ -25,11 +26,16 @@ typedef struct {
 zygote_target zygote_target_for(process_limits limits);
 void zygote_target_release(zygote_target *target);
 
-/* A message on the control socket is one byte, with these descriptors. */
+/* A message on the control socket is one byte and a key, with these descriptors. */
 enum { ZYGOTE_FD_CALL, ZYGOTE_FD_PID_NAMESPACE, ZYGOTE_FD_COUNT };
 
-/* Returns a connection to the fork that is to be, or -1. Closing it now ends the fork. */
-int zygote_call_fork(int control, int pid_namespace, error *err);
+bool zygote_call_send(int control, const branch_key *key, const fd_list *fds);
+/* False once the socket has closed or failed. */
+MUST_CHECK bool zygote_call_receive(int control, branch_key *key, fd_list *fds);
+
+/* Returns a connection to the fork that is to be, or -1. Closing it now ends the fork.
+ * With a key, which may be NULL, the connection closes unless a branch is ready for it. */
+int zygote_call_fork(int control, int pid_namespace, const branch_key *key, error *err);
 
 /* Lends the target. A `spawn` call (ipc/spawn.h) is to follow on the same connection. */
 MUST_CHECK bool zygote_call_admit(int call, const zygote_target *target, error *err);

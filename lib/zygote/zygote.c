@@ -4,7 +4,6 @@
 #include "base/log.h"
 #include "base/privilege.h"
 #include "ipc/spawn.h"
-#include "ipc/unix_socket.h"
 #include "zygote/call.h"
 
 #include <sys/epoll.h>
@@ -21,6 +20,8 @@ typedef struct {
 
 /* Where a child keeps its call once it has closed all else. */
 enum { CHILD_CALL_FD = 0 };
+
+enum { BRANCH_IDLE_MS = 10 * 60 * 1000 };
 
 /* The child is in the sandbox's pid namespace from birth, but the sandbox can look into it only
  * once it is dumpable, and by then it holds no descriptor of the zygote's. */
@@ -75,19 +76,20 @@ static json_t *become_kernel(int call)
     return request;
 }
 
-static void watch_child(int epoll, pid_t pid, int call)
+static bool watch_child(int epoll, pid_t pid, int call)
 {
     child *c = xalloc(sizeof *c);
     *c = (child){pid, process_open(pid), call};
     struct epoll_event ended = {.events = EPOLLIN, .data.ptr = c};
     if (epoll_ctl(epoll, EPOLL_CTL_ADD, c->pidfd, &ended) == 0)
-        return;
+        return true;
     /* A child that nobody reaps would keep its sandbox from ever ending. */
     kill(pid, SIGKILL);
     waitpid(pid, NULL, 0);
     fd_close(&c->pidfd);
     fd_close(&c->call);
     free(c);
+    return false;
 }
 
 static void report_ending(int epoll, child *c)
@@ -103,39 +105,56 @@ static void report_ending(int epoll, child *c)
     free(c);
 }
 
+pid_t zygote_fork(const zygote_hooks *hooks)
+{
+    hooks->before_fork();
+    pid_t pid = fork();
+    /* First, as a handler may close a file by a number that is about to mean another. */
+    if (pid == 0)
+        hooks->after_fork_in_child();
+    else
+        hooks->after_fork_in_parent();
+    return pid;
+}
+
 /* Returns the request in the child, and NULL in the zygote. */
-static json_t *fork_into(const zygote_hooks *hooks, int epoll, fd_list *fds)
+static json_t *fork_into(const zygote_hooks *hooks, int epoll, fd_list *fds, size_t *child_count)
 {
     if (fds->count != ZYGOTE_FD_COUNT || setns(fds->fds[ZYGOTE_FD_PID_NAMESPACE], CLONE_NEWPID) < 0)
         return NULL;
-    hooks->before_fork();
-    pid_t pid = fork();
-    if (pid == 0) {
-        /* First, as a handler may close a file by a number that is about to mean another. */
-        hooks->after_fork_in_child();
+    pid_t pid = zygote_fork(hooks);
+    if (pid == 0)
         return become_kernel(fds->fds[ZYGOTE_FD_CALL]);
-    }
-    hooks->after_fork_in_parent();
     if (pid > 0)
-        watch_child(epoll, pid, TAKE_FD(fds->fds[ZYGOTE_FD_CALL]));
+        *child_count += watch_child(epoll, pid, TAKE_FD(fds->fds[ZYGOTE_FD_CALL]));
     return NULL;
 }
 
-json_t *zygote_serve(const zygote_hooks *hooks, error *err)
+json_t *zygote_serve(const zygote_hooks *hooks, const zygote_options *options, error *err)
 {
     int epoll = epoll_create1(EPOLL_CLOEXEC);
     struct epoll_event event = {.events = EPOLLIN};
     bool serving = prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 &&
-                   epoll_ctl(epoll, EPOLL_CTL_ADD, ZYGOTE_CONTROL_FD, &event) == 0;
-    while (serving && TEMP_FAILURE_RETRY(epoll_wait(epoll, &event, 1, -1)) == 1) {
+                   epoll_ctl(epoll, EPOLL_CTL_ADD, ZYGOTE_CONTROL_FD, &event) == 0 &&
+                   (!options->is_branch || send(ZYGOTE_CONTROL_FD, "+", 1, MSG_NOSIGNAL) == 1);
+    size_t child_count = 0;
+    while (serving) {
+        int wait_ms = options->is_branch && child_count == 0 ? BRANCH_IDLE_MS : -1;
+        if (TEMP_FAILURE_RETRY(epoll_wait(epoll, &event, 1, wait_ms)) != 1)
+            break;
         if (event.data.ptr) {
             report_ending(epoll, event.data.ptr);
+            child_count--;
             continue;
         }
-        char byte;
+        branch_key key = {0};
         fd_list fds = {0};
-        serving = unix_socket_receive(ZYGOTE_CONTROL_FD, &byte, 1, &fds) == 1;
-        json_t *request = serving ? fork_into(hooks, epoll, &fds) : NULL;
+        serving = zygote_call_receive(ZYGOTE_CONTROL_FD, &key, &fds);
+        json_t *request = NULL;
+        if (*key.text)
+            zygote_call_send(options->router, &key, &fds);
+        else if (serving)
+            request = fork_into(hooks, epoll, &fds, &child_count);
         /* In the child every old descriptor number now means something else. */
         if (request)
             return request;

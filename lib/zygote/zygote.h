@@ -1,5 +1,6 @@
-/* Forks a warmed-up process into sandboxes. The zygote itself reads only a pid namespace; the
- * request, with its keys and variables, is read by the child. call.h is the caller's side. */
+/* Forks a warmed-up process into sandboxes. The zygote itself reads only a pid namespace and
+ * a branch's key; the request, with its keys and variables, is read by the child. call.h is the
+ * caller's side. */
 #pragma once
 
 #include "ipc/frame.h"
@@ -13,8 +14,17 @@ typedef struct {
     void (*after_fork_in_child)(void);
 } zygote_hooks;
 
+/* fork, between the hooks. */
+pid_t zygote_fork(const zygote_hooks *hooks);
+
+typedef struct {
+    int router; /* takes the calls that have a key; -1 refuses them */
+    bool
+        is_branch; /* it tells the router that it is ready, and ends once it has long been unused */
+} zygote_options;
+
 /* Serves ZYGOTE_CONTROL_FD. Returns the request of a `spawn` call (ipc/spawn.h) only in a child,
  * which by then is the sandbox's user, with no capabilities, the call's descriptors and no others,
  * and spawn_prepare done. Applying "argv" and "env" is left to the caller.
  * In the zygote it returns NULL, with err set, once the control socket closes or fails. */
-json_t *zygote_serve(const zygote_hooks *hooks, error *err);
+json_t *zygote_serve(const zygote_hooks *hooks, const zygote_options *options, error *err);

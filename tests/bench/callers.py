@@ -156,7 +156,8 @@ class ZmqCaller:
         for channel, port in ((self.shell, "shell_port"), (self.iopub, "iopub_port")):
             channel.setsockopt(zmq.RECONNECT_IVL, 1)
             channel.setsockopt(zmq.RCVTIMEO, DEADLINE_S * 1000)
-            channel.connect(f"tcp://{info['ip']}:{info[port]}")
+            joint = "-" if info.get("transport") == "ipc" else ":"
+            channel.connect(f"{info.get('transport', 'tcp')}://{info['ip']}{joint}{info[port]}")
         # A subscription takes effect unannounced, so ask until something is published.
         while not self.iopub.poll(5):
             self.session.send(self.shell, "kernel_info_request", {})

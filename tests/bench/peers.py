@@ -54,10 +54,11 @@ def running(argv, env=None):
 
 
 @contextlib.contextmanager
-def kernel(argv, env=None, bare=True):
+def kernel(argv, env=None, bare=True, ipc=False):
     """Starts a kernel, and gives a caller on it. "{connection_file}" in argv is filled in."""
     path = f"{ENV['HOME']}/kernel-{uuid.uuid4()}.json"
-    _, info = write_connection_file(path, ip="127.0.0.1", key=b"bench")
+    where = {"transport": "ipc", "ip": path} if ipc else {"ip": "127.0.0.1"}
+    _, info = write_connection_file(path, key=b"bench", **where)
     if not any("{connection_file}" in argument for argument in argv):
         argv = [*argv, "-f", path]
     with running([each.replace("{connection_file}", path) for each in argv], env) as process:

@@ -71,6 +71,33 @@ def test_variables_take_effect(bridge, variables, expression, value, forks):
         assert sandbox.value(f"[{expression}, {IS_FORK}]", setup) == [value, forks]
 
 
+LATE_FACTS = (
+    "[[pool['num_threads'] for pool in threadpoolctl.threadpool_info()], plt.get_backend(),"
+    " plt.isinteractive(), pyarrow.cpu_count()]"
+)
+SETTING = "import os; os.environ.update(OMP_NUM_THREADS='1', MPLBACKEND='svg')"
+IMPORTING = "import pandas, pyarrow, threadpoolctl; from matplotlib import pyplot as plt"
+
+
+@pytest.mark.parametrize("cells", [(SETTING, IMPORTING), (IMPORTING, SETTING)], ids=["set", "late"])
+def test_a_variable_that_a_cell_sets_works_as_in_a_cold_kernel(bridge, cells):
+    with bridge.create() as forked, bridge.create(envVars={"PYTHONHASHSEED": "1"}) as cold:
+        outcomes = []
+        for sandbox in (forked, cold):
+            assert [sandbox.run(code).stderr for code in cells] == ["", ""]
+            drawn = sandbox.run("import numpy, matplotlib; plt.plot([1, 2]);")
+            outcomes.append([sandbox.value(LATE_FACTS), len(drawn.results)])
+        assert outcomes[0] == outcomes[1]
+        assert (outcomes[0][0][:2] == [[1], "svg"]) == (cells[0] == SETTING)
+        assert forked.value(IS_FORK)
+
+
+def test_a_cell_is_told_of_a_variable_that_came_too_late_for_a_preload(sandbox):
+    first = sandbox.run("import os; os.environ['NPY_DISABLE_CPU_FEATURES'] = 'AVX2'; import pandas")
+    assert "numpy was preloaded, so it has not seen NPY_DISABLE_CPU_FEATURES" in first.stderr
+    assert sandbox.run("import numpy").stderr == ""
+
+
 @pytest.mark.parametrize(
     ("change", "expression", "forks"),
     [

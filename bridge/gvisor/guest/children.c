@@ -171,7 +171,7 @@ bool children_launch(children *c, const json_t *launch, error *err)
 
 int children_fork_kernel(const children *c)
 {
-    AUTO_FD int call = zygote_call_fork(c->kernel_zygote, c->pid_namespace, NULL);
+    AUTO_FD int call = zygote_call_fork(c->kernel_zygote, c->pid_namespace, NULL, NULL);
     return call >= 0 && zygote_call_admit(call, &c->target, NULL) ? TAKE_FD(call) : -1;
 }
 

@@ -80,6 +80,7 @@ typedef enum {
 
 typedef struct execution_queue execution_queue;
 typedef struct context_saver context_saver;
+typedef struct head_start head_start;
 
 struct context {
     TAILQ_ENTRY(context) link;
@@ -98,6 +99,7 @@ struct context {
     TAILQ_HEAD(, execution) subshell_cells;
     int failed_restores;
     kernel_client *kernel;
+    head_start *head_start; /* while a better kernel is sought for the first cell, which waits */
     error *start_failure;
     json_t *restore_error;     /* what the kernel answered before we killed it, as a string */
     uint64_t oom_kills_before; /* the sandbox's count when the kernel or its last cell began */
@@ -223,6 +225,8 @@ MUST_CHECK bool queue_has_room(const context *ctx, size_t code_bytes, error *err
 void queue_add(context *ctx, const execution *submitted);
 /* Whether a cell waits for nothing but a kernel. */
 bool queue_may_run(const context *ctx);
+/* Where that cell begins in the log, or 0. */
+log_position queue_next_to_run(const context *ctx);
 /* Starts that cell, if the context is idle. */
 void queue_advance(context *ctx);
 /* The kernel has become ready, or is gone. */
@@ -253,6 +257,15 @@ void running_take_message(execution *e, channel_kind kind, const message *msg);
 void running_take_text(void *owner, bool is_stderr, span text);
 /* Any iopub message shows that the cell's last one may still come. */
 void running_note_iopub(execution *e);
+
+/* head_start.c */
+
+/* Call it just before the cell is queued. */
+void head_start_consider(context *ctx, const cell *c, log_position begin);
+void head_start_note_ready(context *ctx);
+/* Takes the imports_reply of the context's own kernel, while ctx->head_start is set. */
+void head_start_take_reply(context *ctx, const message *reply);
+void head_start_cancel(context *ctx);
 
 /* kernel_manager.c */
 

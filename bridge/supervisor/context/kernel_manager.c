@@ -16,6 +16,7 @@ enum {
 
 void kernel_manager_stop(context *ctx)
 {
+    head_start_cancel(ctx);
     kernel_client_free(TAKE(ctx->kernel));
     state_set(ctx, CONTEXT_DORMANT);
     queue_stop_deadlines(ctx);
@@ -80,6 +81,7 @@ static void become_ready(context *ctx)
     state_set(ctx, CONTEXT_IDLE);
     queue_start_deadlines(ctx);
     attachments_note_ready(ctx);
+    head_start_note_ready(ctx);
     queue_advance(ctx);
 }
 
@@ -175,6 +177,8 @@ static void on_kernel_message(void *owner, channel_kind kind, const message *msg
         saver_take_reply(ctx, msg);
     else if (ctx->state == CONTEXT_RESTORING && message_is(msg, "restore_reply"))
         take_restore_reply(ctx, message_get_parts(msg)->content);
+    else if (ctx->head_start && message_is(msg, "imports_reply"))
+        head_start_take_reply(ctx, msg);
     else
         attachments_route_reply(ctx, kind, msg);
 }

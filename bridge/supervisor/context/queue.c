@@ -293,8 +293,15 @@ bool queue_may_run(const context *ctx)
     return !ctx->running && next_to_run(ctx);
 }
 
+log_position queue_next_to_run(const context *ctx)
+{
+    return queue_may_run(ctx) ? next_to_run(ctx)->begin : 0;
+}
+
 void queue_advance(context *ctx)
 {
+    if (ctx->head_start)
+        return;
     for (execution *e;
          (ctx->state == CONTEXT_IDLE || ctx->state == CONTEXT_BUSY) && (e = next_to_run(ctx));) {
         if (variables_owe_notice(ctx))

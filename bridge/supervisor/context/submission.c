@@ -63,6 +63,7 @@ bool submission_from_caller(context *ctx, const cell *c, log_position *begin, er
                    .request = request,
                    .set_variables = TAKE(set_variables),
                    .timeout_ms = c->timeout_ms};
+    head_start_consider(ctx, c, *begin);
     queue_add(ctx, &e);
     kernel_manager_advance(ctx);
     return true;
@@ -135,7 +136,8 @@ static bool route(context *ctx, attachment *a, channel_kind kind, message **msg,
         return forward_input(ctx, a, *msg, err);
     if (kind != CHANNEL_SHELL && kind != CHANNEL_CONTROL)
         return error_set(err, ERR_INVALID, "a client cannot send on %s", channel_name(kind));
-    if (message_is(*msg, "checkpoint_request") || message_is(*msg, "restore_request"))
+    if (message_is(*msg, "checkpoint_request") || message_is(*msg, "restore_request") ||
+        message_is(*msg, "imports_request"))
         return error_set(err, ERR_INVALID, "%s is for the bridge alone", message_type(*msg));
     if (message_is(*msg, "execute_request"))
         return submit_request(ctx, a, kind, *msg, err);

@@ -154,8 +154,8 @@ static bool ask_init(guest_process *p, error *err)
     return asked;
 }
 
-guest_process *guest_process_start(guest *g, json_t *request, fd_list *fds, bool from_zygote,
-                                   process_end_fn *on_end, void *owner, error *err)
+static guest_process *process_new(guest *g, json_t *request, fd_list *fds, process_end_fn *on_end,
+                                  void *owner)
 {
     guest_process *p = xalloc(sizeof *p);
     *p = (guest_process){.guest = g,
@@ -165,6 +165,27 @@ guest_process *guest_process_start(guest *g, json_t *request, fd_list *fds, bool
                          .fds = *fds,
                          .pidfd = -1};
     fds->count = 0;
+    return p;
+}
+
+guest_process *guest_process_start_from_branch(guest *g, json_t *request, fd_list *fds,
+                                               const branch_key *key, process_end_fn *on_end,
+                                               void *owner, error *err)
+{
+    guest_process *p = process_new(g, request, fds, on_end, owner);
+    bool asked = ask(p, shim_link_fork_branch(guest_shim(g), key), err);
+    drop_request(p);
+    if (asked)
+        return p;
+    destroy(p);
+    error_format(err, ERR_UNAVAILABLE, "the zygote's branches cannot be reached");
+    return NULL;
+}
+
+guest_process *guest_process_start(guest *g, json_t *request, fd_list *fds, bool from_zygote,
+                                   process_end_fn *on_end, void *owner, error *err)
+{
+    guest_process *p = process_new(g, request, fds, on_end, owner);
     if ((from_zygote && ask(p, shim_link_fork_kernel(guest_shim(g)), err)) || ask_init(p, err))
         return p;
     destroy(p);

@@ -26,6 +26,11 @@ typedef void process_end_fn(void *owner, const process_end *end);
 guest_process *guest_process_start(guest *g, json_t *request, fd_list *fds, bool from_zygote,
                                    process_end_fn *on_end, void *owner, error *err);
 
+/* The same from a branch of the zygote, and from nowhere else. */
+guest_process *guest_process_start_from_branch(guest *g, json_t *request, fd_list *fds,
+                                               const branch_key *key, process_end_fn *on_end,
+                                               void *owner, error *err);
+
 /* Kills the process and its group, even if it has yet to start. No callback follows. */
 void guest_process_free(guest_process *p);
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "protocol/shim.h"
+#include "zygote/branch_key.h"
 
 typedef struct {
     int socket; /* readable, between requests, only once the sandbox has ended */
@@ -25,5 +26,7 @@ int shim_link_descriptor(const shim_link *shim, shim_request request);
 /* A connection on which to make a `spawn` call (ipc/spawn.h), or -1 if there is no zygote. If it
  * closes before the pid arrives, ask init instead. */
 int shim_link_fork_kernel(shim_link *shim);
+/* The same from a branch of the zygote. It closes if there is none for that key. */
+int shim_link_fork_branch(const shim_link *shim, const branch_key *key);
 
 uint64_t shim_link_oom_kills(const shim_link *shim);

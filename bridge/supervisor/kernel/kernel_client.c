@@ -195,8 +195,11 @@ static bool spawn(kernel_client *k, const kernel_client_options *options, error 
     AUTO_JSON json_t *request =
         launch_request(k->guest, k->spec, &k->connection, options->name, options->cwd);
     json_object_update(json_object_get(request, "env"), options->env);
-    k->process =
-        guest_process_start(k->guest, request, &fds, k->spec->from_zygote, on_process_end, k, err);
+    k->process = *options->branch.text
+                     ? guest_process_start_from_branch(k->guest, request, &fds, &options->branch,
+                                                       on_process_end, k, err)
+                     : guest_process_start(k->guest, request, &fds, k->spec->from_zygote,
+                                           on_process_end, k, err);
     return k->process != NULL;
 }
 
@@ -239,6 +242,19 @@ void kernel_client_free(kernel_client *k)
     pipes_free(k->pipes);
     buffer_release(&k->startup_text);
     free(k);
+}
+
+void kernel_client_replace(kernel_client **k, kernel_client **successor)
+{
+    (*successor)->handlers = (*k)->handlers;
+    (*successor)->owner = (*k)->owner;
+    kernel_client_free(*k);
+    *k = TAKE(*successor);
+}
+
+size_t kernel_client_sent_count(const kernel_client *k)
+{
+    return k->own_request_count + k->passed_on_count;
 }
 
 static channel *sender(kernel_client *k, channel_kind kind, error *err)

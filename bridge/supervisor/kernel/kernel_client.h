@@ -20,7 +20,8 @@ typedef struct {
     const template_kernel *spec;
     const char *name; /* unique among the sandbox's live kernels */
     const char *cwd;
-    json_t *env; /* optional: variables beyond the sandbox's */
+    json_t *env;       /* optional: variables beyond the sandbox's */
+    branch_key branch; /* optional: the kernel is a fork of that branch, or does not start */
 } kernel_client_options;
 
 kernel_client *kernel_client_new(guest *g, const kernel_client_options *options,
@@ -28,6 +29,12 @@ kernel_client *kernel_client_new(guest *g, const kernel_client_options *options,
 
 /* Kills the kernel and the processes in its group. */
 void kernel_client_free(kernel_client *k);
+
+/* Frees *k, and moves *successor into its place, with its handlers and owner. */
+void kernel_client_replace(kernel_client **k, kernel_client **successor);
+
+/* How many messages the kernel has been sent, ours and others'. */
+size_t kernel_client_sent_count(const kernel_client *k);
 
 /* Passes on somebody's message, less its routes. */
 MUST_CHECK bool kernel_client_send(kernel_client *k, channel_kind kind, const message *msg,

@@ -79,7 +79,7 @@ class Kernel:
             self._answer_with(msg_type, functools.partial(answer, self.shell))
         self._answer_with("comm_info_request", self._widgets.describe)
         self._parents_handlers = self._handlers.copy()
-        self._settings = checkpoint.install(self.shell, self._parents_handlers.__setitem__)
+        self.settings = checkpoint.install(self.shell, self._parents_handlers.__setitem__)
         self._control_handlers = self._handlers | {"debug_request": self._debug}
 
     @functools.cached_property
@@ -96,6 +96,12 @@ class Kernel:
             reply({"status": "ok", **self._interrupts.call(answer, content)})
 
         self._handlers[msg_type] = handler
+
+    def answer_bridge(self, msg_type: str, answer: Callable[[Content], Content]) -> None:
+        """Take one more kind of request, on the main thread."""
+        self._parents_handlers[msg_type] = lambda content, reply: reply(
+            {"status": "ok", **answer(content)}
+        )
 
     def take_over(self) -> None:
         """Make the interpreter a cell's. Call it after the last import of our own."""
@@ -129,7 +135,7 @@ class Kernel:
         shell = self.shell
         shell.starting_dir = os.getcwd()
         shell.history_manager.dir_hist[:] = [Path(shell.starting_dir)]
-        self._settings.note_environment()
+        self.settings.note_environment()
         self.loop.open()
         spare_packages.announce()
 

@@ -32,12 +32,19 @@ typedef struct {
 } print_state;
 
 typedef struct {
+    PyObject *original;
+    PyObject *watched; /* a set of packages' names, each of which leaves it at its first import */
+    PyObject *callback;
+} import_state;
+
+typedef struct {
     kernel *kernel; /* NULL before start and after stop */
     PyObject *execute;
     PyObject *request;
     PyObject *start_subshell;
     PyObject *get_parent; /* gives None, or a tuple that begins with a header */
     print_state printing;
+    import_state importing;
     buffer unsent[STREAM_COUNT]; /* unfinished lines, when writing straight to descriptors */
 } binding;
 
@@ -77,4 +84,5 @@ PyObject *raise_error(PyObject *type, const error *err);
 extern PyMethodDef request_methods[];
 extern PyMethodDef output_methods[];
 extern PyMethodDef print_methods[];
+extern PyMethodDef import_methods[];
 extern PyMethodDef fork_methods[];

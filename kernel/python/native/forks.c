@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "jupyter/channel.h"
-#include "zygote/zygote.h"
+#include "zygote/branches.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -42,16 +42,39 @@ static void put_heap_in_huge_pages(void)
     madvise((char *)sbrk(0) - len, len, ADVICE_COLLAPSE);
 }
 
-static PyObject *serve_forks(PyObject *module, PyObject *unused)
+static const zygote_hooks hooks = {PyOS_BeforeFork, PyOS_AfterFork_Parent, PyOS_AfterFork_Child};
+
+static PyObject *prepare_forks(PyObject *module, PyObject *unused)
 {
     (void)module;
     (void)unused;
-    const zygote_hooks hooks = {PyOS_BeforeFork, PyOS_AfterFork_Parent, PyOS_AfterFork_Child};
     transport_warm_up();
     fill_malloc_holes();
     put_heap_in_huge_pages();
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *start_branches(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    branch_key key;
+    int router = branches_start(&hooks, &key);
+    return Py_BuildValue("iy", router, key.text);
+}
+
+static PyObject *serve_forks(PyObject *module, PyObject *args)
+{
+    (void)module;
+    int router;
+    int is_branch;
+    if (!PyArg_ParseTuple(args, "ip", &router, &is_branch))
+        return NULL;
+    /* Huge pages would be a copy of all that it shares with the zygote. */
+    if (is_branch)
+        fill_malloc_holes();
     error err;
-    AUTO_JSON json_t *request = zygote_serve(&hooks, &err);
+    AUTO_JSON json_t *request = zygote_serve(&hooks, &(zygote_options){router, is_branch}, &err);
     if (!request)
         return raise_error(PyExc_EOFError, &err);
     AUTO_BUFFER buffer text = {0};
@@ -123,6 +146,8 @@ static PyObject *fork_without_handlers(PyObject *module, PyObject *unused)
 
 PyMethodDef fork_methods[] = {
     {"fork_without_handlers", fork_without_handlers, METH_NOARGS, NULL},
-    {"serve_forks", serve_forks, METH_NOARGS, NULL},
+    {"prepare_forks", prepare_forks, METH_NOARGS, NULL},
+    {"start_branches", start_branches, METH_NOARGS, NULL},
+    {"serve_forks", serve_forks, METH_VARARGS, NULL},
     {0},
 };

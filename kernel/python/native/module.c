@@ -49,6 +49,7 @@ PyMODINIT_FUNC PyInit__native(void)
     if (!module || PyModule_AddFunctions(module, request_methods) < 0 ||
         PyModule_AddFunctions(module, output_methods) < 0 ||
         PyModule_AddFunctions(module, print_methods) < 0 ||
+        PyModule_AddFunctions(module, import_methods) < 0 ||
         PyModule_AddFunctions(module, fork_methods) < 0 ||
         PyModule_AddStringConstant(module, "VERSION", CELLBRIDGE_VERSION) < 0 ||
         PyModule_AddStringMacro(module, ENCODING_ERRORS) < 0 ||

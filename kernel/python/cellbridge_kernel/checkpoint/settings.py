@@ -8,6 +8,7 @@ import os
 import random
 import sys
 import time
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from IPython.core.getipython import get_ipython
@@ -27,14 +28,27 @@ class Origin(NamedTuple):
 
 class Settings:
     origin = Origin({}, 0, 0)
+    _cells_modules = 0
+    _cells_variables: tuple[bytes, ...] = ()
+
+    @contextlib.contextmanager
+    def as_first_cell(self) -> Iterator[None]:
+        """For imports that are made ahead of a cell, and that the next kernel will lack."""
+        count, names = len(sys.modules), set(raw_environment())
+        yield
+        self._cells_modules = len(sys.modules) - count
+        self._cells_variables = tuple(raw_environment().keys() - names)
 
     def note_environment(self) -> None:
         """Only later changes are saved, so that a forked sandbox keeps what it was given."""
-        self.origin = Origin(_raw_environment().copy(), len(sys.modules), time.time())
+        environment = raw_environment().copy()
+        for name in self._cells_variables:
+            environment.pop(name, None)
+        self.origin = Origin(environment, len(sys.modules) - self._cells_modules, time.time())
 
     def capture(self) -> State:
         """JSON-ready state. Call it before forking, which reseeds the random generators."""
-        differences = _raw_environment().items() ^ self.origin.environment.items()
+        differences = raw_environment().items() ^ self.origin.environment.items()
         changed = {os.fsdecode(name) for name, _ in differences}
         state: State = {
             "environment": {name: os.getenv(name) for name in changed},
@@ -66,7 +80,7 @@ class Settings:
         return losses
 
 
-def _raw_environment() -> dict[bytes, bytes]:
+def raw_environment() -> dict[bytes, bytes]:
     # Decoding every variable would cost a new kernel a hundred pages of its zygote's.
     raw: dict[bytes, bytes] = vars(os.environb)["_data"]
     return raw

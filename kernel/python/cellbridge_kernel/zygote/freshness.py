@@ -95,9 +95,11 @@ class _Folder:
         entry = os.path.join(self.path, os.path.relpath(file, self.path).partition(os.sep)[0])
         self._entries.setdefault(entry, (_stamp(entry), {}))[1][file] = _stamp(file)
 
-    def differences(self, sought: set[str]) -> Iterator[str]:
+    def differences(self, sought: set[str], minds_any: bool) -> Iterator[str]:
         if _stamp(self.path) == self._stamp:
             return
+        if minds_any:
+            yield self.path
         for name in _names(self.path) ^ self._names:
             if name.endswith(".pth") or _module_name(name) in sought:
                 yield os.path.join(self.path, name)
@@ -107,7 +109,7 @@ class _Folder:
 
 
 class Freshness:
-    """Notes, during its `with` block, all that the modules being loaded depend on."""
+    """Notes, during its `with` blocks, all that the modules being loaded depend on."""
 
     def __init__(self) -> None:
         self._environment = dict(os.environ)
@@ -116,10 +118,13 @@ class Freshness:
         self._sought = {"sitecustomize", "usercustomize"}
         self._folders: list[_Folder] = []
         self._settings: dict[str, Stamp] = {}
-        self._held_before = _lost_in_a_fork()
-        self._held_by_preloads: set[str] = set()
+        self._held_before: set[str] = set()
+        self.held_by_preloads: set[str] = set()
+        # A library may read any package's data or metadata. Only a branch can afford to mind that.
+        self.minds_any_install = False
 
     def __enter__(self) -> Self:
+        self._held_before = _lost_in_a_fork()
         environ: Any = os.environ
         environ._data = _WatchedVariables(environ._data, self._asked)
         sys.meta_path.insert(0, self)
@@ -135,19 +140,20 @@ class Freshness:
         self._asked -= _REREAD_VARIABLES
         self._sought |= {name.partition(".")[0] for name in sys.modules}
         self._sought -= sys.stdlib_module_names
-        self._held_by_preloads = _lost_in_a_fork() - self._held_before
+        self.held_by_preloads |= _lost_in_a_fork() - self._held_before
         self._note_files()
         paths = map(os.path.expanduser, _SETTINGS_FILES)
         self._settings = {path: _stamp(path) for path in paths if "matplotlib" in sys.modules}
 
     def _note_files(self) -> None:
         # The longest first, since site-packages may lie inside the standard library.
-        self._folders = [_Folder(path) for path in sorted(sys.path, key=len, reverse=True)]
+        folders = [_Folder(path) for path in sorted(sys.path, key=len, reverse=True) if path]
+        self._folders += folders
         for module in list(sys.modules.values()):
             file = getattr(module, "__dict__", {}).get("__file__")
             if not isinstance(file, str):
                 continue
-            for folder in self._folders:
+            for folder in folders:
                 if file.startswith(folder.path + os.sep):
                     folder.add(file)
                     break
@@ -157,11 +163,11 @@ class Freshness:
 
         Ask in the child, once it is in its sandbox and working folder.
         """
-        yield from self._held_by_preloads
+        yield from self.held_by_preloads
         for name, _ in environment.items() ^ self._environment.items():
             if name in self._asked or name.startswith(_NATIVE_VARIABLES):
                 yield name
         yield from (entry for entry in _names(".") if _module_name(entry) in self._sought)
         yield from (path for path, stamp in self._settings.items() if _stamp(path) != stamp)
         for folder in self._folders:
-            yield from folder.differences(self._sought)
+            yield from folder.differences(self._sought, self.minds_any_install)

@@ -1,8 +1,10 @@
 """What a fork inherits from the zygote, and a cold kernel would have of its own."""
 
+import contextlib
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from typing import Any
 
 # A child inherits the size of OpenBLAS's pool, and starts those threads when it first uses or
@@ -19,19 +21,22 @@ class ProcessState:
         self._sizes_pools = not any(name in self._given for name in _THREAD_COUNTS)
         self._pools: list[Any] = []
         self._pool_size = 0
-        # Only C reads these, and os.environ is to stay as it was given.
-        self._borrowed = [n for n in _WHILE_LOADING if self._sizes_pools and n not in self._given]
-        for name in self._borrowed:
-            os.putenv(name, _WHILE_LOADING[name])
 
-    def note_preloaded(self) -> None:
-        for name in self._borrowed:
+    @contextlib.contextmanager
+    def loading(self) -> Iterator[None]:
+        # Only C reads these, and os.environ is to stay as it was given.
+        borrowed = [n for n in _WHILE_LOADING if self._sizes_pools and n not in self._given]
+        for name in borrowed:
+            os.putenv(name, _WHILE_LOADING[name])
+        yield
+        for name in borrowed:
             os.unsetenv(name)
         if self._sizes_pools:
             # Not sooner: importing it sets a variable, which must not count as given.
             import threadpoolctl
 
             self._pools = threadpoolctl.ThreadpoolController().lib_controllers
+        self._pool_size = 0
         self._size_pools(_USUAL_CPU_COUNT)
         self._renew_secrets()  # so that its first-use costs are paid here
 
