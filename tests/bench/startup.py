@@ -51,22 +51,24 @@ def memory_mb(bridge, code, peers_code):
         return private_mb(processes()), private_mb([peer.process])
 
 
-def proportional_mb(processes):
-    """The zygote and its router share their memory, which is then private to neither."""
+def zygote_mb(bridge):
+    """PSS, since what the zygote shares with its router and branches is private to none."""
+    settle()
+    processes = ours.keeper_processes(bridge)
     return sum(process.memory_full_info().pss for process in processes) / 2**20
 
 
 def library_rows(name, code, target):
     code += "\nprint('done')"
     with ours.bridge() as bridge:
-        at_rest = proportional_mb(ours.keeper_processes(bridge))
+        at_rest = zygote_mb(bridge)
         first = first_result_ms(lambda: ours.caller(bridge), code, "done", 1)
         first_result_ms(lambda: ours.caller(bridge), code, "done", BEFORE_A_BRANCH)
         mine = first_result_ms(lambda: ours.caller(bridge), code, "done", 15)
         theirs = first_result_ms(cold_ipykernel, WITH_LIBRARIES + code, "done", 5)
         yield Row(f"create, to {name}", mine, "cold ipykernel", theirs, target)
         yield Row("the same, on a bridge that has not seen its imports", first, "the same", theirs)
-        branch = proportional_mb(ours.keeper_processes(bridge)) - at_rest
+        branch = zygote_mb(bridge) - at_rest
         mine, theirs = memory_mb(bridge, code, WITH_LIBRARIES + code)
         yield Row("private memory after that", mine, "ipykernel", theirs, 6, "MB")
         yield Bound("its branch of the zygote, shared", branch, None, "MB")
@@ -152,5 +154,5 @@ def rows():
         settle()
         mine, theirs = private_mb(ours.server_processes(bridge)), private_mb([server.process])
         yield Row("private memory of the idle server", mine, "Jupyter Server", theirs, 10, "MB")
-        shared = proportional_mb(ours.keeper_processes(bridge))
+        shared = zygote_mb(bridge)
         yield Bound("keeper and zygote, shared by a template's sandboxes", shared, None, "MB")

@@ -87,8 +87,9 @@ class LateVariables:
         self._at_start = raw_environment().copy()
 
     def _on_import(self, package: str) -> None:
-        for name, library in list(self._waiting.items()):
-            if (package == name or package in library.importers) and self._waiting.pop(name, None):
+        for name, library in _LIBRARIES.items():
+            is_imported = package == name or package in library.importers
+            if is_imported and self._waiting.pop(name, None) is not None:
                 self._catch_up(name, library)
 
     def _catch_up(self, name: str, library: _Library) -> None:
