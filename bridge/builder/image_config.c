@@ -1,6 +1,7 @@
 #include "builder/image_config.h"
 
 #include "base/alloc.h"
+#include "base/id.h"
 #include "base/json.h"
 
 #include <nettle/base16.h>
@@ -22,7 +23,7 @@ const char *image_digest_hex(const json_t *digest)
     if (!span_starts_with(span_of(text), SHA256))
         return NULL;
     text += strlen(SHA256);
-    return strspn(text, "0123456789abcdef") == HEX_LEN && !text[HEX_LEN] ? text : NULL;
+    return id_is_hex(text, HEX_LEN) ? text : NULL;
 }
 
 char *image_digest_of(span manifest)

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/id.h"
 #include "base/path.h"
 #include "isolation/identity.h"
 #include "protocol/monitor.h"
@@ -10,10 +11,8 @@
 
 static bool is_folder_in(const char *path, const char *group)
 {
-    if (!span_starts_with(span_of(path), group))
-        return false;
-    const char *id = path + strlen(group);
-    return strspn(id, "0123456789abcdef") == SANDBOX_ID_LEN && !id[SANDBOX_ID_LEN];
+    return span_starts_with(span_of(path), group) &&
+           id_is_hex(path + strlen(group), SANDBOX_ID_LEN);
 }
 
 bool request_folder(const json_t *request, folder_name *out, error *err)

@@ -1,7 +1,10 @@
 #include "base/id.h"
 
 #include <sodium.h>
+#include <string.h>
 #include <uuid/uuid.h>
+
+static const char HEX_DIGITS[] = "0123456789abcdef";
 
 char *id_uuid(char text[ID_UUID_SIZE])
 {
@@ -19,7 +22,12 @@ char *id_random_hex(char *text, size_t size)
 {
     randombytes_buf(text, size - 1);
     for (size_t i = 0; i + 1 < size; i++)
-        text[i] = "0123456789abcdef"[text[i] & 15];
+        text[i] = HEX_DIGITS[text[i] & 15];
     text[size - 1] = '\0';
     return text;
+}
+
+bool id_is_hex(const char *text, size_t len)
+{
+    return text && strspn(text, HEX_DIGITS) == len && !text[len];
 }

@@ -3,6 +3,7 @@
  * The link is opened here first, since a bare connection would let the caller make any call of the
  * supervisor. The server binds nothing on a caller's behalf. */
 #include "base/alloc.h"
+#include "base/id.h"
 #include "ipc/abstract_socket.h"
 #include "protocol/jupyter_link.h"
 #include "protocol/zeromq.h"
@@ -72,8 +73,7 @@ static void on_disconnect(void *data)
 
 static bool check_digits(const json_t *body, const char *key, size_t count, error *err)
 {
-    const char *text = json_get_string(body, key);
-    return (text && strlen(text) == count && strspn(text, "0123456789abcdef") == count) ||
+    return id_is_hex(json_get_string(body, key), count) ||
            error_set(err, ERR_INVALID, "%s must be %zu hex digits", key, count);
 }
 

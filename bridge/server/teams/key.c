@@ -10,7 +10,6 @@
 #include <sys/param.h>
 
 #define RECORD_KIND "key"
-#define HEX_DIGITS "0123456789abcdef"
 /* So that its holder is told why it no longer works. */
 #define ENDED_KEPT_MS (INT64_C(30) * 24 * 3600 * 1000)
 
@@ -49,11 +48,6 @@ static int compare_ids(const void *a, const void *b)
     return strncmp(a, b, KEY_ID_LEN);
 }
 
-static bool is_hex(const char *text, size_t len)
-{
-    return text && strspn(text, HEX_DIGITS) == len && !text[len];
-}
-
 static team_key *find_by_prefix(const key_list *list, const char *text)
 {
     team_key *const *found = tfind(text, &list->by_id, compare_ids);
@@ -62,7 +56,7 @@ static team_key *find_by_prefix(const key_list *list, const char *text)
 
 team_key *key_find(const key_list *list, const char *id)
 {
-    return is_hex(id, KEY_ID_LEN) ? find_by_prefix(list, id) : NULL;
+    return id_is_hex(id, KEY_ID_LEN) ? find_by_prefix(list, id) : NULL;
 }
 
 const team_key *key_named_by_token(const key_list *list, const char *token)
@@ -218,7 +212,8 @@ key_list *key_list_load(uv_loop_t *loop, store *s, team_list *teams, error *err)
     json_t *record;
     json_object_foreach (records, id, record) {
         if (!team_find(teams, json_get_string(record, "team") ?: "", NULL) ||
-            !is_hex(id, KEY_ID_LEN) || !is_hex(json_get_string(record, "hash"), HASH_SIZE - 1)) {
+            !id_is_hex(id, KEY_ID_LEN) ||
+            !id_is_hex(json_get_string(record, "hash"), HASH_SIZE - 1)) {
             error_format(err, ERR_INVALID, "the stored key %s is damaged", id);
             return NULL;
         }
@@ -270,7 +265,7 @@ static bool check_order(const key_list *list, const team *t, const key_order *or
     if (team_is_operator(t))
         return error_set(err, ERR_INVALID, "the operator has only the key in the state folder");
     if ((order->id || order->hash) &&
-        (!is_hex(order->id, KEY_ID_LEN) || !is_hex(order->hash, HASH_SIZE - 1)))
+        (!id_is_hex(order->id, KEY_ID_LEN) || !id_is_hex(order->hash, HASH_SIZE - 1)))
         return error_set(err, ERR_INVALID, "keyID and hash must both be as GET /keys gave them");
     if (key_find(list, order->id))
         return error_set(err, ERR_CONFLICT, "key %s exists already", order->id);

@@ -1,6 +1,7 @@
 #include "server/api/control/manifest.h"
 
 #include "base/alloc.h"
+#include "base/id.h"
 #include "server/api/control/mounts.h"
 #include "server/api/control/options.h"
 #include "server/api/control/view.h"
@@ -8,7 +9,6 @@
 
 /* Header rules travel only sealed. In the clear, a file could name the secrets of its importer. */
 #define SEALED_NETWORK "sealedNetwork"
-#define HEX_DIGITS "0123456789abcdef"
 
 enum { MAX_ORIGIN_LEN = 200, VERSION_LEN = 16 };
 
@@ -88,11 +88,6 @@ json_t *manifest_new_for_volume(const volume *v, bool with_identity)
                      with_identity ? volume_token(v) : NULL);
 }
 
-static bool is_hex(const char *text, size_t len)
-{
-    return text && strspn(text, HEX_DIGITS) == len && !text[len];
-}
-
 static bool is_same(const char *a, const char *b)
 {
     return a && b && strcmp(a, b) == 0;
@@ -103,7 +98,7 @@ static char *find_template(const scope *sc, const json_t *wanted, error *err)
 {
     const char *name = json_get_string(wanted, "name");
     const char *version = json_get_string(wanted, "version");
-    if (!name || !template_is_name(name) || !is_hex(version, VERSION_LEN)) {
+    if (!name || !template_is_name(name) || !id_is_hex(version, VERSION_LEN)) {
         error_format(err, ERR_INVALID, "the archive's manifest names no template version");
         return NULL;
     }
@@ -153,11 +148,11 @@ static bool read_identity(const json_t *kept, import_order *order, error *err)
     };
     order->settings.is_fork = json_is_true(json_object_get(kept, "isFork"));
     const char *parent_id = json_get_string(kept, "forkedFrom");
-    if (is_hex(parent_id, SANDBOX_ID_SIZE - 1))
+    if (id_is_hex(parent_id, SANDBOX_ID_SIZE - 1))
         memcpy(order->settings.parent_id, parent_id, SANDBOX_ID_SIZE);
-    return (is_hex(identity->id, SANDBOX_ID_SIZE - 1) &&
-            is_hex(identity->access_token, SANDBOX_TOKEN_SIZE - 1) &&
-            is_hex(identity->traffic_token, SANDBOX_TOKEN_SIZE - 1) && identity->origin &&
+    return (id_is_hex(identity->id, SANDBOX_ID_SIZE - 1) &&
+            id_is_hex(identity->access_token, SANDBOX_TOKEN_SIZE - 1) &&
+            id_is_hex(identity->traffic_token, SANDBOX_TOKEN_SIZE - 1) && identity->origin &&
             strlen(identity->origin) <= MAX_ORIGIN_LEN) ||
            error_set(err, ERR_INVALID, "the archive's manifest has a malformed identity");
 }
@@ -168,7 +163,7 @@ static bool read_snapshot(const json_t *snap, import_order *order, error *err)
     order->snapshot.sandbox_id = json_get_string(snap, "sandboxID");
     order->snapshot.is_named = json_is_true(json_object_get(snap, "named"));
     return (order->snapshot.id && strchr(order->snapshot.id, ':') &&
-            is_hex(order->snapshot.sandbox_id, SANDBOX_ID_SIZE - 1)) ||
+            id_is_hex(order->snapshot.sandbox_id, SANDBOX_ID_SIZE - 1)) ||
            error_set(err, ERR_INVALID, "the archive's manifest has a malformed snapshot");
 }
 
@@ -229,8 +224,8 @@ bool manifest_read_volume(const json_t *manifest, const import_choices *choices,
         return true;
     order->id = json_get_string(kept, "id");
     order->token = json_get_string(kept, "token");
-    return (is_hex(order->id, SANDBOX_ID_SIZE - 1) &&
-            is_hex(order->token, SANDBOX_TOKEN_SIZE - 1)) ||
+    return (id_is_hex(order->id, SANDBOX_ID_SIZE - 1) &&
+            id_is_hex(order->token, SANDBOX_TOKEN_SIZE - 1)) ||
            error_set(err, ERR_INVALID, "the archive has no proper id and token for its volume");
 }
 
