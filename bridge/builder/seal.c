@@ -1,6 +1,7 @@
 #include "builder/seal.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/path.h"
 #include "builder/layout.h"
 #include "builder/tree.h"
@@ -63,19 +64,14 @@ typedef struct {
     struct timespec copied_at;
 } sharing;
 
-static bool is_earlier(struct timespec a, struct timespec b)
-{
-    return a.tv_sec != b.tv_sec ? a.tv_sec < b.tv_sec : a.tv_nsec < b.tv_nsec;
-}
-
 static bool is_unchanged(const struct stat *copy, const struct stat *original,
                          struct timespec since)
 {
     /* The other fields tell a file from one that came here when a folder above it was renamed. */
-    return is_earlier(copy->st_ctim, since) && copy->st_mode == original->st_mode &&
+    return clock_is_earlier(copy->st_ctim, since) && copy->st_mode == original->st_mode &&
            copy->st_uid == original->st_uid && copy->st_size == original->st_size &&
-           !is_earlier(copy->st_mtim, original->st_mtim) &&
-           !is_earlier(original->st_mtim, copy->st_mtim);
+           !clock_is_earlier(copy->st_mtim, original->st_mtim) &&
+           !clock_is_earlier(original->st_mtim, copy->st_mtim);
 }
 
 static walk_verdict share_entry(void *context, const walk_entry *entry, error *err)

@@ -1,6 +1,7 @@
 #include "cli/baseline.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/json.h"
 #include "command/terminal.h"
 
@@ -115,19 +116,14 @@ char *baseline_place_beside(const char *local)
     }
 }
 
-static bool is_earlier(struct timespec a, struct timespec b)
-{
-    return a.tv_sec != b.tv_sec ? a.tv_sec < b.tv_sec : a.tv_nsec < b.tv_nsec;
-}
-
 /* A file that never went in is an earlier run's result, unless it has changed during this one. */
 static bool may_replace(const baseline *b, const char *local, const content_hash *here)
 {
     struct stat status;
     if (lstat(local, &status) != 0)
         return errno == ENOENT;
-    return S_ISREG(status.st_mode) &&
-           (find(b, local) ? baseline_has(b, local, here) : is_earlier(status.st_ctim, b->began));
+    return S_ISREG(status.st_mode) && (find(b, local) ? baseline_has(b, local, here)
+                                                      : clock_is_earlier(status.st_ctim, b->began));
 }
 
 bool baseline_merge(const baseline *b, const char *draft, const char *local, error *err)
