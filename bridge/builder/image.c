@@ -6,6 +6,7 @@
 #include "builder/host_program.h"
 #include "builder/image_config.h"
 #include "builder/report.h"
+#include "ipc/json_file.h"
 
 static bool inspect(const image *im, const char *part, buffer *out, error *err)
 {
@@ -70,9 +71,7 @@ void image_free(image *im)
 
 static json_t *read_json(const shelf *s, const char *path, error *err)
 {
-    AUTO_BUFFER buffer text = {0};
-    return file_read(s->fd, path, 4 * MIB, &text, err) ? json_parse_object(buffer_span(&text), err)
-                                                       : NULL;
+    return json_file_read_at(s->fd, path, 4 * MIB, err);
 }
 
 static char *blob_path(const json_t *descriptor)

@@ -7,6 +7,7 @@
 #include "cli/not_kept.h"
 #include "command/interrupt.h"
 #include "command/terminal.h"
+#include "ipc/json_file.h"
 
 #include <sys/stat.h>
 
@@ -132,10 +133,7 @@ static int run_backup(const cli_args *args, error *err)
 static json_t *read_index(const char *dir, error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/" INDEX_FILE, dir);
-    AUTO_BUFFER buffer text = {0};
-    AUTO_JSON json_t *index = file_read(AT_FDCWD, path, MAX_INDEX_BYTES, &text, err)
-                                  ? json_parse_object(buffer_span(&text), err)
-                                  : NULL;
+    AUTO_JSON json_t *index = json_file_read_at(AT_FDCWD, path, MAX_INDEX_BYTES, err);
     json_t *files = NULL;
     if (!index || !json_field_string_list(index, "files", &files, err)) {
         error_prefix(err, "%s is not a finished backup", dir);

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "cli/units.h"
 #include "command/terminal.h"
+#include "ipc/json_file.h"
 
 #include <fcntl.h>
 #include <time.h>
@@ -96,14 +97,6 @@ static bool restore_key(client *c, const json_t *key)
     return post(c, "/keys", body, json_get_string(key, "keyID"));
 }
 
-static json_t *read_file(const char *path, error *err)
-{
-    AUTO_BUFFER buffer text = {0};
-    return file_read(AT_FDCWD, path, MAX_FILE_BYTES, &text, err)
-               ? json_parse_object(buffer_span(&text), err)
-               : NULL;
-}
-
 /* An earlier version's backup has none. */
 static bool restore_records(client *c, const char *dir, const char *team)
 {
@@ -111,7 +104,7 @@ static bool restore_records(client *c, const char *dir, const char *team)
     AUTO_FREE char *route = xasprintf("/teams/%s/import", name);
     AUTO_FREE char *path = xasprintf("%s/" RECORDS_FILE, dir, name);
     error err = {0};
-    AUTO_JSON json_t *records = read_file(path, &err);
+    AUTO_JSON json_t *records = json_file_read_at(AT_FDCWD, path, MAX_FILE_BYTES, &err);
     if (!records && err.code == ERR_NOT_FOUND)
         return true;
     AUTO_JSON json_t *reply = records ? client_call(c, NULL, "POST", route, records, &err) : NULL;
@@ -130,7 +123,7 @@ size_t backup_teams_restore(client *c, const char *dir)
     size_t failures = !restore_records(c, dir, OPERATOR);
     AUTO_FREE char *path = xasprintf("%s/" TEAMS_FILE, dir);
     error err = {0};
-    AUTO_JSON json_t *whole = read_file(path, &err);
+    AUTO_JSON json_t *whole = json_file_read_at(AT_FDCWD, path, MAX_FILE_BYTES, &err);
     if (!whole && err.code == ERR_NOT_FOUND)
         return failures;
     if (json_get_integer(whole, "format", 0) != FORMAT) {

@@ -21,3 +21,10 @@ json_t *json_file_read(int fd, size_t max_len, error *err)
     return file_read_all(fd, max_len, &text, err) ? json_parse_object(buffer_span(&text), err)
                                                   : NULL;
 }
+
+json_t *json_file_read_at(int dir_fd, const char *path, size_t max_len, error *err)
+{
+    AUTO_BUFFER buffer text = {0};
+    return file_read(dir_fd, path, max_len, &text, err) ? json_parse_object(buffer_span(&text), err)
+                                                        : NULL;
+}

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/dir.h"
 #include "base/file.h"
+#include "ipc/json_file.h"
 #include "protocol/monitor.h"
 #include "protocol/supervisor.h"
 
@@ -79,11 +80,8 @@ static bool write_manifest(const json_t *start, error *err)
 
 static bool check_manifest(const json_t *start, error *err)
 {
-    AUTO_BUFFER buffer text = {0};
     AUTO_JSON json_t *manifest =
-        file_read(AT_FDCWD, READ_ONLY_VIEW MANIFEST, MAX_MANIFEST_BYTES, &text, err)
-            ? json_parse_object(buffer_span(&text), err)
-            : NULL;
+        json_file_read_at(AT_FDCWD, READ_ONLY_VIEW MANIFEST, MAX_MANIFEST_BYTES, err);
     if (!manifest)
         return false;
     if (json_get_integer(manifest, "version", 0) != FORMAT_VERSION)
