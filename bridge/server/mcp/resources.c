@@ -47,8 +47,7 @@ static void on_read(tool_call *call, const frame *f)
 static void start_read(tool_call *call)
 {
     static const tool_step reading = {SANDBOX_INIT, on_content, .on_end = on_read};
-    if (tool_call_step(call, &reading, json_pack("{s:s}", "op", "download")))
-        peer_send(call->peer, FRAME_DATA, tool_call_text(call, "path", ""));
+    tool_call_download(call, &reading, tool_call_text(call, "path", ""));
 }
 
 const tool resource_reader = {

@@ -252,6 +252,12 @@ void tool_call_tell_init(tool_call *call, const char *method, json_t *message)
     json_decref(message);
 }
 
+void tool_call_download(tool_call *call, const tool_step *step, span path)
+{
+    if (tool_call_step(call, step, json_pack("{s:s}", "op", "download")))
+        peer_send(call->peer, FRAME_DATA, path);
+}
+
 void tool_call_upload(tool_call *call, const tool_step *step, span path, span content)
 {
     if (!tool_call_step(call, step, json_pack("{s:s, s:{}}", "op", "upload", "metadata")))

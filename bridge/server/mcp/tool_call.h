@@ -91,6 +91,9 @@ void tool_call_ask_init(tool_call *call, const tool_step *step, const char *meth
 /* The same on the side, with no interest in the answer. */
 void tool_call_tell_init(tool_call *call, const char *method, json_t *message);
 
+/* A step that reads a file. */
+void tool_call_download(tool_call *call, const tool_step *step, span path);
+
 /* A step that writes a file. */
 void tool_call_upload(tool_call *call, const tool_step *step, span path, span content);
 
