@@ -12,7 +12,7 @@ typedef struct {
     bool borrows_host;
     bool on_image;       /* its root, or its parent's, was made from an image */
     image *image;        /* the recipe's own, or NULL */
-    char *furniture;     /* what furnish.py adds to that image, once it has run */
+    char *furniture;     /* the folder of what is added to that image, once it is made */
     json_t *default_env; /* for installers, whose results must not depend on the recipe's `env` */
     json_t *env;
     json_t *preload;
@@ -26,7 +26,7 @@ typedef struct {
 MUST_CHECK bool plan_make(plan *p, const recipe *source, const template *parent, const char *python,
                           error *err);
 
-/* Puts the environment that adopt.py chose in the place of the defaults. */
+/* Puts the environment that image/adapt/adopt.c chose in the place of the defaults. */
 void plan_use_image_env(plan *p, const json_t *env);
 void plan_release(plan *p);
 

@@ -145,9 +145,8 @@ static const cli_option rule_options[] = {
 };
 
 static const cli_example create_examples[] = {
-    {"A customer who may run ten sandboxes, and reach only the package index",
-     "cellbridge team create acme --max-sandboxes 10 --allow-out pypi.org --allow-out "
-     "files.pythonhosted.org"},
+    {"A customer who may run ten sandboxes, and reach only one site",
+     "cellbridge team create acme --max-sandboxes 10 --allow-out api.example.com"},
     {0},
 };
 
