@@ -63,10 +63,6 @@ def frame_of(page, position=0):
     return element.content_frame
 
 
-def state_of(sandbox):
-    return sandbox.bridge.request("GET", sandbox.path).json["lifecycleState"]
-
-
 def overflows(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
 

@@ -30,6 +30,10 @@ def fork(sandbox, **body):
     return [Sandbox(sandbox.bridge, row["sandbox"]) for row in rows]
 
 
+def set_network(sandbox, **policy):
+    sandbox.bridge.request("PUT", f"{sandbox.path}/network", policy).expect(204)
+
+
 def info(sandbox):
     return sandbox.bridge.request("GET", sandbox.path).expect(200).json
 

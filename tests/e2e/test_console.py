@@ -18,10 +18,10 @@ from console_pages import (
     run_cell,
     sign_in,
     start,
-    state_of,
     watched_page,
 )
 from harness import Sandbox
+from lifetime_helpers import state
 from template_builds import Builder
 
 pytestmark = pytest.mark.full
@@ -81,9 +81,9 @@ def test_the_life_of_a_sandbox(page, own_bridge):
 
     row = page.get_by_role("row").filter(has_text="first").filter(has_not_text="fork of")
     steps = [("Pause", "paused"), ("Hibernate", "hibernated"), ("Resume", "running")]
-    for action, state in steps:
+    for action, wanted in steps:
         button(row, action).dblclick()
-        expect(row.locator(".badge")).to_have_text(state)
+        expect(row.locator(".badge")).to_have_text(wanted)
     expect(page.get_by_text("could not keep: line")).to_be_visible()
     button(row, "Fork").dblclick()
     # A person's second click can also come after the first has been carried out.
@@ -117,7 +117,7 @@ def test_no_row_moves_under_the_pointer(page, own_bridge):
     page.mouse.down()
     page.mouse.up()
     expect(row_of(page, aimed_at).locator(".badge")).to_have_text("hibernated")
-    assert state_of(newer) == "running"
+    assert state(newer) == "running"
     page.get_by_label("Search").click()
     expect(page.locator("tbody code")).to_have_text([f"…{s.id[-10:]}" for s in (newer, aimed_at)])
 

@@ -17,10 +17,10 @@ from console_pages import (
     run_cell,
     sign_in,
     start,
-    state_of,
     watched_page,
 )
 from harness import wait_until
+from lifetime_helpers import state
 from supervised import open_gate, wait_for
 
 pytestmark = pytest.mark.full
@@ -76,7 +76,7 @@ def test_a_hibernated_notebook_is_read_and_exported_asleep(page, bridge, sandbox
     for name in ("Terminal", "Files", "Processes"):
         open_tab(page, name)
         expect(page.get_by_text("This sandbox is hibernated")).to_be_visible()
-    assert state_of(sandbox) == "hibernated"
+    assert state(sandbox) == "hibernated"
 
     open_tab(page, "Notebook")
     button(page, "Resume").click()

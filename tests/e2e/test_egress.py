@@ -20,7 +20,7 @@ import harness
 import local_packages
 from cellbridge import Bridge, CodeInterpreter
 from harness import run
-from lifetime_helpers import LIGHT, connect, fork, hibernate, new, post, upload
+from lifetime_helpers import LIGHT, connect, fork, hibernate, new, post, set_network, upload
 from network_sites import (
     BUNDLE,
     HTTP_PROXY_PORT,
@@ -79,10 +79,6 @@ def fetches(sandbox, host):
     outcomes = {curl(sandbox, f"{scheme}://{host}/hello") for scheme in ("http", "https")}
     assert outcomes in ({(0, "hello")}, {(NO_SUCH_HOST, "")})
     return (0, "hello") in outcomes
-
-
-def update(sandbox, **policy):
-    sandbox.bridge.request("PUT", f"{sandbox.path}/network", policy).expect(204)
 
 
 def refusals(sandbox):
@@ -225,7 +221,7 @@ def get(link):
 cut, kept = map(http.client.HTTPSConnection, ['api.test', 'other.test'])
 get(cut), get(kept)
 """)
-    update(sandbox, allowOut=["other.test"])
+    set_network(sandbox, allowOut=["other.test"])
     sites.forget()
     assert sandbox.execute("get(cut)").error
     assert sandbox.value("get(kept)") == "hello"
@@ -409,11 +405,11 @@ def test_a_rule_can_be_given_later(sites, bridge, sleep):
         sandbox.run("import requests")
         if sleep:
             post(sandbox, sleep).expect(200, 204)
-        update(sandbox, rules=rule(Authorization="late"))
+        set_network(sandbox, rules=rule(Authorization="late"))
         connect(sandbox)
         assert sandbox.value("requests.get('https://api.test/echo').json()['Authorization']")
         assert sent(sites, sandbox) == "late"
-        update(sandbox)
+        set_network(sandbox)
         assert sent(sites, sites.introduce(sandbox)) is None
 
 
@@ -476,7 +472,7 @@ def test_rules_outlast_sleep_forks_and_restarts_and_no_file_holds_a_value(
     assert "no network until" in str(imported["notKept"])
     connect(foreign := harness.Sandbox(team, imported))
     assert curl(foreign, "http://api.test/hello")[0] == NO_SUCH_HOST
-    update(foreign)
+    set_network(foreign)
     assert curl(foreign, "http://api.test/hello") == (0, "hello")
 
 
@@ -521,7 +517,7 @@ def test_the_operators_proxy_carries_everything(sites, start_bridge, make, schem
         (PUBLIC, 80),
     ]
     assert len(sites.proxied) == len(sites.requests) == 4
-    update(sandbox, allowOut=["*.files.test"])
+    set_network(sandbox, allowOut=["*.files.test"])
     assert fetches(sandbox, "unknown.files.test") and not fetches(sandbox, "other.test")
     assert LOGIN[1] not in bridge.log
 

@@ -13,7 +13,7 @@ import pytest
 
 import harness
 import host
-from lifetime_helpers import LIGHT, connect, hibernate, new, post
+from lifetime_helpers import LIGHT, connect, hibernate, new, post, set_network
 from network_world import (
     HOST,
     HOST_IPV6,
@@ -109,10 +109,6 @@ def resolves(reached, sandbox):
     return bool(reached(sandbox, "service.test", by="dns"))
 
 
-def update(sandbox, **policy):
-    sandbox.bridge.request("PUT", f"{sandbox.path}/network", policy).expect(204)
-
-
 def wake_afresh(sandbox):
     hibernate(sandbox)
     connect(sandbox)
@@ -146,7 +142,7 @@ def test_the_host_and_private_ranges_are_closed_from_the_first_packet(reached, s
 
 
 def test_a_ping_to_a_closed_address_does_not_leave(reached, world, sandbox):
-    update(sandbox, denyOut=[OTHER_PUBLIC])
+    set_network(sandbox, denyOut=[OTHER_PUBLIC])
     assert reached(sandbox, PUBLIC, by="ping") == [PUBLIC]
     world.heard.clear()
     send = f"""
@@ -169,9 +165,9 @@ def test_a_refusal_is_an_answer_and_not_a_silence(sandbox):
 def test_ipv6_leaves_under_the_same_rules(reached, sandbox, by):
     closed = [HOST_IPV6, NEIGHBOUR_IPV6, f"::ffff:{PRIVATE}", "fdcb:0:0:2::2"]
     assert reached(sandbox, *closed, IPV6, by=by) == [IPV6]
-    update(sandbox, denyOut=["0.0.0.0/0"])
+    set_network(sandbox, denyOut=["0.0.0.0/0"])
     assert reached(sandbox, IPV6, by=by) == []
-    update(sandbox, denyOut=["0.0.0.0/0"], allowOut=["2001:db8::/32"])
+    set_network(sandbox, denyOut=["0.0.0.0/0"], allowOut=["2001:db8::/32"])
     assert reached(sandbox, *closed, PUBLIC, IPV6, by=by) == [IPV6]
 
 
@@ -182,9 +178,9 @@ def test_nothing_leaves_a_sandbox_with_no_internet(reached, bridge, by):
         assert reached(sandbox, target, target, by=by) == []
         wake_afresh(sandbox)
         assert reached(sandbox, target, target, by=by) == []
-        update(sandbox)
+        set_network(sandbox)
         assert reached(sandbox, target, by=by) == [target]
-        update(sandbox, **NO_INTERNET)
+        set_network(sandbox, **NO_INTERNET)
         assert reached(sandbox, target, by=by) == []
         wake_afresh(sandbox)
         assert reached(sandbox, target, by=by) == []
@@ -203,14 +199,14 @@ with socket.socket(type=socket.SOCK_DGRAM) as sender:
 
 @pytest.mark.parametrize("by", PROMPT)
 def test_a_policy_given_before_the_first_packet_holds_for_it(reached, sandbox, by):
-    update(sandbox, denyOut=[PUBLIC])
+    set_network(sandbox, denyOut=[PUBLIC])
     assert reached(sandbox, PUBLIC, OTHER_PUBLIC, by=by) == [OTHER_PUBLIC]
 
 
 def test_a_paused_sandbox_takes_a_new_policy(reached, sandbox):
     assert reached(sandbox, PUBLIC) == [PUBLIC]
     post(sandbox, "pause").expect(204)
-    update(sandbox, denyOut=[PUBLIC])
+    set_network(sandbox, denyOut=[PUBLIC])
     connect(sandbox)
     assert reached(sandbox, PUBLIC, OTHER_PUBLIC) == [OTHER_PUBLIC]
 
@@ -228,7 +224,7 @@ cut.sendall(bytes(100_000))
         cut.settimeout(20)
         kept.settimeout(20)
         assert cut.recv(1)
-        update(sandbox, denyOut=[PUBLIC])
+        set_network(sandbox, denyOut=[PUBLIC])
         # Only what had already arrived is left to read, though much more was on its way.
         received = 0
         with pytest.raises(ConnectionResetError):
@@ -252,7 +248,7 @@ def test_the_resolver_takes_long_exchanges_over_tcp_while_it_is_open(world, sand
             assert stream.read(len(data)) == data
             link.sendall(data)
             assert cell.until("result")["text"] == "True"
-        update(sandbox, **NO_INTERNET)
+        set_network(sandbox, **NO_INTERNET)
         with pytest.raises(ConnectionResetError):
             stream.read(1)
         assert sandbox.execute(dial).error["name"] == "ConnectionRefusedError"
@@ -405,12 +401,12 @@ def test_an_update_follows_the_operators_no_network(reached, world, start_bridge
         restart(bridge, "--no-network")
         with new(bridge) as born_offline:
             for sandbox in (used, unused, born_offline):
-                update(sandbox, allowOut=["0.0.0.0/0"])
+                set_network(sandbox, allowOut=["0.0.0.0/0"])
                 assert reached(sandbox, PUBLIC) == []
                 assert not resolves(reached, sandbox)
             restart(bridge)
             for sandbox in (used, unused, born_offline):
-                update(sandbox)
+                set_network(sandbox)
                 assert reached(sandbox, PUBLIC) == [PUBLIC]
 
 
@@ -427,7 +423,7 @@ def test_a_restart_gives_running_sandboxes_the_operators_new_options(reached, wo
 def test_the_program_starts_on_demand_confined_and_again_if_it_dies(reached, bridge):
     harness.wait_until(lambda: not network_programs(), "earlier sandboxes to end")
     with new(bridge) as sandbox:
-        update(sandbox, denyOut=[OTHER_PUBLIC])
+        set_network(sandbox, denyOut=[OTHER_PUBLIC])
         sandbox.run("pass")
         assert network_programs() == []
         assert reached(sandbox, PUBLIC) == [PUBLIC]

@@ -10,6 +10,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from harness import Execution, Sandbox
+from lifetime_helpers import state
 from supervised import wait_for
 
 ECHO_COOKIES = """
@@ -31,10 +32,6 @@ def get(sandbox, path):
 def replay(sandbox, execution_id, query=""):
     with sandbox.follow(f"/executions/{execution_id}{query}") as stream:
         return Execution(stream)
-
-
-def state_of(sandbox):
-    return sandbox.bridge.request("GET", sandbox.path).json["lifecycleState"]
 
 
 def socket_to(sandbox, path, token=None):
@@ -62,7 +59,7 @@ def test_a_hibernated_sandbox_answers_as_it_did_awake(start_bridge, ordinary_use
     assert [cell["state"] for cell in awake[1]] == ["ok", "error"]
     sandbox.request("GET", "/contexts/none/notebook").expect(404)
     sandbox.request("GET", "/executions/none").expect(404)
-    assert state_of(sandbox) == "hibernated"
+    assert state(sandbox) == "hibernated"
 
 
 @pytest.mark.full
@@ -75,7 +72,7 @@ def test_a_cell_that_sleeps_under_gvisor_is_shown_so_far_and_followed_on(bridge)
         assert [row["state"] for row in get(sandbox, "/executions")] == ["running"]
         with sandbox.follow(f"/executions/{cell}") as stream:
             assert stream.until("stdout")["text"].strip() == "a"
-            assert state_of(sandbox) == "hibernated"
+            assert state(sandbox) == "hibernated"
             bridge.request("POST", f"{sandbox.path}/connect", {"timeout": 0}).expect(200, 201)
             sandbox.request("POST", "/files?path=go", b"").expect(200)
             assert Execution(stream).stdout.strip() == "b"
@@ -107,8 +104,8 @@ def test_cells_are_listed_by_state_and_followed_on_a_socket(bridge, sandbox):
         cell = first.until("execution")["id"]
         first.until("stdout")
         stack.enter_context(sandbox.stream("'queued'")).until("execution")
-        for state, code in [("ended", "'ended'"), ("running", running), ("queued", "'queued'")]:
-            assert [row["code"] for row in get(sandbox, f"/executions?state={state}")] == [code]
+        for wanted, code in [("ended", "'ended'"), ("running", running), ("queued", "'queued'")]:
+            assert [row["code"] for row in get(sandbox, f"/executions?state={wanted}")] == [code]
         sandbox.request("GET", "/executions?state=odd").expect(400)
 
         with socket_to(sandbox, f"executions/{cell}?after=1") as socket:
