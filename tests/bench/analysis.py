@@ -42,6 +42,12 @@ FIRST_CELLS = [
         _first_cell("import plotly.express as px", "px.scatter(df, x='x', y='y').show()"),
         10,
     ),
+    # Where there is a Chromium, the bridge also draws the figure with it, and the peer does not.
+    (
+        "that figure's JSON, with no picture",
+        _first_cell("import plotly.express as px", "px.scatter(df, x='x', y='y').to_json()"),
+        10,
+    ),
 ]
 
 REPORT = "report.xlsx"

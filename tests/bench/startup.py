@@ -6,6 +6,8 @@ import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
+
 import analysis
 import harness
 import ours
@@ -54,8 +56,11 @@ def memory_mb(bridge, code, peers_code):
 def zygote_mb(bridge):
     """PSS, since what the zygote shares with its router and branches is private to none."""
     settle()
-    processes = ours.keeper_processes(bridge)
-    return sum(process.memory_full_info().pss for process in processes) / 2**20
+    total = 0
+    for process in ours.keeper_processes(bridge):
+        with contextlib.suppress(psutil.NoSuchProcess):  # the last sandbox may still be ending
+            total += process.memory_full_info().pss
+    return total / 2**20
 
 
 def library_rows(name, code, target):
@@ -64,7 +69,7 @@ def library_rows(name, code, target):
         at_rest = zygote_mb(bridge)
         first = first_result_ms(lambda: ours.caller(bridge), code, "done", 1)
         first_result_ms(lambda: ours.caller(bridge), code, "done", BEFORE_A_BRANCH)
-        mine = first_result_ms(lambda: ours.caller(bridge), code, "done", 15)
+        mine = first_result_ms(lambda: ours.caller(bridge), code, "done", 9)
         theirs = first_result_ms(cold_ipykernel, WITH_LIBRARIES + code, "done", 5)
         yield Row(f"create, to {name}", mine, "cold ipykernel", theirs, target)
         yield Row("the same, on a bridge that has not seen its imports", first, "the same", theirs)
