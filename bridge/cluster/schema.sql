@@ -337,7 +337,7 @@ CREATE FUNCTION count_use(a jsonb) RETURNS SETOF json LANGUAGE sql SET search_pa
     FROM jsonb_array_elements_text(a->'teams') team
 $$;
 
--- {change, room} -> {elsewhere, refusal?} or {quota, used, more}. It stores a sandbox, unless what
+-- {change, room} -> {refusal} or {quota, used, more}. It stores a sandbox, unless what
 -- that adds to its team's use would pass the room that a quota leaves.
 CREATE FUNCTION admit(a jsonb) RETURNS SETOF json LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
@@ -356,8 +356,7 @@ BEGIN
             RETURN;
         END IF;
     END LOOP;
-    RETURN NEXT json_build_object('refusal', put_home(a->>'node', a->'change'),
-                                  'elsewhere', used(h.team, a->>'node', NULL));
+    RETURN NEXT json_build_object('refusal', put_home(a->>'node', a->'change'));
 END $$;
 
 -- {team?, sandbox_id?, key_id?, action?, text?, failures_only, first_us, last_us, ascending, limit}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import TEMPLATES, run
+from harness import TEMPLATES, run, wait_until
 from nodes import Cluster, Node
 from services import S3, Postgres
 
@@ -68,7 +68,12 @@ def start_node(loopback_cluster):
 def pair(loopback_cluster):
     """Two nodes for all the tests of a file, which leave them running."""
     with running_nodes(loopback_cluster) as start:
-        yield start(), start()
+        both = start(), start()
+        # Telling each other of it takes queries, which tests count.
+        for node in both:
+            wait_until(loopback_cluster.has_published, "the template")
+            node.request("GET", "/usage").expect(200)
+        yield both
 
 
 @pytest.fixture(params=["namespaces", "gvisor"])

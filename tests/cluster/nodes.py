@@ -138,6 +138,11 @@ class Cluster:
             f"SELECT {column} FROM cellbridge.homes WHERE id = '{sandbox.id}'"
         )
 
+    def has_published(self):
+        return self.database.query(
+            "SELECT body::json->>'copy' FROM cellbridge.records WHERE kind = 'template'"
+        )
+
     def stored_ms(self, sandbox):
         """When its copy in the bucket was taken; 0 if it has none."""
         return int(self.home(sandbox, "body::json->'stay'->>'stored_ms'") or 0)

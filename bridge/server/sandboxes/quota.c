@@ -47,7 +47,10 @@ void quota_add_use(const sandbox *s, int64_t used[QUOTA_COUNT])
 static void count_use(const scope *sc, const sandbox *except, int64_t used[QUOTA_COUNT])
 {
     memset(used, 0, QUOTA_COUNT * sizeof *used);
-    if (sc->elsewhere_until_ms > clock_monotonic_ms())
+    /* A sandbox that is to run is held to the other nodes' use by the database itself. */
+    const operation *op = except ? STAILQ_FIRST(&except->operations) : NULL;
+    bool is_starting = except && (except->state == SANDBOX_RUNNING || (op && op->is_admitted));
+    if (sc->elsewhere_until_ms > clock_monotonic_ms() && !is_starting)
         memcpy(used, sc->used_elsewhere, QUOTA_COUNT * sizeof *used);
     used[QUOTA_DISK_MB] += sc->other_disk_mb;
     const sandbox *s;

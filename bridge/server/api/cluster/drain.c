@@ -221,10 +221,16 @@ static void finish(router *r, bool is_whole)
     r->drain->done(r->drain->data, is_whole);
 }
 
+static void on_forgotten(void *data, const error *err)
+{
+    (void)err;
+    finish(data, true);
+}
+
 static void on_row_removed(void *data, json_t *rows, const error *err)
 {
     (void)rows, (void)err;
-    finish(data, true);
+    broadcast_tell(data, NODE_ROUTE_RENEW, on_forgotten, data);
 }
 
 static void leave(router *r, bool is_exiting)

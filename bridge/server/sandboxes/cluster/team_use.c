@@ -65,7 +65,6 @@ static bool read_verdict(scope *owner, const json_t *row, error *err)
                             json_get_integer(row, "used", 0) +
                                 (q == QUOTA_DISK_MB ? owner->other_disk_mb : 0),
                             json_get_integer(row, "more", 0), err);
-    note_elsewhere(owner, json_object_get(row, "elsewhere"));
     return cluster_check_refusal(json_get_string(row, "refusal"), SANDBOX_RECORD_KIND, err);
 }
 

@@ -1,0 +1,209 @@
+"""Nodes that are lost, hung or cut off, and a database or a bucket that is away."""
+
+import re
+import signal
+import socket
+
+import psutil
+import pytest
+
+from harness import run, wait_until
+from nodes import LEASE_SECONDS, Node
+
+
+def start_marked_process(sandbox):
+    """A process in the sandbox, as the host sees it. Under gVisor it sees only the whole."""
+    before = set(psutil.pids())
+    sandbox.run("import subprocess; subprocess.Popen(['sleep', '987654'])")
+    found = psutil.process_iter(["cmdline"])
+    return wait_until(
+        lambda: [
+            process
+            for process in found
+            if sandbox.id in " ".join(process.info["cmdline"] or ())
+            or (process.pid not in before and process.info["cmdline"] == ["sleep", "987654"])
+        ],
+        timeout=0,
+    )
+
+
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def await_copy(cluster, sandbox):
+    now_ms = sandbox.value("__import__('time').time() * 1000")
+    wait_until(lambda: cluster.stored_ms(sandbox) > now_ms, "a copy")
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "hung"])
+def test_a_lost_servers_sandboxes_end_before_they_come_back_elsewhere(
+    start_node, loopback_cluster, number
+):
+    lost, other = start_node("--store-seconds", 1), start_node()
+    sandboxes = [other.reach(lost.create(isolation=kind)) for kind in ("namespaces", "gvisor")]
+    processes = [process for each in sandboxes for process in start_marked_process(each)]
+    for sandbox in sandboxes:
+        sandbox.run("x = 1; open('f', 'w').write('stored')")
+        await_copy(loopback_cluster, sandbox)
+    lost.to_bucket.is_whole.clear()
+    for sandbox in sandboxes:
+        sandbox.run("x = 2; open('f', 'w').write('not stored')")
+    lost.process.send_signal(number)
+    assert all(map(is_running, processes))
+
+    # No request is needed to bring them back.
+    wait_until(lambda: other.owner_of(sandboxes[0]) != lost.id, "the end of the lease")
+    assert not any(map(is_running, processes))
+    for sandbox in sandboxes:
+        wait_until(lambda each=sandbox: other.owner_of(each) == other.id, "its return")
+        notice = sandbox.execute("x = 3").error
+        assert notice["name"] == "ContextRestored"
+        age = int(re.search(r"node was lost.* (\d+) seconds old", notice["value"])[1])
+        assert LEASE_SECONDS - 2 <= age < 60
+        assert sandbox.value("[x, open('f').read()]") == [1, "stored"]
+    lost.process.send_signal(signal.SIGCONT)
+    assert lost.process.wait(60) != 0
+
+
+def test_a_node_that_is_cut_off_stops_and_overwrites_nothing_when_it_returns(
+    start_node, loopback_cluster
+):
+    cut, other = start_node("--store-seconds", 1), start_node()
+    sandbox = cut.create()
+    [process] = start_marked_process(sandbox)
+    sandbox.run("open('f', 'w').write('first')")
+    await_copy(loopback_cluster, sandbox)
+    moved = other.reach(sandbox)
+    moved.run("1")
+    cut.cut_off()
+    sandbox.run("open('f', 'w').write('from the node that is cut off')")
+    # This write waits in the relay, and reaches the database after the sandbox has moved.
+    late = socket.create_connection(("127.0.0.1", cut.port))
+    head = f"PUT {sandbox.path}/paused-retention HTTP/1.1\r\nHost: a\r\nX-API-Key: {cut.api_key}"
+    late.sendall(f'{head}\r\nContent-Length: 28\r\n\r\n{{"pausedRetentionSeconds":1}}'.encode())
+
+    # A request that has been sent to it fails, and the next one finds the sandbox elsewhere.
+    reply = moved.request("POST", "/execute", {"code": "1"}).expect(503)
+    assert "may or may not" in reply.json["message"]
+    assert "node was lost" in moved.execute("1").error["value"]
+    assert not is_running(process)
+    assert cut.process.wait(60) == 1
+    assert moved.value("open('f').read()") == "first"
+    moved.run("open('f', 'w').write('second')")
+
+    cut.reconnect()
+    late.close()
+    cut.start()
+    wait_until(lambda: not (cut.state_dir / "sandboxes" / sandbox.id).exists(), "its old files")
+    assert sandbox.value("open('f').read()") == "second"
+    assert loopback_cluster.home(sandbox, "node") == other.id
+    assert loopback_cluster.home(sandbox, "body::json->'settings'->>'retention_s'") == "0"
+
+
+def test_a_sandbox_that_was_never_stored_comes_back_empty_and_says_so(start_node):
+    lost, other = start_node(), start_node()
+    sandbox = other.reach(lost.create())
+    sandbox.run("open('f', 'w')")
+    lost.signal(signal.SIGKILL)
+    handle = other.request("POST", f"{sandbox.path}/connect", {"timeout": 0}).expect(200).json
+    assert "before it had stored a copy" in handle["notKept"][0]["reason"]
+    assert "before it had stored a copy" in sandbox.execute("1").error["value"]
+    assert sandbox.value("__import__('os').path.exists('f')") is False
+
+
+def test_a_server_that_starts_again_in_time_keeps_its_processes(start_node):
+    node = start_node()
+    sandbox = node.create()
+    sandbox.run("squares = (i * i for i in range(9)); next(squares)")
+    node.signal(signal.SIGKILL)
+    node.start()
+    assert sandbox.value("next(squares)") == 1
+
+
+def test_cells_go_on_while_the_database_or_the_bucket_is_away(start_node, loopback_cluster):
+    first, second = start_node("--lease-seconds", 60), start_node("--lease-seconds", 60)
+    sandbox, doomed = second.reach(first.create()), first.create()
+    sandbox.run("x = 1")
+
+    def refused(method, path, body, cause):
+        reply = first.request(method, path, body).expect(503)
+        assert cause in reply.json["message"]
+        assert reply.headers["Retry-After"]
+
+    loopback_cluster.database.stop()
+    try:
+        sandbox.run("x += 1")
+        refused("POST", "/sandboxes", {"templateID": "base"}, "the database")
+        refused("GET", "/v2/sandboxes", None, "the database")
+        refused("DELETE", doomed.path, None, "the database")
+        first.request("GET", "/ready").expect(200)
+    finally:
+        loopback_cluster.database.start()
+    assert first.sandbox_ids() == {sandbox.id}
+
+    loopback_cluster.bucket.stop()
+    try:
+        sandbox.run("x += 1")
+        refused("POST", f"{sandbox.path}/snapshots", {}, "the bucket")
+        refused("POST", f"{sandbox.path}/hibernate", None, "the bucket")
+    finally:
+        loopback_cluster.bucket.start()
+    first.request("POST", f"{sandbox.path}/hibernate").expect(200)
+    first.drain()
+    second.request("POST", f"{sandbox.path}/connect", {"timeout": 0}).expect(201)
+    assert sandbox.value("x") == 3
+
+
+def test_a_damaged_copy_is_refused(start_node, loopback_cluster):
+    node = start_node("--cache-seconds", 0)
+    sandbox = node.create()
+    node.request("POST", f"{sandbox.path}/hibernate").expect(200)
+    wait_until(lambda: node.owner_of(sandbox) is None, "its eviction")
+    cluster_id = loopback_cluster.database.query("SELECT id FROM cellbridge.settings")
+    copy = loopback_cluster.home(sandbox, "body::json->'stay'->>'copy'")
+    bucket = loopback_cluster.bucket
+    login = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"cellbridge:{bucket.password}"]
+    put = ["-X", "PUT", "--data", "other", "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]
+    run("curl", "--noproxy", "*", "--fail", *login, *put, f"{bucket.url}/{cluster_id}/{copy}")
+    reply = node.request("POST", f"{sandbox.path}/connect", {"timeout": 0}).expect(500)
+    assert "is damaged" in reply.json["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("CELLBRIDGE_CLUSTER_KEY", lambda key: key[::-1], "another cluster key"),
+        ("CELLBRIDGE_CLUSTER_KEY", lambda key: key[:8], "32 or more"),
+        ("CELLBRIDGE_DATABASE_URL", lambda url: url.replace("@", "x@"), "password authentication"),
+        (
+            "CELLBRIDGE_DATABASE_URL",
+            lambda url: url + "?options=-cdefault_transaction_read_only%3Don",
+            "read-only",
+        ),
+        ("CELLBRIDGE_BUCKET_URL", lambda url: url + "x", "NoSuchBucket"),
+        ("CELLBRIDGE_BUCKET_URL", lambda url: "bucket", "https://HOST/BUCKET"),
+        ("AWS_SECRET_ACCESS_KEY", lambda key: key + "x", "SignatureDoesNotMatch"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_node_does_not_start_with_wrong_settings(loopback_cluster, checked, name, change, cause):
+    node = Node(loopback_cluster)
+    node.own_env[name] = change(node.own_env[name])
+    try:
+        done = node.cli("serve", "--listen=127.0.0.1:0", *node.arguments, check=False)
+    finally:
+        node.close()
+    assert done.returncode == 1
+    assert cause in done.stderr
+    assert loopback_cluster.database.password not in done.stderr
+
+
+@pytest.fixture(scope="module")
+def checked(loopback_cluster):
+    """The database has met a node with the right key."""
+    with Node(loopback_cluster):
+        pass
