@@ -273,7 +273,8 @@ BEGIN
     END IF;
     IF h.id IS NOT NULL THEN
         RETURN NEXT json_build_object(
-            'id', h.id, 'node', h.node, 'address', (SELECT address FROM nodes WHERE id = h.node),
+            'id', h.id, 'node', h.node,
+            'address', (SELECT address FROM nodes WHERE id = h.node AND lease_until > now()),
             'record', CASE WHEN h.node = a->>'node' THEN h.body::json END);
     END IF;
 END $$;

@@ -1,5 +1,5 @@
 /* Templates between this node's store and the bucket. The store takes the bridge's privilege, so a
- * process apart keeps that, and has no network connection or credential. */
+ * process apart keeps that, and talks to nothing but this one. */
 #pragma once
 
 #include "cluster/bucket.h"

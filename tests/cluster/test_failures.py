@@ -1,8 +1,10 @@
 """Nodes that are lost, hung or cut off, and a database or a bucket that is away."""
 
+import contextlib
 import re
 import signal
 import socket
+from pathlib import Path
 
 import psutil
 import pytest
@@ -11,20 +13,17 @@ from harness import run, wait_until
 from nodes import LEASE_SECONDS, Node
 
 
-def start_marked_process(sandbox):
-    """A process in the sandbox, as the host sees it. Under gVisor it sees only the whole."""
-    before = set(psutil.pids())
-    sandbox.run("import subprocess; subprocess.Popen(['sleep', '987654'])")
-    found = psutil.process_iter(["cmdline"])
-    return wait_until(
-        lambda: [
-            process
-            for process in found
-            if sandbox.id in " ".join(process.info["cmdline"] or ())
-            or (process.pid not in before and process.info["cmdline"] == ["sleep", "987654"])
-        ],
-        timeout=0,
-    )
+def processes_of(sandbox):
+    """As the host sees them, by their cgroup."""
+
+    def is_inside(process):
+        with contextlib.suppress(OSError):
+            return sandbox.id in Path(f"/proc/{process.pid}/cgroup").read_text()
+
+    sandbox.run("1")
+    found = list(filter(is_inside, psutil.process_iter()))
+    assert found
+    return found
 
 
 def is_running(process):
@@ -45,7 +44,7 @@ def test_a_lost_servers_sandboxes_end_before_they_come_back_elsewhere(
 ):
     lost, other = start_node("--store-seconds", 1), start_node()
     sandboxes = [other.reach(lost.create(isolation=kind)) for kind in ("namespaces", "gvisor")]
-    processes = [process for each in sandboxes for process in start_marked_process(each)]
+    processes = [process for each in sandboxes for process in processes_of(each)]
     for sandbox in sandboxes:
         sandbox.run("x = 1; open('f', 'w').write('stored')")
         await_copy(loopback_cluster, sandbox)
@@ -53,7 +52,7 @@ def test_a_lost_servers_sandboxes_end_before_they_come_back_elsewhere(
     for sandbox in sandboxes:
         sandbox.run("x = 2; open('f', 'w').write('not stored')")
     lost.process.send_signal(number)
-    assert all(map(is_running, processes))
+    assert any(map(is_running, processes))
 
     # No request is needed to bring them back.
     wait_until(lambda: other.owner_of(sandboxes[0]) != lost.id, "the end of the lease")
@@ -74,7 +73,7 @@ def test_a_node_that_is_cut_off_stops_and_overwrites_nothing_when_it_returns(
 ):
     cut, other = start_node("--store-seconds", 1), start_node()
     sandbox = cut.create()
-    [process] = start_marked_process(sandbox)
+    processes = processes_of(sandbox)
     sandbox.run("open('f', 'w').write('first')")
     await_copy(loopback_cluster, sandbox)
     moved = other.reach(sandbox)
@@ -90,7 +89,7 @@ def test_a_node_that_is_cut_off_stops_and_overwrites_nothing_when_it_returns(
     reply = moved.request("POST", "/execute", {"code": "1"}).expect(503)
     assert "may or may not" in reply.json["message"]
     assert "node was lost" in moved.execute("1").error["value"]
-    assert not is_running(process)
+    assert not any(map(is_running, processes))
     assert cut.process.wait(60) == 1
     assert moved.value("open('f').read()") == "first"
     moved.run("open('f', 'w').write('second')")

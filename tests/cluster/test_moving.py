@@ -41,6 +41,18 @@ def test_a_sandbox_sleeps_in_the_bucket_and_wakes_on_any_node(
     wait_until(lambda: not loopback_cluster.objects("sandboxes", sandbox.id), "the trash")
 
 
+def test_a_sandbox_with_no_node_is_still_expired_and_pruned(start_node, loopback_cluster):
+    node = start_node("--cache-seconds", 0)
+    brief, old = node.create(pausedRetentionSeconds=8), node.create()
+    for sandbox in (brief, old):
+        node.request("POST", f"{sandbox.path}/hibernate").expect(200)
+    wait_until(lambda: node.sandbox_ids() == {old.id}, "the end of its retention")
+    wait_until(lambda: node.owner_of(old) is None, "its eviction")
+    pruned = node.request("POST", "/disk/prune", {"olderThanSeconds": 0}).expect(200).json
+    assert [row["sandboxID"] for row in pruned["sandboxes"]] == [old.id]
+    assert node.sandbox_ids() == set()
+
+
 def test_a_running_sandbox_is_stored_again_and_again_by_what_changed(start_node, loopback_cluster):
     node = start_node("--store-seconds", 1)
     sandbox = node.create()
@@ -125,6 +137,20 @@ i
     assert ended.error is None
     assert ended.stdout.split() == [str(i) for i in range(int(ended.text) + 1)]
     assert leaving.process.wait(60) == 0
+
+
+def test_a_cell_goes_on_when_the_node_that_passed_it_on_has_drained(start_node):
+    entry, owner = start_node("--drain-seconds", 4), start_node()
+    sandbox = owner.create()
+    cell = "import os, time\nwhile not os.path.exists('enough'): time.sleep(0.02)\n'whole'"
+    with entry.reach(sandbox).stream(cell) as stream:
+        execution = next(iter(stream))["id"]
+        entry.drain()
+    # By the end of this, an interrupt would have arrived.
+    sandbox.run("1", context_id=sandbox.new_context())
+    sandbox.request("POST", "/files?path=enough", b"").expect(200)
+    with sandbox.follow(f"/executions/{execution}") as stream:
+        assert Execution(stream).text == "whole"
 
 
 def test_volumes_snapshots_and_templates_outlive_every_node(start_node, tmp_path):

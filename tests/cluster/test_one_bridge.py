@@ -14,7 +14,7 @@ import websocket
 from e2b import Sandbox as E2BSandbox
 from e2b import Template
 
-from harness import Sandbox, wait_until
+from harness import Bridge, Sandbox, wait_until
 
 SERVER = """
 import http.server, threading
@@ -140,7 +140,7 @@ def test_the_gateway_finds_a_kernel_on_another_node(pair):
 
 def test_mcp_means_one_sandbox_by_a_name_or_a_token_on_every_node(pair):
     def call(node, code, query, headers=None):
-        parameters = {"name": "run_code", "arguments": {"code": code}}
+        parameters = {"name": "exec_cell", "arguments": {"code": code}}
         body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": parameters}
         result = node.request("POST", f"/mcp?{query}", body, headers).expect(200).json["result"]
         assert not result.get("isError"), result
@@ -149,6 +149,8 @@ def test_mcp_means_one_sandbox_by_a_name_or_a_token_on_every_node(pair):
     named = "sandbox=shared&template=base"
     with concurrent.futures.ThreadPoolExecutor() as pool:
         list(pool.map(lambda node: call(node, "n = globals().get('n', 0) + 1", named), pair * 2))
+    for node in pair:
+        call(node, "n", named)
     before = sum(node.queries() for node in pair)
     assert ["4" in call(node, "n", named) for node in pair] == [True, True]
     assert sum(node.queries() for node in pair) == before
@@ -254,7 +256,9 @@ def test_a_template_is_built_once_for_all_nodes(pair, monkeypatch, tmp_path):
             assert sandbox.value("open('/srv/note').read()") == "copied"
 
 
-@pytest.mark.parametrize("opening", [b"", b"cellbridge node 1\0" + bytes(64)])
+@pytest.mark.parametrize(
+    "opening", [b"", b"cellbridge node 1\0" + bytes(64)], ids=["no greeting", "no proof"]
+)
 def test_the_nodes_port_serves_nobody_without_the_key(pair, opening):
     request = b"GET /health HTTP/1.1\r\nHost: a\r\n\r\n" * 3
     with socket.create_connection(("127.0.0.1", pair[0].node_port), timeout=60) as stranger:
@@ -289,3 +293,7 @@ def test_no_sandbox_reaches_the_cluster_even_through_an_opened_range(start_node,
         "import socket; reaches = lambda port: socket.socket().connect_ex(('10.0.2.2', port)) == 0"
     )
     assert node.create().value(f"list(map(reaches, {ports}))", setup) == [False] * 4
+    options = ["--open-network", "127.0.0.0/8", "--preload", "none"]
+    with Bridge(*options, templates=loopback_cluster.templates) as alone:
+        control = alone.create(templateID="base")
+        assert control.value(f"list(map(reaches, {ports}))", setup) == [True] * 4

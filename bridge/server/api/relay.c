@@ -1,6 +1,7 @@
 #include "server/api/relay.h"
 
 #include "base/alloc.h"
+#include "server/api/cluster/router.h"
 #include "server/sandboxes/lifecycle.h"
 
 enum { BODY_HIGH_WATER = 256 * 1024, WAKE_CHECK_MS = 100, MAX_VAIN_ATTEMPTS = 5 };
@@ -255,7 +256,9 @@ static void on_caller_drain(void *data)
 static void on_caller_gone(void *data)
 {
     relay *r = data;
-    if (r->style->on_disconnect && r->peer) {
+    const router *cluster = r->request->api->router;
+    if (r->style->on_disconnect && r->peer &&
+        !(cluster && router_may_have_dropped(cluster, r->request->http))) {
         r->style->on_disconnect(r);
         peer_finish(TAKE(r->peer));
     }

@@ -13,7 +13,9 @@
 
 /* On an answer between nodes: where the request was passed on to. */
 #define OWNER_HEADER "Cellbridge-Owner"
-/* After the number of hops: its head has been routed, and its body leads elsewhere. */
+/* After the number of hops: the node that took it from the caller. */
+#define FROM " from "
+/* After that: its head has been routed, and its body leads elsewhere. */
 #define BY_BODY " by body"
 
 enum {
@@ -54,6 +56,25 @@ static void remember(json_t *guesses, const char *key, const char *value)
         json_object_clear(guesses);
     if (key && strcmp(json_get_string(guesses, key) ?: "", value) != 0)
         json_object_set_new(guesses, key, json_string(value));
+}
+
+static const char *hops_of(const http_request *http)
+{
+    return (http_is_adopted(http) ? http_header(http, PROXY_HOPS_HEADER) : NULL) ?: "0";
+}
+
+/* The text that begins with the id of the node that the caller is connected to, or NULL. */
+static const char *entry_of(const http_request *http)
+{
+    const char *from = strstr(hops_of(http), FROM);
+    return from ? from + strlen(FROM) : NULL;
+}
+
+bool router_may_have_dropped(const router *r, const http_request *http)
+{
+    char entry[CLUSTER_NODE_ID_SIZE];
+    snprintf(entry, sizeof entry, "%s", entry_of(http) ?: "");
+    return *entry && cluster_phase_of(r->cluster, entry) == NODE_EMPTY;
 }
 
 static void free_timer(uv_handle_t *timer)
@@ -150,8 +171,8 @@ static void on_lent(void *data, node_link *l, const error *err)
     if (http_is_adopted(j->http))
         http_add_header(j->http, OWNER_HEADER, j->node);
     char hops[64];
-    snprintf(hops, sizeof hops, PROXY_HOPS_HEADER ": %u%s\r\n", j->hops + 1,
-             j->request ? BY_BODY : "");
+    snprintf(hops, sizeof hops, PROXY_HOPS_HEADER ": %u" FROM "%.8s%s\r\n", j->hops + 1,
+             entry_of(j->http) ?: cluster_node_id(j->router->cluster), j->request ? BY_BODY : "");
     proxy_forward(j->http, node_link_stream(l), hops, j->has_body ? &j->request->bytes : NULL,
                   &handlers, j);
 }
@@ -474,11 +495,6 @@ static void advance(journey *j)
         prepare_and_arrive(j);
 }
 
-static const char *hops_of(const http_request *http)
-{
-    return (http_is_adopted(http) ? http_header(http, PROXY_HOPS_HEADER) : NULL) ?: "0";
-}
-
 static journey *journey_new(router *r, http_request *http)
 {
     journey *j = xalloc(sizeof *j);
@@ -515,7 +531,7 @@ static json_t *alias_of(const journey *j)
     if (kernel)
         return strlen(kernel) < SANDBOX_ID_SIZE && *kernel &&
                        !kernel[strspn(kernel, "0123456789abcdef-")]
-                   ? json_string(kernel)
+                   ? json_sprintf("%s %s", team_name(scope_team(j->request->scope)), kernel)
                    : NULL;
     return j->to.idempotency_key ? residence_order_key(j->request->scope, j->to.idempotency_key)
                                  : NULL;

@@ -18,6 +18,9 @@ void router_route_further(api_request *request, void (*here)(void *request));
 /* For one whose credential names no sandbox, and opens none on this node. */
 void router_route_by_token(api_request *request, void (*here)(void *request));
 
+/* Whether a request's end may be that of a drained node that passed it on, and not its caller's. */
+bool router_may_have_dropped(const router *r, const http_request *http);
+
 /* Whether it should be sent new callers. */
 bool router_is_ready(const router *r);
 uint64_t router_count_forwarded(const router *r);

@@ -128,6 +128,7 @@ static void release(operation *op)
     op->sandbox->stay->releases = true;
     op->sandbox->stay->store_count++;
     stay_save(op->sandbox, on_released, operation_await(op));
+    op->sandbox->stay->has_moved = true;
 }
 
 static void on_left(void *data, json_t *result, const error *err)

@@ -48,8 +48,6 @@ static void on_recorded(void *data, const error *err)
 {
     const storing *job = data;
     sandbox *s = job->sandbox;
-    if (err && job->is_whole)
-        s->stay->is_current = false;
     if (!err && job->has_changed)
         cluster_sweep(cluster_of(s->registry), json_get_string(s->stay->in_bucket, "holder"),
                       json_get_string(job->result, "copy"));

@@ -66,6 +66,20 @@ static void on_restarted(void *data, json_t *result, const error *err)
         residence_leave(s, NULL, NULL);
 }
 
+/* One whose retention has run out was taken in to be killed. */
+static bool is_worth_dropping(const sandbox *s, int64_t keep_ms)
+{
+    const struct stay *stay = s->stay;
+    int64_t now_ms = clock_epoch_ms();
+    int64_t unused_ms = clock_monotonic_ms() - stay->used_ms;
+    int64_t expires_ms = sandbox_expires_ms(s);
+    if (s->state != SANDBOX_HIBERNATED || (expires_ms > 0 && expires_ms <= now_ms + SETTLING_MS))
+        return false;
+    return stay->is_away
+               ? unused_ms >= MIN(keep_ms, SETTLING_MS)
+               : stay->is_current && MIN(unused_ms, now_ms - s->state_since_ms) >= keep_ms;
+}
+
 static void tend_sandbox(sandbox *s, int64_t keep_ms)
 {
     const struct stay *stay = s->stay;
@@ -76,9 +90,7 @@ static void tend_sandbox(sandbox *s, int64_t keep_ms)
         lifecycle_kill(s, NULL, NULL);
     else if (s->state == SANDBOX_RUNNING && stay->is_away)
         lifecycle_ensure_running(s, on_restarted, s);
-    else if (s->state == SANDBOX_HIBERNATED && (stay->is_away || stay->is_current) &&
-             stay->used_ms + (stay->is_away ? MIN(keep_ms, SETTLING_MS) : keep_ms) <= now_ms &&
-             s->state_since_ms + (stay->is_away ? 0 : keep_ms) <= clock_epoch_ms())
+    else if (is_worth_dropping(s, keep_ms))
         residence_leave(s, NULL, NULL);
 }
 
