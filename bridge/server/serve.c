@@ -222,7 +222,7 @@ static bool start(server *s, const cli_args *args, error *err)
     host_prepare(&config->host);
     s->api.console_libraries = console_map_libraries();
     bool with_zygotes = !cli_flag(args, "no-zygote") && !allows_only_gvisor(config);
-    listener bound, for_nodes;
+    listener bound, for_nodes = {.fd = -1};
     if (!node_options_check_folder(&s->node, &s->state, err) ||
         (s->node.address && !join_cluster(s, args, &for_nodes, err)) ||
         !listener_open(&bound, cli_value(args, "listen") ?: SERVE_DEFAULT_ADDRESS, err) ||

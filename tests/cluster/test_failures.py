@@ -108,6 +108,8 @@ def test_a_sandbox_that_was_never_stored_comes_back_empty_and_says_so(start_node
     sandbox = other.reach(lost.create())
     sandbox.run("open('f', 'w')")
     lost.signal(signal.SIGKILL)
+    # A request that was sent as it died would fail instead of waiting.
+    wait_until(lambda: other.metric("nodes") == 1, "the end of the lease")
     handle = other.request("POST", f"{sandbox.path}/connect", {"timeout": 0}).expect(200).json
     assert "before it had stored a copy" in handle["notKept"][0]["reason"]
     assert "before it had stored a copy" in sandbox.execute("1").error["value"]

@@ -212,7 +212,7 @@ static bool fits(const char *rule, const char *pattern)
 destination destination_of_request(api_request *request)
 {
     const api_route *route = request->route;
-    destination d = {0};
+    destination d = {.caller = request->scope};
     if (request->sandbox) {
         destination_set_sandbox(&d, sandbox_id(request->sandbox));
         d.wakes = !http_subject(request->http);

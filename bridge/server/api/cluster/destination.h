@@ -14,7 +14,8 @@ typedef struct destination {
     bool is_new; /* it makes a sandbox */
     bool is_everywhere;
 
-    bool races; /* others with the same key may come at the same time */
+    scope *caller; /* NULL if only the head is known */
+    bool races;    /* others with the same key may come at the same time */
     bool wakes;
     bool starts_cell;
 

@@ -81,7 +81,8 @@ static void let_go(mover *m, gate left, uint64_t rest_ms)
     router *r = m->router;
     const char *id = sandbox_id(m->sandbox);
     json_object_set_new(r->gates, id, json_integer(left));
-    json_object_set_new(r->drain->resting, id, json_integer((json_int_t)(now_ms(r) + rest_ms)));
+    json_object_set_new(r->drain->resting, id,
+                        json_integer((json_int_t)now_ms(r) + (json_int_t)rest_ms));
     sandbox_unref(m->sandbox);
     *m = (mover){0};
 }
