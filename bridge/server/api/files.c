@@ -30,11 +30,9 @@ static void begin_download(relay *r, frame *f)
 {
     if (relay_has_begun(r))
         return;
-    AUTO_JSON json_t *heading = frame_json(f, NULL);
-    int64_t size = json_get_integer(heading, "size", -1);
     /* A signed link may be opened in a browser, where a sandbox's file must not become a page. */
     http_add_header(relay_request(r)->http, "Content-Disposition", "attachment");
-    relay_begin(r, size < 0 ? HTTP_UNKNOWN_LENGTH : (uint64_t)size);
+    init_reply_begin_download(r, f);
 }
 
 void files_download(api_request *request)

@@ -112,15 +112,6 @@ static void refuse(http_request *http, int status, const error *why)
     http_reply_json(http, status, body);
 }
 
-static void begin_download(relay *r, frame *f)
-{
-    if (relay_has_begun(r))
-        return;
-    AUTO_JSON json_t *heading = frame_json(f, NULL);
-    int64_t size = json_get_integer(heading, "size", -1);
-    relay_begin(r, size < 0 ? HTTP_UNKNOWN_LENGTH : (uint64_t)size);
-}
-
 #define LIKE_INIT .service = SANDBOX_INIT, .timeout_ms = INIT_CALL_TIMEOUT_MS
 
 static const operation describe = {VOLUME_STAT, {LIKE_INIT}};
@@ -130,7 +121,7 @@ static const operation list = {VOLUME_LIST, {LIKE_INIT, .on_end = init_reply_fin
 static const operation make_dir = {VOLUME_MAKE_DIR, {LIKE_INIT, .status = 201}};
 static const operation download = {
     VOLUME_DOWNLOAD,
-    {LIKE_INIT, .content_type = "application/octet-stream", .on_json = begin_download}};
+    {LIKE_INIT, .content_type = "application/octet-stream", .on_json = init_reply_begin_download}};
 static const operation upload = {VOLUME_UPLOAD, {LIKE_INIT, .status = 201, .sends_body = true}};
 
 static const api_route routes[] = {
