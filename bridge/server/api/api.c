@@ -1,5 +1,6 @@
 #include "server/api/api.h"
 
+#include "base/alloc.h"
 #include "base/log.h"
 #include "base/number.h"
 
@@ -105,4 +106,12 @@ bool api_query_bool(const api_request *request, const char *name, bool *out, err
     *out = strcmp(text, "true") == 0;
     return *out || strcmp(text, "false") == 0 ||
            error_set(err, ERR_INVALID, "%s must be true or false", name);
+}
+
+char *api_base_url(const api_request *request)
+{
+    const char *host = http_header(request->http, "Host");
+    bool uses_tls = http_header_has(request->http, "X-Forwarded-Proto", "https");
+    return host ? xasprintf("%s://%s", uses_tls ? "https" : "http", host)
+                : xstrdup(request->api->url);
 }

@@ -131,6 +131,9 @@ void api_reply_when_done(void *request, json_t *result, const error *err);
  * as long as the caller's key does. Never hand out the secret itself. */
 json_t *api_token(const api_request *request, const char *secret);
 
+/* The scheme and host by which the caller reached the bridge, for links. The caller frees it. */
+char *api_base_url(const api_request *request);
+
 /* Adds the request to the audit record, for a sandbox that its route does not name. It may be
  * called more than once, and just after the reply. s and detail may be NULL. */
 void api_audit(api_request *request, const sandbox *s, const char *detail);

@@ -11,12 +11,8 @@
 void downloads_add_link(const api_request *request, const sandbox *s, const char *path,
                         int64_t expiry_s, buffer *out)
 {
-    const char *host = http_header(request->http, "Host");
-    bool uses_tls = http_header_has(request->http, "X-Forwarded-Proto", "https");
-    if (host)
-        buffer_printf(out, "%s://%s", uses_tls ? "https" : "http", host);
-    else
-        buffer_add_text(out, request->api->url);
+    AUTO_FREE char *base_url = api_base_url(request);
+    buffer_add_text(out, base_url);
     AUTO_FREE char *expiry = xasprintf("%" PRId64, expiry_s);
     AUTO_JSON json_t *token = api_token(request, sandbox_access_token(s));
     AUTO_FREE char *signature = signed_url_sign(

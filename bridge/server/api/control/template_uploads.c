@@ -26,9 +26,7 @@ static void offer_upload(api_request *request)
         api_fail(request, &err);
         return;
     }
-    const char *host = http_header(http, "Host");
-    const char *scheme = http_header_has(http, "X-Forwarded-Proto", "https") ? "https" : "http";
-    AUTO_FREE char *origin = host ? xasprintf("%s://%s", scheme, host) : xstrdup(request->api->url);
+    AUTO_FREE char *origin = api_base_url(request);
     AUTO_JSON json_t *token = api_token(request, upload_secret(u));
     AUTO_FREE char *url =
         xasprintf("%s" UPLOAD_ROUTE "%s%s", origin, upload_id(u), json_string_value(token));
