@@ -38,21 +38,26 @@ def unnoticed(release, writers):
     plain, exact = writers
     context = exact.sandbox.new_context()
     cell = "import os, time\nprint(flush=True)\nwhile not os.path.exists('go'): time.sleep(.1)\n"
+    cell += "os.remove('go'); 42"
     before = [containers_running(writer.sandbox) for writer in writers]
     creator = Creator(release.address)
 
     def finish_once_moved():
         wait_until(lambda: containers_running(exact.sandbox) - before[1], "the move", timeout=200)
         exact.sandbox.shell("touch go")
-        return harness.Execution(stream).text
+        return harness.Execution(stream)
 
-    with exact.sandbox.stream(f"{cell}os.remove('go'); 42", context_id=context) as stream:
+    # At the owner: another pod might be drained long before it, and would cut the stream.
+    with (
+        release.at(release.owner(exact.sandbox)) as pod,
+        harness.Sandbox(pod, exact.sandbox.info).stream(cell, context_id=context) as stream,
+    ):
         stream.until("stdout")
         with ThreadPoolExecutor(1) as pool, Load(*writers, creator) as load:
             load.await_answers()
             ending = pool.submit(finish_once_moved)
             yield
-        assert ending.result() == "42"
+        assert ending.result().text == "42", ending.result()
     for writer, place in zip(writers, before, strict=True):
         assert len(place) == 1 and not place & containers_running(writer.sandbox)
     assert plain.unanswered == exact.unanswered == creator.unanswered == exact.told == []
