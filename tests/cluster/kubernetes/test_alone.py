@@ -1,14 +1,13 @@
 """The image as a container by itself, with no database, bucket or chart."""
 
 import contextlib
-import subprocess
-from pathlib import Path
+import json
 
 import pytest
 
 import harness
 from harness import wait_until
-from kubernetes import IMAGE, ROUTER, Address, lab
+from kubernetes import IMAGE, Address, get, kubectl, lab
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -18,20 +17,21 @@ KEY = "e2b_" + "1" * 40
 
 @contextlib.contextmanager
 def container():
-    """Stopped as `docker stop` would."""
-    volume = "--mount=type=bind,src=/var/lib/alone,dst=/var/lib/cellbridge,options=rbind:rw"
-    # Docker and Kubernetes mount these unasked.
-    cgroups = "--mount=type=cgroup,src=cgroup,dst=/sys/fs/cgroup,options=ro"
-    options = ["--rm", "--privileged", "--net-host", volume, cgroups]
-    options += [f"--env=CELLBRIDGE_API_KEY={KEY}"]
-    command = [Path(__file__).with_name("lab"), *CTR, "run", *options, f"{IMAGE}:old", "alone"]
-    with subprocess.Popen(command) as running:
-        try:
-            with Address(f"{ROUTER}1", KEY) as bridge:
-                yield bridge
-        finally:
-            lab(*CTR, "task", "kill", "--signal=SIGTERM", "alone")
-    assert running.returncode == 0
+    """A bare pod, in place of `docker run --privileged` and `docker stop`."""
+    alone = {"name": "alone", "image": f"{IMAGE}:old", "securityContext": {"privileged": True}}
+    alone["env"] = [{"name": "CELLBRIDGE_API_KEY", "value": KEY}]
+    alone["volumeMounts"] = [{"name": "state", "mountPath": "/var/lib/cellbridge"}]
+    volume = {"name": "state", "hostPath": {"path": "/var/lib/alone"}}
+    spec = {"nodeName": "node1", "containers": [alone], "volumes": [volume]}
+    spec["terminationGracePeriodSeconds"] = 120
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "alone"}, "spec": spec}
+    kubectl("create", "--filename=-", input=json.dumps(pod))
+    try:
+        kubectl("wait", "pod/alone", "--for=condition=Ready", "--timeout=100s")
+        with Address(get("pod", "alone")["status"]["podIP"], KEY) as bridge:
+            yield bridge
+    finally:
+        kubectl("delete", "pod", "alone")
 
 
 def test_it_runs_cells_of_both_kinds_and_keeps_them_when_it_is_stopped():
@@ -49,8 +49,9 @@ def test_it_runs_cells_of_both_kinds_and_keeps_them_when_it_is_stopped():
         plain, exact = (harness.Sandbox(bridge, each.info) for each in (plain, exact))
         assert plain.value("[int(table.n.sum()), len(pandas.read_csv('t.csv'))]") == [42, 2]
         assert exact.run("next(numbers)").text == "1"
-        zombies = [*CTR, "task", "exec", "--exec-id=ps", "alone", "ps", "--ppid=1", "-o", "state="]
-        wait_until(lambda: "Z" not in lab(*zombies).stdout, "PID 1 to reap its orphans")
+        kubectl("exec", "alone", "--", "sh", "-c", "sleep 0.1 &")
+        orphans = ["exec", "alone", "--", "ps", "--ppid=1", "-o", "comm="]
+        wait_until(lambda: "sleep" not in kubectl(*orphans), "PID 1 to reap an orphan")
 
 
 def test_without_privilege_it_says_what_it_needs():
