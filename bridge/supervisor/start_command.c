@@ -27,8 +27,10 @@ static bool spawn(const json_t *env, const char *start, const char *ready, error
                                           json_get_string(env, SANDBOX_VARIABLE_WORKDIR));
     AUTO_FD int connection = guest_connect_init(err);
     /* The first frame has its pid, and the second says that it has ended. */
-    return connection >= 0 && frame_send_json(connection, FRAME_JSON, request, NULL, err) &&
-           (!*ready || (await_frame(connection, err) && await_frame(connection, err)));
+    bool goes_on = connection >= 0 && frame_send_json(connection, FRAME_JSON, request, NULL, err);
+    for (int frames = *ready ? 2 : 0; goes_on && frames > 0; frames--)
+        goes_on = await_frame(connection, err);
+    return goes_on;
 }
 
 void start_command_run(const guest *g)

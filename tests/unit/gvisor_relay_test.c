@@ -44,7 +44,8 @@ static int start_both(void **state)
 {
     (void)state;
     int inward[2], outward[2];
-    assert_true(pipe(inward) == 0 && pipe(outward) == 0);
+    assert_int_equal(pipe(inward), 0);
+    assert_int_equal(pipe(outward), 0);
     start(&host, false, outward[0], inward[1]);
     start(&guest, true, inward[0], outward[1]);
     return 0;
@@ -184,7 +185,8 @@ static void a_guest_that_overruns_its_window_is_cut_off(void **state)
 {
     (void)state;
     int inward[2], outward[2];
-    assert_true(pipe(inward) == 0 && pipe(outward) == 0);
+    assert_int_equal(pipe(inward), 0);
+    assert_int_equal(pipe(outward), 0);
     start(&host, false, outward[0], inward[1]);
     int unread = open_outside();
     char opening[32];

@@ -129,6 +129,7 @@ static void run_init(const children *c, const json_t *launch, int *report, error
     error_errno(err, errno, "run init");
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): it is a child_fn. */
 static void add_mounts(const children *c, const json_t *launch, int *report, error *err)
 {
     (void)report;
