@@ -16,11 +16,15 @@
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 /* gVisor's own threads; and for each of its processes, these and one per processor. */
 enum { OWN_TASKS = 512, TASKS_PER_PROCESS = 3 };
+
+/* It keeps a thousand open for each mount, and hangs if it runs out as it boots. */
+enum { LEAST_OPEN_FILES = 8192 };
 
 typedef struct {
     pid_t pid;
@@ -168,13 +172,25 @@ static sandbox_limits limits_with_gvisor(const instance *inst, sandbox_limits li
     return limits;
 }
 
-bool gvisor_start(instance *inst, const start_request *request, error *err)
+static bool check_host(const instance *inst, error *err)
 {
     const monitor_config *config = inst->setup->config;
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_max < LEAST_OPEN_FILES)
+        return error_set(err, ERR_UNSUPPORTED,
+                         "gVisor needs %d open files: raise the bridge's `ulimit -Hn`",
+                         LEAST_OPEN_FILES);
     if (!config->is_root || !config->has_disk_images || !cgroup_does(inst->cgroup, CGROUP_MEMORY))
         return error_set(err, ERR_UNSUPPORTED,
                          "gVisor needs a bridge that runs as root, with cgroups and loop devices, "
                          "which hold its limits from outside");
+    return true;
+}
+
+bool gvisor_start(instance *inst, const start_request *request, error *err)
+{
+    if (!check_host(inst, err))
+        return false;
     sandbox_limits limits = limits_with_gvisor(inst, request->limits);
     inst->target.process_limits.max_processes = limits.max_processes;
     inst->target.process_limits.allows_openat2 = true;

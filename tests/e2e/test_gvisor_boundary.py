@@ -130,5 +130,7 @@ def test_without_a_usable_runsc_nothing_runs_and_the_error_says_what_to_install(
         assert "runsc is too old: install" in refusal(bridge)
 
 
-def test_an_ordinary_users_bridge_says_why_it_cannot(start_bridge):
+def test_a_bridge_that_cannot_run_it_says_why(start_bridge):
+    few_files = ["prlimit", "--nofile=1024"]
+    assert "ulimit -Hn" in refusal(start_bridge("--preload", "none", wrapper=few_files))
     assert "runs as root" in refusal(start_bridge("--preload", "none", ordinary_user=True))
