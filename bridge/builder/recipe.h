@@ -1,4 +1,5 @@
-/* A template's source: the file template.yaml, checked. docs/templates.md describes its keys. */
+/* A template's source: the file template.yaml, checked. docs/reference/templates.md describes its
+ * keys. */
 #pragma once
 
 #include "base/error.h"

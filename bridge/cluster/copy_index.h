@@ -1,4 +1,4 @@
-/* What a copy in the bucket is made of. docs/kubernetes.md describes the format.
+/* What a copy in the bucket is made of. docs/internals/formats.md describes the format.
  *
  * An object's key is HOLDER/GENERATION-RUN-HASH. The hash is that of its bytes. The generation is
  * one more than that of the copy before, and the run is random, so no key is ever written twice. */

@@ -1,6 +1,6 @@
 /* The read-only layers that forks and snapshots share, and the record of who uses which. Root
- * mounts them, so their folder has an owner that the server cannot act as. docs/lifetimes.md has
- * the format.
+ * mounts them, so their folder has an owner that the server cannot act as.
+ * docs/internals/formats.md has the format.
  *
  * A layer stays for as long as some folder's stack names it. A folder is made before its stack, and
  * removed after its layers, so removing what a crash has left takes those too. */

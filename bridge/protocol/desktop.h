@@ -9,7 +9,7 @@
  *
  *   start       ->  {}
  *   screenshot  {"settle_ms"?}  ->  FRAME_DATA with a PNG, then {"width", "height", "restarted"}
- *   actions     {"actions": [...]}, as in docs/desktop.md  ->  {"done": N, "refusal"?}
+ *   actions     {"actions": [...]}, as in docs/reference/desktop.md  ->  {"done": N, "refusal"?}
  *   view        ->  FRAME_JSON {}. From then on the connection carries RFB, with no password.
  *   controls    ->  FRAME_JSON {}. Actions are then refused until the connection closes.
  *

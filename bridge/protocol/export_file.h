@@ -1,5 +1,6 @@
-/* The file that an export makes, as docs/export.md describes it: a manifest, then named parts, each
- * cut into pieces. What is read is hostile. Everything blocks, and uses a fixed amount of memory.
+/* The file that an export makes, as docs/internals/formats.md describes it: a manifest, then named
+ * parts, each cut into pieces. What is read is hostile. Everything blocks, and uses a fixed amount
+ * of memory.
  */
 #pragma once
 

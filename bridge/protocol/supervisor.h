@@ -3,7 +3,7 @@
  * A call is one connection to SUPERVISOR_SOCKET in the sandbox's folder. The caller sends
  * FRAME_JSON {"op": NAME, ...}; "->" below is the result in FRAME_END. Any call may end with
  * FRAME_ERROR instead. A field marked "?" may be absent or null. Times are milliseconds since the
- * Unix epoch. docs/executions.md describes the events and the stored formats. */
+ * Unix epoch. docs/reference/executions.md describes the events. */
 #pragma once
 
 #define SUPERVISOR_SOCKET "supervisor.sock"

@@ -1,4 +1,4 @@
-/* A result's `chart` (docs/results.md) in words. */
+/* A result's `chart` (docs/reference/results.md) in words. */
 #pragma once
 
 #include "base/json_scan.h"

@@ -1,4 +1,4 @@
-/* An execution as a model sees it: bounded text, and a few images. See docs/rendering.md.
+/* An execution as a model sees it: bounded text, and a few images. See docs/reference/rendering.md.
  *
  * Events are hostile. They are only scanned here, in linear time and bounded memory; HTML and
  * images are left to the decoder (protocol/decoder.h). */

@@ -1,4 +1,4 @@
-# docs/containers.md explains these.
+# docs/reference/containers.md explains these.
 
 image:
   # Where you pushed what `make image` built.

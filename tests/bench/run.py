@@ -32,7 +32,7 @@ SECTIONS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} [all]")
-    parser.add_argument("--publish", action="store_true", help="rewrite docs/performance.md")
+    parser.add_argument("--publish", action="store_true", help="rewrite the performance page")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"unknown section: {', '.join(unknown)}")
@@ -48,7 +48,7 @@ def main():
     report.plot(results, harness.BUILD / "bench.png")
     print(f"\nWrote {harness.BUILD}/bench.md and bench.png")
     if options.publish:
-        report.publish(results, harness.ROOT / "docs")
+        report.publish(results, harness.ROOT / "docs/reference")
 
 
 if __name__ == "__main__":

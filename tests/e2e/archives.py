@@ -1,4 +1,4 @@
-"""Makes exports by hand, as docs/export.md describes them."""
+"""Makes exports by hand, as docs/internals/formats.md describes them."""
 
 import io
 import json

@@ -11,20 +11,20 @@ import harness
 
 
 class Store:
-    """Starts with the layers of `base`, so that a build takes a second and downloads nothing."""
+    """Starts with the layers of `parent`, so that a build takes a second and downloads nothing."""
 
-    def __init__(self):
+    def __init__(self, parent="base"):
         # Beside the real store, for hard links to reach it.
         self.home = Path(tempfile.mkdtemp(prefix="test-store-", dir=harness.TEMPLATES.parent))
         self.home.chmod(0o755)
         self.path = self.home / "store"
-        base = (harness.TEMPLATES / "base" / "current").resolve()
-        layers = json.loads((base / "template.json").read_text())["layers"]
+        version = (harness.TEMPLATES / parent / "current").resolve()
+        layers = json.loads((version / "template.json").read_text())["layers"]
         for key in layers:
             self.link(harness.TEMPLATES / ".layers" / key, self.path / ".layers")
-        self.link(base, self.path / "base")
-        shutil.rmtree(self.path / "base" / base.name / "holders", ignore_errors=True)
-        (self.path / "base" / "current").symlink_to(base.name)
+        self.link(version, self.path / parent)
+        shutil.rmtree(self.path / parent / version.name / "holders", ignore_errors=True)
+        (self.path / parent / "current").symlink_to(version.name)
 
     @staticmethod
     def link(source, folder):

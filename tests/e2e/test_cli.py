@@ -30,7 +30,7 @@ def command_names(bridge):
 
 def test_every_command_has_help_with_an_example_and_is_in_the_manual_and_the_docs(bridge):
     manual = bridge.cli("manual").stdout
-    docs = (ROOT / "docs/cli.md").read_text()
+    docs = (ROOT / "docs/reference/cli.md").read_text()
     assert {"exec", "serve", "template build", "mcp"} <= set(command_names(bridge))
     for name in command_names(bridge):
         assert "Examples:\n" in bridge.cli(*name.split(), "--help").stdout

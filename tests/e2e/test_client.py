@@ -380,7 +380,7 @@ def test_every_async_method_has_a_blocking_twin(name):
 
 
 def test_the_examples_in_the_manual_run(bridge_env):
-    page = (ROOT / "docs/python-client.md").read_text()
+    page = (ROOT / "docs/reference/python-client.md").read_text()
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(examples) == 3
     for example in examples:

@@ -554,9 +554,10 @@ def test_e2bs_javascript_sdk_sets_secrets_and_domains(sites, bridge):
     ]
 
 
-def test_the_guides_example_of_secrets(sites, bridge):
-    guide = (harness.ROOT / "docs/customers.md").read_text()
-    (example,) = (code for code in re.findall(r"```python\n(.*?)```", guide, re.S) if "crm" in code)
+def test_the_manuals_example_of_secrets(sites, bridge):
+    page = (harness.ROOT / "docs/reference/network.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.S)
+    (example,) = (code for code in examples if "Secret.create" in code)
     call = "print(sandbox.commands.run('curl -s https://api.test/echo').stdout); sandbox.kill()"
     team = new_team(bridge, network={"allowOut": ["api.test"]})
     code = example.replace("api.example.com", "api.test") + call

@@ -113,7 +113,7 @@ def test_it_runs_under_gvisor(bridge, pulled):
 
 
 def test_a_store_can_be_shipped_as_a_tar_file(store, pulled, start_bridge, tmp_path):
-    """As docs/templates.md says to put one in a container image."""
+    """As docs/reference/templates.md says to put one in a container image."""
     options = ["--numeric-owner", "--exclude=./.layers", "--exclude=./*/*/holders"]
     run("tar", "--create", "--file", tmp_path / "tar", *options, "-C", store.path, "./app")
     run("tar", "--extract", "--file", tmp_path / "tar", "--numeric-owner", "-C", tmp_path)

@@ -1,4 +1,4 @@
-"""The source's dependencies point one way, as docs/architecture.md says."""
+"""The source's dependencies point one way, as docs/internals/architecture.md says."""
 
 import graphlib
 import re

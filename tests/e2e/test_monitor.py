@@ -178,8 +178,8 @@ def test_it_is_as_small_as_the_manual_says_and_has_no_parser_of_the_network():
     units = harness.run("readelf", "--debug-dump=info", "--dwarf-depth=1", PROGRAM).stdout
     sources = set(re.findall(r" ((?:bridge|lib)/\S+\.c)$", units, re.MULTILINE))
     lines = sum((harness.ROOT / source).read_text().count("\n") for source in sources)
-    manual = (harness.ROOT / "docs/security.md").read_text()
-    stated = int(re.search(r"under ([\d,]+)\s+lines", manual)[1].replace(",", ""))
+    manual = (harness.ROOT / "docs/internals/confinement.md").read_text()
+    stated = int(re.search(r"under\s+([\d,]+)\s+lines", manual)[1].replace(",", ""))
     assert stated - 500 < lines < stated
 
 

@@ -370,7 +370,7 @@ def test_the_command_line(bridge):
 
 def test_the_examples_in_the_manual_run(start_bridge):
     bridge = start_bridge()
-    page = (harness.ROOT / "docs/volumes.md").read_text()
+    page = (harness.ROOT / "docs/reference/volumes.md").read_text()
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     env = bridge.env | {"PYTHONPATH": str(harness.ROOT / "clients/python/src")}
     printed = [harness.run(sys.executable, "-c", code, env=env).stdout for code in examples]

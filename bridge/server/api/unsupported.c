@@ -1,6 +1,6 @@
 #include "server/api/unsupported.h"
 
-#define BUILDS "see docs/template-api.md for the routes that build and manage templates"
+#define BUILDS "see docs/reference/template-api.md for the routes that build and manage templates"
 
 static const struct {
     const char *pattern;

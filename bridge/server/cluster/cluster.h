@@ -1,4 +1,4 @@
-/* This server as one node among several. docs/kubernetes.md has the design.
+/* This server as one node among several. docs/internals/clusters.md has the design.
  *
  * This folder knows the database, the bucket and the list of nodes, and nothing of sandboxes. What
  * cannot be reached fails with ERR_OUTAGE. Callbacks fire from the loop, exactly once. */

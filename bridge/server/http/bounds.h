@@ -1,4 +1,4 @@
-/* What a client may cost the server. docs/http.md states the same figures. */
+/* What a client may cost the server. docs/reference/http.md states the same figures. */
 #pragma once
 
 enum {

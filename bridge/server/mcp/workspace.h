@@ -5,7 +5,7 @@
 #include "server/sandboxes/scope.h"
 
 typedef struct {
-    const char *scope;     /* the connection's, or NULL: see docs/mcp.md */
+    const char *scope;     /* the connection's, or NULL: see docs/reference/mcp.md */
     const char *name;      /* the model's choice within the scope, or NULL */
     const char *template;  /* for a new sandbox; NULL for the default */
     const char *isolation; /* these two a new sandbox gets, and an old one must have; or NULL */

@@ -1,4 +1,4 @@
-/* A sandbox as it is stored. docs/lifetimes.md describes the format. */
+/* A sandbox as it is stored. docs/internals/formats.md describes the format. */
 #pragma once
 
 #include "server/sandboxes/private.h"

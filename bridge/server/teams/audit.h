@@ -1,5 +1,5 @@
 /* The audit record: audit/TEAM/DATE.jsonl in the state folder, which is only ever appended to.
- * docs/audit.md describes the entries. */
+ * docs/reference/audit.md describes the entries. */
 #pragma once
 
 #include "server/teams/team.h"

@@ -1,4 +1,4 @@
-/* The state machine of a context, as docs/architecture.md draws it. */
+/* The state machine of a context, as docs/internals/architecture.md draws it. */
 #include "supervisor/context/internal.h"
 
 #include <assert.h>

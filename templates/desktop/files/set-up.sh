@@ -5,7 +5,7 @@ for needed in /usr/share/novnc/vnc.html /usr/bin/{Xvfb,chromium,dbus-daemon,gio,
     /usr/bin/{scrot,thunar,websockify,x11vnc,xdotool,xdpyinfo,xrandr,xfdesktop,xfwm4} \
     /usr/bin/xfce4-{panel,session,terminal}; do
     if [ ! -e "$needed" ]; then
-        echo "The host has no $needed. Install the packages that docs/desktop.md lists." >&2
+        echo "The host has no $needed. Install the packages that docs/reference/desktop.md lists." >&2
         exit 1
     fi
 done

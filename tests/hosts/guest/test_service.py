@@ -1,4 +1,4 @@
-"""The package's systemd unit, by the table in docs/install.md."""
+"""The package's systemd unit, by the table in docs/reference/install.md."""
 
 from pathlib import Path
 

@@ -1,5 +1,6 @@
-/* The manifest of an export, which docs/export.md describes. Its settings are the body of a create,
- * and are read as one, so that an archive gets nothing that its importer could not ask for. */
+/* The manifest of an export, which docs/internals/formats.md describes. Its settings are the body
+ * of a create, and are read as one, so that an archive gets nothing that its importer could not ask
+ * for. */
 #pragma once
 
 #include "server/sandboxes/import.h"

@@ -1,4 +1,7 @@
-"""The kernel's side of checkpoints. The supervisor says when; docs/checkpoints.md has the rest."""
+"""The kernel's side of checkpoints.
+
+The supervisor says when; docs/internals/python-kernel.md has the rest.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Any DataFrame as an Arrow table, from which the client makes the same frame again.
 
 pyarrow's own conversion refuses repeated labels and columns of mixed types, and changes dicts and
-large integers. docs/results.md gives the format.
+large integers. docs/internals/formats.md gives the format.
 """
 
 import base64
