@@ -88,7 +88,7 @@ def test_every_route_but_health_and_the_console_page_needs_a_credential(bridge):
         routes = [row.split() for row in json.loads(bridge.cli("serve", "--list-routes").stdout)]
         assert len(routes) > 50
         for method, pattern in routes:
-            if pattern == "/health" or pattern.startswith("/console"):
+            if pattern in ("/health", "/ready") or pattern.startswith("/console"):
                 continue
             path = re.sub(r"\{.*?\}", sandbox.id, pattern)
             for key in (None, "", bridge.api_key[:-1], bridge.api_key + "0"):

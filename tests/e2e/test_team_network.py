@@ -4,10 +4,10 @@ import signal
 
 import pytest
 
-from lifetime_helpers import connect, fork, hibernate, new
+from lifetime_helpers import connect, fork, hibernate, new, set_network
 from network_world import OTHER_PUBLIC, PORT, PUBLIC
 from teams import change_rules, get, new_team
-from test_network import PROBES, bridge, reached, update, world  # noqa: F401
+from test_network import PROBES, bridge, reached, world  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -21,9 +21,9 @@ def test_callers_can_only_narrow_their_teams_policy(bridge, reached):
     sandbox = new(team, network={"allowOut": ["0.0.0.0/0"]})
     assert reached(sandbox, *BOTH) == [PUBLIC]
     assert reached(new(new_team(bridge)), *BOTH) == list(BOTH)
-    update(sandbox, allowOut=[OTHER_PUBLIC], denyOut=["0.0.0.0/0"])
+    set_network(sandbox, allowOut=[OTHER_PUBLIC], denyOut=["0.0.0.0/0"])
     assert reached(sandbox, *BOTH) == []
-    update(sandbox)
+    set_network(sandbox)
     assert reached(fork(sandbox)[0], *BOTH) == [PUBLIC]
     bridge.signal(signal.SIGKILL)
     bridge.start()

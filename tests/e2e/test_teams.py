@@ -118,7 +118,7 @@ def test_no_route_tells_anothers_things_from_things_that_do_not_exist(
 
 
 @pytest.mark.unsanitized
-def test_only_the_check_of_credentials_can_reach_the_whole_registry():
+def test_only_routing_and_the_check_of_credentials_can_reach_the_whole_registry():
     server = ROOT / "bridge/server"
     below = ("sandboxes", "teams", "store", "http")
     sources = [
@@ -126,7 +126,9 @@ def test_only_the_check_of_credentials_can_reach_the_whole_registry():
     ]
     objects = [BUILD / "host" / path.relative_to(ROOT).with_suffix(".o") for path in sources]
     used = run("nm", "--print-file-name", "--undefined-only", *objects).stdout
-    assert set(re.findall(r"(\w+)\.o: +U registry_", used)) == {"auth"}
+    # A cluster's nodes choose where a request goes before its credential is checked there.
+    routing = {"destination", "drain", "node_routes", "router", "token_search"}
+    assert set(re.findall(r"(\w+)\.o: +U registry_", used)) == {"auth", *routing}
 
 
 def test_names_in_a_body_find_nothing_of_another_team(bridge, make_team):
