@@ -8,7 +8,8 @@
  *             and with no "cwd" the home folder.
  *   signal    {"pid", "signal", "group": bool}  ->  {}. A pid of -1 is every process but init.
  *   environment  {"changes": {NAME: text, or null to remove it}}  ->  {}. For later processes.
- *   trust     {"certificate"}  ->  {}. Adds it to INIT_TRUSTED_BUNDLE and INIT_TRUSTED_AUTHORITY.
+ *   trust     {"certificate"}  ->  {}. Adds it to INIT_TRUSTED_BUNDLE and INIT_TRUSTED_AUTHORITY,
+ *             and names it in a policy for Chromium.
  *   activity  {"shm"?: true}  ->  {"commands": N, "processes": [{"pid", "parent", "name"}]}
  *             Every live process but init, kernels included, up to INIT_MAX_LISTED_PROCESSES.
  *             With "shm", also "has_shm_files": whether INIT_SHM_FOLDER holds any but our own.

@@ -19,7 +19,7 @@ import archives
 import harness
 import local_packages
 from cellbridge import Bridge, CodeInterpreter
-from harness import run
+from harness import run, wait_until
 from lifetime_helpers import LIGHT, connect, fork, hibernate, new, post, set_network, upload
 from network_sites import (
     BUNDLE,
@@ -287,6 +287,21 @@ def test_everyday_tools_work_through_a_list(sites, bridge, has_rule):
         assert sandbox.execute("requests.get('https://other.test')").error
     by_tls = [headers for _, path, headers in sites.requests if not path.startswith("/apt")]
     assert {headers.get("Authorization") for headers in by_tls} == {value if has_rule else None}
+
+
+@pytest.mark.timeout(400)
+def test_the_desktops_browser_gets_through_a_rule(sites, make):
+    sandbox = make(template="desktop", allowOut=["api.test"], rules=rule(Authorization="ours"))
+    (sites.files / "page.html").write_text("<title>Arrived</title>")
+    opening = {"type": "open", "target": "https://api.test/page.html"}
+    sandbox.request("POST", "/desktop/actions", {"actions": [opening]}).expect(204)
+
+    def outcome():
+        return re.findall("Arrived|Privacy error", str(sandbox.request("GET", "/desktop").json))
+
+    wait_until(outcome, "the page to load", timeout=90)
+    assert outcome() == ["Arrived"]
+    assert {headers.get("Authorization") for _, _, headers in sites.requests} == {"ours"}
 
 
 def test_a_secret_goes_only_to_its_domain_and_only_over_verified_tls(sites, bridge, make):
