@@ -26,6 +26,7 @@ from cellbridge import (
 from desktops import OFFLINE, SITE_URL, Viewer, await_title, open_screen, start_site, titles, visit
 from harness import wait_until
 from lifetime_helpers import fork as fork_of
+from lifetime_helpers import post, seconds_left, state
 from mcp_clients import Conversation
 
 pytestmark = pytest.mark.timeout(400)
@@ -319,6 +320,18 @@ def test_a_desktop_whose_screen_has_died_is_started_again(start_bridge, ordinary
         assert client.desktop.screenshot().restarted
         client.desktop.launch("xfce4-terminal")
         assert client.desktop.windows()[0].application == "Xfce4-terminal"
+
+
+@pytest.mark.full
+def test_a_deadline_waits_for_a_person_who_has_the_controls(bridge):
+    with bridge.create(**OFFLINE) as sandbox, Viewer(sandbox, "one") as one:
+        one.take_over().expect(200)
+        post(sandbox, "timeout", timeout=0).expect(204)
+        wait_until(lambda: state(sandbox) != "running" or seconds_left(sandbox) > 60)
+        assert state(sandbox) == "running"
+        sandbox.request("DELETE", "/desktop/controls").expect(200)
+        post(sandbox, "timeout", timeout=0).expect(204)
+        wait_until(lambda: state(sandbox) != "running", "a sandbox that is only watched to sleep")
 
 
 @pytest.mark.full

@@ -14,6 +14,8 @@ enum {
     BUSY_RETRY_MS = 50,
     /* After a long stop many are due at once, and each may take a checkpoint. */
     MAX_OPERATIONS = 32,
+    /* Long enough for the agent to go on once the person has handed back. */
+    TAKEN_OVER_EXTENSION_S = 5 * 60,
 };
 
 static int64_t due_ms(const sandbox *s)
@@ -33,6 +35,14 @@ static void on_expired(void *data, json_t *result, const error *err)
     expiry_schedule(s);
 }
 
+/* A deadline that ends the sandbox's processes is a limit that its maker relies on. */
+static bool waits_for_person(const sandbox *s)
+{
+    return s->state == SANDBOX_RUNNING && sandbox_is_taken_over(s) &&
+           (s->settings.expiry == SANDBOX_EXPIRY_PARK ||
+            s->settings.expiry == SANDBOX_EXPIRY_PAUSE);
+}
+
 static void expire(sandbox *s)
 {
     static void (*const actions[])(sandbox *, sandbox_done, void *) = {
@@ -41,6 +51,10 @@ static void expire(sandbox *s)
         [SANDBOX_EXPIRY_KILL] = lifecycle_kill,
         [SANDBOX_EXPIRY_SHUT_DOWN] = lifecycle_shut_down,
     };
+    if (waits_for_person(s)) {
+        lifecycle_set_timeout(s, TAKEN_OVER_EXTENSION_S, on_expired, s);
+        return;
+    }
     bool running = s->state == SANDBOX_RUNNING;
     log_info("sandbox_expired", "sandbox", s->id, "limit", running ? "timeout" : "retention");
     actions[running ? s->settings.expiry : SANDBOX_EXPIRY_KILL](s, on_expired, s);
