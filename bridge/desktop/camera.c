@@ -85,7 +85,8 @@ static void settle(camera *c, int64_t settle_ms)
     for (uint32_t seen = 0; now_ms < end_ms && now_ms - changed_ms < STILL_MS;) {
         poll(NULL, 0, (int)MIN(LOOK_EVERY_MS, end_ms - now_ms));
         now_ms = clock_monotonic_ms();
-        if (TAKE_VALUE(seen, look(c)) != seen)
+        uint32_t before = TAKE_VALUE(seen, look(c));
+        if (seen != before)
             changed_ms = now_ms;
     }
 }
