@@ -9,8 +9,8 @@
 
 #include <err.h>
 #include <malloc.h>
-#include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -40,6 +40,9 @@ static bool filter_system_calls(void)
     return is_loaded;
 }
 
+/* Posted as each call ends. */
+static sem_t ended;
+
 static void conclude(volume_call *c, const error *failure)
 {
     init_call_finish(&c->call, failure);
@@ -48,6 +51,7 @@ static void conclude(volume_call *c, const error *failure)
     json_decref(c->call.result);
     buffer_release(&c->call.text);
     free(c);
+    sem_post(&ended);
 }
 
 static void *serve(void *call)
@@ -78,11 +82,21 @@ int main(void)
     if (!filter_system_calls())
         errx(1, "the system-call filter does not load");
     allowance *space = allowance_new((uint32_t)limit_mb);
+    sem_init(&ended, 0, 0);
+    size_t calls = 0;
     for (char byte;;) {
         AUTO_FD_LIST fd_list fds = {0};
         if (unix_socket_receive(VOLUME_CHANNEL_FD, &byte, 1, &fds) <= 0)
-            pthread_exit(NULL);
-        if (fds.count == 1)
-            start_call(TAKE_FD(fds.fds[0]), space);
+            break;
+        if (fds.count != 1)
+            continue;
+        start_call(TAKE_FD(fds.fds[0]), space);
+        for (calls++; sem_trywait(&ended) == 0;)
+            calls--;
     }
+    /* /proc/self/fd is empty once this thread has ended, and an upload needs it to name its file.
+     */
+    while (calls > 0)
+        calls -= sem_wait(&ended) == 0;
+    _exit(0);
 }
