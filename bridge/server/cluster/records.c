@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "server/cluster/private.h"
 
+#include <sys/param.h>
+
 #define KIND_SANDBOX "sandbox"
 /* Each node has its own. */
 #define KIND_METER "meter"
@@ -43,6 +45,8 @@ struct records {
     /* Marks the shared writes that are known to be in memory, and so need not be read back. */
     char writer[WRITER_SIZE];
     json_t *overtaken; /* by key, for writes not yet reported: null, or a later one of another's */
+    /* The next batch was made from memory that lacks the revisions after this one. */
+    int64_t next_basis;
     unsigned effects;
     waiter_list catching_up;
 };
@@ -146,6 +150,8 @@ static void write_record(void *data, const char *kind, const char *id, const jso
     cluster *c = data;
     struct records *r = c->records;
     AUTO_FREE char *key = key_of(kind, id);
+    int64_t unapplied = json_get_integer(json_object_get(r->overtaken, key), "revision", INT64_MAX);
+    r->next_basis = MIN(r->next_basis, unapplied - 1);
     json_object_del(r->next.changes, key);
     json_object_set_new(r->next.changes, key, change_of(c, kind, id, record));
     if (!done && durability == STORE_WRITTEN)
@@ -178,8 +184,9 @@ json_t *records_take_batch(cluster *c, bool before_query, query_cause *cause)
     r->sent.changes = TAKE_VALUE(r->next.changes, r->sent.changes);
     r->sent.audit = TAKE_VALUE(r->next.audit, r->sent.audit);
     STAILQ_CONCAT(&r->sent.waiters, &r->next.waiters);
+    int64_t basis = TAKE_VALUE(r->next_basis, INT64_MAX);
     return json_pack("{so sO sI ss}", "changes", changes, "audit", r->sent.audit, "revision",
-                     (json_int_t)c->revision, "writer", r->writer);
+                     (json_int_t)MIN(basis, c->revision), "writer", r->writer);
 }
 
 bool cluster_check_refusal(const char *refusal, const char *kind, error *err)
@@ -314,20 +321,27 @@ static void on_changes(void *data, json_t *rows, const error *err)
     cluster *c = asked->cluster;
     struct records *r = c->records;
     cluster_begin_effect(c);
+    bool is_crossed = false;
     for (size_t i = 0; i < json_array_size(rows); i++) {
         json_t *row = json_array_get(rows, i);
         if (json_get_integer(row, "revision", 0) <= c->revision)
             continue;
-        c->revision = json_get_integer(row, "revision", 0);
         AUTO_FREE char *key = key_of(json_get_string(row, "kind"), json_get_string(row, "id"));
-        if (strcmp(json_get_string(row, "writer"), r->writer) == 0)
+        bool is_own = strcmp(json_get_string(row, "writer"), r->writer) == 0;
+        /* A write that waits was made without this one. It goes first, so that it is refused. */
+        if ((is_crossed = !is_own && json_object_get(r->next.changes, key)))
+            break;
+        c->revision = json_get_integer(row, "revision", 0);
+        if (is_own)
             continue;
         if (json_object_get(r->overtaken, key))
             json_object_set(r->overtaken, key, row);
         else
             apply(c, row);
     }
-    if (asked->done && err)
+    if (is_crossed)
+        cluster_catch_up(c, asked->done, asked->data);
+    else if (asked->done && err)
         asked->done(asked->data, err);
     else if (asked->done)
         add_waiter(&r->catching_up, "", asked->done, asked->data);
@@ -421,6 +435,7 @@ void records_start(cluster *c)
     batch_init(&r->sent);
     id_random_hex(r->writer, sizeof r->writer);
     r->overtaken = json_object();
+    r->next_basis = INT64_MAX;
     STAILQ_INIT(&r->catching_up);
 }
 
