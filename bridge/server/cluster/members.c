@@ -171,8 +171,11 @@ const json_t *cluster_nodes(const cluster *c)
 
 void cluster_note_node(cluster *c, const char *node, const char *address)
 {
-    if (!json_object_get(c->members->nodes, node))
-        json_object_set_new(c->members->nodes, node, json_pack("{ss}", "address", address));
+    if (json_object_get(c->members->nodes, node))
+        return;
+    json_object_set_new(c->members->nodes, node, json_pack("{ss}", "address", address));
+    /* The next renewal will not find it new. */
+    c->hooks.on_addresses(c->hooks.registry);
 }
 
 node_phase cluster_phase(const cluster *c)
