@@ -62,6 +62,8 @@ typedef struct {
     /* Has every other node call cluster_catch_up, and waits a short while for them. */
     void (*announce)(void *router, store_done done, void *data);
     void (*on_node_gone)(void *router, const char *node);
+    /* Whether a request that may change that scope's volumes is under way. */
+    bool (*is_writing)(void *router, const void *owner);
     /* A stream to a service of a sandbox on another node, as from isolation_connect. */
     int (*connect_elsewhere)(void *router, const char *sandbox_id, int service, error *err);
 } cluster_hooks;

@@ -222,6 +222,11 @@ static bool check_id(const registry *r, const char *id, error *err)
     return !v || error_set(err, ERR_CONFLICT, "volume %s exists already", id);
 }
 
+bool volume_exists(const scope *sc, const char *id)
+{
+    return !check_id(sc->registry, id, NULL);
+}
+
 void volume_create(scope *owner, const char *name, uint32_t size_mb, volume_done done, void *data)
 {
     volume_import(owner, &(volume_order){name, .size_mb = size_mb}, done, data);

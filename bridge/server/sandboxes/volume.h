@@ -20,6 +20,8 @@ json_t *volume_in_bucket(const volume *v);
 /* Borrowed, until the loop's next turn. Each gives ERR_NOT_FOUND if there is none. */
 volume *volume_find(const scope *sc, const char *id, error *err);
 volume *volume_find_by_name(const scope *sc, const char *name, error *err);
+/* Also true of one that is being made or deleted, which may yet fail. */
+bool volume_exists(const scope *sc, const char *id);
 
 /* Walks them in the order of their names: NULL gives the first, and follows the last. */
 volume *volume_next(const scope *sc, const volume *previous);

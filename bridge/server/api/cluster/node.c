@@ -14,6 +14,16 @@ static void on_node_gone(void *data, const char *node)
     links_drop_node(((router *)data)->links, node);
 }
 
+static bool is_writing(void *data, const void *owner)
+{
+    const router *r = data;
+    const http_request *http = NULL;
+    while ((http = http_server_next_request(r->server, http)) &&
+           (http_subject(http) != owner || strcmp(http_method(http), "GET") == 0))
+        ;
+    return http != NULL;
+}
+
 static void on_introduced(void *data, const error *err)
 {
     (void)err;
@@ -38,6 +48,7 @@ router *router_new(api *a, cluster *c, http_server *server, listener bound, erro
     hooks->router = r;
     hooks->announce = announce;
     hooks->on_node_gone = on_node_gone;
+    hooks->is_writing = is_writing;
     hooks->connect_elsewhere = node_routes_connect;
     cluster_renew(c, introduce, r);
     return r;

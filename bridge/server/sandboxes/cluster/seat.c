@@ -47,15 +47,20 @@ bool seat_is_needed(const json_t *mounts)
     return i < json_array_size(mounts);
 }
 
-static void save(scope *sc, bool releases, store_done done, void *data)
+/* Not as the seat is taken, when this node may not have heard of every volume. */
+static void forget_deleted(scope *sc)
 {
     const char *id;
     json_t *copy;
     void *place;
     json_object_foreach_safe (sc->seats->copies, place, id, copy) {
-        if (!volume_find(sc, id, NULL))
+        if (!volume_exists(sc, id))
             json_object_del(sc->seats->copies, id);
     }
+}
+
+static void save(scope *sc, bool releases, store_done done, void *data)
+{
     AUTO_JSON json_t *record = json_pack("{si ss sO s{sb}}", "version", FORMAT_VERSION, "keeper",
                                          cluster_node_id(cluster_of(sc->registry)), "copies",
                                          sc->seats->copies, "row", "releases", releases);
@@ -112,7 +117,8 @@ typedef struct {
     scope *owner;
     char *id, *dir, *holder, *copy;
     uint32_t size_mb;
-    bool is_last; /* nothing can write to it any more */
+    bool is_last;     /* no write can begin any more */
+    bool has_writers; /* it had, as the copy began */
     json_t *result;
     void *data;
 } volume_job;
@@ -132,11 +138,13 @@ static volume_job *job_for(const volume *v, const json_t *in_bucket)
     return job;
 }
 
+/* A copy under another holder is that of a deleted volume, whose id a restore has brought back. */
 static volume_job *job_at_seat(const volume *v)
 {
     AUTO_JSON json_t *in_bucket = json_copy(volume_in_bucket(v));
-    json_object_set(in_bucket, "copy",
-                    json_object_get(volume_owner(v)->seats->copies, volume_id(v)));
+    const char *copy = json_get_string(volume_owner(v)->seats->copies, volume_id(v));
+    if (copy && span_starts_with(span_of(copy), json_get_string(in_bucket, "holder") ?: ""))
+        json_object_set_new(in_bucket, "copy", json_string(copy));
     return job_for(v, in_bucket);
 }
 
@@ -195,14 +203,15 @@ static void on_recorded(void *data, const error *err)
     struct seats *seats = job->owner->seats;
     const char *copy = json_get_string(job->result, "copy");
     bool has_changed = !err && strcmp(copy, job->copy ?: "") != 0;
-    if (err) {
+    if (err)
         log_warning("volume_not_stored", "volume", job->id, "cause", err->message);
+    if (err || (job->is_last && job->has_writers))
         seats->stores_at_ms = clock_monotonic_ms() + RETRY_MS;
-    }
     if (has_changed)
         cluster_sweep(cluster_of(job->registry), job->holder, copy);
-    /* A write may have been under way, so it takes two equal copies to show that it is at rest. */
-    if (err || (has_changed && !job->is_last) || has_users(job->owner, false))
+    /* Whatever began to write later has marked it. A write can outlast a request that was cut, so
+     * it also takes two equal copies to show that it is at rest. */
+    if (err || job->has_writers || (has_changed && !job->is_last))
         json_object_set_new(seats->used, job->id, json_true());
     seats->storing--;
     job_free(job);
@@ -216,6 +225,7 @@ static void on_stored(void *data, const error *err)
         return;
     }
     json_object_set(job->owner->seats->copies, job->id, json_object_get(job->result, "copy"));
+    forget_deleted(job->owner);
     save(job->owner, false, on_recorded, job);
 }
 
@@ -224,14 +234,19 @@ static void store_used(scope *sc)
     struct seats *seats = sc->seats;
     AUTO_JSON json_t *used = TAKE_VALUE(seats->used, json_object());
     seats->stores_at_ms = seats->is_leaving ? 0 : next_round_ms(sc);
+    const cluster_hooks *hooks = cluster_get_hooks(cluster_of(sc->registry));
+    bool has_writers = has_users(sc, false) || hooks->is_writing(hooks->router, sc);
     const char *id;
-    json_t *unused;
-    json_object_foreach (used, id, unused) {
+    json_t *mark;
+    json_object_foreach (used, id, mark) {
         const volume *v = volume_find(sc, id, NULL);
+        if (!v && volume_exists(sc, id))
+            json_object_set(seats->used, id, mark);
         if (!v || !presence_check(volume_dir(v)))
             continue;
         volume_job *job = job_at_seat(v);
         job->is_last = seats->is_leaving;
+        job->has_writers = has_writers;
         seats->storing++;
         cluster_work(cluster_of(sc->registry), store_on_worker, on_stored, job);
     }
