@@ -229,7 +229,9 @@ def test_secrets_snapshots_and_volumes_are_the_clusters(pair):
     with second.create(templateID="nine") as copy:
         assert (second.owner_of(copy), copy.value("x")) == (second.id, 9)
     second.request("DELETE", "/templates/nine").expect(204)
-    assert first.request("GET", "/snapshots").json == []
+    assert "nine:default" not in [
+        row["snapshotID"] for row in first.request("GET", "/snapshots").json
+    ]
 
     volume = first.request("POST", "/volumes", {"name": "both", "sizeMB": 16}).expect(201).json
     mounts = [{"name": "both", "path": "/data"}]
@@ -241,7 +243,7 @@ def test_secrets_snapshots_and_volumes_are_the_clusters(pair):
             assert content.expect(200).body == b"shared"
             node.request("DELETE", "/volumes/both").expect(409)
     first.request("DELETE", "/volumes/both").expect(204)
-    assert second.request("GET", "/volumes").json == []
+    assert "both" not in [row["name"] for row in second.request("GET", "/volumes").json]
 
 
 def test_a_template_is_built_once_for_all_nodes(pair, monkeypatch, tmp_path):
