@@ -32,7 +32,8 @@ test-full: all
 
 test-this-host:
 	@$(MAKE) --no-print-directory all-templates test-full-setup
-	$(PYTEST) $(IN_PARALLEL) -m full
+	$(PYTEST) $(IN_PARALLEL) -m 'full and not own_process'
+	$(PYTEST) -m own_process
 	@$(MAKE) --no-print-directory test-gvisor test-sanitized fuzz FUZZ_SECONDS=3
 
 # What callers do in a sandbox. The other files are about the bridge, or start many of their own.

@@ -76,8 +76,7 @@ class World:
 
     `heard` gets (protocol, address) for each arrival, before that is answered, and `asked`
     each name that is looked up. `zone` has the addresses of names other than PUBLIC.
-    `wrapper` runs a bridge with the outside's name server, and a tun device that all may open, as
-    on most hosts.
+    `wrapper` runs a bridge with the outside's name server.
     """
 
     def __init__(self, stack, folder):

@@ -15,7 +15,8 @@ from network_world import HOST, HOST_PRIVATE, PORT, PRIVATE, PUBLIC, World, netw
 from teams import new_team
 from template_builds import Builder
 
-pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
+# The SDK's threads stay in the network namespace in which the process first used it.
+pytestmark = [pytest.mark.full, pytest.mark.own_process, pytest.mark.timeout(600)]
 
 USER, PASSWORD = images.LOGIN.split(":")
 
