@@ -230,7 +230,7 @@ def test_sandboxes_share_a_volume_that_outlives_them(volume):
         assert one.shell("cd /mnt/v && echo -n +one >> d/given && echo 1 > d/new") == (0, "")
         assert two.shell("cd /mnt/v && echo -n +two >> d/given && stat -c %U d/new") == (0, "user")
         assert reader.shell("cat /mnt/v/d/given") == (0, "api+one+two")
-        assert "Read-only" in reader.shell("touch /mnt/v/d/given")[1]
+        assert "Read-only" in reader.shell("echo more >> /mnt/v/d/given")[1]
         reader.request("POST", "/files?path=/mnt/v/x", b"1").expect(403)
         reader.shell("sudo mount -o remount,rw /mnt/v; sudo touch /mnt/v/x")
         two.request("POST", "/files?path=/mnt/v/sent", b"1").expect(200)

@@ -15,6 +15,8 @@
 enum {
     FASTEST_MB_PER_MS = 4,
     KB_PER_TASK = 512, /* what gVisor spends on one, outside the memory that it reports */
+    /* Its own pages, a kernel's copy of them, and as much that gVisor's coarse pages waste. */
+    ZYGOTE_COPIES = 3,
     SHORTEST_WAIT_MS = 10,
     LONGEST_WAIT_MS = 1000,
 };
@@ -39,7 +41,7 @@ static uint64_t measure_bytes(uint64_t limit_bytes)
 void memory_watch_start(memory_watch *w, pid_t init)
 {
     uint64_t zygote_bytes = measure_bytes(UINT64_MAX);
-    w->uncounted_bytes = MIN(2 * zygote_bytes, GVISOR_ZYGOTE_MEMORY_MB * MIB);
+    w->uncounted_bytes = MIN(ZYGOTE_COPIES * zygote_bytes, GVISOR_ZYGOTE_MEMORY_MB * MIB);
     w->init = init;
     w->events = memfd_create("oom", MFD_CLOEXEC);
 }
