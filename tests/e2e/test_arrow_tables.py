@@ -201,6 +201,7 @@ def test_their_own_types_are_written_as_those_of_pandas_are(box, code, data):
     assert list(result.to_pandas()) == list(data)
 
 
+@pytest.mark.full  # memoryMB needs a cgroup.
 def test_a_query_with_no_end_is_given_up(bridge):
     with CodeInterpreter(url=bridge.url, api_key=bridge.api_key, memory_mb=512) as small:
         result = shown(small, "import duckdb; duckdb.sql('from range(10_000_000_000_000)')")

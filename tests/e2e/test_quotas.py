@@ -82,6 +82,7 @@ def test_stored_sandboxes_count_asleep_and_imported(make_team):
     create(team).expect(201)
 
 
+@pytest.mark.full  # memoryMB needs a cgroup.
 def test_memory_and_processors_are_shared_out(make_team):
     team = make_team(maxMemoryMB=1024, maxCpuCount=2, maxSandboxes=2)
     refused(create(team, memoryMB=1025), "maxMemoryMB")

@@ -34,6 +34,7 @@ def trail(team, query=""):
     return get(team, f"/audit?limit=1000&{query}")[::-1]
 
 
+@pytest.mark.full  # memoryMB needs a cgroup.
 def test_usage_counts_each_teams_own_through_sleep_forks_and_kills(bridge, make_team):
     team, idle = make_team(), make_team()
     began = time.time()
