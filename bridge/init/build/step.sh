@@ -155,12 +155,28 @@ await_signs() {
     done
 }
 
+# reap_start_command PID RELAY_PID: gives its exit status. After a failure its last words must
+# reach the log first, unless a process that it left behind keeps the relay open.
+reap_start_command() {
+    local status tries
+    wait "$1" && return
+    status=$?
+    for ((tries = 0; tries < 250; tries++)); do
+        kill -0 "$2" 2>/dev/null || break
+        command -p sleep 0.02
+    done
+    return "$status"
+}
+
 # start START READY: leaves the first running, and ends once the second succeeds.
 step_start() {
-    local started=
+    local started= relay relay_input
     if [[ $1 ]]; then
-        "$BASH" -l -c "$1" {result}>&- > >(relay_output {result}>&- 2>/dev/null) 2>&1 &
+        exec {relay_input}> >(relay_output {result}>&- 2>/dev/null)
+        relay=$!
+        "$BASH" -l -c "$1" {result}>&- >&"$relay_input" 2>&1 {relay_input}>&- &
         started=$!
+        exec {relay_input}>&-
     fi
     local is_blind= signs
     [[ $started && $2 == "sleep $BLIND_WAIT_S" ]] && is_blind=yes
@@ -176,14 +192,14 @@ step_start() {
         [[ $output != *"command not found"* || $SECONDS -lt 5 ]] ||
             fail "The ready command needs a program that is not installed." || return
         if [[ $started ]] && ! kill -0 "$started" 2>/dev/null; then
-            wait "$started" || return
+            reap_start_command "$started" "$relay" || return
             started=
         fi
         ((SECONDS < 2)) || pause=0.2
         command -p sleep "$pause"
     done
     [[ $is_blind ]] && signs_of "$started" && variables+=("CELLBRIDGE_READY_SIGNS=started$signs")
-    [[ -z $started ]] || kill -0 "$started" 2>/dev/null || wait "$started"
+    [[ -z $started ]] || kill -0 "$started" 2>/dev/null || reap_start_command "$started" "$relay"
 }
 
 "step_$1" "${@:2}"

@@ -132,8 +132,10 @@ def test_a_failure_names_its_step_and_changes_nothing(builder):
     with pytest.raises(BuildException, match="step 2 failed: exit status 7\nthe cause") as caught:
         builder.build(failing, "kept")
     assert "exit 7" in str(caught.traceback[-1].statement)
+    # Its words are still on their way when it ends.
+    dying = base().set_start_cmd("{ sleep 0.2; echo gone; } & exit 3", "false")
     with pytest.raises(BuildException, match=r"finalize.*start command: exit status 3\ngone"):
-        builder.build(base().set_start_cmd("echo gone; exit 3", "false"), "kept")
+        builder.build(dying, "kept")
     with pytest.raises(BuildException, match="finalize.*Python"):
         builder.build(base().set_envs({"PYTHONHOME": "/nowhere"}), "kept")
     with pytest.raises(BuildException, match="step base failed.*missing"):
