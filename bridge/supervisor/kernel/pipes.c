@@ -19,6 +19,7 @@ typedef struct {
 
 struct pipes {
     pipe_end ends[2];
+    fd_list detour; /* a pipe that is empty between reads */
     pipes_text_fn *on_text;
     void *owner;
 };
@@ -26,10 +27,11 @@ struct pipes {
 pipes *pipes_new(int write_fds[2], pipes_text_fn *on_text, void *owner, error *err)
 {
     pipes *p = xalloc(sizeof *p);
-    *p = (pipes){{{.pipes = p, .fd = -1}, {.pipes = p, .fd = -1}}, on_text, owner};
+    *p = (pipes){{{.pipes = p, .fd = -1}, {.pipes = p, .fd = -1}}, {{-1, -1}, 2}, on_text, owner};
+    bool has_detour = pipe2(p->detour.fds, O_CLOEXEC) == 0;
     for (int i = 0; i < 2; i++) {
         int fds[2];
-        if (pipe2(fds, O_CLOEXEC) < 0) {
+        if (!has_detour || pipe2(fds, O_CLOEXEC) < 0) {
             error_format_errno(err, errno, "make a kernel's pipes");
             if (i > 0)
                 fd_close(&write_fds[0]);
@@ -59,6 +61,7 @@ void pipes_free(pipes *p)
         fd_close(&p->ends[i].fd);
         buffer_release(&p->ends[i].text);
     }
+    fd_list_close(&p->detour);
     free(p);
 }
 
@@ -69,19 +72,17 @@ int pipes_read_fd(const pipes *p, bool is_stderr)
 
 /* A kernel may share the descriptor, and so could clear O_NONBLOCK. It cannot undo splice's flag.
  * gVisor has no vmsplice, which would spare the second pipe. */
-static ssize_t read_without_waiting(int fd, char *room)
+static ssize_t read_without_waiting(const pipe_end *end, char *room)
 {
-    AUTO_FD_LIST fd_list own = {{-1, -1}, 2};
-    ssize_t moved = pipe2(own.fds, O_CLOEXEC) < 0
-                        ? -1
-                        : splice(fd, NULL, own.fds[1], NULL, READ_BYTES, SPLICE_F_NONBLOCK);
-    return moved > 0 ? read(own.fds[0], room, READ_BYTES) : moved;
+    const int *detour = end->pipes->detour.fds;
+    ssize_t moved = splice(end->fd, NULL, detour[1], NULL, READ_BYTES, SPLICE_F_NONBLOCK);
+    return moved > 0 ? read(detour[0], room, READ_BYTES) : moved;
 }
 
 /* True if there may be more. */
 static bool read_once(pipe_end *end)
 {
-    ssize_t got = read_without_waiting(end->fd, buffer_reserve(&end->text, READ_BYTES));
+    ssize_t got = read_without_waiting(end, buffer_reserve(&end->text, READ_BYTES));
     bool has_ended = got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
     end->text.len += got > 0 ? (size_t)got : 0;
     span text = buffer_span(&end->text);
