@@ -3,6 +3,6 @@
 
 #include "supervisor/call.h"
 
-/* Kills the sandbox's processes, answers `c` with `result` unless c is NULL, and exits.
+/* Answers `c` with `result` unless c is NULL, and exits, upon which the shim ends the sandbox.
  * With a `cause`, open executions first get an ending that gives it. */
 _Noreturn void shutdown_now(context_list *contexts, const char *cause, call *c, json_t *result);

@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/dir.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -81,14 +81,13 @@ static bool belongs_to_cell(const cell_processes *c, pid_t pid)
 
 void cell_processes_signal(const cell_processes *c, int signal_number)
 {
-    DIR *all = getpgrp() == getpid() ? opendir("/proc") : NULL;
+    AUTO_DIR DIR *all = getpgrp() == getpid() ? opendir("/proc") : NULL;
     if (!all)
         return;
     /* Parents are listed first, so a child that one starts meanwhile is still to come. */
-    for (struct dirent *entry; (entry = readdir(all));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+    for (const char *name; (name = dir_next(all));) {
+        pid_t pid = (pid_t)strtol(name, NULL, 10);
         if (pid > 0 && pid != getpid() && belongs_to_cell(c, pid))
             kill(pid, signal_number);
     }
-    closedir(all);
 }

@@ -41,6 +41,14 @@ static inline span span_after(span s, size_t len)
     return len < s.len ? (span){s.data + len, s.len - len} : (span){"", 0};
 }
 
+/* Moves the first len bytes of *rest to *taken. False if there were fewer. */
+static inline bool span_take(span *rest, size_t len, span *taken)
+{
+    *taken = span_head(*rest, len);
+    *rest = span_after(*rest, len);
+    return taken->len == len;
+}
+
 static inline bool span_starts_with(span s, const char *prefix)
 {
     return span_is(span_head(s, strlen(prefix)), prefix);

@@ -1,6 +1,6 @@
 /* Jupyter's channels over ZeroMQ, for both sides. Only this and subscriber_gate.c see libzmq.
  *
- * Nothing here blocks but channel_send with a wait. One thread at a time may use a channel. */
+ * Nothing here blocks but transport_free. One thread at a time may use a channel. */
 #pragma once
 
 #include "jupyter/connection.h"

@@ -30,13 +30,6 @@ void routed_write_head(channel_kind kind, const message_parts *parts, buffer *ou
         buffer_add(out, piece_at(parts, i));
 }
 
-static bool take(span *rest, size_t len, span *taken)
-{
-    *taken = span_head(*rest, len);
-    *rest = span_after(*rest, len);
-    return taken->len == len;
-}
-
 static span *refuse(error *err)
 {
     error_format(err, ERR_INVALID, "the message's counts or lengths are wrong");
@@ -47,18 +40,19 @@ span *routed_read(span bytes, channel_kind *kind, message_parts *parts, error *e
 {
     counts head;
     span table;
-    if (!take(&bytes, sizeof head, &table))
+    if (!span_take(&bytes, sizeof head, &table))
         return refuse(err);
     memcpy(&head, table.data, sizeof head);
     size_t count = (size_t)head.route_count + FIRST_BUFFER + head.buffer_count;
     if (head.kind >= CHANNEL_HEARTBEAT || head.route_count > MESSAGE_MAX_ROUTES ||
-        head.buffer_count > MESSAGE_MAX_BUFFERS || !take(&bytes, count * sizeof(uint32_t), &table))
+        head.buffer_count > MESSAGE_MAX_BUFFERS ||
+        !span_take(&bytes, count * sizeof(uint32_t), &table))
         return refuse(err);
     AUTO_FREE span *pieces = xalloc(count * sizeof *pieces);
     for (size_t i = 0; i < count; i++) {
         uint32_t len;
         memcpy(&len, table.data + i * sizeof len, sizeof len);
-        if (!take(&bytes, len, &pieces[i]))
+        if (!span_take(&bytes, len, &pieces[i]))
             return refuse(err);
     }
     const span *body = pieces + head.route_count;

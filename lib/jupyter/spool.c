@@ -68,25 +68,16 @@ typedef struct {
     span body;
 } record_view;
 
-static bool take(span *rest, size_t len, span *out)
-{
-    if (len > rest->len)
-        return false;
-    *out = span_head(*rest, len);
-    *rest = span_after(*rest, len);
-    return true;
-}
-
 static bool take_record(span *rest, record_view *record)
 {
     span head;
-    if (!take(rest, sizeof record->head, &head))
+    if (!span_take(rest, sizeof record->head, &head))
         return false;
     memcpy(&record->head, head.data, head.len);
     uint32_t body_len = record->head.body_len;
-    return take(rest, record->head.name_len, &record->name) &&
-           take(rest, record->head.parent_len, &record->parent) &&
-           take(rest, body_len == SPOOL_BODY_OPEN ? rest->len : body_len, &record->body);
+    return span_take(rest, record->head.name_len, &record->name) &&
+           span_take(rest, record->head.parent_len, &record->parent) &&
+           span_take(rest, body_len == SPOOL_BODY_OPEN ? rest->len : body_len, &record->body);
 }
 
 static message *rebuild(session *author, const record_view *record)

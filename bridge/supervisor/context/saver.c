@@ -5,6 +5,8 @@
 #include "supervisor/context/internal.h"
 #include "supervisor/context/notice.h"
 
+#include <sys/param.h>
+
 enum {
     QUIET_MS = 200,
     /* After a cell this long, the fork's delay is nothing, and the work is worth keeping. */
@@ -116,8 +118,8 @@ static void schedule(context *ctx, bool is_urgent)
         shared->has_save_turn = false;
         begin_save(ctx, true);
     } else {
-        countdown_start(&ctx->saver->timer, context_clock(ctx),
-                        rest_ms > QUIET_MS ? rest_ms : QUIET_MS, on_quiet, ctx);
+        countdown_start(&ctx->saver->timer, context_clock(ctx), MAX(rest_ms, QUIET_MS), on_quiet,
+                        ctx);
     }
 }
 
@@ -170,9 +172,9 @@ static void charge_budget(context *ctx, span content, bool has_failed)
 {
     int64_t cpu_ms = has_failed ? now_ms(ctx) - ctx->saver->began_ms
                                 : json_slice_integer(json_scan_member(content, "cpu_ms"), 0);
-    cpu_ms = cpu_ms < 0 ? 0 : cpu_ms > SAVE_DEADLINE_MS ? SAVE_DEADLINE_MS : cpu_ms;
+    cpu_ms = MAX(0, MIN(cpu_ms, SAVE_DEADLINE_MS));
     int64_t *next_ms = &ctx->shared->next_save_ms;
-    *next_ms = (*next_ms > now_ms(ctx) ? *next_ms : now_ms(ctx)) + cpu_ms * REST_FACTOR;
+    *next_ms = MAX(*next_ms, now_ms(ctx)) + cpu_ms * REST_FACTOR;
 }
 
 void saver_take_reply(context *ctx, const message *reply)

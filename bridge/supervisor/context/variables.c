@@ -1,5 +1,5 @@
-/* What is stored of a context's variables: how far its checkpoint covers them, and the notice that
- * its next caller is owed. No cell runs on rebuilt variables unasked for and untold. */
+/* What is stored of a context's variables: how far its checkpoint covers them, and what its next
+ * caller must be told. No cell runs on rebuilt variables unless a caller expects them. */
 #include "base/alloc.h"
 #include "supervisor/context/internal.h"
 #include "supervisor/context/notice.h"

@@ -11,7 +11,7 @@
 
 #include <inttypes.h>
 
-enum { MAX_UPDATED_DISPLAYS = 100 * 1000, MAX_DISPLAY_ID_BYTES = 1024 };
+enum { MAX_UPDATED_DISPLAYS = 100 * 1000 };
 
 typedef enum { STAGE_UPDATES, STAGE_HEAD, STAGE_SEEK, STAGE_SURVEY, STAGE_WRITE } stage;
 
@@ -68,9 +68,8 @@ static bool begins_own_cell(export *x, log_cursor *cursor, const log_record *rec
 static void note_update(export *x, const log_record *record)
 {
     span id = bundle_display_id(log_cursor_payload(&x->outputs, record, record->len)).text;
-    if (id.len > 0 && id.len <= MAX_DISPLAY_ID_BYTES &&
-        (json_object_size(x->last_updates) < MAX_UPDATED_DISPLAYS ||
-         json_object_getn(x->last_updates, id.data, id.len)))
+    if (id.len > 0 && (json_object_size(x->last_updates) < MAX_UPDATED_DISPLAYS ||
+                       json_object_getn(x->last_updates, id.data, id.len)))
         json_object_setn_new_nocheck(x->last_updates, id.data, id.len,
                                      json_integer((json_int_t)record->position));
 }
