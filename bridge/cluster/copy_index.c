@@ -1,9 +1,9 @@
 #include "cluster/copy_index.h"
 
 #include "base/alloc.h"
+#include "base/id.h"
 
 #define FIRST_LINE "cellbridge copy 1\n"
-#define HEX_DIGITS "0123456789abcdef"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._-"
 
 enum { GENERATION_LEN = 8, RUN_LEN = 16, HASH_LEN = 64 };
@@ -36,8 +36,8 @@ static const char *after_name(const char *text, char end)
 
 static const char *after_digits(const char *text, size_t len, char end)
 {
-    return text && strspn(text, HEX_DIGITS) == len && text[len] == end ? text + len + (end != '\0')
-                                                                       : NULL;
+    AUTO_FREE char *digits = text ? xstrndup(text, strnlen(text, len)) : NULL;
+    return digits && id_is_hex(digits, len) && text[len] == end ? text + len + 1 : NULL;
 }
 
 bool copy_is_holder(const char *text)
@@ -49,7 +49,7 @@ bool copy_is_key(const char *text)
 {
     const char *name = after_name(after_name(text, '/'), '/');
     const char *hash = after_digits(after_digits(name, GENERATION_LEN, '-'), RUN_LEN, '-');
-    return after_digits(hash, HASH_LEN, '\0') != NULL;
+    return id_is_hex(hash, HASH_LEN);
 }
 
 bool copy_index_parse(span text, copy_index *index, error *err)

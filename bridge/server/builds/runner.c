@@ -2,12 +2,12 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/worker.h"
 #include "protocol/sandbox_variables.h"
 #include "server/builds/catalog.h"
 #include "server/builds/stage.h"
 #include "server/builds/step_call.h"
 #include "server/sandboxes/lifecycle.h"
-#include "server/sandboxes/worker.h"
 #include "templates/image_layout.h"
 
 #include <sodium.h>

@@ -3,10 +3,10 @@
 #include "base/alloc.h"
 #include "base/lines.h"
 #include "base/string_list.h"
+#include "base/worker.h"
 #include "ipc/event.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/scope.h"
-#include "server/sandboxes/worker.h"
 
 enum { PIECE_LEN = 512 * KIB, MAX_ANSWER_LEN = 512 * KIB };
 

@@ -3,10 +3,10 @@
 #include "base/alloc.h"
 #include "base/id.h"
 #include "base/log.h"
+#include "base/worker.h"
 #include "ipc/unix_socket.h"
 #include "server/cluster/private.h"
 #include "server/cluster/records.h"
-#include "server/sandboxes/worker.h"
 
 enum { AT_ONCE = 6 };
 

@@ -2,11 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/worker.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/lifecycle.h"
 #include "server/sandboxes/private.h"
 #include "server/sandboxes/supervision.h"
-#include "server/sandboxes/worker.h"
 
 enum {
     RECHECK_S = 5 * 60,

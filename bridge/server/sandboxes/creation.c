@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/id.h"
 #include "base/log.h"
+#include "base/worker.h"
 #include "protocol/mount_list.h"
 #include "server/sandboxes/capacity.h"
 #include "server/sandboxes/cluster/stay.h"
@@ -16,7 +17,6 @@
 #include "server/sandboxes/shortage.h"
 #include "server/sandboxes/snapshot_private.h"
 #include "server/sandboxes/supervision.h"
-#include "server/sandboxes/worker.h"
 
 #include <sodium.h>
 
@@ -48,9 +48,7 @@ sandbox *creation_reserve(scope *owner, pooled_template *version, const char *or
                           const sandbox_settings *settings, error *err)
 {
     char id[SANDBOX_ID_SIZE];
-    memcpy(id, owner->registry->node_id, SANDBOX_NODE_ID_LEN);
-    id_random_hex(id + SANDBOX_NODE_ID_LEN, sizeof id - SANDBOX_NODE_ID_LEN);
-    sandbox *s = sandbox_new(owner, id);
+    sandbox *s = sandbox_new(owner, registry_new_id(owner->registry, id));
     s->version = version;
     s->origin = xstrdup(origin);
     s->template_dir = xstrdup(template_dir(sandbox_template(s)));

@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/disk_usage.h"
+#include "base/worker.h"
 #include "server/sandboxes/private.h"
-#include "server/sandboxes/worker.h"
 
 #include <fcntl.h>
 

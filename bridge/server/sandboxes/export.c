@@ -4,12 +4,12 @@
 #include "base/file.h"
 #include "base/id.h"
 #include "base/log.h"
+#include "base/worker.h"
 #include "server/sandboxes/cluster/stored_snapshot.h"
 #include "server/sandboxes/folder_archive.h"
 #include "server/sandboxes/losses.h"
 #include "server/sandboxes/snapshot_private.h"
 #include "server/sandboxes/supervision.h"
-#include "server/sandboxes/worker.h"
 
 typedef struct {
     export_order order;
@@ -111,8 +111,7 @@ static bool spool_files_only(const export_job *job, const held_history *history,
 {
     char name[SANDBOX_ID_SIZE];
     AUTO_FREE char *dir =
-        xasprintf("%s/" SNAPSHOTS_FOLDER "/%s", job->sandbox->registry->config->state_dir,
-                  id_random_hex(name, sizeof name));
+        snapshot_folder_path(job->sandbox->registry, id_random_hex(name, sizeof name));
     isolation_place copy = {dir, SNAPSHOT_UID_SLOT};
     bool written = isolation_copy(job->isolation, sandbox_place(job->sandbox), &copy, 1,
                                   pooled_template_get(job->version), true, err) &&

@@ -4,6 +4,7 @@
 #include "base/dir.h"
 #include "base/disk_usage.h"
 #include "base/file.h"
+#include "base/id.h"
 #include "protocol/monitor.h"
 #include "protocol/stored_contexts.h"
 #include "protocol/supervisor.h"
@@ -21,8 +22,7 @@ json_t *folder_list(const char *state_dir, const char *group, error *err)
     }
     json_t *names = json_array();
     for (const char *name; (name = dir_next(dir));) {
-        size_t digits = strspn(name, "0123456789abcdef");
-        if (digits == SANDBOX_ID_SIZE - 1 && !name[digits])
+        if (id_is_hex(name, SANDBOX_ID_SIZE - 1))
             json_array_append_new(names, json_string(name));
     }
     return names;

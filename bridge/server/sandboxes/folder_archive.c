@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/dir.h"
 #include "base/file.h"
+#include "base/id.h"
 #include "protocol/stored_contexts.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/folder.h"
@@ -31,10 +32,8 @@ struct held_history {
 
 static bool is_history_file(const char *path)
 {
-    if (!span_starts_with(span_of(path), HISTORY_FOLDER "/"))
-        return false;
-    const char *name = path + sizeof HISTORY_FOLDER;
-    return strspn(name, "0123456789abcdef") == HISTORY_NAME_LEN && !name[HISTORY_NAME_LEN];
+    return span_starts_with(span_of(path), HISTORY_FOLDER "/") &&
+           id_is_hex(path + sizeof HISTORY_FOLDER, HISTORY_NAME_LEN);
 }
 
 static void held_file_release(held_file *file)

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/id.h"
 #include "base/log.h"
+#include "base/worker.h"
 #include "protocol/stored_contexts.h"
 #include "server/sandboxes/capacity.h"
 #include "server/sandboxes/cluster/stay.h"
@@ -14,7 +15,6 @@
 #include "server/sandboxes/quota.h"
 #include "server/sandboxes/record.h"
 #include "server/sandboxes/snapshot_private.h"
-#include "server/sandboxes/worker.h"
 
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -56,8 +56,7 @@ static sandbox *new_draft(scope *owner, const import_order *order, pooled_templa
 {
     const registry *r = owner->registry;
     char id[SANDBOX_ID_SIZE];
-    memcpy(id_random_hex(id, sizeof id), r->node_id, SANDBOX_NODE_ID_LEN);
-    sandbox *s = sandbox_new(owner, order->identity.id ?: id);
+    sandbox *s = sandbox_new(owner, order->identity.id ?: registry_new_id(r, id));
     s->version = version;
     s->origin = xstrdup(order->identity.origin ?: template_name(sandbox_template(s)));
     s->template_dir = xstrdup(template_dir(sandbox_template(s)));
@@ -71,7 +70,7 @@ static sandbox *new_draft(scope *owner, const import_order *order, pooled_templa
     s->timeout_s = order->timeout_s;
     if (order->snapshot.id) {
         free(s->dir);
-        s->dir = xasprintf("%s/" SNAPSHOTS_FOLDER "/%s", r->config->state_dir, s->id);
+        s->dir = snapshot_folder_path(r, s->id);
     }
     return s;
 }

@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/worker.h"
 #include "protocol/supervisor.h"
-#include "server/sandboxes/worker.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

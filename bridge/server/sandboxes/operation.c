@@ -1,9 +1,9 @@
 #include "server/sandboxes/operation.h"
 
 #include "base/alloc.h"
+#include "base/worker.h"
 #include "server/sandboxes/cluster/stay.h"
 #include "server/sandboxes/record.h"
-#include "server/sandboxes/worker.h"
 
 /* A start costs more than its turn: its kernel comes up afterwards, and one day it is torn down. So
  * starts that follow each other with no rest would take all processors from other teams. */

@@ -144,5 +144,8 @@ void sandbox_set_timeout(sandbox *s, int64_t timeout_s);
 void registry_add(sandbox *s);
 void registry_remove(sandbox *s);
 
+/* For a sandbox or a volume. */
+const char *registry_new_id(const registry *r, char id[SANDBOX_ID_SIZE]);
+
 /* The time now, but later than any that this gave before, so that it orders lists. */
 int64_t registry_creation_time_us(registry *r);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/id.h"
 #include "base/log.h"
 #include "server/sandboxes/expiry.h"
 #include "server/sandboxes/kind_rules.h"
@@ -82,6 +83,11 @@ void registry_enforce_limits(registry *r)
     meter_start(r);
     template_pool_cool_idle(r->templates, r->loop, r->config->zygote_idle_s, touch_templates_in_use,
                             r);
+}
+
+const char *registry_new_id(const registry *r, char id[SANDBOX_ID_SIZE])
+{
+    return memcpy(id_random_hex(id, SANDBOX_ID_SIZE), r->node_id, SANDBOX_NODE_ID_LEN);
 }
 
 int64_t registry_creation_time_us(registry *r)

@@ -54,8 +54,8 @@ static void apply_secrets(sandbox *s, sandbox_done done, void *data)
 {
     bool may_have_rules = json_object_get(s->settings.network, "sealed");
     const operation *op;
-    STAILQ_FOREACH(op, &s->operations, link)
-    may_have_rules = may_have_rules || json_object_get(op->input.network, "sealed");
+    STAILQ_FOREACH (op, &s->operations, link)
+        may_have_rules = may_have_rules || json_object_get(op->input.network, "sealed");
     AUTO_JSON json_t *nothing = json_object();
     if (may_have_rules)
         lifecycle_reapply_network(s, done, data);

@@ -4,13 +4,13 @@
 #include "base/file.h"
 #include "base/id.h"
 #include "base/log.h"
+#include "base/worker.h"
 #include "server/sandboxes/cluster/stored_snapshot.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/losses.h"
 #include "server/sandboxes/quota.h"
 #include "server/sandboxes/record.h"
 #include "server/sandboxes/supervision.h"
-#include "server/sandboxes/worker.h"
 
 #define RECORD_KIND "snapshot"
 #define DEFAULT_TAG "default"
@@ -46,7 +46,7 @@ static void remove_folder(const registry *r, char *dir)
     worker_run(r->loop, remove_on_worker, on_folder_removed, job);
 }
 
-static char *dir_of(const registry *r, const char *folder_name)
+char *snapshot_folder_path(const registry *r, const char *folder_name)
 {
     return xasprintf("%s/" SNAPSHOTS_FOLDER "/%s", r->config->state_dir, folder_name);
 }
@@ -93,7 +93,7 @@ static snapshot *from_record(scope *owner, const char *id, json_t *record, error
         .owner = owner,
         .references = 1,
         .id = xstrdup(id),
-        .dir = dir_of(r, folder_name),
+        .dir = snapshot_folder_path(r, folder_name),
         .sandbox_id = xstrdup(source_id),
         .template_dir = xstrdup(version_dir),
         .named = json_is_true(json_object_get(record, "named")),
@@ -163,7 +163,7 @@ bool snapshot_load_all(registry *r, const json_t *folder_names, error *err)
     for (size_t i = 0; records && i < json_array_size(folder_names); i++) {
         const char *name = json_string_value(json_array_get(folder_names, i));
         if (!json_object_get(folders_in_use, name))
-            remove_folder(r, dir_of(r, name));
+            remove_folder(r, snapshot_folder_path(r, name));
     }
     store_watch(r->store, RECORD_KIND, on_change, r);
     return records != NULL;

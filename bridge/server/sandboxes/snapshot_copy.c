@@ -1,12 +1,12 @@
 /* One snapshot under further names. The copies share its layers, and so cost no disk. */
 #include "base/alloc.h"
 #include "base/id.h"
+#include "base/worker.h"
 #include "server/sandboxes/cluster/stored_snapshot.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/quota.h"
 #include "server/sandboxes/record.h"
 #include "server/sandboxes/snapshot_private.h"
-#include "server/sandboxes/worker.h"
 
 /* To the team's disk quota, for each. */
 enum { CHARGED_MB = 1 };
@@ -73,8 +73,7 @@ static void add_target(copying *c, const char *name, const sandbox_settings *set
     registry *r = c->from->registry;
     char folder[SANDBOX_ID_SIZE];
     id_random_hex(folder, sizeof folder);
-    c->places[c->count++] = (isolation_place){
-        xasprintf("%s/" SNAPSHOTS_FOLDER "/%s", r->config->state_dir, folder), SNAPSHOT_UID_SLOT};
+    c->places[c->count++] = (isolation_place){snapshot_folder_path(r, folder), SNAPSHOT_UID_SLOT};
     json_object_set_new(c->records, name,
                         json_pack("{ss si ss ss sb sI so}", "folder", folder, "charged_mb",
                                   CHARGED_MB, "sandbox_id", c->from->sandbox_id, "template_dir",

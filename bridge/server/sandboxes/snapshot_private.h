@@ -23,6 +23,9 @@ struct snapshot {
     json_t *in_bucket; /* {holder?, copy?}: see cluster/stored_snapshot.h */
 };
 
+/* A new string. */
+char *snapshot_folder_path(const registry *r, const char *folder_name);
+
 /* Both accept NULL. */
 snapshot *snapshot_ref(snapshot *snap);
 void snapshot_unref(snapshot *snap);

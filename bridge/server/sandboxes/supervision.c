@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "base/worker.h"
 #include "protocol/stored_contexts.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/capacity.h"
@@ -9,7 +10,6 @@
 #include "server/sandboxes/egress.h"
 #include "server/sandboxes/meter.h"
 #include "server/sandboxes/volume.h"
-#include "server/sandboxes/worker.h"
 
 /* A copy's first start may have many hard-linked files to copy. */
 enum { START_TIMEOUT_MS = 10 * 60 * 1000 };

@@ -78,7 +78,8 @@ void template_pool_cool_idle(template_pool *pool, uv_loop_t *loop, uint32_t idle
 
 bool template_pool_preload(template_pool *pool, const char *name, error *err)
 {
-    pooled_template *entry = template_pool_get(pool, name, err);
+    AUTO_FREE char *dir = isolation_find_template(pool->isolation, name, err);
+    pooled_template *entry = dir ? template_pool_get_version(pool, dir, err) : NULL;
     if (!entry)
         return false;
     pool->preloaded = pool->preloaded ?: json_object();
@@ -109,12 +110,6 @@ pooled_template *template_pool_get_version(template_pool *pool, const char *dir,
     *entry = (pooled_template){.pool = pool, .version = version, .users = 1};
     LIST_INSERT_HEAD(&pool->entries, entry, link);
     return entry;
-}
-
-pooled_template *template_pool_get(template_pool *pool, const char *name, error *err)
-{
-    AUTO_FREE char *dir = isolation_find_template(pool->isolation, name, err);
-    return dir ? template_pool_get_version(pool, dir, err) : NULL;
 }
 
 void pooled_template_release(pooled_template *entry)

@@ -21,9 +21,7 @@ void template_pool_cool_idle(template_pool *pool, uv_loop_t *loop, uint32_t idle
 /* Warms a template up, and exempts its current version from that. */
 MUST_CHECK bool template_pool_preload(template_pool *pool, const char *name, error *err);
 
-/* The current version of a template, by name or alias; or one version, by its folder.
- * Release the result. */
-pooled_template *template_pool_get(template_pool *pool, const char *name, error *err);
+/* One version, by its folder. Release the result. */
 pooled_template *template_pool_get_version(template_pool *pool, const char *dir, error *err);
 
 /* Accepts NULL. */

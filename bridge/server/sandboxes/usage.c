@@ -2,9 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/worker.h"
 #include "protocol/supervisor.h"
 #include "server/sandboxes/private.h"
-#include "server/sandboxes/worker.h"
 
 #include <math.h>
 #include <sys/param.h>

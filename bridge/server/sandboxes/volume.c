@@ -5,12 +5,12 @@
 #include "base/file.h"
 #include "base/id.h"
 #include "base/log.h"
+#include "base/worker.h"
 #include "server/sandboxes/cluster/seat.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/folder_archive.h"
 #include "server/sandboxes/private.h"
 #include "server/sandboxes/quota.h"
-#include "server/sandboxes/worker.h"
 
 #define RECORD_KIND "volume"
 
@@ -247,9 +247,7 @@ void volume_import(scope *owner, const volume_order *order, volume_done done, vo
         return;
     }
     char id[SANDBOX_ID_SIZE];
-    memcpy(id, r->node_id, SANDBOX_NODE_ID_LEN);
-    id_random_hex(id + SANDBOX_NODE_ID_LEN, sizeof id - SANDBOX_NODE_ID_LEN);
-    volume *v = add(owner, order->id ?: id, order->name, size_mb);
+    volume *v = add(owner, order->id ?: registry_new_id(r, id), order->name, size_mb);
     id_random_hex(v->token, sizeof v->token);
     if (order->token)
         snprintf(v->token, sizeof v->token, "%s", order->token);

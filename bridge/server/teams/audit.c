@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/json_text.h"
 #include "base/log.h"
+#include "base/worker.h"
 #include "server/teams/audit_private.h"
 
 #include <sys/param.h>
@@ -111,9 +112,11 @@ void audit_add(audit *a, team *t, const audit_entry *entry)
         log_error("audit_not_written", "cause", err.message);
 }
 
-static void remove_old_files(uv_work_t *work)
+/* What stays is tried again in an hour. */
+static bool remove_old_files(void *data, error *err)
 {
-    const audit *a = work->data;
+    (void)err;
+    const audit *a = data;
     char oldest[CLOCK_TEXT_SIZE];
     clock_format_us(MAX(clock_epoch_ns() / 1000 / DAY_US - a->days, 0) * DAY_US, oldest);
     AUTO_DIR DIR *teams = dir_adopt(file_open_dir(AT_FDCWD, a->dir, NULL));
@@ -124,19 +127,12 @@ static void remove_old_files(uv_work_t *work)
                 unlinkat(dirfd(files), file, 0);
         }
     }
-}
-
-static void on_pruned(uv_work_t *work, int status)
-{
-    (void)status;
-    free(work);
+    return true;
 }
 
 static void prune(uv_timer_t *timer)
 {
-    uv_work_t *work = xalloc(sizeof *work);
-    work->data = timer->data;
-    uv_queue_work(timer->loop, work, remove_old_files, on_pruned);
+    worker_run(timer->loop, remove_old_files, NULL, timer->data);
 }
 
 void audit_keep_for(audit *a, uint32_t days)

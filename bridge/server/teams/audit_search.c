@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/worker.h"
 #include "server/teams/audit_private.h"
 
 #include <dirent.h>
@@ -17,8 +18,6 @@ typedef struct {
     json_t *entries;
     audit_found done;
     void *data;
-    uv_work_t work;
-    error failure;
 } search;
 
 int64_t audit_time_us(const json_t *entry)
@@ -111,24 +110,22 @@ static json_t *merge(const search *s, const json_t *a, const json_t *b)
     return merged;
 }
 
-static void search_on_worker(uv_work_t *work)
+static bool search_on_worker(void *data, error *err)
 {
-    search *s = work->data;
+    search *s = data;
     for (size_t i = 0; i < json_array_size(s->team_names); i++) {
         AUTO_JSON json_t *found = json_array();
-        if (!search_team(s, json_string_value(json_array_get(s->team_names, i)), found,
-                         &s->failure))
-            return;
+        if (!search_team(s, json_string_value(json_array_get(s->team_names, i)), found, err))
+            return false;
         AUTO_JSON json_t *earlier = s->entries;
         s->entries = merge(s, earlier, found);
     }
+    return true;
 }
 
-static void on_searched(uv_work_t *work, int status)
+static void on_searched(void *data, const error *err)
 {
-    (void)status;
-    AUTO_FREE search *s = work->data;
-    const error *err = s->failure.code == ERR_NONE ? NULL : &s->failure;
+    AUTO_FREE search *s = data;
     s->done(s->data, err ? NULL : s->entries, err);
     json_decref(s->entries);
     json_decref(s->team_names);
@@ -164,6 +161,5 @@ void audit_search(audit *a, const audit_query *query, audit_found done, void *da
         if (!query->team || t == query->team)
             json_array_append_new(s->team_names, json_string(team_name(t)));
     }
-    s->work.data = s;
-    uv_queue_work(a->loop, &s->work, search_on_worker, on_searched);
+    worker_run(a->loop, search_on_worker, on_searched, s);
 }

@@ -1,8 +1,8 @@
 /* Teams' API keys, and the tokens that each is given for a sandbox or a volume.
  *
- * Only a key's hash is kept. A token is derived
- * from the key's id and a secret that the sandbox or volume keeps, so it says which key got it and
- * ends with that key. A key stays in memory until the process exits. */
+ * Only a key's hash is kept. A token is derived from the key's id and a secret that the sandbox or
+ * volume keeps, so it says which key got it and ends with that key. A key stays in memory until the
+ * process exits. */
 #pragma once
 
 #include "protocol/api_key.h"

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/id.h"
 #include "server/api/cluster/private.h"
 #include "server/api/ports.h"
 #include "server/sandboxes/cluster/residence.h"
@@ -17,8 +18,7 @@ void destination_release(destination *d)
 
 bool destination_set_sandbox(destination *d, const char *text)
 {
-    size_t len = text ? strspn(text, "0123456789abcdef") : 0;
-    if (len != SANDBOX_ID_SIZE - 1 || text[len])
+    if (!text || !id_is_hex(text, SANDBOX_ID_SIZE - 1))
         return false;
     memcpy(d->sandbox_id, text, SANDBOX_ID_SIZE);
     return true;

@@ -1,10 +1,10 @@
 /* Streams an archive in. A worker reads its manifest, the loop checks that, and a worker goes on.
  */
 #include "base/alloc.h"
+#include "base/worker.h"
 #include "server/api/control/archive_stream.h"
 #include "server/api/control/manifest.h"
 #include "server/api/control/view.h"
-#include "server/sandboxes/worker.h"
 
 typedef struct {
     api_request *request;

@@ -2,10 +2,10 @@
  */
 #include "base/alloc.h"
 #include "base/number.h"
+#include "base/worker.h"
 #include "server/api/admission.h"
 #include "server/api/auth.h"
 #include "server/builds/build.h"
-#include "server/sandboxes/worker.h"
 
 #define UPLOAD_ROUTE "/template-uploads/"
 

@@ -2,11 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/worker.h"
 #include "protocol/stored_contexts.h"
 #include "protocol/supervisor.h"
 #include "server/api/gateway/kernel_id.h"
 #include "server/sandboxes/call.h"
-#include "server/sandboxes/worker.h"
 
 enum { ANSWER_TIMEOUT_MS = 10 * 1000 };
 

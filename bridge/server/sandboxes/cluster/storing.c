@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/worker.h"
 #include "protocol/cluster.h"
 #include "protocol/monitor.h"
 #include "protocol/stored_contexts.h"
@@ -12,7 +13,6 @@
 #include "server/sandboxes/cluster/stay.h"
 #include "server/sandboxes/folder_archive.h"
 #include "server/sandboxes/supervision.h"
-#include "server/sandboxes/worker.h"
 
 enum { RETRY_MS = 5000, MAX_LISTED_CONTEXTS = 64 };
 

@@ -1,4 +1,4 @@
-#include "server/sandboxes/worker.h"
+#include "base/worker.h"
 
 #include "base/alloc.h"
 
@@ -21,7 +21,8 @@ static void report(uv_work_t *request, int status)
 {
     (void)status;
     job *j = request->data;
-    j->done(j->data, j->succeeded ? NULL : &j->failure);
+    if (j->done)
+        j->done(j->data, j->succeeded ? NULL : &j->failure);
     free(j);
 }
 
