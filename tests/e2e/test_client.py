@@ -6,6 +6,7 @@ import io
 import os
 import random
 import re
+import time
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -266,6 +267,25 @@ def test_a_background_command_takes_input_and_is_read_without_being_waited_for(s
     assert process.wait().stdout == "€" * 1_000_000
     assert process.wait().output_is_complete
     assert not follower.wait().output_is_complete
+
+
+def test_a_process_that_is_no_longer_running_has_given_all_its_output(shared):
+    seen = []
+
+    def take_slowly(text):
+        time.sleep(0.1)
+        seen.append(text)
+
+    process = shared.commands.start("echo last", on_stdout=take_slowly)
+    wait_until(lambda: not process.is_running())
+    assert seen == ["last\n"]
+
+
+def test_a_callback_can_kill_its_process(shared):
+    command = "read; echo enough; sleep 600"
+    process = shared.commands.start(command, stdin=True, on_stdout=lambda _: process.kill())
+    process.send("\n")
+    assert (process.wait(50).exit_code, process.stdout) == (-1, "enough\n")
 
 
 def test_a_terminal_is_resized(shared):

@@ -44,9 +44,9 @@ class _Task:
     def __init__(self, work: Coroutine[Any, Any, None]) -> None:
         self._task = asyncio.create_task(work)
 
-    async def wait(self, timeout: float | None) -> bool:
-        done, _ = await asyncio.wait([self._task], timeout=timeout)
-        return bool(done)
+    async def wait(self, timeout: float | None) -> None:
+        if asyncio.current_task() is not self._task:
+            await asyncio.wait([self._task], timeout=timeout)
 
 
 class AsyncioIo:

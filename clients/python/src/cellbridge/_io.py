@@ -40,8 +40,8 @@ class Channel(Protocol):
 
 
 class Task(Protocol):
-    async def wait(self, timeout: float | None) -> bool:
-        """Whether it ended in time."""
+    async def wait(self, timeout: float | None) -> None:
+        """Until it ends or the time is up. Called by the task itself, it returns at once."""
 
 
 class Io(Protocol):
@@ -102,9 +102,9 @@ class _Thread:
         self._thread = threading.Thread(target=run_to_end, args=(work,), daemon=True)
         self._thread.start()
 
-    async def wait(self, timeout: float | None) -> bool:
-        self._thread.join(timeout)
-        return not self._thread.is_alive()
+    async def wait(self, timeout: float | None) -> None:
+        if threading.current_thread() is not self._thread:
+            self._thread.join(timeout)
 
 
 class BlockingIo:

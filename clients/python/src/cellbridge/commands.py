@@ -13,8 +13,8 @@ from ._session import Callback, Session
 from .errors import CellbridgeError, DeadlineError, NotFoundError
 
 _INPUT_CHUNK_BYTES = 1024 * 1024
-# A child that outlives a killed process can hold its output open, and so put off its end.
-_END_AFTER_KILL_S = 5
+# How long the output of a process that has ended is waited for. A slow callback can hold it up.
+_LAST_OUTPUT_S = 5
 
 
 class CommandOptions(TypedDict):
@@ -108,7 +108,11 @@ class AsyncProcess:
     async def is_running(self) -> bool:
         if isinstance(self._outcome, CommandResult):
             return False
-        return any(row["pid"] == self.pid for row in await _list_processes(self._session))
+        if any(row["pid"] == self.pid for row in await _list_processes(self._session)):
+            return True
+        # The list travels on another connection, and can overtake the last of the output.
+        await self._reader.wait(_LAST_OUTPUT_S)
+        return False
 
     async def terminate(self) -> bool:
         """Sends SIGTERM. False if it had ended already."""
@@ -117,7 +121,7 @@ class AsyncProcess:
     async def kill(self) -> bool:
         """Sends SIGKILL and waits for the end. False if it had ended already."""
         was_running = await self._signal("SIGNAL_SIGKILL")
-        await self._reader.wait(_END_AFTER_KILL_S)
+        await self._reader.wait(_LAST_OUTPUT_S)
         return was_running
 
     async def send(self, data: str | bytes) -> None:
