@@ -71,8 +71,10 @@ bool units_parse_time(const char *text, int64_t *epoch_s)
     const char *rest = strptime(text, "%Y-%m-%d", &parts);
     if (rest && *rest)
         rest = strptime(rest, "T%H:%M:%SZ", &parts);
+    /* timegm would carry the 31st of a shorter month into the next. */
+    int day = parts.tm_mday;
     *epoch_s = timegm(&parts);
-    return rest && !*rest;
+    return rest && !*rest && parts.tm_mday == day;
 }
 
 bool units_parse_moment(const char *text, int64_t *epoch_s, error *err)

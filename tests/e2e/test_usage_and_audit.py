@@ -107,6 +107,7 @@ def test_usage_and_audit_survive_a_killed_server_and_count_nothing_twice(start_b
     assert [row[2] for row in report("--period", "hour")] == [11, 100, 1000, 10000]
     assert report("--since", "2024-02-01") == [("02-01T00", "01-01T00", 11000, 6)]
     assert team.team in own.cli("usage", "--since", "1h").stdout
+    assert "'2023-02-29' is not" in own.cli("usage", "--until", "2023-02-29", check=False).stderr
 
 
 def test_the_record_says_which_key_did_what_and_outlives_the_sandbox(bridge, make_team):
