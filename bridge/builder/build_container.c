@@ -1,6 +1,7 @@
 #include "builder/build_container.h"
 
 #include "base/alloc.h"
+#include "base/number.h"
 #include "base/paths.h"
 #include "ipc/spawn.h"
 #include "ipc/unix_socket.h"
@@ -84,25 +85,30 @@ static bool run_in(const build_container_step *step, const fd_list *cgroups, uin
 }
 
 /* Half of the host's memory, unless the operator says otherwise. */
-static uint32_t memory_limit_mb(void)
+static bool choose_memory_mb(uint32_t *memory_mb, error *err)
 {
-    const char *chosen = getenv("CELLBRIDGE_BUILD_MEMORY_MB");
-    uint32_t chosen_mb = chosen ? (uint32_t)strtoul(chosen, NULL, 10) : 0;
-    return chosen_mb ?: (uint32_t)(own_cgroups_memory_bytes("") / MIB / 2);
+    const char *chosen = getenv("CELLBRIDGE_BUILD_MEMORY_MB") ?: "";
+    int64_t chosen_mb = 0;
+    if (*chosen && !number_parse(chosen, 0, INT32_MAX, &chosen_mb))
+        return error_set(err, ERR_INVALID,
+                         "CELLBRIDGE_BUILD_MEMORY_MB takes a whole number of MB, not '%s'", chosen);
+    *memory_mb = (uint32_t)chosen_mb ?: (uint32_t)(own_cgroups_memory_bytes("") / MIB / 2);
+    return true;
 }
 
 /* Signals are held back, so that the cgroups are always removed. */
 static bool run_step(const build_container_step *step, error *err)
 {
+    sandbox_limits limits = {.cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
+                             .max_processes = MAX_PROCESSES};
+    if (!choose_memory_mb(&limits.memory_mb, err))
+        return false;
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
     cgroup_layout layout;
     cgroup_layout_find(&layout);
     cgroup *c = cgroup_new_unique(&layout, "build");
-    sandbox_limits limits = {.cpu_count = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
-                             .memory_mb = memory_limit_mb(),
-                             .max_processes = MAX_PROCESSES};
     uint64_t policed_bytes = cgroup_does(c, CGROUP_MEMORY) ? 0 : limits.memory_mb * MIB;
     fd_list members = {0};
     bool ran =

@@ -136,6 +136,8 @@ def test_a_build_step_cannot_pass_its_memory_limit():
         recipe = store.recipe("greedy", f'setup: python -c "{HOARD.format(400)}"')
         done = store.cli("build", recipe, env={"CELLBRIDGE_BUILD_MEMORY_MB": "300"})
         assert done.returncode == 1 and "memory limit of 300 MB" in done.stderr
+        done = store.cli("build", recipe, env={"CELLBRIDGE_BUILD_MEMORY_MB": "4G"})
+        assert done.returncode == 1 and "a whole number of MB, not '4G'" in done.stderr
         store.build(recipe, env={"CELLBRIDGE_BUILD_MEMORY_MB": "600"})
 
 
