@@ -60,12 +60,8 @@ static bool check_aliases(const recipe *source, error *err)
     const json_t *aliases = recipe_get(source, "aliases");
     for (size_t i = 0; i < json_array_size(aliases); i++) {
         const char *alias = json_string_value(json_array_get(aliases, i));
-        AUTO_TEMPLATE template *other = template_open(alias, NULL);
-        if (other && strcmp(template_name(other), recipe_text(source, "name")) != 0) {
-            error_format(err, ERR_CONFLICT, "'%s' already means the template '%s'", alias,
-                         template_name(other));
+        if (!shelf_check_free(alias, recipe_text(source, "name"), err))
             return recipe_blame(source, "aliases", alias, err);
-        }
     }
     return true;
 }

@@ -109,10 +109,8 @@ static bool check_draft(const char *dir, int dir_fd, const json_t *wanted, error
         return error_set(err, ERR_INVALID, "it is not the version that the archive names");
     for (size_t i = 0; i < json_array_size(template_aliases(t)); i++) {
         const char *alias = json_string_value(json_array_get(template_aliases(t), i)) ?: "";
-        AUTO_TEMPLATE template *other = template_open(alias, NULL);
-        if (other && strcmp(template_name(other), template_name(t)) != 0)
-            return error_set(err, ERR_CONFLICT, "'%s' already means the template '%s'", alias,
-                             template_name(other));
+        if (!shelf_check_free(alias, template_name(t), err))
+            return false;
     }
     return file_remove_tree(dir_fd, "carried", err) &&
            seal_root(template_root(t), template_image(t), err);
@@ -122,10 +120,9 @@ static bool install(const shelf *s, const json_t *wanted, const char *path, expo
                     export_piece first, error *err)
 {
     const char *name = json_get_string(wanted, "name");
+    if (!shelf_check_free(name, name, err))
+        return false;
     AUTO_TEMPLATE template *namesake = template_open(name, NULL);
-    if (namesake && strcmp(template_name(namesake), name) != 0)
-        return error_set(err, ERR_CONFLICT, "'%s' already means the template '%s'", name,
-                         template_name(namesake));
     AUTO_FREE char *dir = shelf_new_draft(s, err);
     AUTO_FD int dir_fd = dir ? file_open_dir(AT_FDCWD, dir, err) : -1;
     if (dir_fd < 0 || !file_make_dirs(dir_fd, "carried", 0700, err))

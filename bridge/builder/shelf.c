@@ -149,6 +149,14 @@ bool shelf_make_current(const shelf *s, const char *name, const char *version, b
                         replace_link(fd, "current", version, err));
 }
 
+bool shelf_check_free(const char *word, const char *name, error *err)
+{
+    AUTO_TEMPLATE template *other = template_open(word, NULL);
+    return !other || strcmp(template_name(other), name) == 0 ||
+           error_set(err, ERR_CONFLICT, "'%s' already means the template '%s'", word,
+                     template_name(other));
+}
+
 bool shelf_withdraw(const shelf *s, const char *name, error *err)
 {
     AUTO_FD int fd = file_open_dir(s->fd, name, err);

@@ -36,6 +36,9 @@ MUST_CHECK bool shelf_publish(const shelf *s, const json_t *manifest, const char
 MUST_CHECK bool shelf_make_current(const shelf *s, const char *name, const char *version,
                                    bool *changed, error *err);
 
+/* Fails if `word`, a name or alias of the template `name`, already means another template. */
+MUST_CHECK bool shelf_check_free(const char *word, const char *name, error *err);
+
 /* Leaves the template with no current version. */
 MUST_CHECK bool shelf_withdraw(const shelf *s, const char *name, error *err);
 

@@ -25,7 +25,7 @@ bool walk_is_listed(const char *const *list, const char *path)
 bool walk_tree(const char *top, const walk_options *options, walk_visitor *visit, void *context,
                error *err)
 {
-    int flags = FTS_NOCHDIR | FTS_COMFOLLOW | (options->follow_links ? FTS_LOGICAL : FTS_PHYSICAL);
+    int flags = FTS_NOCHDIR | FTS_COMFOLLOW | FTS_PHYSICAL;
     AUTO(walker_close) FTS *walker = fts_open((char *[]){(char *)top, NULL}, flags, by_name);
     if (!walker)
         return error_errno(err, errno, "read %s", top);

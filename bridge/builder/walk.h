@@ -1,5 +1,5 @@
 /* Visits a file, or a folder and all in it: in order of name, and each folder before its content.
- */
+ * Of links, only the top is followed. */
 #pragma once
 
 #include "base/error.h"
@@ -17,7 +17,6 @@ typedef enum { WALK_CONTINUE, WALK_SKIP, WALK_FAILED } walk_verdict;
 typedef walk_verdict walk_visitor(void *context, const walk_entry *entry, error *err);
 
 typedef struct {
-    bool follow_links; /* the top is followed in any case; a link to nowhere is then left out */
     bool skip_unreadable;
     const char *const *skip; /* patterns for relative paths; NULL, or ended by NULL */
 } walk_options;
