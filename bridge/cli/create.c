@@ -34,13 +34,7 @@ static int run_create(const cli_args *args, error *err)
 
     AUTO_CLIENT client *c = client_open(args, err);
     AUTO_JSON json_t *sandbox = c ? new_sandbox_create(c, request, err) : NULL;
-    if (!sandbox)
-        return CLI_FAILED;
-    if (cli_flag(args, "json"))
-        cli_print_json(sandbox);
-    else
-        puts(json_get_string(sandbox, "sandboxID"));
-    return CLI_OK;
+    return cli_print_made(args, sandbox, "sandboxID");
 }
 
 static const cli_option create_options[] = {

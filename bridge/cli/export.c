@@ -53,15 +53,11 @@ static int run_import(const cli_args *args, error *err)
         return CLI_FAILED;
     AUTO_FREE char *route = import_route(args, disk_mb);
     AUTO_JSON json_t *reply = archive_file_send(c, route, path, err);
-    if (!reply)
-        return CLI_FAILED;
-    const char *id = json_get_string(reply, "sandboxID") ?: json_get_string(reply, "snapshotID") ?: json_get_string(reply, "volumeID");
-    not_kept_report(id, reply);
-    if (cli_flag(args, "json"))
-        cli_print_json(reply);
-    else
-        puts(id ?: "");
-    return CLI_OK;
+    const char *field = json_get_string(reply, "sandboxID")    ? "sandboxID"
+                        : json_get_string(reply, "snapshotID") ? "snapshotID"
+                                                               : "volumeID";
+    not_kept_report(json_get_string(reply, field), reply);
+    return cli_print_made(args, reply, field);
 }
 
 static const cli_option export_options[] = {

@@ -18,28 +18,11 @@ static int run_create(const cli_args *args, error *err)
                   life ? json_integer(life_s) : NULL);
     AUTO_CLIENT client *c = client_open(args, err);
     AUTO_JSON json_t *key = c ? client_call(c, NULL, "POST", "/keys", request, err) : NULL;
-    if (!key)
-        return CLI_FAILED;
-    if (cli_flag(args, "json"))
-        cli_print_json(key);
-    else
-        puts(json_get_string(key, "key"));
-    return CLI_OK;
+    return cli_print_made(args, key, "key");
 }
 
-static int run_list(const cli_args *args, error *err)
+static void fill_keys(json_t *table, const json_t *keys)
 {
-    AUTO_FREE char *team = client_escape(cli_operand(args, 0) ?: "");
-    AUTO_FREE char *path = xasprintf("/keys%s%s", cli_operand(args, 0) ? "?team=" : "", team);
-    AUTO_CLIENT client *c = client_open(args, err);
-    AUTO_JSON json_t *keys = c ? client_call(c, NULL, "GET", path, NULL, err) : NULL;
-    if (!keys)
-        return CLI_FAILED;
-    if (cli_flag(args, "json")) {
-        cli_print_json(keys);
-        return CLI_OK;
-    }
-    AUTO_JSON json_t *table = json_array();
     table_add_row(table, "KEY", "TEAM", "STATE", "AGE", "EXPIRES", "NAME", NULL);
     size_t index;
     json_t *key;
@@ -49,8 +32,15 @@ static int run_list(const cli_args *args, error *err)
                       units_age(json_get_string(key, "createdAt")).text,
                       units_moment(json_get_string(key, "expiresAt")).text,
                       json_get_string(key, "name") ?: "-", NULL);
-    table_print(table);
-    return CLI_OK;
+}
+
+static int run_list(const cli_args *args, error *err)
+{
+    AUTO_FREE char *team = client_escape(cli_operand(args, 0) ?: "");
+    AUTO_FREE char *path = xasprintf("/keys%s%s", cli_operand(args, 0) ? "?team=" : "", team);
+    AUTO_CLIENT client *c = client_open(args, err);
+    AUTO_JSON json_t *keys = c ? client_call(c, NULL, "GET", path, NULL, err) : NULL;
+    return table_show(args, keys, fill_keys);
 }
 
 static int run_revoke(const cli_args *args, error *err)

@@ -50,19 +50,8 @@ static int run_set(const cli_args *args, error *err)
     return reply ? CLI_OK : CLI_FAILED;
 }
 
-static int run_refusals(const cli_args *args, error *err)
+static void fill_refusals(json_t *table, const json_t *refusals)
 {
-    AUTO_CLIENT client *c = client_open(args, err);
-    AUTO_JSON json_t *refusals =
-        c ? client_call_sandbox(c, "GET", cli_operand(args, 0), "/network/refusals", NULL, err)
-          : NULL;
-    if (!refusals)
-        return CLI_FAILED;
-    if (cli_flag(args, "json")) {
-        cli_print_json(refusals);
-        return CLI_OK;
-    }
-    AUTO_JSON json_t *table = json_array();
     table_add_row(table, "TIME", "PROTOCOL", "HOST", "PORT", "REASON", NULL);
     size_t index;
     json_t *refusal;
@@ -73,8 +62,15 @@ static int run_refusals(const cli_args *args, error *err)
                       json_get_string(refusal, "protocol"), json_get_string(refusal, "host"), port,
                       json_get_string(refusal, "reason"), NULL);
     }
-    table_print(table);
-    return CLI_OK;
+}
+
+static int run_refusals(const cli_args *args, error *err)
+{
+    AUTO_CLIENT client *c = client_open(args, err);
+    AUTO_JSON json_t *refusals =
+        c ? client_call_sandbox(c, "GET", cli_operand(args, 0), "/network/refusals", NULL, err)
+          : NULL;
+    return table_show(args, refusals, fill_refusals);
 }
 
 static const cli_option set_options[] = {NETWORK_OPTIONS, {0}};

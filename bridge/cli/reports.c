@@ -26,24 +26,15 @@ static bool add_time(buffer *path, const cli_args *args, const char *option, con
     return true;
 }
 
-static int report(const cli_args *args, buffer *path, void (*fill)(json_t *table, json_t *rows),
-                  error *err)
+static int report(const cli_args *args, buffer *path,
+                  void (*fill)(json_t *table, const json_t *rows), error *err)
 {
     add_text(path, args, "team", "team");
     if (!add_time(path, args, "since", "start", err) || !add_time(path, args, "until", "end", err))
         return CLI_USAGE;
     AUTO_CLIENT client *c = client_open(args, err);
     AUTO_JSON json_t *rows = c ? client_call(c, NULL, "GET", buffer_string(path), NULL, err) : NULL;
-    if (!rows)
-        return CLI_FAILED;
-    if (cli_flag(args, "json")) {
-        cli_print_json(rows);
-        return CLI_OK;
-    }
-    AUTO_JSON json_t *table = json_array();
-    fill(table, rows);
-    table_print(table);
-    return CLI_OK;
+    return table_show(args, rows, fill);
 }
 
 static units_text figure(const json_t *row, const char *name, int decimals)
@@ -54,7 +45,7 @@ static units_text figure(const json_t *row, const char *name, int decimals)
     return out;
 }
 
-static void fill_usage(json_t *table, json_t *rows)
+static void fill_usage(json_t *table, const json_t *rows)
 {
     table_add_row(table, "TEAM", "FROM", "SANDBOX S", "CPU S", "MEMORY MB S", "DISK", "SENT",
                   "CELLS", NULL);
@@ -78,7 +69,7 @@ static int run_usage(const cli_args *args, error *err)
     return report(args, &path, fill_usage, err);
 }
 
-static void fill_audit(json_t *table, json_t *rows)
+static void fill_audit(json_t *table, const json_t *rows)
 {
     table_add_row(table, "TIME", "TEAM", "KEY", "SANDBOX", "STATUS", "ACTION", NULL);
     for (size_t i = json_array_size(rows); i-- > 0;) {

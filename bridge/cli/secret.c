@@ -2,11 +2,10 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/utf8.h"
 #include "cli/client.h"
 #include "cli/table.h"
 #include "cli/units.h"
-
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 enum { MAX_INPUT_LEN = 32 * KIB };
 
@@ -20,8 +19,7 @@ static json_t *read_value(error *err)
         error_prefix(err, "standard input");
         return NULL;
     }
-    span text = buffer_span(&input);
-    text = span_after(text, span_starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    span text = utf8_skip_bom(buffer_span(&input));
     while (text.len > 0 && (text.data[text.len - 1] == '\n' || text.data[text.len - 1] == '\r'))
         text.len--;
     json_t *request = json_pack("{ss%}", "value", text.data, text.len);
@@ -41,13 +39,7 @@ static int run_create(const cli_args *args, error *err)
     AUTO_JSON json_t *request = read_value(err);
     json_object_set_new(request, "name", json_from_text(span_of(cli_operand(args, 0))));
     AUTO_JSON json_t *secret = post(args, "/secrets", request, err);
-    if (!secret)
-        return CLI_FAILED;
-    if (cli_flag(args, "json"))
-        cli_print_json(secret);
-    else
-        puts(json_get_string(secret, "placeholder"));
-    return CLI_OK;
+    return cli_print_made(args, secret, "placeholder");
 }
 
 static int run_update(const cli_args *args, error *err)
@@ -59,17 +51,8 @@ static int run_update(const cli_args *args, error *err)
     return secret ? CLI_OK : CLI_FAILED;
 }
 
-static int run_list(const cli_args *args, error *err)
+static void fill_secrets(json_t *table, const json_t *secrets)
 {
-    AUTO_CLIENT client *c = client_open(args, err);
-    AUTO_JSON json_t *secrets = c ? client_get_pages(c, "/secrets?limit=1000", err) : NULL;
-    if (!secrets)
-        return CLI_FAILED;
-    if (cli_flag(args, "json")) {
-        cli_print_json(secrets);
-        return CLI_OK;
-    }
-    AUTO_JSON json_t *table = json_array();
     table_add_row(table, "SECRET", "NAME", "TEAM", "UPDATED", NULL);
     size_t index;
     json_t *secret;
@@ -77,8 +60,13 @@ static int run_list(const cli_args *args, error *err)
         table_add_row(table, json_get_string(secret, "secretID"), json_get_string(secret, "name"),
                       json_get_string(secret, "team"),
                       units_moment(json_get_string(secret, "updatedAt")).text, NULL);
-    table_print(table);
-    return CLI_OK;
+}
+
+static int run_list(const cli_args *args, error *err)
+{
+    AUTO_CLIENT client *c = client_open(args, err);
+    AUTO_JSON json_t *secrets = c ? client_get_pages(c, "/secrets?limit=1000", err) : NULL;
+    return table_show(args, secrets, fill_secrets);
 }
 
 static int run_delete(const cli_args *args, error *err)

@@ -1,5 +1,5 @@
-/* `cellbridge serve` and `stop`. The process becomes cellbridge-server, which is built from
- * cli/server, so that a bridge does not hold the memory of libcurl and its many libraries. */
+/* `cellbridge serve` and `stop`. The process becomes cellbridge-server, so that a bridge does not
+ * hold the memory of libcurl and its many libraries. */
 #include "cli/self.h"
 #include "command/args.h"
 #include "command/server_options.h"

@@ -13,27 +13,12 @@ static int run_create(const cli_args *args, error *err)
     AUTO_CLIENT client *c = client_open(args, err);
     AUTO_JSON json_t *snapshot =
         c ? client_call_sandbox(c, "POST", cli_operand(args, 0), "/snapshots", request, err) : NULL;
-    if (!snapshot)
-        return CLI_FAILED;
     not_kept_report(cli_operand(args, 0), snapshot);
-    if (cli_flag(args, "json"))
-        cli_print_json(snapshot);
-    else
-        puts(json_get_string(snapshot, "snapshotID"));
-    return CLI_OK;
+    return cli_print_made(args, snapshot, "snapshotID");
 }
 
-static int run_list(const cli_args *args, error *err)
+static void fill_snapshots(json_t *table, const json_t *snapshots)
 {
-    AUTO_CLIENT client *c = client_open(args, err);
-    AUTO_JSON json_t *snapshots = c ? client_get_pages(c, "/snapshots?limit=100", err) : NULL;
-    if (!snapshots)
-        return CLI_FAILED;
-    if (cli_flag(args, "json")) {
-        cli_print_json(snapshots);
-        return CLI_OK;
-    }
-    AUTO_JSON json_t *table = json_array();
     table_add_row(table, "SNAPSHOT", "NAME", NULL);
     size_t index;
     json_t *snapshot;
@@ -42,8 +27,13 @@ static int run_list(const cli_args *args, error *err)
         table_add_row(table, json_get_string(snapshot, "snapshotID"), json_string_value(name),
                       NULL);
     }
-    table_print(table);
-    return CLI_OK;
+}
+
+static int run_list(const cli_args *args, error *err)
+{
+    AUTO_CLIENT client *c = client_open(args, err);
+    AUTO_JSON json_t *snapshots = c ? client_get_pages(c, "/snapshots?limit=100", err) : NULL;
+    return table_show(args, snapshots, fill_snapshots);
 }
 
 static int run_delete(const cli_args *args, error *err)

@@ -48,3 +48,18 @@ void table_print(const json_t *table)
         putchar('\n');
     }
 }
+
+int table_show(const cli_args *args, const json_t *rows,
+               void (*fill)(json_t *table, const json_t *rows))
+{
+    if (!rows)
+        return CLI_FAILED;
+    if (cli_flag(args, "json")) {
+        cli_print_json(rows);
+        return CLI_OK;
+    }
+    AUTO_JSON json_t *table = json_array();
+    fill(table, rows);
+    table_print(table);
+    return CLI_OK;
+}

@@ -90,17 +90,8 @@ static void describe_quota(const json_t *team, const char *field, char out[stati
         snprintf(out, 48, limit ? "%lld" : "-", limit);
 }
 
-static int run_list(const cli_args *args, error *err)
+static void fill_teams(json_t *table, const json_t *teams)
 {
-    AUTO_CLIENT client *c = client_open(args, err);
-    AUTO_JSON json_t *teams = c ? client_call(c, NULL, "GET", "/teams", NULL, err) : NULL;
-    if (!teams)
-        return CLI_FAILED;
-    if (cli_flag(args, "json")) {
-        cli_print_json(teams);
-        return CLI_OK;
-    }
-    AUTO_JSON json_t *table = json_array();
     table_add_row(table, "TEAM", "RUNNING", "STORED", "MEMORY MB", "CPUS", "DISK MB", "REQUESTS/S",
                   "ISOLATION", "NETWORK", NULL);
     size_t index;
@@ -113,8 +104,13 @@ static int run_list(const cli_args *args, error *err)
                       cells[4], cells[5], json_get_string(team, "isolation") ?: "any",
                       json_is_object(json_object_get(team, "network")) ? "limited" : "any", NULL);
     }
-    table_print(table);
-    return CLI_OK;
+}
+
+static int run_list(const cli_args *args, error *err)
+{
+    AUTO_CLIENT client *c = client_open(args, err);
+    AUTO_JSON json_t *teams = c ? client_call(c, NULL, "GET", "/teams", NULL, err) : NULL;
+    return table_show(args, teams, fill_teams);
 }
 
 static int run_delete(const cli_args *args, error *err)

@@ -54,9 +54,8 @@ static void add_unbuilt(json_t *rows)
     }
 }
 
-static void print_table(const json_t *rows)
+static void fill_templates(json_t *table, const json_t *rows)
 {
-    AUTO_JSON json_t *table = json_array();
     table_add_row(table, "NAME", "VERSION", "LANGUAGES", NULL);
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
@@ -69,7 +68,6 @@ static void print_table(const json_t *rows)
         table_add_row(table, json_get_string(row, "name"), version ? version : "not built",
                       buffer_string(&names), NULL);
     }
-    table_print(table);
 }
 
 static int run_list(const cli_args *args, error *err)
@@ -85,10 +83,7 @@ static int run_list(const cli_args *args, error *err)
             status = CLI_FAILED;
     }
     add_unbuilt(rows);
-    if (cli_flag(args, "json"))
-        cli_print_json(rows);
-    else
-        print_table(rows);
+    table_show(args, rows, fill_templates);
     return status;
 }
 

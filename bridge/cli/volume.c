@@ -16,26 +16,11 @@ static int run_create(const cli_args *args, error *err)
                   size_mb ? json_integer(size_mb) : NULL);
     AUTO_CLIENT client *c = client_open(args, err);
     AUTO_JSON json_t *volume = c ? client_call(c, NULL, "POST", "/volumes", request, err) : NULL;
-    if (!volume)
-        return CLI_FAILED;
-    if (cli_flag(args, "json"))
-        cli_print_json(volume);
-    else
-        puts(json_get_string(volume, "volumeID"));
-    return CLI_OK;
+    return cli_print_made(args, volume, "volumeID");
 }
 
-static int run_list(const cli_args *args, error *err)
+static void fill_volumes(json_t *table, const json_t *volumes)
 {
-    AUTO_CLIENT client *c = client_open(args, err);
-    AUTO_JSON json_t *volumes = c ? client_call(c, NULL, "GET", "/volumes", NULL, err) : NULL;
-    if (!volumes)
-        return CLI_FAILED;
-    if (cli_flag(args, "json")) {
-        cli_print_json(volumes);
-        return CLI_OK;
-    }
-    AUTO_JSON json_t *table = json_array();
     table_add_row(table, "VOLUME", "NAME", "LIMIT", NULL);
     size_t index;
     json_t *volume;
@@ -44,8 +29,13 @@ static int run_list(const cli_args *args, error *err)
         table_add_row(table, json_get_string(volume, "volumeID"), json_get_string(volume, "name"),
                       limit, NULL);
     }
-    table_print(table);
-    return CLI_OK;
+}
+
+static int run_list(const cli_args *args, error *err)
+{
+    AUTO_CLIENT client *c = client_open(args, err);
+    AUTO_JSON json_t *volumes = c ? client_call(c, NULL, "GET", "/volumes", NULL, err) : NULL;
+    return table_show(args, volumes, fill_volumes);
 }
 
 static int run_delete(const cli_args *args, error *err)

@@ -186,3 +186,14 @@ void cli_print_json(const json_t *value)
     json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENCODE_ANY);
     putchar('\n');
 }
+
+int cli_print_made(const cli_args *args, const json_t *reply, const char *field)
+{
+    if (!reply)
+        return CLI_FAILED;
+    if (cli_flag(args, "json"))
+        cli_print_json(reply);
+    else
+        puts(json_get_string(reply, field) ?: "");
+    return CLI_OK;
+}

@@ -76,3 +76,7 @@ const char *cli_operand(const cli_args *args, size_t index);
 
 /* For --json: writes the value to standard output. */
 void cli_print_json(const json_t *value);
+
+/* Ends a command that makes something, and returns its status. It prints the bridge's reply for
+ * --json, and else only that field of it. A NULL reply is a failure. */
+int cli_print_made(const cli_args *args, const json_t *reply, const char *field);
