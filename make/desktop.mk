@@ -2,14 +2,17 @@
 
 DESKTOP_PROGRAM := $(RUNTIME)/bin/desktop
 
-.PHONY: desktop-program desktop-template
+.PHONY: desktop-headers desktop-program desktop-template
 
 # Once it has been built, it is kept up to date with the rest.
 programs: $(wildcard $(DESKTOP_PROGRAM))
-warnings tidy: desktop-program
+warnings: desktop-program
+tidy: desktop-headers
 
-desktop-program:
+desktop-headers:
 	@scripts/install-packages desktop-build
+
+desktop-program: desktop-headers
 	@$(SUBMAKE) --silent $(DESKTOP_PROGRAM)
 
 desktop-template: desktop-program

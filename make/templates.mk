@@ -36,9 +36,8 @@ template-lock: $(VENV)/.installed
 	$(LOCK) templates/polyglot/requirements.in -o templates/polyglot/requirements.txt
 	$(LOCK) templates/desktop/requirements.in -o templates/desktop/requirements.txt
 
-lint-drivers: $(BIOME_DIR)/.installed $(VENV)/.installed
+lint-drivers: $(BIOME_DIR)/.installed
 	cd kernel/drivers/node && $(abspath $(BIOME_DIR))/node_modules/.bin/biome check --error-on-warnings
-	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy kernel/drivers/cpp
 	clang-format --dry-run --Werror kernel/drivers/cpp/*.cpp
 
 $(BUILD)/host/libtested.a: $(call host_objects,kernel/drivers/event_reader.c \

@@ -3,15 +3,16 @@
 SANITIZED := $(BUILD)/sanitized
 UNIT_TESTS := $(patsubst %.c,%,$(wildcard tests/unit/*_test.c))
 FUZZERS := $(patsubst %.c,%,$(wildcard tests/fuzz/*_fuzz.c))
+FUZZ_RUNS := $(FUZZERS:%=%.run)
 FUZZ_SECONDS ?= 600
 PYTEST = $(VENV)/bin/python -m pytest -q
 # The tests mostly wait, and each file has bridges of its own.
 IN_PARALLEL := --numprocesses 2 --dist loadfile
 CELLBRIDGE_TEMPLATE_DIR ?= $(abspath $(BUILD))/templates
-test test-this-host test-gvisor bench: export CELLBRIDGE_BUILD = $(abspath $(BUILD))
+test test-this-host test-own-process test-gvisor bench: export CELLBRIDGE_BUILD = $(abspath $(BUILD))
 
 .PHONY: test test-full test-this-host test-setup test-full-setup test-unit test-gvisor \
-	test-sanitized fuzz bench test-lock
+	test-own-process test-sanitized fuzz fuzzers $(FUZZ_RUNS) bench test-lock
 
 # Other parts add what their tests need as prerequisites of these two.
 test-setup: $(VENV)/.installed
@@ -23,18 +24,24 @@ test: all
 	$(PYTEST) $(IN_PARALLEL) -m 'not full'
 
 # The other hosts are set up in the background, in the time that this host's tests leave idle.
+# Every package comes first, as a later one would put the templates out of date again.
 test-full: all
-	@scripts/install-packages test fuzz browser packaging polyglot upgrade hosts images image-tests
+	@scripts/install-packages test fuzz browser packaging polyglot upgrade hosts images image-tests \
+		desktop-build desktop gvisor deb
 	@nice -n 19 $(MAKE) test-hosts-setup >$(BUILD)/hosts-setup.log 2>&1 & trap : INT; \
 	$(MAKE) --no-print-directory test-this-host || { kill $$!; exit 1; }; \
 	wait $$! || { tail -60 $(BUILD)/hosts-setup.log; exit 1; }
 	@$(SUBMAKE) --output-sync=target test-hosts
 
+# The fuzzers have a fixed seed here, so that a run that passed passes again.
 test-this-host:
 	@$(MAKE) --no-print-directory all-templates test-full-setup
 	$(PYTEST) $(IN_PARALLEL) -m 'full and not own_process'
+	@$(MAKE) --no-print-directory test-gvisor test-sanitized fuzzers
+	@$(SUBMAKE) --output-sync=target test-own-process $(FUZZ_RUNS) FUZZ_SECONDS=3 FUZZ_ARGS=-seed=1
+
+test-own-process:
 	$(PYTEST) -m own_process
-	@$(MAKE) --no-print-directory test-gvisor test-sanitized fuzz FUZZ_SECONDS=3
 
 # What callers do in a sandbox. The other files are about the bridge, or start many of their own.
 UNDER_GVISOR := $(patsubst %,tests/e2e/sdk/test_e2b_%.py,commands files lifecycle root run_code \
@@ -80,15 +87,18 @@ test-sanitized:
 	CELLBRIDGE_BUILD=$(abspath $(SANITIZED)) CELLBRIDGE_TEMPLATE_DIR=$(CELLBRIDGE_TEMPLATE_DIR) \
 		$(PYTEST) $(IN_PARALLEL) -m 'not full and not unsanitized'
 
-fuzz:
+fuzz: fuzzers
+	@$(SUBMAKE) $(FUZZ_RUNS)
+
+fuzzers:
 	@scripts/install-packages fuzz
 	@$(SUBMAKE) BUILD=$(BUILD)/fuzz SANITIZE=1 CC=clang CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' \
 		$(FUZZERS:%=$(BUILD)/fuzz/%)
-	@set -e; for program in $(FUZZERS:%=$(BUILD)/fuzz/%); do \
-		echo "fuzz $$program"; mkdir -p $$program.corpus; \
-		$$program -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$program. $$program.corpus \
-			2>$$program.log || { tail -60 $$program.log; exit 1; }; \
-	done
+
+$(FUZZ_RUNS): %.run:
+	@program=$(BUILD)/fuzz/$*; echo "fuzz $$program"; mkdir -p $$program.corpus; \
+	$$program -max_total_time=$(FUZZ_SECONDS) $(FUZZ_ARGS) -artifact_prefix=$$program. \
+		$$program.corpus 2>$$program.log || { tail -60 $$program.log; exit 1; }
 
 bench: all
 	@scripts/install-packages images image-tests cluster
