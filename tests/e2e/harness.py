@@ -1,6 +1,8 @@
 """Runs the real binary, and talks to it over plain HTTP."""
 
+import contextlib
 import http.client
+import itertools
 import json
 import os
 import secrets
@@ -29,6 +31,7 @@ IS_ROOT = os.geteuid() == 0
 ISOLATION = "namespaces"
 # Belongs to no account, so it can read nothing that is not public.
 ORDINARY_UID = 54321
+PORTS_EACH = 1000
 
 
 def wait_until(condition, what="the condition", timeout=60):
@@ -50,9 +53,31 @@ def run(*command, check=True, **options):
     return done
 
 
+def claim_ports(claim):
+    """A block below the ports that Linux hands out, which is ours while `claim` is open."""
+    for first in range(11_000, 30_000, PORTS_EACH):
+        with contextlib.suppress(OSError):
+            claim.bind(f"\0cellbridge-test-ports-{first}")
+            return range(first, first + PORTS_EACH)
+    raise AssertionError("too many tests are running on this machine")
+
+
+PORT_CLAIM = socket.socket(socket.AF_UNIX)
+OWN_PORTS = itertools.cycle(claim_ports(PORT_CLAIM))
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """One that nothing else takes before its server binds it, or while that restarts."""
+    for port in itertools.islice(OWN_PORTS, PORTS_EACH):
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("every port of this process is in use")
+
+
+def is_listening(port, host="127.0.0.1"):
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0
 
 
 def strict_json(text):
@@ -198,7 +223,7 @@ class Bridge:
         if ISOLATION == "gvisor":
             self.arguments += ["--isolation", ISOLATION]
         self.api_key = "e2b_" + secrets.token_hex(20)
-        self.port = 0
+        self.port = free_port()
         self.process = None
         self.command = [*wrapper, str(BINARY)]
         self.own_env = {"CELLBRIDGE_TEMPLATE_DIR": str(templates)} | (env or {})
@@ -263,7 +288,6 @@ class Bridge:
             )
         wait_until(lambda: url_file.exists() or self.process.poll() is not None, "the bridge")
         assert self.process.poll() is None, self.log
-        self.port = int(url_file.read_text().strip().rsplit(":", 1)[1])
         return self
 
     def signal(self, number):

@@ -11,7 +11,6 @@ import io
 import json
 import os
 import shutil
-import socket
 import subprocess
 import tarfile
 import tempfile
@@ -165,7 +164,6 @@ class Registry(contextlib.ExitStack):
         super().__init__()
         self.home = Path(self.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
         self.port = harness.free_port()
-        self.host = host
         self.address = f"{host}:{self.port}"
         self.log = self.home / "log"
         storage = {"filesystem": {"rootdirectory": str(self.home / "data")}}
@@ -178,11 +176,7 @@ class Registry(contextlib.ExitStack):
             command = [registry_program(), "serve", self.home / "config.yml"]
             process = self.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
         self.callback(process.kill)
-        harness.wait_until(self.is_listening, "the registry")
-
-    def is_listening(self):
-        with socket.socket() as probe:
-            return probe.connect_ex((self.host, self.port)) == 0
+        harness.wait_until(lambda: harness.is_listening(self.port, host), "the registry")
 
     def push(self, layout, name):
         """Returns the image's reference and its digest."""

@@ -5,12 +5,11 @@ import json
 import struct
 import uuid
 
-from jupyter_client import BlockingKernelClient, KernelManager
-from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client import BlockingKernelClient
 from websockets.sync.client import connect
 
 import harness
-from lone_kernel import TIMEOUT, Frontend
+from lone_kernel import TIMEOUT, Frontend, kernel_manager
 
 V1 = "v1.kernel.websocket.jupyter.org"
 PARTS = ("header", "parent_header", "metadata", "content")
@@ -35,8 +34,7 @@ class Launched(Frontend):
     """jupyter_client on a kernel that it starts from an installed kernelspec."""
 
     def __init__(self, data_folder, cwd, env, name="cellbridge-python", **options):
-        specs = KernelSpecManager(kernel_dirs=[str(data_folder / "kernels")])
-        self.manager = KernelManager(kernel_name=name, kernel_spec_manager=specs, **options)
+        self.manager = kernel_manager(name, data_folder / "kernels", **options)
         self.manager.shutdown_wait_time = TIMEOUT
         self.manager.start_kernel(cwd=cwd, env=env)
         self.connect(self.manager)

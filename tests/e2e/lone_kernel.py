@@ -33,6 +33,16 @@ def install_kernelspec(data_folder):
     return folder.parent
 
 
+def kernel_manager(name, kernels_folder, **options):
+    """The ports that it would choose itself can be taken before the kernel binds them."""
+    channels = ("shell", "iopub", "stdin", "control", "hb")
+    ports = {f"{channel}_port": harness.free_port() for channel in channels}
+    specs = KernelSpecManager(kernel_dirs=[str(kernels_folder)])
+    return KernelManager(
+        kernel_name=name, kernel_spec_manager=specs, cache_ports=False, **ports, **options
+    )
+
+
 @dataclass
 class Outcome:
     reply: dict
@@ -113,8 +123,7 @@ class LoneKernel(Frontend):
     def __init__(self, folder, **options):
         self.work = folder / "work"
         self.work.mkdir(exist_ok=True)
-        specs = KernelSpecManager(kernel_dirs=[str(install_kernelspec(folder))])
-        self.manager = KernelManager(kernel_name=NAME, kernel_spec_manager=specs, **options)
+        self.manager = kernel_manager(NAME, install_kernelspec(folder), **options)
         self.log_path = folder / "kernel.log"
         self.log = self.log_path.open("ab")
         self.manager.start_kernel(cwd=self.work, stderr=self.log)

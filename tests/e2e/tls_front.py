@@ -1,10 +1,9 @@
 """packaging/nginx.conf in real nginx, with a certificate of its own."""
 
 import contextlib
-import socket
 import subprocess
 
-from harness import ROOT, wait_until
+from harness import ROOT, is_listening, wait_until
 
 # nginx may not write its temporary files, so a body that it tried to buffer would fail.
 MAIN_CONFIGURATION = """
@@ -16,11 +15,6 @@ http {{
     include {folder}/site.conf;
 }}
 """
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def write_configuration(folder, port, bridge_port):
