@@ -1,5 +1,6 @@
 """A sandbox as its host sees it: its folder, processes and cgroups, and ways to disturb them."""
 
+import fnmatch
 import os
 import re
 import signal
@@ -13,6 +14,7 @@ import harness
 from harness import Bridge, run, wait_until
 
 CHECKPOINTS = "/var/lib/cellbridge/checkpoints"
+CGROUPS = Path("/sys/fs/cgroup")
 
 
 def folder(sandbox):
@@ -108,9 +110,17 @@ def init_pid(sandbox):
     return child_of_shim(sandbox, "init")
 
 
+def find(top, pattern):
+    """Like Path.rglob, which fails if a folder goes while it looks."""
+    return [
+        Path(parent, name)
+        for parent, folders, others in os.walk(top)
+        for name in fnmatch.filter(folders + others, pattern)
+    ]
+
+
 def cgroups_of(sandbox):
-    root = Path("/sys/fs/cgroup")
-    return [top for top, _, _ in os.walk(root) if sandbox.id in Path(top).name]
+    return list(map(str, find(CGROUPS, f"*{sandbox.id}*")))
 
 
 def kill_and_wait(pid):

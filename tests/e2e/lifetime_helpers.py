@@ -7,6 +7,7 @@ from harness import Sandbox, wait_until
 
 # A bridge that starts no zygote but the quick one of the `base` template.
 LIGHT = ("--preload", "base")
+SLEEPER = "import os; os.system('sleep 1000 >/dev/null 2>&1 &')"
 
 
 def new(bridge, **fields):

@@ -7,6 +7,8 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+import pytest
+
 import harness
 
 
@@ -37,8 +39,15 @@ class Store:
         (folder / "template.yaml").write_text(textwrap.dedent(text).lstrip("\n"))
         return folder
 
+    @property
+    def env(self):
+        return os.environ | {"CELLBRIDGE_TEMPLATE_DIR": str(self.path)}
+
+    def bridge(self):
+        return harness.Bridge("--preload", "none", templates=self.path)
+
     def cli(self, *arguments, env=None):
-        env = os.environ | {"CELLBRIDGE_TEMPLATE_DIR": str(self.path)} | (env or {})
+        env = self.env | (env or {})
         return harness.run(harness.BINARY, "template", *arguments, env=env, check=False)
 
     def build(self, source, *options, env=None):
@@ -60,3 +69,23 @@ class Store:
 
     def __exit__(self, *_):
         shutil.rmtree(self.home)
+
+
+def empty_store(folder):
+    """Makes that folder a store for the ordinary user to build in."""
+    folder.chmod(0o777)
+    # In that user's view of the checkout, the store stands where the recipes would.
+    shutil.copytree(harness.ROOT / "templates" / "common", folder / "common")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def store():
+    with Store() as own:
+        yield own
+
+
+@pytest.fixture(scope="module")
+def bridge(store):
+    with store.bridge() as started:
+        yield started

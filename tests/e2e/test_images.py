@@ -3,7 +3,6 @@
 import http.server
 import json
 import os
-import shutil
 import subprocess
 import threading
 from urllib.request import ProxyHandler, Request, build_opener
@@ -15,8 +14,10 @@ import images
 import local_packages
 from harness import run
 from images import Registry, entry, layer, link, oci_layout
-from lifetime_helpers import upload
-from template_store import Store
+from lifetime_helpers import connect, upload
+from template_store import bridge, empty_store, store  # noqa: F401
+
+# ruff: noqa: F811
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
 
@@ -36,18 +37,6 @@ VENV = layer(
     entry("opt/venv/lib/python3.11/site-packages/orjson.py", "__version__ = '3.0'"),
 )
 IS_FORKED = "b'cellbridge_kernel.zygote' in open('/proc/self/cmdline', 'rb').read()"
-
-
-@pytest.fixture(scope="module")
-def store():
-    with Store() as own:
-        yield own
-
-
-@pytest.fixture(scope="module")
-def bridge(store):
-    with harness.Bridge("--preload", "none", templates=store.path) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +69,7 @@ def check_pip_installs(sandbox, folder):
 def check_variables_come_back(bridge, sandbox):
     sandbox.run("import decimal; kept = decimal.Decimal(42)")
     bridge.cli("hibernate", sandbox.id)
-    bridge.request("POST", f"{sandbox.path}/connect", {"timeout": 0}).expect(200, 201)
+    connect(sandbox)
     assert sandbox.value("int(kept)") == 42
 
 
@@ -103,7 +92,7 @@ def check_under_gvisor(bridge, template):
     with bridge.create(templateID=template, isolation="gvisor") as sandbox:
         sandbox.run("numbers = (n for n in range(9)); next(numbers)")
         bridge.cli("hibernate", sandbox.id)
-        bridge.request("POST", f"{sandbox.path}/connect", {"timeout": 0}).expect(200, 201)
+        connect(sandbox)
         assert sandbox.value("next(numbers)") == 1
         return sandbox.value("sys.prefix", "import sys"), sandbox.run("pwd", language="bash").stdout
 
@@ -261,8 +250,7 @@ def test_a_slow_pull_shows_how_far_it_is(store, registry, tmp_path):
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         recipe = store.recipe("slow", f"image: 127.0.0.1:{proxy.server_port}/slow")
         command = [harness.BINARY, "template", "build", recipe]
-        env = os.environ | {"CELLBRIDGE_TEMPLATE_DIR": str(store.path)}
-        with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as build:
+        with subprocess.Popen(command, env=store.env, stderr=subprocess.PIPE, text=True) as build:
             has_shown = any("MB so far" in line for line in build.stderr)
             may_finish.set()
             assert has_shown and "layer 1 of 1" in build.stderr.read()
@@ -296,12 +284,9 @@ def with_subordinate_ids(folder):
 def test_a_dockerfile_and_a_private_image_build_with_the_users_login(
     start_bridge, application, store, ordinary_user, tmp_path
 ):
-    tmp_path.chmod(0o777)
-    # In that user's view of the checkout, the store stands where the recipes would.
-    shutil.copytree(harness.ROOT / "templates" / "common", tmp_path / "common")
     options = {"templates": store.path}
     if ordinary_user:
-        options = {"templates": tmp_path, "wrapper": with_subordinate_ids(tmp_path)}
+        options = {"templates": empty_store(tmp_path), "wrapper": with_subordinate_ids(tmp_path)}
     bridge = start_bridge("--preload", "none", ordinary_user=ordinary_user, **options)
     home = bridge.home
     home.chmod(0o755)

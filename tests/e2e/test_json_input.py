@@ -1,13 +1,12 @@
 """What holds for JSON wherever a caller sends it."""
 
 import json
-import re
 import struct
-from pathlib import Path
 
 import pytest
 
 import harness
+from host import process_status
 from jupyter_clients import Channels
 from supervised import default_context
 
@@ -16,8 +15,7 @@ REFUSAL = "limit of 100000 values"
 
 
 def peak_mb(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) // 1024
+    return process_status(process.pid, "VmHWM") // 1024
 
 
 @pytest.fixture(scope="module")

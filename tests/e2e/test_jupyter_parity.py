@@ -205,7 +205,7 @@ def test_a_subshells_cells_are_logged_saved_and_ended(bridge):
 
 @pytest.mark.parametrize("client", ["alone"], indirect=True)
 def test_an_interrupt_that_lands_inside_print_is_not_lost(client):
-    code = "print(flush=True); blanks = [''] * 5000\nfor _ in range(5000): print(*blanks)"
+    code = "print(flush=True); blanks = [''] * 5000\nfor _ in range(10**5): print(*blanks)"
     for _ in range(5):
         cell = client.start(code, metadata={"cellbridge": {"agent": True}})
         client.until(cell, "stream")

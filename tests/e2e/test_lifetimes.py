@@ -6,9 +6,17 @@ import pytest
 
 from harness import Execution, wait_until
 from host import files, supervisor_pid
-from lifetime_helpers import await_state, connect, download, info, new, post, seconds_left, state
-
-SLEEPER = "import os; os.system('sleep 1000 >/dev/null 2>&1 &')"
+from lifetime_helpers import (
+    SLEEPER,
+    await_state,
+    connect,
+    download,
+    info,
+    new,
+    post,
+    seconds_left,
+    state,
+)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from host import files
+from host import CGROUPS, files, find
 from lifetime_helpers import post
 
 MEMORY_MB = 256
@@ -91,7 +91,7 @@ def test_the_cgroups_hold_the_limits_and_go_with_the_sandbox(start_bridge):
         return value
 
     with start_bridge("--max-processes", 99).create(cpuCount=1, memoryMB=MEMORY_MB) as sandbox:
-        cgroups = list(Path("/sys/fs/cgroup").rglob(f"cellbridge-{sandbox.id}"))
+        cgroups = find(CGROUPS, f"cellbridge-{sandbox.id}")
         assert setting("cpu.max", "cpu.cfs_quota_us") == 100_000
         assert setting("pids.max") == 99
         # Under v1 the figure is for memory and swap together.

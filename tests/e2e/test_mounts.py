@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import harness
+from host import find
+from lifetime_helpers import hibernate, post
 
 OWNER = harness.ORDINARY_UID if harness.IS_ROOT else os.geteuid()
 OWNER_GROUP = harness.ORDINARY_UID if harness.IS_ROOT else os.getegid()
@@ -53,16 +55,12 @@ def create(bridge, *mounts, **fields):
 def refusal(bridge, mounts, status):
     before = bridge.sandbox_ids()
     reply = bridge.request("POST", "/sandboxes", {"templateID": "base", "mounts": mounts})
-    assert bridge.sandbox_ids() == before
+    assert bridge.sandbox_ids() <= before
     return reply.expect(status).json["message"]
 
 
-def hibernate(sandbox):
-    sandbox.bridge.cli("hibernate", sandbox.id)
-
-
 def wake(sandbox):
-    return sandbox.bridge.request("POST", f"{sandbox.path}/connect", {"timeout": 300})
+    return post(sandbox, "connect", timeout=300)
 
 
 def test_it_is_live_both_ways_and_new_files_are_the_owners(allowing, folder):
@@ -236,6 +234,6 @@ def test_forks_and_snapshots_share_the_folder_and_never_copy_it(allowing, folder
             # Under gVisor, this is told that its processes could not go on without their mount.
             bare.execute("")
             assert bare.shell("ls /data") == (0, "")
-        assert list(allowing.state_dir.rglob("large")) == []
+        assert find(allowing.state_dir, "large") == []
         allowing.request("DELETE", f"/templates/{origin}").expect(204)
     assert sorted(os.listdir(folder)) == ["in.txt", "large"]

@@ -455,5 +455,5 @@ def test_a_program_that_fails_is_reported(reached, world, start_bridge):
         assert reached(sandbox, PUBLIC) == []
         reply = bridge.request("PUT", f"{sandbox.path}/network", {}).expect(500)
         assert "cellbridge-network does not run" in reply.json["message"]
-        logs = [bridge.log_path, *bridge.state_dir.glob("**/*.log")]
+        logs = [bridge.log_path, *host.find(bridge.state_dir, "*.log")]
         assert any("network_failed" in log.read_text(errors="replace") for log in logs)

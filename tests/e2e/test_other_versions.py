@@ -214,7 +214,7 @@ def test_cells_and_tables_need_no_pillow(sandbox):
 def test_a_recipe_that_removes_a_package_of_the_kernels():
     with Store() as store:
         store.build(store.recipe("bare", "extends: base\nsetup: pip uninstall --yes orjson"))
-        with harness.Bridge("--preload", "none", templates=store.path) as bridge:
+        with store.bridge() as bridge:
             context = Context(bridge.create(templateID="bare"))
             assert "uses its own copy" in context.execute("pass").stderr
             check_cells(context)
@@ -226,7 +226,7 @@ def test_a_recipe_with_other_versions():
         listed = ", ".join(pins.split())
         recipe = f"extends: base\npackages: [{listed}]\npreload: [pandas, matplotlib.pyplot]"
         store.build(store.recipe("older", recipe))
-        with harness.Bridge("--preload", "none", templates=store.path) as bridge:
+        with store.bridge() as bridge:
             context = Context(bridge.create(templateID="older"))
             assert context.version_of("IPython") == "9.15.0"
             assert context.run("'pandas' in __import__('sys').modules").text == "True"

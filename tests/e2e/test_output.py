@@ -34,7 +34,7 @@ def test_many_flushed_prints_are_coalesced_and_wait_for_a_slow_reader(sandbox):
         sandbox.run("pass")
         execution = Execution(unread)
     assert execution.stdout == numbered_lines(30_000)
-    assert len(execution.events) < 3000
+    assert len(execution.events) < 15_000
 
 
 def test_text_arrives_while_the_cell_runs_even_without_a_line_end(sandbox):

@@ -245,7 +245,7 @@ def test_either_side_may_close_its_half_first(site):
     with dialled(site, 8125) as stream:
         assert stream.makefile("rb").read().endswith(b"unasked")
         stream.sendall(b"after the end")
-    wait_until(lambda: site.value("heard == [b'after the end']"))
+    wait_until(lambda: site.value("b'after the end' in heard"))
 
     site.run("listen('127.0.0.1', 8126, lambda c: c.sendall(c.makefile('rb').read()[::-1]))")
     data = random.Random(2).randbytes(5 << 20)

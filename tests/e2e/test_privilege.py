@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import harness
-from host import folder, process_status, shim_pid, status_of, supervisor_pid
+from host import CGROUPS, find, folder, process_status, shim_pid, status_of, supervisor_pid
 from lifetime_helpers import LIGHT, new
 from template_store import Store
 
@@ -150,17 +150,13 @@ def test_a_zygote_has_limits_and_cannot_fill_the_log():
             preload: [noisy]
         """  # noqa: E501
         store.build(store.recipe("noisy", recipe))
-        with harness.Bridge("--preload", "none", templates=store.path) as bridge:
+        with store.bridge() as bridge:
             sandbox = bridge.create(templateID="noisy")
             cgroups = sandbox.value("sys.modules['noisy'].cgroup", "import sys")
             assert 2**20 <= (bridge.state_dir / "keepers.log").stat().st_size < 2**21
             name = re.search(r"cellbridge-zygote-\w+", cgroups)[0]
-            pattern = f"**/{name}/memory.*"
-            files = Path("/sys/fs/cgroup").glob(pattern)
-            (limit,) = (
-                one
-                for one in files
-                if one.suffix in (".max", ".limit_in_bytes") and one.stem == "memory"
-            )
+            names = ("memory.max", "memory.limit_in_bytes")
+            files = [group / each for group in find(CGROUPS, name) for each in names]
+            (limit,) = filter(Path.exists, files)
             assert 4096 <= int(limit.read_text()) >> 20 < 5000
         assert not limit.exists()

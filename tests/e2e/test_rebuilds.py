@@ -9,6 +9,7 @@ from harness import Sandbox
 from host import folder
 from jupyter_clients import Channels
 from lifetime_helpers import connect, hibernate, new, post, state
+from mcp_clients import Conversation
 from supervised import default_context, ending, wait_for_checkpoint
 
 SQLITE = "import sqlite3; db = sqlite3.connect(':memory:'); x = 1"
@@ -112,9 +113,7 @@ def test_mcp_and_the_command_line_tell(bridge, sandbox):
     assert (first.stdout, AFRESH in first.stderr) == ("1\n", True)
 
     hibernate(sandbox)
-    params = {"name": "exec_cell", "arguments": {"code": "x"}}
-    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-    result = bridge.request("POST", f"/mcp?sandbox={sandbox.id}", call).expect(200).json["result"]
+    result = Conversation(bridge, sandbox.id).call("exec_cell", code="x")
     text = result["content"][0]["text"]
     assert not result["isError"] and "]\n1\n" in text and AFRESH in text
 

@@ -7,7 +7,16 @@ import time
 import pytest
 
 from harness import wait_until
-from host import files, folder, kill_supervisor, shim_pid, stored_files, supervisor_pid, suspended
+from host import (
+    CHECKPOINTS,
+    files,
+    folder,
+    kill_supervisor,
+    shim_pid,
+    stored_files,
+    supervisor_pid,
+    suspended,
+)
 from lifetime_helpers import connect, fork, hibernate, post
 from supervised import (
     CRASH,
@@ -24,7 +33,6 @@ from supervised import (
 )
 
 GENERATOR = "numbers = (n for n in range(3))"
-CHECKPOINTS = "/var/lib/cellbridge/checkpoints"
 
 
 def save(sandbox, code):

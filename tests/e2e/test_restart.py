@@ -9,6 +9,7 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
@@ -111,6 +112,7 @@ def test_a_deadline_that_passed_while_no_server_ran_is_met(bridge):
     sandbox = new(bridge, autoPause=False)
     post(sandbox, "timeout", timeout=1).expect(204)
     bridge.signal(signal.SIGKILL)
+    time.sleep(1)
     bridge.start()
     await_state(sandbox, "killed")
     wait_until(lambda: not folder(sandbox).exists(), "its files to go")

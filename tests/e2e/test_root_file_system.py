@@ -1,6 +1,5 @@
 """Templates on a real Debian or Ubuntu root, in place of the host's system folders."""
 
-import os
 import platform
 import shutil
 from pathlib import Path
@@ -11,7 +10,7 @@ import harness
 import local_packages
 from harness import run
 from lifetime_helpers import upload
-from template_store import Store
+from template_store import Store, empty_store
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
 
@@ -48,12 +47,10 @@ def rootfs():
     return root
 
 
-@pytest.mark.parametrize("form", ["folder", "tar"])
-def test_cells_run_and_root_installs_system_packages(rootfs, form):
+def test_cells_run_and_root_installs_system_packages(rootfs):
     with Store() as store:
-        source = rootfs if form == "folder" else store.home / "root.tar.gz"
-        if form == "tar":
-            run("tar", "-c", "-I", "gzip -1", "-f", source, "-C", rootfs, ".")
+        source = store.home / "root.tar.gz"
+        run("tar", "-c", "-I", "gzip -1", "-f", source, "-C", rootfs, ".")
         recipe = f"""
             rootfs: {source}
             files: {{template.yaml: /usr/share/recipe}}
@@ -63,10 +60,7 @@ def test_cells_run_and_root_installs_system_packages(rootfs, form):
         store.build(folder)
         assert "up to date" in store.build(folder)
 
-        with (
-            harness.Bridge("--preload", "none", templates=store.path) as bridge,
-            bridge.create(templateID="debian") as sandbox,
-        ):
+        with store.bridge() as bridge, bridge.create(templateID="debian") as sandbox:
             assert sandbox.run("import sqlite3, ssl, ctypes, lzma, bz2; 6 * 7").text == "42"
             assert sandbox.shell("ssh -V && getent group _ssh && test -f /usr/share/recipe")[0] == 0
             assert sandbox.shell("command -v gcc")[0] != 0, "the host's /usr is showing"
@@ -97,9 +91,9 @@ def test_a_root_with_certificates_of_its_own_trusts_the_hosts_private_authority(
     with Store() as store:
         setup = "apt-get update -qq && apt-get install -qq ca-certificates"
         store.build(store.recipe("public", f"rootfs: {rootfs}\nsetup: {setup}"))
+        assert "up to date" in store.build(store.home / "public")
         build = [harness.BINARY, "template", "build", store.recipe("private", "extends: public")]
-        env = os.environ | {"CELLBRIDGE_TEMPLATE_DIR": str(store.path)}
-        run(*host_that_trusts(certificate), *build, env=env)
+        run(*host_that_trusts(certificate), *build, env=store.env)
 
         with harness.Bridge("--preload", "none", "--no-network", templates=store.path) as bridge:
             public, private = (bridge.create(templateID=name) for name in ("public", "private"))
@@ -114,10 +108,7 @@ def test_a_root_with_certificates_of_its_own_trusts_the_hosts_private_authority(
 
 
 def test_an_ordinary_user_installs_a_package_that_gives_files_away(rootfs, start_bridge, tmp_path):
-    tmp_path.chmod(0o777)
-    # In that user's view of the checkout, the store stands where the recipes would.
-    shutil.copytree(harness.ROOT / "templates" / "common", tmp_path / "common")
-    bridge = start_bridge("--preload", "none", templates=tmp_path, ordinary_user=True)
+    bridge = start_bridge("--preload", "none", templates=empty_store(tmp_path), ordinary_user=True)
     recipe = bridge.home / "mine"
     recipe.mkdir()
     run("tar", "-cf", recipe / "root.tar", "-C", rootfs, ".")

@@ -8,11 +8,9 @@ from pathlib import Path
 import pytest
 
 from harness import Bridge, wait_until
-from lifetime_helpers import LIGHT, await_state, connect, fork, info, new, post, state
+from host import CGROUPS, CHECKPOINTS
+from lifetime_helpers import LIGHT, SLEEPER, await_state, connect, fork, info, new, post, state
 from supervised import ending
-
-CHECKPOINTS = "/var/lib/cellbridge/checkpoints"
-SLEEPER = "import os; os.system('sleep 1000 >/dev/null 2>&1 &')"
 
 
 def parked(bridge, code="x = 1", **fields):
@@ -100,8 +98,7 @@ def test_a_crowd_of_creates_waits_for_places_and_descriptors_bound_those(start_b
 def own_cgroup(controller):
     lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
     paths = {names: path.lstrip("/") for _, names, path in lines}
-    root = Path("/sys/fs/cgroup")
-    return root / controller / paths[controller] if controller in paths else root / paths[""]
+    return CGROUPS / controller / paths[controller] if controller in paths else CGROUPS / paths[""]
 
 
 @contextmanager

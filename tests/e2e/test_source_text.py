@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from mcp_clients import Conversation
+
 SCRIPTS = {
     "bash": "# it's a comment\nx=4\necho \\\n  ${x}2\n",
     "javascript": "// it's a comment\nconst x = 4\nconsole.log(`${x}2`)\n",
@@ -23,11 +25,8 @@ def test_line_ends_and_a_byte_order_mark_change_nothing(bridge, sandbox, tmp_pat
 
 
 def test_a_command_over_mcp_may_have_any_line_ends(bridge, sandbox):
-    arguments = {"command": SCRIPTS["bash"].replace("\n", "\r")}
-    params = {"name": "run_command", "arguments": arguments}
-    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-    result = bridge.request("POST", f"/mcp?sandbox={sandbox.id}", body).json["result"]
-    assert result["content"][0]["text"] == "42\n"
+    command = SCRIPTS["bash"].replace("\n", "\r")
+    assert Conversation(bridge, sandbox.id).text("run_command", command=command) == "42\n"
 
 
 def test_a_carriage_return_that_is_data_stays(sandbox):

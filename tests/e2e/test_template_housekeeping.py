@@ -1,5 +1,6 @@
 """Deleting templates, and what an unused one costs."""
 
+import contextlib
 import json
 import time
 
@@ -7,6 +8,7 @@ import psutil
 import pytest
 
 import harness
+from lifetime_helpers import connect
 from template_store import Store
 
 
@@ -28,10 +30,11 @@ def bridge(store):
 def keepers(bridge):
     """Each is the first process of a pid namespace, which holds its zygotes."""
     found = set()
-    for process in psutil.process_iter(["name", "open_files"]):
-        logs = [file.path for file in process.info["open_files"] or []]
-        if process.info["name"] == "cb-keeper" and f"{bridge.state_dir}/keepers.log" in logs:
-            found.add(process)
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            opened = process.open_files() if process.name() == "cb-keeper" else []
+            if f"{bridge.state_dir}/keepers.log" in [file.path for file in opened]:
+                found.add(process)
     return found
 
 
@@ -47,7 +50,7 @@ def test_an_unused_zygote_ends_and_a_preloaded_one_stays(bridge):
         assert keepers(bridge) > preloaded
         bridge.cli("hibernate", sandbox.id)
         harness.wait_until(lambda: keepers(bridge) == preloaded, "the zygote to end")
-        bridge.request("POST", f"{sandbox.path}/connect", {"timeout": 0}).expect(200, 201)
+        connect(sandbox)
         assert sandbox.run("kept").text == "42"
 
 
@@ -69,7 +72,7 @@ def test_a_deleted_template_serves_only_the_sandboxes_that_it_had(bridge, store)
         assert "keep its files" in store.cli("delete", "extra").stderr
         bridge.request("POST", "/sandboxes", {"templateID": "spare"}).expect(404)
         assert "spare" not in store.cli("list").stdout
-        bridge.request("POST", f"{sandbox.path}/connect", {"timeout": 0}).expect(200, 201)
+        connect(sandbox)
         assert sandbox.run("kept").text == "42"
     harness.wait_until(lambda: not any((bridge.state_dir / "sandboxes").iterdir()))
     assert store.cli("delete", "spare").returncode == 1

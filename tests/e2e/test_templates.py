@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import stat
 import subprocess
@@ -13,19 +12,9 @@ import harness
 import local_packages
 from lifetime_helpers import post
 from supervised import restart
-from template_store import Store
+from template_store import bridge, empty_store, store  # noqa: F401
 
-
-@pytest.fixture(scope="module")
-def store():
-    with Store() as new:
-        yield new
-
-
-@pytest.fixture(scope="module")
-def served(store):
-    with harness.Bridge("--preload", "none", templates=store.path) as bridge:
-        yield bridge
+# ruff: noqa: F811
 
 
 @pytest.fixture(scope="module")
@@ -59,14 +48,14 @@ def everything(store):
     return folder
 
 
-def test_each_key_reaches_the_sandbox(served, everything):
-    with served.create(templateID="all-keys") as sandbox:
+def test_each_key_reaches_the_sandbox(bridge, everything):
+    with bridge.create(templateID="all-keys") as sandbox:
         assert sandbox.value("'greeting' in sys.modules", "import sys")
         assert sandbox.value("os.environ['COLOUR']", "import os") == "blue, 'or' $green"
         assert sandbox.shell("cat /etc/made note.txt") == (0, "3 7\na note")
         assert sandbox.shell("rm /opt/venv/made-by-root && echo 8 > /data/deep/n.txt")[0] == 0
         assert sandbox.run("echo $COUNT", language="bash").stdout == "3\n"
-        assert served.request("GET", sandbox.path).json["memoryMB"] == 700
+        assert bridge.request("GET", sandbox.path).json["memoryMB"] == 700
         harness.wait_until(lambda: sandbox.shell("cat /tmp/started") == (0, "started"))
 
 
@@ -115,7 +104,7 @@ def test_a_recipe_cannot_take_the_hosts_root(store):
 
 
 @pytest.mark.full
-def test_a_child_adds_to_its_parent_and_leaves_it_alone(store, served, everything):
+def test_a_child_adds_to_its_parent_and_leaves_it_alone(store, bridge, everything):
     recipe = """
         extends: ../Everything
         env: {COUNT: 4}
@@ -126,11 +115,11 @@ def test_a_child_adds_to_its_parent_and_leaves_it_alone(store, served, everythin
     child = store.recipe("child", recipe)
     local_packages.npm_package(child, "shout", "module.exports = 'HEY'")
     store.build(child)
-    with served.create(templateID="child") as sandbox:
+    with bridge.create(templateID="child") as sandbox:
         command = """cat /etc/made; echo $COUNT $COLOUR; node -p "require('shout')" """
         assert sandbox.shell(command) == (0, "3 7\nmore\n4 blue, 'or' $green\nHEY")
         assert sandbox.value("'greeting' in sys.modules", "import sys")
-        info = served.request("GET", sandbox.path).json
+        info = bridge.request("GET", sandbox.path).json
         assert (info["memoryMB"], info["cpuCount"]) == (700, 1)
     assert (store.current("everything") / "root/etc/made").read_text() == "3 7\n"
 
@@ -161,7 +150,7 @@ def test_sandboxes_keep_their_version_until_they_are_gone(store, start_bridge):
     harness.wait_until(lambda: build(4) and not first.exists(), "the old version to go")
 
 
-def test_a_failed_or_killed_build_leaves_the_old_version_working(store, served):
+def test_a_failed_or_killed_build_leaves_the_old_version_working(store, bridge):
     folder = store.recipe("fragile", "")
     store.build(folder)
     good = store.current("fragile")
@@ -171,16 +160,15 @@ def test_a_failed_or_killed_build_leaves_the_old_version_working(store, served):
     assert "the cause" in report and "template.yaml:2: setup: exit code 3" in report
 
     store.recipe("fragile", "setup: rm -rf /opt/venv; echo waiting; sleep 600")
-    env = os.environ | {"CELLBRIDGE_TEMPLATE_DIR": str(store.path)}
     command = [harness.BINARY, "template", "build", folder]
-    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as build:
+    with subprocess.Popen(command, env=store.env, stderr=subprocess.PIPE, text=True) as build:
         assert any("waiting" in line for line in build.stderr)
         build.kill()
     # What lies in it has not lost its set-id bits yet.
     assert stat.S_IMODE((store.path / ".draft").stat().st_mode) == 0o700
 
     assert store.current("fragile") == good
-    with served.create(templateID="fragile") as sandbox:
+    with bridge.create(templateID="fragile") as sandbox:
         assert sandbox.run("1 + 1").text == "2"
     assert "up to date" in store.build(store.recipe("fragile", ""))
 
@@ -256,7 +244,7 @@ def test_list_shows_built_and_shipped_templates(store):
 
 
 @pytest.mark.full
-def test_stock_ipykernel_runs_from_its_kernelspec(store, served):
+def test_stock_ipykernel_runs_from_its_kernelspec(store, bridge):
     recipe = """
         packages: [ipykernel]
         kernels:
@@ -276,7 +264,7 @@ def test_stock_ipykernel_runs_from_its_kernelspec(store, served):
                       os.environb[_name] = _value
     """
     store.build(store.recipe("with-ipykernel", recipe))
-    with served.create(templateID="with-ipykernel", envVars={"FOR_ALL": "yes"}) as sandbox:
+    with bridge.create(templateID="with-ipykernel", envVars={"FOR_ALL": "yes"}) as sandbox:
         context = sandbox.new_context(language="stock", cwd="/tmp")
 
         def run(code, **fields):
@@ -314,10 +302,7 @@ def test_a_template_that_is_shut_to_the_bridge_is_refused_with_the_cause(start_b
 
 @pytest.mark.full
 def test_an_ordinary_user_builds_and_owns_a_template(start_bridge, tmp_path):
-    tmp_path.chmod(0o777)
-    # In that user's view of the checkout, the store stands where the recipes would.
-    shutil.copytree(harness.ROOT / "templates" / "common", tmp_path / "common")
-    bridge = start_bridge("--preload", "none", templates=tmp_path, ordinary_user=True)
+    bridge = start_bridge("--preload", "none", templates=empty_store(tmp_path), ordinary_user=True)
     folder = bridge.home / "mine"
     folder.mkdir()
     (folder / "template.yaml").write_text("setup: id -u > /etc/builder")

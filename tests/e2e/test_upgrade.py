@@ -25,7 +25,7 @@ def release():
     archive = run("git", "-C", ROOT, "archive", RELEASE, text=False).stdout
     run("tar", "-x", "-C", source, input=archive, text=False)
     plain = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
-    run("make", "-C", source, f"-j{os.cpu_count()}", "programs", env=plain)
+    run("make", "-C", source, f"-j{os.cpu_count()}", "programs", "CFLAGS=-O0", env=plain)
     return source / "build/cellbridge"
 
 

@@ -22,6 +22,8 @@ from test_openapi import OPERATIONS, validate
 
 # ruff: noqa: F811
 
+# Time is metered in whole milliseconds.
+ROUNDING = 0.001
 BURN = "import time\nend = time.process_time() + 0.3\nwhile time.process_time() < end: pass"
 
 
@@ -47,7 +49,7 @@ def test_usage_counts_each_teams_own_through_sleep_forks_and_kills(bridge, make_
     ran = time.time() - made
     hibernate(sandbox)
     asleep = used(team)
-    assert ran <= asleep["sandboxSeconds"] <= time.time() - began
+    assert ran - ROUNDING <= asleep["sandboxSeconds"] <= time.time() - began
     assert asleep["memoryMBSeconds"] == pytest.approx(300 * asleep["sandboxSeconds"])
     assert 0.3 <= asleep["cpuSeconds"] < 10
     assert asleep["diskBytes"] >= 2**22
@@ -80,7 +82,8 @@ def test_usage_and_audit_survive_a_killed_server_and_count_nothing_twice(start_b
     ran = time.time() - made
     after = used(team)
     assert after["cells"] == 2
-    assert ran <= after["sandboxSeconds"] <= before["sandboxSeconds"] + time.time() - made
+    at_most = before["sandboxSeconds"] + time.time() - made
+    assert ran - ROUNDING <= after["sandboxSeconds"] <= at_most
     assert 0 <= after["cpuSeconds"] - before["cpuSeconds"] < before["cpuSeconds"]
     assert [row["action"] for row in trail(team)].count("POST /execute") == 2
 

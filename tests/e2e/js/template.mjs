@@ -21,7 +21,7 @@ const template = base()
   .setWorkdir('/srv/site')
   .copy('page.txt', './')
   .runCmd('echo "by $WHO" | tee made')
-  .setStartCmd('cp page.txt /tmp/up', waitForFile('/tmp/up'))
+  .setStartCmd('cp page.txt /tmp/draft && mv /tmp/draft /tmp/up', waitForFile('/tmp/up'))
 const log = []
 const onBuildLogs = (entry) => log.push(entry.message)
 const { buildId } = await Template.build(template, 'from-js:v1', { onBuildLogs })

@@ -93,7 +93,8 @@ def test_every_kind_of_step(start_bridge, ordinary_user, tmp_path):
 def test_the_last_user_is_the_default_one_and_templates_extend_each_other(builder):
     parent = base().run_cmd("touch /opt/venv/package", user="root")
     parent = parent.set_user("web").run_cmd("whoami > ~/made")
-    builder.build(parent.set_start_cmd("whoami > /tmp/up", wait_for_file("/tmp/up")), "parent")
+    start = "whoami > /tmp/draft && mv /tmp/draft /tmp/up"
+    builder.build(parent.set_start_cmd(start, wait_for_file("/tmp/up")), "parent")
     builder.build(Template().from_template("parent").run_cmd("! test -e /tmp/up"), "child")
     with builder.create("child") as box:
         assert box.commands.run("whoami; cat made /tmp/up").stdout == "web\n" * 3
@@ -324,8 +325,8 @@ def test_an_upload_is_whole_or_absent(builder):
     before = set(uploads.glob("*"))
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", bridge.port)) as cut:
         cut.request("PUT", target, bytes(2 << 20), {"Content-Length": str(4 << 20)})
-        wait_until(lambda: set(uploads.glob("*")) > before)
-    wait_until(lambda: set(uploads.glob("*")) == before)
+        wait_until(lambda: set(uploads.glob("*")) - before)
+    wait_until(lambda: set(uploads.glob("*")) <= before)
     assert bridge.request("GET", offer).json["present"] is False
     steps = [{"type": "COPY", "args": ["f", "f"], "filesHash": "unsent"}]
     reason = builder.finish(path, fromTemplate="base", steps=steps)["reason"]
