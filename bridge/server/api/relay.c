@@ -3,8 +3,9 @@
 #include "base/alloc.h"
 #include "server/api/cluster/router.h"
 #include "server/sandboxes/lifecycle.h"
+#include "server/sandboxes/wake_check.h"
 
-enum { BODY_HIGH_WATER = 256 * 1024, WAKE_CHECK_MS = 100, MAX_VAIN_ATTEMPTS = 5 };
+enum { BODY_HIGH_WATER = 256 * 1024 };
 
 struct relay {
     api_request *request;
@@ -16,7 +17,7 @@ struct relay {
     bool body_ended;
     bool awaits_wake;
     bool has_resumed;
-    unsigned vain_attempts; /* to go on, since the sandbox last said anything */
+    unsigned vain_attempts; /* see wake_check */
     unsigned boots;
     span keepalive;
     uint64_t idle_ms;
@@ -103,15 +104,13 @@ static void resume(relay *r)
 static void check_for_wake(relay *r)
 {
     sandbox *s = r->request->sandbox;
-    bool is_due = sandbox_is_ready(s) || sandbox_is_down(s);
+    wake_outlook outlook = wake_check(s, &r->vain_attempts);
     r->answer_due_ms = uv_now(r->timer.loop) + WAKE_CHECK_MS;
-    if (sandbox_get_state(s) == SANDBOX_KILLED ||
-        (sandbox_is_asleep(s) && !sandbox_sleeps_whole(s)) ||
-        (is_due && ++r->vain_attempts > MAX_VAIN_ATTEMPTS))
+    if (outlook == WAKE_HOPELESS)
         lose_sandbox(r);
-    else if (sandbox_is_down(s) && !sandbox_has_moved(s))
+    else if (outlook == WAKE_DOWN && !sandbox_has_moved(s))
         lifecycle_ensure_running(s, NULL, NULL);
-    else if (is_due)
+    else if (outlook != WAKE_AWAITED)
         resume(r);
 }
 

@@ -5,6 +5,7 @@
 #include "base/id.h"
 #include "server/mcp/file_uri.h"
 #include "server/sandboxes/desktop_call.h"
+#include "server/sandboxes/wake_check.h"
 
 #include <inttypes.h>
 
@@ -14,7 +15,6 @@
 
 /* The sandbox enforces a tool's timeout. Ours is for one that is paused, or does not answer. */
 enum { DEADLINE_MARGIN_MS = 2 * 60 * 1000, FILE_STEM_SIZE = 9, MINUTE_MS = 60 * 1000 };
-enum { WAKE_CHECK_MS = 100, MAX_VAIN_WAKES = 20 };
 
 tool_call *tool_call_new(uv_loop_t *loop, const tool *t, json_t *arguments, bool links_resources,
                          const tool_transport *transport, void *data)
@@ -159,7 +159,7 @@ static void on_frame(void *owner, frame *f)
 {
     tool_call *call = owner;
     error err;
-    call->vain_wakes = 0;
+    call->vain_attempts = 0;
     if (f->kind == FRAME_ERROR) {
         frame_error(f, &err);
         tool_call_fail(call, &err);
@@ -177,18 +177,17 @@ static void on_deadline(uv_timer_t *deadline);
 static void check_for_wake(uv_timer_t *timer)
 {
     tool_call *call = timer->data;
-    const sandbox *s = call->sandbox;
-    bool is_lost = sandbox_get_state(s) == SANDBOX_KILLED || sandbox_is_down(s) ||
-                   (sandbox_is_asleep(s) && !sandbox_sleeps_whole(s)) ||
-                   sandbox_boots(s) != call->boots;
-    if (!is_lost && !sandbox_is_ready(s))
+    wake_outlook outlook = sandbox_boots(call->sandbox) == call->boots
+                               ? wake_check(call->sandbox, &call->vain_attempts)
+                               : WAKE_HOPELESS;
+    if (outlook == WAKE_AWAITED)
         return;
     uv_timer_start(timer, on_deadline, call->time_left_ms, 0);
     error err = {ERR_UNAVAILABLE, "the sandbox stopped, and its processes have ended"};
-    if (is_lost || ++call->vain_wakes > MAX_VAIN_WAKES)
-        tool_call_fail(call, &err);
-    else
+    if (outlook == WAKE_READY)
         call->step->on_wake(call);
+    else
+        tool_call_fail(call, &err);
 }
 
 static void on_close(void *owner, const error *why)

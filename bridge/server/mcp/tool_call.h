@@ -60,7 +60,7 @@ struct tool_call {
     uv_timer_t deadline; /* during a sleep, it looks for the wake instead */
     uint64_t time_left_ms;
     unsigned boots;
-    unsigned vain_wakes; /* since the sandbox last said anything */
+    unsigned vain_attempts; /* see wake_check */
 };
 
 /* For a transport. */
