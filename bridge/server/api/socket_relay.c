@@ -7,8 +7,7 @@ enum { HIGH_WATER_BYTES = 256 * 1024 };
 
 typedef struct {
     const socket_style *style;
-    api_request *request; /* until the handshake is answered */
-    websocket *client;    /* from then on */
+    websocket *client; /* NULL if the handshake was bad */
     peer_handlers handlers;
     peer *sandbox;
 } socket_relay;
@@ -20,8 +19,6 @@ static void end(socket_relay *r, const error *why)
                                                          : WEBSOCKET_GOING_AWAY;
     if (r->client)
         websocket_close(r->client, status, why->message);
-    else if (r->request)
-        api_fail(r->request, why);
     peer_finish(r->sandbox);
     free(r);
 }
@@ -47,17 +44,6 @@ static void on_client_close(void *data)
     end(data, &(error){ERR_UNAVAILABLE, "the client has gone"});
 }
 
-static void accept_client(socket_relay *r)
-{
-    static const websocket_events events = {on_client_message, on_client_drain, on_client_close};
-    http_request *http = TAKE(r->request)->http;
-    bool is_offered = http_header_has(http, "Sec-WebSocket-Protocol", r->style->protocol);
-    r->client = websocket_accept(http, is_offered ? r->style->protocol : NULL,
-                                 r->style->max_message_bytes ?: API_DEFAULT_MAX_BODY, &events, r);
-    if (!r->client)
-        on_client_close(r);
-}
-
 static void on_sandbox_frame(void *owner, frame *f)
 {
     socket_relay *r = owner;
@@ -65,8 +51,6 @@ static void on_sandbox_frame(void *owner, frame *f)
     if (f->kind == FRAME_ERROR) {
         frame_error(f, &why);
         end(r, &why);
-    } else if (!r->client) {
-        accept_client(r);
     } else if (f->kind == FRAME_END) {
         end(r, &why);
     } else {
@@ -80,8 +64,7 @@ static void on_sandbox_frame(void *owner, frame *f)
 static void on_sandbox_drain(void *owner)
 {
     socket_relay *r = owner;
-    if (r->client)
-        websocket_resume(r->client);
+    websocket_resume(r->client);
 }
 
 static void on_sandbox_close(void *owner, const error *why)
@@ -93,12 +76,16 @@ static void on_sandbox_close(void *owner, const error *why)
 
 void socket_relay_start(api_request *request, const socket_style *style, peer *connection)
 {
+    static const websocket_events events = {on_client_message, on_client_drain, on_client_close};
     socket_relay *r = xalloc(sizeof *r);
-    *r = (socket_relay){style, request,
+    *r = (socket_relay){style,
                         .handlers = {on_sandbox_frame, on_sandbox_drain, on_sandbox_close,
                                      .max_frame_len = style->max_frame_len},
                         .sandbox = connection};
     peer_set_handlers(connection, &r->handlers, r);
-    if (!style->awaits_answer)
-        accept_client(r);
+    bool is_offered = http_header_has(request->http, "Sec-WebSocket-Protocol", style->protocol);
+    r->client = websocket_accept(request->http, is_offered ? style->protocol : NULL,
+                                 style->max_message_bytes ?: API_DEFAULT_MAX_BODY, &events, r);
+    if (!r->client)
+        on_client_close(r);
 }

@@ -11,9 +11,8 @@
 #define SOCKET_PROTOCOL "cellbridge"
 
 typedef struct {
-    const char *protocol; /* agreed on if the client offers it */
-    bool awaits_answer;   /* the first frame accepts or refuses the handshake, and is not sent on */
-    bool only_sends;      /* the client's messages are dropped */
+    const char *protocol;     /* agreed on if the client offers it */
+    bool only_sends;          /* the client's messages are dropped */
     size_t max_message_bytes; /* of the client's; 0 means 64 KiB */
     size_t max_frame_len;     /* 0 means 1 MiB */
 } socket_style;

@@ -1,6 +1,7 @@
 #include "server/api/stream_call.h"
 
 #include "base/alloc.h"
+#include "server/api/api.h"
 #include "server/sandboxes/call.h"
 
 enum { MAX_ANSWER_BYTES = 4096 };
@@ -53,6 +54,12 @@ static void on_deadline(uv_timer_t *deadline)
     stream_call_free(c);
     c->handlers->on_failure(c->owner, &(error){ERR_TIMEOUT, "the sandbox did not answer in time"},
                             false);
+}
+
+void stream_call_fail_request(void *request, const error *why, bool was_refused)
+{
+    (void)was_refused;
+    api_fail(request, why);
 }
 
 stream_call *stream_call_start(uv_loop_t *loop, int socket, const json_t *request,

@@ -18,6 +18,9 @@ typedef struct {
     void (*on_failure)(void *owner, const error *why, bool was_refused);
 } stream_call_handlers;
 
+/* An on_failure for an owner that is an api_request: it finishes that with the error. */
+void stream_call_fail_request(void *request, const error *why, bool was_refused);
+
 /* Takes a socket from sandbox_connect. The request must be small enough for one write. */
 stream_call *stream_call_start(uv_loop_t *loop, int socket, const json_t *request,
                                const stream_call_handlers *handlers, void *owner);

@@ -58,12 +58,6 @@ static void on_open(void *owner, int socket, const json_t *answer)
         api_reply(request, 200, json_pack("{s:s}", "context_id", context_id));
 }
 
-static void on_failure(void *request, const error *why, bool was_refused)
-{
-    (void)was_refused;
-    api_fail(request, why);
-}
-
 static void on_disconnect(void *data)
 {
     api_request *request = data;
@@ -87,7 +81,7 @@ static bool check_request(const json_t *body, error *err)
 
 static void open_link(api_request *request)
 {
-    static const stream_call_handlers handlers = {on_open, on_failure};
+    static const stream_call_handlers handlers = {on_open, stream_call_fail_request};
     static const http_events waiting = {.on_disconnect = on_disconnect};
     const json_t *body = request->body;
     error err;

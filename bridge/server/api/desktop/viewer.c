@@ -205,15 +205,9 @@ static void on_controls_open(void *owner, int socket, const json_t *answer)
     api_reply(request, 200, viewer_describe_controls(request));
 }
 
-static void on_controls_failure(void *owner, const error *why, bool was_refused)
-{
-    (void)was_refused;
-    api_fail(owner, why);
-}
-
 void viewer_take_controls(api_request *request, const char *name)
 {
-    static const stream_call_handlers opening = {on_controls_open, on_controls_failure};
+    static const stream_call_handlers opening = {on_controls_open, stream_call_fail_request};
     request->state = xstrdup(name);
     request->release_state = free;
     if (require_named(request))
