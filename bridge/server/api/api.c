@@ -3,7 +3,9 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/number.h"
+#include "server/sandboxes/lifecycle.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdarg.h>
 
@@ -52,6 +54,13 @@ void api_reply(api_request *request, int status, json_t *value)
     json_decref(value);
 }
 
+void api_reply_figures(api_request *request, json_t *value)
+{
+    AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(DBL_DIG));
+    http_reply(request->http, 200, "application/json", span_of(text));
+    json_decref(value);
+}
+
 void api_reply_when_done(void *request, json_t *result, const error *err)
 {
     (void)result;
@@ -59,6 +68,53 @@ void api_reply_when_done(void *request, json_t *result, const error *err)
         api_fail(request, err);
     else
         http_reply_empty(((api_request *)request)->http, 204);
+}
+
+static void on_awake(void *data, json_t *result, const error *err)
+{
+    (void)result;
+    api_request *request = data;
+    if (err)
+        api_fail(request, err);
+    else
+        request->after_wake(request);
+}
+
+void api_wake(api_request *request, void (*then)(api_request *request))
+{
+    request->after_wake = then;
+    lifecycle_ensure_running(request->sandbox, on_awake, request);
+}
+
+bool api_require_running(api_request *request)
+{
+    sandbox_state state = sandbox_get_state(request->sandbox);
+    if (state != SANDBOX_RUNNING)
+        api_refuse(request, ERR_CONFLICT, "the sandbox is %s", sandbox_state_name(state));
+    return state == SANDBOX_RUNNING;
+}
+
+static void release_json(void *value)
+{
+    json_decref(value);
+}
+
+void api_keep_json(api_request *request, json_t *value)
+{
+    request->state = value;
+    request->release_state = release_json;
+}
+
+static void release_buffer(void *b)
+{
+    buffer_release(b);
+    free(b);
+}
+
+void api_keep_new_buffer(api_request *request)
+{
+    request->state = xalloc(sizeof(buffer));
+    request->release_state = release_buffer;
 }
 
 json_t *api_token(const api_request *request, const char *secret)

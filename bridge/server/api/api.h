@@ -61,7 +61,7 @@ typedef enum {
 
 typedef struct api_route api_route;
 
-typedef struct {
+typedef struct api_request {
     api *api;
     http_request *http;
     const api_surface *surface;
@@ -80,6 +80,7 @@ typedef struct {
     /* The dispatcher's. */
     team_activity *admitted_to; /* NULL for the operator */
     turn turn;
+    void (*after_wake)(struct api_request *request);
     bool has_sought_token, is_routed; /* in a cluster */
     bool is_audited;
     bool reads_history;
@@ -124,8 +125,21 @@ void api_refuse(api_request *request, error_code code, const char *format, ...) 
 /* Finishes the request with value, which it consumes. */
 void api_reply(api_request *request, int status, json_t *value);
 
+/* The same with status 200, and fractions written short: 8.43, not 8.4299999999999997. */
+void api_reply_figures(api_request *request, json_t *value);
+
 /* A sandbox_done whose data is the request: replies 204, or with the error. */
 void api_reply_when_done(void *request, json_t *result, const error *err);
+
+/* Goes on with `then` once request->sandbox is ready, or finishes the request with the error. */
+void api_wake(api_request *request, void (*then)(api_request *request));
+
+/* For a route that wakes nothing. False if the request has been refused. */
+bool api_require_running(api_request *request);
+
+/* Each sets request->state, and has it released. The first consumes value. */
+void api_keep_json(api_request *request, json_t *value);
+void api_keep_new_buffer(api_request *request);
 
 /* A token for the caller, as a new string, made from a sandbox's or a volume's secret. It works for
  * as long as the caller's key does. Never hand out the secret itself. */

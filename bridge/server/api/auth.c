@@ -9,7 +9,6 @@
 #include <strings.h>
 
 #define ACCESS_HEADER "X-Access-Token"
-#define TRAFFIC_HEADER "E2B-Traffic-Access-Token"
 #define TOKEN_PROTOCOL "token."
 #define TEAM_HEADER "Cellbridge-Team"
 

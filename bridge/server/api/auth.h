@@ -4,6 +4,8 @@
 
 #include "server/api/api.h"
 
+#define TRAFFIC_HEADER "E2B-Traffic-Access-Token"
+
 /* Whether it is one of the sandbox levels. */
 bool auth_opens_sandbox(api_access access);
 

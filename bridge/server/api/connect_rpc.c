@@ -237,15 +237,6 @@ static void process_stream(api_request *request)
     server_stream(request, &style);
 }
 
-static void on_awake(void *request, json_t *result, const error *err)
-{
-    (void)result;
-    if (err)
-        api_fail(request, err);
-    else
-        process_stream(request);
-}
-
 static void on_settled(void *data, json_t *result, const error *err)
 {
     (void)result;
@@ -258,7 +249,7 @@ static void on_settled(void *data, json_t *result, const error *err)
         api_refuse(request, ERR_UNAVAILABLE, "sandbox %s was not found",
                    sandbox_id(request->sandbox));
     else
-        lifecycle_ensure_running(request->sandbox, on_awake, request);
+        api_wake(request, process_stream);
 }
 
 /* Hibernation breaks a reader's stream, and its coming back must not undo the hibernation. */

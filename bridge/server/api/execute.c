@@ -172,4 +172,4 @@ static const api_route execution_routes[] = {
     {"GET", "/sandboxes/{sandbox}/sockets/executions/{id}", follow_on_socket,
      .access = ACCESS_SANDBOX_SOCKET, .body = BODY_STREAM},
 };
-API_SURFACE(execution_routes, .refuse = NULL);
+API_SURFACE(execution_routes);

@@ -90,12 +90,6 @@ static bool describe_body(const api_request *request, json_t *call, error *err)
     return read_metadata(http, json_object_get(call, "metadata"), err);
 }
 
-static void free_gathered(void *gathered)
-{
-    buffer_release(gathered);
-    free(gathered);
-}
-
 static void send_gathered(relay *r)
 {
     buffer *gathered = relay_request(r)->state;
@@ -133,8 +127,7 @@ static void upload(api_request *request)
                                       .on_body = on_body,
                                       .on_body_end = on_body_end,
                                       .on_end = init_reply_finish};
-    request->state = xalloc(sizeof(buffer));
-    request->release_state = free_gathered;
+    api_keep_new_buffer(request);
     AUTO_JSON json_t *call = new_call(request, "upload");
     uint32_t disk_mb = sandbox_get_settings(request->sandbox)->limits.disk_mb;
     bool is_bounded = isolation_bounds_disk(scope_config(request->scope)->isolation,
@@ -153,4 +146,4 @@ static const api_route routes[] = {
     {"POST", "/files", upload, .access = ACCESS_SANDBOX_SIGNED, .body = BODY_STREAM},
 };
 
-API_SURFACE(routes, .refuse = NULL);
+API_SURFACE(routes);

@@ -1,3 +1,4 @@
+/* What other routes share with /files. */
 #pragma once
 
 #include "server/api/api.h"

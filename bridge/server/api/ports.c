@@ -12,8 +12,6 @@
 #include <ctype.h>
 #include <strings.h>
 
-#define TRAFFIC_HEADER "E2B-Traffic-Access-Token"
-
 /* Where E2B's SDKs look for the files, commands and cells that the API itself serves. */
 enum { E2B_FILES_PORT = 49983, E2B_CELLS_PORT = 49999 };
 

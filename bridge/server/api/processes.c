@@ -6,19 +6,11 @@
 
 enum { MAX_LISTED_PORTS = 256 };
 
-static bool require_running(api_request *request)
-{
-    sandbox_state state = sandbox_get_state(request->sandbox);
-    if (state != SANDBOX_RUNNING)
-        api_refuse(request, ERR_CONFLICT, "the sandbox is %s", sandbox_state_name(state));
-    return state == SANDBOX_RUNNING;
-}
-
 /* E2B's process.Process/List has only the commands that it started. */
 static void list_processes(api_request *request)
 {
     static const relay_style style = {.service = SANDBOX_INIT};
-    if (require_running(request))
+    if (api_require_running(request))
         relay_start(request, &style, json_pack("{s:s}", "op", "activity"));
 }
 
@@ -45,7 +37,7 @@ static void reply_with_ports(relay *r, frame *result)
 static void list_ports(api_request *request)
 {
     static const relay_style style = {.service = SANDBOX_INIT, .on_end = reply_with_ports};
-    if (require_running(request))
+    if (api_require_running(request))
         relay_start(request, &style, json_pack("{s:s}", "op", "ports"));
 }
 
@@ -53,7 +45,7 @@ static void list_ports(api_request *request)
 static void open_process_socket(api_request *request)
 {
     static const socket_style style = {SOCKET_PROTOCOL, .max_frame_len = INIT_MAX_REPLY_FRAME_LEN};
-    if (!require_running(request))
+    if (!api_require_running(request))
         return;
     error err;
     int socket = sandbox_connect(request->sandbox, SANDBOX_INIT, &err);

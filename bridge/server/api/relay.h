@@ -17,8 +17,8 @@ typedef struct {
     int status;               /* of a successful reply; 0 means 200, and 204 drops the result */
     const char *content_type; /* of a stream that the relay begins; NULL means JSON */
     size_t max_frame_len;     /* 0 means 16 MiB */
-    uint64_t
-        timeout_ms; /* for the first frame, once all is sent; 0 means SANDBOX_CALL_TIMEOUT_MS */
+    /* For the first frame, once all is sent; 0 means SANDBOX_CALL_TIMEOUT_MS. */
+    uint64_t timeout_ms;
     bool waits_for_ever;   /* no such limit */
     bool keeps_connection; /* the supervisor takes another call after this one's FRAME_END */
 

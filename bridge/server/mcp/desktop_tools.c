@@ -78,9 +78,8 @@ static void start(tool_call *call)
 
 const tool desktop_tools[] = {
     {"screenshot",
-     "Look at the sandbox's desktop, which has Chromium, a terminal and a file manager. The "
-     "browser "
-     "keeps its logins. To drive the same browser from exec_cell with Playwright: "
+     "Look at the sandbox's desktop, which has Chromium, a terminal and a file manager. "
+     "The browser keeps its logins. To drive the same browser from exec_cell with Playwright: "
      "`import cellbridge_desktop; page = await cellbridge_desktop.page()`.",
      (const tool_parameter[]){{0}}, .only_reads = true, .start = start},
     {"open", "Show a URL, or a file or folder of the sandbox, on the desktop." THEN_LOOKS,

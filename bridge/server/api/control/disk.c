@@ -8,16 +8,10 @@
 #include "server/sandboxes/snapshot.h"
 #include "server/sandboxes/volume.h"
 
-static void release_json(void *state)
-{
-    json_decref(state);
-}
-
 /* Keeps rows as the request's state. Each has a "dir" until disk_measure makes that its "bytes". */
 static void measure(api_request *request, json_t *report, sandbox_done done)
 {
-    request->state = report;
-    request->release_state = release_json;
+    api_keep_json(request, report);
     AUTO_JSON json_t *rows = json_copy(json_object_get(report, "sandboxes"));
     json_array_extend(rows, json_object_get(report, "snapshots"));
     json_array_extend(rows, json_object_get(report, "volumes"));

@@ -9,6 +9,12 @@ static json_t *host_folder(const json_t *mount)
                      json_object_get(mount, "path"), "readOnly", mount_is_read_only(mount));
 }
 
+static json_t *volume_mount(const json_t *mount, const char *name_key, const char *name)
+{
+    return json_pack("{ss sO sb}", name_key, name, "path", json_object_get(mount, "path"),
+                     "readOnly", mount_is_read_only(mount));
+}
+
 bool mounts_read(const json_t *given, json_t **mounts, error *err)
 {
     static const char *const known[] = {"hostPath", "path", "readOnly", NULL};
@@ -52,9 +58,7 @@ bool mounts_read_volumes(const json_t *given, json_t **mounts, error *err)
             return error_wrap(err, "volumeMounts");
         if (!name)
             return error_set(err, ERR_INVALID, "each of volumeMounts needs a volume's name");
-        json_array_append_new(*mounts, json_pack("{ss sO sb}", "volume", name, "path",
-                                                 json_object_get(mount, "path"), "readOnly",
-                                                 mount_is_read_only(mount)));
+        json_array_append_new(*mounts, volume_mount(mount, "volume", name));
     }
     return mount_list_check(*mounts, err);
 }
@@ -66,9 +70,7 @@ json_t *mounts_view_volumes(const json_t *mounts)
         const json_t *mount = json_array_get(mounts, i);
         const char *name = json_get_string(mount, "volume");
         if (name)
-            json_array_append_new(view, json_pack("{ss sO sb}", "name", name, "path",
-                                                  json_object_get(mount, "path"), "readOnly",
-                                                  mount_is_read_only(mount)));
+            json_array_append_new(view, volume_mount(mount, "name", name));
     }
     return view;
 }

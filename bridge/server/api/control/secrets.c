@@ -20,11 +20,6 @@ static json_t *view_of(const api_request *request, const json_t *secret, bool wi
         team_name(scope_team(secret_owner(request->scope, secret))));
 }
 
-static void release_secret(void *secret)
-{
-    json_decref(secret);
-}
-
 static void on_applied(void *data, const error *err)
 {
     api_request *request = data;
@@ -46,8 +41,7 @@ static void on_stored(void *data, json_t *secret, const error *err)
         api_fail(request, err);
         return;
     }
-    request->state = json_incref(secret);
-    request->release_state = release_secret;
+    api_keep_json(request, json_incref(secret));
     scope_apply_secrets(secret_owner(request->scope, secret), on_applied, request);
 }
 

@@ -4,8 +4,6 @@
 #include "server/api/control/view.h"
 #include "server/sandboxes/batch.h"
 
-#include <float.h>
-
 enum { MEASURED_AT_ONCE = 32 };
 
 static json_t *view_sample(const sandbox *s, const usage_sample *sample)
@@ -18,14 +16,6 @@ static json_t *view_sample(const sandbox *s, const usage_sample *sample)
         (json_int_t)sample->cache_bytes, "memTotal", limits->memory_mb * (json_int_t)MIB,
         "diskUsed", (json_int_t)sample->disk_bytes, "diskTotal", limits->disk_mb * (json_int_t)MIB,
         "runningCells", (json_int_t)sample->running_cells);
-}
-
-/* Consumes value. With jansson's usual 17 digits, 8.43 would be written as 8.4299999999999997. */
-static void reply_with_figures(api_request *request, json_t *value)
-{
-    AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(DBL_DIG));
-    http_reply(request->http, 200, "application/json", span_of(text));
-    json_decref(value);
 }
 
 static void reply_with_history(void *data, json_t *result, const error *unused)
@@ -49,7 +39,7 @@ static void reply_with_history(void *data, json_t *result, const error *unused)
         if (taken_s >= start_s && taken_s <= end_s)
             json_array_append_new(rows, view_sample(request->sandbox, &samples[i]));
     }
-    reply_with_figures(request, rows);
+    api_reply_figures(request, rows);
 }
 
 static void measure_one(api_request *request)
@@ -67,7 +57,7 @@ static void reply_with_latest(void *data, const batch *measured)
         if (count > 0)
             json_object_set_new(latest, sandbox_id(s), view_sample(s, &samples[count - 1]));
     }
-    reply_with_figures(data, json_pack("{so}", "sandboxes", latest));
+    api_reply_figures(data, json_pack("{so}", "sandboxes", latest));
 }
 
 static void measure_many(api_request *request)

@@ -3,6 +3,9 @@
 
 #include "server/api/api.h"
 
+/* The SDKs switch features on by this number. */
+#define ENVD_VERSION "0.6.4"
+
 /* The reply to create and connect: what a client needs to use the sandbox, tokens included. */
 json_t *view_handle(const api_request *request, const sandbox *s);
 
@@ -13,9 +16,6 @@ json_t *view_summary(const sandbox *s);
 json_t *view_details(const api_request *request, const sandbox *s);
 
 /* A time as RFC 3339. */
-/* The SDKs switch features on by this number. */
-#define ENVD_VERSION "0.6.4"
-
 json_t *view_time(int64_t epoch_us);
 
 /* The "not_kept" of a supervisor's report, which may be NULL. */

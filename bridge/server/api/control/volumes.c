@@ -86,4 +86,4 @@ static const api_route routes[] = {
     {"DELETE", "/volumes/{volume}", delete_volume, .access = ACCESS_API_KEY},
 };
 
-API_SURFACE(routes, .refuse = NULL);
+API_SURFACE(routes);

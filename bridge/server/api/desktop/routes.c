@@ -1,11 +1,9 @@
 /* A sandbox's desktop: screenshots and input for the agent, and the screen for people. */
-#include "base/alloc.h"
 #include "protocol/desktop.h"
 #include "server/api/desktop/viewer.h"
 #include "server/api/relay.h"
 #include "server/http/websocket.h"
 #include "server/sandboxes/desktop_call.h"
-#include "server/sandboxes/lifecycle.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
 
@@ -15,12 +13,6 @@ static void get_status(api_request *request)
 {
     static const relay_style style = {.service = SANDBOX_INIT};
     relay_start(request, &style, desktop_call_new("status"));
-}
-
-static void release_picture(void *picture)
-{
-    buffer_release(picture);
-    free(picture);
 }
 
 static void keep_picture(relay *r, span bytes)
@@ -55,8 +47,7 @@ static void get_screenshot(api_request *request)
         api_fail(request, &err);
         return;
     }
-    request->state = xalloc(sizeof(buffer));
-    request->release_state = release_picture;
+    api_keep_new_buffer(request);
     json_t *call = desktop_call_new("screenshot");
     json_object_set_new(call, "settle_ms", json_integer(settle_ms));
     relay_start(request, &style, call);
@@ -108,13 +99,9 @@ static const char *viewer_name(const api_request *request)
                          : http_query(request->http, "viewer");
 }
 
-static void on_ready_for_viewer(void *data, json_t *result, const error *err)
+static void admit_viewer(api_request *request)
 {
-    (void)result;
-    api_request *request = data;
-    if (err)
-        api_fail(request, err);
-    else if (request->body)
+    if (request->body)
         viewer_take_controls(request, viewer_name(request));
     else
         viewer_connect(request, viewer_name(request));
@@ -125,16 +112,13 @@ static void serve_viewer(api_request *request)
 {
     const char *name = viewer_name(request) ?: "";
     size_t len = strspn(name, NAME_CHARACTERS);
-    sandbox_state state = sandbox_get_state(request->sandbox);
     if (len == 0 || len > VIEWER_MAX_NAME_LEN || name[len])
         api_refuse(request, ERR_INVALID, "viewer must be 1 to %d letters, digits, - or _",
                    VIEWER_MAX_NAME_LEN);
     else if (!request->body && !websocket_requested(request->http))
         api_refuse(request, ERR_INVALID, "this route takes a WebSocket handshake");
-    else if (state != SANDBOX_RUNNING)
-        api_refuse(request, ERR_CONFLICT, "the sandbox is %s", sandbox_state_name(state));
-    else
-        lifecycle_ensure_running(request->sandbox, on_ready_for_viewer, request);
+    else if (api_require_running(request))
+        api_wake(request, admit_viewer);
 }
 
 static void handle(api_request *request)

@@ -3,5 +3,5 @@
 
 #include "server/api/api.h"
 
-/* For a request whose sandbox is awake, and whose path names the context as {id}. */
+/* For a request whose sandbox is awake. */
 void gateway_open_channels(api_request *request, const char *context_id);

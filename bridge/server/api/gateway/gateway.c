@@ -52,21 +52,16 @@ static void get_kernel(api_request *request)
     kernel_search_find(request, reply_with_model);
 }
 
-static void on_awake(void *data, json_t *result, const error *err)
+static void run_action(api_request *request)
 {
-    (void)result;
-    api_request *request = data;
-    if (err)
-        api_fail(request, err);
-    else
-        ((const kernel_action *)request->route->detail)->run(request, request->state);
+    ((const kernel_action *)request->route->detail)->run(request, request->state);
 }
 
 static void wake(api_request *request, const json_t *kernel)
 {
     request->state = xstrdup(json_get_string(kernel, "id"));
     request->release_state = free;
-    lifecycle_ensure_running(request->sandbox, on_awake, request);
+    api_wake(request, run_action);
 }
 
 static void act_on_kernel(api_request *request)

@@ -147,8 +147,8 @@ static void ask(kernel_search *search, sandbox *s)
 }
 
 /* Of the one sandbox named, or of all for NULL. */
-static void take_kernel_search(api_request *request, const char *only, const char *wanted_id,
-                               kernel_search_done done)
+static void start_search(api_request *request, const char *only, const char *wanted_id,
+                         kernel_search_done done)
 {
     const scope *all = request->scope;
     size_t count = only ? 1 : 0;
@@ -164,7 +164,7 @@ static void take_kernel_search(api_request *request, const char *only, const cha
 
 void kernel_search_list(api_request *request, kernel_search_done done)
 {
-    take_kernel_search(request, http_query(request->http, "sandbox"), NULL, done);
+    start_search(request, http_query(request->http, "sandbox"), NULL, done);
 }
 
 void kernel_search_find(api_request *request, kernel_search_done done)
@@ -172,5 +172,5 @@ void kernel_search_find(api_request *request, kernel_search_done done)
     const char *id = http_param(request->http, "id");
     const char *home =
         http_query(request->http, "sandbox") ?: json_get_string(request->api->kernel_homes, id);
-    take_kernel_search(request, home, id, done);
+    start_search(request, home, id, done);
 }

@@ -43,14 +43,9 @@ static void ask_for_context(api_request *request, const char *op, json_t *env)
     sandbox_call(request->sandbox, SANDBOX_SUPERVISOR, call, 0, on_context, request);
 }
 
-static void on_awake(void *data, json_t *result, const error *err)
+static void add_context(api_request *request)
 {
-    api_request *request = data;
-    (void)result;
-    if (err)
-        api_fail(request, err);
-    else
-        ask_for_context(request, OP_CONTEXT_CREATE, json_object_get(request->body, "env"));
+    ask_for_context(request, OP_CONTEXT_CREATE, json_object_get(request->body, "env"));
 }
 
 static void on_created(void *data, sandbox *s, const error *err)
@@ -106,5 +101,5 @@ void gateway_start_kernel(api_request *request)
         return;
     }
     request->sandbox = sandbox_ref(s);
-    lifecycle_ensure_running(s, on_awake, request);
+    api_wake(request, add_context);
 }

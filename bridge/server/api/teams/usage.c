@@ -4,7 +4,6 @@
 #include "server/api/control/view.h"
 #include "server/api/teams/report.h"
 
-#include <float.h>
 #include <sys/param.h>
 #include <time.h>
 
@@ -106,8 +105,7 @@ static void read_next_team(void *data, const error *err)
     if (err) {
         api_fail(u->request, err);
     } else if (!u->team) {
-        AUTO_FREE char *text = json_dumps(u->rows, JSON_COMPACT | JSON_REAL_PRECISION(DBL_DIG));
-        http_reply(u->request->http, 200, "application/json", span_of(text));
+        api_reply_figures(u->request, TAKE(u->rows));
     } else if (reaches_now(u)) {
         scope_measure_disk(u->team, read_hours, u);
     } else {
