@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import json
 import os
 import shutil
 import socket
@@ -17,17 +18,24 @@ from lying_init import DATA, END, ERROR, JSON, frame
 
 
 @contextlib.contextmanager
-def impostor(sandbox, answer, fds=()):
-    """Takes init's place for one call, and stays on the line until the server hangs up."""
+def impostor(sandbox, answer, fds=(), name="init.sock", op=None):
+    """Takes a listener's place for one call, and stays on the line until the server hangs up."""
     directory = os.open(folder(sandbox), os.O_PATH)
-    os.unlink("init.sock", dir_fd=directory)
+    os.unlink(name, dir_fd=directory)
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(f"/proc/self/fd/{directory}/init.sock")
+        listener.bind(f"/proc/self/fd/{directory}/{name}")
         listener.listen()
         listener.settimeout(60)
 
+        def accept():
+            call = listener.accept()[0]
+            while op and op not in call.recv(4096):
+                call.close()
+                call = listener.accept()[0]
+            return call
+
         def serve():
-            with listener.accept()[0] as call, contextlib.suppress(ConnectionError):
+            with accept() as call, contextlib.suppress(ConnectionError):
                 socket.send_fds(call, [answer], fds)
                 while call.recv(4096):
                     pass
@@ -92,6 +100,14 @@ def test_the_socket_inside_the_sandbox_offers_only_sudo(sandbox):
         f"s.sendall({request!r})"
     )
     assert "no operation 'activity'" in sandbox.value("str(s.makefile('rb').read())", setup)
+
+
+@pytest.mark.parametrize("context", [{"id": "x"}, {"language": "python"}], ids=["id", "language"])
+def test_the_gateway_leaves_out_half_a_context(sandbox, context):
+    answer = frame(END, json.dumps({"contexts": [context | {"execution_count": 1}]}).encode())
+    path = f"/api/kernels?sandbox={sandbox.id}"
+    with impostor(sandbox, answer, name="supervisor.sock", op=b"context_list"):
+        assert sandbox.bridge.request("GET", path).expect(200).json == []
 
 
 @pytest.fixture(scope="module")

@@ -91,7 +91,7 @@ static void on_restarted(relay *r, frame *result)
     api_request *request = relay_request(r);
     error err;
     AUTO_JSON json_t *context = frame_json(result, &err);
-    if (context)
+    if (context && kernel_model_check(context, &err))
         api_reply(request, 200, kernel_model(context, request->sandbox));
     else
         api_fail(request, &err);

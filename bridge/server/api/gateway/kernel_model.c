@@ -4,6 +4,13 @@
 #include "server/api/gateway/kernel_id.h"
 #include "server/api/gateway/kernelspecs.h"
 
+bool kernel_model_check(const json_t *context, error *err)
+{
+    const char *id = json_get_string(context, "id");
+    return (id && strlen(id) < ID_UUID_SIZE && json_get_string(context, "language")) ||
+           error_set(err, ERR_INTERNAL, "the supervisor sent a malformed context");
+}
+
 json_t *kernel_model(const json_t *context, const sandbox *s)
 {
     /* A dormant context takes cells as an idle one does. */

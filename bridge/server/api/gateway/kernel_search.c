@@ -6,6 +6,7 @@
 #include "protocol/stored_contexts.h"
 #include "protocol/supervisor.h"
 #include "server/api/gateway/kernel_id.h"
+#include "server/api/gateway/kernel_model.h"
 #include "server/sandboxes/call.h"
 
 enum { ANSWER_TIMEOUT_MS = 10 * 1000 };
@@ -39,6 +40,8 @@ static void add_kernels(json_t *kernels, const response *r)
     const json_t *own_language = kernel_search_owner(r->sandbox);
     for (size_t i = 0; i < json_array_size(r->contexts); i++) {
         json_t *kernel = json_array_get(r->contexts, i);
+        if (!kernel_model_check(kernel, NULL))
+            continue;
         bool owns_sandbox = json_equal(json_object_get(kernel, "language"), own_language);
         if (owns_sandbox)
             own_language = NULL;

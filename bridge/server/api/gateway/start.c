@@ -21,6 +21,9 @@ static const char *wanted_language(const api_request *request)
 static void on_context(void *data, json_t *context, const error *err)
 {
     api_request *request = data;
+    error malformed;
+    if (!err && !kernel_model_check(context, &malformed))
+        err = &malformed;
     /* If the caller does not learn of the sandbox, nobody would ever end it. */
     if (!setting(request, "KERNEL_SANDBOX") && (err || !http_is_connected(request->http)))
         lifecycle_kill(request->sandbox, NULL, NULL);
