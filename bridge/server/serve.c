@@ -8,6 +8,7 @@
 #include "protocol/network_policy.h"
 #include "server/api/cluster/router.h"
 #include "server/api/console.h"
+#include "server/api/control/options.h"
 #include "server/api/control/passage.h"
 #include "server/api/dispatch.h"
 #include "server/builds/build.h"
@@ -86,7 +87,7 @@ static bool read_config(const cli_args *args, registry_config *config, error *er
     sandbox_limits *limits = &config->default_limits;
     return read_count(args, "max-sandboxes", 1, &config->max_sandboxes, err) &&
            read_count(args, "default-cpu-count", 1, &limits->cpu_count, err) &&
-           read_count(args, "default-memory-mb", 64, &limits->memory_mb, err) &&
+           read_count(args, "default-memory-mb", OPTIONS_MIN_MEMORY_MB, &limits->memory_mb, err) &&
            read_count(args, "default-disk-mb", 1, &limits->disk_mb, err) &&
            read_count(args, "max-processes", 16, &limits->max_processes, err) &&
            read_count(args, "zygote-idle", 1, &config->zygote_idle_s, err) &&

@@ -6,7 +6,6 @@
 
 enum {
     DEFAULT_TIMEOUT_S = 300,
-    MIN_MEMORY_MB = 64,
     MAX_VARIABLE_LEN = 128 * 1024, /* the most that exec takes */
 };
 
@@ -167,19 +166,20 @@ bool options_order(const json_t *body, sandbox_order *order, error *err)
     };
     sandbox_settings *settings = &order->settings;
     bool checkpoints = true;
-    bool ok = api_check_fields(body, known, err) &&
-              json_field_string(body, "templateID", &order->origin, err) &&
-              options_timeout(body, &order->timeout_s, err) &&
-              json_field_string_map(body, "metadata", &settings->metadata, err) &&
-              read_env(body, &settings->env, err) && read_expiry(body, settings, err) &&
-              read_isolation(body, settings, err) &&
-              json_field_bool(body, "autoCheckpoint", &checkpoints, err) &&
-              read_limit(body, "cpuCount", 1, &settings->limits.cpu_count, err) &&
-              read_limit(body, "memoryMB", MIN_MEMORY_MB, &settings->limits.memory_mb, err) &&
-              read_limit(body, "diskSizeMB", 1, &settings->limits.disk_mb, err) &&
-              mounts_read(json_object_get(body, "mounts"), &settings->mounts, err) &&
-              mounts_read_volumes(json_object_get(body, "volumeMounts"), &settings->mounts, err) &&
-              read_network(body, settings, err);
+    bool ok =
+        api_check_fields(body, known, err) &&
+        json_field_string(body, "templateID", &order->origin, err) &&
+        options_timeout(body, &order->timeout_s, err) &&
+        json_field_string_map(body, "metadata", &settings->metadata, err) &&
+        read_env(body, &settings->env, err) && read_expiry(body, settings, err) &&
+        read_isolation(body, settings, err) &&
+        json_field_bool(body, "autoCheckpoint", &checkpoints, err) &&
+        read_limit(body, "cpuCount", 1, &settings->limits.cpu_count, err) &&
+        read_limit(body, "memoryMB", OPTIONS_MIN_MEMORY_MB, &settings->limits.memory_mb, err) &&
+        read_limit(body, "diskSizeMB", 1, &settings->limits.disk_mb, err) &&
+        mounts_read(json_object_get(body, "mounts"), &settings->mounts, err) &&
+        mounts_read_volumes(json_object_get(body, "volumeMounts"), &settings->mounts, err) &&
+        read_network(body, settings, err);
     settings->no_checkpoints = !checkpoints;
     return ok;
 }

@@ -4,6 +4,8 @@
 
 #include "server/sandboxes/scope.h"
 
+enum { OPTIONS_MIN_MEMORY_MB = 64 };
+
 /* "timeout", in seconds; absent, it is E2B's default. */
 MUST_CHECK bool options_timeout(const json_t *body, int64_t *timeout_s, error *err);
 

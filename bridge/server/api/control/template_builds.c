@@ -1,17 +1,18 @@
 /* E2B's routes by which a template is built: asking for a build, starting it and following it. */
 #include "base/alloc.h"
 #include "server/api/api.h"
+#include "server/api/control/options.h"
 #include "server/builds/build.h"
 #include "server/builds/catalog.h"
 
-enum { MIN_MEMORY_MB = 64, LOG_PAGE_LEN = 100, MAX_ORDER_BYTES = MIB };
+enum { LOG_PAGE_LEN = 100, MAX_ORDER_BYTES = MIB };
 
 static bool read_limits(const json_t *body, sandbox_limits *limits, error *err)
 {
     int64_t cpu_count = 0, memory_mb = 0, disk_mb = 0;
     bool is_read =
         json_field_integer(body, "cpuCount", 1, INT32_MAX, &cpu_count, err) &&
-        json_field_integer(body, "memoryMB", MIN_MEMORY_MB, INT32_MAX, &memory_mb, err) &&
+        json_field_integer(body, "memoryMB", OPTIONS_MIN_MEMORY_MB, INT32_MAX, &memory_mb, err) &&
         json_field_integer(body, "minFreeDiskMb", 0, INT32_MAX, &disk_mb, err);
     *limits = (sandbox_limits){(uint32_t)cpu_count, (uint32_t)memory_mb, 0, (uint32_t)disk_mb};
     return is_read;
