@@ -73,6 +73,7 @@ class Channels:
             subprotocols=protocol and [protocol],
             max_size=None,
             ping_interval=None,
+            open_timeout=100,  # The handshake may have to wake the sandbox.
             close_timeout=0,
             proxy=None,
         )
