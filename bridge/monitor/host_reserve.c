@@ -42,6 +42,9 @@ typedef struct {
     int file;
     int mount;
     int settings; /* its folder in /sys/fs/ext4 */
+    /* Two counters there. Opening them would be most of what an idle sandbox costs. */
+    int delayed_blocks;
+    int errors;
     size_t entry;
     struct statvfs space;
     uint64_t old_errors;
@@ -122,7 +125,7 @@ static void trim_if_bloated(image *i)
  * are not yet holes. */
 static uint32_t dirty_mb(const image *i)
 {
-    uint64_t delayed = counters_read(i->settings, "delayed_allocation_blocks", "");
+    uint64_t delayed = counters_read_open(i->delayed_blocks, "");
     uint64_t unbacked = less(used_bytes(i), stored_bytes(i));
     return (uint32_t)(MAX(delayed * DISK_IMAGE_BLOCK_BYTES, unbacked) / MIB);
 }
@@ -138,9 +141,10 @@ static uint64_t room_bytes(const dirty_table *dirty, int file, uint32_t now_s)
                : 0;
 }
 
-static uint64_t error_count(const image *i)
+/* Linux is asked, since the other shims of a volume set it too. A full image does not tell. */
+static bool withholds(const image *i, uint64_t blocks)
 {
-    return counters_read(i->settings, "errors_count", "");
+    return i->space.f_bavail > 0 && i->space.f_bavail + blocks == i->space.f_bfree;
 }
 
 static bool look(host_reserve *r, error *err)
@@ -164,8 +168,9 @@ static bool look(host_reserve *r, error *err)
     for (image *i = NULL; (i = next_image(r, i));) {
         uint64_t blocks = MAX(less(i->space.f_bfree, room / DISK_IMAGE_BLOCK_BYTES),
                               disk_image_spare_blocks(i->space.f_blocks));
-        r->needs_remount |= room > 0 && error_count(i) > i->old_errors;
-        is_kept &= withhold(i->settings, blocks, err);
+        r->needs_remount |= room > 0 && counters_read_open(i->errors, "") > i->old_errors;
+        if (!withholds(i, blocks))
+            is_kept &= withhold(i->settings, blocks, err);
     }
     uint64_t shortest_ms = is_writing ? SHORTEST_WRITING_MS
                            : room     ? SHORTEST_RESTING_MS
@@ -183,10 +188,15 @@ bool host_reserve_add(host_reserve *r, int dir, const char *name, int mount, err
     if (added.file < 0 || fstat(added.mount, &status) < 0)
         return error_errno(err, errno, "open the disk image %s", name);
     added.entry = minor(status.st_dev) % TABLE_LEN;
-    added.settings = open_settings(mount, err);
-    added.old_errors = error_count(&added);
+    if ((added.settings = open_settings(mount, err)) < 0)
+        return false;
+    added.delayed_blocks = openat(added.settings, "delayed_allocation_blocks", O_RDONLY | O_CLOEXEC);
+    added.errors = openat(added.settings, "errors_count", O_RDONLY | O_CLOEXEC);
+    if (added.delayed_blocks < 0 || added.errors < 0)
+        return error_errno(err, errno, "open the counters of the disk image %s", name);
+    added.old_errors = counters_read_open(added.errors, "");
     buffer_append(&r->images, &added, sizeof added);
-    return added.settings >= 0 && look(r, err);
+    return look(r, err);
 }
 
 int host_reserve_keep(host_reserve *r)
