@@ -70,13 +70,10 @@ static char **monitor_arguments(const char *state_dir, const char *store, bool w
 
 static int start_monitor(char *const *argv, error *err)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
-        error_errno(err, errno, "make a socket pair");
+    AUTO_FD int ours = -1;
+    AUTO_FD int theirs = -1;
+    if (!unix_socket_message_pair(&ours, &theirs, err))
         return -1;
-    }
-    AUTO_FD int ours = ends[0];
-    AUTO_FD int theirs = ends[1];
     AUTO_FREE char **env = monitor_environment();
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);

@@ -44,11 +44,6 @@ static bool subject_read(subject *s, const monitor_config *config, const json_t 
     return s->template && (s->view.store = layer_store_open(config, err)) >= 0;
 }
 
-static bool exists(int dir, const char *name)
-{
-    return faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
 static bool mark(int dir, const layer_stack *stack, error *err)
 {
     return stack->count == 0 || mknodat(dir, LAYER_MARK, S_IFREG | 0600, 0) == 0 ||
@@ -59,7 +54,7 @@ static int start_packing(archiver *a, const subject *s, const layer_stack *base,
                          error *err)
 {
     return layer_build_pack(a, &s->view, s->writable, base,
-                            files_only || !exists(s->dir, SUPERVISOR_CONTEXTS_FILE), err);
+                            files_only || !file_exists(s->dir, SUPERVISOR_CONTEXTS_FILE), err);
 }
 
 /* Gives `to` a stack that shows what the source does, and leaves that in *stack. */
@@ -89,7 +84,7 @@ static bool load_snapshot(subject *s, error *err)
         return error_errno(err, errno, "lock the snapshot");
     if (!layer_view_load(&s->view, &s->name, s->dir, err))
         return false;
-    if (s->view.stack.count == 0 && exists(s->dir, "files")) {
+    if (s->view.stack.count == 0 && file_exists(s->dir, "files")) {
         subject old = *s;
         old.writable = s->dir;
         if (!save(&old, &s->name, false, &s->view.stack, err) ||

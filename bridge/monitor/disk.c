@@ -22,11 +22,6 @@ static const char *const image_names[DISK_IMAGE_COUNT] = {SANDBOX_FILES_IMAGE, "
 /* Mounting an overlay takes a few inodes, so these are held for the next start of a full disk. */
 static const char *const spare_inodes[] = {"spare-1", "spare-2", "spare-3", "spare-4"};
 
-static bool exists(int dir, const char *name)
-{
-    return faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
 static bool attach(int tree, error *err)
 {
     return move_mount(tree, "", AT_FDCWD, MOUNT_POINT, MOVE_MOUNT_F_EMPTY_PATH) == 0 ||
@@ -56,7 +51,7 @@ static bool show_checkpoints(int dir, int folder, error *err)
 
 int disk_open(int dir, error *err)
 {
-    if (!exists(dir, image_names[DISK_FILES]))
+    if (!file_exists(dir, image_names[DISK_FILES]))
         return file_open_dir(dir, ".", err);
     AUTO_FD int folder = open_image(dir, DISK_FILES, err);
     return folder >= 0 && show_checkpoints(dir, folder, err) ? TAKE_FD(folder) : -1;
@@ -121,9 +116,9 @@ bool disk_mount(disk *d, const keeper_setup *setup, const start_request *request
                 error *err)
 {
     const monitor_config *config = setup->config;
-    bool is_new = !exists(dir, image_names[DISK_FILES]);
+    bool is_new = !file_exists(dir, image_names[DISK_FILES]);
     *d = (disk){.dir = dir,
-                .has_images = !is_new || (config->has_disk_images && !exists(dir, "files")),
+                .has_images = !is_new || (config->has_disk_images && !file_exists(dir, "files")),
                 .folders = {dir, -1},
                 .reserve.dirty = config->dirty_table};
     if (!d->has_images)

@@ -109,8 +109,7 @@ static int open_blank(const monitor_config *config, uint32_t size_mb, error *err
                           ? file_open_dir_beneath(state, BLANK_IMAGES_FOLDER, err)
                           : -1;
     AUTO_FREE char *name = xasprintf("%u.ext4", size_mb);
-    if (dir < 0 ||
-        (faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && !format(dir, name, size_mb, err)))
+    if (dir < 0 || (!file_exists(dir, name) && !format(dir, name, size_mb, err)))
         return -1;
     return open_image(dir, name, O_RDONLY, err);
 }
@@ -140,7 +139,7 @@ int disk_image_new(const monitor_config *config, int dir, uint32_t size_mb, erro
 bool disk_image_make(const monitor_config *config, int dir, const char *name, uint32_t size_mb,
                      error *err)
 {
-    if (faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+    if (file_exists(dir, name))
         return true;
     AUTO_FD int image = disk_image_new(config, dir, size_mb, err);
     return image >= 0 && name_image(image, dir, name, err);

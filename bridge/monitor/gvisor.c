@@ -11,7 +11,7 @@
 #include "monitor/gvisor_root.h"
 #include "protocol/gvisor.h"
 #include "protocol/monitor.h"
-#include "protocol/sandbox_variables.h"
+#include "templates/layered_image.h"
 
 #include <signal.h>
 #include <sys/file.h>
@@ -142,8 +142,7 @@ static bool add_files(instance *inst, const start_request *request, gvisor_root 
     if (store < 0 || !mount_sources_open(&sources, setup, request, err) ||
         !gvisor_root_add(root, GVISOR_GUEST GUEST_SANDBOX,
                          instance_open_root(inst, request, &sources, err), err) ||
-        (template_borrows_host(setup->template) &&
-         !json_object_get(request->env, SANDBOX_VARIABLE_IMAGE) &&
+        (template_borrows_host(setup->template) && !layered_image_is_in(request->env) &&
          !gvisor_root_borrow_host(root, GVISOR_GUEST GUEST_SANDBOX, err)) ||
         !gvisor_root_add(root, GVISOR_GUEST GUEST_FOLDER,
                          mounts_open_owned_by(inst->dir, owner, err), err) ||

@@ -19,10 +19,9 @@
 #include <sys/wait.h>
 
 /* A zygote that dies this often, this young, is given up. Kernels then start cold. */
-enum { LEASE_CHECK_MS = 250 };
 enum { MAX_EARLY_DEATHS = 3, EARLY_DEATH_MS = 60 * 1000 };
 
-enum { SHIMS_PER_ALLOWANCE = 64 };
+enum { SHIMS_PER_ALLOWANCE = 64, LEASE_CHECK_MS = 250 };
 
 typedef struct {
     void (*run)(const keeper_setup *setup, int control, error *err);
@@ -58,7 +57,7 @@ static void refuse_all(int starts, const error *failure)
     while (starts >= 0 && poll(&(struct pollfd){starts, POLLIN, 0}, 1, -1) > 0) {
         AUTO_FD_LIST fd_list fds = {0};
         if (next_start(&starts, &fds))
-            shim_refuse(fds.fds[KEEPER_FD_CONNECTION], failure);
+            frame_refuse(fds.fds[KEEPER_FD_CONNECTION], failure);
     }
 }
 
@@ -109,7 +108,7 @@ static void start_sandbox(keeper *k)
     }
     error err = {0};
     error_errno(&err, errno, "fork a shim");
-    shim_refuse(fds.fds[KEEPER_FD_CONNECTION], &err);
+    frame_refuse(fds.fds[KEEPER_FD_CONNECTION], &err);
 }
 
 /* Orphans of the whole pid namespace end up here too. */
@@ -132,12 +131,7 @@ static void reap(keeper *k)
 
 static bool open_control(zygote *z, error *err)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_errno(err, errno, "make a socket pair");
-    *z->callers_end = ends[0];
-    z->control = ends[1];
-    return true;
+    return unix_socket_message_pair(z->callers_end, &z->control, err);
 }
 
 static void keep_spare_disk(const keeper_setup *setup, int control, error *err)

@@ -14,11 +14,6 @@
 /* An empty file beside files/, once the layers' hard links have been made there. */
 #define LINKED_MARK "linked"
 
-static bool exists(int dir, const char *name)
-{
-    return faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
 static id_range host_ids(const layer_view *v, uint32_t on_disk)
 {
     return (id_range){on_disk, identity_slot_base(v->slot),
@@ -28,7 +23,7 @@ static id_range host_ids(const layer_view *v, uint32_t on_disk)
 bool layer_view_load(layer_view *v, const folder_name *folder, int dir, error *err)
 {
     return layer_store_read_stack(v->store, folder, &v->stack, err) &&
-           (v->stack.count > 0 || !exists(dir, LAYER_MARK) ||
+           (v->stack.count > 0 || !file_exists(dir, LAYER_MARK) ||
             error_set(err, ERR_INTERNAL, "the layers of %s are missing from the state folder",
                       folder->path));
 }
@@ -63,7 +58,7 @@ static int add_checkpoints(const layer_view *v, int tree, int files, error *err)
 int layer_view_open(const layer_view *v, int writable, error *err)
 {
     AUTO_FD_LIST fd_list layers = {0};
-    bool has_files = writable >= 0 && exists(writable, "files");
+    bool has_files = writable >= 0 && file_exists(writable, "files");
     if ((has_files &&
          (layers.fds[layers.count++] = file_open_dir_beneath(writable, "files", err)) < 0) ||
         !open_layers(v, &layers, err))
@@ -113,7 +108,7 @@ static bool copy_up_hard_links(const layer_view *v, int writable, error *err)
     struct stat found;
     if (links < 0 || fstat(links, &found) < 0)
         return error_errno(err, errno, "open the layer's list of hard links");
-    if (found.st_size == ARCHIVE_END_BYTES || exists(writable, LINKED_MARK))
+    if (found.st_size == ARCHIVE_END_BYTES || file_exists(writable, LINKED_MARK))
         return true;
     /* Without the mark the sandbox has never run, and anything here is from an earlier try. */
     if (!file_remove_tree(writable, "files", err) || !file_remove_tree(writable, "work", err) ||
@@ -128,7 +123,7 @@ int layer_view_mount_root(const monitor_config *config, const template *t,
                           const folder_name *folder, int dir, int writable, error *err)
 {
     layer_view v = {config, t, -1, folder->uid_slot, {0}};
-    if (!exists(dir, LAYER_MARK))
+    if (!file_exists(dir, LAYER_MARK))
         return layer_view_mount(&v, writable, false, err);
     AUTO_FD int store = v.store = layer_store_open(config, err);
     AUTO_FD int root =
@@ -136,7 +131,7 @@ int layer_view_mount_root(const monitor_config *config, const template *t,
             ? layer_view_mount(&v, writable, false, err)
             : -1;
     /* Checkpoints whose contexts were forgotten can be taken out of a layer only here. */
-    return root >= 0 && (exists(dir, SUPERVISOR_CONTEXTS_FILE) ||
+    return root >= 0 && (file_exists(dir, SUPERVISOR_CONTEXTS_FILE) ||
                          layer_view_remove_checkpoints(root, ".", err))
                ? TAKE_FD(root)
                : -1;

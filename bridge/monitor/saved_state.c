@@ -53,7 +53,7 @@ bool saved_state_copy(int from_dir, int to_dir, error *err)
     if (!copy_file(from_dir, to_dir, SUPERVISOR_CONTEXTS_FILE, err))
         return false;
     AUTO_FD int from = file_open_dir_beneath(from_dir, GVISOR_FOLDER, NULL);
-    if (faccessat(from, MEMORY_FOLDER, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+    if (!file_exists(from, MEMORY_FOLDER))
         return true;
     AUTO_FD int to = make_folder(to_dir, GVISOR_FOLDER, err);
     return to >= 0 && copy_folder(from_dir, to_dir, SUPERVISOR_OUTPUT_FOLDER, copy_file, err) &&

@@ -28,14 +28,6 @@ typedef struct {
     int supervisor;
 } shim_fds;
 
-/* Reads the call first, since closing on unread bytes would lose the answer. */
-void shim_refuse(int connection, const error *failure)
-{
-    AUTO_FRAME frame call = {0};
-    if (frame_receive(connection, 64 * MIB, &call, NULL))
-        frame_send_error(connection, failure);
-}
-
 /* Two sandboxes on one upper layer would ruin it. The last shim may still be leaving. */
 static bool lock_folder(int dir, error *err)
 {
@@ -86,12 +78,9 @@ static bool launch_supervisor(shim *s, uint32_t uid, int connection, int *channe
     AUTO_FD int kernel = instance_fork_kernel(inst, NULL);
     AUTO_FD int root = mounts_open_owned_by(inst->dir, (id_range){0, s->uplink.uid, is_root}, err);
     AUTO_FD int members = root < 0 ? -1 : cgroup_open_for_helper(inst->cgroup, err);
-    int ends[2];
-    if (members < 0 || (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 &&
-                        !error_errno(err, errno, "make a socket pair")))
+    AUTO_FD int theirs = -1;
+    if (members < 0 || !unix_socket_message_pair(channel, &theirs, err))
         return false;
-    *channel = ends[0];
-    AUTO_FD int theirs = ends[1];
     supervisor_launch launch = {uid, !cgroup_does(inst->cgroup, CGROUP_MEMORY),
                                 !inst->disk.has_images,
                                 .writes_volumes = inst->volumes.volumes.len > 0};
@@ -195,8 +184,7 @@ static void end(shim *s, const shim_fds *fds, const char *id)
         unlinkat(fds->dir, INIT_SOCKET_NAME, 0);
         unlinkat(fds->shims_dir, id, 0);
     }
-    /* Before the exit, which takes milliseconds to undo the mounts, and which callers would feel.
-     */
+    /* So that callers need not wait for the exit, which takes milliseconds to undo the mounts. */
     close_range(STDERR_FILENO + 1, ~0U, 0);
 }
 
@@ -211,7 +199,7 @@ void shim_run(const keeper_setup *setup, int request_file, int connection)
     shim_fds fds = {-1, -1, -1, -1};
     if (!json || !request_read_start(setup->config, json, &request, &err) ||
         !start(&s, setup, &request, &fds, connection, &err)) {
-        shim_refuse(connection, &err);
+        frame_refuse(connection, &err);
     } else if (fds.supervisor >= 0 && !join_supervisor(&s, &request, fds.supervisor, &err)) {
         frame_send_error(connection, &err);
     } else {

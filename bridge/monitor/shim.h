@@ -7,6 +7,3 @@
 /* In a child of the keeper, with the two descriptors of its request. */
 __attribute__((noreturn)) void shim_run(const keeper_setup *setup, int request_file,
                                         int connection);
-
-/* Answers the supervisor's first call in its place. */
-void shim_refuse(int connection, const error *failure);

@@ -66,17 +66,13 @@ static int open_files(const monitor_config *config, int store, uint32_t uid_slot
     return files < 0 ? -1 : mounts_open_shifted(path, ids, err);
 }
 
-static bool exists(int dir, const char *name)
-{
-    return faccessat(dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
 /* Linux before 6.15 clones no part of a detached mount. */
 static int open_image(const monitor_config *config, int dir, uint32_t size_mb, uint32_t uid_slot,
                       error *err)
 {
-    bool is_made = exists(dir, IMAGE) || (disk_image_make(config, dir, IMAGE, size_mb, err) &&
-                                          (fsync(dir) == 0 || error_errno(err, errno, "sync")));
+    bool is_made =
+        file_exists(dir, IMAGE) || (disk_image_make(config, dir, IMAGE, size_mb, err) &&
+                                    (fsync(dir) == 0 || error_errno(err, errno, "sync")));
     AUTO_FD int image = is_made ? disk_image_mount(dir, IMAGE, err) : -1;
     if (image < 0 || (move_mount(image, "", AT_FDCWD, MOUNT_POINT, MOVE_MOUNT_F_EMPTY_PATH) < 0 &&
                       !error_errno(err, errno, "attach the volume's image")))
@@ -93,7 +89,8 @@ int volume_open(const monitor_config *config, const volume_name *name, uint32_t 
     AUTO_FD int dir = request_open(config, name->folder.path, err);
     if (dir < 0)
         return -1;
-    bool has_image = exists(dir, IMAGE) || (config->has_disk_images && !exists(dir, CONTENT));
+    bool has_image =
+        file_exists(dir, IMAGE) || (config->has_disk_images && !file_exists(dir, CONTENT));
     AUTO_FD int tree = has_image ? open_image(config, dir, name->size_mb, uid_slot, err)
                                  : open_files(config, dir, uid_slot, err);
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};

@@ -8,7 +8,6 @@
 #include "isolation/identity.h"
 #include "isolation/linux/bare_root.h"
 #include "isolation/linux/mounts.h"
-#include "monitor/shim.h"
 #include "monitor/volume.h"
 #include "protocol/volume.h"
 
@@ -122,6 +121,6 @@ void volume_service_start(const monitor_config *config, const json_t *request, i
         /* The server then opens a new channel for its next call. */
         shutdown(connection, SHUT_RD);
         if (fds.count == 1)
-            shim_refuse(fds.fds[0], &err);
+            frame_refuse(fds.fds[0], &err);
     }
 }

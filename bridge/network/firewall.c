@@ -118,21 +118,21 @@ bool firewall_admits_directly(firewall *f, endpoint peer)
 void firewall_note_refusal(firewall *f, const char *protocol, network_target target,
                            const char *reason)
 {
-    network_refusal new = {.time_us = clock_epoch_ns() / 1000, .port = target.port};
+    network_refusal noted = {.time_us = clock_epoch_ns() / 1000, .port = target.port};
     char address[INET6_ADDRSTRLEN];
-    snprintf(new.protocol, sizeof new.protocol, "%s", protocol);
-    snprintf(new.reason, sizeof new.reason, "%s", reason);
-    snprintf(new.host, sizeof new.host, "%s", target.name ?: ip_format(target.address, address));
+    snprintf(noted.protocol, sizeof noted.protocol, "%s", protocol);
+    snprintf(noted.reason, sizeof noted.reason, "%s", reason);
+    snprintf(noted.host, sizeof noted.host, "%s",
+             target.name ?: ip_format(target.address, address));
     FIREWALL_LOCK(f);
     uint64_t count = f->report->refusal_count;
     for (uint64_t back = 1; back <= REPEATS_SOUGHT; back++) {
         const network_refusal *old = &f->report->refusals[(count - back) % NETWORK_KEPT_REFUSALS];
-        if (new.time_us - old->time_us < REPEAT_US &&
-            old->port == new.port &&strcmp(old->protocol, new.protocol) == 0 &&
-            strcmp(old->host, new.host) == 0)
+        if (noted.time_us - old->time_us < REPEAT_US && old->port == noted.port &&
+            strcmp(old->protocol, noted.protocol) == 0 && strcmp(old->host, noted.host) == 0)
             return;
     }
-    f->report->refusals[count % NETWORK_KEPT_REFUSALS] = new;
+    f->report->refusals[count % NETWORK_KEPT_REFUSALS] = noted;
     __atomic_store_n(&f->report->refusal_count, count + 1, __ATOMIC_RELEASE);
 }
 

@@ -35,8 +35,8 @@
  * For the server, with no message
  *
  *   dial      {"port"}  ->  FRAME_JSON {}, once connected to that port on the sandbox's loopback,
- * by IPv4 or else IPv6; ERR_UNAVAILABLE if it is not open. From then on the connection carries the
- * port's bytes both ways, unframed, and each half-close.
+ *             by IPv4 or else IPv6; ERR_UNAVAILABLE if it is not open. From then on the connection
+ *             carries the port's bytes both ways, unframed, and each half-close.
  *   dial_stream  The same, but ERR_DENIED unless that is the port of a desktop's stream.
  *   desktop   See desktop.h. It is taken from inside the sandbox too.
  *

@@ -106,10 +106,9 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 
 /* {code, context_id?, language?, env_vars?, timeout_ms?, detach?, execution_id?, table_data?,
  * table_files?} -> FRAME_DATA...; then {}. An execution_id that is known is followed, and not run
- * again. After the
- * {}, the connection takes another call. Closing the connection leaves the cell running, for the
- * server may have been killed. To say that the caller has left, send FRAME_JSON {"op": OP_ABANDON}
- * and then close; that interrupts the cell unless it is detached. */
+ * again. After the {}, the connection takes another call. Closing the connection leaves the cell
+ * running, for the server may have been killed. To say that the caller has left, send FRAME_JSON
+ * {"op": OP_ABANDON} and then close; that interrupts the cell unless it is detached. */
 #define OP_EXECUTE "execute"
 #define OP_ABANDON "abandon"
 
@@ -130,4 +129,4 @@ enum { SUPERVISOR_DEFAULT_LISTED = 100, SUPERVISOR_MAX_LISTED = 1000 };
 #define READER_UID_VARIABLE "READER_UID"
 enum { READER_FD_CONNECTION = 3, READER_FD_FOLDER, READER_FD_COUNT };
 
-/* The calls that attach Jupyter clients are in jupyter/. */
+/* The calls for Jupyter clients and for rendering are in jupyter_link.h and decoder.h. */

@@ -99,6 +99,11 @@ bool file_make_parents(int dir_fd, const char *path, mode_t mode, error *err)
     return strcmp(parent, ".") == 0 || file_make_dirs(dir_fd, parent, mode, err);
 }
 
+bool file_exists(int dir_fd, const char *path)
+{
+    return faccessat(dir_fd, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 int file_open_dir(int dir_fd, const char *path, error *err)
 {
     int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -29,6 +29,9 @@ MUST_CHECK bool file_make_dirs(int dir_fd, const char *path, mode_t mode, error 
 /* The same for the folder that holds path. */
 MUST_CHECK bool file_make_parents(int dir_fd, const char *path, mode_t mode, error *err);
 
+/* A link exists even if it leads nowhere. */
+bool file_exists(int dir_fd, const char *path);
+
 /* A descriptor for a folder, or -1. */
 int file_open_dir(int dir_fd, const char *path, error *err);
 

@@ -115,3 +115,11 @@ json_t *frame_receive_json(int socket, size_t max_len, fd_list *fds, error *err)
         *fds = TAKE_VALUE(f.fds, (fd_list){0});
     return value;
 }
+
+void frame_refuse(int socket, const error *failure)
+{
+    enum { LONGEST_CALL_BYTES = 64 * MIB };
+    AUTO_FRAME frame call = {0};
+    if (frame_receive(socket, LONGEST_CALL_BYTES, &call, NULL))
+        frame_send_error(socket, failure);
+}

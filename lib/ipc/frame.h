@@ -51,6 +51,10 @@ MUST_CHECK bool frame_receive(int socket, size_t max_len, frame *f, error *err);
 /* frame_receive, then frame_json. Descriptors go to *fds, or are closed if that is NULL. */
 json_t *frame_receive_json(int socket, size_t max_len, fd_list *fds, error *err);
 
+/* Answers a call that has not been read. It reads that first, since closing on unread bytes would
+ * lose the answer. */
+void frame_refuse(int socket, const error *failure);
+
 /* The parts that peer.c shares. */
 MUST_CHECK bool frame_header_check(const frame_header *header, size_t max_len, error *err);
 void frame_encode_json(buffer *out, const json_t *value);

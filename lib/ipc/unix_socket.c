@@ -45,14 +45,24 @@ int unix_socket_connect(int dir_fd, const char *name, error *err)
     return TAKE_FD(fd);
 }
 
-bool unix_socket_pair(int *a, int *b, error *err)
+static bool make_pair(int type, int *a, int *b, error *err)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, errno, "make a socket pair");
     *a = ends[0];
     *b = ends[1];
     return true;
+}
+
+bool unix_socket_pair(int *a, int *b, error *err)
+{
+    return make_pair(SOCK_STREAM, a, b, err);
+}
+
+bool unix_socket_message_pair(int *a, int *b, error *err)
+{
+    return make_pair(SOCK_SEQPACKET, a, b, err);
 }
 
 ssize_t unix_socket_send(int socket, span head, span body, const fd_list *fds)

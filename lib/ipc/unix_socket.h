@@ -13,6 +13,8 @@ int unix_socket_listen(int dir_fd, const char *name, error *err);
 int unix_socket_connect(int dir_fd, const char *name, error *err);
 
 MUST_CHECK bool unix_socket_pair(int *a, int *b, error *err);
+/* The same, but each receive gives one whole message. */
+MUST_CHECK bool unix_socket_message_pair(int *a, int *b, error *err);
 
 /* One sendmsg of head then body, with fds (or NULL). Returns the bytes sent, or -1 and errno. */
 ssize_t unix_socket_send(int socket, span head, span body, const fd_list *fds);

@@ -13,7 +13,6 @@
 #include "ipc/unix_socket.h"
 #include "isolation/linux/container.h"
 #include "protocol/init.h"
-#include "protocol/sandbox_variables.h"
 #include "protocol/shim.h"
 #include "templates/layered_image.h"
 
@@ -47,17 +46,17 @@ static void run_supervisor_zygote(const template *t, int control)
 static bool start_zygote(const template *t, void (*run)(const template *t, int control),
                          int *callers_end, error *err)
 {
-    int ends[2];
-    pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    AUTO_FD int theirs = -1;
+    if (!unix_socket_message_pair(callers_end, &theirs, err))
+        return false;
+    pid_t pid = fork();
     if (pid < 0)
         return error_errno(err, errno, "start a zygote");
     if (pid == 0) {
         process_reset_signals();
-        run(t, ends[1]);
+        run(t, theirs);
         _exit(1);
     }
-    close(ends[1]);
-    *callers_end = ends[0];
     return true;
 }
 
@@ -155,7 +154,7 @@ static bool start_init(children *c, const json_t *launch, error *err)
     /* It has no other namespace of its own, and to enter this one again does no harm. */
     for (size_t i = 0; i < ZYGOTE_NS_COUNT; i++)
         c->target.namespaces[i] = open_namespace(c->init, "mnt");
-    if (json_object_get(json_object_get(launch, "env"), SANDBOX_VARIABLE_IMAGE))
+    if (layered_image_is_in(json_object_get(launch, "env")))
         fd_close(&c->kernel_zygote);
     return true;
 }
@@ -179,11 +178,10 @@ int children_fork_kernel(const children *c)
 int children_start_supervisor(const children *c, const json_t *request, int connection,
                               int first_kernel, int oom_events)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+    AUTO_FD int channel = -1;
+    AUTO_FD int theirs = -1;
+    if (!unix_socket_message_pair(&channel, &theirs, NULL))
         return -1;
-    AUTO_FD int channel = ends[0];
-    AUTO_FD int theirs = ends[1];
     AUTO_FD int root = file_open_dir(AT_FDCWD, GUEST_FOLDER, NULL);
     AUTO_FD int network = open_namespace(getpid(), "net");
     AUTO_FD int members = group_open_members(GROUP_SUPERVISOR);

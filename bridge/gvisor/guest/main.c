@@ -133,17 +133,17 @@ static void serve(guest *g)
 
 static bool start_relay(guest *g, error *err)
 {
-    int ends[2];
-    pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    AUTO_FD int theirs = -1;
+    if (!unix_socket_message_pair(&g->relay, &theirs, err))
+        return false;
+    pid_t pid = fork();
     if (pid < 0)
         return error_errno(err, errno, "start the relay");
     if (pid == 0) {
-        int fds[] = {STDIN_FILENO, STDOUT_FILENO, -1, ends[1]};
+        int fds[] = {STDIN_FILENO, STDOUT_FILENO, -1, theirs};
         _exit(!process_place_fds(fds, ARRAY_LEN(fds)) || chdir(GUEST_FOLDER) < 0 ||
               !relay_run(&(relay_ends){true, .in = 0, .out = 1, .control = 3, .folder = AT_FDCWD}));
     }
-    close(ends[1]);
-    g->relay = ends[0];
     g->relay_pidfd = process_open(pid);
     return true;
 }
@@ -152,8 +152,8 @@ static bool boot(guest *g, const char *own_path, error *err)
 {
     if (!programs_move_to_memory(own_path, err) || !groups_make(err))
         return false;
-    AUTO_FD int file = open(GUEST_MANIFEST, O_RDONLY | O_CLOEXEC);
-    AUTO_JSON json_t *manifest = json_file_read(file, TEMPLATE_MAX_MANIFEST_LEN, err);
+    AUTO_JSON json_t *manifest =
+        json_file_read_at(AT_FDCWD, GUEST_MANIFEST, TEMPLATE_MAX_MANIFEST_LEN, err);
     g->children.template = manifest ? template_from_manifest("", manifest, err) : NULL;
     return g->children.template && children_start_zygotes(&g->children, err) && start_relay(g, err);
 }

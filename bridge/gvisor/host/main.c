@@ -9,7 +9,6 @@
 #include "ipc/unix_socket.h"
 #include "isolation/linux/netdev.h"
 #include "protocol/monitor.h"
-#include "protocol/supervisor.h"
 
 #include <poll.h>
 #include <sched.h>
@@ -118,14 +117,6 @@ static void serve(machine *m, const json_t *start)
     machine_log_end(m);
 }
 
-/* Reads the call first, since closing on unread bytes would lose the answer. */
-static void refuse(int connection, const error *failure)
-{
-    AUTO_FRAME frame call = {0};
-    if (frame_receive(connection, SUPERVISOR_MAX_REQUEST_BYTES, &call, NULL))
-        frame_send_error(connection, failure);
-}
-
 int main(void)
 {
     if (getpid() != 1) {
@@ -153,7 +144,7 @@ int main(void)
         return 0;
     }
     if (!bundle_prepare(start, &err) || !launch(&m, start, given.fds[0], &err)) {
-        refuse(given.fds[0], &err);
+        frame_refuse(given.fds[0], &err);
         return 1;
     }
     close(given.fds[0]);

@@ -5,13 +5,14 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/id.h"
+#include "base/path.h"
 #include "base/paths.h"
+#include "isolation/linux/bare_root.h"
 #include "isolation/linux/mounts.h"
 
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 /* Where the root is put together. */
 #define STAGE "/sys"
@@ -23,8 +24,7 @@ bool mount_plan_shows(const char *host_path)
 {
     AUTO_FREE char *real = realpath(host_path, NULL);
     for (size_t i = 0; real && mount_plan_host_folders[i]; i++) {
-        size_t len = strlen(mount_plan_host_folders[i]);
-        if (strncmp(real, mount_plan_host_folders[i], len) == 0 && real[len] == '/')
+        if (path_is_within(real, mount_plan_host_folders[i]))
             return true;
     }
     return false;
@@ -124,23 +124,23 @@ static bool replace_meminfo(uint32_t memory_mb, error *err)
     return replace_file("/proc/meminfo", buffer_span(&text), err);
 }
 
-static bool make_proc(const mount_plan *v, error *err)
+static bool make_proc(const mount_plan *plan, error *err)
 {
     static const char *const hidden[] = {
         "proc/cmdline",   "proc/interrupts",  "proc/kallsyms",      "proc/kcore",      "proc/keys",
         "proc/key-users", "proc/sched_debug", "proc/sysrq-trigger", "proc/timer_list",
     };
-    if (v->shares_pids ? !attach_read_only("/proc", "/proc", err)
-                       : !mount_new("proc", "/proc", MS_NODEV | MS_NOEXEC, NULL, err))
+    if (plan->shares_pids ? !attach_read_only("/proc", "/proc", err)
+                          : !mount_new("proc", "/proc", MS_NODEV | MS_NOEXEC, NULL, err))
         return false;
-    if (v->shows_all_of_proc)
+    if (plan->shows_all_of_proc)
         return true;
     for (size_t i = 0; i < ARRAY_LEN(hidden); i++) {
         if (mount("/dev/null", hidden[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
             return error_errno(err, errno, "hide /%s", hidden[i]);
     }
     return attach_read_only("proc/sys", "/proc/sys", err) && renew_boot_id(err) &&
-           (v->memory_mb == 0 || replace_meminfo(v->memory_mb, err));
+           (plan->memory_mb == 0 || replace_meminfo(plan->memory_mb, err));
 }
 
 /* C libraries count processors from these. */
@@ -171,11 +171,11 @@ static bool state_memory_limit(uint32_t memory_mb, error *err)
            file_write(AT_FDCWD, path, span_of(bytes), 0444, err);
 }
 
-static bool make_sys(const mount_plan *v, error *err)
+static bool make_sys(const mount_plan *plan, error *err)
 {
     if (!mount_new("tmpfs", "/sys", MS_NODEV | MS_NOEXEC, "mode=755", err) ||
-        !list_processors(v->cpus, err) ||
-        (v->memory_mb > 0 && !state_memory_limit(v->memory_mb, err)))
+        !list_processors(plan->cpus, err) ||
+        (plan->memory_mb > 0 && !state_memory_limit(plan->memory_mb, err)))
         return false;
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     return mount_setattr(AT_FDCWD, "sys", 0, &read_only, sizeof read_only) == 0 ||
@@ -226,23 +226,22 @@ static bool attach_extra(const extra_mount *extra, error *err)
     return true;
 }
 
-bool mount_plan_enter(const mount_plan *v, error *err)
+bool mount_plan_enter(const mount_plan *plan, error *err)
 {
     umask(0);
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-        move_mount(v->root, "", AT_FDCWD, STAGE, MOVE_MOUNT_F_EMPTY_PATH) < 0 || chdir(STAGE) < 0)
+        move_mount(plan->root, "", AT_FDCWD, STAGE, MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
+        chdir(STAGE) < 0)
         return error_errno(err, errno, "mount the root");
-    if ((v->borrows_host && !borrow_host(err)) || !attach(v->runtime, PATHS_RUNTIME_MOUNT, err) ||
-        (v->locks_interpreter && !attach_read_only("opt", "/opt", err)) ||
-        !make_dev(v->shared_memory_mb, err) || !make_proc(v, err) || !make_sys(v, err))
+    if ((plan->borrows_host && !borrow_host(err)) ||
+        !attach(plan->runtime, PATHS_RUNTIME_MOUNT, err) ||
+        (plan->locks_interpreter && !attach_read_only("opt", "/opt", err)) ||
+        !make_dev(plan->shared_memory_mb, err) || !make_proc(plan, err) || !make_sys(plan, err))
         return false;
-    for (size_t i = 0; i < v->extra_count; i++) {
-        if (!attach_extra(&v->extras[i], err))
+    for (size_t i = 0; i < plan->extra_count; i++) {
+        if (!attach_extra(&plan->extras[i], err))
             return false;
     }
     umask(022);
-    /* With both arguments the same, the old root ends up on top, and needs no folder. */
-    return (syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0 &&
-            chdir("/") == 0) ||
-           error_errno(err, errno, "change to the new root");
+    return bare_root_pivot(err);
 }

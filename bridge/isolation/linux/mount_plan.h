@@ -28,7 +28,7 @@ typedef struct {
 } mount_plan;
 
 /* Builds the tree and makes it the root. The caller has a new mount namespace, and is its owner. */
-MUST_CHECK bool mount_plan_enter(const mount_plan *v, error *err);
+MUST_CHECK bool mount_plan_enter(const mount_plan *plan, error *err);
 
 /* What a plan that borrows the host shows, where these are folders. Ended by NULL. */
 extern const char *const mount_plan_host_folders[];
