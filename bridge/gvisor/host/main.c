@@ -79,17 +79,19 @@ static bool launch(machine *m, json_t *start, int connection, error *err)
             (m->listeners[i] = unix_socket_listen(store, relay_socket_names[i], err)) < 0)
             return false;
     }
+    struct stat root;
+    if (stat(GVISOR_GUEST GUEST_SANDBOX, &root) < 0)
+        return error_errno(err, errno, "find the owner of the sandbox's root");
     bool has_woken = wake(m, start);
     if ((!has_woken && !begin(m, start, err)) || !saved_memory_discard(err))
         return false;
-    struct stat root = {0};
-    stat(GVISOR_GUEST GUEST_SANDBOX, &root);
     json_t *request = json_pack("{ss s{si si si}}", "op", GUEST_LAUNCH, "root", "mode",
                                 root.st_mode & ALLPERMS, "uid", root.st_uid, "gid", root.st_gid);
     json_object_update(request, start);
     json_object_del(request, "manifest");
     return machine_call(m, request, err) &&
-           relay_ask(m->control, has_woken ? RELAY_SUPERVISOR : RELAY_START, connection);
+           (relay_ask(m->control, has_woken ? RELAY_SUPERVISOR : RELAY_START, connection) ||
+            error_errno(err, errno, "reach gVisor"));
 }
 
 static bool carry_out(const machine *m, const json_t *start, const json_t *request, error *err)
