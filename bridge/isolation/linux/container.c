@@ -28,10 +28,11 @@ static bool prepare_network(error *err)
            file_write(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", SPAN("0"), 0, err);
 }
 
+/* All but the mount namespace. */
 static bool make_namespaces(const container_spec *spec, error *err)
 {
     int network = spec->shares_network ? 0 : CLONE_NEWNET;
-    if (unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | network) < 0)
+    if (unshare(CLONE_NEWIPC | CLONE_NEWUTS | network) < 0)
         return error_errno(err, errno, "make namespaces");
     if (setsid() < 0 || sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
         return error_errno(err, errno, "set the host name");
@@ -44,6 +45,8 @@ static bool confine(const container_spec *spec, const fd_list *attachments, int 
 {
     mount_plan whole = spec->mounts;
     whole.root = attachments->fds[0];
+    if (unshare(CLONE_NEWNS) < 0)
+        return error_errno(err, errno, "make namespaces");
     if (!mount_plan_enter(&whole, err) ||
         !process_limits_apply(&spec->process_limits, attachments->fds + 1, attachments->count - 1,
                               err))
@@ -99,8 +102,11 @@ __attribute__((noreturn)) static void intermediate(const container_spec *spec, i
         frame_send(report, FRAME_DATA, (span){(const char *)&pid, sizeof pid}, NULL, NULL);
         _exit(0);
     }
+    /* A network is slow to make, so that overlaps with the caller's work on the root. A failure
+     * is told only when the caller listens for it. */
+    bool has_namespaces = pid == 0 && make_namespaces(spec, &err);
     frame attachments = {0};
-    if (pid == 0 && frame_receive(report, 0, &attachments, &err) && make_namespaces(spec, &err) &&
+    if (pid == 0 && frame_receive(report, 0, &attachments, &err) && has_namespaces &&
         confine(spec, &attachments.fds, inner_userns, &err))
         run_program(spec, &report, &err);
     frame_send_error(report, &err);

@@ -45,7 +45,7 @@ typedef struct {
 
 #define AUTO_CONTAINER AUTO(container_abandon)
 
-/* Starts the child, which then rests in its pid namespace. spec->mounts.root is not read. */
+/* Starts the child, which then waits in its pid namespace. spec->mounts.root is not read. */
 MUST_CHECK bool container_open(container *c, const container_spec *spec, error *err);
 
 /* Lends the child its root and the member lists of its cgroups, and waits until it runs argv. */
