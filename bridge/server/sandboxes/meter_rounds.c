@@ -9,8 +9,7 @@
 
 enum {
     ROUND_MS = 10 * 1000,
-    /* Nobody bills the operator, whose idle sandboxes should cost next to nothing. */
-    ROUNDS_PER_OPERATOR_ROUND = 6,
+    ROUNDS_PER_OPERATOR_ROUND = 60,
     ROUNDS_PER_DISK_ROUND = 60,
     READ_AT_ONCE = 4,
     DISK_REST_MS = 1000,
@@ -118,14 +117,21 @@ static void end_round(void *data, const batch *finished)
         rest(r);
 }
 
+/* Nobody bills the operator, whose idle sandboxes should cost next to nothing. But a report holds
+ * only the last few refusals, so one that has had any is read as often as a team's. */
+static bool is_due(const sandbox *s, uint64_t round)
+{
+    return !team_is_operator(s->owner->team) || s->marks.refusals > 0 ||
+           (round + 1) % ROUNDS_PER_OPERATOR_ROUND == 0;
+}
+
 static void begin_round(uv_timer_t *timer)
 {
     registry *r = timer->data;
-    bool is_operators = (r->meter_rounds + 1) % ROUNDS_PER_OPERATOR_ROUND == 0;
     batch *b = batch_new(READ_AT_ONCE);
     for (sandbox *s = NULL; (s = registry_next(r, s));) {
         bool has_run = s->state == SANDBOX_RUNNING || s->marks.until_ms <= s->state_since_ms;
-        if (s->watch && has_run && (is_operators || !team_is_operator(s->owner->team)))
+        if (s->watch && has_run && is_due(s, r->meter_rounds))
             batch_add(b, s);
     }
     batch_run(b, meter_read, end_round, r);
