@@ -23,6 +23,7 @@ struct router {
     json_t *owners;    /* nodes, by the id of a sandbox or a seat */
     json_t *sandboxes; /* ids, by a kernel's id or an order's key */
     json_t *gates;     /* by sandbox */
+    struct screening *screening;
     struct token_search *tokens;
     struct drain *drain;
     bool is_known; /* to the other nodes */
@@ -42,6 +43,11 @@ void broadcast_reply(api_request *request);
 /* node_routes.c */
 void node_routes_serve(router *r, http_request *http);
 int node_routes_connect(void *data, const char *sandbox_id, int service, error *err);
+
+/* screening.c */
+/* Says whether a sandbox is worth looking for. done may fire before this returns. */
+typedef void (*screened)(void *data, bool may_exist, const error *err);
+void screening_ask(router *r, const char *sandbox_id, screened done, void *data);
 
 /* token_search.c */
 /* Gives the id of the sandbox whose token has made the request's credential, or NULL. */

@@ -185,6 +185,16 @@ static void on_sandbox_found(void *data, const char *id, const char *node, const
     }
 }
 
+static void on_screened(void *data, bool may_exist, const error *err)
+{
+    journey *j = data;
+    if (may_exist)
+        residence_find(j->router->api->registry, residence_by_id(j->to.sandbox_id),
+                       on_sandbox_found, j);
+    else
+        on_sandbox_found(j, NULL, NULL, err);
+}
+
 static void reach_sandbox(journey *j)
 {
     registry *sandboxes = j->router->api->registry;
@@ -195,7 +205,7 @@ static void reach_sandbox(journey *j)
     else if (residence_is_departing(sandboxes, id))
         journey_wait(j, "its sandbox to move");
     else if (!forward_by_guess(j, id))
-        residence_find(sandboxes, residence_by_id(id), on_sandbox_found, j);
+        screening_ask(j->router, id, on_screened, j);
 }
 
 static void on_kernel_sought(void *data, json_t *results, const node_answer *failure)
