@@ -112,9 +112,11 @@ static bool connect_if_needed(database *db, error *err)
         PQconnectdbParams(names, (const char *[]){"3", "cellbridge", db->url, "UTF8"}, 1);
     if (PQstatus(db->connection) != CONNECTION_OK || PQsetnonblocking(db->connection, 1) != 0)
         return lose(db, PQerrorMessage(db->connection), err);
-    /* The statements count on seeing each other's commits, and on those being kept. */
+    /* The statements count on seeing each other's commits, and on those being kept. A node that is
+     * cut off in the middle of a transaction must not keep its locks. */
     return execute(db,
                    "SET statement_timeout = '30s'; SET jit = off;"
+                   "SET idle_in_transaction_session_timeout = '5s';"
                    "SET default_transaction_isolation = 'read committed';"
                    "SELECT set_config('synchronous_commit', 'on', false)"
                    " WHERE current_setting('synchronous_commit') = 'off'",

@@ -170,6 +170,9 @@ BEGIN
             refusal := put_home(a->>'node', c);
         ELSIF c->>'table' = 'shared' THEN
             refusal := put_shared(a, c);
+        ELSIF c->>'table' = 'abandoned' THEN
+            PERFORM discard(c->>'holder',
+                            (SELECT holder FROM records WHERE kind = c->>'kind' AND id = c->>'id'));
         ELSIF c->>'table' = 'trash' THEN
             DELETE FROM trash WHERE holder = c->>'id';
         ELSIF c->>'body' IS NULL THEN
@@ -278,6 +281,12 @@ BEGIN
             'record', CASE WHEN h.node = a->>'node' THEN h.body::json END);
     END IF;
 END $$;
+
+-- {ids} -> one object, whose keys are those that have a home
+CREATE FUNCTION existing(a jsonb) RETURNS SETOF json LANGUAGE sql SET search_path FROM CURRENT AS $$
+    SELECT coalesce(json_object_agg(id, true), '{}') FROM homes
+    WHERE id = ANY (ARRAY(SELECT jsonb_array_elements_text(a->'ids')))
+$$;
 
 -- {} -> {id, record} for all that the node has
 CREATE FUNCTION own(a jsonb) RETURNS SETOF json LANGUAGE sql SET search_path FROM CURRENT AS $$

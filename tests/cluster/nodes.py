@@ -1,6 +1,8 @@
 """Several bridges on loopback as one cluster, each behind relays that a test can cut."""
 
 import contextlib
+import glob
+import os
 import re
 import secrets
 import select
@@ -8,7 +10,8 @@ import signal
 import socket
 import threading
 
-from harness import Bridge, Sandbox, free_port, wait_until
+from harness import Bridge, Sandbox, wait_until
+from services import reserve_port
 
 LEASE_SECONDS = 8
 
@@ -53,7 +56,8 @@ class Relay:
 
 class Node(Bridge):
     def __init__(self, cluster, *arguments, templates=None, env=None):
-        self.node_port = free_port()
+        self.reserved = reserve_port(), reserve_port()
+        port, self.node_port = (holder.getsockname()[1] for holder in self.reserved)
         self.to_database, self.to_bucket = Relay(cluster.database.port), Relay(cluster.bucket.port)
         self.from_nodes = Relay(self.node_port)
         self.relays = [self.to_database, self.to_bucket, self.from_nodes]
@@ -74,7 +78,7 @@ class Node(Bridge):
             env=own | (env or {}),
             templates=templates or cluster.templates,
         )
-        self.api_key = cluster.api_key
+        self.port, self.api_key = port, cluster.api_key
 
     @property
     def id(self):
@@ -117,8 +121,8 @@ class Node(Bridge):
     def close(self):
         self.reconnect()
         super().close()
-        for relay in self.relays:
-            relay.close()
+        for each in (*self.relays, *self.reserved):
+            each.close()
 
 
 def by_way_of(relay, service):
@@ -147,6 +151,13 @@ class Cluster:
         """When its copy in the bucket was taken; 0 if it has none."""
         return int(self.home(sandbox, "body::json->'stay'->>'stored_ms'") or 0)
 
+    def empty_the_trash(self):
+        """As if the hour had passed for which a snapshot's chunks are kept."""
+        self.database.query("UPDATE cellbridge.trash SET due_at = now()")
+
     def objects(self, group, thing_id):
-        """The names in the bucket, as MinIO keeps them on its disk."""
-        return {path.name for path in self.bucket.home.glob(f"data/*/*/{group}/{thing_id}.*/*")}
+        return self.names(f"{group}/{thing_id}.*/*")
+
+    def names(self, pattern):
+        """Those in the bucket, from MinIO's disk. Path.glob fails if a folder goes meanwhile."""
+        return set(map(os.path.basename, glob.glob(f"{self.bucket.home}/data/*/*/{pattern}")))

@@ -4,11 +4,20 @@ import contextlib
 import secrets
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import BUILD, IS_ROOT, free_port, run, wait_until
+from harness import BUILD, IS_ROOT, run, wait_until
+
+
+def reserve_port(host="127.0.0.1"):
+    """While this socket is open, Linux gives its port only to a server that asks for that one."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((host, 0))
+    return holder
 
 
 class Service(contextlib.ExitStack):
@@ -16,7 +25,7 @@ class Service(contextlib.ExitStack):
 
     def __init__(self, host="127.0.0.1"):
         super().__init__()
-        self.host, self.port = host, free_port()
+        self.host, self.port = host, self.enter_context(reserve_port(host)).getsockname()[1]
         self.password = secrets.token_hex(16)
         self.home = Path(tempfile.mkdtemp(prefix="cellbridge-test-", dir="/var/tmp"))
         self.process = None

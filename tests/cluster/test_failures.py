@@ -1,9 +1,12 @@
 """Nodes that are lost, hung or cut off, and a database or a bucket that is away."""
 
+import concurrent.futures
 import contextlib
 import re
 import signal
 import socket
+import subprocess
+import time
 from pathlib import Path
 
 import psutil
@@ -11,6 +14,8 @@ import pytest
 
 from harness import run, wait_until
 from nodes import LEASE_SECONDS, Node
+
+PF_EXITING = 0x4
 
 
 def processes_of(sandbox):
@@ -27,10 +32,12 @@ def processes_of(sandbox):
 
 
 def is_running(process):
+    """One that is exiting runs no more code, though it may long wait to unmount a busy disk."""
     try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
+        flags = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[6]
+    except (FileNotFoundError, ProcessLookupError):
         return False
+    return process.is_running() and not int(flags) & PF_EXITING
 
 
 def await_copy(cluster, sandbox):
@@ -157,6 +164,71 @@ def test_cells_go_on_while_the_database_or_the_bucket_is_away(start_node, loopba
     first.drain()
     second.request("POST", f"{sandbox.path}/connect", {"timeout": 0}).expect(201)
     assert sandbox.value("x") == 3
+
+
+def test_more_audit_entries_than_one_statement_takes_outlast_an_outage(
+    start_node, loopback_cluster
+):
+    node = start_node("--lease-seconds", 300)
+    sandbox = node.create()
+    # Each is refused at once, and leaves 3 KB for the database: over 64 MiB in all.
+    head = f"POST /execute?path={'%01' * 400} HTTP/1.1\r\nHost: a\r\nContent-Length: 0\r\n"
+    head += "".join(f"{name}: {value}\r\n" for name, value in sandbox.headers.items() if value)
+    loopback_cluster.database.stop()
+    try:
+        with socket.create_connection(("127.0.0.1", node.port), timeout=60) as caller:
+            for _ in range(500):
+                caller.sendall(f"{head}\r\n".encode() * 50)
+                answers = b""
+                while answers.count(b"HTTP/1.1 400") < 50:
+                    assert (more := caller.recv(1 << 16)), answers[-500:]
+                    answers += more
+    finally:
+        loopback_cluster.database.start()
+    # A search waits for all that came before it.
+    search = f"/audit?sandboxID={sandbox.id}&limit=1"
+    wait_until(lambda: node.request("GET", search).status == 200, "the database")
+    mine = f"FROM cellbridge.audit WHERE sandbox_id = '{sandbox.id}' AND key_id IS NOT NULL"
+    assert loopback_cluster.database.query(f"DELETE {mine}") == "DELETE 25001"
+
+
+def test_a_node_that_is_cut_off_as_it_starts_keeps_no_other_from_it(start_node, loopback_cluster):
+    database = loopback_cluster.database
+
+    def await_lock(state):
+        sql = f"SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND {state}"
+        wait_until(lambda: database.query(sql), "the lock on making the tables")
+
+    cut = Node(loopback_cluster, "--lease-seconds", 60)
+    psql = [database.program("psql"), "-Xq", "--output=/dev/null", database.url]
+    with contextlib.closing(cut), concurrent.futures.ThreadPoolExecutor() as pool:
+        with subprocess.Popen(psql, stdin=subprocess.PIPE, bufsize=0) as holder:
+            holder.stdin.write(b"SELECT pg_advisory_lock(hashtext('cellbridge'));\n")
+            await_lock("granted")
+            starting = pool.submit(cut.start)
+            await_lock("NOT granted")
+            cut.cut_off()
+        try:
+            start_node()
+        finally:
+            cut.reconnect()
+        starting.result()
+
+
+def test_the_oldest_copy_is_as_old_as_the_work_that_it_lacks(start_node):
+    node = start_node()
+    sandbox = node.create()
+
+    def post(action):
+        node.request("POST", f"{sandbox.path}/{action}", {}).expect(200, 201, 204)
+        return node.metric("oldest_copy_seconds")
+
+    before = wait_until(lambda: (age := node.metric("oldest_copy_seconds")) > 0.5 and age)
+    assert post("pause") >= before
+    assert post("connect") >= before
+    assert post("hibernate") == 0
+    asleep = time.time()
+    assert post("connect") <= time.time() - asleep + 0.002
 
 
 def test_a_damaged_copy_is_refused(start_node, loopback_cluster):

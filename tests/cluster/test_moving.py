@@ -41,6 +41,17 @@ def test_a_sandbox_sleeps_in_the_bucket_and_wakes_on_any_node(
     wait_until(lambda: not loopback_cluster.objects("sandboxes", sandbox.id), "the trash")
 
 
+def test_a_sandbox_in_the_bucket_is_found_among_many_that_do_not_exist(start_node):
+    node = start_node("--cache-seconds", 0)
+    sandbox = node.create()
+    node.request("POST", f"{sandbox.path}/hibernate").expect(200)
+    wait_until(lambda: not (node.state_dir / "sandboxes" / sandbox.id).exists(), "its eviction")
+    paths = [f"/sandboxes/{node.id}{i:032x}" for i in range(15)] + [sandbox.path]
+    with concurrent.futures.ThreadPoolExecutor(16) as pool:
+        statuses = list(pool.map(lambda path: node.request("GET", path).status, paths))
+    assert statuses == [404] * 15 + [200]
+
+
 def test_a_sandbox_with_no_node_is_still_expired_and_pruned(start_node, loopback_cluster):
     node = start_node("--cache-seconds", 0)
     brief, old = node.create(pausedRetentionSeconds=8), node.create()
@@ -63,12 +74,11 @@ def test_a_running_sandbox_is_stored_again_and_again_by_what_changed(start_node,
         wait_until(lambda: loopback_cluster.stored_ms(sandbox) > now_ms, "a copy")
         return loopback_cluster.objects("sandboxes", sandbox.id) - before
 
-    assert len(sent_for(NOISE)) > 24
-    # Bytes put in at its start move all the rest of the file.
-    assert (
-        len(sent_for("d = open('noise', 'rb').read(); open('noise', 'wb').write(b'1' + d); del d"))
-        < 16
-    )
+    whole = len(sent_for(NOISE))
+    assert whole > 24
+    # A byte put in at its start moves all the rest. No copy may find the file empty meanwhile.
+    shift = "open('new', 'wb').write(b'1' + open('noise', 'rb').read()); os.rename('new', 'noise')"
+    assert len(sent_for(shift)) < whole / 2
     sent_for("os.remove('noise')")
     wait_until(lambda: len(loopback_cluster.objects("sandboxes", sandbox.id)) < 12, "the sweep")
 
@@ -83,11 +93,14 @@ def test_a_drain_under_load_loses_no_write_and_fails_no_request(start_node, isol
     has_drained = threading.Event()
 
     def work(sandbox):
-        count, notices = 0, []
-        while not has_drained.wait(0.02) and count < 5000:
+        """Until it has made a whole round after the drain."""
+        count, notices, is_last = 0, [], False
+        while not is_last and count < 5000 and len(notices) < 5:
+            is_last = has_drained.wait(0.02)
             cell = sandbox.execute("n += 1; open('log', 'a').write('.'); n")
             if cell.error:
                 notices.append(cell.error)
+                is_last = False
                 continue
             count += 1
             assert cell.text == str(count)

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import socket
+import time
 import urllib.parse
 import urllib.request
 import uuid
@@ -205,7 +206,7 @@ def test_teams_keys_quotas_usage_and_audit_are_the_clusters(pair):
     create(second).expect(201)
     first.request("POST", f"{made[0].path}/connect", {}, as_team).expect(429)
     for node in pair:
-        assert node.request("GET", "/usage", None, as_team).json[0]["cells"] == 1
+        assert sum(row["cells"] for row in node.request("GET", "/usage", None, as_team).json) == 1
         entries = node.request("GET", f"/audit?sandboxID={made[0].id}", None, as_team).json
         assert [entry["action"] for entry in entries].count("POST /execute") == 1
 
@@ -270,6 +271,20 @@ def test_the_nodes_port_serves_nobody_without_the_key(pair, opening):
             while b"HTTP" not in answer and (more := stranger.recv(4096)):
                 answer += more
     assert b"HTTP" not in answer
+
+
+def test_requests_for_unknown_sandboxes_share_their_queries(pair):
+    node = pair[0]
+
+    def ask(sandbox_id):
+        headers = {"X-API-Key": None, "E2b-Sandbox-Id": sandbox_id, "X-Access-Token": "0" * 64}
+        return node.request("GET", "/contexts", None, headers).status
+
+    unknown = [node.id + uuid.uuid4().hex for _ in range(300)]
+    with concurrent.futures.ThreadPoolExecutor(32) as pool:
+        began, before = time.monotonic(), node.queries()
+        assert set(pool.map(ask, unknown)) == {ask("0")}
+        assert node.queries() - before <= 50 * (time.monotonic() - began) + 10
 
 
 def test_a_caller_cannot_pass_for_a_node(pair):

@@ -55,6 +55,30 @@ def test_an_update_does_not_undo_a_deletion_on_another_node(start_node):
         wait_until(lambda each=node: each.request("GET", "/secrets/crossed").status == 404)
 
 
+def test_a_snapshot_that_another_overtakes_leaves_nothing_in_the_bucket(
+    start_node, loopback_cluster
+):
+    slow, other = start_node("--lease-seconds", 60), start_node()
+    loser, winner = slow.create(), other.create()
+    winner.run("x = 'won'")
+    order = {"name": "contested"}
+
+    def holders():
+        return loopback_cluster.names("snapshots/*")
+
+    before = holders()
+    slow.to_database.is_whole.clear()
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        taking = pool.submit(slow.request, "POST", f"{loser.path}/snapshots", order)
+        lost = wait_until(lambda: holders() - before, "its chunks")
+        other.request("POST", f"{winner.path}/snapshots", order).expect(201)
+        slow.reconnect()
+    taking.result().expect(503)
+    wait_until(lambda: loopback_cluster.empty_the_trash() or not holders() & lost, "the trash")
+    assert slow.create(templateID="contested").value("x") == "won"
+    other.request("DELETE", "/templates/contested").expect(204)
+
+
 @pytest.mark.parametrize("ending", ["drained", "lost"])
 def test_an_upload_that_outlasts_a_volumes_copies_is_stored(start_node, loopback_cluster, ending):
     node, other = start_node("--store-seconds", 1), start_node()
@@ -69,7 +93,7 @@ def test_an_upload_that_outlasts_a_volumes_copies_is_stored(start_node, loopback
     if ending == "drained":
         node.drain()
     else:
-        wait_until(lambda: stored_copy(loopback_cluster, path) != before, "a copy", timeout=20)
+        wait_until(lambda: stored_copy(loopback_cluster, path) != before, "a copy")
         await_upkeep(node)
         wait_until(lambda: not serves_a_volume(node), "the end of the volume's program")
         node.signal(signal.SIGKILL)
@@ -106,7 +130,7 @@ def test_a_volume_that_is_deleted_and_restored_has_the_backups_files(start_node,
     backup = node.request("GET", "/volumes/again/export?identity=true").expect(200).body
     node.request("PUT", f"{path}&force=true", b"second").expect(201)
     await_upkeep(node)
-    assert stored_copy(loopback_cluster, path)
+    wait_until(lambda: stored_copy(loopback_cluster, path), "a copy")
     node.request("DELETE", "/volumes/again").expect(204)
     other.request("POST", "/imports?identity=true", backup).expect(201)
     assert node.request("GET", path).expect(200).body == b"first"

@@ -52,6 +52,8 @@ json_t *queries_run_now(cluster *c, const char *statement, json_t *argument, err
 void records_start(cluster *c);
 /* The argument for a `write`, or NULL if none is due. With before_query, any that failed are. */
 json_t *records_take_batch(cluster *c, bool before_query, query_cause *cause);
+/* Whether the one that was last taken may have left some for the next. */
+bool records_batch_is_partial(const cluster *c);
 void records_finish_batch(cluster *c, const json_t *refusals, const error *err);
 /* Sends the writes that nobody waits for, and reads others' changes if there are any. */
 void records_keep_up(cluster *c, int64_t latest_revision);

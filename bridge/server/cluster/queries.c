@@ -157,7 +157,7 @@ static void take_turn(uv_timer_t *timer)
     json_t *batch = q && q->follows_its_writes ? NULL : records_take_batch(c, q != NULL, &cause);
     if (batch) {
         STAILQ_FOREACH (q, &queue->waiting, link)
-            q->follows_its_writes = true;
+            q->follows_its_writes = !records_batch_is_partial(c);
         run(c, cause, "write", batch, on_written);
     } else if (q) {
         run(c, q->cause, q->statement, TAKE(q->argument), on_answered);

@@ -11,7 +11,12 @@
 /* Each node has its own. */
 #define KIND_METER "meter"
 
-enum { WRITER_SIZE = 17 };
+enum {
+    WRITER_SIZE = 17,
+    /* An entry can take 3 KiB, and a batch must fit in a frame and in a statement's time. */
+    AUDIT_PER_BATCH = 2000,
+    MAX_AUDIT_BACKLOG = 100 * 1000,
+};
 
 typedef struct waiter {
     STAILQ_ENTRY(waiter) link;
@@ -23,8 +28,8 @@ typedef struct waiter {
 typedef STAILQ_HEAD(waiter_list, waiter) waiter_list;
 
 typedef struct {
-    json_t *changes; /* the latest for each record, by key_of, in order */
-    json_t *audit;
+    json_t *changes;    /* the latest for each record, by key_of, in order */
+    size_t audit_count; /* the oldest of the backlog */
     waiter_list waiters;
 } batch;
 
@@ -38,6 +43,8 @@ typedef struct watcher {
 struct records {
     store *store;
     batch next, sent;
+    json_t *audit; /* rows that the database is not known to have */
+    bool is_dropping_audit;
     bool is_urgent;   /* the next batch must not wait for a renewal */
     bool is_flushing; /* nor is it for a request */
     bool has_retries;
@@ -53,7 +60,7 @@ struct records {
 
 static void batch_init(batch *b)
 {
-    *b = (batch){.changes = json_object(), .audit = json_array()};
+    *b = (batch){.changes = json_object()};
     STAILQ_INIT(&b->waiters);
 }
 
@@ -144,6 +151,29 @@ static void report(waiter *w, const error *err)
     free(w);
 }
 
+static void abandon(struct records *r, const char *holder, const char *kind, const char *id)
+{
+    if (!holder)
+        return;
+    AUTO_FREE char *key = key_of("abandoned", holder);
+    json_object_set_new(r->next.changes, key,
+                        json_pack("{ss ss ss* ss*}", "table", "abandoned", "holder", holder, "kind",
+                                  kind, "id", id));
+}
+
+void cluster_abandon_holder(cluster *c, const char *holder)
+{
+    abandon(c->records, holder, NULL, NULL);
+}
+
+/* For a change that may not have been made. The database knows whether it was. */
+static void abandon_holder_of(struct records *r, const json_t *change)
+{
+    if (change && is_shared(change))
+        abandon(r, json_get_string(change, "holder"), json_get_string(change, "kind"),
+                json_get_string(change, "id"));
+}
+
 static void write_record(void *data, const char *kind, const char *id, const json_t *record,
                          store_durability durability, store_done done, void *done_data)
 {
@@ -152,8 +182,10 @@ static void write_record(void *data, const char *kind, const char *id, const jso
     AUTO_FREE char *key = key_of(kind, id);
     int64_t unapplied = json_get_integer(json_object_get(r->overtaken, key), "revision", INT64_MAX);
     r->next_basis = MIN(r->next_basis, unapplied - 1);
+    AUTO_JSON json_t *replaced = json_incref(json_object_get(r->next.changes, key));
     json_object_del(r->next.changes, key);
     json_object_set_new(r->next.changes, key, change_of(c, kind, id, record));
+    abandon_holder_of(r, replaced);
     if (!done && durability == STORE_WRITTEN)
         return;
     add_waiter(&r->next.waiters, key, done, done_data);
@@ -163,7 +195,27 @@ static void write_record(void *data, const char *kind, const char *id, const jso
 
 void cluster_add_audit(cluster *c, json_t *row)
 {
-    json_array_append_new(c->records->next.audit, row);
+    struct records *r = c->records;
+    bool is_full = json_array_size(r->audit) >= MAX_AUDIT_BACKLOG;
+    if (!TAKE_VALUE(r->is_dropping_audit, is_full) && is_full)
+        log_error("audit_not_shared", "cause", "too many entries are waiting for the database");
+    if (is_full)
+        json_decref(row);
+    else
+        json_array_append_new(r->audit, row);
+}
+
+static json_t *slice(const json_t *array, size_t first, size_t end)
+{
+    json_t *part = json_array();
+    for (size_t i = first; i < end; i++)
+        json_array_append(part, json_array_get(array, i));
+    return part;
+}
+
+bool records_batch_is_partial(const cluster *c)
+{
+    return c->records->sent.audit_count == AUDIT_PER_BATCH;
 }
 
 json_t *records_take_batch(cluster *c, bool before_query, query_cause *cause)
@@ -173,7 +225,7 @@ json_t *records_take_batch(cluster *c, bool before_query, query_cause *cause)
     if (!r->is_urgent && !r->is_flushing && !(before_query && r->has_retries))
         return NULL;
     r->is_urgent = r->is_flushing = r->has_retries = false;
-    if (json_object_size(r->next.changes) + json_array_size(r->next.audit) == 0)
+    if (json_object_size(r->next.changes) + json_array_size(r->audit) == 0)
         return NULL;
     json_t *changes = json_array();
     const char *key;
@@ -182,10 +234,11 @@ json_t *records_take_batch(cluster *c, bool before_query, query_cause *cause)
         json_array_append(changes, change);
     /* The batch that was sent is empty by now. */
     r->sent.changes = TAKE_VALUE(r->next.changes, r->sent.changes);
-    r->sent.audit = TAKE_VALUE(r->next.audit, r->sent.audit);
+    r->sent.audit_count = MIN(json_array_size(r->audit), AUDIT_PER_BATCH);
     STAILQ_CONCAT(&r->sent.waiters, &r->next.waiters);
     int64_t basis = TAKE_VALUE(r->next_basis, INT64_MAX);
-    return json_pack("{so sO sI ss}", "changes", changes, "audit", r->sent.audit, "revision",
+    return json_pack("{so so sI ss}", "changes", changes, "audit",
+                     slice(r->audit, 0, r->sent.audit_count), "revision",
                      (json_int_t)MIN(basis, c->revision), "writer", r->writer);
 }
 
@@ -237,7 +290,6 @@ static void keep_for_retry(struct records *r)
             json_object_set(kept, key, change);
     }
     json_object_update_new(kept, TAKE_VALUE(r->next.changes, kept));
-    json_array_extend(r->next.audit, r->sent.audit);
     r->has_retries = true;
     id_random_hex(r->writer, sizeof r->writer);
 }
@@ -257,12 +309,33 @@ static void note_refusals(json_t *changes, const json_t *refusals)
     }
 }
 
+static void abandon_unwritten(struct records *r, bool has_failed)
+{
+    const char *key;
+    json_t *change;
+    json_object_foreach (r->sent.changes, key, change) {
+        if (has_failed || json_object_get(change, "refusal"))
+            abandon_holder_of(r, change);
+    }
+}
+
+static void drop_sent_audit(cluster *c)
+{
+    struct records *r = c->records;
+    json_t *rest = slice(r->audit, r->sent.audit_count, json_array_size(r->audit));
+    json_decref(TAKE_VALUE(r->audit, rest));
+    r->is_flushing |= records_batch_is_partial(c);
+}
+
 void records_finish_batch(cluster *c, const json_t *refusals, const error *err)
 {
     struct records *r = c->records;
     if (err && err->code == ERR_OUTAGE)
         keep_for_retry(r);
+    else
+        drop_sent_audit(c);
     note_refusals(r->sent.changes, refusals);
+    abandon_unwritten(r, err != NULL);
     announcement *a = xalloc(sizeof *a);
     a->cluster = c;
     STAILQ_INIT(&a->waiters);
@@ -280,7 +353,6 @@ void records_finish_batch(cluster *c, const json_t *refusals, const error *err)
         }
     }
     json_object_clear(r->sent.changes);
-    json_array_clear(r->sent.audit);
     if (STAILQ_EMPTY(&a->waiters))
         free(a);
     else
@@ -433,6 +505,7 @@ void records_start(cluster *c)
     r->store = store_open_remote(&remote, c);
     batch_init(&r->next);
     batch_init(&r->sent);
+    r->audit = json_array();
     id_random_hex(r->writer, sizeof r->writer);
     r->overtaken = json_object();
     r->next_basis = INT64_MAX;

@@ -26,8 +26,13 @@ void cluster_catch_up(cluster *c, store_done done, void *data);
 void *cluster_begin_effect(cluster *c);
 void cluster_end_effect(void *effect, const error *err);
 
-/* Consumes a row for the table `audit`. It is sent within a few seconds. */
+/* Consumes a row for the table `audit`. It is sent within a few seconds, or dropped if too many are
+ * waiting. */
 void cluster_add_audit(cluster *c, json_t *row);
+
+/* Has a folder of the bucket removed, in time, whose record will never be written. That of a shared
+ * write which fails needs no such call. */
+void cluster_abandon_holder(cluster *c, const char *holder);
 
 /* A record with a home as the statements take it, as a new object. */
 json_t *cluster_change_of_home(const char *id, const json_t *record);

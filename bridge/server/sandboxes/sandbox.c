@@ -70,6 +70,7 @@ void sandbox_set_state(sandbox *s, sandbox_state state)
              sandbox_state_name(state));
     sandbox_audit(s, sandbox_state_name(state), NULL);
     meter_charge_time(s);
+    stay_note_if_level(s);
     /* One that was parked fell asleep then, and its retention counts from then. */
     if (!TAKE_VALUE(s->is_parked, false) || state != SANDBOX_HIBERNATED)
         s->state_since_ms = clock_epoch_ms();

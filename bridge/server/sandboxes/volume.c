@@ -6,6 +6,7 @@
 #include "base/id.h"
 #include "base/log.h"
 #include "base/worker.h"
+#include "server/cluster/records.h"
 #include "server/sandboxes/cluster/seat.h"
 #include "server/sandboxes/folder.h"
 #include "server/sandboxes/folder_archive.h"
@@ -184,8 +185,7 @@ static bool make_folder(void *data, error *err)
            (!v->reader || folder_archive_read_volume(v->registry->config->isolation, v->dir,
                                                      v->size_mb, v->reader, err)) &&
            (fsync(parent) == 0 || error_errno(err, errno, "sync %s", v->dir)) &&
-           (!v->registry->node ||
-            (v->in_bucket = seat_store_new_volume(v, v->reader != NULL, err)));
+           (!v->registry->node || seat_store_new_volume(v, v->reader != NULL, err));
 }
 
 static void save(void *data, const error *err)
@@ -195,6 +195,9 @@ static void save(void *data, const error *err)
         json_pack("{si ss ss si ss*}", "version", FORMAT_VERSION, "name", v->name, "token",
                   v->token, "size_mb", v->size_mb, "team", team_stored_name(v->owner->team));
     json_object_update(record, v->in_bucket);
+    const char *holder = json_get_string(v->in_bucket, "holder");
+    if (err && holder)
+        cluster_abandon_holder(v->registry->config->cluster, holder);
     if (err)
         on_created(v, err);
     else
@@ -251,6 +254,7 @@ void volume_import(scope *owner, const volume_order *order, volume_done done, vo
     id_random_hex(v->token, sizeof v->token);
     if (order->token)
         snprintf(v->token, sizeof v->token, "%s", order->token);
+    v->in_bucket = json_object();
     v->reader = order->reader;
     v->done = done;
     v->data = data;

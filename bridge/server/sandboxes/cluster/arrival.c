@@ -86,6 +86,7 @@ static void on_fetched(void *data, const error *err)
     sandbox *s = a->op->sandbox;
     if (!err) {
         log_info("sandbox_arrived", "sandbox", s->id, "loss", a->loss ?: "");
+        stay_note_if_level(s);
         s->stay->is_away = false;
         s->stay->loss = TAKE(a->loss);
         if (s->stay->loss)
@@ -161,6 +162,7 @@ static void on_outdated(void *data, const error *err)
 static void outdate_copy(void *data, const error *err)
 {
     sandbox *s = ((preparation *)data)->op->sandbox;
+    stay_note_if_level(s);
     if (err || !TAKE_VALUE(s->stay->is_current, false))
         launch_now(data, err);
     else

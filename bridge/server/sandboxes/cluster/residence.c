@@ -172,15 +172,9 @@ bool residence_is_empty(const registry *r)
 
 int64_t residence_oldest_copy_ms(const registry *r)
 {
-    int64_t now_ms = clock_epoch_ms();
     int64_t oldest_ms = 0;
-    for (const sandbox *s = NULL; (s = registry_next(r, s));) {
-        int64_t stored_ms = json_get_integer(s->stay->in_bucket, "stored_ms", 0);
-        bool is_behind = !s->stay->is_current && !s->stay->is_away &&
-                         (s->state != SANDBOX_PAUSED || stored_ms < s->state_since_ms);
-        if (is_behind)
-            oldest_ms = MAX(oldest_ms, now_ms - MAX(stored_ms, s->state_since_ms));
-    }
+    for (const sandbox *s = NULL; (s = registry_next(r, s));)
+        oldest_ms = MAX(oldest_ms, stay_lag_ms(s));
     return oldest_ms;
 }
 

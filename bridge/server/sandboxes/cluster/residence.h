@@ -33,7 +33,7 @@ void residence_leave(sandbox *s, sandbox_done done, void *data);
 
 /* Whether the node has no sandbox, nor any that is departing. */
 bool residence_is_empty(const registry *r);
-/* For how long the sandbox with the oldest copy has had processes since. */
+/* The longest that any sandbox has had work which its copy lacks. */
 int64_t residence_oldest_copy_ms(const registry *r);
 
 /* Brings some of those that the scope sees to this node, which have slept in the bucket since then.

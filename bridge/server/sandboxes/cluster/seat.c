@@ -176,15 +176,15 @@ static bool store_on_worker(void *data, error *err)
                 cluster_stream(cluster_of(job->registry), request, write_archive, job, err));
 }
 
-json_t *seat_store_new_volume(const volume *v, bool has_files, error *err)
+bool seat_store_new_volume(const volume *v, bool has_files, error *err)
 {
-    AUTO_JSON json_t *in_bucket =
-        json_pack("{so}", "holder", cluster_new_holder(VOLUMES_FOLDER, volume_id(v)));
+    json_t *in_bucket = volume_in_bucket(v);
+    json_object_set_new(in_bucket, "holder", cluster_new_holder(VOLUMES_FOLDER, volume_id(v)));
     volume_job *job = job_for(v, in_bucket);
     bool is_stored = !has_files || store_on_worker(job, err);
     json_object_set(in_bucket, "copy", json_object_get(job->result, "copy"));
     job_free(job);
-    return is_stored ? TAKE(in_bucket) : NULL;
+    return is_stored;
 }
 
 static bool has_users(const scope *sc, bool counts_sleepers)

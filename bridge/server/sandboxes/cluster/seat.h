@@ -28,6 +28,6 @@ bool seat_leave(scope *sc);
 MUST_CHECK bool seat_take(registry *r, const char *id, json_t *record, error *err);
 /* Starts to store the volumes that are due. */
 void seat_tend(scope *sc);
-/* For a worker: makes the first copy of a new volume, and gives a new {holder, copy?} for its
- * record. */
-json_t *seat_store_new_volume(const volume *v, bool has_files, error *err);
+/* For a worker: makes the first copy of a new volume, and fills in its volume_in_bucket. That has
+ * a holder also after a failure. */
+MUST_CHECK bool seat_store_new_volume(const volume *v, bool has_files, error *err);

@@ -12,6 +12,7 @@
 #include "server/sandboxes/supervision.h"
 
 #include <sodium.h>
+#include <sys/param.h>
 
 enum { FORMAT_VERSION = 1 };
 
@@ -149,6 +150,28 @@ void stay_fork_from(sandbox *s, const sandbox *parent)
         return;
     json_object_set(s->stay->in_bucket, "base", json_object_get(parent->stay->in_bucket, "base"));
     s->stay->stores_at_ms = 0;
+}
+
+static int64_t stored_ms(const sandbox *s)
+{
+    return json_get_integer(s->stay->in_bucket, "stored_ms", s->created_us / 1000);
+}
+
+static bool is_level(const sandbox *s)
+{
+    return s->stay->is_current || s->stay->is_away ||
+           (s->state == SANDBOX_PAUSED && stored_ms(s) > s->state_since_ms);
+}
+
+int64_t stay_lag_ms(const sandbox *s)
+{
+    return is_level(s) ? 0 : clock_epoch_ms() - MAX(stored_ms(s), s->stay->level_ms);
+}
+
+void stay_note_if_level(sandbox *s)
+{
+    if (s->stay && is_level(s))
+        s->stay->level_ms = clock_epoch_ms();
 }
 
 bool stay_check_here(const sandbox *s, error *err)

@@ -19,6 +19,7 @@ struct stay {
     bool has_moved;
     bool is_storing; /* outside any operation */
     uint64_t store_count;
+    int64_t level_ms;     /* since the epoch: when its copy was last seen to have all */
     char *loss;           /* for its next start to tell */
     int64_t stores_at_ms; /* these three by the monotonic clock */
     int64_t used_ms;
@@ -50,6 +51,10 @@ void stay_resume(sandbox *s);
 /* For a new sandbox whose files come from those. */
 void stay_build_on(sandbox *s, const json_t *snapshot_in_bucket);
 void stay_fork_from(sandbox *s, const sandbox *parent);
+/* For how long it has had work that its copy lacks; 0 if it has none. */
+int64_t stay_lag_ms(const sandbox *s);
+/* Call it just before the sandbox may begin to run again. */
+void stay_note_if_level(sandbox *s);
 /* Stores its record outside any operation, unless it is no longer this node's. */
 void stay_save(sandbox *s, store_done done, void *data);
 /* Deletes the record of one that was never acknowledged, if this node has written it. */

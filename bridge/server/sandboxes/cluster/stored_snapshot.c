@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "protocol/cluster.h"
 #include "protocol/monitor.h"
+#include "server/cluster/records.h"
 #include "server/cluster/templates.h"
 #include "server/cluster/transfers.h"
 #include "server/sandboxes/cluster/presence.h"
@@ -43,8 +44,8 @@ static void on_sent(void *data, const error *err)
 {
     AUTO_FREE sending *job = data;
     if (err)
-        cluster_sweep(cluster_of(job->snap->registry), json_get_string(job->in_bucket, "holder"),
-                      NULL);
+        cluster_abandon_holder(cluster_of(job->snap->registry),
+                               json_get_string(job->in_bucket, "holder"));
     json_object_update(job->record, job->in_bucket);
     json_object_update_new(job->snap->in_bucket, job->in_bucket);
     pooled_template_release(job->version);
