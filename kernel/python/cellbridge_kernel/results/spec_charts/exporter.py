@@ -7,12 +7,14 @@ The answer has `png`, or `error`, or nothing if there is no exporter. For Vega-L
 `scene`, in which each item has the `values` that it stands for, and a description of its `marks`.
 """
 
+import asyncio
 import base64
 import contextlib
 import json
 import os
 import re
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -25,11 +27,12 @@ _KEPT = ("marktype", "role", "name", "text")
 # Their outlines and tiles come from the internet.
 _MAPS = re.compile("geo|choropleth|^(scatter|density)map")
 _NOWHERE = "127.0.0.1:9"
+_PNG_END = b"IEND\xaeB`\x82"
+_POLL_S = 0.005
 _MOST_ERROR_CHARACTERS = 500
 
 
 def draw_plotly(spec: Json) -> Json:
-    import kaleido
     from kaleido.errors import ChromeNotFoundError
 
     size = {name: spec.get("layout", {}).get(name) for name in ("width", "height")}
@@ -40,10 +43,26 @@ def draw_plotly(spec: Json) -> Json:
     if not (any(map(_MAPS.search, kinds)) or spec.get("layout", {}).get("images")):
         browser["proxy_server"] = _NOWHERE
     try:
-        png = kaleido.calc_fig_sync(spec, options, kopts=browser)
+        png = asyncio.run(_plotly_png(spec, options, browser))
     except ChromeNotFoundError:
         return {}
     return {"png": base64.b64encode(png).decode()}
+
+
+async def _plotly_png(spec: Json, options: Json, browser: Json) -> bytes:
+    """Kaleido writes the file, and then takes a quarter of its time to get ready for another."""
+    import kaleido
+
+    path = Path(tempfile.gettempdir(), "chart.png")
+    async with kaleido.Kaleido(**browser) as exporter:
+        writing = asyncio.create_task(exporter.write_fig(spec, path, options, cancel_on_error=True))
+        while not writing.done():
+            if path.exists() and (png := path.read_bytes()).endswith(_PNG_END):
+                writing.cancel()
+                return png
+            await asyncio.sleep(_POLL_S)
+        writing.result()
+        return path.read_bytes()
 
 
 def draw_vega_lite(spec: Json) -> Json:
