@@ -128,6 +128,12 @@ def test_pillow_images(shared, ending):
     assert image_of(result).getpixel((2, 1)) == (255, 0, 0)
 
 
+def test_a_pillow_image_that_has_no_picture_says_why(shared):
+    execution = shared.run("from PIL import Image; Image.new('F', (3, 2))")
+    assert execution.stderr == "[the image could not be shown: cannot write mode F as PNG]\n"
+    assert "mode=F" in execution.text
+
+
 def test_a_batch_of_saved_images_is_not_all_shown(shared):
     code = "from PIL import Image\nfor n in range(50): Image.new('L', (1, 1)).save(f'/tmp/{n}.png')"
     execution = shared.run(code)

@@ -105,6 +105,12 @@ def test_an_altair_chart_whose_data_is_out_of_reach_is_not_drawn_empty(box):
     assert (mime_type[:26], spec["mark"]) == ("application/vnd.vegalite.v", {"type": "bar"})
 
 
+def test_an_altair_chart_of_too_many_rows_says_why_it_has_no_image(box):
+    execution = box.run("alt.Chart(pd.DataFrame({'x': range(5001)})).mark_tick().encode(x='x')")
+    assert "left out: MaxRowsError" in execution.stderr
+    assert "png" not in execution.main
+
+
 @pytest.mark.parametrize("ending", ["", ".show()"])
 def test_without_a_chromium_plotly_gives_its_data_alone(box, ending):
     code = f"px.bar(sales, 'shop', 'sold', title='Sales'){ending}"

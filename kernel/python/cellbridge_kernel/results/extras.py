@@ -1,5 +1,6 @@
 """The formats that only agents get: chart data, table data, JSON, and images of Altair charts."""
 
+import io
 import sys
 from typing import Any
 
@@ -25,6 +26,15 @@ def for_value(value: object) -> dict[str, RawJson]:
         cause = f"{type(error).__name__}: {error}"
         print(f"[the data of {type(value).__name__} was left out: {cause}]", file=sys.stderr)
         return {}
+
+
+def explain_missing_picture(value: Any) -> None:
+    """Pillow passes over a failure to make one in silence."""
+    if isinstance(value, loaded_class("PIL.Image", "Image")):
+        try:
+            value.save(io.BytesIO(), "PNG")
+        except Exception as error:
+            print(f"[the image could not be shown: {error}]", file=sys.stderr)
 
 
 def is_figure(value: object) -> bool:

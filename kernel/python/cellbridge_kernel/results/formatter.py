@@ -56,6 +56,8 @@ class ResultFormatter(DisplayFormatter):
             data, metadata = self._ipython_formats(obj, include, {*skipped, "text/plain"})
         data.update(ready)
         if data and audience.is_agent():
+            if "image/png" not in data and "image/jpeg" not in data:
+                extras.explain_missing_picture(obj)
             for mime_type, value in extras.for_value(obj).items():
                 if _is_wanted(mime_type, include, exclude):
                     data.setdefault(mime_type, value)
