@@ -19,8 +19,9 @@
  *   DRIVER_FD_INTERRUPTS, to the child, who need not read it:
  *     NUMBER                        with each SIGINT, for a child that signals cannot stop
  *
- *   DRIVER_FD_LINES, to the child, once for each `input TOKEN KIND PROMPT` that it sends as an
- * event: TOKEN=LINE                    KIND is plain or password TOKEN. there is nobody to ask
+ *   DRIVER_FD_LINES, to the child, once for each event `input TOKEN KIND PROMPT`:
+ *     TOKEN=LINE                    KIND is plain or password
+ *     TOKEN.                        there is nobody to ask
  *     TOKEN!                        the cell has been interrupted
  *   The child makes up each TOKEN, and so can pass over an answer that it had stopped waiting for.
  *

@@ -9,29 +9,21 @@ from typing import Any
 
 from IPython.core.interactiveshell import ExecutionResult
 
-from . import _native, parents, results, source, streams, subshells, tracebacks, wire
+from . import _native, environment, parents, results, source, streams, subshells, tracebacks, wire
 from .imports import SecondLook
 from .interrupts import Interrupts
 from .replaced_packages import ReplacedPackages
 from .shell import Shell, is_clean_exit
 
 
-def _set_variables(values: dict[str, str | None]) -> None:
-    for name, value in values.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-
-
 @contextlib.contextmanager
 def _variables(wanted: dict[str, str | None]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in wanted}
     try:
-        _set_variables(wanted)
+        environment.change(wanted)
         yield
     finally:
-        _set_variables(before)
+        environment.change(before)
 
 
 def choose_audience(agent: bool, table_data: bool = True, table_files: bool = False) -> None:

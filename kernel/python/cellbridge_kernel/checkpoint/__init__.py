@@ -5,11 +5,11 @@ The supervisor says when; docs/internals/python-kernel.md has the rest.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .. import environment
 from . import restore, seeds
 from .saver import Reply, Saver
 from .settings import Settings
@@ -41,11 +41,7 @@ def install(shell: InteractiveShell, on_request: Callable[[str, Handler], None])
         reply({"status": "ok", **fields})
 
     def on_renew(content: dict[str, Any], reply: Reply) -> None:
-        for name, value in content["env"].items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        environment.change(content["env"])
         if content["fresh_seeds"]:
             seeds.renew(list(shell.user_ns.values()))
         reply({"status": "ok"})

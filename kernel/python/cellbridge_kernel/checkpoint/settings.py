@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from IPython.core.getipython import get_ipython
 
+from .. import environment
 from .losses import Losses, reason_for
 
 State = dict[str, Any]
@@ -34,22 +35,21 @@ class Settings:
     @contextlib.contextmanager
     def as_first_cell(self) -> Iterator[None]:
         """For imports that are made ahead of a cell, and that the next kernel will lack."""
-        count, names = len(sys.modules), set(raw_environment())
+        count, names = len(sys.modules), set(environment.raw())
         yield
         self._cells_modules = len(sys.modules) - count
-        self._cells_variables = tuple(raw_environment().keys() - names)
+        self._cells_variables = tuple(environment.raw().keys() - names)
 
     def note_environment(self) -> None:
         """Only later changes are saved, so that a forked sandbox keeps what it was given."""
-        environment = raw_environment().copy()
+        given = environment.raw().copy()
         for name in self._cells_variables:
-            environment.pop(name, None)
-        self.origin = Origin(environment, len(sys.modules) - self._cells_modules, time.time())
+            given.pop(name, None)
+        self.origin = Origin(given, len(sys.modules) - self._cells_modules, time.time())
 
     def capture(self) -> State:
         """JSON-ready state. Call it before forking, which reseeds the random generators."""
-        differences = raw_environment().items() ^ self.origin.environment.items()
-        changed = {os.fsdecode(name) for name, _ in differences}
+        changed = environment.changed_since(self.origin.environment)
         state: State = {
             "environment": {name: os.getenv(name) for name in changed},
             "future annotations": bool(_compiler().flags & __future__.annotations.compiler_flag),
@@ -80,12 +80,6 @@ class Settings:
         return losses
 
 
-def raw_environment() -> dict[bytes, bytes]:
-    # Decoding every variable would cost a new kernel a hundred pages of its zygote's.
-    raw: dict[bytes, bytes] = vars(os.environb)["_data"]
-    return raw
-
-
 def _compiler() -> Any:
     shell: Any = get_ipython()
     return shell.compile
@@ -98,11 +92,7 @@ def _umask() -> int:
 
 
 def _set_environment(changes: dict[str, str | None]) -> None:
-    for name, value in changes.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
+    environment.change(changes)
     if "TZ" in changes:
         time.tzset()
 

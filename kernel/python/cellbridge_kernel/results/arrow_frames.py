@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from .columns import describe
 from .encoding import encode, plain
-from .labels import label_text, unique_keys
+from .labels import label_text, levels_of, unique_keys
 from .table_limits import ArrowRoom
 
 _REFUSALS = (pa.ArrowException, OverflowError, TypeError, ValueError)
@@ -29,7 +29,7 @@ _MAX_TYPES = 100
 
 def from_pandas(frame: Any) -> Any:
     index, room = frame.index, ArrowRoom()
-    levels = [] if isinstance(index, pd.RangeIndex) else _levels(index)
+    levels = [] if isinstance(index, pd.RangeIndex) else levels_of(index)
     level_labels = (
         f"__index_level_{n}__" if name is None else name
         for n, name in enumerate(index.names[: len(levels)])
@@ -67,12 +67,6 @@ def _standard_metadata(index: Any, keys: list[str], level_keys: list[str]) -> di
     ]
     columns = [{"field_name": key, "name": name, **untyped} for key, name in fields]
     return {"index_columns": index_columns, "column_indexes": [], "columns": columns}
-
-
-def _levels(index: Any) -> list[Any]:
-    # get_level_values would take a position for the name of another level.
-    unnamed = index.set_names([None] * index.nlevels)
-    return [unnamed.get_level_values(level) for level in range(index.nlevels)]
 
 
 def _are_plain(labels: Any, keys: list[str]) -> bool:

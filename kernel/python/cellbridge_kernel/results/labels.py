@@ -1,9 +1,16 @@
-"""A table's labels as text."""
+"""A table's labels."""
 
 import itertools
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from .encoding import key_text
+
+
+def levels_of(index: Any) -> list[Any]:
+    # get_level_values would take a position for the name of another level.
+    unnamed = index.set_names([None] * index.nlevels)
+    return [unnamed.get_level_values(level) for level in range(index.nlevels)]
 
 
 def label_text(label: object) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 from . import audience, infinities
 from .columns import encode_column
 from .encoding import RawJson, encode, encode_numbers
-from .labels import label_text, unique_keys
+from .labels import label_text, levels_of, unique_keys
 from .table_limits import MAX_CELLS, TooLargeError, json_mib
 
 # A chunk this size stays in the processor's cache, and its memory is used again for the next.
@@ -74,12 +74,10 @@ def _add_row_labels(writer: _Writer, index: Any) -> None:
     if isinstance(index, pd.RangeIndex) and (index.start, index.step, index.name) == (0, 1, None):
         writer.add(b"null")
         return
-    # get_level_values would take a position for the name of another level.
-    unnamed = index.set_names([None] * index.nlevels)
-    for level, name in enumerate(index.names):
+    for number, (name, level) in enumerate(zip(index.names, levels_of(index), strict=True)):
         label = encode(None if name is None else label_text(name))
-        writer.add(b'%b{"name":%b,"values":' % (b"," if level else b"[", label))
-        values = unnamed.get_level_values(level).array
+        writer.add(b'%b{"name":%b,"values":' % (b"," if number else b"[", label))
+        values = level.array
         writer.add_column(values)
         _end_object(writer, infinities.find(values))
     writer.add(b"]")

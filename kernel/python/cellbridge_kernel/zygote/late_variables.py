@@ -7,8 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .. import _native
-from ..checkpoint.settings import raw_environment
+from .. import _native, environment
 from ..results.libraries import INLINE_MODULE
 
 # In OpenBLAS's order of preference.
@@ -84,7 +83,7 @@ class LateVariables:
             builtins.__import__ = _native.wrap_import(__import__, watched, self._on_import)
 
     def note_environment(self) -> None:
-        self._at_start = raw_environment().copy()
+        self._at_start = environment.raw().copy()
 
     def _on_import(self, package: str) -> None:
         for name, library in _LIBRARIES.items():
@@ -93,11 +92,10 @@ class LateVariables:
                 self._catch_up(name, library)
 
     def _catch_up(self, name: str, library: _Library) -> None:
-        now = raw_environment()
         # The fork that writes a checkpoint imports what it pickles, and has no thread pools.
-        if self._at_start is None or self._at_start == now or _native.in_forked_child():
+        if self._at_start is None or _native.in_forked_child():
             return
-        changed = {os.fsdecode(key) for key, _ in now.items() ^ self._at_start.items()}
+        changed = environment.changed_since(self._at_start)
         unmet = {variable for variable in changed if variable.startswith(library.prefixes)}
         if unmet.intersection(library.settable) and library.apply():
             unmet.difference_update(library.settable)
