@@ -21,8 +21,6 @@ typedef struct {
 /* Where a child keeps its call once it has closed all else. */
 enum { CHILD_CALL_FD = 0 };
 
-enum { BRANCH_IDLE_MS = 10 * 60 * 1000 };
-
 /* The child is in the sandbox's pid namespace from birth, but the sandbox can look into it only
  * once it is dumpable, and by then it holds no descriptor of the zygote's. */
 static bool join_sandbox(const zygote_target *target, int call, error *err)
@@ -139,7 +137,7 @@ json_t *zygote_serve(const zygote_hooks *hooks, const zygote_options *options, e
                    (!options->is_branch || send(ZYGOTE_CONTROL_FD, "+", 1, MSG_NOSIGNAL) == 1);
     size_t child_count = 0;
     while (serving) {
-        int wait_ms = options->is_branch && child_count == 0 ? BRANCH_IDLE_MS : -1;
+        int wait_ms = options->is_branch && child_count == 0 ? options->idle_ms : -1;
         if (TEMP_FAILURE_RETRY(epoll_wait(epoll, &event, 1, wait_ms)) != 1)
             break;
         if (event.data.ptr) {

@@ -19,12 +19,14 @@ pid_t zygote_fork(const zygote_hooks *hooks);
 
 typedef struct {
     int router; /* takes the calls that have a key; -1 refuses them */
-    bool
-        is_branch; /* it tells the router that it is ready, and ends once it has long been unused */
+    /* A branch tells the router that it is ready, and ends once it has been unused for idle_ms. */
+    bool is_branch;
+    int idle_ms;
 } zygote_options;
 
 /* Serves ZYGOTE_CONTROL_FD. Returns the request of a `spawn` call (ipc/spawn.h) only in a child,
  * which by then is the sandbox's user, with no capabilities, the call's descriptors and no others,
  * and spawn_prepare done. Applying "argv" and "env" is left to the caller.
- * In the zygote it returns NULL, with err set, once the control socket closes or fails. */
+ * In the zygote it returns NULL, with err set, once the control socket closes or fails, or a
+ * branch has been unused. */
 json_t *zygote_serve(const zygote_hooks *hooks, const zygote_options *options, error *err);

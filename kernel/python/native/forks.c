@@ -14,6 +14,8 @@
 
 enum { FIRST_PATIENCE_MS = 10, LAST_PATIENCE_MS = 5000 };
 
+enum { BRANCH_IDLE_MS = 10 * 60 * 1000 };
+
 enum { LARGEST_FILLER = 4096, MALLOC_SIZE_STEP = 16 };
 
 /* MADV_COLLAPSE, which older C libraries do not name. */
@@ -74,7 +76,8 @@ static PyObject *serve_forks(PyObject *module, PyObject *args)
     if (is_branch)
         fill_malloc_holes();
     error err;
-    AUTO_JSON json_t *request = zygote_serve(&hooks, &(zygote_options){router, is_branch}, &err);
+    zygote_options options = {.router = router, .is_branch = is_branch, .idle_ms = BRANCH_IDLE_MS};
+    AUTO_JSON json_t *request = zygote_serve(&hooks, &options, &err);
     if (!request)
         return raise_error(PyExc_EOFError, &err);
     AUTO_BUFFER buffer text = {0};
