@@ -1,12 +1,14 @@
 """Runs in a kernel: all that an import could have changed, in a form that can be compared."""
 
 import atexit
+import contextlib
 import copyreg
 import gc
 import logging
 import os
 import re
 import signal
+import stat
 import sys
 import threading
 import warnings
@@ -29,6 +31,15 @@ def _module_variables():
             elif type(value) in (dict, list, set) and not key.startswith("__"):
                 found[f"{name}.{key}"] = len(value)
     return found
+
+
+def _open_files():
+    """Not sockets or folders, which a checkpoint in the background opens for a while."""
+    kinds = []
+    for fd in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            kinds.append(stat.S_IFMT(os.fstat(int(fd)).st_mode))
+    return sorted(kind for kind in kinds if kind not in (stat.S_IFSOCK, stat.S_IFDIR))
 
 
 def collect():
@@ -56,7 +67,7 @@ def collect():
         "threads": threading.active_count(),
         "pools": sorted((p["filepath"], p["num_threads"]) for p in threadpoolctl.threadpool_info()),
         "processors": [os.cpu_count(), len(os.sched_getaffinity(0)), _plain(os.cpu_count)],
-        "descriptors": len(os.listdir("/proc/self/fd")),
+        "descriptors": _open_files(),
         "signals": [_plain(signal.getsignal(number)) for number in range(1, 32)],
         "alarm": signal.getitimer(signal.ITIMER_REAL),
         "exit handlers": atexit._ncallbacks(),

@@ -11,7 +11,9 @@ from lifetime_helpers import connect, fork, hibernate
 pytestmark = pytest.mark.namespaces
 
 SOURCE = harness.ROOT / "kernel/python/cellbridge_kernel/zygote/first_imports.py"
-MODULES = runpy.run_path(SOURCE)["MODULES"]
+# Their branches load other modules than the import does, so each has a test of its own.
+INEXACT = ("plotly.express", "statsmodels.api", "statsmodels.formula.api")
+MODULES = [each for each in runpy.run_path(SOURCE)["MODULES"] if each not in INEXACT]
 FACTS = Path(__file__).with_name("process_facts.py").read_text()
 # The modules that the kernel's branch loaded, from the frame that forked it.
 BRANCH = """[
@@ -47,10 +49,14 @@ def bridge():
         yield own
 
 
-def assert_same_as_ordinary(bridge, imports, last, **fields):
+def assert_same_as_ordinary(bridge, imports, last, work="", **fields):
     with in_branch(bridge, imports, last, **fields) as ahead, bridge.create(**fields) as ordinary:
         assert ordinary.value(BRANCH, ORDINARY + imports) == []
+        assert ahead.run(work).stdout == ordinary.run(work).stdout
         mine, theirs = (each.value("collect()", FACTS) for each in (ahead, ordinary))
+    if last in INEXACT:
+        mine["modules"].sort()
+        theirs["modules"].sort()
     assert len(mine) > 1000
     names = (mine.keys() | theirs.keys()) - NEVER_THE_SAME
     assert {n: (mine.get(n), theirs.get(n)) for n in names if mine.get(n) != theirs.get(n)} == {}
@@ -66,6 +72,31 @@ def test_a_branch_is_like_an_ordinary_import(bridge):
 def test_every_listed_module_is_like_an_ordinary_import(start_bridge, modules):
     imports = "".join(f"import {module}\n" for module in modules)
     assert_same_as_ordinary(start_bridge(), imports, modules[-1], cpuCount=1)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("module", ["statsmodels.api", "statsmodels.formula.api"])
+def test_statsmodels_is_like_an_ordinary_import_and_polars_has_its_threads(bridge, module):
+    work = (
+        "import glob, polars, statsmodels.formula.api as smf\n"
+        "table = polars.DataFrame({'x': [1, 2, 3, 3], 'y': [2, 4, 7, 9]})\n"
+        "means = table.group_by('x').mean().sort('x')\n"
+        "print(smf.ols('y ~ x', means.to_pandas()).fit().params)\n"
+        "names = (open(file).read() for file in glob.glob('/proc/self/task/*/comm'))\n"
+        "print(any('polars-ooc' in name for name in names))"
+    )
+    assert_same_as_ordinary(bridge, f"import {module}, openpyxl\n", module, work)
+
+
+@pytest.mark.full
+def test_plotly_is_like_an_ordinary_import_once_it_has_made_a_figure(bridge):
+    work = (
+        "os.environ['PLOTLY_DIR'] = '/tmp/late'\n"
+        "print(px.scatter(pd.DataFrame({'x': [1, 2]}), x='x').to_json())\n"
+        "import plotly.files; print(plotly.files.PLOTLY_DIR)"
+    )
+    imports = "import os, pandas as pd, plotly.express as px\n"
+    assert_same_as_ordinary(bridge, imports, "plotly.express", work)
 
 
 @pytest.mark.full

@@ -19,8 +19,8 @@ struct head_start {
 /* Spares all other cells the question. The kernel's zygote/first_imports.py has the full list. */
 static bool mentions_a_library(span code)
 {
-    static const char *const libraries[] = {"altair", "openpyxl", "plotly",
-                                            "scipy",  "seaborn",  "sklearn"};
+    static const char *const libraries[] = {"altair",  "openpyxl", "plotly",     "scipy",
+                                            "seaborn", "sklearn",  "statsmodels"};
     for (size_t i = 0; i < ARRAY_LEN(libraries); i++) {
         if (memmem(code.data, code.len, libraries[i], strlen(libraries[i])))
             return true;

@@ -1,7 +1,7 @@
 """Loads a branch: a copy of the zygote that has made the imports with which some first cells begin.
 
 Nothing is hidden or undone. A fork of it is given only to a cell that is about to make those very
-imports, in that order. What a fork could not inherit faithfully makes the branch give up.
+imports. What a fork could not inherit faithfully makes the branch give up.
 """
 
 import contextlib
@@ -17,6 +17,8 @@ from ..loaded import loaded_class
 from . import first_imports
 
 _PATIENCE_S = 120
+# What statsmodels imports, less the packages that a fork could not inherit.
+_NEEDS_TO_LOAD = ("scipy", "patsy", "formulaic", "joblib")
 
 
 class UnfitError(Exception):
@@ -34,12 +36,53 @@ def load(key: str) -> None:
     signal.alarm(_PATIENCE_S)
     with _silence_required(), _as_if_on(processors):
         for module in modules:
-            importlib.import_module(module)
+            if module in first_imports.LEFT_TO_THE_CELL:
+                _import_needs_of(module)
+            else:
+                importlib.import_module(module)
+        if "plotly.express" in modules:
+            _finish_loading_plotly()
     signal.alarm(0)
     if _has_threads():
         raise UnfitError("a thread is left running")
     if _random_generators() - generators:
         raise UnfitError("every fork would draw the same random numbers")
+
+
+def _import_needs_of(module: str) -> None:
+    """Those depend on the installed version, so a fork imports the module to find them."""
+    # Freshness notes the search, and so minds a sandbox's own file of that name.
+    importlib.util.find_spec(module.partition(".")[0])
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            signal.alarm(_PATIENCE_S)
+            importlib.import_module(module)
+            with open(writer, "w") as pipe:
+                pipe.write(" ".join(sys.modules))
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader) as pipe:
+        names = pipe.read().split()
+    os.waitpid(child, 0)
+    if not names:
+        raise UnfitError(f"{module} cannot be imported")
+    for name in names:
+        if name.partition(".")[0] in _NEEDS_TO_LOAD:
+            importlib.import_module(name)
+
+
+def _finish_loading_plotly() -> None:
+    """Any first figure loads its schema, its default template and a class for each part of that.
+
+    No figure is made here, as that would read a variable which the cell has yet to set.
+    """
+    plotly = sys.modules["plotly"]
+    plotly.graph_objs.Layout(template=plotly.io.templates[plotly.io.templates.default])
+    # Plotly reads tables through narwhals, which likewise loads its part for pandas at first use.
+    if (narwhals := sys.modules.get("narwhals.stable.v1")) and "pandas" in sys.modules:
+        narwhals.from_native(sys.modules["pandas"].DataFrame())
 
 
 def _has_threads() -> bool:

@@ -13,9 +13,12 @@ from collections.abc import Iterator
 _ZERO = ord("0")
 _MOST_PROCESSORS = ord("~") - _ZERO
 
-# tests/e2e/test_branches.py compares each of these in a branch with an ordinary import. A fork
-# would share the random numbers that sympy draws as it loads, and would lack the threads that
-# polars starts, which statsmodels imports. So those are not here.
+# These import polars, which starts a thread that a fork would lack. So a branch loads only what
+# they need of other packages, and nothing that the cell imports after them.
+LEFT_TO_THE_CELL = ("statsmodels.api", "statsmodels.formula.api")
+
+# tests/e2e/test_branches.py compares each of these in a branch with an ordinary import. sympy is
+# not here, as forks would share the random numbers that it draws as it loads.
 MODULES = (
     *("altair", "openpyxl", "seaborn", "sklearn"),
     *(f"plotly.{name}" for name in ("express", "graph_objects", "io", "subplots")),
@@ -25,6 +28,7 @@ MODULES = (
     *(f"sklearn.{name}" for name in ("ensemble", "feature_selection", "impute", "linear_model")),
     *(f"sklearn.{name}" for name in ("metrics", "model_selection", "naive_bayes", "neighbors")),
     *(f"sklearn.{name}" for name in ("pipeline", "preprocessing", "svm", "tree")),
+    *LEFT_TO_THE_CELL,
 )
 _LETTERS = {module: chr(_ZERO + index) for index, module in enumerate(MODULES)}
 
@@ -70,6 +74,8 @@ def _listed_modules(source: str) -> Iterator[str]:
         parts = [*module.split("."), *filter(None, [name])]
         paths = [".".join(parts[:count]) for count in range(1, len(parts) + 1)]
         yield from (path for path in paths if path in _LETTERS)
+        if any(path in LEFT_TO_THE_CELL for path in paths):
+            return
         if paths[-1] in _LETTERS:
             continue
         if loaded := sys.modules.get(module):
