@@ -100,12 +100,16 @@ class WebSocketCaller:
         )
 
     def contents(self, code):
-        header = {"msg_id": uuid.uuid4().hex, "msg_type": "execute_request", "version": "5.3"}
+        return self.exchange("execute_request", execute_content(code))
+
+    def exchange(self, msg_type, content, has_reply=True):
+        """Sends a message, and returns the contents of what is published in answer."""
+        header = {"msg_id": uuid.uuid4().hex, "msg_type": msg_type, "version": "5.3"}
         header |= {"session": self.session, "username": "", "date": "2027-01-01T00:00:00Z"}
         request = {"channel": "shell", "header": header, "parent_header": {}, "metadata": {}}
-        self.socket.send(json.dumps(request | {"content": execute_content(code)}))
+        self.socket.send(json.dumps(request | {"content": content}))
         contents = []
-        awaited = 2
+        awaited = 1 + has_reply
         while awaited:
             message = json.loads(self.socket.recv_data()[1])
             if message["parent_header"].get("msg_id") != header["msg_id"]:

@@ -41,10 +41,35 @@ class Bound:
         return self.limit is None or self.ours <= self.limit
 
 
-def timed_ms(action):
+@dataclass
+class Growth:
+    """Milliseconds at a usual size and at ten times that, and a peer's if there is one."""
+
+    LIMIT = 12
+
+    work: str
+    ours: tuple[float, float]
+    peer_name: str | None
+    peer: tuple[float, float] | None
+
+    @property
+    def factor(self):
+        return self.ours[1] / self.ours[0]
+
+    @property
+    def met(self):
+        return self.factor <= self.LIMIT
+
+
+def timed(action):
+    """The milliseconds that it took, and its result."""
     start = time.perf_counter()
-    action()
-    return (time.perf_counter() - start) * 1000
+    result = action()
+    return (time.perf_counter() - start) * 1000, result
+
+
+def timed_ms(action):
+    return timed(action)[0]
 
 
 def samples_ms(action, count, warm_ups=1):

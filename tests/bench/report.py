@@ -7,7 +7,7 @@ from pathlib import Path
 import matplotlib.figure
 import psutil
 
-from measure import Row
+from measure import Growth, Row
 
 HEAD = "| Work | cellbridge | Peer | Ratio | Target |\n|---|--:|---|--:|---|"
 
@@ -16,8 +16,22 @@ def figure(number):
     return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
 
+def growth_line(row, verdict):
+    def both(numbers, unit=""):
+        return " and ".join(figure(number) + unit for number in numbers)
+
+    peer = ratios = ""
+    if row.peer:
+        peer = f"{both(row.peer)} ms, {row.peer_name}"
+        ratios = both((theirs / mine for mine, theirs in zip(row.ours, row.peer, strict=True)), "x")
+    growth = f"grows {row.factor:.1f}x, at most {row.LIMIT}{verdict}"
+    return f"| {row.work} | {both(row.ours)} ms | {peer} | {ratios} | {growth} |"
+
+
 def line(row):
     verdict = "" if row.met else ", **missed**"
+    if isinstance(row, Growth):
+        return growth_line(row, verdict)
     ours = f"{figure(row.ours)} {row.unit}".strip()
     if not isinstance(row, Row):
         limit = "" if row.limit is None else f"at most {figure(row.limit)}{verdict}"

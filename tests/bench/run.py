@@ -25,6 +25,7 @@ SECTIONS = {
     "scale": "Scale",
     "floods": "Beside another team's flood",
     "gvisor": "Under gVisor",
+    "features": "Features, at a usual size and at ten times that",
     "cluster": "In a cluster of two nodes, on loopback",
 }
 
