@@ -83,7 +83,7 @@ $(BUILD)/cellbridge: $(HOST_ARCHIVE)
 
 # The privileged program. Naming its libraries keeps any other from slipping in.
 $(LIBDIR)/cellbridge-monitor: $(call host_objects,$(MONITOR_SOURCES)) $(HOST_ARCHIVE)
-	$(call link,$(HOST_FLAGS) -ljansson -lseccomp -lsodium -luuid -lm)
+	$(call link,$(HOST_FLAGS) -ljansson -lseccomp -lnettle -lsodium -luuid -lm)
 
 # Static, so that they start at once and in any root file system.
 $(RUNTIME)/bin/init: $(call guest_objects,$(INIT_SOURCES)) $(GUEST_ARCHIVE)

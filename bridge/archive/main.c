@@ -16,7 +16,7 @@
 enum { MAX_MEMORY_MB = 2048, MAX_CPU_S = 3600 };
 
 static const char allowed[] =
-    "brk close dup exit_group fchmod fchmodat fchown fchownat fcntl fgetxattr flistxattr "
+    "brk close dup exit_group fadvise64 fchmod fchmodat fchown fchownat fcntl fgetxattr flistxattr "
     "fremovexattr fsetxattr fstat fstatfs ftruncate futex getdents64 getpid getrandom "
     "gettimeofday clock_gettime linkat lseek madvise mkdirat mknodat mremap munmap newfstatat "
     "openat openat2 pread64 read readlinkat recvmsg sendmsg statx symlinkat unlinkat utimensat "

@@ -106,6 +106,7 @@ static bool write_content(unpacker *u, archive_entry *e, int fd, error *err)
 {
     la_int64_t size = archive_entry_size(e);
     la_int64_t end = 0;
+    off_t flushed_len = 0;
     int64_t last_block = -1;
     const void *data;
     size_t len;
@@ -123,6 +124,7 @@ static bool write_content(unpacker *u, archive_entry *e, int fd, error *err)
         if (!charge(u, (uint64_t)(last_block + 1 - first) * ARCHIVE_ENTRY_BYTES, err) ||
             !file_write_all(fd, (span){data, len}, err))
             return false;
+        file_write_behind(fd, end, &flushed_len);
     }
     if (status != ARCHIVE_EOF)
         return damaged(u, err);

@@ -13,13 +13,16 @@ typedef struct {
     void *data;
     buffer start; /* until it holds the manifest */
     json_t *manifest;
+    off_t flushed_len;
 } download;
 
 static bool take_bytes(void *data, span bytes, error *err)
 {
     download *d = data;
-    if (d->manifest)
+    if (d->manifest) {
+        file_write_behind(d->fd, lseek(d->fd, 0, SEEK_CUR), &d->flushed_len);
         return file_write_all(d->fd, bytes, err);
+    }
     buffer_add(&d->start, bytes);
     span start = buffer_span(&d->start);
     size_t len = export_manifest_len(start);

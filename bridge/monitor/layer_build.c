@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "protocol/archive.h"
 
+#include <nettle/sha2.h>
 #include <sodium.h>
 
 enum { PIPE_BYTES = 1024 * 1024 };
@@ -36,25 +37,26 @@ int layer_build_pack(archiver *a, const layer_view *source, int writable, const 
 }
 
 /* The name is worked out here, as the program that parses the stream could be made to lie. It
- * covers what lies beneath, without which a layer means nothing. Returns the stream's length. */
+ * covers what lies beneath, without which a layer means nothing. Processors have instructions for
+ * SHA-256, and any other hash would be most of a fork's time. Returns the stream's length. */
 static uint64_t pass_on(const layer_view *base, int from, int to, char name[LAYER_NAME_SIZE])
 {
     const layer_stack *stack = &base->stack;
     const char *beneath =
         stack->count > 0 ? stack->names[stack->count - 1] : template_dir(base->template);
-    unsigned char hash[LAYER_NAME_SIZE / 2];
-    crypto_generichash_state state;
-    crypto_generichash_init(&state, NULL, 0, sizeof hash);
-    crypto_generichash_update(&state, (const unsigned char *)beneath, strlen(beneath) + 1);
+    struct sha256_ctx state;
+    sha256_init(&state);
+    sha256_update(&state, strlen(beneath) + 1, (const uint8_t *)beneath);
     AUTO_FREE char *block = xrealloc(NULL, PIPE_BYTES / 4);
     uint64_t total = 0;
     for (ssize_t len; (len = read(from, block, PIPE_BYTES / 4)) > 0; total += (uint64_t)len) {
-        crypto_generichash_update(&state, (const unsigned char *)block, (size_t)len);
+        sha256_update(&state, (size_t)len, (const uint8_t *)block);
         if (!file_write_all(to, (span){block, (size_t)len}, NULL))
             from = -1;
     }
-    crypto_generichash_final(&state, hash, sizeof hash);
-    sodium_bin2hex(name, LAYER_NAME_SIZE, hash, sizeof hash);
+    uint8_t hash[SHA256_DIGEST_SIZE];
+    sha256_digest(&state, sizeof hash, hash);
+    sodium_bin2hex(name, LAYER_NAME_SIZE, hash, LAYER_NAME_SIZE / 2);
     return total;
 }
 

@@ -202,11 +202,17 @@ static bool seal(int store, const char *path, error *err)
 static bool push(int store, const folder_name *to, const char *name, layer_stack *stack, error *err)
 {
     entry_path draft = path_in(DRAFTS, to);
-    AUTO_FD int held = seal(store, draft.text, err) ? hold(store, err) : -1;
+    AUTO_FD int held = hold(store, err);
     if (held < 0)
         return false;
-    if (renameat(store, draft.text, store, name) < 0 && errno != ENOTEMPTY && errno != EEXIST)
-        return error_errno(err, errno, "name the layer");
+    /* A draft of a layer that the store has is thrown away, and need never reach the disk. */
+    if (faccessat(store, name, F_OK, 0) < 0) {
+        fd_close(&held);
+        if (!seal(store, draft.text, err) || (held = hold(store, err)) < 0)
+            return false;
+        if (renameat(store, draft.text, store, name) < 0 && errno != ENOTEMPTY && errno != EEXIST)
+            return error_errno(err, errno, "name the layer");
+    }
     memcpy(stack->names[stack->count++], name, LAYER_NAME_SIZE);
     return use(held, to, stack, err);
 }

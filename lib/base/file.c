@@ -20,6 +20,16 @@ bool file_write_all(int fd, span bytes, error *err)
     return true;
 }
 
+/* An overlay ignores sync_file_range. This advice it passes on, and pages on their way to the disk
+ * stay in the cache in spite of it. */
+bool file_write_behind(int fd, off_t len, off_t *begun_len)
+{
+    if (len - *begun_len < (off_t)(8 * MIB))
+        return false;
+    posix_fadvise(fd, TAKE_VALUE(*begun_len, len), 0, POSIX_FADV_DONTNEED);
+    return true;
+}
+
 bool file_copy_content(int from_fd, int to_fd)
 {
     ssize_t copied;

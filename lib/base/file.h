@@ -11,6 +11,11 @@
 
 bool file_write_all(int fd, span bytes, error *err);
 
+/* For a long file that will be synced, of which `len` bytes are written: now and then sets the disk
+ * to work without waiting for it, so that little is left for the sync. True if it did. *begun_len
+ * starts at 0. */
+bool file_write_behind(int fd, off_t len, off_t *begun_len);
+
 /* Writes all that is left of one file to another. On failure errno has the cause. */
 bool file_copy_content(int from_fd, int to_fd);
 

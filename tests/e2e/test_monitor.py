@@ -174,7 +174,7 @@ def test_root_takes_no_template_that_the_server_could_have_made(monitor):
 @pytest.mark.unsanitized
 def test_it_is_as_small_as_the_manual_says_and_has_no_parser_of_the_network():
     libraries = set(re.findall(r"\blib(\w+)\.so", harness.run("ldd", PROGRAM).stdout))
-    assert libraries <= {"c", "m", "jansson", "seccomp", "sodium", "uuid", "pthread"}
+    assert libraries <= {"c", "m", "jansson", "nettle", "seccomp", "sodium", "uuid", "pthread"}
     units = harness.run("readelf", "--debug-dump=info", "--dwarf-depth=1", PROGRAM).stdout
     sources = set(re.findall(r" ((?:bridge|lib)/\S+\.c)$", units, re.MULTILINE))
     lines = sum((harness.ROOT / source).read_text().count("\n") for source in sources)

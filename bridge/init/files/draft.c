@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-enum { MAX_LINK_HOPS = 40, RANDOM_SUFFIX_SIZE = 17, WRITE_BEHIND_LEN = 8 * MIB };
+enum { MAX_LINK_HOPS = 40, RANDOM_SUFFIX_SIZE = 17 };
 
 /* For a longer write the page cache takes large blocks of memory, which a virtual machine has
  * mostly handed back to its host and is slow to get again. Writes that straddle a multiple of this
@@ -118,15 +118,6 @@ void draft_free(draft *d)
     free(d);
 }
 
-/* Sets the disk to work without waiting for it, so that little is left for the final sync. An
- * overlay ignores sync_file_range. This advice it passes on, and pages on their way to the disk
- * stay in the cache in spite of it. */
-static void write_behind(draft *d)
-{
-    posix_fadvise(d->fd, d->flushed_len, 0, POSIX_FADV_DONTNEED);
-    d->flushed_len = d->len;
-}
-
 bool draft_set_mode(draft *d, mode_t mode, error *err)
 {
     return fchmod(d->fd, mode) == 0 || error_errno(err, errno, "set the mode of %s", d->path);
@@ -173,10 +164,7 @@ bool draft_write(draft *d, span bytes, error *err)
         d->len += (off_t)piece.len;
         bytes = span_after(bytes, piece.len);
     }
-    if (d->len - d->flushed_len < WRITE_BEHIND_LEN)
-        return true;
-    write_behind(d);
-    if (!d->keeps_reserve)
+    if (!file_write_behind(d->fd, d->len, &d->flushed_len) || !d->keeps_reserve)
         return true;
     disk_space disk;
     return disk_space_of(d->fd, &disk, err) &&
@@ -206,8 +194,9 @@ static bool is_in_same_folder(const draft *a, const draft *b)
 
 bool draft_commit(draft *const *drafts, size_t count, error *err)
 {
+    /* As file_write_behind does, so that the disk has them all before the first wait. */
     for (size_t i = 0; i < count; i++)
-        write_behind(drafts[i]);
+        posix_fadvise(drafts[i]->fd, drafts[i]->flushed_len, 0, POSIX_FADV_DONTNEED);
     for (size_t i = 0; i < count; i++) {
         if (fsync(drafts[i]->fd) < 0)
             return error_errno(err, errno, "sync %s", drafts[i]->path);

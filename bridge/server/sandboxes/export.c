@@ -55,7 +55,9 @@ static bool write_snapshot(const export_job *job, error *err)
 
 static bool write_on_worker(void *data, error *err)
 {
-    const export_job *job = data;
+    export_job *job = data;
+    /* Closing it frees the whole archive, which takes too long for the loop. */
+    AUTO_FD int spool = TAKE_FD(job->spool);
     int fd = job->order.fd;
     *err = job->failure;
     if (err->code != ERR_NONE ||
@@ -65,15 +67,13 @@ static bool write_on_worker(void *data, error *err)
         return false;
     if (job->snapshot)
         return write_snapshot(job, err);
-    return send_spool(job->spool, fd, err);
+    return send_spool(spool, fd, err);
 }
 
 static void on_written(void *data, const error *err)
 {
     AUTO_FREE export_job *job = data;
     job->order.done(job->order.data, err);
-    if (job->sandbox)
-        fd_close(&job->spool);
     json_decref(job->manifest);
     pooled_template_release(job->version);
     sandbox_unref(job->sandbox);
