@@ -156,20 +156,22 @@ def tool_rows(both):
     yield from compare(work, 50, template_build, both, count=1)
 
 
-def download_rows(sites, both):
-    ruled, plain = (
-        [sites.introduce(new(team, network=network)) for team in both]
-        for network in ({"allowOut": ["api.test"]}, {})
-    )
-    trial = partial(downloads, sites)
-    work = "{} HTTPS downloads of 100 kB through a domain rule"
-    yield from compare(work, 5, trial, ruled, ("no rule", trial, *plain), count=3)
-
-
-def rows():
+def download_rows():
+    """With no SDK: its threads would not follow this one into the private network, or back."""
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
         sites = Sites(World(stack, folder), folder)
         both = stack.enter_context(teams(*LIGHT, wrapper=sites.wrapper))
+        ruled, plain = (
+            [sites.introduce(new(team, network=network)) for team in both]
+            for network in ({"allowOut": ["api.test"]}, {})
+        )
+        trial = partial(downloads, sites)
+        work = "{} HTTPS downloads of 100 kB through a domain rule"
+        yield from compare(work, 5, trial, ruled, ("no rule", trial, *plain), count=3)
+
+
+def rows():
+    with teams(*LIGHT) as both:
         yield from tool_rows(both)
-        yield from download_rows(sites, both)
+    yield from download_rows()

@@ -1,6 +1,7 @@
 """Many callers, many sandboxes and long lives. Every answer is checked."""
 
 import contextlib
+import itertools
 import statistics
 import threading
 import time
@@ -16,7 +17,7 @@ import ours
 import peers
 from callers import HttpCaller
 from cells import PEER, checked
-from measure import Bound, Row, p99, private_mb, samples_ms, settle, timed_ms
+from measure import Bound, Row, medians_in_turns, p99, private_mb, samples_ms, settle, timed_ms
 
 SANDBOXES = 1000
 
@@ -69,19 +70,24 @@ def noisy_neighbour(bridge):
 
 
 def long_life(bridge):
-    with ours.caller(bridge) as http:
-        processes = ours.sandbox_processes(http)
-        counter = iter(range(10**6))
+    counter = itertools.count()
 
-        def stretch(count):
-            samples = samples_ms(lambda: http(f"value = {next(counter)}; value"), count)
+    def cell_in(http):
+        return lambda: http(f"value = {next(counter)}; value")
+
+    with ours.caller(bridge) as old:
+        processes = ours.sandbox_processes(old)
+
+        def mb_after(count):
+            samples_ms(cell_in(old), count)
             time.sleep(2)
-            return statistics.median(samples[-2000:]), private_mb(processes())
+            return private_mb(processes())
 
-        early_ms, early_mb = stretch(2000)
-        late_ms, late_mb = stretch(98_000)
-    yield Row("a context's 100,000th cell", late_ms, "its first", early_ms, 0.9)
-    yield Bound("that sandbox's growth in between", late_mb - early_mb, 20, "MB")
+        early_mb, late_mb = mb_after(2000), mb_after(98_000)
+        with ours.caller(bridge) as young:
+            late_ms, early_ms = medians_in_turns([cell_in(old), cell_in(young)], 2000)
+    yield Row("a context's 100,000th cell", late_ms, "a new context's", early_ms, 0.9)
+    yield Bound("that sandbox's growth over those cells", late_mb - early_mb, 20, "MB")
 
 
 def holdings(bridge):
