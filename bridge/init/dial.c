@@ -13,7 +13,7 @@
 enum { CONNECT_TIMEOUT_MS = 10 * 1000 };
 enum { SPLICE_BYTES = 64 * 1024, SPLICES_PER_TURN = 32 };
 
-/* The pipe is open only while bytes flow, since all of a user's pipes share one process_limits. */
+/* The pipe is open only while bytes flow, since all of a user's pipes share one limit. */
 typedef struct {
     int pipe[2];
     size_t piped_bytes;

@@ -6,6 +6,5 @@
 /* It only adds the call to the state's dial_epoll. */
 init_handler dial_port;
 
-/* For the main thread, whenever that set is readable: connects, or moves some bytes. Never waits.
- */
+/* For the main thread, when that set is readable: connects, or moves some bytes. Never waits. */
 void dial_serve(int epoll);

@@ -3,4 +3,4 @@
 
 #include "init/call.h"
 
-bool listeners_list(init_call *call, error *err);
+init_handler listeners_list;

@@ -34,9 +34,10 @@ static inline bool take(cursor *c, char wanted)
     return true;
 }
 
-static bool take_word(cursor *c, const char *word)
+/* Inline and of a fixed length, so that a table's many flags and gaps call no function. */
+static inline bool take_word(cursor *c, const char *word)
 {
-    if (!span_starts_with(remaining(c), word))
+    if (remaining(c).len < strlen(word) || memcmp(c->at, word, strlen(word)) != 0)
         return false;
     c->at += strlen(word);
     return true;

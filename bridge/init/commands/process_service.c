@@ -75,8 +75,7 @@ bool process_service_start(init_call *call, error *err)
     spec.launch = launch;
     AUTO_JOB job *j = job_start(call->state->jobs, &spec, err);
     if (!j) {
-        /* A program that is missing or too long to run is the request's fault, not a missing job.
-         */
+        /* A program that is missing, or too long to run, is the request's fault. */
         if (err->code == ERR_NOT_FOUND || err->code == ERR_TOO_LARGE)
             err->code = ERR_INVALID;
         return false;

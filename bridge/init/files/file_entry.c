@@ -5,6 +5,7 @@
 #include "init/files/file_path.h"
 
 #include <limits.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
@@ -80,11 +81,9 @@ static json_t *permissions_text(mode_t mode)
     return json_string(text);
 }
 
-static json_t *time_text(struct timespec time)
+json_t *file_entry_time(struct timespec time)
 {
-    int64_t second = time.tv_sec < 0               ? 0
-                     : time.tv_sec > latest_second ? latest_second
-                                                   : time.tv_sec;
+    int64_t second = MIN(MAX(time.tv_sec, 0), latest_second);
     char text[CLOCK_TEXT_SIZE];
     return json_string(clock_format_us(second * 1000 * 1000 + time.tv_nsec / 1000, text));
 }
@@ -130,7 +129,7 @@ json_t *file_entry_describe(const char *path, error *err)
     json_object_set_new(entry, "permissions", permissions_text(own.st_mode));
     json_object_set_new(entry, "owner", json_string(account_user_name(own.st_uid, name)));
     json_object_set_new(entry, "group", json_string(account_group_name(own.st_gid, name)));
-    json_object_set_new(entry, "modifiedTime", time_text(own.st_mtim));
+    json_object_set_new(entry, "modifiedTime", file_entry_time(own.st_mtim));
     if (is_link) {
         json_object_set_new(entry, "isSymlink", json_true());
         json_object_set_new(entry, "symlinkTarget", link_target(path));

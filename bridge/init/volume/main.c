@@ -94,8 +94,7 @@ int main(void)
         for (calls++; sem_trywait(&ended) == 0;)
             calls--;
     }
-    /* /proc/self/fd is empty once this thread has ended, and an upload needs it to name its file.
-     */
+    /* An upload names its file by /proc/self/fd, which is empty once this thread has ended. */
     while (calls > 0)
         calls -= sem_wait(&ended) == 0;
     _exit(0);
