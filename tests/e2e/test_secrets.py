@@ -1,4 +1,4 @@
-"""The secrets API, and the options that use it. test_egress.py follows them onto the wire."""
+"""The secrets API and the options that use it. test_egress_secrets.py follows them to the wire."""
 
 import signal
 
