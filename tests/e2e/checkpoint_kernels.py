@@ -9,6 +9,10 @@ from lone_kernel import TIMEOUT, Frontend, LoneKernel
 
 
 class Kernel(LoneKernel):
+    def __init__(self, folder):
+        # With TCP, another test could take a port between its choice and the kernel's start.
+        super().__init__(folder, transport="ipc", ip=str(folder / "k"))
+
     @property
     def path(self):
         return self.work / "checkpoints" / "variables"

@@ -15,7 +15,8 @@ HAS_PICTURE = "canvas => canvas.getContext('2d').getImageData(9, 9, 1, 1).data[3
 SLEEP = "import time; print('working'); time.sleep(999)"
 
 
-def watched_page(browser):
+@pytest.fixture
+def page(browser):
     with browser.new_context() as context:
         context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()

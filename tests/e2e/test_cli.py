@@ -14,7 +14,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from PIL import Image
 
 import harness
-from harness import BINARY, ROOT, free_port, wait_until
+from harness import BINARY, ROOT, wait_until
 from supervised import wait_for
 
 CHART = "import matplotlib.pyplot as plt; plt.plot([1, 4, 9]); plt.show()"
@@ -80,7 +80,7 @@ def test_serve_keeps_its_process_and_none_of_the_command_lines_libraries(bridge)
 def test_a_wrong_key_or_address_is_reported(bridge):
     wrong = bridge.cli("list", check=False, env=bridge.env | {"CELLBRIDGE_API_KEY": "wrong"})
     assert "key" in wrong.stderr
-    absent = bridge.cli("exec", "-c1", "--url", f"http://127.0.0.1:{free_port()}", check=False)
+    absent = bridge.cli("exec", "-c1", "--url", "http://127.0.0.1:1", check=False)
     assert "cannot reach the bridge" in absent.stderr
 
 

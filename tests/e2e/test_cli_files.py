@@ -151,6 +151,9 @@ def test_shell_on_a_terminal_follows_its_size_and_passes_ctrl_c(bridge, sandbox)
     with Terminal(BINARY, "shell", sandbox.id, env=bridge.env) as terminal:
         os.write(terminal.fd, b"stty size\n")
         terminal.read_until(b"24 80")
+        # On its way to a prompt, readline reads the size and sets it again.
+        terminal.shown = terminal.shown.partition(b"24 80")[2]
+        terminal.read_until(b"$ ")
         terminal.resize(31, 99)
         terminal.process.send_signal(signal.SIGWINCH)
         os.write(terminal.fd, b"stty size; cat -n\nword\n")

@@ -16,7 +16,7 @@ import pytest
 
 import cellbridge
 from cellbridge import AsyncCodeInterpreter, CodeInterpreter
-from harness import IS_ROOT, ROOT, free_port, wait_until
+from harness import IS_ROOT, ROOT, wait_until
 from supervised import wait_for
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -290,6 +290,8 @@ def test_a_callback_can_kill_its_process(shared):
 
 def test_a_terminal_is_resized(shared):
     terminal = shared.commands.start_terminal(rows=30, columns=90)
+    # On its way to a prompt, readline reads the size and sets it again.
+    wait_until(lambda: "$ " in terminal.stdout, "a prompt")
     terminal.resize(33, 101)
     terminal.send("stty size; exit 4\n")
     assert "33 101" in terminal.wait(60).stdout
@@ -326,7 +328,7 @@ def test_it_finds_the_bridge_and_its_key_with_no_settings(bridge, monkeypatch, t
         assert sandbox.get_host(8000) == f"8000-{sandbox.id}.sandbox.localhost:{bridge.port}"
 
     with pytest.raises(cellbridge.AuthenticationError, match="no API key"):
-        CodeInterpreter(url=f"http://127.0.0.2:{free_port()}")
+        CodeInterpreter(url="http://127.0.0.2:1")
     monkeypatch.setenv("CELLBRIDGE_STATE_DIR", str(tmp_path))
     with pytest.raises(cellbridge.BridgeUnavailableError, match="cellbridge serve"):
         CodeInterpreter()
@@ -350,7 +352,7 @@ def test_mistakes_name_their_cause(bridge_env):
     with pytest.raises(TypeError, match="memory"):
         CodeInterpreter(memory=5)
     with pytest.raises(cellbridge.BridgeUnavailableError, match="cannot reach"):
-        CodeInterpreter(url=f"http://127.0.0.1:{free_port()}")
+        CodeInterpreter(url="http://127.0.0.1:1")
 
 
 def test_the_asyncio_client(bridge_env):

@@ -7,6 +7,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+import console_pages
 from browser import browser  # noqa: F401
 from console_pages import (
     MARKUP,
@@ -18,18 +19,13 @@ from console_pages import (
     run_cell,
     sign_in,
     start,
-    watched_page,
 )
 from harness import Sandbox
 from lifetime_helpers import state
 from template_builds import Builder
 
 pytestmark = pytest.mark.full
-
-
-@pytest.fixture
-def page(browser):  # noqa: F811
-    yield from watched_page(browser)
+page = console_pages.page
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+import console_pages
 from browser import browser  # noqa: F401
 from console_pages import (
     button,
@@ -16,16 +17,11 @@ from console_pages import (
     show_rich_outputs,
     sign_in,
     start,
-    watched_page,
 )
 from supervised import open_gate, wait_for
 
 pytestmark = pytest.mark.full
-
-
-@pytest.fixture
-def page(browser):  # noqa: F811
-    yield from watched_page(browser)
+page = console_pages.page
 
 
 def test_charts_latex_and_markdown_are_drawn(page, bridge, sandbox):

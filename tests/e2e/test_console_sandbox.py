@@ -7,6 +7,7 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
+import console_pages
 from browser import browser  # noqa: F401
 from console_pages import (
     HAS_PICTURE,
@@ -17,18 +18,13 @@ from console_pages import (
     run_cell,
     sign_in,
     start,
-    watched_page,
 )
 from harness import wait_until
 from lifetime_helpers import state
 from supervised import open_gate, wait_for
 
 pytestmark = pytest.mark.full
-
-
-@pytest.fixture
-def page(browser):  # noqa: F811
-    yield from watched_page(browser)
+page = console_pages.page
 
 
 @pytest.fixture

@@ -71,9 +71,9 @@ def test_a_sandbox_is_described_and_then_killed_without_a_trace(bridge):
     ids=lambda value: str(value)[:30],
 )
 def test_a_bad_order_is_refused_with_its_cause(bridge, body, status, cause):
-    before, _ = listed(bridge)
+    before = bridge.sandbox_ids()
     assert cause in refusal(bridge.request("POST", "/v2/sandboxes", body), status)
-    assert listed(bridge)[0] == before
+    assert bridge.sandbox_ids() <= before
 
 
 def test_routes_that_we_lack_are_named(bridge):

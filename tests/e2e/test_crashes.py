@@ -138,11 +138,15 @@ def kill_kernels(_bridge, sandbox):
     outside = shim and pid_namespace(shim)
     children = descendants(shim) if outside else []
     init = next((pid for pid in children if pid_namespace(pid) not in (outside, None)), None)
-    inside = init and pid_namespace(init)
-    for process in Path("/proc").glob("[0-9]*") if inside else ():
-        if int(process.name) != init and pid_namespace(process.name) == inside:
-            with suppress(ProcessLookupError):
-                os.kill(int(process.name), signal.SIGKILL)
+    if not init:
+        return
+    # Held open, or a hibernation could pass the namespace's number on to another test's sandbox.
+    with suppress(OSError), open(f"/proc/{init}/ns/pid") as held:
+        inside = Path(f"/proc/self/fd/{held.fileno()}").readlink()
+        for process in Path("/proc").glob("[0-9]*"):
+            if int(process.name) != init and pid_namespace(process.name) == inside:
+                with suppress(ProcessLookupError):
+                    os.kill(int(process.name), signal.SIGKILL)
 
 
 def verify_and_kill_forks(bridge, before, parent, replies):

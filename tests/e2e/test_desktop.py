@@ -86,13 +86,21 @@ class TestOneBrowser:
         return shared
 
     def test_a_screenshot_has_the_pixels_that_scrot_sees(self, box):
+        def by_scrot():
+            box.client.commands.run("scrot --overwrite plain.png")
+            return picture(box.client.filesystem.read_bytes("plain.png"))
+
+        def of_a_still_screen():
+            """The toolbar's icons go on changing after a load, on timers of their own."""
+            before, shot, after = by_scrot(), box.desktop.screenshot(settle=10), by_scrot()
+            return before.crop(toolbar) == after.crop(toolbar) and (shot, after)
+
+        toolbar, pointer = (0, 0, 1280, 80), (690, 490, 730, 530)
         box.desktop.move(700, 500)
-        shot = box.desktop.screenshot(settle=10)
-        box.client.commands.run("scrot --overwrite plain.png")
-        ours, theirs = picture(shot.png), picture(box.client.filesystem.read_bytes("plain.png"))
+        shot, theirs = wait_until(of_a_still_screen, "the screen to stand still")
+        ours = picture(shot.png)
         assert (shot.width, shot.height) == ours.size == (1280, 800)
         assert ours.getpixel((100, 600)) == PAGE_COLOUR and not shot.restarted
-        toolbar, pointer = (0, 0, 1280, 80), (690, 490, 730, 530)
         assert ours.crop(toolbar) == theirs.crop(toolbar)
         assert len(theirs.crop(pointer).getcolors()) == 1 < len(ours.crop(pointer).getcolors())
 

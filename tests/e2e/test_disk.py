@@ -1,6 +1,7 @@
 """The disk limit that Linux enforces for a root bridge, and the reserve of the host's disk."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -60,8 +61,8 @@ def free_mb(bridge):
 
 def test_a_writer_in_the_background_gets_no_space_and_nothing_is_killed(bridge):
     with new(bridge, diskSizeMB=100) as sandbox:
-        late = "sleep 2.5; dd if=/dev/zero of=big bs=4M count=250 2>/dev/shm/said; sync"
-        sandbox.run(f"import subprocess; writer = subprocess.Popen({late!r}, shell=True)")
+        flood = "dd if=/dev/zero of=big bs=4M count=250 2>/dev/shm/said; sync"
+        sandbox.run(f"import subprocess; writer = subprocess.Popen({flood!r}, shell=True)")
         sandbox.run("writer.wait()")
         assert "No space left" in sandbox.value("open('/dev/shm/said').read()")
         assert 100 <= sandbox.value("os.path.getsize('big') >> 20", "import os") <= 102
@@ -84,7 +85,8 @@ def test_empty_files_take_no_inodes_of_the_host(small_host):
     sandbox, neighbour = new(small_host, diskSizeMB=100), new(small_host)
     before = os.statvfs(small_host.state_dir).f_ffree
     assert 25_000 < sandbox.value("use_up_inodes()", FILL) < 26_000
-    assert before - os.statvfs(small_host.state_dir).f_ffree < 10
+    # The bridge makes some files of its own meanwhile.
+    assert before - os.statvfs(small_host.state_dir).f_ffree < 100
     upload(neighbour, "file", b"x").expect(200)
 
 
@@ -160,7 +162,7 @@ def test_an_image_that_the_server_could_have_written_is_not_mounted(bridge):
 
 def test_writers_together_leave_the_hosts_reserve(small_host):
     sandboxes = [new(small_host) for _ in range(3)]
-    paced = FILL.replace("1 << 20))", "1 << 20)); __import__('time').sleep(0.005)")
+    paced = FILL.replace("1 << 20))", "1 << 20)); __import__('time').sleep(0.01)")
     with ThreadPoolExecutor() as pool:
         written = list(pool.map(lambda one: one.value("fill('big')", paced), sandboxes))
     assert 450 < sum(written) < HOST_MB
@@ -214,8 +216,9 @@ def test_the_spare_disk_is_used_once_and_only_for_its_own_size(start_bridge):
     def attached():
         """The inodes of the images that loop devices hold in this state folder."""
         listing = run("/sbin/losetup", "--list", "--noheadings", "-O", "BACK-INO,BACK-FILE").stdout
-        rows = [row.split(maxsplit=1) for row in listing.splitlines()]
-        return {int(inode) for inode, path in rows if bridge.home.name in path}
+        # A device that is being attached or let go may have empty columns.
+        rows = re.findall(rf"^ *(\d+) .*{bridge.home.name}", listing, re.MULTILINE)
+        return set(map(int, rows))
 
     first = new(bridge, diskSizeMB=20)
     first.run("open('mine', 'w').close()")

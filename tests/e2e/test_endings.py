@@ -71,6 +71,7 @@ def test_writing_past_the_disk_limit_is_stopped_and_space_can_be_freed(start_bri
 
 
 def test_a_deadline_interrupts_and_keeps_the_variables(sandbox):
+    sandbox.run("import time")  # A first cell is slower to begin.
     late = sandbox.execute(f"k = 5\n{SLEEP}", timeout_ms=500)
     assert late.error["name"] == "DeadlineExceeded"
     assert "500 ms" in late.error["value"]
@@ -89,7 +90,7 @@ def test_a_deadline_that_fires_as_a_cell_starts_or_ends_never_hits_the_next(sand
 
 
 def test_a_cell_that_will_not_stop_has_its_kernel_replaced(sandbox):
-    sandbox.run("k = 5")
+    sandbox.run("import signal, time; k = 5")
     wait_for_checkpoint(sandbox)
     late = sandbox.execute(f"k = 6\n{DEAF}time.sleep(600)", timeout_ms=1000)
     assert late.stdout == "deaf\n"
@@ -114,6 +115,9 @@ def test_a_deadline_can_pass_in_the_queue_without_harming_the_cell_ahead(sandbox
 
 @pytest.mark.full
 def test_a_deadline_stands_still_while_the_sandbox_is_paused(bridge, sandbox):
+    # A first cell and a first checkpoint would both use up some of the deadline.
+    sandbox.run("import os, time")
+    wait_for_checkpoint(sandbox)
     with sandbox.stream(wait_for("/tmp/gate") + "1", timeout_ms=4000, detach=True) as stream:
         execution_id = stream.until("execution")["id"]
         stream.until("number_of_executions")

@@ -238,16 +238,16 @@ def test_an_idle_supervisor_seldom_wakes(sandbox):
 
 @pytest.mark.full
 def test_a_full_queue_refuses_more_and_then_takes_cells_again(sandbox):
-    def submit(code):
-        body = {"code": code, "detach": True}
+    body = json.dumps({"code": "#" * 16_000_000, "detach": True}).encode()
+
+    def submit():
         connection, response = sandbox.bridge.open("POST", "/execute", body, sandbox.headers)
         with contextlib.closing(connection), response:
             return response.status
 
-    code = "#" * 16_000_000
     with sandbox.stream("print()\n" + wait_for("/never")) as ahead:
         ahead.until("stdout")
-        assert [submit(code) for _ in range(17)] == [200] * 16 + [429]
+        assert [submit() for _ in range(17)] == [200] * 16 + [429]
         restart(sandbox, default_context(sandbox))
     assert sandbox.run("1 + 1").text == "2"
 

@@ -1,9 +1,9 @@
 """Export, import, backup and restore."""
 
 import asyncio
+import glob
 import json
 import random
-import re
 import shutil
 import socket
 
@@ -13,6 +13,7 @@ import pytest
 import archives
 import cellbridge
 import harness
+from host import process_status
 from template_store import Store
 
 STATE = """
@@ -66,7 +67,8 @@ def post(bridge, archive, query=""):
 
 def stored(bridge):
     patterns = ("sandboxes/*", "snapshots/*", "layers.v1/*/*")
-    return {path for pattern in patterns for path in bridge.state_dir.glob(pattern)}
+    # Unlike pathlib's, this glob passes over a folder that goes while it looks.
+    return {path for each in patterns for path in glob.glob(each, root_dir=bridge.state_dir)}
 
 
 def test_a_sandbox_moves_to_another_bridge_and_back(bridge, original, elsewhere):
@@ -100,9 +102,11 @@ def test_an_export_leaves_the_sandbox_as_it_was(bridge, sleep):
         sandbox.run("import os; x = 5; pid = os.getpid(); stream = (n for n in 'ab')")
         if sleep:
             bridge.request("POST", f"/sandboxes/{sandbox.id}/{sleep}").expect(200, 204)
-        before = describe(bridge, sandbox.id), set(bridge.state_dir.glob("snapshots/*"))
+        before, snapshots = describe(bridge, sandbox.id), set(bridge.state_dir.glob("snapshots/*"))
         archive = bridge.request("GET", f"/sandboxes/{sandbox.id}/export").expect(200).body
-        assert (describe(bridge, sandbox.id), set(bridge.state_dir.glob("snapshots/*"))) == before
+        assert describe(bridge, sandbox.id) == before
+        # Those of earlier tests may still be on their way out.
+        assert set(bridge.state_dir.glob("snapshots/*")) <= snapshots
         assert sandbox.info["envdAccessToken"].encode() not in archive
         imported = post(bridge, archive).expect(201).json
         assert [loss["name"] for loss in imported["notKept"]] == ["stream"]
@@ -141,26 +145,30 @@ def test_an_upload_that_breaks_off_leaves_nothing(elsewhere, archive):
 
 
 def test_a_damaged_or_truncated_archive_is_refused_and_leaves_nothing(elsewhere, archive):
-    before = stored(elsewhere)
+    before, ids_before = stored(elsewhere), elsewhere.sandbox_ids()
     choice = random.Random(1)
     ending = len(archive) - archive.rindex(b"\x5b\x2a\x4d\x18")
     for length in [
         9,
         len(archive) - ending,
         len(archive) - 1,
-        choice.randrange(1000, len(archive)),
+        len(archive) // 2,
     ]:
         assert "cut short" in post(elsewhere, archive[:length]).expect(400).json["message"]
-    for place in [20, len(archive) - 2, *choice.sample(range(len(archive)), 6)]:
-        damaged = bytearray(archive)
+    manifest, rest = archives.split(archive)
+    # An export differs from run to run, and a few of its bytes can change with no effect. So the
+    # damage is done to files that are always the same. Places count from the end.
+    fixed = archives.files(("./x", choice.randbytes(5000).hex().encode())) + archives.piece("end")
+    whole = archives.join(manifest, fixed)
+    for place in [20, -2, *choice.sample(range(-len(fixed), 0), 6)]:
+        damaged = bytearray(whole)
         damaged[place] ^= 0xFF
         assert "archive" in post(elsewhere, bytes(damaged)).expect(400).json["message"]
     for body, cause in [(b"", "not an archive"), (archive + b"x", "follows its end")]:
         assert cause in post(elsewhere, body).expect(400).json["message"]
-    manifest, rest = archives.split(archive)
     newer = archives.join(manifest | {"format": 2}, rest)
     assert "format 2" in post(elsewhere, newer).expect(501).json["message"]
-    assert (stored(elsewhere), elsewhere.sandbox_ids()) == (before, set())
+    assert (stored(elsewhere), elsewhere.sandbox_ids()) == (before, ids_before)
 
 
 def test_an_escaping_or_oversized_archive_is_refused(elsewhere, archive):
@@ -312,17 +320,12 @@ def test_sandboxes_open_after_the_template_store_has_moved(start_bridge):
         bridge.cli("stop", "--kill", "--state-dir", bridge.state_dir)
 
 
-def peak_mb(process):
-    with open(f"/proc/{process.pid}/status") as status:
-        return int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) / 1024
-
-
 @pytest.mark.unsanitized
 def test_a_large_archive_streams_and_may_be_abandoned(start_bridge, tmp_path):
     bridge = start_bridge("--preload", "none")
     sandbox = bridge.create(templateID="base")
     digest = sandbox.shell("head -c 100M /dev/urandom > big; cksum big")
-    peak = peak_mb(bridge.process)
+    peak_kb = process_status(bridge.process.pid, "VmHWM")
 
     def holds_spool():
         links = harness.run("ls", "-l", f"/proc/{bridge.process.pid}/fd", check=False).stdout
@@ -338,7 +341,7 @@ def test_a_large_archive_streams_and_may_be_abandoned(start_bridge, tmp_path):
     bridge.cli("export", sandbox.id, tmp_path / "big")
     imported = json.loads(bridge.cli("import", "--json", tmp_path / "big").stdout)
     assert wake(bridge, imported["sandboxID"]).shell("cksum big") == digest
-    assert peak_mb(bridge.process) - peak < 24
+    assert process_status(bridge.process.pid, "VmHWM") - peak_kb < 24 * 1024
 
 
 def test_both_clients_export_and_import(bridge_env, original, tmp_path):

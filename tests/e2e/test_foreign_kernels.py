@@ -138,12 +138,12 @@ def test_a_flood_between_cells_is_bounded_and_counted(sandbox):
 
 @pytest.mark.full
 def test_a_cell_ends_even_if_its_kernel_never_says_so(sandbox):
-    assert "never marked its end" in script(sandbox, "turn['idle'] = False").stderr
-    silent = script(
-        sandbox,
-        "import signal; signal.signal(2, signal.SIG_IGN); turn['reply'] = None",
-        timeout_ms=100,
-    )
+    deaf = "import signal; signal.signal(2, signal.SIG_IGN); turn['reply'] = None"
+    # Each takes five seconds, so they go side by side.
+    with sandbox.stream("turn['idle'] = False", language="scripted") as never_idle:
+        other = sandbox.new_context(language="scripted")
+        silent = sandbox.execute(deaf, context_id=other, timeout_ms=100)
+        assert "never marked its end" in finish(never_idle).stderr
     assert silent.error["name"] == "DeadlineExceeded"
 
 

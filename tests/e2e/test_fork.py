@@ -1,8 +1,12 @@
 """Forks and snapshots."""
 
+import fcntl
+import glob
 import os
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -223,6 +227,8 @@ def test_a_chain_of_forks_keeps_everything_in_few_layers(start_bridge, length):
         last.run(f"steps += 1; open('d/{number}', 'w').close(); open('log', 'a').write('.')")
         if number % 2:
             last.run(f"os.remove('d/{number - 1}')")
+        if 20 < number < 40:
+            last.run(f"open('more{number}', 'wb').write(os.urandom(512 << 10))")
         with last:
             (last,) = fork(last)
         bottom = bottom or layers(bridge)[0]
@@ -231,6 +237,8 @@ def test_a_chain_of_forks_keeps_everything_in_few_layers(start_bridge, length):
     seen = last.value("[steps, len(open('log').read()), sorted(map(int, os.listdir('d')))]")
     assert seen == [length, length, list(range(1, length, 2))]
     harness.wait_until(lambda: len(layers(bridge)) <= 8, "unused layers to go")
+    assert last.value("os.path.getsize('big')") == 8 << 20
+    harness.wait_until(lambda: length <= 20 or bottom not in layers(bridge), "the first to go")
 
 
 def test_a_crash_in_the_middle_of_a_fork_leaves_no_layer(start_bridge):
@@ -238,13 +246,29 @@ def test_a_crash_in_the_middle_of_a_fork_leaves_no_layer(start_bridge):
     parent = new(bridge)
     parent.run("for name in range(5000): open(str(name), 'w').close()")
     store = bridge.state_dir / "layers.v1"
+    store.mkdir(0o700, exist_ok=True)
+
+    def found(*patterns):
+        return [path for each in patterns for path in glob.glob(each, root_dir=store)]
+
     with ThreadPoolExecutor() as pool:
-        forking = pool.submit(fork, parent)
-        harness.wait_until(lambda: any(store.glob("drafts/*/files/home")), "the copy to begin")
-        bridge.signal(signal.SIGKILL)
+        # The store's lock holds the copy back until the server is stopped, and so cannot finish.
+        lock = os.open(store, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            forking = pool.submit(fork, parent)
+            waiter = re.compile(rf"-> FLOCK .*:{store.stat().st_ino} ")
+            harness.wait_until(lambda: waiter.search(Path("/proc/locks").read_text()), "the copier")
+            bridge.process.send_signal(signal.SIGSTOP)
+        finally:
+            os.close(lock)
+        try:
+            harness.wait_until(lambda: found("drafts/*/files/home", "*/files"), "the copy to begin")
+        finally:
+            bridge.signal(signal.SIGKILL)
         assert forking.exception()
     bridge.start()
-    harness.wait_until(lambda: not any(store.glob("*/*")), "the draft to go")
+    harness.wait_until(lambda: not found("drafts/*", "stacks/*", "*/files"), "the draft to go")
     assert fork(parent)[0].shell("ls | wc -l") == (0, "5000")
 
 

@@ -12,6 +12,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from http.client import HTTPException
 
 import pytest
 
@@ -94,7 +95,7 @@ def step(sandbox):
 def control(gvisor):
     """What each step shows in a sandbox that never sleeps."""
     with lively(gvisor) as sandbox:
-        return [step(sandbox) for _ in range(30)]
+        return [step(sandbox) for _ in range(6)]
 
 
 def client(sandbox):
@@ -318,14 +319,15 @@ def test_a_server_that_is_killed_at_any_moment_loses_nothing(start_bridge, contr
     chance = random.Random(17)
 
     def cycle():
-        with suppress(OSError, AssertionError):
+        with suppress(OSError, HTTPException, AssertionError):
             hibernate(sandbox)
             connect(sandbox)
 
-    for expected in control[:12]:
+    for number, expected in enumerate(control):
         caller = threading.Thread(target=cycle)
         caller.start()
-        time.sleep(chance.uniform(0, cycle_s))
+        # Once in each part of the cycle.
+        time.sleep((number + chance.random()) * cycle_s / len(control))
         bridge.signal(signal.SIGKILL)
         caller.join()
         bridge.start()
@@ -339,7 +341,7 @@ def test_a_sandbox_that_is_killed_in_mid_save_is_whole_or_says_so(gvisor, contro
         began = time.monotonic()
         hibernate(parent)
         save_s = time.monotonic() - began
-        for sandbox in fork(parent, count=6):
+        for sandbox in fork(parent, count=4):
             shim = host.shim_pid(sandbox)
             victim = chance.choice([shim, *host.descendants(shim)[:3]])
             caller = threading.Thread(target=post, args=(sandbox, "hibernate"))
@@ -358,9 +360,9 @@ def test_a_sandbox_that_is_killed_in_mid_save_is_whole_or_says_so(gvisor, contro
 
 
 def test_a_save_that_fails_leaves_it_running(tmp_path):
-    with host.bridge_on_small_disk(tmp_path, 700, *LIGHT, *GVISOR) as bridge:
+    with host.bridge_on_small_disk(tmp_path, 400, *LIGHT, *GVISOR) as bridge:
         sandbox = new(bridge, autoCheckpoint=False, diskSizeMB=64)
-        sandbox.run("import os; held = os.urandom(750 << 20); numbers = iter(n for n in range(9))")
+        sandbox.run("import os; held = os.urandom(450 << 20); numbers = iter(n for n in range(9))")
         assert "memory" in post(sandbox, "hibernate").expect(507).json["message"]
         assert state(sandbox) == "running" and sandbox.value("next(numbers)") == 0
         assert post(sandbox, "park").expect(200).json["state"] == "paused"

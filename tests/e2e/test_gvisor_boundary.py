@@ -9,6 +9,7 @@ import pytest
 import host
 from harness import BINARY, BUILD, Bridge, run
 from lifetime_helpers import LIGHT, connect, hibernate, new
+from supervised import wait_for_checkpoint
 
 pytestmark = pytest.mark.full
 
@@ -96,6 +97,7 @@ def test_a_library_of_the_host_that_changed_is_never_mapped_in_its_place(start_b
     sandbox = new(start_bridge(*LIGHT, *GVISOR, wrapper=[*wrapper, "sh"]))
     sandbox.run("import mmap, os; x = 1")
     sandbox.run("m = mmap.mmap(os.open('/usr/src/library', 0), 0, prot=mmap.PROT_READ)")
+    wait_for_checkpoint(sandbox)  # Hibernation waits only a moment for one.
     hibernate(sandbox)
     library.unlink()
     library.write_text("second")

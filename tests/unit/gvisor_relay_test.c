@@ -146,7 +146,8 @@ static void a_stream_that_is_not_read_holds_up_no_other(void **state)
     int stalled[2], other[2];
     open_stream(stalled);
     size_t sent = 0;
-    while (poll(&(struct pollfd){stalled[1], POLLOUT, 0}, 1, 100) == 1)
+    /* The relay takes that much however slow it is. Only a pause shows that it takes no more. */
+    while (poll(&(struct pollfd){stalled[1], POLLOUT, 0}, 1, sent < MIB ? -1 : 100) == 1)
         sent += send_some(stalled[1], sent, SIZE_MAX, 0);
     assert_in_range(sent, MIB, 3 * MIB);
     open_stream(other);
