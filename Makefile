@@ -1,6 +1,6 @@
 # Sources are found by folder. make/*.mk hold the rules of each part.
 
-VERSION := 0.2.0
+VERSION := 0.3.0
 BUILD ?= build
 VENV ?= $(BUILD)/venv
 # The interpreter that the templates copy and the tests run on.
