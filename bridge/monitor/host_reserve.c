@@ -190,7 +190,8 @@ bool host_reserve_add(host_reserve *r, int dir, const char *name, int mount, err
     added.entry = minor(status.st_dev) % TABLE_LEN;
     if ((added.settings = open_settings(mount, err)) < 0)
         return false;
-    added.delayed_blocks = openat(added.settings, "delayed_allocation_blocks", O_RDONLY | O_CLOEXEC);
+    added.delayed_blocks =
+        openat(added.settings, "delayed_allocation_blocks", O_RDONLY | O_CLOEXEC);
     added.errors = openat(added.settings, "errors_count", O_RDONLY | O_CLOEXEC);
     if (added.delayed_blocks < 0 || added.errors < 0)
         return error_errno(err, errno, "open the counters of the disk image %s", name);
