@@ -34,7 +34,7 @@ def teams(*arguments, **options):
     """A team for each kind of isolation, on one bridge."""
     with harness.Bridge(*arguments, **options) as bridge:
         # E2B's SDKs would otherwise fall back to the public service.
-        os.environ.update({name: bridge.url for name in ("E2B_API_URL", "E2B_SANDBOX_URL")})
+        os.environ.update(dict.fromkeys(("E2B_API_URL", "E2B_SANDBOX_URL"), bridge.url))
         yield [new_team(bridge, isolation=each, **QUOTAS) for each in ISOLATIONS]
 
 
