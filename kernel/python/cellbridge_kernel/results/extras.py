@@ -30,11 +30,15 @@ def for_value(value: object) -> dict[str, RawJson]:
 
 def explain_missing_picture(value: Any) -> None:
     """Pillow passes over a failure to make one in silence."""
-    if isinstance(value, loaded_class("PIL.Image", "Image")):
+    if _is_pillow_image(value):
         try:
             value.save(io.BytesIO(), "PNG")
         except Exception as error:
             print(f"[the image could not be shown: {error}]", file=sys.stderr)
+
+
+def _is_pillow_image(value: object) -> bool:
+    return isinstance(value, loaded_class("PIL.Image", "Image"))
 
 
 def is_figure(value: object) -> bool:
