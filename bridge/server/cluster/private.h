@@ -9,8 +9,7 @@
 
 #include <sys/queue.h>
 
-/* A channel to cellbridge-cluster, and so a connection to the database. It has one query at a time.
- */
+/* A channel to cellbridge-cluster, and so a connection to the database, for one query at a time. */
 typedef struct {
     peer *helper;
     json_t *rows;

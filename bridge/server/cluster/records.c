@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/id.h"
 #include "base/log.h"
+#include "server/cluster/audit_backlog.h"
 #include "server/cluster/private.h"
 
 #include <sys/param.h>
@@ -11,12 +12,7 @@
 /* Each node has its own. */
 #define KIND_METER "meter"
 
-enum {
-    WRITER_SIZE = 17,
-    /* An entry can take 3 KiB, and a batch must fit in a frame and in a statement's time. */
-    AUDIT_PER_BATCH = 2000,
-    MAX_AUDIT_BACKLOG = 100 * 1000,
-};
+enum { WRITER_SIZE = 17 };
 
 typedef struct waiter {
     STAILQ_ENTRY(waiter) link;
@@ -28,8 +24,7 @@ typedef struct waiter {
 typedef STAILQ_HEAD(waiter_list, waiter) waiter_list;
 
 typedef struct {
-    json_t *changes;    /* the latest for each record, by key_of, in order */
-    size_t audit_count; /* the oldest of the backlog */
+    json_t *changes; /* the latest for each record, by key_of, in order */
     waiter_list waiters;
 } batch;
 
@@ -43,8 +38,7 @@ typedef struct watcher {
 struct records {
     store *store;
     batch next, sent;
-    json_t *audit; /* rows that the database is not known to have */
-    bool is_dropping_audit;
+    audit_backlog *audit;
     bool is_urgent;   /* the next batch must not wait for a renewal */
     bool is_flushing; /* nor is it for a request */
     bool has_retries;
@@ -195,27 +189,12 @@ static void write_record(void *data, const char *kind, const char *id, const jso
 
 void cluster_add_audit(cluster *c, json_t *row)
 {
-    struct records *r = c->records;
-    bool is_full = json_array_size(r->audit) >= MAX_AUDIT_BACKLOG;
-    if (!TAKE_VALUE(r->is_dropping_audit, is_full) && is_full)
-        log_error("audit_not_shared", "cause", "too many entries are waiting for the database");
-    if (is_full)
-        json_decref(row);
-    else
-        json_array_append_new(r->audit, row);
-}
-
-static json_t *slice(const json_t *array, size_t first, size_t end)
-{
-    json_t *part = json_array();
-    for (size_t i = first; i < end; i++)
-        json_array_append(part, json_array_get(array, i));
-    return part;
+    audit_backlog_add(c->records->audit, row);
 }
 
 bool records_batch_is_partial(const cluster *c)
 {
-    return c->records->sent.audit_count == AUDIT_PER_BATCH;
+    return audit_backlog_batch_is_partial(c->records->audit);
 }
 
 json_t *records_take_batch(cluster *c, bool before_query, query_cause *cause)
@@ -225,7 +204,7 @@ json_t *records_take_batch(cluster *c, bool before_query, query_cause *cause)
     if (!r->is_urgent && !r->is_flushing && !(before_query && r->has_retries))
         return NULL;
     r->is_urgent = r->is_flushing = r->has_retries = false;
-    if (json_object_size(r->next.changes) + json_array_size(r->audit) == 0)
+    if (json_object_size(r->next.changes) == 0 && audit_backlog_is_empty(r->audit))
         return NULL;
     json_t *changes = json_array();
     const char *key;
@@ -234,11 +213,10 @@ json_t *records_take_batch(cluster *c, bool before_query, query_cause *cause)
         json_array_append(changes, change);
     /* The batch that was sent is empty by now. */
     r->sent.changes = TAKE_VALUE(r->next.changes, r->sent.changes);
-    r->sent.audit_count = MIN(json_array_size(r->audit), AUDIT_PER_BATCH);
     STAILQ_CONCAT(&r->sent.waiters, &r->next.waiters);
     int64_t basis = TAKE_VALUE(r->next_basis, INT64_MAX);
     return json_pack("{so so sI ss}", "changes", changes, "audit",
-                     slice(r->audit, 0, r->sent.audit_count), "revision",
+                     audit_backlog_take_batch(r->audit), "revision",
                      (json_int_t)MIN(basis, c->revision), "writer", r->writer);
 }
 
@@ -319,21 +297,15 @@ static void abandon_unwritten(struct records *r, bool has_failed)
     }
 }
 
-static void drop_sent_audit(cluster *c)
-{
-    struct records *r = c->records;
-    json_t *rest = slice(r->audit, r->sent.audit_count, json_array_size(r->audit));
-    json_decref(TAKE_VALUE(r->audit, rest));
-    r->is_flushing |= records_batch_is_partial(c);
-}
-
 void records_finish_batch(cluster *c, const json_t *refusals, const error *err)
 {
     struct records *r = c->records;
-    if (err && err->code == ERR_OUTAGE)
+    if (err && err->code == ERR_OUTAGE) {
         keep_for_retry(r);
-    else
-        drop_sent_audit(c);
+    } else {
+        audit_backlog_drop_batch(r->audit);
+        r->is_flushing |= audit_backlog_batch_is_partial(r->audit);
+    }
     note_refusals(r->sent.changes, refusals);
     abandon_unwritten(r, err != NULL);
     announcement *a = xalloc(sizeof *a);
@@ -505,7 +477,7 @@ void records_start(cluster *c)
     r->store = store_open_remote(&remote, c);
     batch_init(&r->next);
     batch_init(&r->sent);
-    r->audit = json_array();
+    r->audit = audit_backlog_new();
     id_random_hex(r->writer, sizeof r->writer);
     r->overtaken = json_object();
     r->next_basis = INT64_MAX;
