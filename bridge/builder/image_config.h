@@ -12,8 +12,8 @@ const char *image_digest_hex(const json_t *digest);
 /* "sha256:…", for the caller to free. */
 char *image_digest_of(span manifest);
 
-/* A "docker://" name with that digest and no tag, since skopeo refuses both. The caller frees it.
- */
+/* A "docker://" name with that digest and no tag, since skopeo refuses both. The caller
+ * frees it. */
 char *image_name_with_digest(const char *name, const char *digest);
 
 /* The digests of the uncompressed layers, lowest first. Fails unless the image is for this host. */

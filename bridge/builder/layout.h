@@ -8,8 +8,8 @@
 #define LAYOUT_VENV "/opt/venv"
 #define LAYOUT_VENV_PYTHON "/opt/venv/bin/python"
 #define LAYOUT_NODE "/opt/node"
-/* The host's libraries that the interpreter and our kernels need, in a root that is not the host's.
- */
+/* The host's libraries that the interpreter and our kernels need, in a root that is not
+ * the host's. */
 #define LAYOUT_LIBRARIES "/opt/libraries"
 #define LAYOUT_MATPLOTLIB "/var/cache/matplotlib"
 /* What a stage of the build needs only while it runs. */

@@ -23,8 +23,8 @@ typedef struct {
 
 /* The folders or root file system, the interpreter, and the Python kernel's packages. */
 extern const stage STAGE_SYSTEM;
-/* For a plan that borrows the host: what an image needs of it, in the folder STAGE_FURNITURE_DIR.
- */
+/* For a plan that borrows the host: what an image needs of it, in the
+ * folder STAGE_FURNITURE_DIR. */
 extern const stage STAGE_FURNITURE;
 #define STAGE_FURNITURE_DIR "/furniture"
 /* Adds that to an image's layers, and sets the kernels up there. */

@@ -28,7 +28,7 @@ typedef struct yaml_field {
 } yaml_field;
 
 /* A field left empty is left out of the result. Each key and item gets its line number in `lines`
- * under its path, as "limits.cpu_count" or "packages.numpy". Errors start with "FILE_NAME:LINE: ".
- */
+ * under its path, as "limits.cpu_count" or "packages.numpy". Errors start with
+ * "FILE_NAME:LINE: ". */
 json_t *yaml_schema_read(span text, const char *file_name, const yaml_field *fields, json_t *lines,
                          error *err);

@@ -6,8 +6,8 @@
 /* Says whether the template version, which is the manifest's "template", is to be carried. */
 typedef bool archive_file_carries(void *data, const json_t *version);
 
-/* Fetches `route`, and returns the manifest. The file is private, and appears once it is on disk.
- */
+/* Fetches `route`, and returns the manifest. The file is private, and appears once it is
+ * on disk. */
 json_t *archive_file_fetch(client *c, const char *route, const char *path,
                            archive_file_carries *carries, void *data, error *err);
 

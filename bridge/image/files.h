@@ -16,6 +16,6 @@ MUST_CHECK bool files_write_script(const char *path, const char *code, error *er
 /* Writes IMAGE_VARIABLES beneath `root`. */
 MUST_CHECK bool files_write_variables(const char *root, const json_t *env, error *err);
 
-/* An image's working folder as an absolute path, in SANDBOX_VARIABLE_WORKDIR. "/" counts as none.
- */
+/* An image's working folder as an absolute path, in SANDBOX_VARIABLE_WORKDIR. "/" counts
+ * as none. */
 void files_note_workdir(json_t *env, const char *workdir);

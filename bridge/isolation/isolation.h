@@ -145,8 +145,8 @@ MUST_CHECK bool isolation_stream_finish(isolation_stream *s, error *err);
 int isolation_connect_volume(isolation *iso, const char *dir, uint32_t size_mb, error *err);
 void isolation_release_volume(isolation *iso, const char *dir);
 
-/* Removes its contexts and any saved memory, and leaves the files alone. It must have no processes.
- */
+/* Removes its contexts and any saved memory, and leaves the files alone. It must have
+ * no processes. */
 MUST_CHECK bool isolation_forget_variables(const isolation *iso, const char *dir, error *err);
 
 /* Returns once no process is left, in whatever condition it was. The files stay. */

@@ -1,5 +1,5 @@
-/* Starts the program that reads a hibernated sandbox's history, so that no other has to parse it.
- */
+/* Starts the program that reads a hibernated sandbox's history, so that no other has to
+ * parse it. */
 #pragma once
 
 #include "monitor/request.h"

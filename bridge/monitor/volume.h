@@ -1,6 +1,6 @@
 /* A volume's files: in an image (disk_image.h) where the host allows it, and else in a plain
- * folder. Under root they are stored with the ids of slot 0, and each sandbox sees them as its own.
- */
+ * folder. Under root they are stored with the ids of slot 0, and each sandbox sees them as
+ * its own. */
 #pragma once
 
 #include "monitor/host_reserve.h"

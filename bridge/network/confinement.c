@@ -96,7 +96,7 @@ bool confinement_enter(unsigned max_descriptors, error *err)
         files.rlim_max < max_descriptors ? files.rlim_max : max_descriptors;
     if (setrlimit(RLIMIT_NOFILE, &files) < 0)
         return error_errno(err, errno, "limit the sockets");
-    /* Not dumpable: nothing else of its uid may trace it, and a crash starts no helper on the host.
-     */
+    /* Not dumpable: nothing else of its uid may trace it, and a crash starts no helper on
+     * the host. */
     return prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && filter_system_calls(err);
 }

@@ -191,8 +191,8 @@ static bool connect_to(dial *d, network_target *judged, const lookup *found, boo
                : connect_to_any(d, found, judged->port, judged, err);
 }
 
-/* At an address that is open only by name, another name in the greeting could reach another site.
- */
+/* At an address that is open only by name, another name in the greeting could reach
+ * another site. */
 static bool check_proxy_name(dial *d, network_target proxy, error *err)
 {
     const char *given = json_get_string(json_object_get(d->proxy, "tls"), "server_name");

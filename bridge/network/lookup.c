@@ -20,8 +20,8 @@ lookup lookup_name(const char *name, int family)
     lookup found = {.failure = getaddrinfo(name, NULL, &hints, &entries)};
     for (struct addrinfo *e = entries; e && found.count < LOOKUP_MAX_ADDRESSES; e = e->ai_next) {
         ip_address address = address_of(e);
-        /* To the host these are private addresses like any other, and the subnet's own is closed.
-         */
+        /* To the host these are private addresses like any other, and the subnet's own
+         * is closed. */
         if (address - IP_V4(NETWORK_SUBNET) < NETWORK_SUBNET_SIZE)
             address = IP_V4(NETWORK_SUBNET);
         found.addresses[found.count++] =

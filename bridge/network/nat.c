@@ -229,8 +229,8 @@ bool nat_run_until(nat *n, int fd, error *err)
         uint32_t timeout_ms = UINT32_MAX;
         slirp_pollfds_fill(n->slirp, &timeout_ms, add_polled, n);
         int ready = poll(n->polled, n->polled_count, (int)timeout_ms);
-        /* A connection that is still being tried would reach the host, if that gains the address.
-         */
+        /* A connection that is still being tried would reach the host, if that gains
+         * the address. */
         if (n->polled[route_changes].revents) {
             route_discard_changes(n->route_changes);
             nat_cut_closed_connections(n);

@@ -14,6 +14,6 @@ nat *nat_new(int tap, firewall *f, error *err);
 /* Carries traffic until fd is readable. Fails if the tap does. */
 MUST_CHECK bool nat_run_until(nat *n, int fd, error *err);
 
-/* Resets each connection that the firewall no longer admits, and discards what it had yet to send.
- */
+/* Resets each connection that the firewall no longer admits, and discards what it had yet
+ * to send. */
 void nat_cut_closed_connections(nat *n);

@@ -1,6 +1,6 @@
 /* Until when a node of a cluster may run sandboxes. The server moves that time on, in a file of the
- * state folder. Keepers end their sandboxes once it has passed, whatever has become of the server.
- */
+ * state folder. Keepers end their sandboxes once it has passed, whatever has become of
+ * the server. */
 #pragma once
 
 #include "base/error.h"

@@ -47,8 +47,8 @@ enum { SANDBOX_ID_LEN = 40, MONITOR_MAX_REQUEST_BYTES = 16 * 1024 * 1024 };
 /* {folder, template_dir, max_bytes} -> FRAME_JSON with a pipe, to which to write such a stream;
  * then {}, once the folder has been made with it as its layer. */
 #define MONITOR_UNPACK "unpack"
-/* {folder, uid_slot} -> no answer; the connection goes to READER_PROGRAM (protocol/supervisor.h).
- */
+/* {folder, uid_slot} -> no answer; the connection goes to
+ * READER_PROGRAM (protocol/supervisor.h). */
 #define MONITOR_HISTORY "history"
 /* {} -> {NAME: {bytes, users: ["sandboxes-ID" or "snapshots-ID"]}, ...} */
 #define MONITOR_LAYERS "layers"

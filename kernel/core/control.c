@@ -37,8 +37,8 @@ void control_interrupt(kernel *k)
         k->language.interrupt(k->self);
         eventfd_write(k->parent.wake_fd, 1);
     }
-    /* A completion or a checkpoint must not use up an interrupt that is meant for a child's cell.
-     */
+    /* A completion or a checkpoint must not use up an interrupt that is meant for a
+     * child's cell. */
     if (!k->parent.handling_cell)
         interrupt_children(k);
     pthread_mutex_unlock(&k->interrupt_lock);

@@ -1,5 +1,5 @@
-/* Allocation that aborts on exhaustion. A size chosen by a peer meets a limit before it gets here.
- */
+/* Allocation that aborts on exhaustion. A size chosen by a peer meets a limit before it
+ * gets here. */
 #pragma once
 
 #include "base/cleanup.h"

@@ -12,8 +12,8 @@ typedef struct {
     void (*on_data)(void *owner, span bytes);
     /* Optional: nothing is pending any more, after some of it had to wait. */
     void (*on_drain)(void *owner);
-    /* The other side closed. The owner still frees the stream. A paused one is told once resumed.
-     */
+    /* The other side closed. The owner still frees the stream. A paused one is told
+     * once resumed. */
     void (*on_end)(void *owner);
 } byte_stream_handlers;
 

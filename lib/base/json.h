@@ -1,5 +1,5 @@
-/* Requests and configuration on jansson: parsing, writing, and fields with errors that name them.
- */
+/* Requests and configuration on jansson: parsing, writing, and fields with errors that
+ * name them. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,5 +1,5 @@
-/* Writing text as JSON strings, which are valid whatever went in: ill-formed UTF-8 becomes U+FFFD.
- */
+/* Writing text as JSON strings, which are valid whatever went in: ill-formed UTF-8
+ * becomes U+FFFD. */
 #pragma once
 
 #include "base/buffer.h"

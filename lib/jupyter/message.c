@@ -227,8 +227,8 @@ bool message_is_child(const message *msg, const message *request)
     span parent = message_get_parts(msg)->parent;
     if (span_equal(header, parent))
         return true;
-    /* The kernel has written the header anew, perhaps with other escapes, or without some fields.
-     */
+    /* The kernel has written the header anew, perhaps with other escapes, or without
+     * some fields. */
     AUTO_BUFFER buffer asked = {0};
     AUTO_BUFFER buffer answered = {0};
     json_slice_decode(json_scan_member(header, "session"), &asked);

@@ -70,8 +70,8 @@ bool peer_check_admits(const peer_check *check, int accepted)
     int failure = ask(check->diag_fd, 0, id, &answer);
     if (failure == ENOENT)
         return ntohl(ours.sin_addr.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET;
-    /* In other states it may be a listener on that port, or a closed socket that passes for root's.
-     */
+    /* In other states it may be a listener on that port, or a closed socket that passes
+     * for root's. */
     return failure == 0 && answer.found.idiag_state == TCP_ESTABLISHED &&
            (answer.found.idiag_uid == check->owner || answer.found.idiag_uid == 0);
 }

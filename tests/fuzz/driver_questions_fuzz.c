@@ -1,5 +1,5 @@
-/* Whatever a client asks and an interpreter answers, the reply is JSON with a cursor in the code.
- */
+/* Whatever a client asks and an interpreter answers, the reply is JSON with a cursor in
+ * the code. */
 #include "base/json_scan.h"
 #include "drivers/questions.h"
 

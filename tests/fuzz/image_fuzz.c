@@ -1,5 +1,5 @@
-/* Whatever a layer holds, applying it changes nothing beside the root. An image's JSON is read too.
- */
+/* Whatever a layer holds, applying it changes nothing beside the root. An image's JSON is
+ * read too. */
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/json.h"

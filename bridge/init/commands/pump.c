@@ -73,8 +73,8 @@ static bool read_output(pump *p, size_t index)
 }
 
 /* What a command leaves in the background may still write to its pipes, and is waited for. But a
- * terminal closes with its shell, and nobody waits for the survivors of a command that was killed.
- */
+ * terminal closes with its shell, and nobody waits for the survivors of a command that
+ * was killed. */
 static void note_exit(pump *p)
 {
     child_has_exited(p->spec.leader, &p->wait_status);

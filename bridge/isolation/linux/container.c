@@ -1,6 +1,6 @@
 /* Two processes take part. The intermediate enters the outer user namespace, which the caller could
- * never leave again, and makes the child its sibling. Both report on one socket, which exec closes.
- */
+ * never leave again, and makes the child its sibling. Both report on one socket, which
+ * exec closes. */
 #include "isolation/linux/container.h"
 
 #include "base/alloc.h"

@@ -8,8 +8,8 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-/* The host's other ids stay themselves, since nobody can write a file whose group has no mapping.
- */
+/* The host's other ids stay themselves, since nobody can write a file whose group has
+ * no mapping. */
 static void describe_map(uint32_t owner, uint32_t user, uint32_t maker, buffer *map)
 {
     buffer_printf(map, "%u %u 1\n", owner, user);

@@ -2,8 +2,8 @@
  *
  * A surface is a file with a table of rows and an API_SURFACE line. By the time that a handler
  * runs, the caller is authorised, the sandbox is found and awake, and the body is read. The
- * handler must finish request->http (see server/http/http.h); the api_request lives until it has.
- */
+ * handler must finish request->http (see server/http/http.h); the api_request lives until
+ * it has. */
 #pragma once
 
 #include "server/http/http.h"

@@ -54,8 +54,8 @@ static void abandon(relay *r)
     peer_send(relay_peer(r), FRAME_JSON, SPAN("{\"op\":\"" OP_ABANDON "\"}"));
 }
 
-/* These are in the query because a bridge may pass over a hint, while it refuses an unknown field.
- */
+/* These are in the query because a bridge may pass over a hint, while it refuses an
+ * unknown field. */
 static bool copy_hint(const api_request *request, const char *name, bool usual, error *err)
 {
     bool value = usual;

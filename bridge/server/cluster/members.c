@@ -13,8 +13,8 @@ enum {
     OWN_PERCENT = 80,
     RENEWALS_PER_LEASE = 10,
     LONGEST_INTERVAL_MS = 2000,
-    /* Sandboxes that a node may have beyond its share, so that most creations need no second hop.
-     */
+    /* Sandboxes that a node may have beyond its share, so that most creations need no
+     * second hop. */
     SLACK = 8,
 };
 

@@ -193,8 +193,8 @@ void http_connection_drop(http_connection *c)
     http_connection_detach(c);
     enter(c, CONNECTION_DROPPED, 0);
     shutdown(c->fd, SHUT_RDWR);
-    /* The library may not be watching the socket. It visits one with its own timeout on each run.
-     */
+    /* The library may not be watching the socket. It visits one with its own timeout on
+     * each run. */
     MHD_set_connection_option(c->library, MHD_CONNECTION_OPTION_TIMEOUT, 1U);
     http_connection_wake(c);
     server_schedule_turn(c->server);

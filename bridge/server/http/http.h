@@ -39,8 +39,8 @@ uint16_t http_server_port(const http_server *server);
 void http_server_adopt(http_server *server, int fd);
 bool http_is_adopted(const http_request *request);
 
-/* Walks the requests whose replies have not all left: NULL gives the first, and follows the last.
- */
+/* Walks the requests whose replies have not all left: NULL gives the first, and follows
+ * the last. */
 const http_request *http_server_next_request(const http_server *server,
                                              const http_request *previous);
 /* What the request is about, for whoever walks them. It is never followed. */

@@ -230,8 +230,8 @@ void http_server_free(http_server *server)
     uv_close((uv_handle_t *)&server->sweep, on_handle_closed);
     fd_close(&server->listener.fd);
 
-    /* Replies that are ready still go out. The library will not stop with a suspended connection.
-     */
+    /* Replies that are ready still go out. The library will not stop with a
+     * suspended connection. */
     run_daemon(server);
     http_connection *c;
     TAILQ_FOREACH (c, &server->connections, link)

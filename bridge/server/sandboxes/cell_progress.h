@@ -1,5 +1,5 @@
-/* How much of a cell's events a caller has had, so that its stream can be taken up after a sleep.
- */
+/* How much of a cell's events a caller has had, so that its stream can be taken up after
+ * a sleep. */
 #pragma once
 
 #include "base/id.h"

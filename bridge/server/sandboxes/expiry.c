@@ -6,8 +6,8 @@
 #include "server/sandboxes/lifecycle.h"
 
 enum {
-    /* Deadlines go by the wall clock and timers do not: a host may be suspended, or its time set.
-     */
+    /* Deadlines go by the wall clock and timers do not: a host may be suspended, or its
+     * time set. */
     LONGEST_SLEEP_MS = 60 * 1000,
     RETRY_MS = 30 * 1000,
     /* A sandbox that is being changed may be about to get a new deadline. */

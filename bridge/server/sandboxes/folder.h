@@ -15,8 +15,8 @@ MUST_CHECK bool folder_copy(const isolation *iso, isolation_place from, const is
 /* Waits until all that is in the folder is on disk. */
 MUST_CHECK bool folder_sync(const char *dir, error *err);
 
-/* The same for one that folder_copy has just made. It does not wait for what others have written.
- */
+/* The same for one that folder_copy has just made. It does not wait for what others
+ * have written. */
 MUST_CHECK bool folder_sync_copy(const char *dir, error *err);
 
 /* Whether it holds saved memory. The supervisor's files must then stay as they are. */

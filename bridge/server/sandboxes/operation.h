@@ -1,8 +1,8 @@
 /* A change to one sandbox, written as a list of steps. A sandbox runs one operation at a time.
  *
  * A step starts any number of calls, writes and jobs, and the next step runs once all of them have
- * ended. A failure or a kill skips the steps that are left; the plan's last steps run regardless.
- */
+ * ended. A failure or a kill skips the steps that are left; the plan's last steps
+ * run regardless. */
 #pragma once
 
 #include "server/sandboxes/call.h"

@@ -58,8 +58,8 @@ const char *sandbox_id(const sandbox *s);
 sandbox_state sandbox_get_state(const sandbox *s);
 /* It is paused, and will be hibernated if the host runs short. */
 bool sandbox_is_parked(const sandbox *s);
-/* It sleeps until a key's holder wakes it: a caller paused it, or set it to stop at its deadline.
- */
+/* It sleeps until a key's holder wakes it: a caller paused it, or set it to stop at
+ * its deadline. */
 bool sandbox_is_held(const sandbox *s);
 const char *sandbox_state_name(sandbox_state state);
 /* With the defaults filled in: no limit is zero and only `mounts` can be NULL. */

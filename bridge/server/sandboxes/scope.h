@@ -50,8 +50,8 @@ scope *scope_next_team(const scope *sc, const scope *previous);
 /* How much of each quota the team holds now. */
 void scope_quota_use(const scope *sc, int64_t used[QUOTA_COUNT]);
 
-/* Charges the team's disk quota for files that are kept for it elsewhere, until they are released.
- */
+/* Charges the team's disk quota for files that are kept for it elsewhere, until they
+ * are released. */
 MUST_CHECK bool scope_reserve_disk(scope *sc, int64_t size_mb, error *err);
 void scope_release_disk(scope *sc, int64_t size_mb);
 

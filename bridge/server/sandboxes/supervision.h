@@ -1,5 +1,5 @@
-/* Starting, watching and ending a sandbox's supervisor. All but the first two are operation steps.
- */
+/* Starting, watching and ending a sandbox's supervisor. All but the first two are
+ * operation steps. */
 #pragma once
 
 #include "server/sandboxes/operation.h"

@@ -1,8 +1,8 @@
 /* What a caller is told when a context's variables were rolled back or lost.
  * A notice is a JSON object, so that it can be stored until somebody has been told:
  * {"text", "restored_to"?, "not_kept"?, "not_kept_total"?, "expected"?}. Without restored_to, the
- * context came back empty. An expected one holds no cell back, for a caller asked for the rebuild.
- */
+ * context came back empty. An expected one holds no cell back, for a caller asked for
+ * the rebuild. */
 #pragma once
 
 #include "supervisor/log/history.h"

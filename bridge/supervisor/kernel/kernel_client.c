@@ -99,8 +99,8 @@ static void pass_on_iopub(void *owner, const message *msg)
 static void take_iopub(void *owner, message *msg)
 {
     kernel_client *k = owner;
-    /* A native kernel greets its subscriber. Any other is ready once it answers where we hear it.
-     */
+    /* A native kernel greets its subscriber. Any other is ready once it answers where we
+     * hear it. */
     if (k->phase == KERNEL_STARTING && (k->spec->native || *message_parent_id(msg)))
         become_ready(k);
     if (k->was_ready && !is_own_echo(k, msg))

@@ -23,8 +23,8 @@ void recorder_open(recorder *r, log_position execution);
 /* Call before the execution's ending is written. */
 void recorder_close(recorder *r);
 
-/* Logs all that is held once more: with an exact count of what was left out, and clear of trimming.
- */
+/* Logs all that is held once more: with an exact count of what was left out, and clear
+ * of trimming. */
 void recorder_log_held_anew(recorder *r);
 
 /* Takes the RECORD_HELD records of earlier processes in order, and ignores other contexts'. */

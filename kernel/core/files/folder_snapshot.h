@@ -9,8 +9,8 @@ typedef struct folder_snapshot folder_snapshot;
 folder_snapshot *folder_snapshot_take(const char *root, size_t max_entries);
 void folder_snapshot_free(folder_snapshot *s);
 
-/* True if nothing has changed since it was taken; false if something may have. It lists no folder.
- */
+/* True if nothing has changed since it was taken; false if something may have. It lists
+ * no folder. */
 bool folder_snapshot_is_current(const folder_snapshot *s);
 
 /* Adds the files that are new or different now, looking at no more than max_entries. */

@@ -1,6 +1,6 @@
 /* The built-in __import__, which first tells of certain packages. Python asks no finder about a
- * module that is already loaded. This is in C so that it adds no frame to tracebacks and warnings.
- */
+ * module that is already loaded. This is in C so that it adds no frame to tracebacks
+ * and warnings. */
 #include "python/native/binding.h"
 
 /* False if the callback raised. Arguments that are wrong are left to the original. */

@@ -132,8 +132,8 @@ static bool is_next(const router *r, const sandbox *s)
            !(has_patience(r) && catalog_is_step(sandbox_get_settings(s)));
 }
 
-/* The one that has waited longest for its turn, so that busy ones do not keep the others from it.
- */
+/* The one that has waited longest for its turn, so that busy ones do not keep the others
+ * from it. */
 static sandbox *next_to_move(const router *r)
 {
     sandbox *found = NULL;

@@ -254,8 +254,8 @@ static void on_seat_found(void *data, const char *id, const char *node, const er
         follow_home(j, id, node);
 }
 
-/* A node that is draining makes no sandbox, so one that needs its volumes waits for them to move.
- */
+/* A node that is draining makes no sandbox, so one that needs its volumes waits for them
+ * to move. */
 static void reach_seat(journey *j)
 {
     router *r = j->router;

@@ -1,5 +1,5 @@
-/* Streams an archive in. A worker reads its manifest, the loop checks that, and a worker goes on.
- */
+/* Streams an archive in. A worker reads its manifest, the loop checks that, and a worker
+ * goes on. */
 #include "base/alloc.h"
 #include "base/worker.h"
 #include "server/api/control/archive_stream.h"

@@ -1,5 +1,5 @@
-/* The files for a build's COPY steps. E2B's SDKs send no key with them, so the URL is the secret.
- */
+/* The files for a build's COPY steps. E2B's SDKs send no key with them, so the URL is
+ * the secret. */
 #include "base/alloc.h"
 #include "base/number.h"
 #include "base/worker.h"

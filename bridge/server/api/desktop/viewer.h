@@ -1,6 +1,6 @@
 /* The people who watch a sandbox's screen, each on a WebSocket with a name of their own choosing.
- * At most one of them has the controls, and loses them with the connection, so nothing is stored.
- */
+ * At most one of them has the controls, and loses them with the connection, so nothing
+ * is stored. */
 #pragma once
 
 #include "server/api/api.h"

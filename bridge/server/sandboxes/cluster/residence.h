@@ -36,8 +36,8 @@ bool residence_is_empty(const registry *r);
 /* The longest that any sandbox has had work which its copy lacks. */
 int64_t residence_oldest_copy_ms(const registry *r);
 
-/* Brings some of those that the scope sees to this node, which have slept in the bucket since then.
- */
+/* Brings some of those that the scope sees to this node, which have slept in the bucket
+ * since then. */
 void residence_gather(const scope *sc, int64_t asleep_before_ms, store_done done, void *data);
 
 typedef struct {
@@ -49,8 +49,8 @@ typedef struct {
     int64_t limit;
 } residence_filter;
 
-/* Calls on_each for the whole cluster's, in order of creation. It lends each for that call alone.
- */
+/* Calls on_each for the whole cluster's, in order of creation. It lends each for that
+ * call alone. */
 void residence_list(const scope *sc, const residence_filter *filter,
                     void (*on_each)(void *data, const sandbox *s), store_done done, void *data);
 

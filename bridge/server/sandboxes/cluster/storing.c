@@ -110,8 +110,8 @@ static void name_holder(void *data, const error *err)
     stay_save(s, send_archive, data);
 }
 
-/* By which the gateway finds a kernel whose sandbox has no node. A copy's kernels have other ids.
- */
+/* By which the gateway finds a kernel whose sandbox has no node. A copy's kernels have
+ * other ids. */
 static json_t *list_contexts(const sandbox *s)
 {
     AUTO_FD int dir = file_open_dir(AT_FDCWD, s->dir, NULL);
