@@ -27,6 +27,22 @@ ENTER, SHIFT, ESCAPE = "\ue007", "\ue008", "\ue00c"
 
 FIND = """(selector, text) => [...document.querySelectorAll(selector)].find(
     (element) => element.checkVisibility() && element.textContent.includes(text))"""
+# Keeps a press from every other element, until this one is clicked.
+AIM = """(element) => {
+    window.aim?.abort();
+    const { signal } = (window.aim = new AbortController());
+    for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"])
+        addEventListener(type, (event) => {
+            if (!element?.contains(event.target)) {
+                event.preventDefault();
+                event.stopImmediatePropagation();
+            } else if (type === "click") aim.abort();
+        }, { capture: true, signal });
+}"""
+
+
+def search_for(selector, text):
+    return f"({FIND})({json.dumps(selector)}, {json.dumps(text)})"
 
 
 class Document:
@@ -52,7 +68,7 @@ class Document:
 
     def find(self, selector, text=""):
         """Waits for a visible element that holds the text."""
-        search = f"({FIND})({json.dumps(selector)}, {json.dumps(text)})"
+        search = search_for(selector, text)
         found = wait_until(
             lambda: self.evaluate(search).get("sharedId"), f"{selector} with {text!r}"
         )
@@ -65,9 +81,17 @@ class Document:
         )
 
     def click(self, selector, text=""):
-        origin = {"type": "element", "element": self.find(f"{selector}:not([aria-disabled])", text)}
+        """A notebook that grows scrolls itself, so a press may miss. It is then made again."""
+        enabled = f"{selector}:not([aria-disabled])"
         presses = [{"type": kind, "button": 0} for kind in ("pointerDown", "pointerUp")]
-        self.act("pointer", {"type": "pointerMove", "x": 0, "y": 0, "origin": origin}, *presses)
+
+        def hits():
+            origin = {"type": "element", "element": self.find(enabled, text)}
+            self.evaluate(f"({AIM})({search_for(enabled, text)})")
+            self.act("pointer", {"type": "pointerMove", "x": 0, "y": 0, "origin": origin}, *presses)
+            return self.value("aim.signal.aborted")
+
+        wait_until(hits, f"a click on {selector} with {text!r}")
 
     def press(self, *keys):
         downs = [{"type": "keyDown", "value": key} for key in keys]
