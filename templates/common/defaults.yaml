@@ -10,6 +10,8 @@ env:
   VIRTUAL_ENV: /opt/venv
   PIP_DISABLE_PIP_VERSION_CHECK: "1"
   MPLCONFIGDIR: /var/cache/matplotlib
+  # DuckDB's allocator would keep freed memory for seconds, over DuckDB's limit and the sandbox's.
+  DUCKDB_JE_MALLOC_CONF: dirty_decay_ms:0
   NODE_PATH: /opt/node/lib/node_modules
   NPM_CONFIG_PREFIX: /opt/node
 

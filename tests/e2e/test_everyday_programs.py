@@ -25,9 +25,10 @@ def test_programs_see_the_memory_limit(start_bridge, env):
 
 
 @pytest.mark.full
-def test_duckdb_spills_and_java_collects_within_the_limit(bridge):
+@pytest.mark.parametrize("cpus", [1, 2])
+def test_duckdb_spills_and_java_collects_within_the_limit(bridge, cpus):
     query = "select count(*), sum(i) from (select distinct i from range(30000000) t(i))"
-    with bridge.create(memoryMB=512) as sandbox:
+    with bridge.create(memoryMB=512, cpuCount=cpus) as sandbox:
         rows = sandbox.value(f"duckdb.sql({query!r}).fetchall()", "import duckdb")
         assert rows == [[30_000_000, sum(range(30_000_000))]]
         flags = sandbox.shell("java -XX:+PrintFlagsFinal -version")[1]

@@ -14,7 +14,7 @@ from typing import Any, Self
 _NATIVE_VARIABLES = (
     *("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_", "GLIBC_", "OPENSSL_", "_RJEM_"),
     *("OMP_", "GOMP_", "KMP_", "OPENBLAS_", "GOTO_", "MKL_", "BLIS_"),
-    *("NPY_", "NUMPY_", "ARROW_", "MIMALLOC_", "JE_ARROW_"),
+    *("NPY_", "NUMPY_", "ARROW_", "MIMALLOC_", "JE_ARROW_", "DUCKDB_JE_"),
 )
 # Read at every use as well, so that what the zygote saw does not matter.
 _REREAD_VARIABLES = frozenset({"TMPDIR", "TEMP", "TMP", "COLUMNS", "LINES", "CELLBRIDGE_MEMORY_MB"})
