@@ -11,6 +11,7 @@ from websockets.sync.client import connect
 
 import harness
 from harness import JS, NODE, run
+from host import supervisor_pid, suspended
 from jupyter_clients import V1, Channels
 from lifetime_helpers import post
 from supervised import default_context
@@ -217,3 +218,13 @@ def test_a_websocket_needs_the_key_and_no_foreign_origin(bridge, sandbox, token,
     url = f"ws://127.0.0.1:{bridge.port}/api/kernels/{default_context(sandbox)}/channels"
     with pytest.raises(InvalidStatus, match=str(status)):
         connect(f"{url}?token={token or bridge.api_key}", origin=origin, proxy=None)
+
+
+@pytest.mark.full
+@pytest.mark.namespaces
+def test_a_handshake_that_the_sandbox_never_answers_is_refused(sandbox):
+    context_id = default_context(sandbox)
+    with suspended(supervisor_pid(sandbox)), pytest.raises(InvalidStatus, match="504"):
+        Channels(sandbox.bridge, context_id)
+    with Channels(sandbox.bridge, context_id) as channels:
+        assert channels.text("1 + 1") == "2"
