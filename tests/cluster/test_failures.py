@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from cellbridge import BridgeUnavailableError, CodeInterpreter
 from harness import run, wait_until
 from nodes import LEASE_SECONDS, Node
 
@@ -164,6 +165,29 @@ def test_cells_go_on_while_the_database_or_the_bucket_is_away(start_node, loopba
     first.drain()
     second.request("POST", f"{sandbox.path}/connect", {"timeout": 0}).expect(201)
     assert sandbox.value("x") == 3
+
+
+def test_our_client_waits_out_an_outage_unless_a_call_could_take_effect_twice(
+    start_node, loopback_cluster
+):
+    node = start_node("--lease-seconds", 60)
+    sandbox = CodeInterpreter("base", url=node.url, api_key=node.api_key, reconnect_timeout=600)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        loopback_cluster.database.stop()
+        try:
+            waiting = pool.submit(sandbox.set_timeout, 600)
+            assert not concurrent.futures.wait([waiting], 1).done
+        finally:
+            loopback_cluster.database.start()
+        waiting.result()
+
+    loopback_cluster.bucket.stop()
+    try:
+        with pytest.raises(BridgeUnavailableError, match="the bucket"), sandbox:
+            sandbox.snapshot()
+        assert sandbox.get_info().state == "paused"
+    finally:
+        loopback_cluster.bucket.start()
 
 
 def test_more_audit_entries_than_one_statement_takes_outlast_an_outage(

@@ -10,7 +10,7 @@ class CellbridgeError(Exception):
 
 
 class BridgeUnavailableError(CellbridgeError, ConnectionError):
-    """No bridge answered, or the connection to it broke."""
+    """No bridge answered, the connection to it broke, or a part of its cluster is away."""
 
 
 class AuthenticationError(CellbridgeError):
@@ -59,6 +59,7 @@ _BY_STATUS: dict[int, type[CellbridgeError]] = {
     429: CapacityError,
     501: InvalidRequestError,
     502: SandboxNotRunningError,
+    503: BridgeUnavailableError,
     504: DeadlineError,
     507: CapacityError,
 }

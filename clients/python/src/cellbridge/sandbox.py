@@ -135,8 +135,9 @@ class AsyncCodeInterpreter:
 
     async def _park_after(self, error: BaseException) -> None:
         try:
-            # A bridge that has just been waited for in vain is not waited for again.
-            if not isinstance(error, errors.BridgeUnavailableError):
+            # A bridge that has just been waited for in vain is not waited for again. One that
+            # answered 503 may lack only its bucket, and can park without that.
+            if not isinstance(error, errors.BridgeUnavailableError) or error.status == 503:
                 await self.park()
             error.add_note(f"The sandbox was kept: CodeInterpreter.reconnect({self.id!r})")
         except errors.CellbridgeError as failure:
