@@ -22,6 +22,7 @@ static const char *const DEFAULTS[][2] = {
     {"LANG", "C.UTF-8"},
     {"PIP_DISABLE_PIP_VERSION_CHECK", "1"},
     {"MPLCONFIGDIR", LAYOUT_MATPLOTLIB},
+    {"DUCKDB_JE_MALLOC_CONF", "dirty_decay_ms:0"},
     {"NODE_PATH", LAYOUT_NODE "/lib/node_modules"},
     {"NPM_CONFIG_PREFIX", LAYOUT_NODE},
 };
