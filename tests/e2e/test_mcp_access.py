@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import re
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
@@ -152,6 +153,17 @@ def test_a_link_gives_one_file_until_it_expires_and_wakes_a_parked_sandbox(bridg
     assert "absent" in talk.text("share_file", fails=True, path="absent")
     post(sandbox, "pause").expect(200, 204)
     assert open_link(bridge, shared).status != 200 and state(sandbox) == "paused"
+
+
+def test_a_model_is_told_of_a_pause_that_was_still_being_stored(bridge, sandbox):
+    talk = Conversation(bridge, sandbox.id)
+    with ThreadPoolExecutor() as pool:
+        for _ in range(30):
+            pausing = pool.submit(post, sandbox, "pause")
+            while state(sandbox) == "running" and not pausing.done():
+                pass
+            assert "had been paused" in talk.text("exec_cell", code="1")
+            pausing.result().expect(204)
 
 
 @pytest.mark.full

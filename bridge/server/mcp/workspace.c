@@ -97,21 +97,32 @@ static void on_awake(void *data, json_t *result, const error *err)
                          finish, o);
 }
 
-static void on_found(void *data, sandbox *s, const error *err)
+static void wake(void *data, json_t *result, const error *err)
 {
     static const lifecycle_resumption as_before = {.timeout_s = LIFECYCLE_SAME_TIMEOUT};
     opening *o = data;
-    o->sandbox = s ? sandbox_ref(s) : NULL;
-    if (s && sandbox_is_asleep(s) && sandbox_sleeps_whole(s))
-        o->paused_ms = clock_epoch_ms() - sandbox_state_since_ms(s);
-    if (!s)
-        finish(o, NULL, err);
-    else if (sandbox_is_ready(s))
-        on_awake(o, NULL, NULL);
+    sandbox *s = o->sandbox;
+    if (sandbox_sleeps_whole(s))
+        o->paused_ms = MAX(clock_epoch_ms() - sandbox_state_since_ms(s), 1);
+    if (sandbox_is_ready(s))
+        on_awake(o, result, err);
     else if (o->has_no_key && sandbox_is_held(s))
         lifecycle_ensure_running(s, on_awake, o);
     else
         lifecycle_resume(s, as_before, on_awake, o);
+}
+
+/* Whether it has slept is known only once a change that is under way has ended. */
+static void on_found(void *data, sandbox *s, const error *err)
+{
+    opening *o = data;
+    o->sandbox = s ? sandbox_ref(s) : NULL;
+    if (!s)
+        finish(o, NULL, err);
+    else if (sandbox_is_ready(s) || sandbox_is_asleep(s))
+        wake(o, NULL, NULL);
+    else
+        lifecycle_wait(s, wake, o);
 }
 
 char *workspace_key(const workspace *w)
