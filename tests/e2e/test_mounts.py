@@ -204,7 +204,7 @@ def test_the_state_folder_is_never_shown(allowing):
         assert sandbox.shell("touch /data/state/x || mv /data/state /data/moved")[0] == 1
 
 
-def test_the_way_to_the_template_store_cannot_be_renamed(start_bridge, outside):
+def test_the_way_to_the_template_store_cannot_be_renamed(outside, start_bridge):
     store = outside / "a/b/store"
     store.mkdir(parents=True)
     (store / "base").symlink_to(harness.TEMPLATES.resolve() / "base")

@@ -247,6 +247,34 @@ def small_disk(tmp_path):
         yield started
 
 
+def fill_disk(bridge):
+    """Returns the file that takes the room."""
+    ballast = bridge.state_dir.parent / "ballast"
+    subprocess.run(["dd", "if=/dev/zero", f"of={ballast}", "bs=4k"], capture_output=True)
+    return ballast
+
+
+@pytest.mark.full
+def test_a_pause_on_a_full_disk_is_exact_and_a_crash_says_what_came_back(small_disk):
+    sandbox = new(small_disk)
+    sandbox.run("x = 'saved'")
+    post(sandbox, "pause").expect(204)
+    connect(sandbox)
+    ballast = fill_disk(small_disk)
+    sandbox.run("x = 'unsaved'")
+    post(sandbox, "pause").expect(204)
+    connect(sandbox)
+    assert sandbox.value("x") == "unsaved"
+    post(sandbox, "pause").expect(204)
+
+    ballast.unlink()
+    reboot(small_disk, sandbox)
+    connect(sandbox)
+    error = sandbox.execute("1").error
+    assert error["name"] == "ContextRestored" and "after cell 1." in error["value"], error
+    assert sandbox.value("x") == "saved"
+
+
 @pytest.mark.full
 def test_a_full_disk_fails_single_requests_and_loses_nothing(small_disk):
     bridge = small_disk
@@ -259,8 +287,7 @@ def test_a_full_disk_fails_single_requests_and_loses_nothing(small_disk):
     assert "space" in post(sandbox, "hibernate").expect(500, 507).json["message"]
     assert sandbox.value("x") == "too big to save"
 
-    ballast = bridge.state_dir.parent / "ballast"
-    subprocess.run(["dd", "if=/dev/zero", f"of={ballast}", "bs=4k"], capture_output=True)
+    ballast = fill_disk(bridge)
     upload(sandbox, "file", b"x" * 1_000_000).expect(507)
     bridge.request("POST", "/sandboxes", {"templateID": "base"}).expect(507)
     post(sandbox, "fork").expect(507)
