@@ -21,7 +21,11 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 
-enum { MAX_ANSWER_BYTES = 64 * 1024 * 1024, AWAIT_INTERVAL_US = 5000 };
+enum {
+    MAX_ANSWER_BYTES = 64 * 1024 * 1024,
+    MAX_LOG_BYTES = 16 * 1024 * 1024,
+    AWAIT_INTERVAL_US = 5000
+};
 
 struct isolation {
     char *state_dir;
@@ -68,16 +72,31 @@ static char **monitor_arguments(const char *state_dir, const char *store, bool w
     return TAKE(argv);
 }
 
-static int start_monitor(char *const *argv, error *err)
+/* Locked before the monitor exists, so that isolation_close cannot miss one that is starting.
+ * Keepers inherit the lock with the log, so it is held until the last of them has ended. */
+static int open_log(const char *state_dir, error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/" MONITOR_LOG, state_dir);
+    AUTO_FD int log = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (log >= 0 && flock(log, LOCK_SH) == 0 &&
+        (lseek(log, 0, SEEK_END) <= MAX_LOG_BYTES || ftruncate(log, 0) == 0))
+        return TAKE_FD(log);
+    error_errno(err, errno, "open %s", path);
+    return -1;
+}
+
+static int start_monitor(const char *state_dir, char *const *argv, error *err)
 {
     AUTO_FD int ours = -1;
     AUTO_FD int theirs = -1;
-    if (!unix_socket_message_pair(&ours, &theirs, err))
+    AUTO_FD int log = unix_socket_message_pair(&ours, &theirs, err) ? open_log(state_dir, err) : -1;
+    if (log < 0)
         return -1;
     AUTO_FREE char **env = monitor_environment();
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, theirs, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO);
     int failure = posix_spawn(NULL, argv[0], &actions, NULL, argv, env);
     posix_spawn_file_actions_destroy(&actions);
     if (failure)
@@ -99,7 +118,7 @@ isolation *isolation_open(const char *state_dir, bool with_zygotes,
     AUTO_FREE char *store = find_template_store();
     AUTO_STRING_LIST char **argv =
         monitor_arguments(state_dir, store, with_zygotes, allowed_mounts, err);
-    AUTO_FD int monitor = argv ? start_monitor(argv, err) : -1;
+    AUTO_FD int monitor = argv ? start_monitor(state_dir, argv, err) : -1;
     AUTO_FD int state = monitor >= 0 && server_confine(state_dir, store, err)
                             ? file_open_dir(AT_FDCWD, state_dir, err)
                             : -1;

@@ -12,26 +12,18 @@
 #include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
-enum { CALLS_FD = 3, MAX_LOG_BYTES = 16 * 1024 * 1024 };
+enum { CALLS_FD = 3 };
 
-/* Keepers inherit the lock with the log, so it is held until the last of them has ended. */
-static int open_log(const char *state_dir, error *err)
+static bool prepare_state_dir(const char *state_dir, error *err)
 {
     AUTO_FD int state = file_open_dir(AT_FDCWD, state_dir, err);
     if (state < 0 || !file_make_dirs(state, SHIMS_FOLDER, 0700, err))
-        return -1;
+        return false;
     /* They are made again as needed, so that sizes which nobody asks for any longer go. */
     file_remove_tree(state, BLANK_IMAGES_FOLDER, NULL);
-    AUTO_FD int log =
-        openat(state, MONITOR_LOG, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (log >= 0 && flock(log, LOCK_SH) == 0 &&
-        (lseek(log, 0, SEEK_END) <= MAX_LOG_BYTES || ftruncate(log, 0) == 0))
-        return TAKE_FD(log);
-    error_errno(err, errno, "open %s/" MONITOR_LOG, state_dir);
-    return -1;
+    return true;
 }
 
 static void serve(const monitor_config *config)
@@ -56,14 +48,14 @@ int main(int argc, char **argv)
     AUTO_FREE char *usual_name = paths_state_dir();
     AUTO_FREE char *usual_state_dir = realpath(usual_name, NULL);
     error err = {0};
-    int log = open_log(argv[1], &err);
-    if (log < 0) {
+    if (!prepare_state_dir(argv[1], &err)) {
         log_error("monitor_failed", "cause", err.message);
         return 1;
     }
     /* Nothing of the server's terminal, pipes or folder may be kept: keepers outlive it. */
-    if (!process_place_fds((int[]){-1, log, log, STDIN_FILENO}, CALLS_FD + 1) || setsid() < 0 ||
-        chdir("/") < 0 || sodium_init() < 0 || setenv("CELLBRIDGE_TEMPLATE_DIR", argv[2], 1) < 0)
+    if (!process_place_fds((int[]){-1, STDOUT_FILENO, STDOUT_FILENO, STDIN_FILENO}, CALLS_FD + 1) ||
+        setsid() < 0 || chdir("/") < 0 || sodium_init() < 0 ||
+        setenv("CELLBRIDGE_TEMPLATE_DIR", argv[2], 1) < 0)
         return 1;
     process_reset_signals();
     signal(SIGPIPE, SIG_IGN);

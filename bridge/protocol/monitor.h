@@ -5,7 +5,7 @@
 #pragma once
 
 /* cellbridge-monitor STATE_DIR TEMPLATE_STORE [--no-zygote] [ALLOWED_MOUNT...]. Each message on its
- * standard input is one byte, with the connection for one call. */
+ * standard input is one byte, with the connection for one call. Its standard output is the log. */
 #define MONITOR_PROGRAM "cellbridge-monitor"
 #define MONITOR_NO_ZYGOTE "--no-zygote"
 

@@ -181,6 +181,20 @@ def test_stop_leaves_no_process_or_cgroup_and_loses_nothing(bridge, server_runs)
         assert sandbox.value("x") == 1
 
 
+def test_stop_waits_for_a_monitor_that_is_slow_to_start():
+    bridge = Bridge(*LIGHT)
+    bridge.command = [shutil.copy(BINARY, bridge.home)]
+    shutil.copytree(BUILD / "lib", bridge.home / "lib")
+    monitor, started = bridge.home / "lib/cellbridge/cellbridge-monitor", bridge.home / "started"
+    with bridge:
+        real = monitor.rename(monitor.with_name("real"))
+        monitor.write_text(f'#!/bin/sh\nsleep 0.3; touch {started}; exec {real} "$@"')
+        monitor.chmod(0o755)
+        # Reading its output to the end would wait for the monitor too.
+        bridge.cli("stop", "--state-dir", bridge.state_dir, capture_output=False)
+        assert started.exists()
+
+
 def test_two_bridges_cannot_share_a_state_folder(bridge):
     assert f"process {bridge.process.pid}" in failed_start(bridge)
     assert (bridge.state_dir / "url").read_text().strip() == bridge.url
