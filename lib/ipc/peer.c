@@ -17,6 +17,7 @@ struct peer {
     int events;
     peer_state state;
     bool paused;
+    bool is_draining;
     bool write_failed;
     const peer_handlers *handlers;
     void *owner;
@@ -28,12 +29,19 @@ struct peer {
 
 static void on_ready(uv_poll_t *poll, int status, int events);
 
+static bool awaits_close(const peer *p)
+{
+    return p->state == PEER_OPEN && p->paused && p->handlers && p->handlers->drains_at_close;
+}
+
 static void watch(peer *p)
 {
     if (p->state == PEER_FREED)
         return;
     int events = (p->state == PEER_OPEN && !p->paused ? UV_READABLE : 0) |
                  (p->output.len > 0 ? UV_WRITABLE : 0);
+    if (awaits_close(p))
+        events |= UV_DISCONNECT;
     if (events != p->events)
         uv_poll_start(&p->poll, events, on_ready);
     p->events = events;
@@ -178,7 +186,11 @@ static void on_ready(uv_poll_t *poll, int status, int events)
     if (status < 0) {
         /* libuv stops watching at a socket error, though frames may still wait to be read. */
         p->events = 0;
-        events = UV_READABLE | UV_WRITABLE;
+        events = UV_READABLE | UV_WRITABLE | UV_DISCONNECT;
+    }
+    if ((events & UV_DISCONNECT) && awaits_close(p)) {
+        p->is_draining = true;
+        p->paused = false;
     }
     if ((events & UV_WRITABLE) && p->output.len > 0)
         write_output(p);
@@ -276,7 +288,7 @@ size_t peer_pending(const peer *p)
 
 void peer_pause(peer *p)
 {
-    p->paused = true;
+    p->paused = !p->is_draining;
     watch(p);
 }
 

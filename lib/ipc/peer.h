@@ -18,6 +18,7 @@ typedef struct {
     void (*on_close)(void *owner, const error *why);
     size_t max_frame_len; /* 0 means 1 MiB */
     bool accepts_fds;
+    bool drains_at_close; /* once the other side has closed, it can no longer be paused */
 } peer_handlers;
 
 /* Owns socket from here on. handlers must outlive the peer. */

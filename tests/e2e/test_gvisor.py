@@ -206,6 +206,24 @@ def test_calls_wait_through_a_sleep_that_their_deadlines_leave_out(gvisor):
         assert sandbox.value("time.time()") > began + 5
 
 
+@pytest.mark.parametrize("last", [750_000, 4_000_000])
+def test_output_on_its_way_to_a_slow_caller_outlasts_a_sleep(gvisor, last):
+    reads = threading.Event()
+    with new(gvisor) as sandbox, client(sandbox) as ours:
+        command = ours.commands.start(
+            f"touch begun; seq 0 {last}", on_stdout=lambda _: reads.wait(60)
+        )
+        wait_until(lambda: ours.filesystem.exists("begun"))
+        for _ in range(2):
+            time.sleep(0.5)
+            hibernate(sandbox)
+            connect(sandbox)
+        reads.set()
+        result = command.wait(60)
+        assert (result.exit_code, result.stderr, result.stdout.count("\n")) == (0, "", last + 1)
+        assert_counts(result.stdout)
+
+
 def test_a_models_calls_wait_through_a_sleep(gvisor):
     with new(gvisor) as sandbox, client(sandbox) as ours, ThreadPoolExecutor() as pool:
         loop = "touch b; for ((n = 0; ; n++)); do echo $n; [ -e enough ] && break; sleep 0.05; done"

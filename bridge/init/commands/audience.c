@@ -6,6 +6,7 @@
 #include "ipc/frame.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -13,7 +14,10 @@ enum {
     FULL_BACKLOG = 256 * KIB,
     MAX_BACKLOG = 8 * MIB,
     MAX_UNHEARD = MIB,
+    /* A full backlog, a socket's buffer and the window of gVisor's relay, with room to spare. */
+    MAX_ON_ITS_WAY = 2 * MIB,
     STALL_MS = 1000,
+    RETURN_MS = 10 * 1000,
 };
 
 typedef enum { READER_LISTENING, READER_LEAVING, READER_GONE } reader_state;
@@ -21,24 +25,21 @@ typedef enum { READER_LISTENING, READER_LEAVING, READER_GONE } reader_state;
 typedef struct {
     int socket;
     reader_state state;
+    bool is_resumable;
     int64_t deadline_ms;
     buffer backlog; /* frames */
     int64_t progress_ms;
 } reader;
 
-/* Precedes the bytes of each piece of unheard output. */
-typedef struct {
-    output_channel channel;
-    uint32_t len;
-} piece;
-
 struct audience {
     pid_t pid;
     reader readers[AUDIENCE_MAX_READERS];
     size_t count;
-    buffer unheard;
-    size_t left_out;
-    json_t *end; /* the last event, once there is one */
+    history output;
+    int64_t heard;         /* the position up to which some reader has been given it */
+    size_t resumable;      /* such readers that have not said goodbye, present or not */
+    int64_t return_due_ms; /* of the last to be cut off */
+    json_t *end;           /* the last event, once there is one */
     bool end_heard;
 };
 
@@ -47,6 +48,26 @@ audience *audience_new(pid_t pid)
     audience *a = xalloc(sizeof *a);
     a->pid = pid;
     return a;
+}
+
+static void trim_output(audience *a)
+{
+    if (a->resumable > 0)
+        history_trim(&a->output, 0, MAX_UNHEARD + MAX_ON_ITS_WAY);
+    else
+        history_trim(&a->output, a->heard, MAX_UNHEARD);
+}
+
+static void note_leave(audience *a, const reader *r)
+{
+    if (!r->is_resumable)
+        return;
+    if (recv(r->socket, &(char){0}, 1, MSG_DONTWAIT) != 1) {
+        a->return_due_ms = clock_monotonic_ms() + RETURN_MS;
+    } else if (a->resumable > 0) {
+        a->resumable--;
+        trim_output(a);
+    }
 }
 
 static void close_reader(audience *a, size_t index)
@@ -62,7 +83,7 @@ void audience_free(audience *a)
         return;
     while (a->count > 0)
         close_reader(a, 0);
-    buffer_release(&a->unheard);
+    buffer_release(&a->output.pieces);
     json_decref(a->end);
     free(a);
 }
@@ -85,14 +106,21 @@ static void dismiss(reader *r, const error *why)
     queue_frame(r, FRAME_ERROR, buffer_span(&payload));
 }
 
-static void queue_output(reader *r, output_channel channel, span bytes)
+static void queue_event(reader *r, span event, int64_t position)
+{
+    if (r->is_resumable)
+        queue_frame(r, FRAME_DATA, (span){(const char *)&position, sizeof position});
+    queue_frame(r, FRAME_JSON, event);
+}
+
+static void queue_output(reader *r, output_channel channel, span bytes, int64_t position)
 {
     static const char *const names[] = {"stdout", "stderr", "pty"};
     AUTO_BUFFER buffer event = {0};
     buffer_printf(&event, "{\"event\":{\"data\":{\"%s\":\"", names[channel]);
     base64_encode(&event, bytes);
     buffer_add_text(&event, "\"}}}");
-    queue_frame(r, FRAME_JSON, buffer_span(&event));
+    queue_event(r, buffer_span(&event), position);
 }
 
 static void queue_end(audience *a, reader *r)
@@ -104,38 +132,21 @@ static void queue_end(audience *a, reader *r)
     a->end_heard = true;
 }
 
-static piece oldest_unheard(const audience *a)
+static void queue_history(reader *r, history_cursor cursor, int64_t from)
 {
-    piece oldest;
-    memcpy(&oldest, a->unheard.data, sizeof oldest);
-    return oldest;
-}
-
-static void queue_unheard(audience *a, reader *r)
-{
-    if (a->left_out > 0) {
-        AUTO_FREE char *marker =
-            xasprintf("[cellbridge: %zu bytes of output were left out while nobody was reading]\n",
-                      TAKE_VALUE(a->left_out, 0));
-        bool on_terminal = oldest_unheard(a).channel == CHANNEL_PTY;
-        queue_output(r, on_terminal ? CHANNEL_PTY : CHANNEL_STDERR, span_of(marker));
-    }
-    while (a->unheard.len > 0) {
-        piece oldest = oldest_unheard(a);
-        queue_output(r, oldest.channel, (span){a->unheard.data + sizeof oldest, oldest.len});
-        buffer_consume(&a->unheard, sizeof oldest + oldest.len);
-    }
-    buffer_release(&a->unheard);
-}
-
-static void keep_unheard(audience *a, output_channel channel, span bytes)
-{
-    buffer_append(&a->unheard, &(piece){channel, (uint32_t)bytes.len}, sizeof(piece));
-    buffer_add(&a->unheard, bytes);
-    while (a->unheard.len > MAX_UNHEARD) {
-        piece oldest = oldest_unheard(a);
-        a->left_out += oldest.len;
-        buffer_consume(&a->unheard, sizeof oldest + oldest.len);
+    output_channel channel;
+    span bytes;
+    for (int64_t at = cursor.position; history_next(&cursor, &channel, &bytes);
+         from = at = cursor.position) {
+        if (at > from) {
+            AUTO_FREE char *marker =
+                xasprintf("[cellbridge: %" PRId64
+                          " bytes of output were left out while nobody was reading]\n",
+                          at - from);
+            queue_output(r, channel == CHANNEL_PTY ? CHANNEL_PTY : CHANNEL_STDERR, span_of(marker),
+                         at);
+        }
+        queue_output(r, channel, bytes, cursor.position);
     }
 }
 
@@ -149,30 +160,39 @@ void audience_admit(audience *a, audience_ticket ticket)
         return;
     }
     reader *r = &a->readers[a->count++];
-    *r = (reader){.socket = ticket.socket, .deadline_ms = ticket.deadline_ms};
+    *r = (reader){.socket = ticket.socket,
+                  .is_resumable = ticket.is_resumable,
+                  .deadline_ms = ticket.deadline_ms};
+    a->resumable += ticket.is_resumable && !ticket.resumes;
+    int64_t from = ticket.resumes ? ticket.position : a->heard;
     AUTO_FREE char *start = xasprintf("{\"event\":{\"start\":{\"pid\":%d}}}", a->pid);
-    queue_frame(r, FRAME_JSON, span_of(start));
-    queue_unheard(a, r);
+    queue_event(r, span_of(start), from);
+    queue_history(r, history_seek(&a->output, from, ticket.resumes ? SIZE_MAX : MAX_UNHEARD), from);
+    a->heard = a->output.end;
+    trim_output(a);
     if (a->end)
         queue_end(a, r);
 }
 
 void audience_publish(audience *a, output_channel channel, span bytes)
 {
-    bool heard = false;
+    int64_t end = a->output.end + (int64_t)bytes.len;
     for (reader *r = a->readers; r < a->readers + a->count; r++) {
         if (r->state != READER_LISTENING)
             continue;
         if (r->backlog.len < MAX_BACKLOG) {
-            queue_output(r, channel, bytes);
-            heard = true;
+            queue_output(r, channel, bytes, end);
+            a->heard = end;
         } else {
             dismiss(r, &(error){ERR_BUSY, "this reader fell too far behind another reader of the "
                                           "same command; connect again to follow it from now"});
         }
     }
-    if (!heard)
-        keep_unheard(a, channel, bytes);
+    if (a->heard == end && a->resumable == 0)
+        history_pass(&a->output, bytes.len);
+    else
+        history_add(&a->output, channel, bytes);
+    trim_output(a);
 }
 
 /* The wording is that of Go's os package, which E2B's users see and match. */
@@ -213,6 +233,8 @@ static int64_t room_from_ms(const audience *a)
         if (r->progress_ms + STALL_MS > all_stalled_ms)
             all_stalled_ms = r->progress_ms + STALL_MS;
     }
+    if (full + ready == 0 && a->output.end - a->heard >= MAX_UNHEARD / 2)
+        return a->return_due_ms;
     return full > 0 && ready == 0 ? DEADLINE_NEVER : all_stalled_ms;
 }
 
@@ -241,7 +263,7 @@ bool audience_is_empty(const audience *a)
 
 bool audience_has_news(const audience *a)
 {
-    return a->unheard.len > 0 || (a->end && !a->end_heard);
+    return a->heard < a->output.end || (a->end && !a->end_heard);
 }
 
 size_t audience_watch(const audience *a, struct pollfd *watched)
@@ -280,7 +302,11 @@ void audience_flush(audience *a)
             dismiss(r, &(error){ERR_TIMEOUT, "the command has reached its timeout"});
         if (r->state != READER_GONE && r->backlog.len > 0)
             write_backlog(r);
-        if (r->state == READER_GONE || (r->state == READER_LEAVING && r->backlog.len == 0))
+        /* A resumable one hangs up itself, so that it is known whether it got everything. */
+        bool is_done = r->state == READER_LEAVING && r->backlog.len == 0 && !r->is_resumable;
+        if (r->state == READER_GONE || is_done) {
+            note_leave(a, r);
             close_reader(a, i);
+        }
     }
 }

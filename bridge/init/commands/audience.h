@@ -2,19 +2,19 @@
  *
  * The slowest reader sets the pace, so none loses anything. One that stalls while another waits is
  * left behind, and if it falls too far it is dismissed with an error. Output that comes while there
- * is no reader is kept, up to a limit, for the next one. No function blocks; one thread uses it. */
+ * is no reader is kept, up to a limit, for the next one. A sleep cuts every connection, so for a
+ * resumable reader what may still be on its way is kept too. No function blocks; one thread uses
+ * it. */
 #pragma once
 
 #include "base/error.h"
-#include "base/span.h"
+#include "init/commands/history.h"
 
 #include <poll.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 enum { AUDIENCE_MAX_READERS = 32 };
-
-typedef enum { CHANNEL_STDOUT, CHANNEL_STDERR, CHANNEL_PTY } output_channel;
 
 typedef struct audience audience;
 
@@ -24,10 +24,10 @@ void audience_free(audience *a);
 typedef struct {
     int socket;
     int64_t deadline_ms; /* when its stream ends with an error, if it has not ended yet */
+    bool is_resumable;   /* see protocol/init.h */
+    bool resumes;
+    int64_t position; /* where, if it resumes */
 } audience_ticket;
-
-/* For a ticket that a pump gets: the command's own deadline. */
-enum { DEADLINE_OF_COMMAND = -1 };
 
 /* Owns the socket. */
 void audience_admit(audience *a, audience_ticket ticket);

@@ -169,9 +169,9 @@ job *job_find(job_table *table, const job_selector *selector, error *err)
     return found;
 }
 
-void job_follow(job *j, int socket, int64_t deadline_ms)
+void job_follow(job *j, audience_ticket ticket)
 {
-    pump_follow(j->pump, (audience_ticket){socket, deadline_ms});
+    pump_follow(j->pump, ticket);
 }
 
 /* A copy, so that the job may end or close its input while this one is in use. */

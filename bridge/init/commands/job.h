@@ -3,6 +3,7 @@
 #pragma once
 
 #include "init/child.h"
+#include "init/commands/audience.h"
 
 #include <sys/ioctl.h>
 
@@ -37,8 +38,9 @@ job *job_start(job_table *table, const job_spec *spec, error *err);
 job *job_find(job_table *table, const job_selector *selector, error *err);
 void job_release(job **j);
 
-/* Streams the job's events to socket, which it owns. It may block until the job has ended. */
-void job_follow(job *j, int socket, int64_t deadline_ms);
+/* Streams the job's events to the ticket's socket, which it owns. It may block until the job has
+ * ended. */
+void job_follow(job *j, audience_ticket ticket);
 
 /* Blocks until all is written, the job's input is closed or caller_socket hangs up. */
 MUST_CHECK bool job_write(job *j, span bytes, bool to_terminal, int caller_socket, error *err);

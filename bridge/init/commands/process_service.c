@@ -57,6 +57,14 @@ static json_t *parse_launch(const account *user, json_t *config, error *err)
                      json_string_nocheck(folder));
 }
 
+static audience_ticket take_ticket(init_call *call)
+{
+    int64_t position = json_get_integer(call->opening, "resumes_at", -1);
+    return (audience_ticket){TAKE_FD(call->socket), call->deadline_ms,
+                             json_is_true(json_object_get(call->opening, "resumable")),
+                             .resumes = position >= 0, position};
+}
+
 bool process_service_start(init_call *call, error *err)
 {
     const json_t *pty = json_object_get(call->request, "pty");
@@ -80,7 +88,7 @@ bool process_service_start(init_call *call, error *err)
             err->code = ERR_INVALID;
         return false;
     }
-    job_follow(j, TAKE_FD(call->socket), call->deadline_ms);
+    job_follow(j, take_ticket(call));
     return true;
 }
 
@@ -102,9 +110,8 @@ static job *select_job(init_call *call, const json_t *message, bool may_have_end
 bool process_service_connect(init_call *call, error *err)
 {
     AUTO_JOB job *j = select_job(call, call->request, true, err);
-    bool resumes = json_is_true(json_object_get(call->opening, "resumes"));
     if (j)
-        job_follow(j, TAKE_FD(call->socket), resumes ? DEADLINE_OF_COMMAND : call->deadline_ms);
+        job_follow(j, take_ticket(call));
     return j != NULL;
 }
 

@@ -152,7 +152,7 @@ static bool serve_readers(pump *p)
     HOLD(&p->mutex);
     for (audience_ticket ticket; p->arrivals.len > 0; buffer_consume(&p->arrivals, sizeof ticket)) {
         memcpy(&ticket, p->arrivals.data, sizeof ticket);
-        if (ticket.deadline_ms == DEADLINE_OF_COMMAND)
+        if (ticket.resumes)
             ticket.deadline_ms = p->spec.deadline_ms;
         audience_admit(p->audience, ticket);
     }

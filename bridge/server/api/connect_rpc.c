@@ -7,6 +7,7 @@
 #include "ipc/envelope.h"
 #include "protocol/init.h"
 #include "server/api/init_reply.h"
+#include "server/sandboxes/command_progress.h"
 #include "server/sandboxes/lifecycle.h"
 
 #include <strings.h>
@@ -65,25 +66,20 @@ static void on_message(relay *r, frame *f)
     write_envelope(r, ENVELOPE_MESSAGE, f->payload);
 }
 
-/* What it takes to follow a command again after its sandbox has slept. */
-typedef struct {
-    int64_t pid;
-    bool repeats_start;
-    bool has_ended;
-} followed_command;
-
-static void on_process_message(relay *r, frame *f)
+static void on_process_frame(relay *r, frame *f)
 {
-    followed_command *command = relay_request(r)->state;
-    if (TAKE_VALUE(command->repeats_start, false))
-        return;
-    if (command->pid == 0) {
-        span event = json_scan_member(f->payload, "event").text;
-        command->pid =
-            json_slice_integer(json_scan_member(json_scan_member(event, "start").text, "pid"), 0);
-    }
-    command->has_ended = span_starts_with(f->payload, "{\"event\":{\"end\"");
-    on_message(r, f);
+    if (command_progress_note(relay_request(r)->state, f))
+        on_message(r, f);
+}
+
+static void on_process_position(relay *r, span position)
+{
+    on_process_frame(r, &(frame){.kind = FRAME_DATA, .payload = position});
+}
+
+static void leave_process(relay *r)
+{
+    command_progress_leave(relay_request(r)->state, relay_peer(r));
 }
 
 static void on_stream_end(relay *r, frame *result)
@@ -107,19 +103,16 @@ static void end_as_killed(relay *r)
 
 static bool follow_again(relay *r, bool is_same)
 {
-    followed_command *command = relay_request(r)->state;
+    const command_progress *command = relay_request(r)->state;
     if (command->has_ended || !is_same) {
         if (!command->has_ended)
             end_as_killed(r);
         on_stream_end(r, NULL);
         return false;
     }
-    AUTO_JSON json_t *call =
-        json_pack("{s:s,s:b}", "op", "process.Process/Connect", "resumes", true);
-    AUTO_JSON json_t *message = json_pack("{s:{s:I}}", "process", "pid", (json_int_t)command->pid);
+    AUTO_JSON json_t *call = command_progress_opening(command);
     peer_send_json(relay_peer(r), FRAME_JSON, call);
-    peer_send_json(relay_peer(r), FRAME_DATA, message);
-    command->repeats_start = true;
+    command_progress_send_message(command, relay_peer(r));
     return true;
 }
 
@@ -131,6 +124,18 @@ static void on_stream_error(relay *r, const error *why)
     json_write(&text, ending);
     write_envelope(r, ENVELOPE_END_OF_STREAM, buffer_span(&text));
     http_stream_end(relay_request(r)->http);
+}
+
+static void on_process_end(relay *r, frame *result)
+{
+    leave_process(r);
+    on_stream_end(r, result);
+}
+
+static void on_process_error(relay *r, const error *why)
+{
+    leave_process(r);
+    on_stream_error(r, why);
 }
 
 /* An absent header leaves *out alone. */
@@ -175,6 +180,8 @@ static relay *call_init(api_request *request, const relay_style *style, span mes
         return NULL;
     }
     json_object_set_new(call, "timeout_ms", json_integer(timeout_ms));
+    if (style->on_resume && sandbox_saves_memory(request->sandbox))
+        json_object_set_new(call, "resumable", json_true());
     relay *r = relay_start(request, style, TAKE(call));
     if (r)
         peer_send(relay_peer(r), FRAME_DATA, message);
@@ -193,8 +200,7 @@ static void unary(api_request *request)
 
 #define STREAM_STYLE                                                                               \
     .service = SANDBOX_INIT, .content_type = STREAM_TYPE,                                          \
-    .max_frame_len = INIT_MAX_REPLY_FRAME_LEN, .timeout_ms = INIT_CALL_TIMEOUT_MS,                 \
-    .on_end = on_stream_end, .on_error = on_stream_error
+    .max_frame_len = INIT_MAX_REPLY_FRAME_LEN, .timeout_ms = INIT_CALL_TIMEOUT_MS
 
 static bool only_message(span body, span *message, error *err)
 {
@@ -224,15 +230,22 @@ static void server_stream(api_request *request, const relay_style *style)
 
 static void watch_stream(api_request *request)
 {
-    static const relay_style style = {STREAM_STYLE, .on_json = on_message};
+    static const relay_style style = {STREAM_STYLE, .on_json = on_message, .on_end = on_stream_end,
+                                      .on_error = on_stream_error};
     server_stream(request, &style);
 }
 
 static void process_stream(api_request *request)
 {
-    static const relay_style style = {STREAM_STYLE, .on_json = on_process_message,
+    static const relay_style style = {STREAM_STYLE,
+                                      .on_json = on_process_frame,
+                                      .on_data = on_process_position,
+                                      .on_end = on_process_end,
+                                      .on_error = on_process_error,
+                                      .on_disconnect = leave_process,
                                       .on_resume = follow_again};
-    request->state = xalloc(sizeof(followed_command));
+    command_progress *progress = request->state = xalloc(sizeof *progress);
+    progress->is_resumable = sandbox_saves_memory(request->sandbox);
     request->release_state = free;
     server_stream(request, &style);
 }

@@ -298,6 +298,9 @@ relay *relay_start_on(api_request *request, const relay_style *style, json_t *ca
     r->boots = request->sandbox ? sandbox_boots(request->sandbox) : 0;
     r->handlers = (peer_handlers){on_frame, on_sandbox_drain, on_sandbox_close,
                                   .max_frame_len = style->max_frame_len ?: 16 * MIB};
+    /* Or a slow caller would keep a sleep from being noticed, and the work would run on unfollowed.
+     */
+    r->handlers.drains_at_close = style->on_resume && sandbox_saves_memory(request->sandbox);
     r->peer = connection;
     peer_set_handlers(r->peer, &r->handlers, r);
     uv_timer_init(request->api->loop, &r->timer);

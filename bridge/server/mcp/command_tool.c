@@ -1,20 +1,16 @@
-/* The run_command tool. call->scratch holds the tag by which the command can be found again, and
- * call->pid its process's id until it has ended. */
+/* The run_command tool. call->scratch holds the tag by which the command can be found again. */
 #include "base/id.h"
 #include "base/source_text.h"
 #include "ipc/event.h"
 #include "server/mcp/tool_call.h"
 
-enum { ENDED = -1 };
-
 static void on_event(tool_call *call, const frame *f)
 {
+    if (!command_progress_note(&call->command, f))
+        return;
     span event = json_scan_member(f->payload, "event").text;
     span data = json_scan_member(event, "data").text;
     AUTO_BUFFER buffer text = {0};
-    span start = json_scan_member(event, "start").text;
-    if (start.len > 0 || json_scan_member(event, "end").text.len > 0)
-        call->pid = json_slice_integer(json_scan_member(start, "pid"), ENDED);
     bool is_stdout = event_bytes(data, "stdout", &text);
     if (is_stdout || event_bytes(data, "stderr", &text)) {
         rendering_write(call->output, is_stdout ? SCREEN_STDOUT : SCREEN_STDERR,
@@ -25,9 +21,17 @@ static void on_event(tool_call *call, const frame *f)
     }
 }
 
+static void on_end(tool_call *call, const frame *f)
+{
+    (void)f;
+    command_progress_leave(&call->command, call->peer);
+    tool_call_finish(call);
+}
+
 /* A command outlives its connection, so it takes another call to stop one. */
 static void kill_command(tool_call *call)
 {
+    command_progress_leave(&call->command, call->peer);
     tool_call_tell_init(call, "process.Process/SendSignal",
                         json_pack("{s:{s:s}, s:s}", "process", "tag", buffer_string(&call->scratch),
                                   "signal", "SIGNAL_SIGKILL"));
@@ -35,19 +39,17 @@ static void kill_command(tool_call *call)
 
 static void follow_again(tool_call *call)
 {
-    AUTO_JSON json_t *message = json_pack("{s:{s:I}}", "process", "pid", (json_int_t)call->pid);
-    if (call->pid == ENDED)
+    if (call->command.has_ended)
         tool_call_finish(call);
-    else if (tool_call_step(
-                 call, call->step,
-                 json_pack("{s:s, s:b}", "op", "process.Process/Connect", "resumes", true)))
-        peer_send_json(call->peer, FRAME_DATA, message);
+    else if (tool_call_step(call, call->step, command_progress_opening(&call->command)))
+        command_progress_send_message(&call->command, call->peer);
 }
 
 static void start_command(tool_call *call)
 {
-    static const tool_step running = {SANDBOX_INIT, on_event, .on_cancel = kill_command,
+    static const tool_step running = {SANDBOX_INIT, on_event, on_end, .on_cancel = kill_command,
                                       .on_wake = follow_again};
+    call->command.is_resumable = sandbox_saves_memory(call->sandbox);
     char tag[ID_UUID_SIZE];
     buffer_add_text(&call->scratch, id_uuid(tag));
     AUTO_BUFFER buffer command = {0};

@@ -236,7 +236,10 @@ static json_t *init_request(const tool_call *call, const char *method)
 
 void tool_call_ask_init(tool_call *call, const tool_step *step, const char *method, json_t *message)
 {
-    if (tool_call_step(call, step, init_request(call, method)))
+    json_t *request = init_request(call, method);
+    if (call->command.is_resumable)
+        json_object_set_new(request, "resumable", json_true());
+    if (tool_call_step(call, step, request))
         peer_send_json(call->peer, FRAME_DATA, message);
     json_decref(message);
 }

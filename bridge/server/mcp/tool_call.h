@@ -8,6 +8,7 @@
 #include "server/rendering/renderer.h"
 #include "server/sandboxes/call.h"
 #include "server/sandboxes/cell_progress.h"
+#include "server/sandboxes/command_progress.h"
 
 /* What to do with the answer to one call to the sandbox. */
 typedef struct {
@@ -47,7 +48,7 @@ struct tool_call {
     /* For the tool's own use. */
     buffer scratch;
     int64_t bytes_seen;
-    int64_t pid;
+    command_progress command;
     cell_progress cell;
 
     /* Private. */
