@@ -273,7 +273,8 @@ static void reconnect(api_request *request)
 
 static void client_stream(api_request *request)
 {
-    static const relay_style style = {STREAM_STYLE, .on_json = on_message, .sends_body = true};
+    static const relay_style style = {STREAM_STYLE, .on_json = on_message, .on_end = on_stream_end,
+                                      .on_error = on_stream_error, .sends_body = true};
     call_init(request, &style, SPAN(""));
 }
 
