@@ -31,7 +31,11 @@ onmouseup = ({{button, detail, screenX, screenY, shiftKey}}) => tell(
 );
 onwheel = (event) => tell(`wheel ${{Math.sign(event.deltaY)}}`);
 oncontextmenu = () => false;
-onload = () => requestAnimationFrame(() => tell({loaded!r}));
+// Chromium drops input until it has shown the page, which can be well after the first frame.
+onload = () => new PerformanceObserver((_, observer) => {{
+  observer.disconnect();
+  tell({loaded!r});
+}}).observe({{type: "paint", buffered: true}});
 </script>"""
 
 class Site(http.server.BaseHTTPRequestHandler):
