@@ -24,13 +24,15 @@
  *             The message is E2B's request, as JSON. A unary reply is the payloads of any
  *             FRAME_DATA and of FRAME_END, joined. A streamed reply is a FRAME_JSON per message.
  *             With "resumable", a Start or Connect gets a FRAME_DATA before its start event and
- * each of output: the position in the output that follows it, as an int64_t. Such a caller sends a
- * FRAME_END before it hangs up for good. After a sleep it sends a Connect with "resumes_at":
- * POSITION too, which takes on the command's own timeout. StreamInput has an empty message and a
- * body: its Connect envelopes. download  The message is the path.  ->  FRAME_JSON {"size"?},
- * FRAME_DATA..., FRAME_END upload    {"form_type"? (a multipart Content-Type), "gzip": bool,
- * "metadata": {}, "disk_mb"?, "watched"? (if nothing else enforces disk_mb), "executable": bool,
- * "mode"?, "overwrite"?: true}. The message is the path, or empty, and a body follows.
+ *             each output event: the position in the output after that event, as an int64_t.
+ *             Such a caller sends a FRAME_END before it hangs up for good. After a sleep it sends
+ *             a Connect with "resumes_at": POSITION too, which takes on the command's own timeout.
+ *             StreamInput has an empty message and a body: its Connect envelopes.
+ *   download  The message is the path.  ->  FRAME_JSON {"size"?}, FRAME_DATA..., FRAME_END
+ *   upload    {"form_type"? (a multipart Content-Type), "gzip": bool, "metadata": {}, "disk_mb"?,
+ *             "watched"? (if nothing else enforces disk_mb),
+ *             "executable": bool, "mode"?, "overwrite"?: true}.
+ *             The message is the path, or empty, and a body follows.
  *             ->  the JSON list of files, as a unary reply
  *
  * For the server, with no message
